@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(seaweedfs-vfs-rdma VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SW_WERROR "Treat compiler warnings as errors" OFF)
+option(SW_TESTS "Build the tests" ON)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(common/base)
+add_subdirectory(common/seaweed)
+add_subdirectory(common/rdma)
+add_subdirectory(exporter)
+add_subdirectory(daemon)
+
+if(SW_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

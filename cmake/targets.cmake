@@ -1,0 +1,45 @@
+# How the project's targets are declared. Includes are written from the repository's root.
+
+add_library(sw_settings INTERFACE)
+target_include_directories(sw_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(sw_settings INTERFACE _FILE_OFFSET_BITS=64)
+# -Wrestrict misfires inside std::string with g++ 12.
+target_compile_options(sw_settings INTERFACE
+  -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${SW_WERROR}>:-Werror>)
+target_link_options(sw_settings INTERFACE LINKER:--as-needed)
+
+# sw_library(NAME SOURCES a.cc ... [PUBLIC target ...] [PRIVATE target ...])
+function(sw_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(${name} PUBLIC sw_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# sw_unit_test(NAME SOURCES a_test.cc ... LINK target ...) builds tests/NAME and registers it with CTest.
+function(sw_unit_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE sw_test_main ${ARG_LINK})
+  # Compile time matters more than run time here.
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+# sw_proto(NAME FILE) compiles FILE, with its gRPC stubs, for `#include "proto/<stem>.grpc.pb.h"`.
+function(sw_proto name file)
+  get_filename_component(stem ${file} NAME_WE)
+  set(root ${PROJECT_BINARY_DIR}/generated)
+  set(base ${root}/proto/${stem})
+  file(MAKE_DIRECTORY ${root}/proto)
+  add_custom_command(
+    OUTPUT ${base}.pb.cc ${base}.pb.h ${base}.grpc.pb.cc ${base}.grpc.pb.h
+    COMMAND ${PROTOC} -I${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${root}/proto --grpc_out=${root}/proto
+            --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${file}
+    DEPENDS ${file})
+  add_library(${name} STATIC ${base}.pb.cc ${base}.grpc.pb.cc)
+  target_include_directories(${name} SYSTEM PUBLIC ${root})
+  target_link_libraries(${name} PUBLIC PkgConfig::GRPC)
+endfunction()

@@ -1,0 +1,32 @@
+#include "common/base/interrupt.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+namespace sw {
+namespace {
+
+thread_local std::stop_token current;
+
+}  // namespace
+
+InterruptScope::InterruptScope(std::stop_token token) : outer_(std::exchange(current, std::move(token))) {}
+
+InterruptScope::~InterruptScope() {
+  current = std::move(outer_);
+}
+
+const std::stop_token& current_interrupt() {
+  return current;
+}
+
+Status interruptible_sleep(Duration duration) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, current, duration, [] { return false; });
+  if (current.stop_requested()) return interrupted_error();
+  return {};
+}
+
+}  // namespace sw

@@ -1,0 +1,33 @@
+// Lets a wait deep in a call end early, because the application gave up on its request or the program is stopping.
+#pragma once
+
+#include <stop_token>
+
+#include "common/base/clock.h"
+#include "common/base/result.h"
+
+namespace sw {
+
+// Makes `token` the calling thread's interrupt until the scope ends. An empty token shields the scope.
+class InterruptScope {
+ public:
+  explicit InterruptScope(std::stop_token token);
+  InterruptScope(const InterruptScope&) = delete;
+  InterruptScope& operator=(const InterruptScope&) = delete;
+  ~InterruptScope();
+
+ private:
+  std::stop_token outer_;
+};
+
+// The calling thread's interrupt; outside any scope it never fires.
+const std::stop_token& current_interrupt();
+
+inline Error interrupted_error() {
+  return {Errc::kInterrupted, "interrupted"};
+}
+
+// kInterrupted if the interrupt fires first.
+Status interruptible_sleep(Duration duration);
+
+}  // namespace sw

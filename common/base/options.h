@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "common/base/result.h"
+
+namespace sw {
+
+// A program's options, each defined once: its name, help, default and how its text becomes a value.
+// The table refers to the variables it fills, which must outlive it.
+class OptionTable {
+ public:
+  using Setter = std::function<Status(std::string_view)>;
+
+  struct Spec {
+    std::string name;           // without dashes
+    std::string value_name;     // "DIR"; empty for a switch, which also takes =true and =false
+    std::string default_value;  // set at once if not empty
+    std::string help;
+  };
+
+  enum class Request { kRun, kExit };
+
+  OptionTable(std::string program, std::string summary);
+
+  // `set` is called once for each time that the option is given.
+  void add(Spec spec, Setter set);
+
+  // `parse` maps text to a Result whose value can be assigned to `target`.
+  template <typename T, typename Parse>
+  void add(Spec spec, T& target, Parse parse) {
+    add(std::move(spec), [&target, parse](std::string_view text) -> Status {
+      SW_ASSIGN(target, parse(text));
+      return {};
+    });
+  }
+
+  // An unknown name is kInvalid, with the nearest known one in the message.
+  Status set(std::string_view name, std::string_view value) const;
+
+  // Answers --help and --version itself, on stdout, and then returns kExit.
+  Result<Request> parse_command_line(int argc, const char* const* argv) const;
+
+ private:
+  struct Option {
+    Spec spec;
+    Setter set;
+  };
+
+  Error unknown(std::string_view name) const;
+
+  std::string program_;
+  std::string summary_;
+  std::vector<Option> options_;
+};
+
+// The parser for options that take any text.
+inline Result<std::string> any_text(std::string_view text) {
+  return std::string(text);
+}
+
+}  // namespace sw

@@ -1,0 +1,57 @@
+#include "common/base/thread_pool.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "common/base/interrupt.h"
+
+namespace sw {
+
+ThreadPool::ThreadPool(std::string name, std::size_t most_threads)
+    : name_(std::move(name)), most_threads_(most_threads) {}
+
+ThreadPool::~ThreadPool() {
+  stop_.request_stop();
+  // Once the lock has been ours, every worker has seen the stop or is waiting, and threads_ no longer grows.
+  {
+    const std::lock_guard lock(mutex_);
+  }
+  wake_.notify_all();
+  for (auto& thread : threads_) thread.join();
+}
+
+void ThreadPool::submit(Task task) {
+  {
+    const std::lock_guard lock(mutex_);
+    queue_.push_back(std::move(task));
+    if (queue_.size() > idle_ && threads_.size() < most_threads_ && !stop_.stop_requested()) {
+      threads_.emplace_back([this] { work(stop_.get_token()); });
+    }
+  }
+  wake_.notify_one();
+}
+
+void ThreadPool::work(const std::stop_token& stop) {
+  name_this_thread(name_);
+  const InterruptScope scope(stop);
+  std::unique_lock lock(mutex_);
+  while (true) {
+    ++idle_;
+    wake_.wait(lock, [&] { return !queue_.empty() || stop.stop_requested(); });
+    --idle_;
+    if (queue_.empty()) return;
+    Task task = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    task();
+    task = nullptr;
+    lock.lock();
+  }
+}
+
+void name_this_thread(const std::string& name) {
+  ::pthread_setname_np(::pthread_self(), name.substr(0, 15).c_str());
+}
+
+}  // namespace sw

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace sw {
+
+// Runs tasks in order of arrival on up to `most_threads` threads, started as needed. Safe from any thread.
+class ThreadPool {
+ public:
+  using Task = std::function<void()>;
+
+  ThreadPool(std::string name, std::size_t most_threads);
+
+  // Fires the interrupt of running tasks (see interrupt.h), and runs the queued ones with it fired.
+  ~ThreadPool();
+
+  void submit(Task task);
+
+ private:
+  void work(const std::stop_token& stop);
+
+  const std::string name_;
+  const std::size_t most_threads_;
+  std::stop_source stop_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Task> queue_;
+  std::size_t idle_ = 0;
+  std::vector<std::thread> threads_;
+};
+
+// Names the calling thread for ps, top and debuggers; at most 15 bytes are kept.
+void name_this_thread(const std::string& name);
+
+}  // namespace sw

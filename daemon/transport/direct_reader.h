@@ -1,0 +1,49 @@
+// What the transport needs from RDMA. daemon/transport/rdma implements it; tests can too.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/base/buffer_pool.h"
+#include "common/base/bytes.h"
+#include "common/base/host_port.h"
+#include "common/base/result.h"
+#include "common/seaweed/file_id.h"
+
+namespace sw {
+
+// Part of a needle's stored bytes.
+struct NeedleRange {
+  FileId id;
+  ByteRange range;
+};
+
+struct DirectRead {
+  HostPort server;  // the volume server's HTTP address
+  NeedleRange wanted;
+
+  // The range starts at 0 and is all that the chunk uses of its needle, so the needle's CRC must be checked before
+  // success is reported. If the needle is longer than the range, as after a truncate, the read is refused.
+  bool verify = false;
+
+  // What the caller expects to read next from this server, in order, all with `verify`. May be empty. It is called
+  // only when a control call has to be made anyway, so that one call prepares many reads.
+  std::function<std::vector<NeedleRange>()> upcoming;
+};
+
+// Reads needle bytes straight out of a volume server's memory. Safe from any thread.
+class DirectReader {
+ public:
+  virtual ~DirectReader() = default;
+
+  // Fills `destination`, a pooled buffer of the range's length, and waits no longer than the configured timeouts.
+  // An error's message is the short reason for the fallback's log line; the caller then uses HTTP. If a READ may
+  // still be running after a failure, the reader keeps the buffer until it is safe, and leaves `destination` empty.
+  virtual Status read(const DirectRead& request, Buffer& destination) = 0;
+
+  // Waits for a connection to this server's exporter. An error names the cause and the cure.
+  virtual Status connect(const HostPort& server) = 0;
+};
+
+}  // namespace sw
