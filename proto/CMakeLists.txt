@@ -1,0 +1,2 @@
+sw_proto(sw_filer_proto filer.proto)
+sw_proto(sw_volume_proto volume_server.proto)
