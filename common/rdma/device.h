@@ -1,0 +1,60 @@
+// Verbs don't survive a fork: open devices only after the last one.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/rdma/fabric_options.h"
+
+struct ibv_context;
+struct ibv_pd;
+
+namespace sw::rdma {
+
+class EventThread;
+
+struct DeviceLimits {
+  std::uint64_t regions = 0;  // max_mr
+  std::uint64_t region_bytes = 0;
+  std::uint64_t message_bytes = 0;
+  std::uint32_t queue_depth = 0;        // of a send queue together with its completion queue
+  std::uint8_t reads_as_initiator = 0;  // outstanding on one connection
+  std::uint8_t reads_as_target = 0;
+};
+
+// An open card with one protection domain. Its asynchronous events are drained and logged by a thread of its own.
+// Whatever is made on it keeps it alive. Safe from any thread.
+class Device {
+ public:
+  // The allowed devices that open and have an active port. Never empty: the error names the cause and the cure.
+  static Result<std::vector<std::shared_ptr<Device>>> open_all(const FabricOptions& options);
+
+  // For use inside common/rdma. `context` is librdmacm's, which outlives the device.
+  static Result<std::shared_ptr<Device>> open(ibv_context* context, const FabricOptions& options);
+
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
+
+  const std::string& name() const { return name_; }
+  const DeviceLimits& limits() const { return limits_; }
+
+  // For use inside common/rdma.
+  ibv_context* context() const { return context_; }
+  ibv_pd* domain() const { return domain_; }
+
+ private:
+  Device(ibv_context* context, ibv_pd* domain, std::string name, const DeviceLimits& limits);
+  void log_events();
+
+  ibv_context* const context_;
+  ibv_pd* const domain_;
+  const std::string name_;
+  const DeviceLimits limits_;
+  std::unique_ptr<EventThread> events_;
+};
+
+}  // namespace sw::rdma

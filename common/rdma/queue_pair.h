@@ -1,0 +1,64 @@
+// The seam between a client and verbs: tests put scripted versions of these two in the place of the real ones.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/bytes.h"
+#include "common/base/clock.h"
+#include "common/base/host_port.h"
+#include "common/base/result.h"
+#include "common/rdma/fabric_options.h"
+#include "common/rdma/remote.h"
+
+namespace sw::rdma {
+
+struct Completion {
+  std::uint64_t id = 0;
+
+  // kInterrupted if the READ was only flushed, because something else put the queue pair in the error state; kDenied
+  // for a remote access error.
+  Status status;
+};
+
+// The client's end of a reliable connection. Destroying it ends every READ that is still posted.
+// One thread at a time may poll; everything else is safe from any thread.
+class QueuePair {
+ public:
+  virtual ~QueuePair() = default;
+
+  // How many READs may be posted and not yet polled.
+  virtual std::size_t depth() const = 0;
+  virtual std::uint64_t longest_read() const = 0;
+  virtual std::string device_name() const = 0;
+
+  // `destination` lies in the connector's landing memory, and belongs to the device until `id` has been polled.
+  virtual Status post_read(std::uint64_t id, const RemoteRange& source, std::byte* destination) = 0;
+
+  // The completions so far, in order of posting. Waits up to `patience` for the first; may return early with none.
+  virtual std::vector<Completion> poll(Duration patience) = 0;
+
+  // Whether the peer has ended the connection, or the device is gone. Does not wait.
+  virtual bool disconnected() = 0;
+
+  // Moves to the error state, which flushes whatever is posted, and ends the wait of a poll.
+  virtual void shut() = 0;
+};
+
+// Makes connections whose READs land in one piece of memory. Safe from any thread.
+class Connector {
+ public:
+  // Fails, naming the cause and the cure, if no device is usable or memlock is too low for `landing`, which must
+  // outlive the connector and its queue pairs. `landing` is registered once with each device, when first routed to.
+  static Result<std::unique_ptr<Connector>> open(const FabricOptions& options, MutableBytes landing);
+
+  virtual ~Connector() = default;
+
+  // The route to `peer` decides the device, the GID and the MTU. An error names the cause and the cure.
+  virtual Result<std::unique_ptr<QueuePair>> connect(const HostPort& peer, ClientId client, Duration timeout) = 0;
+};
+
+}  // namespace sw::rdma

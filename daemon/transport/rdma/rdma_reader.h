@@ -1,0 +1,35 @@
+// Reading needles by one-sided RDMA READ, from the exporters beside the volume servers.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+
+#include "common/base/buffer_pool.h"
+#include "common/base/clock.h"
+#include "common/base/host_port.h"
+#include "common/base/options.h"
+#include "common/base/result.h"
+#include "common/rdma/fabric_options.h"
+#include "daemon/transport/direct_reader.h"
+
+namespace sw {
+
+struct RdmaReaderOptions {
+  rdma::FabricOptions fabric;
+  Duration connect_timeout = std::chrono::seconds(1);
+  Duration read_timeout = std::chrono::seconds(2);
+
+  // From a volume server's HTTP address to its exporter's control plane, where that is not at the default port.
+  std::map<HostPort, HostPort> exporters;
+};
+
+// Adds every --rdma.* option.
+void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options);
+
+// Opens the devices, so call it only after any fork. Fails, naming the cause and the cure, if none is usable or
+// memlock is too low for the pool. `pool` and `clock` must outlive the reader.
+Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
+                                                       const Clock& clock);
+
+}  // namespace sw
