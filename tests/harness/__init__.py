@@ -1,0 +1,23 @@
+"""Real SeaweedFS clusters, mounts and exporters for the tests, the demo and the benchmark.
+
+Whatever runs is a context manager that starts on entry and stops on exit. Nothing here needs
+pytest, and gRPC is loaded only on first use, because imports are slow in an emulated guest.
+"""
+
+from .cluster import Cluster, VolumeServer
+from .counters import PacketCounts, packet_counts, rdma_devices
+from .exporter import Exporter
+from .filer import Chunk, Filer
+from .mount import Mount, WeedMount, is_mounted
+from .network import free_port, host_port
+from .paths import program, weed
+from .process import Process
+from .rpc import Rpc
+from .waiting import wait_until
+from .web import HttpError, request
+
+__all__ = [
+    "Chunk", "Cluster", "Exporter", "Filer", "HttpError", "Mount", "PacketCounts", "Process",
+    "Rpc", "VolumeServer", "WeedMount", "free_port", "host_port", "is_mounted", "packet_counts",
+    "program", "rdma_devices", "request", "wait_until", "weed",
+]

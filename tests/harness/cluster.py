@@ -1,0 +1,247 @@
+"""A throw-away SeaweedFS cluster, with each server in a process of its own."""
+
+import json
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from .filer import Chunk, Filer
+from .network import GRPC_OFFSET, LOOPBACK, free_port, host_port, is_listening
+from .paths import weed
+from .process import Process
+from .waiting import PATIENCE, wait_until
+from .web import request
+
+# A master makes seven volumes for each new collection by default, which only takes time.
+_MASTER_SETTINGS = {f"WEED_MASTER_VOLUME_GROWTH_COPY_{copies}": "1"
+                    for copies in ("1", "2", "3", "OTHER")}
+
+_OPEN_S3 = {"identities": [{"name": "anonymous", "actions": ["Admin", "Read", "Write", "List"]}]}
+
+
+class Server(Process):
+    """One `weed` server. It runs in the cluster's folder, where it finds any security.toml."""
+
+    def __init__(self, cluster: "Cluster", role: str, flags: Sequence[str], *,
+                 advertised_ip: str | None = None, port: int | None = None) -> None:
+        self.ip = cluster.ip
+        self.port = port or free_port(self.ip)
+        advertised_ip = advertised_ip or self.ip
+        self.address = host_port(advertised_ip, self.port)
+        self.grpc_address = host_port(advertised_ip, self.port + GRPC_OFFSET)
+        identity = [] if role == "s3" else [f"-ip={advertised_ip}"]
+        super().__init__(
+            [weed(), "-logtostderr", role, *identity, f"-ip.bind={self.ip}", f"-port={self.port}",
+             *flags],
+            cluster.directory / f"{role}-{self.port}.log", cwd=cluster.directory,
+            env={"HOME": str(cluster.directory), **_MASTER_SETTINGS})
+
+    def wait_ready(self) -> None:
+        ports = (self.port, self.port + GRPC_OFFSET)
+        self.wait_for(lambda: all(is_listening(self.ip, port) for port in ports),
+                      f"listeners on ports {ports}")
+
+
+class VolumeServer(Server):
+    """A volume server. It is ready once the master lists it."""
+
+    def __init__(self, cluster: "Cluster", flags: Sequence[str], *, separate_index: bool,
+                 advertised_ip: str | None) -> None:
+        self._cluster = cluster
+        port = free_port(cluster.ip)
+        self.data_dir = cluster.directory / f"volume-{port}"
+        self.index_dir = cluster.directory / f"index-{port}" if separate_index else self.data_dir
+        self.data_dir.mkdir(exist_ok=True)
+        self.index_dir.mkdir(exist_ok=True)
+        super().__init__(cluster, "volume", [
+            f"-master={cluster.master.address}", f"-dir={self.data_dir}", "-max=500",
+            "-preStopSeconds=0", "-minFreeSpace=0",
+            *([f"-dir.idx={self.index_dir}"] if separate_index else []), *flags,
+        ], advertised_ip=advertised_ip, port=port)
+
+    def wait_ready(self) -> None:
+        super().wait_ready()
+        self.wait_for(lambda: self.address in self._cluster.registered_servers(),
+                      f"the master to list {self.address}", ignoring=(OSError,))
+
+    def dat_path(self, volume_id: int) -> Path:
+        return _volume_file(self.data_dir, volume_id, "dat")
+
+    def idx_path(self, volume_id: int) -> Path:
+        return _volume_file(self.index_dir, volume_id, "idx")
+
+    def payload_offset(self, chunk: Chunk) -> int:
+        """Where the stored bytes of a needle begin in its .dat."""
+        index = self.idx_path(chunk.volume_id).read_bytes()
+        key = chunk.needle_id.to_bytes(8, "big")
+        records = [at for at in range(0, len(index), 16) if index[at:at + 8] == key]
+        return int.from_bytes(index[records[-1] + 8:records[-1] + 12], "big") * 8 + 20
+
+    def corrupt(self, chunk: Chunk, offset: int = 0) -> None:
+        """Inverts one stored byte of a needle, as a bad disk might. Doing it again repairs it."""
+        position = self.payload_offset(chunk) + offset
+        with self.dat_path(chunk.volume_id).open("r+b", buffering=0) as dat:
+            dat.seek(position)
+            inverted = bytes([dat.read(1)[0] ^ 0xff])
+            dat.seek(position)
+            dat.write(inverted)
+
+
+def _volume_file(directory: Path, volume_id: int, extension: str) -> Path:
+    name = f"{volume_id}.{extension}"
+    for path in (directory / name, *directory.glob(f"*_{name}")):
+        if path.exists():
+            return path
+    raise FileNotFoundError(f"{directory} holds no {name}")
+
+
+class Cluster:
+    """A master, volume servers and a filer, with their data and logs under `directory`.
+
+    They listen on free ports of `ip` only, and talk to nothing but each other.
+    """
+
+    def __init__(self, directory: Path, *, ip: str = LOOPBACK, volume_servers: int = 1,
+                 replication: str = "000", s3: bool = False, cipher: bool = False,
+                 inline_limit: int = 0, separate_index: bool = False,
+                 volume_size_limit_mb: int = 4096, volume_flags: Sequence[str] = (),
+                 filer_flags: Sequence[str] = ()) -> None:
+        """With `s3`, the gateway at `s3_address` takes unsigned requests."""
+        self.directory = directory.absolute()
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self.ip = ip
+        # The master never vacuums unasked at this threshold.
+        self.master = Server(self, "master", [
+            "-mdir=master", "-peers=none", "-telemetry=false", "-garbageThreshold=2",
+            f"-volumeSizeLimitMB={volume_size_limit_mb}", f"-defaultReplication={replication}"])
+        self.volume_servers = [
+            VolumeServer(self, volume_flags, separate_index=separate_index, advertised_ip=None)
+            for _ in range(volume_servers)]
+
+        self.filer_server = Server(self, "filer", [
+            f"-master={self.master.address}", "-defaultStoreDir=.", "-localSocket=filer.sock",
+            f"-saveToFilerLimit={inline_limit}", f"-encryptVolumeData={cipher}", *filer_flags])
+        self._s3_gateway = None
+        if s3:
+            (self.directory / "s3.json").write_text(json.dumps(_OPEN_S3))
+            self._s3_gateway = Server(self, "s3", [
+                f"-filer={self.filer_server.address}", "-port.iceberg=0", "-config=s3.json",
+                "-localSocket=s3.sock"])
+        self.filer = Filer(ip, self.filer_server.port)
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self.spawn()
+        self.wait_ready()
+
+    def spawn(self) -> None:
+        """Starts the servers. Several clusters can then warm up side by side."""
+        self.master.start()
+        self.master.wait_for(lambda: self._ask_master("/cluster/status").get("IsLeader"),
+                             "the master to lead", ignoring=(OSError,))
+        servers = [*self.volume_servers, self.filer_server]
+        for server in servers:
+            server.spawn()
+        for server in servers:
+            server.wait_ready()
+        if self._s3_gateway is not None:
+            self._s3_gateway.start()
+
+    def wait_ready(self) -> None:
+        """Waits until uploads work, which is 15 s after the start of a 4.18 master.
+
+        Until then it refuses to assign, but only once it has a volume: hence two attempts.
+        """
+        for _ in range(2):
+            self.master.wait_for(lambda: self._ask_master("/dir/assign").get("fid"),
+                                 "the master to assign file ids", ignoring=(OSError,))
+
+    def stop(self) -> None:
+        """Kills the servers: an orderly stop takes many seconds, and the data is throw-away."""
+        self.filer.disconnect()
+        for server in (self._s3_gateway, self.filer_server, *self.volume_servers, self.master):
+            if server is not None:
+                server.kill()
+
+    @property
+    def volume(self) -> VolumeServer:
+        """The first volume server."""
+        return self.volume_servers[0]
+
+    @property
+    def s3_address(self) -> str:
+        if self._s3_gateway is None:
+            raise RuntimeError("this cluster has no S3 gateway; pass s3=True")
+        return self._s3_gateway.address
+
+    def new_volume_server(self, *flags: str, separate_index: bool = False,
+                          advertised_ip: str | None = None) -> VolumeServer:
+        """One more, not yet started. Others look for it at `advertised_ip`, if that is given."""
+        server = VolumeServer(self, flags, separate_index=separate_index,
+                              advertised_ip=advertised_ip)
+        self.volume_servers.append(server)
+        return server
+
+    def registered_servers(self) -> set[str]:
+        """The addresses of the volume servers that the master believes to be up."""
+        topology = self._ask_master("/dir/status")["Topology"]
+        return {node["Url"] for center in topology["DataCenters"] or []
+                for rack in center["Racks"] or [] for node in rack["DataNodes"] or []}
+
+    def holders(self, volume_id: int) -> list[VolumeServer]:
+        """The servers that hold a volume, in the master's order."""
+        reply = request("GET", self.master.address, f"/dir/lookup?volumeId={volume_id}",
+                        check=False)
+        by_address = {server.address: server for server in self.volume_servers}
+        return [by_address[place["url"]] for place in json.loads(reply.body).get("locations", [])]
+
+    def delete_needle(self, chunk: Chunk) -> None:
+        """Deletes a needle from all replicas, whether or not an entry names it."""
+        request("DELETE", self.holders(chunk.volume_id)[0].address, f"/{chunk.file_id}")
+
+    def shell(self, *commands: str) -> str:
+        """Runs `weed shell` commands under the cluster's lock, and returns their output."""
+        result = subprocess.run(
+            [weed(), "-logtostderr", "shell", f"-master={self.master.address}",
+             f"-filer={self.filer.address}"],
+            input="\n".join(["lock", *commands, "unlock", ""]), text=True, cwd=self.directory,
+            env={"HOME": str(self.directory), "TMPDIR": str(self.directory)},
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE, check=False)
+        if result.returncode != 0 or "error:" in result.stdout:
+            raise RuntimeError(f"weed shell failed on {commands}:\n{result.stdout}")
+        return result.stdout
+
+    def vacuum(self, volume_id: int) -> None:
+        """Compacts a volume, which must hold a deleted needle, and waits for its new files."""
+        dat = self.holders(volume_id)[0].dat_path(volume_id)
+
+        def revision() -> bytes:
+            with dat.open("rb") as file:
+                return file.read(6)[4:]
+
+        before = revision()
+
+        def compacted() -> bool:
+            self.shell(f"volume.vacuum -garbageThreshold=0.0000001 -volumeId={volume_id}")
+            return revision() != before
+
+        wait_until(compacted, f"volume {volume_id} to be vacuumed")
+
+    def ec_encode(self, volume_id: int, collection: str) -> None:
+        """Turns a volume into erasure-coded shards."""
+        self.shell(f"ec.encode -collection={collection} -volumeId={volume_id} -force")
+        wait_until(lambda: self.holders(volume_id), f"the shards of volume {volume_id}")
+
+    def _ask_master(self, target: str) -> Any:
+        return json.loads(request("GET", self.master.address, target).body)
