@@ -32,7 +32,7 @@ class Device {
   // The allowed devices that open and have an active port. Never empty: the error names the cause and the cure.
   static Result<std::vector<std::shared_ptr<Device>>> open_all(const FabricOptions& options);
 
-  // For use inside common/rdma. `context` is librdmacm's, which outlives the device.
+  // For use inside common/rdma. `context` is librdmacm's.
   static Result<std::shared_ptr<Device>> open(ibv_context* context, const FabricOptions& options);
 
   Device(const Device&) = delete;
@@ -48,8 +48,10 @@ class Device {
 
  private:
   Device(ibv_context* context, ibv_pd* domain, std::string name, const DeviceLimits& limits);
-  void log_events();
+  bool log_event();
 
+  // librdmacm closes the context of an unplugged card unless a list that holds it is still out.
+  const std::shared_ptr<ibv_context*> listed_;
   ibv_context* const context_;
   ibv_pd* const domain_;
   const std::string name_;

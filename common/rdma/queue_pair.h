@@ -33,7 +33,9 @@ class QueuePair {
   // How many READs may be posted and not yet polled.
   virtual std::size_t depth() const = 0;
   virtual std::uint64_t longest_read() const = 0;
-  virtual std::string device_name() const = 0;
+
+  // The device and the settings in force, for people.
+  virtual std::string description() const = 0;
 
   // `destination` lies in the connector's landing memory, and belongs to the device until `id` has been polled.
   virtual Status post_read(std::uint64_t id, const RemoteRange& source, std::byte* destination) = 0;
@@ -44,7 +46,7 @@ class QueuePair {
   // Whether the peer has ended the connection, or the device is gone. Does not wait.
   virtual bool disconnected() = 0;
 
-  // Moves to the error state, which flushes whatever is posted, and ends the wait of a poll.
+  // Moves to the error state, which flushes whatever is posted.
   virtual void shut() = 0;
 };
 
@@ -52,7 +54,7 @@ class QueuePair {
 class Connector {
  public:
   // Fails, naming the cause and the cure, if no device is usable or memlock is too low for `landing`, which must
-  // outlive the connector and its queue pairs. `landing` is registered once with each device, when first routed to.
+  // outlive the connector and its queue pairs. `landing` is registered once with each device that a route leads to.
   static Result<std::unique_ptr<Connector>> open(const FabricOptions& options, MutableBytes landing);
 
   virtual ~Connector() = default;

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "common/base/buffer_pool.h"
+#include "common/base/clock.h"
+#include "common/base/result.h"
+#include "common/rdma/queue_pair.h"
+#include "common/rdma/remote.h"
+
+namespace sw::rdma {
+
+// Lets any number of threads READ over one queue pair. It has no thread: one of the waiting callers polls for all.
+// The first failure breaks it for good. Safe from any thread.
+class Connection {
+ public:
+  // A longer read is posted as several, so that a link carries the next while the last is acknowledged.
+  static constexpr std::uint64_t kLongestSlice = kMiB;
+
+  explicit Connection(std::unique_ptr<QueuePair> queue_pair);
+
+  // Fills the start of `destination`, which lies in the landing memory, from `source`. Errors:
+  //   kInterrupted  the connection broke for another reason, which fault() gives: the read may be tried elsewhere
+  //   kBusy         the queue had no room in time; the connection is unharmed
+  //   others        this read broke the connection: kDenied for a remote access error, kTimedOut...
+  // If the device may still write to the buffer, the connection keeps it until it can't, and leaves `destination`
+  // empty.
+  Status read(const RemoteRange& source, Buffer& destination, Duration timeout);
+
+  // What broke the connection, if anything has; kUnavailable if the peer ended it. Does not wait.
+  std::optional<Error> fault();
+
+  std::string description() const { return queue_pair_->description(); }
+
+ private:
+  struct Transfer {
+    std::size_t posted = 0;  // slices whose completions have not been polled
+    bool needs_room = false;
+    bool flushed = false;
+    std::optional<Error> own_fault;
+    std::optional<Buffer> quarantined;  // set once its caller has left
+    std::condition_variable wake;
+  };
+  using Transfers = std::map<std::uint64_t, Transfer>;
+
+  // All of these need the mutex held.
+  std::uint64_t post_slices(Transfers::iterator transfer, const RemoteRange& source, std::byte* destination);
+  void poll_or_wait(std::unique_lock<std::mutex>& lock, Transfer& transfer, Instant deadline);
+  void record(const Completion& completion);
+  void notice_disconnect();
+  void break_with(const Error& cause);
+  void hand_over_polling();
+
+  std::mutex mutex_;
+  Transfers transfers_;
+  std::uint64_t next_id_ = 1;
+  std::size_t posted_ = 0;
+  bool polling_ = false;
+  std::optional<Error> fault_;
+
+  // Last, so that it is destroyed before quarantined buffers return to their pool.
+  const std::unique_ptr<QueuePair> queue_pair_;
+};
+
+}  // namespace sw::rdma

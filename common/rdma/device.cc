@@ -1,0 +1,130 @@
+#include "common/rdma/device.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <span>
+
+#include "common/base/log.h"
+#include "common/rdma/event_thread.h"
+#include "common/rdma/verbs.h"
+
+namespace sw::rdma {
+namespace {
+
+// The connection manager carries this count in one byte, and takes 255 to mean "the device's limit".
+std::uint8_t reads_limit(int reported) {
+  return static_cast<std::uint8_t>(std::clamp(reported, 1, 254));
+}
+
+// The longest message that every active port can carry; nothing if no port is active.
+std::optional<std::uint64_t> longest_message(ibv_context* context, int ports) {
+  std::optional<std::uint64_t> longest;
+  for (int number = 1; number <= ports; ++number) {
+    ibv_port_attr port{};
+    if (ibv_query_port(context, number, &port) != 0 || port.state != IBV_PORT_ACTIVE) continue;
+    longest = std::min<std::uint64_t>(longest.value_or(port.max_msg_sz), port.max_msg_sz);
+  }
+  return longest;
+}
+
+std::shared_ptr<ibv_context*> list_contexts(int* count) {
+  return {rdma_get_devices(count), [](ibv_context** list) {
+            if (list != nullptr) rdma_free_devices(list);
+          }};
+}
+
+// Why librdmacm lists nothing.
+Error explain_empty_list() {
+  int count = 0;
+  if (ibv_device** devices = ibv_get_device_list(&count)) ibv_free_device_list(devices);
+  if (count <= 0) {
+    return fail(Errc::kUnavailable,
+                "no RDMA device; load the card's driver and install ibverbs-providers, or add SoftRoCE with "
+                "`rdma link add rxe0 type rxe netdev IFACE`");
+  }
+  SW_TRY(open_channel());
+  return fail(Errc::kUnavailable, "no RDMA device opens; check this user's access to /dev/infiniband/uverbs*");
+}
+
+}  // namespace
+
+Result<std::vector<std::shared_ptr<Device>>> Device::open_all(const FabricOptions& options) {
+  int count = 0;
+  const auto contexts = list_contexts(&count);
+  if (!contexts || count <= 0) return explain_empty_list();
+
+  std::vector<std::shared_ptr<Device>> devices;
+  std::vector<std::string> skipped;
+  for (ibv_context* context : std::span(contexts.get(), count)) {
+    if (auto device = open(context, options)) {
+      devices.push_back(*std::move(device));
+    } else {
+      log::debug("skipping an RDMA device: {}", device.error().message);
+      skipped.push_back(device.error().message);
+    }
+  }
+  if (devices.empty()) return fail(Errc::kUnavailable, "no usable RDMA device: {}", fmt::join(skipped, "; "));
+  return devices;
+}
+
+Result<std::shared_ptr<Device>> Device::open(ibv_context* context, const FabricOptions& options) {
+  const std::string name = ibv_get_device_name(context->device);
+  if (!options.allows(name)) return fail(Errc::kUnavailable, "{} is not in --rdma.devices (add it to use it)", name);
+
+  // There a READ's destination must be open to remote writes, which would let one server write over others' data.
+  if (context->device->transport_type == IBV_TRANSPORT_IWARP) {
+    return fail(Errc::kUnavailable, "{} is in iWARP mode (switch it to RoCE)", name);
+  }
+
+  ibv_device_attr attributes{};
+  if (const int failure = ibv_query_device(context, &attributes); failure != 0) {
+    return system_error(name + " does not answer", failure, Errc::kUnavailable);
+  }
+  if (attributes.max_qp_rd_atom <= 0) return fail(Errc::kUnavailable, "{} has no RDMA READ", name);
+  const auto message_bytes = longest_message(context, attributes.phys_port_cnt);
+  if (!message_bytes) return fail(Errc::kUnavailable, "{} is down (see `rdma link`, and bring its link up)", name);
+
+  ibv_pd* domain = ibv_alloc_pd(context);
+  if (domain == nullptr) return system_error(name + " does not open", errno, Errc::kUnavailable);
+  const DeviceLimits limits{
+      .regions = static_cast<std::uint64_t>(attributes.max_mr),
+      .region_bytes = attributes.max_mr_size,
+      .message_bytes = *message_bytes,
+      .queue_depth = static_cast<std::uint32_t>(std::min(attributes.max_qp_wr, attributes.max_cqe)),
+      .reads_as_initiator = reads_limit(attributes.max_qp_init_rd_atom),
+      .reads_as_target = reads_limit(attributes.max_qp_rd_atom),
+  };
+  std::shared_ptr<Device> device(new Device(context, domain, name, limits));
+  set_nonblocking(context->async_fd);
+  SW_ASSIGN(device->events_,
+            EventThread::start("rdma-events", context->async_fd, [self = device.get()] { return self->log_event(); }));
+  return device;
+}
+
+Device::Device(ibv_context* context, ibv_pd* domain, std::string name, const DeviceLimits& limits)
+    : listed_(list_contexts(nullptr)), context_(context), domain_(domain), name_(std::move(name)), limits_(limits) {}
+
+Device::~Device() {
+  events_.reset();
+  ibv_dealloc_pd(domain_);
+}
+
+bool Device::log_event() {
+  ibv_async_event event{};
+  if (ibv_get_async_event(context_, &event) != 0) return errno == EAGAIN || errno == EINTR;
+  const ibv_event_type type = event.event_type;
+  ibv_ack_async_event(&event);
+
+  // Trouble with one queue pair, such as a peer's READ with a stale key, is reported by its completions.
+  log::Level level = log::Level::kDebug;
+  if (type == IBV_EVENT_PORT_ACTIVE) level = log::Level::kInfo;
+  if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR) {
+    level = log::Level::kWarning;
+  }
+  if (log::enabled(level)) log::write(level, fmt::format("RDMA device {}: {}", name_, ibv_event_type_str(type)));
+  return true;
+}
+
+}  // namespace sw::rdma

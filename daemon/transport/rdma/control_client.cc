@@ -1,0 +1,166 @@
+#include "daemon/transport/rdma/control_client.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <limits>
+#include <mutex>
+
+#include "proto/volume_server.grpc.pb.h"
+
+namespace sw {
+namespace {
+
+namespace pb = volume_server_pb;
+
+Refusal refusal_from(pb::RdmaRefusal refusal) {
+  switch (refusal) {
+    case pb::RDMA_REFUSAL_DISABLED:
+      return Refusal::kDisabled;
+    case pb::RDMA_REFUSAL_VOLUME_NOT_REGISTERED:
+      return Refusal::kVolumeNotRegistered;
+    case pb::RDMA_REFUSAL_NOT_FOUND:
+      return Refusal::kNotFound;
+    case pb::RDMA_REFUSAL_EXPIRED:
+      return Refusal::kExpired;
+    case pb::RDMA_REFUSAL_GZIP:
+      return Refusal::kGzip;
+    case pb::RDMA_REFUSAL_MANIFEST:
+      return Refusal::kManifest;
+    case pb::RDMA_REFUSAL_OUT_OF_RANGE:
+      return Refusal::kOutOfRange;
+    case pb::RDMA_REFUSAL_CORRUPT:
+      return Refusal::kCorrupt;
+    case pb::RDMA_REFUSAL_TOO_LARGE:
+      return Refusal::kTooLarge;
+    default:
+      return Refusal::kBusy;
+  }
+}
+
+// The port is 0 if the number is none.
+HostPort endpoint_from(const std::string& ip, std::uint32_t port) {
+  return {ip, static_cast<std::uint16_t>(port <= std::numeric_limits<std::uint16_t>::max() ? port : 0)};
+}
+
+PrepareAnswer answer_from(const pb::PrepareRdmaReadResponse& reply) {
+  if (!reply.ok()) return refusal_from(reply.refusal());
+  return Capability{.endpoint = endpoint_from(reply.rdma_ip(), reply.rdma_port()),
+                    .remote = {reply.remote_addr(), reply.rkey(), reply.length()},
+                    .offset = reply.offset(),
+                    .needle_length = reply.needle_length(),
+                    .crc = reply.crc(),
+                    .lease = LeaseId{reply.lease_id()},
+                    .lease_time = std::chrono::milliseconds(reply.lease_ms())};
+}
+
+class GrpcControlClient final : public ControlClient {
+ public:
+  explicit GrpcControlClient(Result<HostPort> exporter) : exporter_(std::move(exporter)) {}
+
+  Result<HostPort> endpoint(Duration timeout) override {
+    SW_ASSIGN(const auto reply, call(&Stub::GetRdmaEndpoint, pb::GetRdmaEndpointRequest(), timeout));
+    if (!reply.ok()) return fail(Errc::kUnsupported, "the exporter at {} says: {}", *exporter_, reply.reason());
+    const HostPort address = endpoint_from(reply.rdma_ip(), reply.rdma_port());
+    if (address.host.empty() || address.port == 0) return not_an_exporter("it names no RDMA address");
+    return address;
+  }
+
+  Result<std::vector<PrepareAnswer>> prepare(rdma::ClientId client, std::span<const PrepareRequest> requests,
+                                             std::span<const LeaseId> finished, Duration timeout) override {
+    pb::PrepareRdmaReadBatchRequest batch;
+    batch.set_client_id(raw(client));
+    for (const LeaseId lease : finished) batch.add_release_lease_ids(raw(lease));
+    for (const auto& [wanted, may_widen] : requests) {
+      pb::PrepareRdmaReadRequest& read = *batch.add_reads();
+      read.set_volume_id(raw(wanted.id.volume));
+      read.set_needle_id(raw(wanted.id.needle));
+      read.set_cookie(raw(wanted.id.cookie));
+      read.set_offset(wanted.range.offset);
+      read.set_length(wanted.range.length);
+      read.set_may_widen(may_widen);
+    }
+    SW_ASSIGN(const auto reply, call(&Stub::PrepareRdmaReadBatch, batch, timeout));
+    if (reply.reads_size() != batch.reads_size()) return not_an_exporter("it does not answer each read once");
+    std::vector<PrepareAnswer> answers;
+    answers.reserve(requests.size());
+    for (const auto& read : reply.reads()) answers.push_back(answer_from(read));
+    return answers;
+  }
+
+  Status release(rdma::ClientId client, std::span<const LeaseId> finished, Duration timeout) override {
+    pb::ReleaseRdmaLeasesRequest request;
+    request.set_client_id(raw(client));
+    for (const LeaseId lease : finished) request.add_lease_ids(raw(lease));
+    SW_TRY(call(&Stub::ReleaseRdmaLeases, request, timeout));
+    return {};
+  }
+
+ private:
+  using Stub = pb::VolumeServer::Stub;
+
+  template <typename Request, typename Reply>
+  Result<Reply> call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*), const Request& request,
+                     Duration timeout) {
+    SW_TRY(exporter_);
+    const std::shared_ptr<Stub> used = stub();
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + timeout);
+    Reply reply;
+    const grpc::Status status = ((*used).*method)(&context, request, &reply);
+    if (status.ok()) return reply;
+
+    // A channel that has failed backs off on a schedule of its own; a new one tries when we do.
+    const std::lock_guard lock(mutex_);
+    if (stub_ == used) stub_.reset();
+    return error_from(status);
+  }
+
+  std::shared_ptr<Stub> stub() {
+    const std::lock_guard lock(mutex_);
+    if (!stub_) {
+      grpc::ChannelArguments arguments;
+      arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+      arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+      arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+      arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+      stub_ = pb::VolumeServer::NewStub(
+          grpc::CreateCustomChannel("dns:///" + exporter_->str(), grpc::InsecureChannelCredentials(), arguments));
+    }
+    return stub_;
+  }
+
+  Error error_from(const grpc::Status& status) const {
+    switch (status.error_code()) {
+      case grpc::StatusCode::UNAVAILABLE:
+        return fail(Errc::kUnavailable,
+                    "nothing answers at {}; run sw-rdma-volume beside the volume server, or give its address with "
+                    "--rdma.exporter",
+                    *exporter_);
+      case grpc::StatusCode::DEADLINE_EXCEEDED:
+        return fail(Errc::kTimedOut, "{} did not answer in time; check sw-rdma-volume and any firewall", *exporter_);
+      case grpc::StatusCode::UNIMPLEMENTED:
+        return not_an_exporter("it lacks the RDMA methods");
+      default:
+        return fail(Errc::kIo, "the exporter at {} failed: {}", *exporter_, status.error_message());
+    }
+  }
+
+  Error not_an_exporter(std::string_view evidence) const {
+    return fail(Errc::kUnavailable, "{} is not sw-rdma-volume: {}; give its address with --rdma.exporter", *exporter_,
+                evidence);
+  }
+
+  const Result<HostPort> exporter_;
+
+  std::mutex mutex_;
+  std::shared_ptr<Stub> stub_;
+};
+
+}  // namespace
+
+std::unique_ptr<ControlClient> make_control_client(Result<HostPort> exporter) {
+  return std::make_unique<GrpcControlClient>(std::move(exporter));
+}
+
+}  // namespace sw

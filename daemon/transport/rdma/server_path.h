@@ -1,0 +1,84 @@
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "common/base/thread_pool.h"
+#include "common/rdma/queue_pair.h"
+#include "daemon/transport/direct_reader.h"
+#include "daemon/transport/rdma/control_client.h"
+#include "daemon/transport/rdma/link.h"
+
+namespace sw {
+
+// What all paths share. The objects must outlive every path, and every task that a path has submitted.
+struct PathContext {
+  rdma::Connector& connector;
+  ThreadPool& background;
+  const Clock& clock;
+  Duration connect_timeout;
+  Duration read_timeout;
+};
+
+// The RDMA path to one volume server, with its breaker. The first reads wait for the set-up, for a bounded time. After
+// a failure, reads are refused at once until a probe in the background has brought the path back. Each change is
+// logged once. Own it through a shared_ptr. Safe from any thread.
+class ServerPath : public std::enable_shared_from_this<ServerPath> {
+ public:
+  // The pause before the next probe doubles from the first value. Probes that fail cost readers nothing; a path that
+  // comes up and then fails their reads does, so it rests longer.
+  static constexpr Duration kFirstPause = std::chrono::milliseconds(250);
+  static constexpr Duration kLongestProbePause = std::chrono::seconds(2);
+  static constexpr Duration kLongestFaultPause = std::chrono::seconds(30);
+
+  // How long a timeout is held against a path, whatever succeeds meanwhile.
+  static constexpr Duration kProbation = std::chrono::seconds(60);
+
+  // After this long without a read, leases are handed back by a call of their own.
+  static constexpr Duration kIdleAfter = std::chrono::seconds(1);
+
+  ServerPath(HostPort server, std::unique_ptr<ControlClient> control, const PathContext& context);
+
+  // As in DirectReader.
+  Status read(const DirectRead& request, Buffer& destination);
+  Status connect();
+
+  // Call it a few times a second: notices a dead connection, and starts probes and releases that are due. Does not
+  // wait.
+  void tend();
+
+  Instant last_used() const;
+
+ private:
+  // `patient` waits for a probe that is under way.
+  Result<std::shared_ptr<Link>> usable_link(bool patient);
+  void note_success();
+  void trip(const std::shared_ptr<Link>& link, const Setback& setback);
+  void probe();
+  std::variant<std::shared_ptr<Link>, Setback> set_up(std::shared_ptr<Link> existing);
+
+  // These need the mutex held.
+  void start_probe();
+  void report_outage(const Setback& setback);
+
+  const HostPort server_;
+  const std::unique_ptr<ControlClient> control_;
+  const PathContext context_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable probed_;
+  std::shared_ptr<Link> link_;     // kept through an outage of the control plane alone
+  std::optional<Setback> outage_;  // with no link either, the first probe has not ended
+  bool probing_ = false;
+  bool releasing_ = false;
+  Instant probe_started_;  // in real time, as waits are
+  Instant next_probe_;
+  Instant probation_ends_;
+  Instant last_used_;
+  unsigned failed_probes_ = 0;
+  unsigned faults_ = 0;
+};
+
+}  // namespace sw
