@@ -1,9 +1,11 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What every script here shares: where things are, how it speaks, and how it waits for a child.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=${XDG_CACHE_HOME:-${HOME:-/root}/.cache}/seaweedfs-vfs-rdma
-export ROOT CACHE
+CALLER_DIR=$PWD
+# The address of the guest's RDMA device.
+GUEST_IP=192.0.2.1
 # Debian leaves these off a normal user's PATH, though depmod, mkfs.ext4 and ip need no privilege.
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -50,6 +52,10 @@ stop_child() {
   trap '' HUP INT TERM
   kill -INT -- "-$child" 2>/dev/null || return 0
   timeout 60 tail --pid="$child" --sleep-interval=0.1 -f /dev/null || true
+  for _ in {1..50}; do
+    kill -0 -- "-$child" 2>/dev/null || return 0
+    sleep 0.1
+  done
   kill -KILL -- "-$child" 2>/dev/null || true
 }
 

@@ -5,10 +5,18 @@
 BOOT_MODULES=(virtio_pci virtio_blk virtio_console 9pnet_virtio 9p overlay crc32c_generic ext4
   crc32_generic rdma_rxe rdma_ucm veth fuse)
 
-kernel_package() {
-  local meta=linux-image-$1-amd64
+# download_kernel SERIES DIR: leaves the package in DIR. The machine's own package lists may be stale or absent, and
+# only root may refresh them, so this keeps lists of its own in DIR.
+download_kernel() {
+  local package meta=linux-image-$1-amd64 apt=(-o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2")
   [[ $1 != 6.1 ]] || meta=linux-image-amd64
-  LC_ALL=C apt-cache depends "$meta" 2>/dev/null | sed -n "s/^ *Depends: \(linux-image-$1\..*\)/\1/p" | grep -m1 .
+  mkdir -p "$2/lists/partial"
+  # One broken source fails the update, though the others may have what we need.
+  step "Looking for Debian's Linux $1" apt-get "${apt[@]}" -o Acquire::Languages=none update || true
+  package=$(LC_ALL=C apt-cache "${apt[@]}" depends "$meta" 2>/dev/null | grep -om1 "linux-image-$1\.[^>]*") ||
+    die "apt finds no Linux $1; the guest needs Debian 12's main and security sources"
+  step "Downloading $package into $CACHE, for the guest only" env -C "$2" apt-get "${apt[@]}" download "$package" ||
+    die "cannot download $package; check the network and the free space, and try again"
 }
 
 # unpack_boot_modules TREE RELEASE OUT: uncompressed, and named so that they sort in loading order.
@@ -24,25 +32,22 @@ unpack_boot_modules() {
 
 # ensure_kernel SERIES DIR: fills DIR with vmlinuz, boot-modules/ and modules/RELEASE/, unless that is done.
 ensure_kernel() {
-  local series=$1 dir=$2 lock package tree release
+  local series=$1 dir=$2 lock tree release
   mkdir -p "${dir%/*}"
   exec {lock}>"$dir.lock"
   flock "$lock"
   if [[ ! -e $dir/vmlinuz ]]; then
-    package=$(kernel_package "$series") ||
-      die "apt knows no Linux $series; on Debian 12, enable bookworm-security and run 'sudo apt-get update'"
     tree=$dir/package
     rm -rf "$dir" && mkdir -p "$tree"
-    step "Downloading $package into $dir, for the guest only" env -C "$WORK" apt-get download "$package" ||
-      die "cannot download $package; run 'sudo apt-get update' and try again"
-    step "Unpacking Linux $series" dpkg-deb --extract "$WORK/$package"_*.deb "$tree" || die "cannot unpack into $dir"
+    download_kernel "$series" "$WORK/apt"
+    step "Unpacking Linux $series" dpkg-deb --extract "$WORK"/apt/*.deb "$tree" || die "cannot unpack into $dir"
     [[ -d $tree/lib ]] || ln -s usr/lib "$tree/lib"
     release=$(ls "$tree/lib/modules")
     step "Indexing its modules" depmod -b "$tree" "$release" || die "cannot index the modules in $tree"
     unpack_boot_modules "$tree" "$release" "$dir/boot-modules"
     mv "$tree/lib/modules" "$dir/modules"
     mv "$tree/boot/vmlinuz-$release" "$dir/vmlinuz"
-    rm -rf "$tree" "$WORK/$package"_*.deb
+    rm -rf "$tree" "$WORK/apt"
   fi
   exec {lock}>&-
 }

@@ -1,0 +1,1 @@
+"""./run bench. docs/performance.md describes the method."""

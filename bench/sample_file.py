@@ -1,0 +1,48 @@
+"""A file of known content in the cluster, and the timed reading of it."""
+
+import os
+import time
+from pathlib import Path
+
+from harness import Filer
+from scripts.support.console import MIB, step
+
+
+class SampleFile:
+    """Random bytes, which no layer can compress. It takes twice its size in memory."""
+
+    path = "/bench/sample.bin"
+
+    def __init__(self, mib: int) -> None:
+        self.size = mib * MIB
+        self.data = os.urandom(self.size)
+        self._received = bytearray(self.size)
+
+    def store(self, filer: Filer) -> None:
+        with step(f"Storing {self.size // MIB} MiB"):
+            filer.put(self.path, self.data, {"Content-Type": "application/octet-stream"})
+            os.sync()  # Or writeback would compete with the first run.
+
+    def read_rate(self, path: Path) -> float:
+        """MiB/s from open to close, in reads of 1 MiB. Raises RuntimeError on a wrong byte.
+
+        The very bytes that were timed are checked, but only afterwards: a pause between reads
+        would be free time for read-ahead.
+        """
+        received = memoryview(self._received)
+        # This also faults the buffer's pages in, before the clock starts.
+        zeros = bytes(MIB)
+        for offset in range(0, self.size, MIB):
+            received[offset:offset + MIB] = zeros
+
+        began = time.perf_counter()
+        with path.open("rb", buffering=0) as file:
+            length = 0
+            while count := file.readinto(received[length:length + MIB]):
+                length += count
+            excess = file.read(1)
+        seconds = time.perf_counter() - began
+
+        if length != self.size or excess or self._received != self.data:
+            raise RuntimeError(f"{path} reads differently from what was stored")
+        return self.size / MIB / seconds

@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+
+command_usage() {
+  cat <<'USAGE'
+Usage: ./run setup
+
+Installs the missing packages of all commands at once, and finds or fetches weed, whose path it prints.
+USAGE
+}
+
+command_main() {
+  (($# == 0)) || die "setup takes no arguments"
+  ensure_packages build mount guest test bench lint
+  ensure_weed
+  echo "$WEED"
+}

@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+
+command_usage() {
+  cat <<'USAGE'
+Usage: ./run test [SUITE... [OPTION...]]
+
+Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed.
+
+  unit         the C++ unit tests
+  scripts      ./run, the guest, the demo and the benchmark
+  integration  real mounts of a real SeaweedFS
+  rdma-6.1     tests/rdma in a SoftRoCE guest, on Linux 6.1
+  rdma-6.12    the same on Linux 6.12
+  rdma-host    the same on this machine's own RDMA device; skipped if it has none
+  rdma         those three
+
+A path under tests/scripts, tests/integration or tests/rdma may stand for a suite. Options go to pytest, or for unit
+to ctest:  ./run test integration -k listing -x
+USAGE
+}
+
+# Fills `suites` with names, `targets` with what each one runs, and `options` with the rest.
+select_suites() {
+  local names name
+  (($# > 0)) || set -- unit scripts integration rdma
+  while [[ $# -gt 0 && $1 != -* ]]; do
+    case $1 in
+      unit | scripts | integration | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
+      tests/scripts*) names=(scripts) ;;
+      tests/integration*) names=(integration) ;;
+      rdma | tests/rdma*) names=(rdma-6.1 rdma-6.12 rdma-host) ;;
+      *) die "no suite '$1'; see ./run test --help" ;;
+    esac
+    for name in "${names[@]}"; do
+      suites+=("$name")
+      if [[ $1 == tests/* ]]; then targets+=("$1"); else targets+=("tests/${name%-*}"); fi
+    done
+    shift
+  done
+  ((${#suites[@]} > 0)) || die "name a suite before '$1'; see ./run test --help"
+  options=("$@")
+}
+
+# run_suite NAME TARGET REPORT
+run_suite() {
+  local pytest=(scripts/python -m pytest "$2" "--junitxml=$3" "${options[@]}")
+  case $1 in
+    unit)
+      run_child ctest --test-dir "$SW_BUILD_DIR" --output-on-failure --output-junit "$3" "${options[@]}"
+      ;;
+    rdma-6.*)
+      # Compiling the tests is slow under emulation, so leave their bytecode for the guest to find.
+      run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
+      run_child scripts/guest --kernel "${1#rdma-}" --seconds 1500 --out "${3%/*}" "${pytest[@]}" --verbose
+      ;;
+    rdma-host) run_child env "SW_RDMA_IP=$RDMA_IP" "${pytest[@]}" ;;
+    *) run_child "${pytest[@]}" ;;
+  esac
+}
+
+command_main() {
+  local suites=() targets=() options=() groups=(build mount) tally=() index suite report status
+  select_suites "$@"
+  for suite in "${suites[@]}"; do
+    case $suite in
+      unit) ;;
+      scripts) groups+=(test guest bench) ;;
+      rdma-6.*) groups+=(test guest) ;;
+      *) groups+=(test) ;;
+    esac
+  done
+  ensure_packages "${groups[@]}"
+  [[ ${suites[*]} == unit ]] || ensure_weed
+  build all
+
+  mkdir "$WORK/reports"
+  for index in "${!suites[@]}"; do
+    suite=${suites[index]} report=$WORK/reports/$index.xml status=0
+    if [[ $suite == rdma-host ]] && ! find_rdma_address; then
+      tally+=(--skipped "$suite" "$NO_RDMA")
+      continue
+    fi
+    say "Testing: $suite"
+    run_suite "$suite" "${targets[index]}" "$report" || status=$?
+    tally+=(--ran "$suite" "$status" "$report")
+  done
+  scripts/python -m scripts.support.tally "${tally[@]}"
+}
