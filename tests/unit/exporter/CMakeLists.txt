@@ -1,0 +1,3 @@
+sw_unit_test(exporter_test
+  SOURCES eligibility_test.cc fixtures.cc lease_test.cc needle_index_test.cc revocation_test.cc
+  LINK sw_exporter)

@@ -1,0 +1,196 @@
+#include "exporter/control_plane.h"
+
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server_builder.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "common/base/log.h"
+#include "common/base/unique_fd.h"
+#include "exporter/refusal.h"
+#include "proto/volume_server.grpc.pb.h"
+
+namespace sw::exporter {
+namespace {
+
+namespace pb = volume_server_pb;
+using namespace std::chrono_literals;
+
+constexpr int kMostReads = 256;
+constexpr int kMostReleases = 4096;
+constexpr int kLongestMessage = 256 * 1024;
+constexpr int kMostThreads = 256;
+constexpr Duration kLongestBatch = 1s;
+constexpr auto kShutdownGrace = 1s;
+
+pb::RdmaRefusal to_message(Errc code) {
+  switch (code) {
+    case refusal::kDisabled:
+      return pb::RDMA_REFUSAL_DISABLED;
+    case refusal::kVolumeNotRegistered:
+      return pb::RDMA_REFUSAL_VOLUME_NOT_REGISTERED;
+    case refusal::kNotFound:
+      return pb::RDMA_REFUSAL_NOT_FOUND;
+    case refusal::kExpired:
+      return pb::RDMA_REFUSAL_EXPIRED;
+    case refusal::kGzip:
+      return pb::RDMA_REFUSAL_GZIP;
+    case refusal::kManifest:
+      return pb::RDMA_REFUSAL_MANIFEST;
+    case refusal::kOutOfRange:
+      return pb::RDMA_REFUSAL_OUT_OF_RANGE;
+    case refusal::kCorrupt:
+      return pb::RDMA_REFUSAL_CORRUPT;
+    case refusal::kTooLarge:
+      return pb::RDMA_REFUSAL_TOO_LARGE;
+    default:
+      return pb::RDMA_REFUSAL_BUSY;
+  }
+}
+
+void to_message(const Result<Capability>& answer, pb::PrepareRdmaReadResponse& reply) {
+  reply.set_ok(answer.ok());
+  if (!answer) {
+    reply.set_refusal(to_message(answer.error().code));
+    reply.set_reason(answer.error().message);
+    return;
+  }
+  reply.set_rdma_ip(answer->endpoint.host);
+  reply.set_rdma_port(answer->endpoint.port);
+  reply.set_remote_addr(answer->grant.remote.address);
+  reply.set_rkey(answer->grant.remote.key);
+  reply.set_offset(answer->range.offset);
+  reply.set_length(answer->range.length);
+  reply.set_needle_length(answer->needle_length);
+  reply.set_crc(answer->crc);
+  reply.set_lease_id(raw(answer->grant.lease));
+  reply.set_lease_ms(static_cast<std::uint32_t>(answer->lease / 1ms));
+}
+
+ReadRequest from_message(const pb::PrepareRdmaReadRequest& read) {
+  return {FileId{VolumeId{read.volume_id()}, NeedleId{read.needle_id()}, Cookie{read.cookie()}}, read.offset(),
+          read.length(), read.may_widen()};
+}
+
+grpc::Status too_many(std::string_view what, int most) {
+  return {grpc::INVALID_ARGUMENT, fmt::format("too many {}; send at most {} in one call", what, most)};
+}
+
+class Service final : public pb::VolumeServer::Service {
+ public:
+  explicit Service(Exporter& exporter) : exporter_(exporter) {}
+
+  grpc::Status GetRdmaEndpoint(grpc::ServerContext* /*context*/, const pb::GetRdmaEndpointRequest* /*request*/,
+                               pb::GetRdmaEndpointResponse* reply) override {
+    const auto endpoint = exporter_.endpoint();
+    reply->set_ok(endpoint.ok());
+    if (endpoint) {
+      reply->set_rdma_ip(endpoint->host);
+      reply->set_rdma_port(endpoint->port);
+    } else {
+      reply->set_reason(endpoint.error().message);
+    }
+    return {};
+  }
+
+  grpc::Status PrepareRdmaRead(grpc::ServerContext* context, const pb::PrepareRdmaReadRequest* request,
+                               pb::PrepareRdmaReadResponse* reply) override {
+    to_message(prepare(*context, {from_message(*request)}, ClientId{request->client_id()}).front(), *reply);
+    return {};
+  }
+
+  grpc::Status PrepareRdmaReadBatch(grpc::ServerContext* context, const pb::PrepareRdmaReadBatchRequest* request,
+                                    pb::PrepareRdmaReadBatchResponse* reply) override {
+    if (request->reads_size() > kMostReads) return too_many("reads", kMostReads);
+    const ClientId client{request->client_id()};
+    if (auto status = release(client, request->release_lease_ids()); !status.ok()) return status;
+    std::vector<ReadRequest> reads;
+    std::ranges::transform(request->reads(), std::back_inserter(reads), from_message);
+    for (const auto& answer : prepare(*context, reads, client)) to_message(answer, *reply->add_reads());
+    return {};
+  }
+
+  grpc::Status ReleaseRdmaLeases(grpc::ServerContext* /*context*/, const pb::ReleaseRdmaLeasesRequest* request,
+                                 pb::ReleaseRdmaLeasesResponse* /*reply*/) override {
+    return release(ClientId{request->client_id()}, request->lease_ids());
+  }
+
+ private:
+  std::vector<Result<Capability>> prepare(const grpc::ServerContext& context, const std::vector<ReadRequest>& reads,
+                                          ClientId client) {
+    const Duration patience =
+        std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
+    auto answers = exporter_.prepare(reads, client, patience);
+    if (context.IsCancelled()) {
+      // The client will never learn of these leases, so it could not hand them back.
+      for (const auto& answer : answers) {
+        if (answer) exporter_.release(client, {&answer->grant.lease, 1});
+      }
+    }
+    return answers;
+  }
+
+  grpc::Status release(ClientId client, const google::protobuf::RepeatedField<std::uint64_t>& ids) {
+    if (ids.size() > kMostReleases) return too_many("lease ids", kMostReleases);
+    std::vector<LeaseId> leases;
+    std::ranges::transform(ids, std::back_inserter(leases), [](std::uint64_t id) { return LeaseId{id}; });
+    exporter_.release(client, leases);
+    return {};
+  }
+
+  Exporter& exporter_;
+};
+
+// gRPC does not say why it could not listen, so try the same ourselves.
+Error explain_listen_failure(const HostPort& address) {
+  const auto candidates = resolve(address);
+  if (!candidates) return fail(Errc::kInvalid, "{}; check --ip and --ip.bind", candidates.error().message);
+  const SocketAddress& first = candidates->front();
+  const UniqueFd probe(::socket(first.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int cause = probe && ::bind(probe.get(), first.get(), first.length) == 0 ? EAGAIN : errno;
+  const char* cure = cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT
+                         ? "give --ip or --ip.bind an address of this machine"
+                         : "stop what is using the port, or choose another with --grpc.port";
+  return fail(Errc::kIo, "{}; {}", system_error(fmt::format("can't listen on {}", address), cause).message, cure);
+}
+
+class GrpcControlPlane final : public ControlPlane {
+ public:
+  explicit GrpcControlPlane(Exporter& exporter) : service_(exporter) {}
+
+  ~GrpcControlPlane() override {
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
+
+  Status listen(const HostPort& address) {
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    // Else a second exporter on this port would silently take half of the calls.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.SetMaxReceiveMessageSize(kLongestMessage);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
+    builder.AddListeningPort(address.str(), grpc::InsecureServerCredentials());
+    builder.RegisterService(&service_);
+    server_ = builder.BuildAndStart();
+    if (!server_) return explain_listen_failure(address);
+    return {};
+  }
+
+ private:
+  Service service_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& address, Exporter& exporter) {
+  gpr_set_log_function([](gpr_log_func_args* entry) { log::debug("gRPC: {}", entry->message); });
+  auto plane = std::make_unique<GrpcControlPlane>(exporter);
+  SW_TRY(plane->listen(address));
+  return plane;
+}
+
+}  // namespace sw::exporter

@@ -1,0 +1,40 @@
+// What the exporter needs from RDMA. VerbsFabric implements it; tests can too.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "common/base/bytes.h"
+#include "common/base/host_port.h"
+#include "common/base/result.h"
+#include "common/rdma/remote.h"
+#include "exporter/read_only_file.h"
+
+namespace sw::exporter {
+
+using rdma::ClientId;
+
+// Bytes that peers can READ. Destroying it revokes the key and unpins them.
+class Exposure {
+ public:
+  virtual ~Exposure() = default;
+  virtual rdma::RemoteRange remote() const = 0;
+};
+
+// A bound listener and the device behind it. Safe from any thread.
+class Fabric {
+ public:
+  virtual ~Fabric() = default;
+
+  // Numeric; where clients connect.
+  virtual HostPort endpoint() const = 0;
+
+  // How many exposures can exist at once.
+  virtual std::size_t most_exposures() const = 0;
+
+  // Opens exactly `range` of the file, for reading. An error is a refusal. The result may outlive the file, and must
+  // not outlive the fabric.
+  virtual Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) = 0;
+};
+
+}  // namespace sw::exporter

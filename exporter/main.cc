@@ -1,0 +1,97 @@
+// sw-rdma-volume: lets clients READ a stock volume server's needles by RDMA.
+
+#include <sys/resource.h>
+
+#include <csignal>
+#include <functional>
+#include <thread>
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/memory_limits.h"
+#include "common/base/thread_pool.h"
+#include "exporter/control_plane.h"
+#include "exporter/exporter.h"
+#include "exporter/listener_keeper.h"
+#include "exporter/options.h"
+
+namespace sw::exporter {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kCheckEvery = 500ms;
+constexpr Duration kBindEvery = 2s;
+
+// Runs `task` at once and then after each `pause`, until the thread is destroyed.
+std::jthread repeat(const char* name, Duration pause, std::function<void()> task) {
+  return std::jthread([name, pause, task = std::move(task)](const std::stop_token& stop) {
+    name_this_thread(name);
+    const InterruptScope scope(stop);
+    do {
+      task();
+    } while (interruptible_sleep(pause));
+  });
+}
+
+// Before any thread starts, so that all inherit the mask.
+sigset_t block_stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return signals;
+}
+
+// Each open volume takes two descriptors.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Status run(const Options& options) {
+  log::set_level(options.log_level);
+  const sigset_t stop_signals = block_stop_signals();
+  std::signal(SIGPIPE, SIG_IGN);
+  raise_descriptor_limit();
+
+  if (const auto found = resolve(options.volume_server_grpc); !found) {
+    return fail(Errc::kInvalid, "--ip: {}", found.error().message);
+  }
+  const auto budget = PinBudget::choose(options.pin_budget, usable_memory(), memlock_limit());
+  const auto server = volume_server_at(options.volume_server_grpc);
+  Exporter exporter(options.folders, {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout}, *server,
+                    system_clock());
+  SW_ASSIGN(const auto control_plane, ControlPlane::start(options.control_plane, exporter));
+  log::info("control plane listening on {}", options.control_plane);
+
+  ListenerKeeper keeper(options.listener, budget, exporter);
+  std::vector<std::jthread> chores;
+  if (options.rdma_enabled) {
+    chores.push_back(repeat("listener", kBindEvery, [&] { keeper.tend(); }));
+    chores.push_back(repeat("check-files", kCheckEvery, [&] { exporter.check_files_and_leases(); }));
+    chores.push_back(repeat("check-mounts", kCheckEvery, [&] { exporter.check_mounts(); }));
+  } else {
+    log::info("RDMA disabled by --rdma.enabled=false: no read is eligible");
+  }
+
+  int received = 0;
+  sigwait(&stop_signals, &received);
+  log::info("stopping");
+  return {};
+}
+
+}  // namespace
+}  // namespace sw::exporter
+
+int main(int argc, char** argv) {
+  using sw::exporter::kProgram;
+  const auto options = sw::exporter::Options::parse(argc, argv);
+  if (!options) return sw::log::report_fatal(kProgram, options.error());
+  if (!*options) return 0;
+  const sw::Status status = sw::exporter::run(**options);
+  return status ? 0 : sw::log::report_fatal(kProgram, status.error());
+}

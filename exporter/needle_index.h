@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/seaweed/file_id.h"
+#include "exporter/needle.h"
+#include "exporter/read_only_file.h"
+
+namespace sw::exporter {
+
+// The size of an .idx record. SeaweedFS's large-disk build has one more byte of offset.
+enum class IndexWidth : std::uint8_t { kStandard = 16, kLargeDisk = 17 };
+
+// For a volume whose .vif does not say: the width under which the first record agrees with the .dat. Nothing while the
+// index is empty.
+std::optional<IndexWidth> infer_index_width(const ReadOnlyFile& idx, const ReadOnlyFile& dat);
+
+// The live needles of one .idx, which is an append-only log, at 17 bytes each. Not safe for concurrent use.
+class NeedleIndex {
+ public:
+  static constexpr std::uint64_t kMostRecords = 100'000'000;
+
+  explicit NeedleIndex(IndexWidth width) : width_(static_cast<std::size_t>(width)) {}
+
+  // Takes in the whole records among the first `size` bytes that it has not seen yet. Fails with kCorrupt if the
+  // volume has changed in any way but by appending; the index is of no use after that.
+  Status catch_up(const ReadOnlyFile& idx, std::uint64_t size);
+
+  // Nothing for a needle that is unknown or deleted.
+  std::optional<NeedleLocation> find(NeedleId id) const;
+
+  std::size_t memory_used() const { return (settled_.capacity() + recent_.capacity()) * sizeof(Record); }
+
+ private:
+  // As on disk in the large-disk width.
+  struct Record {
+    std::array<std::byte, 17> bytes{};
+
+    NeedleId id() const;
+    std::optional<NeedleLocation> location() const;  // nothing for a deletion
+    bool operator==(const Record&) const = default;
+  };
+  using Run = std::vector<Record>;
+
+  Result<Run> read_records(const ReadOnlyFile& idx, std::uint64_t first, std::uint64_t count) const;
+  void absorb(Run in_log_order);
+  static Run merge(const Run& older, const Run& newer);
+
+  const std::size_t width_;
+  std::uint64_t records_seen_ = 0;
+  Record last_seen_;
+  std::uint64_t highest_offset_ = 0;
+
+  // Each is sorted by id, with one record per id. The small one takes new records cheaply, and overrides the large
+  // one, which holds no deletions.
+  Run settled_;
+  Run recent_;
+};
+
+}  // namespace sw::exporter

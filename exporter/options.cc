@@ -1,0 +1,116 @@
+#include "exporter/options.h"
+
+#include <sys/stat.h>
+
+#include <cerrno>
+
+#include "common/base/options.h"
+#include "common/base/parse.h"
+#include "common/seaweed/server_address.h"
+#include "exporter/pin_budget.h"
+
+namespace sw::exporter {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint16_t kDefaultRdmaPort = 18516;
+
+// The addresses as typed, before the defaults that depend on one another.
+struct Addresses {
+  std::string ip;
+  std::optional<std::string> bind_ip;
+  std::optional<std::string> rdma_ip;
+  std::uint16_t port = 0;
+  std::optional<std::uint16_t> grpc_port;
+  std::optional<std::uint16_t> volume_grpc_port;
+  std::optional<std::uint16_t> rdma_port;
+};
+
+Result<std::string> parse_folder(std::string_view text) {
+  std::string path(text);
+  constexpr const char* kCure = "name the volume server's folder, as this process sees it";
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || (S_ISDIR(status.st_mode) && ::access(path.c_str(), X_OK) != 0)) {
+    return fail(Errc::kInvalid, "{}; {}", system_error(fmt::format("'{}'", text), errno).message, kCure);
+  }
+  if (!S_ISDIR(status.st_mode)) return fail(Errc::kInvalid, "'{}' is not a folder; {}", text, kCure);
+  return path;
+}
+
+void add_address_options(OptionTable& table, Addresses& typed) {
+  table.add({"ip", "HOST", "", "The volume server's -ip (required)"}, typed.ip, parse_host);
+  table.add({"port", "PORT", "8080", "The volume server's HTTP port"}, typed.port, parse_port);
+  table.add({"ip.bind", "HOST", "", "Where the control plane listens (default: --ip)"}, typed.bind_ip, parse_host);
+  table.add({"grpc.port", "PORT", "", "The control plane's port (default: --port + 20000)"}, typed.grpc_port,
+            parse_port);
+  table.add({"volume.grpc.port", "PORT", "", "The volume server's gRPC port (default: --port + 10000)"},
+            typed.volume_grpc_port, parse_port);
+  table.add({"rdma.ip", "HOST", "", "This machine's address on the RDMA network (default: --ip)"}, typed.rdma_ip,
+            parse_host);
+  table.add({"rdma.port", "PORT", "", "The RDMA port (default: 18516, or a free one if that is taken)"},
+            typed.rdma_port, parse_port);
+}
+
+void add_other_options(OptionTable& table, Options& options) {
+  table.add({"dir", "DIR[,DIR]", "", "The volume server's data folders (required)"},
+            [&options](std::string_view list) -> Status {
+              for (const std::string& item : split_list(list)) {
+                SW_ASSIGN(auto folder, parse_folder(item));
+                options.folders.data.push_back(std::move(folder));
+              }
+              return {};
+            });
+  table.add({"dir.idx", "DIR", "", "The volume server's index folder, if it has one"}, options.folders.index,
+            [](std::string_view text) { return text.empty() ? any_text(text) : parse_folder(text); });
+  table.add({"rdma.enabled", "", "true", "With false, refuse every read"}, options.rdma_enabled, parse_bool);
+  table.add({"rdma.pin-budget", "SIZE", "", "The most memory to pin (default: a quarter of it, within memlock)"},
+            options.pin_budget,
+            [](std::string_view text) { return parse_size(text, kLeastPinBudget, 1024 * 1024 * kGiB); });
+  table.add({"rdma.lease", "TIME", "10s", "How long a client may use a key"}, options.lease,
+            [](std::string_view text) { return parse_duration(text, 100ms, 1h); });
+  table.add({"rdma.read-timeout", "TIME", "2s", "The clients' READ timeout: a key outlives its lease by this much"},
+            options.read_timeout, [](std::string_view text) { return parse_duration(text, 1ms, 10min); });
+  rdma::add_fabric_options(table, options.listener.fabric);
+  table.add({"log-level", "LEVEL", "info", "trace, debug, info, warning or error"}, options.log_level,
+            log::parse_level);
+}
+
+Result<std::uint16_t> port_or_default(std::optional<std::uint16_t> given, std::string_view option,
+                                      std::uint16_t http_port, int offset) {
+  if (const auto port = given ? given : offset_port(http_port, offset)) return *port;
+  return fail(Errc::kInvalid, "--port {} + {} is not a port; give --{}", http_port, offset, option);
+}
+
+Status settle_addresses(const Addresses& typed, Options& options) {
+  if (typed.ip.empty()) return Error{Errc::kInvalid, "--ip is missing; give the volume server's own -ip, see --help"};
+  SW_ASSIGN(const auto own_port, port_or_default(typed.grpc_port, "grpc.port", typed.port, kExporterPortOffset));
+  SW_ASSIGN(const auto volume_port,
+            port_or_default(typed.volume_grpc_port, "volume.grpc.port", typed.port, kGrpcPortOffset));
+  options.control_plane = {typed.bind_ip.value_or(typed.ip), own_port};
+  options.volume_server_grpc = {typed.ip, volume_port};
+  options.listener.address = {typed.rdma_ip.value_or(typed.ip), typed.rdma_port.value_or(kDefaultRdmaPort)};
+  options.listener.any_port_will_do = options.listener.address.port == kDefaultRdmaPort;
+  return {};
+}
+
+}  // namespace
+
+Result<std::optional<Options>> Options::parse(int argc, const char* const* argv) {
+  Options options;
+  Addresses typed;
+  OptionTable table(kProgram,
+                    "Lets clients read a SeaweedFS volume server's needles by RDMA. Run it beside that server.");
+  add_address_options(table, typed);
+  add_other_options(table, options);
+  SW_ASSIGN(const auto request, table.parse_command_line(argc, argv));
+  if (request == OptionTable::Request::kExit) return std::nullopt;
+
+  SW_TRY(settle_addresses(typed, options));
+  if (options.folders.data.empty()) {
+    return Error{Errc::kInvalid, "--dir is missing; give the volume server's data folders, see --help"};
+  }
+  return options;
+}
+
+}  // namespace sw::exporter

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "common/base/clock.h"
+#include "common/base/host_port.h"
+#include "common/base/log.h"
+#include "common/base/result.h"
+#include "common/rdma/fabric_options.h"
+#include "exporter/volume.h"
+
+namespace sw::exporter {
+
+inline constexpr const char* kProgram = "sw-rdma-volume";
+
+struct ListenerOptions {
+  HostPort address;
+  bool any_port_will_do = false;  // if that one is taken
+  rdma::FabricOptions fabric;
+};
+
+// The command line, checked, with its defaults worked out.
+struct Options {
+  HostPort control_plane;
+  HostPort volume_server_grpc;
+  VolumeFolders folders;
+  bool rdma_enabled = true;
+  ListenerOptions listener;
+  std::optional<std::uint64_t> pin_budget;
+  Duration lease{};
+  Duration read_timeout{};
+  log::Level log_level = log::Level::kInfo;
+
+  // Nothing if it was only a request for help or the version, which has been answered.
+  static Result<std::optional<Options>> parse(int argc, const char* const* argv);
+};
+
+}  // namespace sw::exporter

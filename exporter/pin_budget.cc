@@ -1,0 +1,15 @@
+#include "exporter/pin_budget.h"
+
+#include <algorithm>
+
+namespace sw::exporter {
+
+PinBudget PinBudget::choose(std::optional<std::uint64_t> asked, std::uint64_t memory,
+                            std::optional<std::uint64_t> memlock) {
+  const std::uint64_t wanted = asked.value_or(memory / 4);
+  if (!memlock) return {wanted, false};
+  const std::uint64_t room = *memlock - std::min(*memlock / 8, 256 * kMiB);
+  return {std::min(wanted, room), room < wanted};
+}
+
+}  // namespace sw::exporter

@@ -1,0 +1,132 @@
+#include "exporter/volume.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "exporter/refusal.h"
+#include "exporter/volume_info.h"
+
+namespace sw::exporter {
+namespace {
+
+bool exists(const std::string& path) {
+  return ::access(path.c_str(), F_OK) == 0;
+}
+
+Opening next_opening() {
+  static std::atomic<std::uint64_t> count = 0;
+  return Opening{++count};
+}
+
+// A volume that is being copied in has a .note until it is whole.
+Status check_not_being_copied(const std::string& stem) {
+  if (exists(stem + ".note")) return Error{Errc::kBusy, "it is being copied"};
+  return {};
+}
+
+Error tiered_out_error() {
+  return {Errc::kUnsupported, "it is tiered out"};
+}
+
+Result<ReadOnlyFile> open_part(std::string path) {
+  auto file = ReadOnlyFile::open(std::move(path));
+  if (!file) return fail(Errc::kIo, "{}; check --dir, --dir.idx and the files' permissions", file.error().message);
+  return file;
+}
+
+Result<std::shared_ptr<Volume>> open_in(const std::string& folder, const std::string& index_folder, VolumeId id,
+                                        const std::string& name) {
+  std::string stem = folder + "/" + name;
+  SW_TRY(check_not_being_copied(stem));
+  const VolumeInfo info = VolumeInfo::read(stem + ".vif");
+  if (info.tiered_out) return tiered_out_error();
+
+  SW_ASSIGN(auto dat, open_part(stem + ".dat"));
+  // As in the volume server, an index beside the data comes first.
+  const bool index_is_apart = !index_folder.empty() && !exists(stem + ".idx");
+  SW_ASSIGN(auto idx, open_part((index_is_apart ? index_folder + "/" + name : stem) + ".idx"));
+  SW_ASSIGN(const auto superblock, Superblock::read(dat));
+  const auto width = info.index_width ? info.index_width : infer_index_width(idx, dat);
+  if (!width) return refusal::not_found();
+  return std::make_shared<Volume>(id, std::move(stem), std::move(dat), std::move(idx), superblock, *width);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Volume>> Volume::open(const VolumeFolders& folders, VolumeId id, const std::string& collection) {
+  if (collection.find('/') != std::string::npos) return Error{Errc::kInvalid, "its collection's name has a slash"};
+  const std::string name = fmt::format("{}{}{}", collection, collection.empty() ? "" : "_", raw(id));
+  // A volume that is tiered out may have only its .vif.
+  for (const char* extension : {".dat", ".vif"}) {
+    for (const std::string& folder : folders.data) {
+      if (exists(fmt::format("{}/{}{}", folder, name, extension))) return open_in(folder, folders.index, id, name);
+    }
+  }
+  return fail(Errc::kIo, "no folder holds {}.dat; give --dir all of the volume server's folders", name);
+}
+
+Volume::Volume(VolumeId id, std::string stem, ReadOnlyFile dat, ReadOnlyFile idx, Superblock superblock,
+               IndexWidth width)
+    : id_(id),
+      opening_(next_opening()),
+      stem_(std::move(stem)),
+      dat_(std::move(dat)),
+      idx_(std::move(idx)),
+      superblock_(superblock),
+      index_(width) {}
+
+Status Volume::refresh() {
+  const std::lock_guard lock(mutex_);
+  return refresh_locked();
+}
+
+Status Volume::refresh_unless_busy() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock ? refresh_locked() : Status();
+}
+
+Status Volume::refresh_locked() {
+  if (health_) health_ = follow_files();
+  return health_;
+}
+
+Status Volume::follow_files() {
+  const auto dat_size = dat_.size_if_in_place();
+  const auto idx_size = idx_.size_if_in_place();
+  if (!dat_size || !idx_size) return Error{Errc::kStale, "its files were replaced or removed"};
+  if (*dat_size < dat_size_) return Error{Errc::kCorrupt, "its data file was truncated"};
+  dat_size_ = *dat_size;
+
+  SW_ASSIGN(const auto superblock, Superblock::read(dat_));
+  if (superblock != superblock_) return Error{Errc::kStale, "its data file was rewritten"};
+  SW_TRY(check_not_being_copied(stem_));
+  if (tiered_out()) return tiered_out_error();
+  return index_.catch_up(idx_, *idx_size);
+}
+
+bool Volume::tiered_out() {
+  const std::string path = stem_ + ".vif";
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0) return false;
+  const decltype(vif_stamp_) stamp(status.st_size, status.st_ctim.tv_sec * 1'000'000'000LL + status.st_ctim.tv_nsec);
+  return std::exchange(vif_stamp_, stamp) != stamp && VolumeInfo::read(path).tiered_out;
+}
+
+std::optional<NeedleLocation> Volume::locate(NeedleId id) const {
+  const std::lock_guard lock(mutex_);
+  return index_.find(id);
+}
+
+Result<Needle> Volume::find(const FileId& id, WallTime now) const {
+  const auto location = locate(id.needle);
+  if (!location) return refusal::not_found();
+  return Needle::read(dat_, superblock_, id, *location, now);
+}
+
+bool Volume::still_holds(const Needle& needle) const {
+  return locate(needle.id) == needle.location;
+}
+
+}  // namespace sw::exporter

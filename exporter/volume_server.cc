@@ -1,0 +1,56 @@
+#include "exporter/volume_server.h"
+
+#include <grpcpp/create_channel.h>
+
+#include "proto/volume_server.grpc.pb.h"
+
+namespace sw::exporter {
+namespace {
+
+namespace pb = volume_server_pb;
+
+constexpr auto kTimeout = std::chrono::seconds(2);
+constexpr int kReconnectMs = 250;
+
+std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMs);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
+  return grpc::CreateCustomChannel("dns:///" + address.str(), grpc::InsecureChannelCredentials(), arguments);
+}
+
+class GrpcVolumeServer final : public VolumeServer {
+ public:
+  explicit GrpcVolumeServer(const HostPort& address)
+      : address_(address), stub_(pb::VolumeServer::NewStub(channel_to(address))) {}
+
+  Result<MountedVolume> status_of(VolumeId id) override {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kTimeout);
+    pb::ReadVolumeFileStatusRequest request;
+    request.set_volume_id(raw(id));
+    pb::ReadVolumeFileStatusResponse reply;
+    const grpc::Status status = stub_->ReadVolumeFileStatus(&context, request, &reply);
+
+    if (status.ok()) return MountedVolume{reply.collection(), static_cast<std::uint16_t>(reply.compaction_revision())};
+    if (status.error_message().find("not found volume") != std::string::npos) {
+      return Error{Errc::kNotFound, "it is not mounted"};
+    }
+    return fail(status.error_code() == grpc::DEADLINE_EXCEEDED ? Errc::kTimedOut : Errc::kUnavailable,
+                "the volume server does not answer at {} ({}); start it, or check --ip, --port and --volume.grpc.port",
+                address_, status.error_message());
+  }
+
+ private:
+  const HostPort address_;
+  const std::unique_ptr<pb::VolumeServer::Stub> stub_;
+};
+
+}  // namespace
+
+std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address) {
+  return std::make_unique<GrpcVolumeServer>(grpc_address);
+}
+
+}  // namespace sw::exporter

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/base/result.h"
+#include "exporter/volume.h"
+#include "exporter/volume_server.h"
+
+namespace sw::exporter {
+
+// The volumes that are open: each is opened when first asked for, and retired as soon as its files or the volume
+// server say that it has changed. Safe from any thread.
+class VolumeSet {
+ public:
+  // Beyond this many, the one that has gone longest without use is retired.
+  static constexpr std::size_t kMostOpen = 4096;
+
+  // Called, with no lock held, after a volume has left the set.
+  using OnRetired = std::function<void(Opening)>;
+
+  // Every check covers the volumes that were used within `watch_for`, and a few of the others in turn.
+  VolumeSet(VolumeFolders folders, VolumeServer& server, const Clock& clock, Duration watch_for, OnRetired on_retired);
+
+  // The volume, with its index read to the end. An error is a refusal.
+  Result<std::shared_ptr<Volume>> acquire(VolumeId id);
+
+  // Null once that opening has been retired.
+  std::shared_ptr<Volume> find_open(VolumeId id, Opening opening) const;
+
+  // Call each of these regularly. They are apart because the second waits for the volume server.
+  void check_files();
+  void check_mounts();
+
+ private:
+  struct Entry {
+    std::shared_ptr<Volume> volume;
+    Instant used;
+  };
+
+  std::shared_ptr<Volume> reuse(VolumeId id);
+  Result<std::shared_ptr<Volume>> open(VolumeId id);
+  std::shared_ptr<Volume> admit(std::shared_ptr<Volume> volume);
+  Status confirm_mounted(const Volume& volume);
+  void retire(const Volume& volume, std::string_view why);
+  std::vector<std::shared_ptr<Volume>> due_for_check(VolumeId& idle_cursor);
+  Error refuse(VolumeId id, const Error& cause);
+
+  const VolumeFolders folders_;
+  VolumeServer& server_;
+  const Clock& clock_;
+  const Duration watch_for_;
+  const OnRetired on_retired_;
+
+  mutable std::mutex mutex_;
+  std::map<VolumeId, Entry> open_;
+  VolumeId file_cursor_{};
+  VolumeId mount_cursor_{};
+  Instant quiet_until_ = Instant::min();
+};
+
+}  // namespace sw::exporter

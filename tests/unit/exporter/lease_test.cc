@@ -1,0 +1,159 @@
+#include <doctest/doctest.h>
+
+#include <random>
+#include <thread>
+
+#include "exporter/mapping.h"
+#include "exporter/pin_budget.h"
+#include "exporter/refusal.h"
+#include "tests/unit/exporter/fixtures.h"
+
+namespace sw::exporter::test {
+namespace {
+
+// Room for two of its needles, whatever the page size.
+struct TightRig : Rig {
+  static std::uint64_t page() { return size_in_pages({0, 1}); }
+
+  TightRig() : Rig(10 * page()) {
+    for (unsigned id = 1; id <= 8; ++id) volume.put(id, payload(id));
+  }
+  static std::string payload(unsigned id) { return pattern(4 * page() - 1, id); }
+};
+
+TEST_CASE("leases on one range share a region, which is kept for a minute after the last") {
+  TightRig rig;
+  const auto first = *rig.prepare(1);
+  const auto second = *rig.prepare(1);
+  CHECK(first.grant.remote == second.grant.remote);
+  CHECK(first.grant.lease != second.grant.lease);
+  rig.release(first);
+  rig.wait(5s);
+  rig.release(second);
+  rig.wait(1min - 1ms);
+  CHECK(rig.fabric->read(first).has_value());
+  rig.wait(1ms);
+  CHECK_FALSE(rig.fabric->read(first));
+}
+
+TEST_CASE("with the budget leased out the answer is busy, until a lease ends") {
+  TightRig rig;
+  const auto first = *rig.prepare(1);
+  const auto second = *rig.prepare(ReadRequest{{Rig::kVolume, NeedleId{2}, kCookie}}, ClientId{8});
+  rig.release(first, ClientId{8});
+  rig.clock.advance(Rig::kLease + Rig::kReadTimeout - 1ms);
+  REQUIRE(rig.prepare(3).failed_with(refusal::kBusy));
+
+  SUBCASE("by release") {
+    rig.release(first);
+    rig.release(first);
+  }
+  SUBCASE("by disconnection") {
+    rig.exporter.release_all(kClient);
+  }
+  SUBCASE("by time, one READ timeout late") {
+    rig.clock.advance(1ms);
+  }
+  CHECK(rig.fetch(3) == TightRig::payload(3));
+  CHECK_FALSE(rig.fabric->read(first));
+  CHECK(rig.fabric->read(second) == TightRig::payload(2));
+}
+
+TEST_CASE("the region that has gone longest without a lease makes room") {
+  TightRig rig;
+  const auto first = *rig.prepare(1);
+  const auto second = *rig.prepare(2);
+  rig.release(second);
+  rig.release(first);
+  REQUIRE(rig.prepare(3).ok());
+  CHECK(rig.fabric->read(first).has_value());
+  CHECK_FALSE(rig.fabric->read(second));
+}
+
+TEST_CASE("the device's limit on regions holds") {
+  TightRig rig;
+  rig.fabric->region_limit = 1;
+  const auto held = *rig.prepare(1, 0, 1);
+  CHECK(rig.prepare(1, 1, 1).failed_with(refusal::kBusy));
+  rig.release(held);
+  CHECK(rig.prepare(1, 1, 1).ok());
+  CHECK(rig.fabric->regions() == 1);
+}
+
+TEST_CASE("a range beyond the whole budget is too large, and evicts nothing") {
+  TightRig rig;
+  rig.volume.put(9, pattern(11 * TightRig::page()));
+  REQUIRE(rig.fetch(1) == TightRig::payload(1));
+  CHECK(rig.prepare(9).failed_with(refusal::kTooLarge));
+  CHECK(rig.fabric->regions() == 1);
+}
+
+TEST_CASE("a failed registration gives its room back") {
+  TightRig rig;
+  rig.fabric->while_exposing = [] { return Error{refusal::kBusy, "no room on the device"}; };
+  for (int attempt = 0; attempt < 3; ++attempt) CHECK(rig.fetch(1) == "no room on the device");
+  rig.fabric->while_exposing = nullptr;
+  CHECK(rig.prepare(1).ok());
+  CHECK(rig.prepare(2).ok());
+}
+
+TEST_CASE("two registrations of one range at once leave one region") {
+  TightRig rig;
+  bool overtaken = false;
+  rig.fabric->while_exposing = [&] {
+    if (!std::exchange(overtaken, true)) CHECK(rig.prepare(1).ok());
+    return Status();
+  };
+  CHECK(rig.fabric->read(*rig.prepare(1)) == TightRig::payload(1));
+  CHECK(rig.fabric->regions() == 1);
+  CHECK(rig.prepare(2).ok());
+}
+
+TEST_CASE("the number of leases is bounded") {
+  Rig rig;
+  rig.volume.put(1, "data");
+  const auto dat = ReadOnlyFile::open(rig.volume.dat);
+  LeaseTable table(rig.fabric, rig.clock, kMiB, 1s);
+  const RegionName name{.length = 1};
+  std::size_t granted = 0;
+  while (granted <= LeaseTable::kMostLeases && table.grant(name, *dat, kClient)) ++granted;
+  CHECK(granted == LeaseTable::kMostLeases);
+}
+
+TEST_CASE("threads that stream through a small budget get the right bytes and stay inside it") {
+  TightRig rig;
+  std::vector<std::string> payloads;
+  for (unsigned id = 1; id <= 8; ++id) payloads.push_back(TightRig::payload(id));
+  std::atomic<int> right = 0;
+  std::atomic<int> wrong = 0;
+  {
+    std::vector<std::jthread> threads;
+    for (unsigned seed = 0; seed < 4; ++seed) {
+      threads.emplace_back([&, seed] {
+        std::mt19937 random(seed);
+        for (int i = 0; i < 500; ++i) {
+          const std::size_t index = random() % payloads.size();
+          const std::string bytes = rig.fetch(index + 1);
+          if (!bytes.starts_with("busy")) ++(bytes == payloads[index] ? right : wrong);
+          if (i % 50 == 0) rig.exporter.check_files_and_leases();
+        }
+      });
+    }
+  }
+  CHECK(right > 0);
+  CHECK(wrong == 0);
+  CHECK(rig.fabric->peak_pinned() <= 10 * TightRig::page());
+}
+
+TEST_CASE("the pin budget is a quarter of memory, or what was asked for, within memlock") {
+  CHECK(PinBudget::choose({}, 8 * kGiB, {}).bytes == 2 * kGiB);
+  CHECK(PinBudget::choose(3 * kGiB, 8 * kGiB, {}).bytes == 3 * kGiB);
+  CHECK_FALSE(PinBudget::choose(kMiB, 8 * kGiB, 8 * kMiB).cut_by_memlock);
+  const auto cut = PinBudget::choose({}, 8 * kGiB, 8 * kMiB);
+  CHECK(cut.bytes == 7 * kMiB);
+  CHECK(cut.cut_by_memlock);
+  CHECK(PinBudget::choose({}, 8 * kGiB, 64 * kKiB).bytes < kLeastPinBudget);
+}
+
+}  // namespace
+}  // namespace sw::exporter::test
