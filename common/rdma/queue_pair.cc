@@ -104,7 +104,7 @@ class VerbsQueuePair final : public QueuePair {
     std::uint8_t exponent = kAckTimeoutExponent;
     rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof(exponent));
 
-    const auto private_data = private_data_for(client);
+    const std::string private_data = private_data_for(client);
     rdma_conn_param terms{};
     terms.private_data = private_data.data();
     terms.private_data_len = private_data.size();

@@ -3,7 +3,7 @@
 #include <endian.h>
 #include <fcntl.h>
 
-#include <bit>
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -11,6 +11,20 @@
 #include "common/base/parse.h"
 
 namespace sw::rdma {
+namespace {
+
+constexpr std::string_view kMagic = "SWR1";
+
+// The transport pads private data with zeros.
+ClientId client_in(std::string_view private_data) {
+  std::uint64_t big_endian = 0;
+  if (private_data.starts_with(kMagic) && private_data.size() >= kMagic.size() + sizeof(big_endian)) {
+    std::memcpy(&big_endian, private_data.data() + kMagic.size(), sizeof(big_endian));
+  }
+  return ClientId{be64toh(big_endian)};
+}
+
+}  // namespace
 
 void set_nonblocking(int fd) {
   ::fcntl(fd, F_SETFL, ::fcntl(fd, F_GETFL) | O_NONBLOCK);
@@ -45,19 +59,15 @@ std::optional<ManagerEvent> take_event(rdma_event_channel& channel) {
   if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
     const rdma_conn_param& request = event->param.conn;
     copy.reads_wanted = request.responder_resources;
-    if (request.private_data != nullptr && request.private_data_len >= sizeof(ClientId)) {
-      std::uint64_t big_endian = 0;
-      std::memcpy(&big_endian, request.private_data, sizeof(big_endian));
-      copy.client = ClientId{be64toh(big_endian)};
-    }
+    copy.client = client_in({static_cast<const char*>(request.private_data), request.private_data_len});
   }
   rdma_ack_cm_event(event);
   return copy;
 }
 
-std::array<std::byte, sizeof(ClientId)> private_data_for(ClientId client) {
+std::string private_data_for(ClientId client) {
   const std::uint64_t big_endian = htobe64(static_cast<std::uint64_t>(client));
-  return std::bit_cast<std::array<std::byte, sizeof(ClientId)>>(big_endian);
+  return std::string(kMagic).append(reinterpret_cast<const char*>(&big_endian), sizeof(big_endian));
 }
 
 std::string describe(ibv_qp& queue_pair) {

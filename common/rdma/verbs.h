@@ -5,7 +5,6 @@
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,7 +48,8 @@ Result<IdHandle> open_id(rdma_event_channel& channel, const FabricOptions& optio
 // Nothing if no event is waiting.
 std::optional<ManagerEvent> take_event(rdma_event_channel& channel);
 
-std::array<std::byte, sizeof(ClientId)> private_data_for(ClientId client);
+// What a client sends with its connection request.
+std::string private_data_for(ClientId client);
 
 // The settings in force on a connected queue pair, as its device reports them.
 std::string describe(ibv_qp& queue_pair);

@@ -1,0 +1,50 @@
+#include <doctest/doctest.h>
+
+#include "daemon/transport/rdma/rdma_reader.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Parsed {
+  Parsed() { add_rdma_reader_options(table, options); }
+
+  RdmaReaderOptions options;
+  OptionTable table{"test", ""};
+};
+
+TEST_CASE_FIXTURE(Parsed, "RDMA needs no setting") {
+  CHECK(options.connect_timeout == 1s);
+  CHECK(options.read_timeout == 2s);
+  CHECK_FALSE(options.fabric.tos);
+  CHECK(options.fabric.allows("mlx5_0"));
+}
+
+TEST_CASE_FIXTURE(Parsed, "lists may be split by commas or repeated") {
+  CHECK(table.set("rdma.devices", "mlx5_1, mlx5_2"));
+  CHECK(table.set("rdma.devices", "rxe0"));
+  CHECK(options.fabric.allows("mlx5_2"));
+  CHECK(options.fabric.allows("rxe0"));
+  CHECK_FALSE(options.fabric.allows("mlx5_10"));
+
+  CHECK(table.set("rdma.exporter", "Store-1:8080=10.0.0.6:9000,[fd00::7]:8080 = [fd00::7]:9001"));
+  CHECK(table.set("rdma.exporter", "store-3:8080=store-3:9002"));
+  CHECK(options.exporters.size() == 3);
+  CHECK(options.exporters.at({"store-1", 8080}).str() == "10.0.0.6:9000");
+  CHECK(options.exporters.at({"fd00::7", 8080}).str() == "[fd00::7]:9001");
+}
+
+TEST_CASE_FIXTURE(Parsed, "bad values are refused") {
+  CHECK(table.set("rdma.tos", "0x6a"));
+  CHECK(options.fabric.tos == 106);
+  CHECK_FALSE(table.set("rdma.tos", "256"));
+  CHECK_FALSE(table.set("rdma.devices", ","));
+  CHECK_FALSE(table.set("rdma.read-timeout", "0"));
+  for (const char* text : {"", "a:1", "a:1=", "a=b:1", "a:1=b", "a:1=b:2=c:3"}) {
+    CHECK_FALSE(table.set("rdma.exporter", text));
+  }
+}
+
+}  // namespace
+}  // namespace sw

@@ -1,0 +1,332 @@
+#include "daemon/transport/rdma/server_path.h"
+
+#include <doctest/doctest.h>
+
+#include <future>
+#include <limits>
+#include <set>
+
+#include "common/seaweed/checksum.h"
+#include "tests/unit/rdma/fakes.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+using fake::eventually;
+using fake::kBrief;
+using fake::kForever;
+
+constexpr std::uint64_t kNeedleLength = 2000;
+
+NeedleRange whole(std::uint64_t number) {
+  return {{VolumeId{1}, NeedleId{number}, Cookie{9}}, {0, kNeedleLength}};
+}
+
+std::uint64_t address_of(const FileId& id) {
+  return raw(id.needle) * kMiB;
+}
+
+// Grants every needle whole. Set the hooks only while no call is under way.
+struct FakeExporter final : ControlClient {
+  HostPort listening{"192.0.2.1", 18516};
+  std::function<Status()> before_endpoint = [] { return Status(); };
+  std::function<Status()> before_prepare = [] { return Status(); };
+  std::function<void(const FileId&, PrepareAnswer&)> edit = [](const FileId&, PrepareAnswer&) {};
+  std::atomic<int> probes = 0;
+  std::atomic<int> prepares = 0;
+  std::atomic<std::uint64_t> granted = 0;
+  std::atomic<std::uint64_t> released = 0;
+
+  Result<HostPort> endpoint(Duration /*timeout*/) override {
+    ++probes;
+    SW_TRY(before_endpoint());
+    return listening;
+  }
+
+  Result<std::vector<PrepareAnswer>> prepare(rdma::ClientId /*client*/, std::span<const PrepareRequest> requests,
+                                             std::span<const LeaseId> finished, Duration /*timeout*/) override {
+    ++prepares;
+    SW_TRY(before_prepare());
+    released += finished.size();
+    std::vector<PrepareAnswer> answers;
+    for (const PrepareRequest& request : requests) {
+      const std::uint64_t address = address_of(request.wanted.id);
+      answers.emplace_back(Capability{.endpoint = listening,
+                                      .remote = {address, 7, kNeedleLength},
+                                      .needle_length = kNeedleLength,
+                                      .crc = crc32c(fake::remote_bytes(address, kNeedleLength)),
+                                      .lease = LeaseId{++granted},
+                                      .lease_time = 10s});
+      edit(request.wanted.id, answers.back());
+    }
+    return answers;
+  }
+
+  Status release(rdma::ClientId /*client*/, std::span<const LeaseId> finished, Duration /*timeout*/) override {
+    released += finished.size();
+    return {};
+  }
+};
+
+struct FakeConnector final : rdma::Connector {
+  std::array<fake::Wire, 4> wires;
+  std::atomic<std::size_t> connections = 0;
+  std::set<rdma::ClientId> clients;
+
+  Result<std::unique_ptr<rdma::QueuePair>> connect(const HostPort& /*peer*/, rdma::ClientId client,
+                                                   Duration /*timeout*/) override {
+    clients.insert(client);
+    return std::make_unique<fake::QueuePair>(wires.at(connections++));
+  }
+};
+
+struct Rig {
+  explicit Rig(Duration connect_timeout = kForever, Duration read_timeout = kForever) {
+    auto control = std::make_unique<FakeExporter>();
+    exporter = control.get();
+    path = std::make_shared<ServerPath>(HostPort{"volume", 8080}, std::move(control),
+                                        PathContext{connector, background, clock, connect_timeout, read_timeout});
+  }
+
+  // "ok" if the right bytes came, else the reason.
+  std::string read(const DirectRead& request) const {
+    Buffer buffer = pool->try_take(request.wanted.range.length).value();
+    if (const Status status = path->read(request, buffer); !status) return status.error().message;
+    return fake::holds(buffer, address_of(request.wanted.id) + request.wanted.range.offset) ? "ok" : "wrong bytes";
+  }
+  std::string read(std::uint64_t number) const { return read({.wanted = whole(number), .verify = true}); }
+  std::string read_part(std::uint64_t number, ByteRange range) const {
+    return read({.wanted = {whole(number).id, range}});
+  }
+
+  std::string stream(std::uint64_t number, std::uint64_t last) const {
+    return read({.wanted = whole(number), .verify = true, .upcoming = [=] {
+                   std::vector<NeedleRange> next;
+                   for (auto later = number + 1; later <= std::min(last, number + 31); ++later) {
+                     next.push_back(whole(later));
+                   }
+                   return next;
+                 }});
+  }
+
+  std::future<std::string> start(std::uint64_t number) const {
+    return std::async(std::launch::async, [this, number] { return read(number); });
+  }
+
+  bool recovers() const {
+    return eventually([&] {
+      path->tend();
+      return read(99) == "ok";
+    });
+  }
+
+  std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
+  fake::Clock clock;
+  FakeConnector connector;
+  ThreadPool background{"test", 2};
+  FakeExporter* exporter = nullptr;
+  std::shared_ptr<ServerPath> path;
+};
+
+TEST_CASE_FIXTURE(Rig, "a stream makes one control call for each window, and hands every lease back") {
+  for (std::uint64_t number = 1; number <= 512; ++number) REQUIRE(stream(number, 512) == "ok");
+  CHECK(exporter->prepares == 16);
+  CHECK(exporter->granted == 512);
+  CHECK(exporter->released == 480);
+
+  clock.advance(ServerPath::kIdleAfter);
+  path->tend();
+  CHECK(eventually([&] { return exporter->released == 512; }));
+}
+
+TEST_CASE_FIXTURE(Rig, "reads that a call under way will cover wait for it") {
+  std::promise<void> gate;
+  exporter->before_prepare = [opened = gate.get_future().share()] {
+    opened.wait();
+    return Status();
+  };
+  std::vector<std::future<std::string>> reads;
+  for (std::uint64_t number = 1; number <= 16; ++number) {
+    reads.push_back(std::async(std::launch::async, [this, number] { return stream(number, 16); }));
+    REQUIRE(eventually([&] { return exporter->prepares > 0; }));
+  }
+  gate.set_value();
+  for (auto& outcome : reads) CHECK(outcome.get() == "ok");
+  CHECK(exporter->prepares == 1);
+  CHECK(exporter->probes == 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "random reads reuse a widened capability for three quarters of its lease") {
+  exporter->before_prepare = [&] {
+    clock.advance(5s);
+    return Status();
+  };
+  CHECK(read_part(1, {100, 10}) == "ok");
+  clock.advance(2s);
+  CHECK(read_part(1, {1990, 10}) == "ok");
+  CHECK(exporter->prepares == 1);
+  clock.advance(500ms);
+  CHECK(read_part(1, {100, 10}) == "ok");
+  CHECK(exporter->prepares == 2);
+}
+
+TEST_CASE_FIXTURE(Rig, "a refusal costs one read and no more") {
+  const std::pair<Refusal, const char*> cases[] = {
+      {Refusal::kGzip, "gzip"},
+      {Refusal::kManifest, "manifest"},
+      {Refusal::kVolumeNotRegistered, "volume not registered"},
+      {Refusal::kNotFound, "needle not found"},
+      {Refusal::kExpired, "needle expired"},
+      {Refusal::kOutOfRange, "out of range"},
+      {Refusal::kCorrupt, "corrupt needle"},
+      {Refusal::kBusy, "busy"},
+      {Refusal::kTooLarge, "too large"},
+  };
+  for (const auto& refused : cases) {
+    exporter->edit = [&](const FileId& id, PrepareAnswer& answer) {
+      if (id == whole(1).id) answer = refused.first;
+    };
+    CHECK(read(1) == refused.second);
+    clock.advance(CapabilityCache::kRefusalLife);
+    CHECK(read(2) == "ok");
+  }
+  CHECK(connector.connections == 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "a needle that a batch did not reach is asked for again") {
+  exporter->edit = [&](const FileId& id, PrepareAnswer& answer) {
+    if (exporter->prepares == 1 && id != whole(1).id) answer = Refusal::kBusy;
+  };
+  for (std::uint64_t number = 1; number <= 4; ++number) CHECK(stream(number, 4) == "ok");
+  CHECK(exporter->prepares == 2);
+}
+
+TEST_CASE_FIXTURE(Rig, "no READ is posted under a capability that does not fit") {
+  constexpr std::uint64_t kHuge = std::numeric_limits<std::uint64_t>::max();
+  const std::pair<std::function<void(Capability&)>, const char*> cases[] = {
+      {[](Capability& granted) { --granted.remote.length; }, "bad capability"},
+      {[](Capability& granted) { ++granted.offset; }, "bad capability"},
+      {[](Capability& granted) { granted.offset = kHuge; }, "bad capability"},
+      {[](Capability& granted) { granted.remote.length = kHuge; }, "bad capability"},
+      {[](Capability& granted) { granted.remote.address = kHuge - 5; }, "bad capability"},
+      {[](Capability& granted) { granted.lease_time = 0s; }, "lease too short"},
+      {[](Capability& granted) { ++granted.needle_length; }, "clipped needle"},
+  };
+  for (const auto& spoilt : cases) {
+    exporter->edit = [&](const FileId&, PrepareAnswer& answer) { spoilt.first(std::get<Capability>(answer)); };
+    CHECK(read(1) == spoilt.second);
+  }
+  CHECK(connector.wires[0].posts == 0);
+}
+
+TEST_CASE_FIXTURE(Rig, "a bad CRC fails the read and spends the capability") {
+  exporter->edit = [&](const FileId&, PrepareAnswer& answer) {
+    if (exporter->prepares == 1) ++std::get<Capability>(answer).crc;
+  };
+  CHECK(read(1) == "bad CRC");
+  CHECK(read(1) == "ok");
+  CHECK(exporter->released == 1);
+  CHECK(connector.connections == 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "a stale key fails its own read; those flushed with it are retried on a new connection") {
+  fake::Wire& first = connector.wires[0];
+  first.automatic = false;
+  auto culprit = start(1);
+  REQUIRE(first.wait_for_posts(1));
+  auto bystander = start(2);
+  REQUIRE(first.wait_for_posts(2));
+  first.complete(Error{Errc::kDenied, "remote access error"});
+
+  CHECK(culprit.get() == "remote access error");
+  CHECK(bystander.get() == "ok");
+  CHECK(read(1) == "ok");
+  CHECK(connector.clients.size() == 2);
+  CHECK(exporter->prepares == 4);
+  CHECK(eventually([&] { return first.destroyed.load(); }));
+}
+
+TEST_CASE_FIXTURE(Rig, "READs go to the address in the capability") {
+  CHECK(read(1) == "ok");
+  exporter->listening.port = 18517;
+  CHECK(read(2) == "ok");
+  CHECK(connector.wires[0].posts == 1);
+  CHECK(connector.wires[1].posts == 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "with no exporter, reads make no calls, and a probe brings RDMA back") {
+  std::atomic<bool> running = false;
+  exporter->before_endpoint = [&] { return running ? Status() : Error{Errc::kUnavailable, "start it"}; };
+  for (int round = 0; round < 10; ++round) {
+    CHECK(read(1) == "no exporter");
+    path->tend();
+  }
+  CHECK(exporter->probes == 1);
+  CHECK(exporter->prepares == 0);
+  CHECK(path->connect().error().message == "no exporter: start it");
+
+  running = true;
+  clock.advance(ServerPath::kLongestProbePause);
+  CHECK(recovers());
+}
+
+TEST_CASE_FIXTURE(Rig, "a failed control call opens the breaker and keeps the connection") {
+  std::atomic<bool> frozen = false;
+  exporter->before_prepare =
+      exporter->before_endpoint = [&] { return frozen ? Error{Errc::kTimedOut, "late"} : Status(); };
+  CHECK(read(1) == "ok");
+  frozen = true;
+  CHECK(read(2) == "exporter timed out");
+  CHECK(read(3) == "exporter timed out");
+  CHECK(exporter->prepares == 2);
+  CHECK_FALSE(path->connect());
+
+  frozen = false;
+  clock.advance(ServerPath::kLongestProbePause);
+  CHECK(recovers());
+  CHECK(connector.connections == 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "a connection that dies while idle is replaced before a read meets it") {
+  CHECK(read(1) == "ok");
+  connector.wires[0].disconnect();
+  path->tend();
+  CHECK(eventually([&] { return connector.connections == 2; }));
+  CHECK(recovers());
+  CHECK(connector.wires[0].posts == 1);
+}
+
+TEST_CASE("reads wait for a slow set-up only until the connect timeout") {
+  Rig rig(kBrief);
+  std::promise<void> gate;
+  rig.exporter->before_endpoint = [opened = gate.get_future().share()] {
+    opened.wait();
+    return Status();
+  };
+  CHECK(rig.read(1) == "connecting");
+  CHECK(rig.read(2) == "connecting");
+  gate.set_value();
+  CHECK(rig.recovers());
+  CHECK(rig.exporter->probes == 1);
+}
+
+TEST_CASE("a path whose READs keep timing out is rested, though some succeed") {
+  Rig rig(kForever, kBrief);
+  for (std::size_t wire = 0; wire < 2; ++wire) {
+    REQUIRE(rig.path->connect());
+    CHECK(rig.read(1) == "ok");
+    rig.connector.wires.at(wire).automatic = false;
+    CHECK(rig.read(2) == "READ timed out");
+  }
+  rig.path->tend();
+  CHECK(rig.read(3) == "reconnecting");
+  CHECK(rig.exporter->probes == 2);
+
+  rig.clock.advance(ServerPath::kFirstPause);
+  CHECK(rig.recovers());
+  CHECK(eventually([&] { return rig.pool->used() == 0; }));
+}
+
+}  // namespace
+}  // namespace sw
