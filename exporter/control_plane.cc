@@ -24,7 +24,7 @@ constexpr int kMostReleases = 4096;
 constexpr int kLongestMessage = 256 * 1024;
 constexpr int kMostThreads = 256;
 constexpr Duration kLongestBatch = 1s;
-constexpr auto kShutdownGrace = 1s;
+constexpr auto kShutdownGrace = 200ms;
 
 pb::RdmaRefusal to_message(Errc code) {
   switch (code) {

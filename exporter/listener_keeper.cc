@@ -39,7 +39,6 @@ Status ListenerKeeper::bind() {
   if (budget_.bytes < kLeastPinBudget) return fail(Errc::kNoSpace, "the memlock limit is too low; {}", kMemlockCure);
 
   SW_TRY(listener->listen({
-      .connected = [](ClientId, const HostPort& peer) { log::debug("RDMA connection from {}", peer); },
       .disconnected = [this](ClientId client) { exporter_.release_all(client); },
       .lost =
           [this](const Error& cause) {
