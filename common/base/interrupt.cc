@@ -29,4 +29,12 @@ Status interruptible_sleep(Duration duration) {
   return {};
 }
 
+Result<std::unique_lock<std::timed_mutex>> lock_interruptibly(std::timed_mutex& mutex) {
+  std::unique_lock lock(mutex, std::try_to_lock);
+  while (!lock && !lock.try_lock_for(std::chrono::milliseconds(100))) {
+    if (current.stop_requested()) return interrupted_error();
+  }
+  return lock;
+}
+
 }  // namespace sw

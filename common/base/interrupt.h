@@ -1,6 +1,7 @@
 // Lets a wait deep in a call end early, because the application gave up on its request or the program is stopping.
 #pragma once
 
+#include <mutex>
 #include <stop_token>
 
 #include "common/base/clock.h"
@@ -29,5 +30,8 @@ inline Error interrupted_error() {
 
 // kInterrupted if the interrupt fires first.
 Status interruptible_sleep(Duration duration);
+
+// For a mutex that is held across calls to the cluster. kInterrupted if the interrupt fires first.
+Result<std::unique_lock<std::timed_mutex>> lock_interruptibly(std::timed_mutex& mutex);
 
 }  // namespace sw

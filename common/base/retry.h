@@ -1,0 +1,35 @@
+#pragma once
+
+#include <type_traits>
+
+#include "common/base/clock.h"
+#include "common/base/result.h"
+
+namespace sw {
+
+// Paces the attempts at one operation: pauses that double from 10 ms to 1 s, until its patience has run out.
+class Backoff {
+ public:
+  Backoff(const Clock& clock, Duration patience);
+
+  // Pauses and returns success if another attempt is due. Otherwise returns `failure`, or kInterrupted.
+  Status after(const Error& failure);
+
+ private:
+  const Clock& clock_;
+  const Instant give_up_;
+  Duration pause_;
+};
+
+// Repeats `attempt`, which returns a Result, for as long as it says kUnavailable and there is patience left.
+template <typename Attempt>
+std::invoke_result_t<Attempt> retry_unavailable(const Clock& clock, Duration patience, Attempt attempt) {
+  Backoff backoff(clock, patience);
+  while (true) {
+    auto result = attempt();
+    if (!result.failed_with(Errc::kUnavailable)) return result;
+    SW_TRY(backoff.after(result.error()));
+  }
+}
+
+}  // namespace sw

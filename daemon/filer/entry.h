@@ -1,0 +1,78 @@
+// What the filer stores for one name, in our own types.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/base/bytes.h"
+#include "common/base/result.h"
+#include "common/seaweed/file_id.h"
+
+namespace sw {
+
+inline constexpr std::uint64_t kLargestFile = 0x7fff'ffff'ffff'ffff;
+
+enum class FileKind : std::uint8_t { kRegular, kDirectory, kSymlink, kBlockDevice, kCharDevice, kFifo, kSocket };
+
+struct Timestamp {
+  std::int64_t seconds = 0;
+  std::uint32_t nanoseconds = 0;
+
+  auto operator<=>(const Timestamp&) const = default;
+};
+
+// A run of a file's bytes, kept from the first byte of one needle.
+struct Chunk {
+  FileId id;
+  ByteRange range;          // in the file, in plain bytes; the needle may be longer
+  std::int64_t stamp = 0;   // where chunks overlap, the larger stamp wins
+  std::string cipher_key;   // empty if not encrypted
+  bool compressed = false;  // a hint: an unmarked needle can be gzip too
+  bool manifest = false;    // the needle holds more chunks
+  bool s3_encrypted = false;
+};
+
+// Where a file's bytes are.
+struct Content {
+  std::uint64_t size = 0;  // bytes that nothing below covers are zeros
+  std::vector<Chunk> chunks;
+  std::string inline_bytes;  // from offset 0
+  bool remote_only = false;  // in cloud storage, and not yet copied into the cluster
+  bool s3_encrypted = false;
+  std::string damage;  // if not empty, why the chunk list can't be trusted; such a file can't be read
+
+  // Equal for equal chunk lists, whatever their order.
+  std::uint64_t fingerprint() const;
+};
+
+struct Metadata {
+  FileKind kind = FileKind::kRegular;
+  std::uint16_t permissions = 0;  // 07777
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::uint32_t device = 0;  // in the kernel's 32-bit encoding
+  std::uint32_t links = 1;
+  std::uint64_t inode = 0;   // chosen by a client: may be 0, and need not be unique
+  std::int64_t created = 0;  // seconds
+  Timestamp modified;
+  Timestamp changed;
+  Timestamp accessed;
+  std::string symlink_target;
+  std::string hard_link_id;
+  std::string md5;
+  std::map<std::string, std::string, std::less<>> xattrs;
+};
+
+struct Entry {
+  std::string name;
+  Metadata metadata;
+  Content content;
+};
+
+// The chunks that a manifest needle lists, given its plain bytes.
+Result<std::vector<Chunk>> parse_manifest(Bytes bytes);
+
+}  // namespace sw

@@ -1,0 +1,55 @@
+#include "daemon/filer/path.h"
+
+#include <algorithm>
+#include <boost/locale/utf.hpp>
+
+namespace sw {
+
+Result<FilerPath> FilerPath::parse(std::string_view text) {
+  FilerPath path;
+  while (!text.empty()) {
+    const std::string_view name = text.substr(0, text.find('/'));
+    text.remove_prefix(std::min(name.size() + 1, text.size()));
+    if (name.empty()) continue;
+    SW_TRY(check_name(name));
+    path = path.child(name);
+  }
+  return path;
+}
+
+FilerPath FilerPath::child(std::string_view name) const {
+  FilerPath path = *this;
+  if (!is_root()) path.text_ += '/';
+  path.text_ += name;
+  return path;
+}
+
+FilerPath FilerPath::parent() const {
+  FilerPath path;
+  if (const auto slash = text_.rfind('/'); slash != 0) path.text_ = text_.substr(0, slash);
+  return path;
+}
+
+std::string_view FilerPath::name() const {
+  return std::string_view(text_).substr(text_.rfind('/') + 1);
+}
+
+Status check_name(std::string_view name) {
+  if (name.size() > kLongestName) return fail(Errc::kNameTooLong, "a name may have {} bytes at most", kLongestName);
+  if (name.empty() || name == "." || name == ".." || name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
+    return fail(Errc::kInvalid, "'{}' can't be the name of a file or folder", name);
+  }
+  if (!is_utf8(name)) return fail(Errc::kBadEncoding, "SeaweedFS stores only names that are UTF-8");
+  return {};
+}
+
+bool is_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  for (auto at = text.begin(); at != text.end();) {
+    const utf::code_point point = utf::utf_traits<char>::decode(at, text.end());
+    if (point == utf::illegal || point == utf::incomplete) return false;
+  }
+  return true;
+}
+
+}  // namespace sw

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <compare>
+#include <string>
+#include <string_view>
+
+#include "common/base/result.h"
+
+namespace sw {
+
+// An absolute path in the filer, with no empty, "." or ".." parts. The default is the root.
+class FilerPath {
+ public:
+  FilerPath() = default;
+
+  // Tolerates missing, doubled and trailing slashes.
+  static Result<FilerPath> parse(std::string_view text);
+
+  // `name` must have passed check_name.
+  FilerPath child(std::string_view name) const;
+  FilerPath parent() const;
+  std::string_view name() const;
+
+  bool is_root() const { return text_.size() == 1; }
+  const std::string& str() const { return text_; }
+  auto operator<=>(const FilerPath&) const = default;
+
+ private:
+  std::string text_ = "/";
+};
+
+inline constexpr std::size_t kLongestName = 255;
+
+// Whether the filer can hold this name unaltered: kNameTooLong, kBadEncoding (not UTF-8) or kInvalid if not.
+Status check_name(std::string_view name);
+
+bool is_utf8(std::string_view text);
+
+}  // namespace sw
+
+template <>
+struct fmt::formatter<sw::FilerPath> {
+  static constexpr auto parse(format_parse_context& context) { return context.begin(); }
+  static auto format(const sw::FilerPath& path, format_context& context) {
+    return fmt::format_to(context.out(), "{}", path.str());
+  }
+};

@@ -1,0 +1,219 @@
+#include "daemon/transport/http_client.h"
+
+#include <array>
+#include <boost/beast/http/buffer_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <cstring>
+#include <limits>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "daemon/transport/tcp_stream.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+namespace http = boost::beast::http;
+
+constexpr Duration kConnectTimeout = 3s;
+constexpr Duration kLongestIdle = 20s;  // volume servers close a connection after 30 s
+constexpr std::size_t kMostIdlePerServer = 64;
+constexpr std::size_t kLongestHeader = 16 * kKiB;
+
+// Connections that are between requests.
+class IdleConnections {
+ public:
+  explicit IdleConnections(const Clock& clock) : clock_(clock) {}
+
+  std::optional<TcpStream> take(const HostPort& server) {
+    const std::lock_guard lock(mutex_);
+    close_old();
+    const auto found = idle_.find(server);
+    if (found == idle_.end() || found->second.empty()) return std::nullopt;
+    TcpStream stream = std::move(found->second.back().stream);
+    found->second.pop_back();
+    return stream;
+  }
+
+  void keep(const HostPort& server, TcpStream stream) {
+    const std::lock_guard lock(mutex_);
+    auto& kept = idle_[server];
+    if (kept.size() < kMostIdlePerServer) kept.push_back({std::move(stream), clock_.now()});
+  }
+
+ private:
+  struct Idle {
+    TcpStream stream;
+    Instant since;
+  };
+
+  void close_old() {
+    const Instant now = clock_.now();
+    if (now < next_sweep_) return;
+    next_sweep_ = now + 1s;
+    for (auto& [server, kept] : idle_) {
+      std::erase_if(kept, [now](const Idle& idle) { return now - idle.since > kLongestIdle; });
+    }
+    std::erase_if(idle_, [](const auto& server) { return server.second.empty(); });
+  }
+
+  const Clock& clock_;
+  std::mutex mutex_;
+  std::map<HostPort, std::vector<Idle>> idle_;
+  Instant next_sweep_;
+};
+
+// Beast parses the header and any chunked framing. A body of known length bypasses it, to avoid a copy.
+class Exchange final : public HttpResponse {
+ public:
+  Exchange(IdleConnections& idle, TcpStream stream, const HttpRequest& request)
+      : idle_(idle), stream_(std::move(stream)), server_(request.server), stall_limit_(request.stall_limit) {
+    parser_.header_limit(kLongestHeader);
+    parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
+  }
+
+  ~Exchange() override {
+    const bool complete = direct_left_ ? *direct_left_ == 0 : parser_.is_done();
+    if (complete && pending_.empty() && parser_.keep_alive()) idle_.keep(server_, std::move(stream_));
+  }
+
+  Status start(const HttpRequest& request) {
+    const std::string head = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: sw-rdma-kd\r\n{}\r\n",
+                                         request.method, request.target, request.server, request.headers);
+    const std::array pieces = {as_bytes(head)};
+    SW_TRY(stream_.send(pieces, stall_limit_));
+    while (!parser_.is_header_done()) SW_TRY(parse_some());
+    if (!parser_.is_done()) direct_left_ = content_length();
+    return {};
+  }
+
+  bool heard_anything() const { return parser_.got_some(); }
+  unsigned status() const override { return parser_.get().result_int(); }
+
+  std::string_view header(std::string_view name) const override {
+    const auto value = parser_.get()[boost::beast::string_view(name.data(), name.size())];
+    return {value.data(), value.size()};
+  }
+
+  std::optional<std::uint64_t> content_length() const override {
+    const auto length = parser_.content_length();
+    return length ? std::optional(*length) : std::nullopt;
+  }
+
+  Result<std::size_t> read(MutableBytes out) override {
+    const auto count = direct_left_ ? read_direct(out) : read_framed(out);
+    if (count.failed_with(Errc::kUnavailable)) return fail(Errc::kCorrupt, "short body ({})", count.error().message);
+    if (count.failed_with(Errc::kTimedOut)) return Error{Errc::kUnavailable, count.error().message};
+    return count;
+  }
+
+ private:
+  static Error closed() { return {Errc::kUnavailable, "the server closed the connection"}; }
+
+  Result<std::size_t> read_direct(MutableBytes out) {
+    out = out.first(std::min<std::uint64_t>(out.size(), *direct_left_));
+    std::size_t filled = std::min(out.size(), pending_.size());
+    std::copy_n(pending_.data(), filled, out.data());
+    pending_ = pending_.subspan(filled);
+    while (filled < out.size()) {
+      SW_ASSIGN(const std::size_t count, stream_.receive(out.subspan(filled), stall_limit_));
+      if (count == 0) return closed();
+      filled += count;
+    }
+    *direct_left_ -= filled;
+    return filled;
+  }
+
+  Result<std::size_t> read_framed(MutableBytes out) {
+    auto& body = parser_.get().body();
+    body.data = out.data();
+    body.size = out.size();
+    while (body.size > 0 && !parser_.is_done()) SW_TRY(parse_some());
+    return out.size() - body.size;
+  }
+
+  Status parse_some() {
+    boost::beast::error_code problem = http::error::need_more;
+    if (!pending_.empty()) {
+      problem = {};
+      pending_ = pending_.subspan(parser_.put(boost::asio::const_buffer(pending_.data(), pending_.size()), problem));
+    }
+    if (problem == http::error::need_more && pending_.size() < inbox_.size()) return receive_more();
+    if (problem && problem != http::error::need_buffer) {
+      return fail(Errc::kCorrupt, "not an HTTP response: {}", problem.message());
+    }
+    return {};
+  }
+
+  Status receive_more() {
+    if (!pending_.empty()) std::memmove(inbox_.data(), pending_.data(), pending_.size());
+    SW_ASSIGN(const std::size_t count, stream_.receive(std::span(inbox_).subspan(pending_.size()), stall_limit_));
+    pending_ = std::span(inbox_).first(pending_.size() + count);
+    if (count > 0) return {};
+    if (!parser_.is_header_done() || !parser_.need_eof()) return closed();
+    boost::beast::error_code ignored;
+    parser_.put_eof(ignored);
+    return {};
+  }
+
+  IdleConnections& idle_;
+  TcpStream stream_;
+  const HostPort server_;
+  const Duration stall_limit_;
+  http::response_parser<http::buffer_body> parser_;
+  std::optional<std::uint64_t> direct_left_;
+  std::array<std::byte, kLongestHeader> inbox_;
+  Bytes pending_;  // received into inbox_ and not yet used
+};
+
+class BeastClient final : public HttpClient {
+ public:
+  explicit BeastClient(const Clock& clock) : idle_(clock) {}
+
+  Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
+    auto response = try_connections(request);
+    if (response.failed_with(Errc::kTimedOut)) return Error{Errc::kUnavailable, response.error().message};
+    return response;
+  }
+
+ private:
+  Result<std::unique_ptr<HttpResponse>> try_connections(const HttpRequest& request) {
+    while (true) {
+      auto stream = idle_.take(request.server);
+      const bool reused = stream.has_value();
+      if (!reused) {
+        SW_ASSIGN(stream, TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit)));
+      }
+      auto exchange = std::make_unique<Exchange>(idle_, *std::move(stream), request);
+      const Status started = exchange->start(request);
+      if (started) return exchange;
+      if (!reused || !started.failed_with(Errc::kUnavailable) || exchange->heard_anything()) return started.error();
+    }
+  }
+
+  IdleConnections idle_;
+};
+
+}  // namespace
+
+Result<std::string> HttpResponse::text(std::size_t limit) {
+  constexpr std::size_t kStep = 64 * kKiB;
+  limit = std::min<std::uint64_t>(limit, content_length().value_or(limit));
+  std::string body;
+  for (bool more = limit > 0; more;) {
+    const std::size_t had = body.size();
+    body.resize(std::min(limit, had + kStep));
+    SW_ASSIGN(const std::size_t count, read(std::as_writable_bytes(std::span(body).subspan(had))));
+    more = had + count == body.size() && body.size() < limit;
+    body.resize(had + count);
+  }
+  return body;
+}
+
+std::unique_ptr<HttpClient> make_http_client(const Clock& clock) {
+  return std::make_unique<BeastClient>(clock);
+}
+
+}  // namespace sw

@@ -1,0 +1,144 @@
+#include "daemon/transport/http_needles.h"
+
+#include <algorithm>
+
+#include "common/base/parse.h"
+#include "common/seaweed/checksum.h"
+#include "daemon/transport/needle_codec.h"
+
+namespace sw {
+namespace {
+
+// With this the server sends a needle as stored, which is what its CRC covers. With a Range as well, the range would
+// count compressed bytes.
+constexpr const char* kAsStored = "Accept-Encoding: gzip\r\n";
+
+// Small enough to be checksummed while it is still in the processor's cache.
+constexpr std::size_t kStep = 256 * kKiB;
+
+Error refusal(HttpResponse& response) {
+  const unsigned status = response.status();
+  const auto body = response.text(200);
+  const std::string detail = fmt::format("HTTP {} {}", status, body ? trim(*body) : "");
+  if (status == 404 || status == 301 || status == 302) return fail(Errc::kNotFound, "no such needle (HTTP {})", status);
+  if (status == 401) return fail(Errc::kIo, "the cluster signs reads, which is not supported ({})", trim(detail));
+  const bool passing = status == 408 || status == 429 || status > 500;
+  return {passing ? Errc::kUnavailable : Errc::kCorrupt, std::string(trim(detail))};
+}
+
+Error too_short(std::uint64_t got, std::uint64_t wanted) {
+  return fail(Errc::kCorrupt, "short body: {} bytes of {}", got, wanted);
+}
+
+bool is_gzip(const HttpResponse& response) {
+  return lowercase(response.header("Content-Encoding")) == "gzip";
+}
+
+Status check_crc(const HttpResponse& response, std::uint32_t computed) {
+  std::string_view etag = response.header("ETag");
+  if (etag.starts_with('"') && etag.size() > 2) etag = etag.substr(1, etag.size() - 2);
+  const auto recorded = etag.size() == 8 ? parse_digits(etag, 16) : std::nullopt;
+  if (!recorded) return fail(Errc::kCorrupt, "no CRC in the response's ETag");
+  if (!checksum_matches(computed, static_cast<std::uint32_t>(*recorded))) {
+    return fail(Errc::kCorrupt, "bad CRC: computed {:08x}, recorded {:08x}", computed, *recorded);
+  }
+  return {};
+}
+
+// Reads a needle that is stored plain into `out`. A truncated file uses only the start of it, but the CRC covers all.
+Status receive_plain(HttpResponse& response, MutableBytes out) {
+  std::uint32_t crc = 0;
+  for (std::size_t filled = 0; filled < out.size();) {
+    const MutableBytes piece = out.subspan(filled, std::min(kStep, out.size() - filled));
+    SW_ASSIGN(const std::size_t count, response.read(piece));
+    if (count < piece.size()) return too_short(filled + count, out.size());
+    crc = crc32c(piece, crc);
+    filled += count;
+  }
+  if (response.content_length() != out.size()) {
+    const Buffer spare = Buffer::on_heap(kStep);
+    std::uint64_t surplus = 0;
+    for (std::size_t count = kStep; count == kStep; surplus += count) {
+      if (surplus > HttpNeedles::kLargestNeedle) return fail(Errc::kCorrupt, "the response does not end");
+      SW_ASSIGN(count, response.read(spare.bytes()));
+      crc = crc32c(spare.bytes().first(count), crc);
+    }
+  }
+  return check_crc(response, crc);
+}
+
+// A needle that has been checked and decrypted, but not yet inflated.
+struct Unsealed {
+  std::string storage;
+  ByteRange part;
+  bool gzip = false;
+
+  Bytes bytes() const { return as_bytes(storage).subspan(part.offset, part.length); }
+};
+
+Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std::uint64_t limit) {
+  const auto too_large = [limit] { return fail(Errc::kCorrupt, "the needle is over {}", format_size(limit)); };
+  if (response.content_length() > limit) return too_large();
+  Unsealed needle{.gzip = is_gzip(response)};
+  SW_ASSIGN(needle.storage, response.text(limit + 1));
+  if (needle.storage.size() > limit) return too_large();
+  SW_TRY(check_crc(response, crc32c(as_bytes(needle.storage))));
+  needle.part = {0, needle.storage.size()};
+  if (!chunk.cipher_key.empty()) {
+    const MutableBytes sealed = std::as_writable_bytes(std::span(needle.storage));
+    SW_ASSIGN(const Bytes plain, decrypt(sealed, chunk.cipher_key));
+    needle.part = {static_cast<std::uint64_t>(plain.data() - sealed.data()), plain.size()};
+    needle.gzip = chunk.compressed && looks_like_gzip(plain);
+  }
+  return needle;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers) {
+  SW_ASSIGN(auto response, http_.send({.server = server, .target = "/" + id.str(), .headers = std::move(headers)}));
+  if (response->status() != 200 && response->status() != 206) return refusal(*response);
+  return response;
+}
+
+Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
+  SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored));
+  if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out);
+
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, chunk, kLargestNeedle));
+  std::size_t count = std::min(needle.bytes().size(), out.size());
+  if (needle.gzip) {
+    SW_ASSIGN(count, gunzip(needle.bytes(), out));
+  } else {
+    std::copy_n(needle.bytes().data(), count, out.data());
+  }
+  if (count < out.size()) return too_short(count, out.size());
+  return {};
+}
+
+Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out) {
+  const std::string range = fmt::format("{}-{}", offset, offset + out.size() - 1);
+  SW_ASSIGN(const auto response, get(server, id, "Range: bytes=" + range + "\r\n"));
+  const std::string_view granted = response->header("Content-Range");
+  if (response->status() != 206 || is_gzip(*response) || !granted.starts_with("bytes " + range + "/") ||
+      response->content_length().value_or(out.size()) != out.size()) {
+    return fail(Errc::kCorrupt, "short body or wrong range: asked for bytes {}, got HTTP {} '{}'", range,
+                response->status(), granted);
+  }
+  SW_ASSIGN(const std::size_t count, response->read(out));
+  if (count < out.size()) return too_short(count, out.size());
+  return {};
+}
+
+Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {
+  SW_ASSIGN(const auto response, get(server, manifest.id, kAsStored));
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest));
+  if (!needle.gzip) return parse_manifest(needle.bytes());
+
+  const Buffer plain = Buffer::on_heap(kLargestManifest + 1);  // only the pages that are written cost memory
+  SW_ASSIGN(const std::size_t count, gunzip(needle.bytes(), plain.bytes()));
+  if (count > kLargestManifest) return fail(Errc::kCorrupt, "the manifest is over {}", format_size(kLargestManifest));
+  return parse_manifest(plain.bytes().first(count));
+}
+
+}  // namespace sw

@@ -1,0 +1,19 @@
+// Undoes what a writer did to a chunk on its way into a needle. Bad input is kCorrupt.
+#pragma once
+
+#include <string_view>
+
+#include "common/base/bytes.h"
+#include "common/base/result.h"
+
+namespace sw {
+
+bool looks_like_gzip(Bytes bytes);
+
+// Stops when `out` is full, so that a small needle can't cost more than its chunk's size. Returns the bytes written.
+Result<std::size_t> gunzip(Bytes compressed, MutableBytes out);
+
+// AES-256-GCM over nonce, ciphertext and tag. Works in place and returns the part that is the plain text.
+Result<MutableBytes> decrypt(MutableBytes sealed, std::string_view key);
+
+}  // namespace sw

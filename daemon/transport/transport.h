@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "common/base/buffer_pool.h"
+#include "daemon/filer/entry.h"
+#include "daemon/transport/direct_reader.h"
+#include "daemon/transport/http_needles.h"
+#include "daemon/transport/volume_directory.h"
+
+namespace sw {
+
+struct ChunkRead {
+  Chunk chunk;
+
+  // Counted from the chunk's first byte. All of the chunk is checked against its CRC; a part can't be.
+  // An encrypted chunk must be read whole.
+  ByteRange range;
+
+  // Nobody is waiting for it, so it makes one round of the servers and no more.
+  bool speculative = false;
+
+  // The chunks that will probably be read whole after this one. May be empty.
+  std::function<std::vector<Chunk>()> upcoming;
+
+  bool whole() const { return range.length == chunk.range.length; }
+};
+
+// Brings a chunk's plain bytes from the cluster: by RDMA if it can, else by HTTP, then from other replicas, then from
+// fresh locations. Safe from any thread.
+//
+// kNotFound and kCorrupt are every replica's answer; the caller may hold an old chunk list.
+class Transport {
+ public:
+  // RDMA's reader, or the short reason why there is none.
+  using Direct = Result<std::unique_ptr<DirectReader>>;
+
+  Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock);
+
+  // Fills `destination`, which has the range's length. It may be swapped for another buffer on the way.
+  Status read(const ChunkRead& request, Buffer& destination);
+
+  Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
+
+ private:
+  using Attempt = std::function<Status(const HostPort& server)>;
+
+  Status try_servers(FileId id, bool speculative, const Attempt& attempt);
+  Status one_round(FileId id, const Attempt& attempt);
+  Status read_direct(const HostPort& server, const ChunkRead& request, Buffer& destination);
+  std::vector<NeedleRange> upcoming_on(const HostPort& server, const ChunkRead& request);
+
+  VolumeDirectory& volumes_;
+  HttpNeedles& http_;
+  const Direct direct_;
+  const Duration retry_time_;
+  const Clock& clock_;
+};
+
+}  // namespace sw

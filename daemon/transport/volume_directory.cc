@@ -1,0 +1,67 @@
+#include "daemon/transport/volume_directory.h"
+
+#include <algorithm>
+
+#include "common/base/hash.h"
+#include "common/base/random.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A server relays reads of a volume that has left it, so an old location may never fail by itself.
+constexpr Duration kLocationLifetime = 60s;
+constexpr Duration kSuspicion = 30s;
+constexpr std::size_t kMostVolumes = 65536;
+
+}  // namespace
+
+VolumeDirectory::VolumeDirectory(VolumeLocator& filer, const Clock& clock)
+    : filer_(filer), clock_(clock), salt_(random_u64()) {}
+
+Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
+  const Instant now = clock_.now();
+  std::unique_lock lock(mutex_);
+  if (const auto known = volumes_.find(volume); known != volumes_.end() && now < known->second.expires) {
+    return healthy_first(known->second.servers, now);
+  }
+  lock.unlock();
+  const auto located = filer_.locate(volume);
+  lock.lock();
+
+  if (!located) {
+    // The servers may well be up while the filer is not.
+    const auto known = volumes_.find(volume);
+    if (known == volumes_.end() || located.failed_with(Errc::kInterrupted)) return located.error();
+    known->second.expires = clock_.now() + kSuspicion;
+    return healthy_first(known->second.servers, now);
+  }
+  std::vector<HostPort> servers;
+  for (const VolumeLocation& location : *located) servers.push_back(location.address);
+  std::ranges::sort(
+      servers, {}, [&](const HostPort& server) { return stable_hash(server.host, {server.port, raw(volume), salt_}); });
+  servers.erase(std::unique(servers.begin(), servers.end()), servers.end());
+  if (volumes_.size() >= kMostVolumes) volumes_.erase(volumes_.begin());
+  volumes_[volume] = {servers, now + kLocationLifetime};
+  return healthy_first(std::move(servers), now);
+}
+
+std::vector<HostPort> VolumeDirectory::healthy_first(std::vector<HostPort> servers, Instant now) {
+  if (suspected_until_.empty()) return servers;
+  std::erase_if(suspected_until_, [now](const auto& suspect) { return suspect.second < now; });
+  std::ranges::stable_partition(servers, [&](const HostPort& server) { return !suspected_until_.contains(server); });
+  return servers;
+}
+
+void VolumeDirectory::doubt(VolumeId volume) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = volumes_.find(volume); known != volumes_.end()) known->second.expires = {};
+}
+
+void VolumeDirectory::suspect(const HostPort& server) {
+  const std::lock_guard lock(mutex_);
+  suspected_until_[server] = clock_.now() + kSuspicion;
+}
+
+}  // namespace sw
