@@ -1,0 +1,3 @@
+sw_unit_test(daemon_test
+  SOURCES chunk_map_test.cc file_reader_test.cc node_table_test.cc read_ahead_test.cc
+  LINK sw_vfs)

@@ -1,0 +1,183 @@
+#include "daemon/data/chunk_cache.h"
+
+#include <algorithm>
+
+#include "common/base/interrupt.h"
+#include "common/base/parse.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kFetchThreads = 16;
+
+// One reader's read-ahead does not evict what another is about to read.
+constexpr Duration kAbandonedAfter = 2s;
+
+}  // namespace
+
+// Guarded by the cache's mutex, except that `buffer` belongs to the fetching thread while the state is kFetching.
+struct ChunkCache::Slot {
+  enum class State { kQueued, kFetching, kReady, kFailed };
+
+  Key key;
+  std::uint64_t unserved = 0;
+  State state = State::kQueued;
+  Buffer buffer;
+  std::optional<Error> verdict;  // a failure that those who waited for it need not try again
+  bool cached = true;
+  Instant last_used;
+  std::list<Slot*>::iterator place;
+  std::condition_variable_any settled;
+};
+
+ChunkCache::ChunkCache(Transport& transport, BufferPool& pool, const Clock& clock)
+    : transport_(transport), pool_(pool), clock_(clock), fetchers_("fetch", kFetchThreads) {}
+
+std::uint64_t ChunkCache::largest_unit() const {
+  return pool_.capacity() / 3;
+}
+
+std::uint64_t ChunkCache::largest_window() const {
+  return pool_.capacity() / 3;
+}
+
+ChunkCache::Key ChunkCache::key_of(const ChunkRead& read) {
+  return {read.chunk.id, read.chunk.stamp, read.range.offset, read.range.length};
+}
+
+bool ChunkCache::holds(const Unit& unit) const {
+  const std::lock_guard lock(mutex_);
+  return slots_.contains(key_of(unit.read));
+}
+
+Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, ReadReply& reply) {
+  Served served = Served::kAtOnce;
+  std::unique_lock lock(mutex_);
+  SlotPtr slot;
+  while (!slot || slot->state != Slot::State::kReady) {
+    if (slot && slot->verdict) return *slot->verdict;
+    const auto found = slots_.find(key_of(unit.read));
+    slot = found != slots_.end() ? found->second : insert(unit);
+    if (slot->state == Slot::State::kReady) break;
+    served = Served::kAfterWait;
+    if (slot->state == Slot::State::kQueued) {
+      SW_TRY(fetch(lock, slot, unit.read, reply));
+      continue;
+    }
+    // The fetching thread may be waiting for the very buffers that this reply holds.
+    const auto settled = [&] { return slot->state != Slot::State::kFetching; };
+    if (!slot->settled.wait_for(lock, current_interrupt(), 100ms, settled)) reply.flatten();
+    if (!slot->settled.wait(lock, current_interrupt(), settled)) return interrupted_error();
+  }
+
+  slot->unserved -= std::min(slot->unserved, part.length);
+  if (slot->unserved == 0) {
+    remove(*slot);
+  } else if (slot->cached) {
+    slot->last_used = clock_.now();
+    by_use_.splice(by_use_.end(), by_use_, slot->place);
+  }
+  lock.unlock();
+  const Bytes bytes = slot->buffer.bytes().subspan(part.offset - unit.read.range.offset, part.length);
+  reply.append(bytes, std::move(slot));
+  return served;
+}
+
+Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
+  SW_ASSIGN(Buffer buffer, take_buffer(request.range.length, reply));
+  SW_TRY(transport_.read(request, buffer));
+  reply.append(std::move(buffer));
+  return {};
+}
+
+bool ChunkCache::prefetch(Unit unit) {
+  const std::size_t size = unit.read.range.length;
+  std::unique_lock lock(mutex_);
+  if (slots_.contains(key_of(unit.read))) return true;
+  if (size > largest_unit()) return false;
+  std::optional<Buffer> buffer;
+  while (pool_.used() + size > pool_.capacity() / 4 * 3 || !(buffer = pool_.try_take(size))) {
+    if (!evict_one(kAbandonedAfter)) return false;
+  }
+  const SlotPtr slot = insert(unit);
+  slot->buffer = *std::move(buffer);
+  lock.unlock();
+
+  unit.read.speculative = true;
+  fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read)] {
+    std::unique_lock task_lock(mutex_);
+    const SlotPtr claimed = queued.lock();
+    if (!claimed || claimed->state != Slot::State::kQueued || current_interrupt().stop_requested()) return;
+    ReadReply none;
+    // If this fails, the reader will try for itself, and report it.
+    static_cast<void>(fetch(task_lock, claimed, request, none));
+  });
+  return true;
+}
+
+Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot, const ChunkRead& request,
+                         ReadReply& reply) {
+  slot->state = Slot::State::kFetching;
+  lock.unlock();
+  Status status = [&]() -> Status {
+    if (slot->buffer.size() == 0) {
+      SW_ASSIGN(slot->buffer, take_buffer(request.range.length, reply));
+    }
+    return transport_.read(request, slot->buffer);
+  }();
+  lock.lock();
+  slot->state = status ? Slot::State::kReady : Slot::State::kFailed;
+  slot->last_used = clock_.now();
+  if (!status) {
+    if (!request.speculative && !status.failed_with(Errc::kInterrupted)) slot->verdict = status.error();
+    slot->buffer = {};
+    remove(*slot);
+  }
+  slot->settled.notify_all();
+  return status;
+}
+
+Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
+  if (size > HttpNeedles::kLargestNeedle) {
+    return fail(Errc::kCorrupt, "a gzip or encrypted chunk of {} is over the limit of {}", format_size(size),
+                format_size(HttpNeedles::kLargestNeedle));
+  }
+  if (size > largest_unit()) return Buffer::on_heap(size);
+  while (!current_interrupt().stop_requested()) {
+    if (auto buffer = pool_.try_take(size)) return *std::move(buffer);
+    if (const std::lock_guard lock(mutex_); evict_one(0s)) continue;
+    reply.flatten();  // nobody may wait for the pool while holding part of it
+    if (auto buffer = pool_.take_within(size, 10ms)) return *std::move(buffer);
+  }
+  return interrupted_error();
+}
+
+ChunkCache::SlotPtr ChunkCache::insert(const Unit& unit) {
+  auto slot = std::make_shared<Slot>();
+  slot->key = key_of(unit.read);
+  slot->unserved = unit.expected_use;
+  slot->last_used = clock_.now();
+  slot->place = by_use_.insert(by_use_.end(), slot.get());
+  slots_.emplace(slot->key, slot);
+  return slot;
+}
+
+void ChunkCache::remove(Slot& slot) {
+  if (!std::exchange(slot.cached, false)) return;
+  by_use_.erase(slot.place);
+  slots_.erase(Key(slot.key));
+}
+
+bool ChunkCache::evict_one(Duration least_idle) {
+  const Instant used_before = clock_.now() - least_idle;
+  const auto victim = std::ranges::find_if(by_use_, [&](const Slot* slot) {
+    return slot->state != Slot::State::kFetching && slot->last_used <= used_before;
+  });
+  if (victim == by_use_.end()) return false;
+  remove(**victim);
+  return true;
+}
+
+}  // namespace sw

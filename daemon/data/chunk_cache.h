@@ -1,0 +1,73 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "common/base/buffer_pool.h"
+#include "common/base/thread_pool.h"
+#include "daemon/data/read_reply.h"
+#include "daemon/transport/transport.h"
+
+namespace sw {
+
+// Holds fetched chunks until they have been read, and shares one fetch between all who want it. The kernel's page
+// cache is the real cache, so a chunk leaves as soon as all of it has been served. Safe from any thread.
+//
+// The pool is the only budget: read-ahead may fill three quarters of it, and demand reads evict to make room.
+class ChunkCache {
+ public:
+  // Bytes that are fetched together: normally a whole chunk.
+  struct Unit {
+    ChunkRead read;
+    std::uint64_t expected_use = 0;  // how many of them the file shows
+  };
+
+  enum class Served { kAtOnce, kAfterWait };
+
+  ChunkCache(Transport& transport, BufferPool& pool, const Clock& clock);
+
+  // The longest plain chunk that is fetched whole.
+  std::uint64_t largest_unit() const;
+  std::uint64_t largest_window() const;
+
+  bool holds(const Unit& unit) const;
+
+  // Appends `part` of the unit, counted from the chunk's first byte, fetching the unit if need be.
+  Result<Served> read(const Unit& unit, ByteRange part, ReadReply& reply);
+
+  // Fetches just `request`, on the calling thread, and keeps nothing.
+  Status read_through(const ChunkRead& request, ReadReply& reply);
+
+  // Starts to fetch the unit in the background, unless it is held. False if there is no room.
+  bool prefetch(Unit unit);
+
+ private:
+  // The stamp tells apart two uses of one file id, which a restarted master can cause.
+  using Key = std::tuple<FileId, std::int64_t, std::uint64_t, std::uint64_t>;
+  struct Slot;
+  using SlotPtr = std::shared_ptr<Slot>;
+
+  static Key key_of(const ChunkRead& read);
+  Status fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply);
+  Result<Buffer> take_buffer(std::size_t size, ReadReply& reply);
+
+  // These need the mutex.
+  SlotPtr insert(const Unit& unit);
+  void remove(Slot& slot);
+  bool evict_one(Duration least_idle);
+
+  Transport& transport_;
+  BufferPool& pool_;
+  const Clock& clock_;
+
+  mutable std::mutex mutex_;
+  std::map<Key, SlotPtr> slots_;
+  std::list<Slot*> by_use_;  // least recent first
+
+  ThreadPool fetchers_;  // last, so that it stops first
+};
+
+}  // namespace sw

@@ -1,0 +1,137 @@
+#include "daemon/data/file_reader.h"
+
+#include <algorithm>
+
+#include "common/base/interrupt.h"
+
+namespace sw {
+namespace {
+
+// A plain chunk that is too long to hold whole is streamed in parts of this size.
+constexpr std::uint64_t kSlice = 4 * kMiB;
+
+constexpr std::size_t kMostExtentsAhead = 256;
+
+// How far ahead RDMA's control plane is told of a stream. Longer means fewer calls, and more memory pinned.
+constexpr std::uint64_t kAnnouncedBytes = 64 * kMiB;
+constexpr std::size_t kAnnouncedExtents = 128;
+
+// Ranges of these cost the server, or us, the whole needle.
+bool only_whole(const Chunk& chunk) {
+  return chunk.compressed || !chunk.cipher_key.empty();
+}
+
+Error s3_encrypted() {
+  return fail(Errc::kDenied, "the file has S3 server-side encryption; only the S3 gateway can decrypt it");
+}
+
+}  // namespace
+
+FileReader::FileReader(Content content, Transport& transport, ChunkCache& cache)
+    : content_(std::make_shared<const Content>(std::move(content))),
+      transport_(transport),
+      cache_(cache),
+      read_ahead_(cache.largest_window()) {}
+
+Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
+  SW_ASSIGN(const auto lock, lock_interruptibly(map_mutex_));
+  if (map_) return map_;
+  if (content_->s3_encrypted) return s3_encrypted();
+  if (!content_->damage.empty()) return Error{Errc::kCorrupt, content_->damage};
+  if (content_->remote_only) return fail(Errc::kIo, "the file's data is only in remote storage");
+  SW_ASSIGN(auto chunks,
+            expand_manifests(content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); }));
+  if (std::ranges::any_of(chunks, &Chunk::s3_encrypted)) return s3_encrypted();
+  map_ = std::make_shared<const ChunkMap>(std::move(chunks));
+  return map_;
+}
+
+Status FileReader::read(ByteRange range, ReadReply& reply) {
+  SW_ASSIGN(const MapPtr map, chunk_map());
+  if (const ByteRange held = range.intersect({0, content_->inline_bytes.size()}); !held.empty()) {
+    reply.append(as_bytes(content_->inline_bytes).subspan(held.offset, held.length), content_);
+    range = ByteRange::between(held.end(), range.end());
+  }
+  if (range.empty()) return {};
+
+  const ReadAhead::Advice advice = [&] {
+    const std::lock_guard lock(read_ahead_mutex_);
+    return read_ahead_.on_read(range);
+  }();
+  const auto extents = map->extents(range);
+  // The first extent is fetched on this thread; any others can be on their way meanwhile.
+  if (advice.streaming && extents.size() > 1) {
+    fetch_ahead(map, ByteRange::between(extents[1].range.offset, range.end()), advice);
+  }
+  if (!advice.ahead.empty()) fetch_ahead(map, advice.ahead, advice);
+
+  std::uint64_t at = range.offset;
+  for (const ChunkMap::Extent& extent : extents) {
+    reply.append_zeros(extent.range.offset - at);
+    SW_TRY(read_extent(map, extent, advice, reply));
+    at = extent.range.end();
+  }
+  reply.append_zeros(range.end() - at);
+  return {};
+}
+
+Status FileReader::read_extent(const MapPtr& map, const ChunkMap::Extent& extent, const ReadAhead::Advice& advice,
+                               ReadReply& reply) {
+  for (ByteRange left = extent.in_chunk(); !left.empty();) {
+    const ChunkCache::Unit unit = unit_at(map, extent, left.offset, advice.streaming);
+    const ByteRange part = left.intersect(unit.read.range);
+    if (advice.streaming || only_whole(*extent.chunk) || cache_.holds(unit)) {
+      SW_ASSIGN(const auto served, cache_.read(unit, part, reply));
+      if (served == ChunkCache::Served::kAfterWait) {
+        const std::lock_guard lock(read_ahead_mutex_);
+        read_ahead_.on_stall(advice);
+      }
+    } else {
+      SW_TRY(cache_.read_through({.chunk = *extent.chunk, .range = part}, reply));
+    }
+    left = ByteRange::between(part.end(), left.end());
+  }
+  return {};
+}
+
+void FileReader::fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead::Advice& advice) {
+  const auto fall_short = [&](std::uint64_t reached, bool out_of_memory) {
+    const std::lock_guard lock(read_ahead_mutex_);
+    read_ahead_.on_shortfall(advice, reached, out_of_memory);
+  };
+  const auto extents = map->extents(range, kMostExtentsAhead);
+  for (const ChunkMap::Extent& extent : extents) {
+    for (std::uint64_t at = extent.in_chunk().offset; at < extent.in_chunk().end();) {
+      ChunkCache::Unit unit = unit_at(map, extent, at, true);
+      const std::uint64_t next = unit.read.range.end();
+      if (!cache_.prefetch(std::move(unit))) return fall_short(extent.chunk->range.offset + at, true);
+      at = next;
+    }
+  }
+  if (extents.size() == kMostExtentsAhead) fall_short(extents.back().range.end(), false);
+}
+
+ChunkCache::Unit FileReader::unit_at(const MapPtr& map, const ChunkMap::Extent& extent, std::uint64_t in_chunk,
+                                     bool streaming) const {
+  const Chunk& chunk = *extent.chunk;
+  const ByteRange all{0, chunk.range.length};
+  const std::uint64_t largest = cache_.largest_unit();
+  if (all.length > largest && !only_whole(chunk)) {
+    const ByteRange slice = all.intersect({in_chunk / kSlice * kSlice, kSlice});
+    return {.read = {.chunk = chunk, .range = slice}, .expected_use = slice.length};
+  }
+  ChunkCache::Unit unit{.read = {.chunk = chunk, .range = all}, .expected_use = extent.visible_in_chunk};
+  if (streaming) {
+    unit.read.upcoming = [map, largest, current = &chunk, from = extent.range.end()] {
+      std::vector<Chunk> next;
+      for (const ChunkMap::Extent& later : map->extents({from, kAnnouncedBytes}, kAnnouncedExtents)) {
+        const bool repeated = later.chunk == current || std::ranges::count(next, later.chunk->id, &Chunk::id) > 0;
+        if (!repeated && later.chunk->range.length <= largest) next.push_back(*later.chunk);
+      }
+      return next;
+    };
+  }
+  return unit;
+}
+
+}  // namespace sw

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "daemon/data/chunk_cache.h"
+#include "daemon/data/chunk_map.h"
+#include "daemon/data/read_ahead.h"
+#include "daemon/data/read_reply.h"
+
+namespace sw {
+
+// Reads one unchanging version of a file. Safe from any thread.
+class FileReader {
+ public:
+  FileReader(Content content, Transport& transport, ChunkCache& cache);
+
+  const Content& content() const { return *content_; }
+
+  // Appends exactly `range`; holes, and anything past the end, are zeros. After an error, discard the reply.
+  Status read(ByteRange range, ReadReply& reply);
+
+  // Fetches the manifests on first use. Fails for a file that can't be read at all.
+  Result<std::shared_ptr<const ChunkMap>> chunk_map();
+
+ private:
+  using MapPtr = std::shared_ptr<const ChunkMap>;
+
+  ChunkCache::Unit unit_at(const MapPtr& map, const ChunkMap::Extent& extent, std::uint64_t in_chunk,
+                           bool streaming) const;
+  Status read_extent(const MapPtr& map, const ChunkMap::Extent& extent, const ReadAhead::Advice& advice,
+                     ReadReply& reply);
+  void fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead::Advice& advice);
+
+  const std::shared_ptr<const Content> content_;
+  Transport& transport_;
+  ChunkCache& cache_;
+
+  std::timed_mutex map_mutex_;
+  MapPtr map_;
+
+  std::mutex read_ahead_mutex_;
+  ReadAhead read_ahead_;
+};
+
+}  // namespace sw

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "common/base/buffer_pool.h"
+
+namespace sw {
+
+// The bytes of one read, in pieces that point into the buffers they were fetched to, and that keep those alive.
+class ReadReply {
+ public:
+  // Within what one writev takes.
+  static constexpr std::size_t kMostPieces = 512;
+
+  void append(Bytes bytes, std::shared_ptr<const void> owner);
+  void append(Buffer buffer);
+  void append_zeros(std::uint64_t count);
+
+  // Copies everything into one buffer of its own, and lets go of the others.
+  void flatten();
+
+  void copy_to(MutableBytes out) const;
+  std::span<const Bytes> pieces() const { return pieces_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  std::vector<Bytes> pieces_;
+  std::vector<std::shared_ptr<const void>> owners_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace sw

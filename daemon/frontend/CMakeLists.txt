@@ -1,0 +1,3 @@
+sw_library(sw_frontend SOURCES posix.cc PUBLIC sw_vfs)
+
+add_subdirectory(fuse)

@@ -1,0 +1,132 @@
+#include "daemon/frontend/fuse/fuse_mount.h"
+
+#include <linux/fuse.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <cstdio>
+#include <shared_mutex>
+
+#include "common/base/log.h"
+#include "common/base/parse.h"
+#include "common/base/thread_pool.h"
+#include "daemon/frontend/fuse/operations.h"
+#include "daemon/frontend/fuse/receivers.h"
+
+namespace sw::fuse {
+namespace {
+
+constexpr std::uint64_t kKernelReadAhead = kMiB;
+
+// While mounting, libfuse's complaint becomes part of our one line.
+thread_local std::string* complaint = nullptr;
+
+void on_libfuse_message(fuse_log_level /*level*/, const char* format, va_list arguments) {
+  std::array<char, 512> text{};
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  if (complaint != nullptr) {
+    *complaint = trim(text.data());
+  } else {
+    log::warning("{}", trim(text.data()));
+  }
+}
+
+// Before 3.17, libfuse leaves parallel lookups out of its reply to INIT, which is always the first thing it writes.
+ssize_t write_reply(int fd, iovec* pieces, int count, void* context) {
+  std::atomic<bool>& answered = static_cast<Context*>(context)->init_answered;
+  if (!answered.load() && !answered.exchange(true) && count == 2 && pieces[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE) {
+    static_cast<fuse_init_out*>(pieces[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+  }
+  return ::writev(fd, pieces, count);
+}
+
+ssize_t read_request(int fd, void* buffer, std::size_t size, void* /*context*/) {
+  return ::read(fd, buffer, size);
+}
+
+std::string mount_options(const MountSettings& settings) {
+  std::string options = "-oro,default_permissions,subtype=seaweedvfs,fsname=";
+  for (const char c : settings.source) options += (c == ',' || c == '\\' ? "\\" : "") + std::string(1, c);
+  if (::geteuid() == 0) options += ",allow_other";
+  return options;
+}
+
+class Session final : public FuseMount {
+ public:
+  explicit Session(MountSettings settings) : settings_(std::move(settings)) {}
+
+  Status start(Vfs& vfs, std::function<void()> on_gone) override {
+    context_.vfs = &vfs;
+    SW_TRY(mount());
+    const std::lock_guard lock(notifier_mutex_);
+    notifier_.emplace("fuse-notify", 4);
+    receivers_.emplace(
+        session_.get(), [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
+    return {};
+  }
+
+  void stop() override {
+    receivers_->interrupt_all();
+    // A notification may be waiting for a read, so the receivers have to outlast it.
+    {
+      const std::lock_guard lock(notifier_mutex_);
+      stopping_ = true;
+    }
+    notifier_.reset();
+    receivers_.reset();
+    ::fuse_session_unmount(session_.get());
+  }
+
+  void drop_attributes(NodeId node) override {
+    const std::shared_lock lock(notifier_mutex_);
+    if (notifying()) ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), -1, 0);
+  }
+
+  void drop_pages(NodeId node) override {
+    const std::shared_lock lock(notifier_mutex_);
+    if (!notifying()) return;
+    notifier_->submit([this, node] { ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0); });
+  }
+
+ private:
+  bool notifying() const { return !stopping_ && notifier_; }
+
+  Status mount() {
+    std::string reason = "fusermount3 failed";
+    complaint = &reason;
+    ::fuse_set_log_func(on_libfuse_message);
+    std::string program = "sw-rdma-kd";
+    std::string options = mount_options(settings_);
+    std::array words = {program.data(), options.data()};
+    fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
+    session_.reset(::fuse_session_new(&arguments, &operations(), sizeof(fuse_lowlevel_ops), &context_));
+    ::fuse_opt_free_args(&arguments);
+    const bool mounted = session_ && ::fuse_session_mount(session_.get(), settings_.point.path.c_str()) == 0;
+    complaint = nullptr;
+    if (!mounted) {
+      return fail(Errc::kIo,
+                  "cannot mount on {} ({}); run as root with CAP_SYS_ADMIN, or install fuse3 and own the folder",
+                  settings_.point.path.string(), reason);
+    }
+    static constexpr fuse_custom_io kIo{.writev = write_reply, .read = read_request};
+    ::fuse_session_custom_io(session_.get(), &kIo, ::fuse_session_fd(session_.get()));
+    return {};
+  }
+
+  const MountSettings settings_;
+  Context context_;
+  std::unique_ptr<fuse_session, decltype(&::fuse_session_destroy)> session_{nullptr, &::fuse_session_destroy};
+  std::optional<Receivers> receivers_;
+
+  std::shared_mutex notifier_mutex_;
+  bool stopping_ = false;
+  std::optional<ThreadPool> notifier_;
+};
+
+}  // namespace
+
+std::unique_ptr<FuseMount> make_fuse_mount(MountSettings settings) {
+  return std::make_unique<Session>(std::move(settings));
+}
+
+}  // namespace sw::fuse

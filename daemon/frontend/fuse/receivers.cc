@@ -1,0 +1,175 @@
+#include "daemon/frontend/fuse/receivers.h"
+
+#include <linux/fuse.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/thread_pool.h"
+#include "daemon/frontend/fuse/operations.h"
+#include "daemon/frontend/fuse/signals.h"
+
+namespace sw::fuse {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostServing = 256;
+constexpr std::size_t kMostIdle = 16;
+constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
+
+// An interrupt can be read before its request has been registered.
+constexpr int kLooksForUnknownRequest = 10;
+
+// Only a signal gets a thread out of a read of /dev/fuse.
+int wake_signal() {
+  return SIGRTMIN;
+}
+
+template <typename Wire>
+Wire read_at(Bytes request, std::size_t offset) {
+  Wire value{};
+  if (request.size() >= offset + sizeof value) std::memcpy(&value, request.data() + offset, sizeof value);
+  return value;
+}
+
+fuse_in_header header_of(Bytes request) {
+  return read_at<fuse_in_header>(request, 0);
+}
+
+}  // namespace
+
+Receivers::Receivers(fuse_session* session, std::function<void()> on_init, std::function<void()> on_gone)
+    : session_(session),
+      on_init_(std::move(on_init)),
+      on_gone_(std::move(on_gone)),
+      watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) {};
+  ::sigaction(wake_signal(), &action, nullptr);
+  const std::lock_guard lock(mutex_);
+  add_receiver();
+}
+
+Receivers::~Receivers() {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  while (reading_ + serving_ > 0) {
+    for (Receiver& receiver : receivers_) {
+      if (!receiver.finished && receiver.request == 0) ::pthread_kill(receiver.thread.native_handle(), wake_signal());
+    }
+    changed_.wait_for(lock, 5ms);
+  }
+  lock.unlock();
+  for (Receiver& receiver : receivers_) receiver.thread.join();
+}
+
+void Receivers::interrupt_all() {
+  const std::lock_guard lock(mutex_);
+  interrupt_all_ = true;
+  for (Receiver& receiver : receivers_) receiver.interrupt.request_stop();
+}
+
+void Receivers::add_receiver() {
+  std::erase_if(receivers_, [](Receiver& receiver) {
+    if (receiver.finished) receiver.thread.join();
+    return receiver.finished;
+  });
+  ++reading_;
+  Receiver& receiver = receivers_.emplace_back();
+  if (interrupt_all_) receiver.interrupt.request_stop();
+  receiver.thread = std::thread([this, &receiver] { receive(receiver); });
+}
+
+void Receivers::receive(Receiver& self) {
+  name_this_thread("fuse");
+  const Buffer buffer = Buffer::on_heap(kRequestBytes);
+  while (true) {
+    const ssize_t length = ::read(::fuse_session_fd(session_), buffer.data(), buffer.size());
+    // ENOENT is a request that was withdrawn.
+    if (length < 0 && errno != EINTR && errno != EAGAIN && errno != ENOENT) break;
+    if (!dispatch(self, buffer.bytes().first(length < 0 ? 0 : static_cast<std::size_t>(length)))) return;
+  }
+  if (errno != ENODEV) log::error("{}", system_error("cannot read /dev/fuse", errno).message);
+  on_gone_();
+  const std::lock_guard lock(mutex_);
+  --reading_;
+  self.finished = true;
+}
+
+// False if this thread is no longer needed.
+bool Receivers::dispatch(Receiver& self, MutableBytes request) {
+  std::unique_lock lock(mutex_);
+  if (header_of(request).opcode == FUSE_INTERRUPT) {
+    interrupts_.emplace(read_at<fuse_interrupt_in>(request, sizeof(fuse_in_header)).unique, kLooksForUnknownRequest);
+    changed_.notify_all();
+  } else if (!request.empty() && serving_ >= kMostServing) {
+    parked_.emplace_back(request.begin(), request.end());
+  } else if (!request.empty()) {
+    ++serving_;
+    if (--reading_ == 0 && !stopping_) add_receiver();
+    serve(lock, self, request);
+    while (!parked_.empty()) {
+      Request next = std::move(parked_.front());
+      parked_.pop_front();
+      serve(lock, self, next);
+    }
+    --serving_;
+    ++reading_;
+  }
+  if (!stopping_ && reading_ <= kMostIdle) return true;
+  --reading_;
+  self.finished = true;
+  return false;
+}
+
+void Receivers::serve(std::unique_lock<std::mutex>& lock, Receiver& self, MutableBytes request) {
+  const fuse_in_header header = header_of(request);
+  if (self.interrupt.stop_requested() && !interrupt_all_) self.interrupt = {};
+  self.request = header.unique;
+  self.caller = static_cast<pid_t>(header.pid);
+  const InterruptScope scope(self.interrupt.get_token());
+  lock.unlock();
+
+  const fuse_buf buffer{.size = request.size(), .mem = request.data()};
+  ::fuse_session_process_buf(session_, &buffer);
+  if (header.opcode == FUSE_INIT) on_init_();
+
+  lock.lock();
+  self.request = 0;
+}
+
+// The kernel reports only the first signal, so an interrupted request is watched for as long as it lasts.
+void Receivers::watch_interrupts(const std::stop_token& stop) {
+  name_this_thread("fuse-interrupts");
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [&] { return !interrupts_.empty(); })) {
+    // Most requests end by themselves in far less.
+    changed_.wait_for(lock, stop, 100ms, [] { return false; });
+    if (stop.stop_requested()) return;
+    for (auto at = interrupts_.begin(); at != interrupts_.end();) {
+      at = deliver_interrupt(at->first) || --at->second > 0 ? std::next(at) : interrupts_.erase(at);
+    }
+  }
+}
+
+// False if the request is not here.
+bool Receivers::deliver_interrupt(std::uint64_t request) {
+  if (const auto server = std::ranges::find(receivers_, request, &Receiver::request); server != receivers_.end()) {
+    if (asked_to_end(server->caller)) server->interrupt.request_stop();
+    return true;
+  }
+  const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });
+  if (parked == parked_.end()) return false;
+  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid))) {
+    const fuse_out_header reply{.len = sizeof reply, .error = -EINTR, .unique = request};
+    if (::write(::fuse_session_fd(session_), &reply, sizeof reply) > 0) parked_.erase(parked);
+  }
+  return true;
+}
+
+}  // namespace sw::fuse

@@ -1,0 +1,28 @@
+#include "daemon/frontend/fuse/signals.h"
+
+#include <csignal>
+#include <fstream>
+#include <string>
+
+#include "common/base/parse.h"
+
+namespace sw::fuse {
+
+bool asked_to_end(pid_t thread) {
+  std::uint64_t ending = 0;
+  // The kernel turns any signal that will kill the process into a pending SIGKILL.
+  for (const int number : {SIGKILL, SIGINT, SIGTERM, SIGQUIT}) ending |= std::uint64_t{1} << (number - 1);
+
+  std::ifstream status(fmt::format("/proc/{}/status", thread));
+  if (!status) return true;
+  std::uint64_t pending = 0;
+  std::uint64_t blocked = 0;
+  for (std::string line; std::getline(status, line);) {
+    const auto mask = [&] { return parse_digits(trim(line.substr(line.find(':') + 1)), 16).value_or(0); };
+    if (line.starts_with("SigPnd:") || line.starts_with("ShdPnd:")) pending |= mask();
+    if (line.starts_with("SigBlk:")) blocked = mask();
+  }
+  return (pending & ~blocked & ending) != 0;
+}
+
+}  // namespace sw::fuse

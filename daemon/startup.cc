@@ -1,0 +1,96 @@
+#include "daemon/startup.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "common/base/retry.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kProbeTimeout = 1s;
+constexpr Duration kRequireTimeout = 5s;
+constexpr std::size_t kLargestTopology = 16 * kMiB;
+
+bool speaks_http(HttpClient& http, const HostPort& address) {
+  return http.send({.server = address, .target = "/healthz", .stall_limit = kProbeTimeout}).ok();
+}
+
+// A master's /dir/status nests its volume servers in data centres and racks; only they have a "Url".
+void add_volume_servers(HttpClient& http, const HostPort& master, std::set<HostPort>& servers) {
+  const auto response = http.send({.server = master, .target = "/dir/status", .stall_limit = kRequireTimeout});
+  if (!response) return;
+  const auto body = (*response)->text(kLargestTopology);
+  if (!body) return;
+  bool url_follows = false;
+  const auto notice = [&](int /*depth*/, nlohmann::json::parse_event_t event, const nlohmann::json& item) {
+    if (url_follows && item.is_string()) {
+      if (const auto address = HostPort::parse(item.get<std::string>())) servers.insert(*address);
+    }
+    url_follows = event == nlohmann::json::parse_event_t::key && item == "Url";
+    return true;
+  };
+  if (nlohmann::json::parse(*body, notice, false).is_discarded()) log::debug("master {} sent no topology", master);
+}
+
+Status connect_to_any_exporter(const Settings& settings, Filer& filer, HttpClient& http, DirectReader& reader) {
+  std::set<HostPort> servers;
+  for (const auto& [server, exporter] : settings.rdma.exporters) servers.insert(server);
+  for (const HostPort& master : filer.settings().masters) add_volume_servers(http, master, servers);
+
+  Error failure{Errc::kUnavailable, "no master named a volume server; name one with --rdma.exporter"};
+  for (const HostPort& server : servers) {
+    Status connected = reader.connect(server);
+    if (connected) return connected;
+    failure.message = fmt::format("volume server {}: {}", server, connected.error().message);
+  }
+  return failure;
+}
+
+Error required(const Error& cause) {
+  return fail(Errc::kUnavailable, "--rdma=require, but {}; or use --rdma=auto to read over HTTP", cause.message);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Filer>> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock) {
+  const HostPort& address = settings.filer->grpc;
+  auto filer = connect_filer(address, settings.retry_time, clock);
+  if (filer) return filer;
+
+  if (filer.failed_with(Errc::kUnsupported)) {
+    return fail(Errc::kUnavailable, "{} is a gRPC port, but not a filer's; give the filer's, usually 18888", address);
+  }
+  if (speaks_http(http, address)) {
+    const HostPort guess{address.host, offset_port(address.port, kGrpcPortOffset).value_or(18888)};
+    return fail(Errc::kUnavailable, "{} is an HTTP port; give the filer's gRPC port instead: --filer {}", address,
+                guess);
+  }
+  return fail(Errc::kUnavailable,
+              "cannot reach {}; check that the filer is running and that this is its gRPC port, usually 18888",
+              filer.error().message);
+}
+
+Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
+                  Transport::Direct& direct) {
+  if (settings.rdma_mode == RdmaMode::kOff) {
+    log::info("RDMA is not in use: --rdma=off; reading over HTTP");
+    direct = Error{Errc::kUnsupported, "RDMA disabled"};
+    return {};
+  }
+  direct = make_rdma_reader(settings.rdma, pool, clock);
+  if (settings.rdma_mode == RdmaMode::kRequire) {
+    if (!direct) return required(direct.error());
+    const Status connected = retry_unavailable(
+        clock, kRequireTimeout, [&] { return connect_to_any_exporter(settings, filer, http, **direct); });
+    if (!connected) return required(connected.error());
+  } else if (!direct) {
+    log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);
+    direct = Error{Errc::kUnsupported, "no RDMA device"};
+  }
+  return {};
+}
+
+}  // namespace sw

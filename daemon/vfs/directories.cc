@@ -1,0 +1,102 @@
+#include "daemon/vfs/directories.h"
+
+#include <map>
+
+namespace sw {
+namespace {
+
+constexpr std::uint64_t kDotEntries = 2;
+
+}  // namespace
+
+// Entries are indexed in the order in which this handle first saw them.
+struct Directories::Listing {
+  NodeId node{};
+  std::uint64_t inode = 0;
+  std::uint64_t parent_inode = 0;
+
+  std::mutex mutex;
+  std::optional<DirectoryPage> page;
+  std::uint64_t first_index = 0;
+  Instant asked_at;
+  std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
+
+  std::uint64_t end_index() const { return first_index + page->entries.size(); }
+  bool covers(std::uint64_t index) const {
+    return page && index >= first_index && (index < end_index() || !page->more);
+  }
+};
+
+Directories::Directories(Tree& tree, Filer& filer, const Clock& clock) : tree_(tree), filer_(filer), clock_(clock) {}
+
+Directories::~Directories() = default;
+
+Result<HandleId> Directories::open(NodeId id) {
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  // The filer lists a missing folder as an empty one.
+  SW_TRY(tree_.refresh(*node));
+  SW_ASSIGN(const auto place, tree_.nodes().place(id));
+  const auto parent = tree_.nodes().node(place.name.parent);
+
+  auto listing = std::make_shared<Listing>();
+  listing->node = id;
+  listing->inode = node->inode();
+  listing->parent_inode = parent ? (*parent)->inode() : node->inode();
+  return listings_.add(std::move(listing));
+}
+
+Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint64_t position, bool with_nodes,
+                                                     const Reserve& reserve) {
+  SW_ASSIGN(const auto listing, listings_.find(handle));
+  const std::lock_guard lock(listing->mutex);
+  if (position == 0) {
+    listing->page.reset();
+    listing->resume_after = {{0, ""}};
+  }
+  // Before any item is made, so that a failure can't lose the references that items carry.
+  SW_TRY(load_page_at(*listing, std::max(position, kDotEntries) - kDotEntries));
+
+  std::vector<DirectoryItem> items;
+  for (; position < kDotEntries; ++position) {
+    const char* const name = position == 0 ? "." : "..";
+    if (!reserve(name)) return items;
+    const std::uint64_t inode = position == 0 ? listing->inode : listing->parent_inode;
+    items.push_back({name, position + 1, {.inode = inode, .kind = FileKind::kDirectory}});
+  }
+  for (; position - kDotEntries < listing->end_index(); ++position) {
+    const Entry& entry = listing->page->entries[position - kDotEntries - listing->first_index];
+    if (!reserve(entry.name)) break;
+    items.push_back({entry.name, position + 1, describe(*listing, entry, with_nodes)});
+  }
+  return items;
+}
+
+void Directories::close(HandleId handle) {
+  listings_.remove(handle);
+}
+
+Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
+  while (!listing.covers(index)) {
+    const auto [first_index, after] = *std::prev(listing.resume_after.upper_bound(index));
+    const Instant asked_at = clock_.now();
+    SW_ASSIGN(const auto place, tree_.nodes().place(listing.node));
+    SW_ASSIGN(listing.page, filer_.list(place.path, after));
+    listing.first_index = first_index;
+    listing.asked_at = asked_at;
+
+    std::vector<Entry>& entries = listing.page->entries;
+    const std::string last = entries.empty() ? "" : entries.back().name;
+    std::erase_if(entries, [](const Entry& entry) { return !check_name(entry.name); });
+    if (listing.page->more) listing.resume_after[listing.end_index()] = last;
+  }
+  return {};
+}
+
+Attributes Directories::describe(const Listing& listing, const Entry& entry, bool with_node) {
+  if (with_node && clock_.now() < listing.asked_at + kCacheLifetime) {
+    if (const auto adopted = tree_.adopt(listing.node, entry, listing.asked_at)) return *adopted;
+  }
+  return {.inode = inode_number(entry, listing.inode), .kind = entry.metadata.kind};
+}
+
+}  // namespace sw

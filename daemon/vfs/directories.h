@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "daemon/vfs/handle_table.h"
+#include "daemon/vfs/tree.h"
+
+namespace sw {
+
+struct DirectoryItem {
+  std::string name;
+  std::uint64_t next_position = 0;  // where a listing resumes after this item
+
+  // If the node is not 0, it has gained a reference as by a lookup. Otherwise only the inode and the kind are set.
+  Attributes attributes;
+};
+
+// Lists folders of any size, one page in memory per open folder. Safe from any thread.
+class Directories {
+ public:
+  // Whether the reply has room for an item of this name; saying yes uses that room up.
+  using Reserve = std::function<bool(std::string_view name)>;
+
+  Directories(Tree& tree, Filer& filer, const Clock& clock);
+  ~Directories();
+
+  Result<HandleId> open(NodeId id);
+
+  // The items from `position` on, "." and ".." first; none at the end. Position 0 starts afresh. Names that are
+  // removed or added meanwhile never make others repeat or go missing.
+  Result<std::vector<DirectoryItem>> read(HandleId handle, std::uint64_t position, bool with_nodes,
+                                          const Reserve& reserve);
+
+  void close(HandleId handle);
+
+ private:
+  struct Listing;
+
+  Status load_page_at(Listing& listing, std::uint64_t index);
+  Attributes describe(const Listing& listing, const Entry& entry, bool with_node);
+
+  Tree& tree_;
+  Filer& filer_;
+  const Clock& clock_;
+  HandleTable<Listing> listings_;
+};
+
+}  // namespace sw

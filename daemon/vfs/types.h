@@ -1,0 +1,49 @@
+// What a frontend and the file system say to each other.
+#pragma once
+
+#include <cstdint>
+
+#include "common/base/clock.h"
+#include "daemon/filer/entry.h"
+
+namespace sw {
+
+// Both kinds of number are never used twice in the life of a mount.
+enum class NodeId : std::uint64_t {};
+enum class HandleId : std::uint64_t {};
+
+inline constexpr NodeId kRootNode{1};
+
+// How long the daemon and the kernel together may trust a name or attributes without asking the filer.
+inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
+
+struct Attributes {
+  NodeId node{};
+  Duration valid_for{};
+  std::uint64_t inode = 0;
+  FileKind kind = FileKind::kRegular;
+  std::uint16_t permissions = 0;
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::uint32_t device = 0;
+  std::uint32_t links = 1;
+  std::uint64_t size = 0;
+  std::uint64_t stored_bytes = 0;  // less than the size if there are holes
+  Timestamp modified;
+  Timestamp changed;
+  Timestamp accessed;
+};
+
+// What the kernel has cached, as the file system sees it. A frontend implements it; any thread may call it.
+class KernelCache {
+ public:
+  virtual ~KernelCache() = default;
+
+  // Done on return.
+  virtual void drop_attributes(NodeId node) = 0;
+
+  // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
+  virtual void drop_pages(NodeId node) = 0;
+};
+
+}  // namespace sw

@@ -1,0 +1,76 @@
+// Volume servers in memory, behind the HTTP and filer seams, for the faults and races that real ones can't be told to
+// produce.
+#pragma once
+
+#include <atomic>
+#include <map>
+
+#include "common/seaweed/checksum.h"
+#include "daemon/filer/filer.h"
+#include "daemon/transport/http_client.h"
+
+namespace sw::testing {
+
+struct CannedResponse final : HttpResponse {
+  unsigned code = 200;
+  std::map<std::string, std::string, std::less<>> headers;
+  std::string body;
+  std::size_t sent = 0;
+
+  unsigned status() const override { return code; }
+  std::string_view header(std::string_view name) const override {
+    const auto found = headers.find(name);
+    return found == headers.end() ? std::string_view() : found->second;
+  }
+  std::optional<std::uint64_t> content_length() const override { return body.size(); }
+  Result<std::size_t> read(MutableBytes out) override {
+    const std::size_t count = body.copy(reinterpret_cast<char*>(out.data()), out.size(), sent);
+    sent += count;
+    return count;
+  }
+};
+
+class FakeVolumes final : public HttpClient {
+ public:
+  Chunk store(std::uint64_t offset, std::string bytes) {
+    const std::uint64_t needle = needles_.size() + 1;
+    Chunk chunk{.id = {.needle = NeedleId{needle}}, .range = {offset, bytes.size()}, .stamp = std::ssize(needles_)};
+    const std::uint32_t crc = crc32c(as_bytes(bytes));
+    needles_["/" + chunk.id.str()] = {std::move(bytes), crc};
+    return chunk;
+  }
+
+  Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
+    const auto& [bytes, crc] = needles_.at(request.target);
+    auto response = std::make_unique<CannedResponse>();
+    response->headers["ETag"] = fmt::format("\"{:08x}\"", crc);
+    if (constexpr std::string_view kRange = "Range: bytes="; request.headers.starts_with(kRange)) {
+      const std::size_t first = std::stoul(request.headers.substr(kRange.size()));
+      const std::size_t last = std::stoul(request.headers.substr(request.headers.find('-') + 1));
+      response->code = 206;
+      response->headers["Content-Range"] = fmt::format("bytes {}-{}/{}", first, last, bytes.size());
+      response->body = bytes.substr(first, last - first + 1);
+    } else {
+      response->body = bytes;
+    }
+    bytes_sent += response->body.size();
+    if (tamper) tamper(request, *response);
+    return response;
+  }
+
+  std::function<void(const HttpRequest&, CannedResponse&)> tamper;
+  std::atomic<std::uint64_t> bytes_sent = 0;
+
+ private:
+  std::map<std::string, std::pair<std::string, std::uint32_t>> needles_;
+};
+
+// Says that every volume is on servers "a" and "b".
+class TwoReplicas final : public VolumeLocator {
+ public:
+  Result<std::vector<VolumeLocation>> locate(VolumeId /*volume*/) override {
+    return std::vector<VolumeLocation>{{{"a", 1}}, {{"b", 1}}};
+  }
+};
+
+}  // namespace sw::testing

@@ -1,0 +1,153 @@
+#include "daemon/data/file_reader.h"
+
+#include <doctest/doctest.h>
+
+#include <random>
+#include <thread>
+
+#include "tests/unit/daemon/fake_cluster.h"
+
+namespace sw {
+namespace {
+
+std::string noise(std::size_t size, unsigned seed) {
+  std::minstd_rand random(seed + 1);
+  std::string bytes(size, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random() >> 8);
+  return bytes;
+}
+
+// A READ that timed out: the reader keeps the buffer, and the card may still write to it.
+struct StalledReader final : DirectReader {
+  Status read(const DirectRead& /*request*/, Buffer& destination) override {
+    kept = std::move(destination);
+    return Error{Errc::kTimedOut, "timed out"};
+  }
+  Status connect(const HostPort& /*server*/) override { return {}; }
+
+  Buffer kept;
+};
+
+struct Stack {
+  explicit Stack(Transport::Direct direct = Error{Errc::kUnsupported, "RDMA disabled"})
+      : transport(directory, needles, std::move(direct), {}, system_clock()) {}
+
+  void write(std::uint64_t offset, std::size_t size) {
+    const std::string bytes = noise(size, static_cast<unsigned>(content.chunks.size()));
+    model.resize(std::max<std::size_t>(model.size(), offset + size));
+    model.replace(offset, size, bytes);
+    content.size = model.size();
+    content.chunks.push_back(volumes.store(offset, bytes));
+  }
+
+  static Result<std::string> read(FileReader& reader, ByteRange range) {
+    ReadReply reply;
+    SW_TRY(reader.read(range, reply));
+    std::string bytes(reply.size(), 'x');
+    reply.copy_to(std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  }
+
+  bool reads_right(FileReader& reader, ByteRange range) const {
+    range = range.intersect({0, model.size()});
+    const auto bytes = read(reader, range);
+    return bytes && *bytes == model.substr(range.offset, range.length);
+  }
+
+  testing::FakeVolumes volumes;
+  testing::TwoReplicas locator;
+  VolumeDirectory directory{locator, system_clock()};
+  HttpNeedles needles{volumes};
+  std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
+  Transport transport;
+  ChunkCache cache{transport, *pool, system_clock()};
+  Content content;
+  std::string model;
+};
+
+TEST_CASE_FIXTURE(Stack, "many readers get the right bytes from a pool that is far too small for them") {
+  std::mt19937 random(1);
+  for (int i = 0; i < 60; ++i) write(random() % (12 * kMiB), 1 + random() % (kMiB >> random() % 8));
+  write(13 * kMiB, 5 * kMiB);  // too long to be held whole
+  FileReader reader(content, transport, cache);
+
+  std::atomic<int> wrong = 0;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(12);
+    for (unsigned seed = 0; seed < 12; ++seed) {
+      threads.emplace_back([&, seed] {
+        std::mt19937 own(seed);
+        std::uint64_t at = 0;
+        for (int step = 0; step < 60; ++step) {
+          if (own() % 8 == 0 || at >= model.size()) at = own() % model.size();
+          const ByteRange range{at, 1 + own() % kMiB};
+          wrong += reads_right(reader, range) ? 0 : 1;
+          at = range.end();
+        }
+      });
+    }
+  }
+  CHECK(wrong == 0);
+}
+
+TEST_CASE_FIXTURE(Stack, "a stream fetches each needle once, and a random read only its range") {
+  for (std::uint64_t i = 0; i < 32; ++i) write(i * 256 * kKiB, 256 * kKiB);
+  FileReader stream(content, transport, cache);
+  for (std::uint64_t at = 0; at < model.size(); at += 128 * kKiB) REQUIRE(reads_right(stream, {at, 128 * kKiB}));
+  CHECK(volumes.bytes_sent.exchange(0) == model.size());
+
+  FileReader jumper(content, transport, cache);
+  REQUIRE(reads_right(jumper, {kMiB + 5, 100}));
+  CHECK(volumes.bytes_sent == 100);
+}
+
+TEST_CASE_FIXTURE(Stack, "an answer that fails a check is taken from the other replica, or is an error") {
+  write(0, 1000);
+  ByteRange range{0, 1000};
+  std::function<void(testing::CannedResponse&)> damage;
+  SUBCASE("a flipped bit") {
+    damage = [](auto& response) { response.body[999] ^= 1; };
+  }
+  SUBCASE("a short body") {
+    damage = [](auto& response) { response.body.pop_back(); };
+  }
+  SUBCASE("a long body") {
+    damage = [](auto& response) { response.body += 'x'; };
+  }
+  SUBCASE("no CRC") {
+    damage = [](auto& response) { response.headers.clear(); };
+  }
+  SUBCASE("another range") {
+    range = {100, 100};
+    damage = [](auto& response) { response.headers["Content-Range"] = "bytes 0-99/1000"; };
+  }
+  SUBCASE("a range that is ignored") {
+    range = {100, 100};
+    damage = [](auto& response) { response.code = 200; };
+  }
+
+  for (const std::string_view broken : {"a", "b", "ab"}) {
+    volumes.tamper = [&](const HttpRequest& request, testing::CannedResponse& response) {
+      if (broken.find(request.server.host) != std::string_view::npos) damage(response);
+    };
+    FileReader reader(content, transport, cache);
+    CHECK((broken == "ab" ? read(reader, range).failed_with(Errc::kCorrupt) : reads_right(reader, range)));
+  }
+}
+
+TEST_CASE("after a READ that may still be running, HTTP fills another buffer") {
+  auto direct = std::make_unique<StalledReader>();
+  StalledReader& stalled = *direct;
+  Stack stack(std::move(direct));
+  stack.write(0, 1000);
+  FileReader reader(stack.content, stack.transport, stack.cache);
+  ReadReply reply;
+  REQUIRE(reader.read({0, 1000}, reply));
+  REQUIRE(stalled.kept.size() == 1000);
+  std::ranges::fill(stalled.kept.bytes(), std::byte{0});
+  CHECK(as_text(reply.pieces()[0]) == stack.model);
+}
+
+}  // namespace
+}  // namespace sw
