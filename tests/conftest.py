@@ -10,9 +10,9 @@ import subprocess
 import sys
 import threading
 import uuid
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import pytest
 
@@ -23,6 +23,10 @@ from harness.process import started_processes
 CLONE_NEWNS = 0x20000
 LOG_LINES_SHOWN = 40
 LOG_MARKS = pytest.StashKey[dict[Process, int]]()
+
+# Older versions of pytest give this decorator no type.
+Hook = TypeVar("Hook")
+hook_wrapper: Callable[[Hook], Hook] = pytest.hookimpl(hookwrapper=True)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -62,7 +66,7 @@ def time_limit(item: pytest.Item) -> Iterator[None]:
         watchdog.cancel()
 
 
-@pytest.hookimpl(hookwrapper=True)
+@hook_wrapper
 def pytest_runtest_setup(item: pytest.Item) -> Iterator[None]:
     item.stash[LOG_MARKS] = {process: process.log_mark() for process in started_processes()
                              if process.log_path.exists()}
@@ -70,25 +74,25 @@ def pytest_runtest_setup(item: pytest.Item) -> Iterator[None]:
         yield
 
 
-@pytest.hookimpl(hookwrapper=True)
+@hook_wrapper
 def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
     with time_limit(item):
         yield
 
 
-@pytest.hookimpl(hookwrapper=True)
+@hook_wrapper
 def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
     with time_limit(item):
         yield
 
 
-@pytest.hookimpl(hookwrapper=True)
+@hook_wrapper
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """Adds to a failure what each program logged during the test."""
     report = (yield).get_result()
     if not report.failed:
         return
-    marks = item.stash.get(LOG_MARKS, {})
+    marks: dict[Process, int] = item.stash.get(LOG_MARKS, {})
     for process in started_processes():
         if process.log_path.exists() and (process.running or process not in marks):
             if lines := process.log(marks.get(process)).splitlines():

@@ -13,11 +13,22 @@ from .process import Process
 from .waiting import PATIENCE, wait_until
 from .web import request
 
-# A master makes seven volumes for each new collection by default, which only takes time.
-_MASTER_SETTINGS = {f"WEED_MASTER_VOLUME_GROWTH_COPY_{copies}": "1"
-                    for copies in ("1", "2", "3", "OTHER")}
+_ENVIRONMENT = {
+    # By default a master makes up to seven volumes for each new collection, which only takes time.
+    **{f"WEED_MASTER_VOLUME_GROWTH_COPY_{copies}": "1" for copies in ("1", "2", "3", "OTHER")},
+    # The S3 client of remote storage must never look for a cloud's credentials.
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
-_OPEN_S3 = {"identities": [{"name": "anonymous", "actions": ["Admin", "Read", "Write", "List"]}]}
+# Both the access key and the secret, for S3 clients that insist on signing.
+S3_KEY = "harness"
+
+_ALL_ACTIONS = ["Admin", "Read", "Write", "List"]
+_OPEN_S3 = {"identities": [
+    {"name": "anonymous", "actions": _ALL_ACTIONS},
+    {"name": "signer", "actions": _ALL_ACTIONS,
+     "credentials": [{"accessKey": S3_KEY, "secretKey": S3_KEY}]},
+]}
 
 
 class Server(Process):
@@ -35,7 +46,7 @@ class Server(Process):
             [weed(), "-logtostderr", role, *identity, f"-ip.bind={self.ip}", f"-port={self.port}",
              *flags],
             cluster.directory / f"{role}-{self.port}.log", cwd=cluster.directory,
-            env={"HOME": str(cluster.directory), **_MASTER_SETTINGS})
+            env={"HOME": str(cluster.directory), **_ENVIRONMENT})
 
     def wait_ready(self) -> None:
         ports = (self.port, self.port + GRPC_OFFSET)
@@ -148,7 +159,7 @@ class Cluster:
     def spawn(self) -> None:
         """Starts the servers. Several clusters can then warm up side by side."""
         self.master.start()
-        self.master.wait_for(lambda: self._ask_master("/cluster/status").get("IsLeader"),
+        self.master.wait_for(lambda: "IsLeader" in self._ask_master("/cluster/status"),
                              "the master to lead", ignoring=(OSError,))
         servers = [*self.volume_servers, self.filer_server]
         for server in servers:
@@ -164,7 +175,7 @@ class Cluster:
         Until then it refuses to assign, but only once it has a volume: hence two attempts.
         """
         for _ in range(2):
-            self.master.wait_for(lambda: self._ask_master("/dir/assign").get("fid"),
+            self.master.wait_for(lambda: "fid" in self._ask_master("/dir/assign"),
                                  "the master to assign file ids", ignoring=(OSError,))
 
     def stop(self) -> None:
@@ -216,7 +227,7 @@ class Cluster:
             [weed(), "-logtostderr", "shell", f"-master={self.master.address}",
              f"-filer={self.filer.address}"],
             input="\n".join(["lock", *commands, "unlock", ""]), text=True, cwd=self.directory,
-            env={"HOME": str(self.directory), "TMPDIR": str(self.directory)},
+            env={"HOME": str(self.directory), "TMPDIR": str(self.directory), **_ENVIRONMENT},
             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=PATIENCE, check=False)
         if result.returncode != 0 or "error:" in result.stdout:
             raise RuntimeError(f"weed shell failed on {commands}:\n{result.stdout}")

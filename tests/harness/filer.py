@@ -113,13 +113,14 @@ class Filer:
         directory, name = posixpath.split(path)
         now = int(time.time())
         size = max((chunk.offset + chunk.size for chunk in chunks), default=len(content))
+        defaults: dict[str, object] = {
+            "file_mode": mode, "file_size": size, "mtime": now, "crtime": now}
         reply = self.rpc.call("CreateEntry", directory=directory, entry={
             "name": name,
             "is_directory": bool(mode & MODE_DIRECTORY),
             "chunks": [asdict(chunk) for chunk in chunks],
             "content": content,
-            "attributes": {"file_mode": mode, "file_size": size, "mtime": now, "crtime": now,
-                           **(attributes or {})},
+            "attributes": {**defaults, **(attributes or {})},
             **fields,
         })
         if reply.error:

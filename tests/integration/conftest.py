@@ -1,0 +1,97 @@
+"""Clusters for tests that the shared one does not suit, and mounts of a test's own."""
+
+import shutil
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from harness import Cluster, Mount, WeedMount
+from harness.network import has_ipv6
+from harness.proxy import FaultyVolumeServer
+
+
+@pytest.fixture(scope="session")
+def special_clusters(tmp_path_factory):
+    """They start together, because each needs 15 s to warm up."""
+    root = tmp_path_factory.mktemp("clusters")
+    clusters = {
+        "encrypting": Cluster(root / "encrypting", cipher=True, inline_limit=256),
+        "replicated": Cluster(root / "replicated", volume_servers=2, replication="001"),
+        "proxied": Cluster(root / "proxied", volume_servers=0),
+    }
+    if has_ipv6():
+        clusters["ipv6"] = Cluster(root / "ipv6", ip="::1")
+    with ExitStack() as stack:
+        for cluster in clusters.values():
+            stack.callback(cluster.stop)
+            cluster.spawn()
+        proxy = stack.enter_context(FaultyVolumeServer(clusters["proxied"]))
+        for cluster in clusters.values():
+            cluster.wait_ready()
+        yield SimpleNamespace(proxy=proxy, **clusters)
+    for cluster in clusters.values():
+        for server in cluster.volume_servers:
+            shutil.rmtree(server.data_dir)
+
+
+@pytest.fixture
+def encrypting(special_clusters):
+    """A cluster whose filer encrypts chunks, and keeps files under 256 bytes in their entries."""
+    return special_clusters.encrypting
+
+
+@pytest.fixture
+def ipv6(special_clusters):
+    if not has_ipv6():
+        pytest.skip("this machine has no IPv6 loopback address")
+    return special_clusters.ipv6
+
+
+@pytest.fixture
+def proxied(special_clusters):
+    """A cluster whose only volume server is behind `proxy`."""
+    return special_clusters.proxied
+
+
+@pytest.fixture
+def proxy(special_clusters):
+    return special_clusters.proxy
+
+
+@pytest.fixture
+def replicated(special_clusters):
+    """A cluster with two copies of everything, whose servers a test may kill or freeze."""
+    cluster = special_clusters.replicated
+    yield cluster
+    cluster.filer.disconnect()
+    for server in (*cluster.volume_servers, cluster.filer_server):
+        server.thaw()
+        if not server.running:
+            server.start()
+
+
+@pytest.fixture
+def collection(folder):
+    """A collection that no other test uses, and so a volume of its own."""
+    return folder[-8:]
+
+
+@pytest.fixture
+def new_mount(tmp_path):
+    """Starts a daemon with cold caches. If it still runs at the end, it must stop cleanly."""
+    mounts = []
+    with ExitStack() as stack:
+        def start(filer, *flags, **options):
+            mount = Mount(filer, tmp_path / f"mount-{len(mounts)}", *flags, **options)
+            mounts.append(stack.enter_context(mount))
+            return mount
+
+        yield start
+        assert {mount.stop() for mount in mounts if mount.running} <= {0}
+
+
+@pytest.fixture(scope="session")
+def weed_mount(cluster, tmp_path_factory):
+    with WeedMount(cluster, tmp_path_factory.mktemp("weed") / "mount") as mount:
+        yield mount
