@@ -31,8 +31,8 @@ def raw_rate(rig: Rig, ip: str) -> float:
                f"--iters={max(rig.mib, 5)}", "--output=bandwidth"]
 
     def attempt() -> float:
-        return float(subprocess.run([*command, ip], capture_output=True, check=True,
-                                    timeout=PATIENCE).stdout)
+        client = subprocess.run([*command, ip], capture_output=True, check=True, timeout=PATIENCE)
+        return float(client.stdout.split()[-1])
 
     with Process(command, rig.directory / "ib_read_bw.log") as server:
         return server.wait_for(attempt, "ib_read_bw", ignoring=(subprocess.CalledProcessError,))

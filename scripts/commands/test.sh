@@ -53,7 +53,6 @@ run_suite() {
       run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
       run_child scripts/guest --kernel "${1#rdma-}" --seconds 1500 --out "${3%/*}" "${pytest[@]}" --verbose
       ;;
-    rdma-host) run_child env "SW_RDMA_IP=$RDMA_IP" "${pytest[@]}" ;;
     *) run_child "${pytest[@]}" ;;
   esac
 }

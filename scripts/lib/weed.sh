@@ -35,7 +35,6 @@ install_weed_from_release() {
     aarch64) url=$WEED_RELEASES/$WEED_VERSION/linux_arm64.tar.gz ;;
     *) die "SeaweedFS has no release for $(uname -m); build weed and set WEED" ;;
   esac
-  ensure_packages download
   step "Downloading $url into $WEED_HOME" "${fetch[@]}" --output "$archive" "$url" ||
     die "cannot download $url; install SeaweedFS $WEED_VERSION yourself and set WEED"
   published=$("${fetch[@]}" "$url.md5") || die "cannot download $url.md5, so the archive is not used; try again, or set WEED"
@@ -57,6 +56,7 @@ ensure_weed() {
   elif ! found=$(type -P weed); then
     found=$WEED_HOME/bin/weed
     if [[ ! -x $found ]]; then
+      ensure_packages download
       mkdir -p "$CACHE"
       if ! client=$(conda_client) || ! install_weed_from_conda "$client"; then install_weed_from_release; fi
     fi
