@@ -2,7 +2,7 @@
 # The Debian 12 packages that each kind of work needs. "a|b" installs a unless either is there.
 
 declare -A PACKAGES=(
-  [build]='g++ cmake ninja-build pkgconf|pkg-config doctest-dev libboost-dev libcxxopts-dev libfmt-dev libfuse3-dev
+  [build]='g++ cmake make ninja-build pkgconf|pkg-config doctest-dev libboost-dev libcxxopts-dev libfmt-dev libfuse3-dev
     libgrpc++-dev libibverbs-dev libisal-dev libprotobuf-dev librdmacm-dev libspdlog-dev libssl-dev nlohmann-json3-dev
     protobuf-compiler protobuf-compiler-grpc'
   [mount]='fuse3 ibverbs-providers iproute2 python3'
