@@ -11,19 +11,23 @@ Connection::Connection(std::unique_ptr<QueuePair> queue_pair) : queue_pair_(std:
 
 Status Connection::read(const RemoteRange& source, Buffer& destination, Duration timeout) {
   if (source.length > destination.size()) return Error{Errc::kInvalid, "buffer too small"};
-  const Instant deadline = steady_clock::now() + timeout;
+  const Instant start = steady_clock::now();
   std::unique_lock lock(mutex_);
   const auto entry = transfers_.try_emplace(next_id_++).first;
   Transfer& transfer = entry->second;
 
+  const auto deadline = [&] {
+    return std::min(std::max(start, last_progress_) + timeout, start + kMostTimeoutsInQueue * timeout);
+  };
   std::uint64_t offset = 0;
   for (bool late = false;;) {
     if (!late) offset += post_slices(entry, source.part(offset, source.length - offset), destination.data() + offset);
     transfer.needs_room = offset < source.length && !fault_;
     if (late || (transfer.posted == 0 && !transfer.needs_room)) break;
     // One more look after the deadline, so that a thread that was kept from running does not blame the link.
-    late = steady_clock::now() >= deadline;
-    poll_or_wait(lock, transfer, deadline);
+    const Instant now = steady_clock::now();
+    poll_or_wait(lock, transfer, deadline());
+    late = now >= deadline();
   }
   transfer.needs_room = false;
 
@@ -102,6 +106,8 @@ void Connection::record(const Completion& completion) {
   } else if (!completion.status) {
     transfer.own_fault = completion.status.error();
     break_with(completion.status.error());
+  } else {
+    last_progress_ = steady_clock::now();
   }
   if (transfer.quarantined && transfer.posted == 0) transfers_.erase(found);
 }

@@ -22,6 +22,10 @@ class Connection {
   // A longer read is posted as several, so that a link carries the next while the last is acknowledged.
   static constexpr std::uint64_t kLongestSlice = kMiB;
 
+  // Waiting behind READs that are completing is no fault, so a timeout counts from the latest completion. In all, a
+  // read may take this many timeouts.
+  static constexpr int kMostTimeoutsInQueue = 4;
+
   explicit Connection(std::unique_ptr<QueuePair> queue_pair);
 
   // Fills the start of `destination`, which lies in the landing memory, from `source`. Errors:
@@ -61,6 +65,7 @@ class Connection {
   std::uint64_t next_id_ = 1;
   std::size_t posted_ = 0;
   bool polling_ = false;
+  Instant last_progress_;
   std::optional<Error> fault_;
 
   // Last, so that it is destroyed before quarantined buffers return to their pool.

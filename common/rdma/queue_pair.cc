@@ -26,9 +26,14 @@ constexpr std::size_t kCompletionsPerPoll = 32;
 // About as long as a small READ takes on hardware, and less than sleeping and waking costs.
 constexpr Duration kSpin = std::chrono::microseconds(20);
 
-// A lost packet is sent again after 4.096 us * 2^16 = 268 ms, seven times: in all, about the default READ timeout.
-constexpr std::uint8_t kAckTimeoutExponent = 16;
 constexpr std::uint8_t kRetries = 7;
+
+// The device sends a packet again after 4.096 us * 2^exponent. Its tries should last out the READ timeout.
+std::uint8_t ack_timeout_exponent(Duration read_timeout) {
+  std::uint8_t exponent = 14;
+  while (exponent < 31 && std::chrono::nanoseconds(4096LL << exponent) * (kRetries + 1) < read_timeout) ++exponent;
+  return exponent;
+}
 
 int milliseconds_until(Instant deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - steady_clock::now());
@@ -99,9 +104,9 @@ class VerbsQueuePair final : public QueuePair {
     return {};
   }
 
-  Status establish(ClientId client, Instant deadline) {
+  Status establish(ClientId client, Duration read_timeout, Instant deadline) {
     // Kernels before 5.1 lack this option and keep their own timeout, which works too.
-    std::uint8_t exponent = kAckTimeoutExponent;
+    std::uint8_t exponent = ack_timeout_exponent(read_timeout);
     rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, sizeof(exponent));
 
     const std::string private_data = private_data_for(client);
@@ -204,7 +209,8 @@ class VerbsQueuePair final : public QueuePair {
 
 class VerbsConnector final : public Connector {
  public:
-  VerbsConnector(FabricOptions options, MutableBytes memory) : options_(std::move(options)), memory_(memory) {}
+  VerbsConnector(FabricOptions options, MutableBytes memory, Duration read_timeout)
+      : options_(std::move(options)), memory_(memory), read_timeout_(read_timeout) {}
 
   // Shows at the start that the memory can be registered, and spares the first read the wait for its pages. With a
   // choice of devices the registration is not kept: each one counts against memlock, and no route may lead there.
@@ -236,7 +242,8 @@ class VerbsConnector final : public Connector {
     if (!context) return with_cure(context.error());
     SW_ASSIGN(auto landing, landing_on(*context));
     SW_TRY(queue_pair->create_queues(std::move(landing)));
-    if (const Status made = queue_pair->establish(client, deadline); !made) return with_cure(made.error());
+    if (const Status made = queue_pair->establish(client, read_timeout_, deadline); !made)
+      return with_cure(made.error());
     return queue_pair;
   }
 
@@ -252,6 +259,7 @@ class VerbsConnector final : public Connector {
 
   const FabricOptions options_;
   const MutableBytes memory_;
+  const Duration read_timeout_;
 
   std::mutex mutex_;
   std::map<ibv_context*, std::shared_ptr<const Landing>> landings_;
@@ -259,12 +267,13 @@ class VerbsConnector final : public Connector {
 
 }  // namespace
 
-Result<std::unique_ptr<Connector>> Connector::open(const FabricOptions& options, MutableBytes landing) {
+Result<std::unique_ptr<Connector>> Connector::open(const FabricOptions& options, MutableBytes landing,
+                                                   Duration read_timeout) {
   SW_ASSIGN(const auto devices, Device::open_all(options));
   if (const auto limit = memlock_limit(); limit && *limit < landing.size()) {
     return pinning_error(fmt::format("can't pin {} of read buffers", format_size(landing.size())), ENOMEM);
   }
-  auto connector = std::make_unique<VerbsConnector>(options, landing);
+  auto connector = std::make_unique<VerbsConnector>(options, landing, read_timeout);
   SW_TRY(connector->rehearse(devices));
   return connector;
 }

@@ -55,7 +55,9 @@ class Connector {
  public:
   // Fails, naming the cause and the cure, if no device is usable or memlock is too low for `landing`, which must
   // outlive the connector and its queue pairs. `landing` is registered once with each device that a route leads to.
-  static Result<std::unique_ptr<Connector>> open(const FabricOptions& options, MutableBytes landing);
+  // Devices go on resending lost packets for `read_timeout`.
+  static Result<std::unique_ptr<Connector>> open(const FabricOptions& options, MutableBytes landing,
+                                                 Duration read_timeout);
 
   virtual ~Connector() = default;
 

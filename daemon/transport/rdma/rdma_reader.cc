@@ -117,7 +117,7 @@ void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options) {
              "How long the first read from a server waits for its RDMA connection"},
             options.connect_timeout, parse_timeout);
   table.add({"rdma.read-timeout", "TIME", format_duration(options.read_timeout),
-             "How long a control call or an RDMA READ may take before HTTP is used"},
+             "How long a control call may take, or a READ may stall, before HTTP is used"},
             options.read_timeout, parse_timeout);
   table.add({"rdma.exporter", "VOLUME_ADDR=HOST:PORT", "",
              "Where a volume server's exporter is, if not at its HTTP port + 20000; may be repeated"},
@@ -126,7 +126,7 @@ void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options) {
 
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock) {
-  SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, pool.arena()));
+  SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, pool.arena(), options.read_timeout));
   return std::make_unique<RdmaReader>(options, std::move(connector), clock);
 }
 

@@ -120,6 +120,21 @@ TEST_CASE_FIXTURE(Rig, "a quarantined buffer returns once its completion is poll
   CHECK(pool->used() == BufferPool::kGranule);
 }
 
+TEST_CASE_FIXTURE(Rig, "a link that only trickles does not hold a read for ever") {
+  wire.automatic = false;
+  wire.flushes = false;
+  wire.longest_read = 1;
+  Buffer buffer = take(kMiB);
+  const std::jthread trickle([&](const std::stop_token& stop) {
+    for (std::size_t done = 0; !stop.stop_requested(); std::this_thread::sleep_for(kBrief / 5)) {
+      if (done == wire.posts) continue;
+      wire.complete();
+      ++done;
+    }
+  });
+  CHECK_FALSE(read(buffer, 10, kBrief));
+}
+
 TEST_CASE_FIXTURE(Rig, "a full queue is no fault") {
   wire.automatic = false;
   wire.depth = 1;
