@@ -1,9 +1,10 @@
 """One cluster and one exporter for all RDMA tests, and more exporters and mounts on request."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from fabric import IN_GUEST, Fabric, find_fabric
 from harness import Cluster, Exporter, Mount, free_port
 from harness.network import LOOPBACK
 from harness.process import Arguments
+from traffic import Traffic, observe
 
 # An emulated machine under load can take many seconds over anything.
 PATIENT_MOUNT = ("--log-level", "debug", "--rdma.connect-timeout", "60s",
@@ -21,7 +23,7 @@ PATIENT_EXPORTER = ("--log-level", "debug", "--rdma.lease", "5m")
 
 @pytest.fixture(scope="session", autouse=True)
 def fabric() -> Fabric:
-    found = find_fabric()
+    found = find_fabric(ip=os.environ.get("SW_RDMA_IP"))
     if found is None:
         assert not IN_GUEST, "the guest's SoftRoCE device is missing"
         pytest.skip("no active RDMA device has an IP address; scripts/guest provides one")
@@ -90,3 +92,9 @@ def new_mount(cluster: Cluster, tmp_path: Path) -> Callable[..., Mount]:
 def collection() -> str:
     """A collection that no other test uses, and so a volume of the test's own."""
     return f"c{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def watch(cluster: Cluster, fabric: Fabric) -> Callable[[Mount], AbstractContextManager[Traffic]]:
+    """`with watch(mount) as traffic:` records how the block's reads travel."""
+    return lambda mount: observe(mount, fabric, cluster.volume.address)

@@ -29,16 +29,17 @@ class Fabric:
         return max(size for size in (256, 512, 1024, 2048, 4096) if size + 96 <= self.link_mtu)
 
 
-def find_fabric(device: str | None = None) -> Fabric | None:
+def find_fabric(device: str | None = None, ip: str | None = None) -> Fabric | None:
+    """The first that has this device and this address, where they are given."""
     for name in [device] if device else rdma_devices():
         root = Path("/sys/class/infiniband") / name
         for port in sorted(root.glob("ports/*")):
             if "ACTIVE" not in (port / "state").read_text():
                 continue
             for interface in _interfaces(root, port):
-                (link,) = json.loads(subprocess.check_output(["ip", "-j", "addr", "show", interface]))
+                (link,) = json.loads(subprocess.check_output(["ip", "-j", "a", "show", interface]))
                 for address in link["addr_info"]:
-                    if address["scope"] == "global":
+                    if address["scope"] == "global" and ip in (None, address["local"]):
                         return Fabric(name, address["local"], link["mtu"])
     return None
 
