@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -43,7 +44,8 @@ Status serve(const Settings& settings) {
   SW_TRY(start_rdma(settings, *filer, *http, *pool, clock, direct));
 
   VolumeDirectory volumes(*filer, clock);
-  HttpNeedles needles(*http);
+  SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
+  HttpNeedles needles(*http, *scratch);
   Transport transport(volumes, needles, std::move(direct), settings.retry_time, clock);
   ChunkCache cache(transport, *pool, clock);
   const auto mount = fuse::make_fuse_mount({.point = point, .source = settings.filer->grpc.str()});
@@ -64,6 +66,9 @@ Status run(int argc, const char* const* argv) {
   if (request == OptionTable::Request::kExit) return {};
   SW_TRY(settings.check());
   log::set_level(settings.log_level);
+  // Left to itself, malloc keeps freed buffers of many megabytes for each thread.
+  ::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
+  ::mallopt(M_ARENA_MAX, 4);
   return serve(settings);
 }
 

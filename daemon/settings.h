@@ -22,8 +22,9 @@ struct Settings {
   RdmaMode rdma_mode{};
   RdmaReaderOptions rdma;
 
-  // The part of the budget that holds data on its way to readers.
+  // The parts of the budget: data on its way to readers, and needles that are being decoded.
   std::uint64_t read_pool_bytes() const { return memory_budget / 8 * 3; }
+  std::uint64_t scratch_pool_bytes() const { return memory_budget / 8; }
 
   // What no single option can tell.
   Status check() const;

@@ -1,13 +1,32 @@
 #include "common/base/retry.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/parse.h"
 #include "common/base/random.h"
 
 namespace sw {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+constexpr Duration kLongestPause = 1s;
+constexpr Duration kBetweenAnnouncements = 10s;
+
+// One line now and then for the whole process, however many calls are waiting.
+void announce_wait(Instant now, Duration left, const Error& failure) {
+  static std::atomic<Instant> next;
+  Instant due = next.load();
+  if (now < due || !next.compare_exchange_strong(due, now + kBetweenAnnouncements)) return;
+  log::warning("waiting up to {} more: {}", format_duration(std::chrono::ceil<std::chrono::seconds>(left)),
+               failure.message);
+}
+
+}  // namespace
 
 Backoff::Backoff(const Clock& clock, Duration patience)
     : clock_(clock), give_up_(clock.now() + patience), pause_(10ms) {}
@@ -15,9 +34,10 @@ Backoff::Backoff(const Clock& clock, Duration patience)
 Status Backoff::after(const Error& failure) {
   const Duration left = give_up_ - clock_.now();
   if (left <= 0s) return failure;
+  if (pause_ == kLongestPause) announce_wait(clock_.now(), left, failure);
   // Between half and all of the pause, so that a fleet does not come back in step.
   const Duration jittered = pause_ / 2 + pause_ * static_cast<int>(random_u64() % 64) / 128;
-  pause_ = std::min<Duration>(pause_ * 2, 1s);
+  pause_ = std::min<Duration>(pause_ * 2, kLongestPause);
   return interruptible_sleep(std::min(jittered, left));
 }
 

@@ -183,7 +183,8 @@ class GrpcFiler final : public Filer {
         // The text before it may hold a path, which could say anything.
         if (status.error_message().ends_with("no entry is found in filer store")) code = Errc::kNotFound;
     }
-    return fail(code, "filer {}: {}", address_, status.error_message());
+    const std::string& text = status.error_message();
+    return fail(code, "filer {}: {}", address_, text.substr(0, text.find('\n')));
   }
 
   const HostPort address_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/seaweed/checksum.h"
 #include "daemon/transport/needle_codec.h"
@@ -69,26 +70,32 @@ Status receive_plain(HttpResponse& response, MutableBytes out) {
 
 // A needle that has been checked and decrypted, but not yet inflated.
 struct Unsealed {
-  std::string storage;
-  ByteRange part;
+  Buffer storage;
+  MutableBytes bytes;
   bool gzip = false;
-
-  Bytes bytes() const { return as_bytes(storage).subspan(part.offset, part.length); }
 };
 
-Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std::uint64_t limit) {
+// Of the heap, only the pages that are written cost memory.
+Result<Buffer> take_scratch(BufferPool& scratch, std::uint64_t size) {
+  if (size > scratch.capacity()) return Buffer::on_heap(size);
+  while (!current_interrupt().stop_requested()) {
+    if (auto buffer = scratch.take_within(size, std::chrono::milliseconds(100))) return *std::move(buffer);
+  }
+  return interrupted_error();
+}
+
+Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, BufferPool& scratch) {
   const auto too_large = [limit] { return fail(Errc::kCorrupt, "the needle is over {}", format_size(limit)); };
   if (response.content_length() > limit) return too_large();
   Unsealed needle{.gzip = is_gzip(response)};
-  SW_ASSIGN(needle.storage, response.text(limit + 1));
-  if (needle.storage.size() > limit) return too_large();
-  SW_TRY(check_crc(response, crc32c(as_bytes(needle.storage))));
-  needle.part = {0, needle.storage.size()};
+  SW_ASSIGN(needle.storage, take_scratch(scratch, response.content_length().value_or(limit + 1)));
+  SW_ASSIGN(const std::size_t count, response.read(needle.storage.bytes()));
+  if (count > limit) return too_large();
+  needle.bytes = needle.storage.bytes().first(count);
+  SW_TRY(check_crc(response, crc32c(needle.bytes)));
   if (!chunk.cipher_key.empty()) {
-    const MutableBytes sealed = std::as_writable_bytes(std::span(needle.storage));
-    SW_ASSIGN(const Bytes plain, decrypt(sealed, chunk.cipher_key));
-    needle.part = {static_cast<std::uint64_t>(plain.data() - sealed.data()), plain.size()};
-    needle.gzip = chunk.compressed && looks_like_gzip(plain);
+    SW_ASSIGN(needle.bytes, decrypt(needle.bytes, chunk.cipher_key));
+    needle.gzip = chunk.compressed && looks_like_gzip(needle.bytes);
   }
   return needle;
 }
@@ -105,12 +112,12 @@ Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, Mutab
   SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored));
   if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out);
 
-  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, chunk, kLargestNeedle));
-  std::size_t count = std::min(needle.bytes().size(), out.size());
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, chunk, kLargestNeedle, scratch_));
+  std::size_t count = std::min(needle.bytes.size(), out.size());
   if (needle.gzip) {
-    SW_ASSIGN(count, gunzip(needle.bytes(), out));
+    SW_ASSIGN(count, gunzip(needle.bytes, out));
   } else {
-    std::copy_n(needle.bytes().data(), count, out.data());
+    std::copy_n(needle.bytes.data(), count, out.data());
   }
   if (count < out.size()) return too_short(count, out.size());
   return {};
@@ -132,11 +139,11 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {
   SW_ASSIGN(const auto response, get(server, manifest.id, kAsStored));
-  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest));
-  if (!needle.gzip) return parse_manifest(needle.bytes());
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest, scratch_));
+  if (!needle.gzip) return parse_manifest(needle.bytes);
 
-  const Buffer plain = Buffer::on_heap(kLargestManifest + 1);  // only the pages that are written cost memory
-  SW_ASSIGN(const std::size_t count, gunzip(needle.bytes(), plain.bytes()));
+  const Buffer plain = Buffer::on_heap(kLargestManifest + 1);
+  SW_ASSIGN(const std::size_t count, gunzip(needle.bytes, plain.bytes()));
   if (count > kLargestManifest) return fail(Errc::kCorrupt, "the manifest is over {}", format_size(kLargestManifest));
   return parse_manifest(plain.bytes().first(count));
 }

@@ -16,7 +16,8 @@ class HttpNeedles {
   static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
   static constexpr std::uint64_t kLargestManifest = 64 * kMiB;
 
-  explicit HttpNeedles(HttpClient& http) : http_(http) {}
+  // `scratch` holds gzip and encrypted needles while they are decoded.
+  HttpNeedles(HttpClient& http, BufferPool& scratch) : http_(http), scratch_(scratch) {}
 
   // All of the chunk, with the needle's CRC checked. `out` has the chunk's length.
   Status read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out);
@@ -30,6 +31,7 @@ class HttpNeedles {
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 
   HttpClient& http_;
+  BufferPool& scratch_;
 };
 
 }  // namespace sw

@@ -88,9 +88,10 @@ Status Transport::try_servers(FileId id, bool speculative, const Attempt& attemp
 }
 
 Status Transport::one_round(FileId id, const Attempt& attempt) {
-  SW_ASSIGN(const auto servers, volumes_.servers(id.volume));
+  const auto servers = volumes_.servers(id.volume);
+  if (!servers) return fail(servers.error().code, "needle {}; {}", id, servers.error().message);
   Error failure{Errc::kNotFound, fmt::format("needle {}", id)};
-  for (const HostPort& server : servers) {
+  for (const HostPort& server : *servers) {
     Status status = attempt(server);
     if (status || status.failed_with(Errc::kInterrupted)) return status;
     const Error& error = status.error();

@@ -57,7 +57,8 @@ struct Stack {
   testing::FakeVolumes volumes;
   testing::TwoReplicas locator;
   VolumeDirectory directory{locator, system_clock()};
-  HttpNeedles needles{volumes};
+  std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
+  HttpNeedles needles{volumes, *scratch};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
   Transport transport;
   ChunkCache cache{transport, *pool, system_clock()};
