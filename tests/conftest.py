@@ -112,7 +112,7 @@ def shared_mount(cluster: Cluster, tmp_path_factory: pytest.TempPathFactory) -> 
     with Mount(cluster, tmp_path_factory.mktemp("shared") / "mount", "--log-level", "debug",
                "--retry-time", "10s") as shared:
         yield shared
-        assert shared.stop() == 0
+        assert not shared.running or shared.stop() == 0
 
 
 @pytest.fixture

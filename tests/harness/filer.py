@@ -97,8 +97,10 @@ class Filer:
         directory, name = posixpath.split(path)
         return self.rpc.call("LookupDirectoryEntry", directory=directory, name=name).entry
 
-    def update(self, path: str, entry: Message) -> None:
-        self.rpc.call("UpdateEntry", directory=posixpath.dirname(path), entry=entry)
+    def locations(self, volume_id: int) -> list[str]:
+        """The addresses at which the filer tells its clients to look for a volume."""
+        reply = self.rpc.call("LookupVolume", volume_ids=[str(volume_id)])
+        return [place.url for place in reply.locations_map[str(volume_id)].locations]
 
     def rename(self, old: str, new: str) -> None:
         old_directory, old_name = posixpath.split(old)

@@ -177,7 +177,7 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
                 del headers["Content-Length"]
                 headers["Transfer-Encoding"] = "chunked"
                 body = b"".join(b"%x\r\n%b\r\n" % (len(part), part)
-                                for part in (body[:half], body[half:], b""))
+                                for part in (body[:half], body[half:]) if part) + b"0\r\n\r\n"
 
             self.send_response_only(status)
             for name, value in headers.items():

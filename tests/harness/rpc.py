@@ -85,14 +85,16 @@ class Rpc:
 
     def call(self, method: str, /, **fields: object) -> Message:
         """Calls a method that has one reply."""
-        (reply,) = self.stream(method, **fields)
-        return reply
+        return self._invoke(self.channel.unary_unary, method, fields)
 
     def stream(self, method: str, /, **fields: object) -> list[Message]:
         """Sends one request, and returns all the replies."""
+        return list(self._invoke(self.channel.unary_stream, method, fields))
+
+    def _invoke(self, make_stub: Any, method: str, fields: dict[str, object]) -> Any:
         descriptor = self.schema.method(method)
         request = self.schema.message_class(descriptor.input_type)(**fields)
-        reply_class = self.schema.message_class(descriptor.output_type)
-        stub = self.channel.unary_stream(f"/{descriptor.containing_service.full_name}/{method}")
-        replies = stub(request.SerializeToString(), timeout=PATIENCE)
-        return [reply_class.FromString(reply) for reply in replies]
+        stub = make_stub(
+            f"/{descriptor.containing_service.full_name}/{method}",
+            response_deserializer=self.schema.message_class(descriptor.output_type).FromString)
+        return stub(request.SerializeToString(), timeout=PATIENCE)

@@ -11,9 +11,15 @@ from harness.network import has_ipv6
 from harness.proxy import FaultyVolumeServer
 
 
+@pytest.fixture(scope="session", autouse=True)
+def warm_up_early(request):
+    """Each cluster needs 15 s before it takes uploads, so all spend them at the same time."""
+    if any("special_clusters" in test.fixturenames for test in request.session.items):
+        request.getfixturevalue("warming_clusters")
+
+
 @pytest.fixture(scope="session")
-def special_clusters(tmp_path_factory):
-    """They start together, because each needs 15 s to warm up."""
+def warming_clusters(tmp_path_factory):
     root = tmp_path_factory.mktemp("clusters")
     clusters = {
         "encrypting": Cluster(root / "encrypting", cipher=True, inline_limit=256),
@@ -26,13 +32,18 @@ def special_clusters(tmp_path_factory):
         for cluster in clusters.values():
             stack.callback(cluster.stop)
             cluster.spawn()
-        proxy = stack.enter_context(FaultyVolumeServer(clusters["proxied"]))
-        for cluster in clusters.values():
-            cluster.wait_ready()
-        yield SimpleNamespace(proxy=proxy, **clusters)
+        yield clusters, stack.enter_context(FaultyVolumeServer(clusters["proxied"]))
     for cluster in clusters.values():
         for server in cluster.volume_servers:
             shutil.rmtree(server.data_dir)
+
+
+@pytest.fixture(scope="session")
+def special_clusters(warming_clusters):
+    clusters, proxy = warming_clusters
+    for cluster in clusters.values():
+        cluster.wait_ready()
+    return SimpleNamespace(proxy=proxy, **clusters)
 
 
 @pytest.fixture

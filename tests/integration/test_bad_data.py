@@ -125,7 +125,8 @@ def test_a_lasting_fault_in_a_sequential_read(proxied, proxy, new_mount, folder,
     assert_same((mount / f"{folder}/file").read_bytes(), data)
 
 
-@pytest.mark.parametrize("fault", [*BROKEN_REPLIES, Fault.WRONG_RANGE], ids=by_name)
+@pytest.mark.parametrize("fault", [*BROKEN_REPLIES, Fault.WRONG_RANGE, Fault.IGNORED_RANGE],
+                         ids=by_name)
 def test_a_lasting_fault_in_a_random_read(proxied, proxy, new_mount, folder, fault):
     (chunk,) = store(proxied.filer, f"{folder}/file", noise(4 * MIB), 4 * MIB)
     mount = new_mount(proxied, *IMPATIENT)
@@ -154,11 +155,10 @@ def test_a_passing_fault_goes_unnoticed(proxied, proxy, new_mount, folder, fault
     assert [get.fault for get in proxy.gets(chunk.file_id)] == [fault, None]
 
 
-@pytest.mark.parametrize("oddity", [Fault.IGNORED_RANGE, Fault.CHUNKED], ids=by_name)
-def test_unusual_but_valid_replies(proxied, proxy, new_mount, folder, oddity):
+def test_replies_in_chunked_encoding(proxied, proxy, new_mount, folder):
     data = noise(4 * MIB)
     for chunk in store(proxied.filer, f"{folder}/file", data, 2 * MIB):
-        proxy.inject(chunk.file_id, oddity)
+        proxy.inject(chunk.file_id, Fault.CHUNKED)
     check_file(new_mount(proxied, *IMPATIENT) / f"{folder}/file", data)
 
 

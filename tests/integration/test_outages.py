@@ -82,7 +82,7 @@ def test_a_read_waits_for_volume_servers_to_return(replicated, new_mount, file):
 def test_a_volume_moves_to_another_server(replicated, new_mount, folder, collection):
     chunk, *_ = store(replicated.filer, f"{folder}/file", DATA, MIB, collection=collection,
                       replication="000")
-    mount = new_mount(replicated)
+    mount = new_mount(replicated, "--retry-time", "10s")
     assert read_direct(mount / f"{folder}/file", 100, 100) == DATA[100:200]
 
     (source,) = replicated.holders(chunk.volume_id)
@@ -90,6 +90,8 @@ def test_a_volume_moves_to_another_server(replicated, new_mount, folder, collect
     replicated.shell(f"volume.move -source {source.address} -target {target.address} "
                      f"-volumeId {chunk.volume_id}")
     source.kill()  # Or it would relay the reads.
+    wait_until(lambda: target.address in replicated.filer.locations(chunk.volume_id),
+               "the filer to learn the new place", 30)
 
     check_file(mount / f"{folder}/file", DATA)
 
