@@ -52,7 +52,7 @@ Status NeedleIndex::catch_up(const ReadOnlyFile& idx, std::uint64_t size) {
   // After a failed write the volume server cuts the .dat back, and puts other needles where indexed ones were.
   const std::uint64_t taken_up_to = highest_offset_;
   while (records_seen_ < records) {
-    SW_ASSIGN(Run run, read_records(idx, records_seen_, std::min(records - records_seen_, kRecordsPerRead)));
+    SW_ASSIGN(const Run run, read_records(idx, records_seen_, std::min(records - records_seen_, kRecordsPerRead)));
     for (const Record& record : run) {
       const auto location = record.location();
       if (!location) continue;
@@ -61,7 +61,7 @@ Status NeedleIndex::catch_up(const ReadOnlyFile& idx, std::uint64_t size) {
     }
     records_seen_ += run.size();
     last_seen_ = run.back();
-    absorb(std::move(run));
+    absorb(run);
   }
   return {};
 }
@@ -88,14 +88,22 @@ Result<NeedleIndex::Run> NeedleIndex::read_records(const ReadOnlyFile& idx, std:
   return run;
 }
 
-void NeedleIndex::absorb(Run in_log_order) {
-  // Newest first, because the first record of each id is the one that stays.
-  Run& run = in_log_order;
-  std::ranges::reverse(run);
-  std::ranges::stable_sort(run, [](const Record& a, const Record& b) { return a.id() < b.id(); });
-  run.erase(std::ranges::unique(run, {}, &Record::id).begin(), run.end());
+// The last record of each id, sorted by id.
+NeedleIndex::Run NeedleIndex::latest_of(const Run& in_log_order) {
+  std::vector<std::pair<NeedleId, std::size_t>> order(in_log_order.size());
+  for (std::size_t i = 0; i < order.size(); ++i) order[i] = {in_log_order[i].id(), i};
+  std::ranges::sort(order);
+  Run latest;
+  latest.reserve(order.size());
+  for (const auto& [id, position] : order) {
+    if (!latest.empty() && latest.back().id() == id) latest.pop_back();
+    latest.push_back(in_log_order[position]);
+  }
+  return latest;
+}
 
-  recent_ = merge(recent_, run);
+void NeedleIndex::absorb(const Run& in_log_order) {
+  recent_ = merge(recent_, latest_of(in_log_order));
   if (recent_.size() <= kMostRecent) return;
   settled_ = merge(settled_, std::exchange(recent_, {}));
   std::erase_if(settled_, [](const Record& record) { return !record.location(); });

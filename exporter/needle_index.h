@@ -48,7 +48,8 @@ class NeedleIndex {
   using Run = std::vector<Record>;
 
   Result<Run> read_records(const ReadOnlyFile& idx, std::uint64_t first, std::uint64_t count) const;
-  void absorb(Run in_log_order);
+  void absorb(const Run& in_log_order);
+  static Run latest_of(const Run& in_log_order);
   static Run merge(const Run& older, const Run& newer);
 
   const std::size_t width_;

@@ -127,10 +127,17 @@ def test_truncation(site, client, chunk, key):
     wait_until(lambda: prepare(client, chunk).reason.startswith("corrupt"), "a refusal")
 
 
-def test_erasure_coding_and_back(site, client, collection, chunk, expect_gone):
-    site.ec_encode(chunk.volume_id, collection)
+def test_erasure_coding_and_back(admin, client, collection, chunk, expect_gone):
+    volume = {"volume_id": chunk.volume_id, "collection": collection}
+    admin.call("VolumeMarkReadonly", volume_id=chunk.volume_id)
+    admin.call("VolumeEcShardsGenerate", **volume)
+    admin.call("VolumeEcShardsMount", **volume, shard_ids=range(14))
+    admin.call("VolumeDelete", volume_id=chunk.volume_id)
     expect_gone()
-    site.shell(f"ec.decode -collection={collection} -volumeId={chunk.volume_id}")
+
+    admin.call("VolumeEcShardsToVolume", **volume)
+    wait_until(lambda: prepare(client, chunk).reason == NOT_REGISTERED, "a refusal")
+    admin.call("VolumeMount", volume_id=chunk.volume_id)
     assert read(grant(client, chunk)) == DATA
 
 

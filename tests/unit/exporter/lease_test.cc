@@ -128,6 +128,7 @@ TEST_CASE("threads that stream through a small budget get the right bytes and st
   std::atomic<int> wrong = 0;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (unsigned seed = 0; seed < 4; ++seed) {
       threads.emplace_back([&, seed] {
         std::mt19937 random(seed);
