@@ -40,8 +40,8 @@ Result<Request> parse_request(const std::vector<std::string_view>& words) {
   for (std::size_t at = 4; at < words.size(); ++at) {
     if (words[at] == "--hold") {
       request.hold = true;
-    } else if (words[at] == "--client-id" && ++at < words.size()) {
-      SW_ASSIGN(const std::uint64_t client, parse_number(words[at], 0, kAny));
+    } else if (words[at] == "--client-id" && at + 1 < words.size()) {
+      SW_ASSIGN(const std::uint64_t client, parse_number(words[++at], 0, kAny));
       request.client = rdma::ClientId{client};
     } else {
       return usage;

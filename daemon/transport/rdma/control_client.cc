@@ -61,7 +61,7 @@ class GrpcControlClient final : public ControlClient {
   Result<HostPort> endpoint(Duration timeout) override {
     SW_ASSIGN(const auto reply, call(&Stub::GetRdmaEndpoint, pb::GetRdmaEndpointRequest(), timeout));
     if (!reply.ok()) return fail(Errc::kUnsupported, "the exporter at {} says: {}", *exporter_, reply.reason());
-    const HostPort address = endpoint_from(reply.rdma_ip(), reply.rdma_port());
+    HostPort address = endpoint_from(reply.rdma_ip(), reply.rdma_port());
     if (address.host.empty() || address.port == 0) return not_an_exporter("it names no RDMA address");
     return address;
   }
