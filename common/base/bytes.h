@@ -22,6 +22,18 @@ inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+inline std::size_t total_size(std::span<const Bytes> pieces) {
+  std::size_t sum = 0;
+  for (const Bytes piece : pieces) sum += piece.size();
+  return sum;
+}
+
+// Copies the pieces to `out`, one after another.
+inline void gather(std::span<const Bytes> pieces, MutableBytes out) {
+  auto at = out.begin();
+  for (const Bytes piece : pieces) at = std::copy(piece.begin(), piece.end(), at);
+}
+
 // The half-open range [offset, offset + length). Whoever makes one from outside input checks that end() can't wrap.
 struct ByteRange {
   std::uint64_t offset = 0;

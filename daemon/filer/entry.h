@@ -4,12 +4,16 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/base/bytes.h"
+#include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
+#include "daemon/filer/path.h"
 
 namespace sw {
 
@@ -21,6 +25,7 @@ struct Timestamp {
   std::int64_t seconds = 0;
   std::uint32_t nanoseconds = 0;
 
+  static Timestamp of(WallTime time);
   auto operator<=>(const Timestamp&) const = default;
 };
 
@@ -33,6 +38,7 @@ struct Chunk {
   bool compressed = false;  // a hint: an unmarked needle can be gzip too
   bool manifest = false;    // the needle holds more chunks
   bool s3_encrypted = false;
+  std::string md5;  // in base64; S3 builds a file's ETag from these
 };
 
 // Where a file's bytes are.
@@ -46,6 +52,9 @@ struct Content {
 
   // Equal for equal chunk lists, whatever their order.
   std::uint64_t fingerprint() const;
+
+  // Less than the size only if there are holes.
+  std::uint64_t stored_bytes() const;
 };
 
 struct Metadata {
@@ -64,12 +73,19 @@ struct Metadata {
   std::string hard_link_id;
   std::string md5;
   std::map<std::string, std::string, std::less<>> xattrs;
+  std::chrono::seconds ttl{};               // 0 for none
+  bool write_once = false;                  // under the filer's WORM rule
+  std::optional<FilerPath> displaced_from;  // hidden to make way for a rename that may not have happened
 };
+
+// An entry as the filer sent it, so that writing it back keeps all that we don't model.
+struct StoredEntry;
 
 struct Entry {
   std::string name;
   Metadata metadata;
   Content content;
+  std::shared_ptr<const StoredEntry> stored;  // null for a new entry, and in listings and events
 };
 
 // The chunks that a manifest needle lists, given its plain bytes.

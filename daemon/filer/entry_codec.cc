@@ -2,12 +2,28 @@
 
 #include <array>
 #include <limits>
+#include <sstream>
+#include <unordered_map>
 #include <utility>
+
+#include "common/base/parse.h"
 
 namespace sw {
 namespace {
 
 constexpr std::string_view kXattrPrefix = "xattr-";
+constexpr const char* kS3EtagKey = "Seaweed-X-Amz-ETag";
+
+// What we add to an entry. Each value starts with its format's version; the S3 gateway hides keys with this prefix.
+constexpr const char* kTimesKey = "x-seaweedfs-vfs-times";  // "1", then seconds and nanoseconds of mtime, ctime, atime
+constexpr const char* kDisplacedKey = "x-seaweedfs-vfs-displaced";  // "1 ", then a path
+
+// Lower-case prefixes of the keys that describe a file's bytes, and that nothing refreshes when those change.
+constexpr std::array kDigestKeys = {"seaweed-x-amz-etag", "x-seaweedfs-checksum", "x-seaweedfs-multipart-",
+                                    "x-amz-checksum", "content-md5"};
+
+// The filer removes an empty folder from a bucket unless it has a MIME type.
+constexpr const char* kFolderMime = "httpd/unix-directory";
 
 // Go's os.FileMode, in order of precedence: Go marks a character device with the block device's bit as well.
 constexpr std::array<std::pair<FileKind, std::uint32_t>, 6> kKindBits = {{
@@ -57,7 +73,8 @@ Result<Chunk> decode_chunk(const filer_pb::FileChunk& message) {
               .cipher_key = message.cipher_key(),
               .compressed = message.is_compressed(),
               .manifest = message.is_chunk_manifest(),
-              .s3_encrypted = message.sse_type() != filer_pb::NONE};
+              .s3_encrypted = message.sse_type() != filer_pb::NONE,
+              .md5 = message.e_tag()};
   if (message.has_fid()) {
     const filer_pb::FileId& id = message.fid();
     chunk.id = {VolumeId{id.volume_id()}, NeedleId{id.file_key()}, Cookie{id.cookie()}};
@@ -92,22 +109,50 @@ Content decode_content(const filer_pb::Entry& message) {
   return content;
 }
 
-Metadata decode_metadata(const filer_pb::Entry& message) {
+std::string_view extended_value(const filer_pb::Entry& message, const std::string& key) {
+  const auto found = message.extended().find(key);
+  return found == message.extended().end() ? std::string_view() : found->second;
+}
+
+// A client that knows nothing of these times changes only the entry's own mtime, which then no longer matches.
+void decode_fine_times(std::string_view text, Metadata& metadata) {
+  std::istringstream words{std::string(text)};
+  int version = 0;
+  words >> version;
+  std::array<Timestamp, 3> times;
+  for (Timestamp& time : times) {
+    std::int32_t nanoseconds = 0;
+    words >> time.seconds >> nanoseconds;
+    time = decode_time(time.seconds, nanoseconds);
+  }
+  if (!words || version != 1 || times[0].seconds != metadata.modified.seconds) return;
+  std::tie(metadata.modified, metadata.changed, metadata.accessed) = std::tie(times[0], times[1], times[2]);
+}
+
+Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
   const filer_pb::FuseAttributes& attributes = message.attributes();
   Metadata metadata{.kind = decode_kind(message),
                     .permissions = decode_permissions(attributes.file_mode()),
-                    .uid = attributes.uid(),
-                    .gid = attributes.gid(),
+                    .uid = owners.users.to_local(attributes.uid()),
+                    .gid = owners.groups.to_local(attributes.gid()),
                     .device = attributes.rdev(),
                     .inode = attributes.inode(),
                     .created = attributes.crtime(),
                     .modified = decode_time(attributes.mtime(), attributes.mtime_ns()),
                     .symlink_target = attributes.symlink_target(),
-                    .md5 = attributes.md5()};
+                    .md5 = attributes.md5(),
+                    .ttl = std::chrono::seconds(attributes.ttl_sec()),
+                    .write_once = message.worm_enforced_at_ts_ns() != 0};
   metadata.changed =
       attributes.ctime() != 0 ? decode_time(attributes.ctime(), attributes.ctime_ns()) : metadata.modified;
   metadata.accessed =
       attributes.atime() != 0 ? decode_time(attributes.atime(), attributes.atime_ns()) : metadata.modified;
+  if (const auto times = extended_value(message, kTimesKey); !times.empty() && attributes.ctime() == 0) {
+    decode_fine_times(times, metadata);
+  }
+  if (const auto origin = extended_value(message, kDisplacedKey); origin.starts_with("1 /")) {
+    if (const auto path = FilerPath::parse(origin.substr(2))) metadata.displaced_from = *path;
+  }
   if (metadata.kind != FileKind::kDirectory && !message.hard_link_id().empty()) {
     metadata.hard_link_id = message.hard_link_id();
     metadata.links = static_cast<std::uint32_t>(std::max(message.hard_link_counter(), 1));
@@ -118,10 +163,129 @@ Metadata decode_metadata(const filer_pb::Entry& message) {
   return metadata;
 }
 
+void encode_times(const Metadata& metadata, filer_pb::Entry& message) {
+  const auto& [modified, changed, accessed] = std::tie(metadata.modified, metadata.changed, metadata.accessed);
+  filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
+  attributes.set_crtime(metadata.created);
+  attributes.set_mtime(modified.seconds);
+  attributes.set_mtime_ns(static_cast<std::int32_t>(modified.nanoseconds));
+  attributes.set_ctime(changed.seconds);
+  attributes.set_ctime_ns(static_cast<std::int32_t>(changed.nanoseconds));
+  attributes.set_atime(accessed.seconds);
+  attributes.set_atime_ns(static_cast<std::int32_t>(accessed.nanoseconds));
+  (*message.mutable_extended())[kTimesKey] =
+      fmt::format("1 {} {} {} {} {} {}", modified.seconds, modified.nanoseconds, changed.seconds, changed.nanoseconds,
+                  accessed.seconds, accessed.nanoseconds);
+}
+
+template <typename Matches>
+void erase_extended(filer_pb::Entry& message, Matches matches) {
+  auto& extended = *message.mutable_extended();
+  for (auto at = extended.begin(); at != extended.end();) at = matches(at->first) ? extended.erase(at) : std::next(at);
+}
+
+void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
+  filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
+  const auto* const kind = std::ranges::find(kKindBits, metadata.kind, &decltype(kKindBits)::value_type::first);
+  attributes.set_file_mode(metadata.permissions | (kind == kKindBits.end() ? 0 : kind->second));
+  message.set_is_directory(metadata.kind == FileKind::kDirectory);
+  // An id outside the map may look like one inside it, so an owner that was not changed is not mapped back.
+  if (owners.users.to_local(attributes.uid()) != metadata.uid || attributes.crtime() == 0) {
+    attributes.set_uid(owners.users.to_filer(metadata.uid));
+  }
+  if (owners.groups.to_local(attributes.gid()) != metadata.gid || attributes.crtime() == 0) {
+    attributes.set_gid(owners.groups.to_filer(metadata.gid));
+  }
+  attributes.set_rdev(metadata.device);
+  attributes.set_inode(metadata.inode);
+  attributes.set_symlink_target(metadata.symlink_target);
+  attributes.set_ttl_sec(static_cast<std::int32_t>(metadata.ttl.count()));
+  if (!metadata.hard_link_id.empty()) {
+    message.set_hard_link_id(metadata.hard_link_id);
+    message.set_hard_link_counter(static_cast<std::int32_t>(metadata.links));
+  }
+  encode_times(metadata, message);
+
+  erase_extended(message, [](const std::string& key) { return key.starts_with(kXattrPrefix) || key == kDisplacedKey; });
+  auto& extended = *message.mutable_extended();
+  for (const auto& [name, value] : metadata.xattrs) extended[std::string(kXattrPrefix) + name] = value;
+  if (metadata.displaced_from) extended[kDisplacedKey] = "1 " + metadata.displaced_from->str();
+}
+
+// `known` has the fields of a chunk that we don't model, such as where it was replicated from.
+void encode_chunk(const Chunk& chunk, const filer_pb::FileChunk* known, filer_pb::FileChunk& message) {
+  if (known != nullptr) message = *known;
+  message.set_file_id(chunk.id.str());
+  message.mutable_fid()->set_volume_id(raw(chunk.id.volume));
+  message.mutable_fid()->set_file_key(raw(chunk.id.needle));
+  message.mutable_fid()->set_cookie(raw(chunk.id.cookie));
+  message.set_offset(static_cast<std::int64_t>(chunk.range.offset));
+  message.set_size(chunk.range.length);
+  message.set_modified_ts_ns(chunk.stamp);
+  message.set_e_tag(chunk.md5);
+  message.set_cipher_key(chunk.cipher_key);
+  message.set_is_compressed(chunk.compressed);
+  message.set_is_chunk_manifest(chunk.manifest);
+}
+
+void encode_content(const Content& content, filer_pb::Entry& message) {
+  google::protobuf::RepeatedPtrField<filer_pb::FileChunk> before;
+  before.Swap(message.mutable_chunks());
+  std::unordered_map<FileId, const filer_pb::FileChunk*> known;
+  for (const filer_pb::FileChunk& listed : before) {
+    if (const auto chunk = decode_chunk(listed)) known.emplace(chunk->id, &listed);
+  }
+  for (const Chunk& chunk : content.chunks) encode_chunk(chunk, known[chunk.id], *message.add_chunks());
+  message.set_content(content.inline_bytes);
+  message.mutable_attributes()->set_file_size(content.size);
+
+  message.clear_remote_entry();
+  message.mutable_attributes()->clear_md5();
+  erase_extended(message, [](const std::string& key) {
+    return std::ranges::any_of(kDigestKeys,
+                               [name = lowercase(key)](const char* prefix) { return name.starts_with(prefix); });
+  });
+  // An ETag built from the chunks is blind to holes, and one without a dash would be taken for the file's MD5.
+  const bool digests_known = std::ranges::none_of(content.chunks, [](const Chunk& chunk) { return chunk.md5.empty(); });
+  if (content.stored_bytes() < content.size || !digests_known) {
+    (*message.mutable_extended())[kS3EtagKey] = fmt::format("{:016x}{:016x}-1", content.fingerprint(), content.size);
+  }
+}
+
 }  // namespace
 
-Entry decode_entry(const filer_pb::Entry& message) {
-  return {message.name(), decode_metadata(message), decode_content(message)};
+Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
+  return {message.name(), decode_metadata(message, owners), decode_content(message)};
+}
+
+Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners) {
+  Entry entry = decode_entry(message, owners);
+  entry.stored = std::make_shared<const StoredEntry>(StoredEntry{std::move(message), entry.content.fingerprint()});
+  return entry;
+}
+
+filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Owners& owners) {
+  filer_pb::Entry message = entry.stored ? entry.stored->message : filer_pb::Entry();
+  message.set_name(std::string(name));
+  encode_metadata(entry.metadata, owners, message);
+  if (!entry.stored && entry.metadata.kind == FileKind::kDirectory) message.mutable_attributes()->set_mime(kFolderMime);
+  if (!entry.stored || entry.stored->fingerprint != entry.content.fingerprint()) encode_content(entry.content, message);
+  return message;
+}
+
+void expect_unchanged(const Entry& entry, bool compare_chunks, filer_pb::UpdateEntryRequest& request) {
+  const filer_pb::Entry& before = entry.stored->message;
+  auto& expected = *request.mutable_expected_extended();
+  expected = before.extended();
+  // Every change of ours alters the times, and an S3 upload sets the ETag. An empty value expects none.
+  for (const char* key : {kTimesKey, kS3EtagKey}) expected[key] = extended_value(before, key);
+  if (!compare_chunks) return;
+  filer_pb::WriteCondition::Clause& clause = *request.mutable_condition()->add_clauses();
+  clause.set_kind(filer_pb::WriteCondition::IF_CHUNKS_EQUAL);
+  for (const filer_pb::FileChunk& listed : before.chunks()) {
+    const auto chunk = decode_chunk(listed);
+    clause.add_fids(listed.file_id().empty() && chunk ? chunk->id.str() : listed.file_id());
+  }
 }
 
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes) {

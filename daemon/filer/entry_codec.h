@@ -2,11 +2,26 @@
 #pragma once
 
 #include "daemon/filer/entry.h"
+#include "daemon/filer/id_map.h"
 #include "proto/filer.pb.h"
 
 namespace sw {
 
+struct StoredEntry {
+  filer_pb::Entry message;
+  std::uint64_t fingerprint = 0;  // of its content
+};
+
 // Never fails: an entry with a bad chunk list can still be listed and removed, so it is only marked as damaged.
-Entry decode_entry(const filer_pb::Entry& message);
+Entry decode_entry(const filer_pb::Entry& message, const Owners& owners);
+
+// For an entry that may be written back.
+Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners);
+
+// If the content has changed, everything that described the old bytes is dropped.
+filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Owners& owners);
+
+// Has the filer refuse the update if its entry is no longer `entry.stored`, as far as it can tell.
+void expect_unchanged(const Entry& entry, bool compare_chunks, filer_pb::UpdateEntryRequest& request);
 
 }  // namespace sw

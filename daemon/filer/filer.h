@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,13 +12,46 @@
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "daemon/filer/entry.h"
+#include "daemon/filer/id_map.h"
 #include "daemon/filer/path.h"
 
 namespace sw {
 
+// Where new data goes. What is left empty is up to the filer's rules.
+struct Placement {
+  std::string collection;
+  std::string replication;
+  std::string disk_type;
+  std::string data_center;
+};
+
+struct FilerOptions {
+  HostPort address;  // gRPC
+  Duration retry_time{};
+  Placement placement;
+  Owners owners;
+};
+
+// What the filer says of itself.
 struct FilerSettings {
   std::string version;
   std::vector<HostPort> masters;  // HTTP addresses
+  FilerPath buckets;              // each folder directly in it is a bucket
+  bool encrypts = false;
+
+  bool is_bucket(const FilerPath& folder) const { return !folder.is_root() && folder.parent() == buckets; }
+
+  // The bucket that this folder is, or is in; the root if there is none.
+  FilerPath bucket_of(FilerPath folder) const {
+    while (!folder.is_root() && !is_bucket(folder)) folder = folder.parent();
+    return folder;
+  }
+};
+
+struct ListQuery {
+  std::string after;
+  std::string prefix;
+  std::uint32_t limit = 1024;
 };
 
 struct DirectoryPage {
@@ -26,6 +61,16 @@ struct DirectoryPage {
 
 struct VolumeLocation {
   HostPort address;  // the volume server's HTTP address
+  HostPort public_address;
+  std::string data_center;
+};
+
+// Leave to store one needle, good for a few seconds.
+struct Assignment {
+  FileId id;
+  std::string name;  // the id as the token knows it
+  std::string token;
+  VolumeLocation location;
 };
 
 struct Capacity {
@@ -34,32 +79,83 @@ struct Capacity {
   std::uint64_t needles = 0;
 };
 
-// The one thing that reading data needs of the filer.
+// A change by another client: a create has no `before`, a delete no `after`, and a rename two different paths.
+struct Event {
+  struct Side {
+    FilerPath path;
+    Metadata metadata;
+  };
+
+  std::optional<Side> before;
+  std::optional<Side> after;
+  WallTime time;  // by the filer's clock
+};
+
+// What reading and writing data needs of the filer. Each call makes one attempt, without waiting.
 class VolumeLocator {
  public:
   virtual ~VolumeLocator() = default;
 
-  // One attempt, without waiting. A volume that no server holds just now is kUnavailable.
+  // A volume that no server holds just now is kUnavailable.
   virtual Result<std::vector<VolumeLocation>> locate(VolumeId volume) = 0;
+
+  // At least one place and at most `count`, for data of the file at `path`. kReadOnly is final; kNoSpace may also mean
+  // a cluster that is still starting.
+  virtual Result<std::vector<Assignment>> assign(const FilerPath& path, std::chrono::seconds ttl, int count) = 0;
 };
 
-// The filer, safe from any thread. Calls wait for a filer that is away, up to the retry time and unless interrupted,
-// and then say kUnavailable. kNotFound is only ever the filer's own word.
+// The filer, safe from any thread. kNotFound is only ever the filer's own word.
 class Filer : public VolumeLocator {
  public:
   virtual const FilerSettings& settings() const = 0;
+
+  // Questions wait for a filer that is away, up to the retry time and unless interrupted, and then say kUnavailable.
+
   virtual Result<Entry> lookup(const FilerPath& path) = 0;
 
-  // The entries that follow the name `after`. A missing folder looks empty.
-  virtual Result<DirectoryPage> list(const FilerPath& directory, std::string_view after) = 0;
+  // A missing folder looks empty.
+  virtual Result<DirectoryPage> list(const FilerPath& directory, const ListQuery& query) = 0;
 
   // Has a remote-only file copied into the cluster.
-  virtual Result<Entry> fetch_remote(const FilerPath& path) = 0;
+  virtual Status fetch_remote(const FilerPath& path) = 0;
 
+  // Of the collection, if one was chosen.
   virtual Result<Capacity> capacity() = 0;
+
+  // The filer's clock, which all of its clients can agree on.
+  virtual Result<WallTime> time() = 0;
+
+  // The filer's key-value store. A missing key reads as empty, and writing empty removes it.
+  virtual Result<std::string> read_value(std::string_view key) = 0;
+
+  // Changes make one attempt and are never interrupted. After kUnavailable, the change may or may not have been made.
+
+  // kExists if the name is taken. The filer does not check that the parent exists; the caller must.
+  virtual Result<Entry> create(const FilerPath& path, const Entry& entry) = 0;
+
+  // `entry` is an edited result of lookup(). Needles that it no longer lists are freed. kConflict if the filer notices
+  // that somebody else has changed it meanwhile. Returns what was stored.
+  virtual Result<Entry> update(const FilerPath& path, const Entry& entry) = 0;
+
+  // Removes whatever is there, if anything, and frees its data. kNotEmpty for a folder with entries, but a bucket may
+  // go with all that it holds.
+  virtual Status remove(const FilerPath& path) = 0;
+
+  // Replaces a file at `to`, and merges into a folder there; makes missing parents, even out of files.
+  virtual Status rename(const FilerPath& from, const FilerPath& to) = 0;
+
+  virtual Status write_value(std::string_view key, std::string_view value) = 0;
+
+  // A cluster-wide lease on a name. Returns the token for unlock(), or kWouldBlock if somebody holds it.
+  virtual Result<std::string> try_lock(std::string_view name, std::chrono::seconds lease) = 0;
+  virtual Status unlock(std::string_view name, std::string_view token) = 0;
+
+  // Passes on other clients' changes below `folder` that came after `since`, until the stream breaks or the thread is
+  // interrupted. Returns why it ended.
+  virtual Error watch(const FilerPath& folder, WallTime since, const std::function<void(const Event&)>& on_event) = 0;
 };
 
 // Makes one attempt, of a few seconds at most. kUnsupported means a gRPC server that is not a filer.
-Result<std::unique_ptr<Filer>> connect_filer(const HostPort& grpc_address, Duration retry_time, const Clock& clock);
+Result<std::unique_ptr<Filer>> connect_filer(FilerOptions options, const Clock& clock);
 
 }  // namespace sw

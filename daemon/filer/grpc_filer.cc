@@ -1,70 +1,64 @@
-#include <grpc/support/log.h>
-#include <grpcpp/create_channel.h>
+#include <atomic>
 
-#include <algorithm>
-
-#include "common/base/interrupt.h"
-#include "common/base/log.h"
-#include "common/base/retry.h"
+#include "common/base/random.h"
 #include "daemon/filer/entry_codec.h"
 #include "daemon/filer/filer.h"
-#include "proto/filer.grpc.pb.h"
+#include "daemon/filer/filer_channel.h"
 
 namespace sw {
 namespace {
 
 using namespace std::chrono_literals;
-using Stub = filer_pb::SeaweedFiler::Stub;
+using Stub = FilerChannel::Stub;
 
 constexpr Duration kFirstContactTimeout = 3s;
-constexpr Duration kRemoteFetchTimeout = 1h;
-constexpr std::uint32_t kPageEntries = 1024;
+constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file or a tree
 constexpr std::size_t kPageBytes = 4 * kMiB;
-constexpr int kLargestMessage = 256 * kMiB;
+constexpr std::pair kFirstWithConditions{4, 41};
 
-// One call's deadline, and its cancellation when the calling thread is interrupted.
-class Call {
- public:
-  explicit Call(Duration timeout) : on_interrupt_(current_interrupt(), Cancel{&context}) {
-    context.set_deadline(std::chrono::system_clock::now() + timeout);
+template <typename Request>
+Request naming(const FilerPath& path) {
+  Request request;
+  request.set_directory(path.parent().str());
+  request.set_name(std::string(path.name()));
+  return request;
+}
+
+std::optional<VolumeLocation> decode_location(const filer_pb::Location& location) {
+  const auto address = HostPort::parse(location.url());
+  if (!address) return std::nullopt;
+  const auto public_address = HostPort::parse(location.public_url());
+  return VolumeLocation{*address, public_address ? *public_address : *address, location.data_center()};
+}
+
+// A volume's TTL is at most 255 of some unit, and the filer rounds down, which would end needles before their file.
+std::int32_t volume_ttl(std::chrono::seconds ttl) {
+  for (const std::int64_t unit : {60, 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400}) {
+    const std::int64_t count = (ttl.count() + unit - 1) / unit;
+    if (count <= 255 && count * unit <= INT32_MAX) return static_cast<std::int32_t>(count * unit);
   }
+  return 0;
+}
 
-  grpc::ClientContext context;
-
- private:
-  struct Cancel {
-    grpc::ClientContext* target;
-    void operator()() const { target->TryCancel(); }
-  };
-  std::stop_callback<Cancel> on_interrupt_;
-};
-
-std::shared_ptr<grpc::Channel> open_channel(const HostPort& address) {
-  ::gpr_set_log_function([](gpr_log_func_args* line) { log::trace("grpc: {}", line->message); });
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kLargestMessage);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
-  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
-  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
-  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  return grpc::CreateCustomChannel("dns:///" + address.str(), grpc::InsecureChannelCredentials(), arguments);
+Error assign_failure(Error error, std::string_view text) {
+  if (error.code == Errc::kReadOnly) return error;
+  const bool full = text.find("no free volumes") != text.npos || text.find("o writable volumes") != text.npos;
+  error.code = full ? Errc::kNoSpace : Errc::kUnavailable;
+  return error;
 }
 
 class GrpcFiler final : public Filer {
  public:
-  GrpcFiler(HostPort address, Duration retry_time, const Clock& clock)
-      : address_(std::move(address)),
-        retry_time_(retry_time),
-        timeout_(std::clamp<Duration>(retry_time, 5s, 30s)),
-        clock_(clock),
-        stub_(filer_pb::SeaweedFiler::NewStub(open_channel(address_))) {}
+  GrpcFiler(FilerOptions options, const Clock& clock)
+      : options_(std::move(options)), channel_(options_.address, options_.retry_time, clock) {}
 
   Status read_settings() {
-    SW_ASSIGN(const auto reply,
-              once(&Stub::GetFilerConfiguration, filer_pb::GetFilerConfigurationRequest(), kFirstContactTimeout));
+    SW_ASSIGN(const auto reply, channel_.once(&Stub::GetFilerConfiguration, filer_pb::GetFilerConfigurationRequest(),
+                                              kFirstContactTimeout));
     settings_.version = reply.version();
+    settings_.encrypts = reply.cipher();
+    SW_ASSIGN(settings_.buckets, FilerPath::parse(reply.dir_buckets().empty() ? "/buckets" : reply.dir_buckets()));
+    has_conditions_ = std::pair(reply.major_version(), reply.minor_version()) >= kFirstWithConditions;
     for (const std::string_view master : reply.masters()) {
       const auto http = HostPort::parse(master.substr(0, master.find('.', master.rfind(':'))));
       if (http) settings_.masters.push_back(*http);
@@ -75,130 +69,249 @@ class GrpcFiler final : public Filer {
   const FilerSettings& settings() const override { return settings_; }
 
   Result<Entry> lookup(const FilerPath& path) override {
-    SW_ASSIGN(const auto reply,
-              patiently(&Stub::LookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path), timeout_));
-    return entry_of(reply);
+    SW_ASSIGN(auto reply,
+              channel_.ask(&Stub::LookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
+    if (!reply.has_entry()) return fail(Errc::kIo, "the filer answered without an entry for {}", path);
+    reply.mutable_entry()->set_name(std::string(path.name()));
+    return decode_and_keep(std::move(*reply.mutable_entry()), options_.owners);
   }
 
-  Result<DirectoryPage> list(const FilerPath& directory, std::string_view after) override {
+  Result<DirectoryPage> list(const FilerPath& directory, const ListQuery& query) override {
     filer_pb::ListEntriesRequest request;
     request.set_directory(directory.str());
-    request.set_startfromfilename(std::string(after));
-    request.set_limit(kPageEntries);
-    return retry_unavailable(clock_, retry_time_, [&] { return list_once(request); });
+    request.set_startfromfilename(query.after);
+    request.set_prefix(query.prefix);
+    request.set_limit(query.limit);
+    return channel_.patiently([&] { return list_once(request); });
   }
 
-  Result<Entry> fetch_remote(const FilerPath& path) override {
-    SW_ASSIGN(const auto reply,
-              patiently(&Stub::CacheRemoteObjectToLocalCluster,
-                        naming<filer_pb::CacheRemoteObjectToLocalClusterRequest>(path), kRemoteFetchTimeout));
-    return entry_of(reply);
+  Status fetch_remote(const FilerPath& path) override {
+    const auto request = naming<filer_pb::CacheRemoteObjectToLocalClusterRequest>(path);
+    SW_TRY(channel_.patiently(
+        [&] { return channel_.once(&Stub::CacheRemoteObjectToLocalCluster, request, kLongTimeout); }));
+    return {};
+  }
+
+  Result<Capacity> capacity() override {
+    filer_pb::StatisticsRequest request;
+    place(request);
+    SW_ASSIGN(const auto reply, channel_.ask(&Stub::Statistics, request));
+    return Capacity{reply.total_size(), reply.used_size(), reply.file_count()};
+  }
+
+  Result<WallTime> time() override {
+    SW_ASSIGN(const auto reply, channel_.ask(&Stub::Ping, filer_pb::PingRequest()));
+    return WallTime(std::chrono::nanoseconds(reply.start_time_ns()));
   }
 
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override {
     filer_pb::LookupVolumeRequest request;
     request.add_volume_ids(std::to_string(raw(volume)));
-    const auto reply = once(&Stub::LookupVolume, request, timeout_);
+    const auto reply = channel_.once(&Stub::LookupVolume, request, channel_.timeout());
     if (reply.failed_with(Errc::kInterrupted)) return reply.error();
     if (!reply) return Error{Errc::kUnavailable, reply.error().message};
 
     std::vector<VolumeLocation> found;
     for (const auto& [id, holders] : reply->locations_map()) {
       for (const filer_pb::Location& holder : holders.locations()) {
-        if (auto address = HostPort::parse(holder.url())) found.push_back({*std::move(address)});
+        if (auto location = decode_location(holder)) found.push_back(*std::move(location));
       }
     }
     if (found.empty()) return fail(Errc::kUnavailable, "no server holds volume {}", raw(volume));
     return found;
   }
 
-  Result<Capacity> capacity() override {
-    SW_ASSIGN(const auto reply, patiently(&Stub::Statistics, filer_pb::StatisticsRequest(), timeout_));
-    return Capacity{reply.total_size(), reply.used_size(), reply.file_count()};
+  Result<std::vector<Assignment>> assign(const FilerPath& path, std::chrono::seconds ttl, int count) override {
+    filer_pb::AssignVolumeRequest request;
+    place(request);
+    request.set_data_center(options_.placement.data_center);
+    request.set_path(path.str());
+    request.set_ttl_sec(volume_ttl(ttl));
+    request.set_count(count);
+    SW_ASSIGN(const auto reply, channel_.once(&Stub::AssignVolume, request, channel_.timeout()));
+    if (!reply.error().empty()) return assign_failure(channel_.from_text(reply.error()), reply.error());
+    const auto location = decode_location(reply.location());
+    if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());
+
+    std::vector<Assignment> places;
+    for (int i = 0; i < std::clamp(reply.count(), 1, count); ++i) {
+      const std::string name = i == 0 ? reply.file_id() : fmt::format("{}_{}", reply.file_id(), i);
+      SW_ASSIGN(const FileId id, FileId::parse(name));
+      places.push_back({id, name, reply.auth(), *location});
+    }
+    return places;
+  }
+
+  Result<Entry> create(const FilerPath& path, const Entry& entry) override {
+    auto request = storing<filer_pb::CreateEntryRequest>(path, entry);
+    request.set_o_excl(true);
+    // The filer's own check would turn a parent that has become a file into a folder.
+    request.set_skip_check_parent_directory(true);
+    SW_ASSIGN(auto reply, channel_.change(&Stub::CreateEntry, request));
+    if (reply.error_code() == filer_pb::ENTRY_ALREADY_EXISTS || reply.error().ends_with("already exists")) {
+      return Error{Errc::kExists, reply.error()};
+    }
+    if (!reply.error().empty()) return channel_.from_text(reply.error());
+    return what_was_stored(request, reply);
+  }
+
+  Result<Entry> update(const FilerPath& path, const Entry& entry) override {
+    auto request = storing<filer_pb::UpdateEntryRequest>(path, entry);
+    expect_unchanged(entry, has_conditions_, request);
+    SW_ASSIGN(auto reply, channel_.change(&Stub::UpdateEntry, request));
+    return what_was_stored(request, reply);
+  }
+
+  Status remove(const FilerPath& path) override {
+    auto request = naming<filer_pb::DeleteEntryRequest>(path);
+    request.set_is_delete_data(true);
+    request.add_signatures(signature_);
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::DeleteEntry, request));
+    if (reply.error().empty()) return {};
+    if (reply.error().ends_with("fail to delete non-empty folder: " + path.str()))
+      return Error{Errc::kNotEmpty, reply.error()};
+    return channel_.from_text(reply.error());
+  }
+
+  Status rename(const FilerPath& from, const FilerPath& to) override {
+    filer_pb::AtomicRenameEntryRequest request;
+    request.set_old_directory(from.parent().str());
+    request.set_old_name(std::string(from.name()));
+    request.set_new_directory(to.parent().str());
+    request.set_new_name(std::string(to.name()));
+    request.add_signatures(signature_);
+    SW_TRY(channel_.change(&Stub::AtomicRenameEntry, request, kLongTimeout));
+    return {};
+  }
+
+  Result<std::string> read_value(std::string_view key) override {
+    filer_pb::KvGetRequest request;
+    request.set_key(std::string(key));
+    SW_ASSIGN(const auto reply, channel_.ask(&Stub::KvGet, request));
+    SW_TRY(in_band(reply));
+    return reply.value();
+  }
+
+  Status write_value(std::string_view key, std::string_view value) override {
+    filer_pb::KvPutRequest request;
+    request.set_key(std::string(key));
+    request.set_value(std::string(value));
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::KvPut, request));
+    return in_band(reply);
+  }
+
+  Result<std::string> try_lock(std::string_view name, std::chrono::seconds lease) override {
+    filer_pb::LockRequest request;
+    request.set_name(std::string(name));
+    request.set_seconds_to_lock(lease.count());
+    request.set_owner(client_name());
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::DistributedLock, request));
+    if (reply.error().find("lock already owned") != std::string::npos) return Error{Errc::kWouldBlock, reply.error()};
+    // Such as a filer that has not yet joined its peers.
+    if (!reply.error().empty() || reply.renew_token().empty()) {
+      return Error{Errc::kUnavailable, channel_.from_text(reply.error()).message};
+    }
+    return reply.renew_token();
+  }
+
+  Status unlock(std::string_view name, std::string_view token) override {
+    filer_pb::UnlockRequest request;
+    request.set_name(std::string(name));
+    request.set_renew_token(std::string(token));
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::DistributedUnlock, request));
+    return in_band(reply);
+  }
+
+  Error watch(const FilerPath& folder, WallTime since, const std::function<void(const Event&)>& on_event) override {
+    filer_pb::SubscribeMetadataRequest request;
+    request.set_client_name(client_name());
+    request.set_path_prefix(folder.str());
+    request.set_since_ns(since.time_since_epoch().count());
+    request.set_signature(signature_);
+    request.set_client_id(signature_);
+    request.set_client_epoch(++watches_);
+    Call call(std::nullopt);
+    const auto stream = channel_.stub().SubscribeMetadata(&call.context, request);
+    for (filer_pb::SubscribeMetadataResponse reply; stream->Read(&reply);) on_event(decode_event(reply));
+    return channel_.to_error(stream->Finish());
   }
 
  private:
-  template <typename Request, typename Reply>
-  using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Reply*);
+  std::string client_name() const { return fmt::format("sw-rdma-kd-{:08x}", signature_); }
 
   template <typename Request>
-  static Request naming(const FilerPath& path) {
+  void place(Request& request) const {
+    request.set_collection(options_.placement.collection);
+    request.set_replication(options_.placement.replication);
+    request.set_disk_type(options_.placement.disk_type);
+  }
+
+  template <typename Request>
+  Request storing(const FilerPath& path, const Entry& entry) const {
     Request request;
     request.set_directory(path.parent().str());
-    request.set_name(std::string(path.name()));
+    *request.mutable_entry() = encode_entry(entry, path.name(), options_.owners);
+    request.add_signatures(signature_);
     return request;
   }
 
+  // The filer drops covered chunks and folds long lists, and says nothing if the entry was the same already.
+  template <typename Request, typename Reply>
+  Entry what_was_stored(Request& request, Reply& reply) const {
+    filer_pb::EventNotification& event = *reply.mutable_metadata_event()->mutable_event_notification();
+    filer_pb::Entry& stored = event.has_new_entry() ? *event.mutable_new_entry() : *request.mutable_entry();
+    return decode_and_keep(std::move(stored), options_.owners);
+  }
+
   template <typename Reply>
-  static Result<Entry> entry_of(const Reply& reply) {
-    if (!reply.has_entry()) return fail(Errc::kIo, "the filer answered without an entry");
-    return decode_entry(reply.entry());
-  }
-
-  template <typename Request, typename Reply>
-  Result<Reply> once(Method<Request, Reply> method, const Request& request, Duration timeout) {
-    Call call(timeout);
-    Reply reply;
-    const grpc::Status status = (stub_.get()->*method)(&call.context, request, &reply);
-    if (!status.ok()) return to_error(status);
-    return reply;
-  }
-
-  template <typename Request, typename Reply>
-  Result<Reply> patiently(Method<Request, Reply> method, const Request& request, Duration timeout) {
-    return retry_unavailable(clock_, retry_time_, [&] { return once(method, request, timeout); });
+  Status in_band(const Reply& reply) const {
+    return reply.error().empty() ? Status() : channel_.from_text(reply.error());
   }
 
   Result<DirectoryPage> list_once(const filer_pb::ListEntriesRequest& request) {
-    Call call(timeout_);
-    const auto stream = stub_->ListEntries(&call.context, request);
+    Call call(channel_.timeout());
+    const auto stream = channel_.stub().ListEntries(&call.context, request);
     DirectoryPage page;
     filer_pb::ListEntriesResponse reply;
     std::size_t bytes = 0;
     while (bytes < kPageBytes && stream->Read(&reply)) {
       if (!reply.has_entry()) continue;
       bytes += reply.ByteSizeLong();
-      page.entries.push_back(decode_entry(reply.entry()));
+      page.entries.push_back(decode_entry(reply.entry(), options_.owners));
     }
     const bool cut_short = bytes >= kPageBytes;
     if (cut_short) call.context.TryCancel();
-    if (const grpc::Status status = stream->Finish(); !status.ok() && !cut_short) return to_error(status);
-    page.more = cut_short || page.entries.size() >= kPageEntries;
+    if (const grpc::Status status = stream->Finish(); !status.ok() && !cut_short) return channel_.to_error(status);
+    page.more = cut_short || page.entries.size() >= request.limit();
     return page;
   }
 
-  Error to_error(const grpc::Status& status) const {
-    if (current_interrupt().stop_requested()) return interrupted_error();
-    Errc code = Errc::kIo;
-    switch (status.error_code()) {
-      case grpc::UNAVAILABLE:
-      case grpc::DEADLINE_EXCEEDED:
-      case grpc::CANCELLED:
-        code = Errc::kUnavailable;
-        break;
-      case grpc::UNIMPLEMENTED:
-        code = Errc::kUnsupported;
-        break;
-      default:
-        // The text before it may hold a path, which could say anything.
-        if (status.error_message().ends_with("no entry is found in filer store")) code = Errc::kNotFound;
-    }
-    const std::string& text = status.error_message();
-    return fail(code, "filer {}: {}", address_, text.substr(0, text.find('\n')));
+  Event decode_event(const filer_pb::SubscribeMetadataResponse& reply) const {
+    const auto side = [&](const std::string& folder, const filer_pb::Entry& entry) -> std::optional<Event::Side> {
+      const auto parent = FilerPath::parse(folder);
+      if (!parent || !check_name(entry.name())) return std::nullopt;
+      return Event::Side{parent->child(entry.name()), decode_entry(entry, options_.owners).metadata};
+    };
+    const filer_pb::EventNotification& change = reply.event_notification();
+    return {side(reply.directory(), change.old_entry()),
+            side(change.new_parent_path().empty() ? reply.directory() : change.new_parent_path(), change.new_entry()),
+            WallTime(std::chrono::nanoseconds(reply.ts_ns()))};
   }
 
-  const HostPort address_;
-  const Duration retry_time_;
-  const Duration timeout_;
-  const Clock& clock_;
-  const std::unique_ptr<Stub> stub_;
+  const FilerOptions options_;
+  FilerChannel channel_;
   FilerSettings settings_;
+  bool has_conditions_ = false;
+
+  // Marks our own changes, so that they don't come back as events. Never 0.
+  const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;
+  std::atomic<std::int32_t> watches_ = 0;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Filer>> connect_filer(const HostPort& grpc_address, Duration retry_time, const Clock& clock) {
-  auto filer = std::make_unique<GrpcFiler>(grpc_address, retry_time, clock);
+Result<std::unique_ptr<Filer>> connect_filer(FilerOptions options, const Clock& clock) {
+  auto filer = std::make_unique<GrpcFiler>(std::move(options), clock);
   SW_TRY(filer->read_settings());
   return filer;
 }

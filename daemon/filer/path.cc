@@ -34,6 +34,17 @@ std::string_view FilerPath::name() const {
   return std::string_view(text_).substr(text_.rfind('/') + 1);
 }
 
+bool FilerPath::within(const FilerPath& folder) const {
+  const std::size_t length = folder.text_.size();
+  return folder.is_root() || (text_.starts_with(folder.text_) && (text_.size() == length || text_[length] == '/'));
+}
+
+FilerPath FilerPath::moved(const FilerPath& from, const FilerPath& to) const {
+  FilerPath path = to;
+  path.text_ += text_.substr(from.text_.size());
+  return path;
+}
+
 Status check_name(std::string_view name) {
   if (name.size() > kLongestName) return fail(Errc::kNameTooLong, "a name may have {} bytes at most", kLongestName);
   if (name.empty() || name == "." || name == ".." || name.find_first_of(std::string_view("/\0", 2)) != name.npos) {

@@ -23,6 +23,12 @@ class FilerPath {
   FilerPath parent() const;
   std::string_view name() const;
 
+  // Whether this is `folder` or lies below it.
+  bool within(const FilerPath& folder) const;
+
+  // Where this path, which is within `from`, ends up if that is renamed to `to`.
+  FilerPath moved(const FilerPath& from, const FilerPath& to) const;
+
   bool is_root() const { return text_.size() == 1; }
   const std::string& str() const { return text_; }
   auto operator<=>(const FilerPath&) const = default;

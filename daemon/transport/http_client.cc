@@ -80,9 +80,13 @@ class Exchange final : public HttpResponse {
   }
 
   Status start(const HttpRequest& request) {
-    const std::string head = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: sw-rdma-kd\r\n{}\r\n",
-                                         request.method, request.target, request.server, request.headers);
-    const std::array pieces = {as_bytes(head)};
+    std::string head = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: sw-rdma-kd\r\n{}", request.method,
+                                   request.target, request.server, request.headers);
+    if (!request.body.empty()) head += fmt::format("Content-Length: {}\r\n", total_size(request.body));
+    head += "\r\n";
+    std::vector<Bytes> pieces = {as_bytes(head)};
+    pieces.insert(pieces.end(), request.body.begin(), request.body.end());
+    parser_.skip(request.method == "HEAD");
     SW_TRY(stream_.send(pieces, stall_limit_));
     while (!parser_.is_header_done()) SW_TRY(parse_some());
     if (!parser_.is_done()) direct_left_ = content_length();

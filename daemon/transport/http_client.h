@@ -18,8 +18,9 @@ namespace sw {
 struct HttpRequest {
   std::string_view method = "GET";
   HostPort server;
-  std::string target;                               // path and query, already escaped
-  std::string headers;                              // each line ends in CRLF
+  std::string target;   // path and query, already escaped
+  std::string headers;  // each line ends in CRLF
+  std::span<const Bytes> body;
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
 };
 

@@ -1,6 +1,7 @@
 #include "daemon/transport/http_needles.h"
 
 #include <algorithm>
+#include <array>
 
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
@@ -14,6 +15,8 @@ namespace {
 // count compressed bytes.
 constexpr const char* kAsStored = "Accept-Encoding: gzip\r\n";
 
+constexpr Duration kUploadStallLimit = std::chrono::seconds(30);
+
 // Small enough to be checksummed while it is still in the processor's cache.
 constexpr std::size_t kStep = 256 * kKiB;
 
@@ -22,7 +25,7 @@ Error refusal(HttpResponse& response) {
   const auto body = response.text(200);
   const std::string detail = fmt::format("HTTP {} {}", status, body ? trim(*body) : "");
   if (status == 404 || status == 301 || status == 302) return fail(Errc::kNotFound, "no such needle (HTTP {})", status);
-  if (status == 401) return fail(Errc::kIo, "the cluster signs reads, which is not supported ({})", trim(detail));
+  if (status == 401) return fail(Errc::kIo, "the cluster signs requests, which is not supported ({})", trim(detail));
   const bool passing = status == 408 || status == 429 || status > 500;
   return {passing ? Errc::kUnavailable : Errc::kCorrupt, std::string(trim(detail))};
 }
@@ -103,7 +106,8 @@ Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std
 }  // namespace
 
 Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers) {
-  SW_ASSIGN(auto response, http_.send({.server = server, .target = "/" + id.str(), .headers = std::move(headers)}));
+  SW_ASSIGN(auto response,
+            http_.send({.server = server, .target = url_prefix_ + id.str(), .headers = std::move(headers)}));
   if (response->status() != 200 && response->status() != 206) return refusal(*response);
   return response;
 }
@@ -135,6 +139,52 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
   SW_ASSIGN(const std::size_t count, response->read(out));
   if (count < out.size()) return too_short(count, out.size());
   return {};
+}
+
+Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
+                                 WriteStyle style) {
+  Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
+  SW_ASSIGN(chunk.md5, md5_in_base64(plain));
+  if (!style.encrypt) {
+    SW_TRY(put(server, place, plain, style.sync));
+    return chunk;
+  }
+  SW_ASSIGN(const Buffer sealed, take_scratch(scratch_, chunk.range.length + kCipherOverhead));
+  SW_ASSIGN(chunk.cipher_key, encrypt(plain, sealed.bytes()));
+  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style.sync));
+  return chunk;
+}
+
+Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync) {
+  // With any other content type, the server may compress the needle.
+  std::string headers = "Content-Type: application/octet-stream\r\n";
+  if (!place.token.empty()) headers += "Authorization: Bearer " + place.token + "\r\n";
+  {
+    SW_ASSIGN(const auto response, http_.send({.method = "PUT",
+                                               .server = server,
+                                               .target = url_prefix_ + place.name + (sync ? "?fsync=true" : ""),
+                                               .headers = std::move(headers),
+                                               .body = stored,
+                                               .stall_limit = kUploadStallLimit}));
+    if (response->status() != 201 && response->status() != 204) return refusal(*response);
+    SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
+  }
+  // A server that no longer has the volume answers 201 and stores nothing.
+  SW_ASSIGN(const auto check, head(server, place.id));
+  std::uint32_t crc = 0;
+  for (const Bytes piece : stored) crc = crc32c(piece, crc);
+  return check_crc(*check, crc);
+}
+
+Status HttpNeedles::confirm(const HostPort& server, FileId id) {
+  SW_TRY(head(server, id));
+  return {};
+}
+
+Result<std::unique_ptr<HttpResponse>> HttpNeedles::head(const HostPort& server, FileId id) {
+  SW_ASSIGN(auto response, http_.send({.method = "HEAD", .server = server, .target = url_prefix_ + id.str()}));
+  if (response->status() != 200) return refusal(*response);
+  return response;
 }
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {

@@ -1,12 +1,20 @@
 #pragma once
 
 #include "common/base/buffer_pool.h"
-#include "daemon/filer/entry.h"
+#include "daemon/filer/filer.h"
 #include "daemon/transport/http_client.h"
 
 namespace sw {
 
-// Reads a chunk's plain bytes from one volume server over HTTP. Safe from any thread.
+// How volume servers are reached: at the address that the cluster uses, at their public one, or through the filer.
+enum class VolumeAccess { kDirect, kPublicUrl, kFilerProxy };
+
+struct WriteStyle {
+  bool encrypt = false;
+  bool sync = false;  // the server syncs its disk before it answers
+};
+
+// Reads and writes needles on one volume server over HTTP. Safe from any thread.
 //
 // kUnavailable: the server is away or overloaded. kNotFound: it has no such needle. kCorrupt: the answer failed a
 // check. After a failure, `out` holds nothing of use.
@@ -16,8 +24,9 @@ class HttpNeedles {
   static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
   static constexpr std::uint64_t kLargestManifest = 64 * kMiB;
 
-  // `scratch` holds gzip and encrypted needles while they are decoded.
-  HttpNeedles(HttpClient& http, BufferPool& scratch) : http_(http), scratch_(scratch) {}
+  // `scratch` holds gzip and encrypted needles while they are decoded or encoded.
+  HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access)
+      : http_(http), scratch_(scratch), url_prefix_(access == VolumeAccess::kFilerProxy ? "/?proxyChunkId=" : "/") {}
 
   // All of the chunk, with the needle's CRC checked. `out` has the chunk's length.
   Status read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out);
@@ -27,11 +36,21 @@ class HttpNeedles {
 
   Result<std::vector<Chunk>> read_manifest(const HostPort& server, const Chunk& manifest);
 
+  // Stores the bytes, never compressed, and then makes sure that the server has them. The chunk that it returns starts
+  // at offset 0.
+  Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style);
+
+  // kNotFound if the server has no such needle.
+  Status confirm(const HostPort& server, FileId id);
+
  private:
+  Result<std::unique_ptr<HttpResponse>> head(const HostPort& server, FileId id);
+  Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync);
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 
   HttpClient& http_;
   BufferPool& scratch_;
+  const std::string url_prefix_;
 };
 
 }  // namespace sw

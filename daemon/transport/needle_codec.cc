@@ -3,7 +3,10 @@
 #include <isa-l/igzip_lib.h>
 #include <openssl/evp.h>
 
+#include <array>
 #include <memory>
+
+#include "common/base/random.h"
 
 namespace sw {
 namespace {
@@ -64,6 +67,43 @@ Result<MutableBytes> decrypt(MutableBytes sealed, std::string_view key) {
     return fail(Errc::kCorrupt, "decryption failed: wrong key or damaged needle");
   }
   return text;
+}
+
+Result<std::string> encrypt(std::span<const Bytes> plain, MutableBytes sealed) {
+  static_assert(kCipherOverhead == kNonceBytes + kTagBytes);
+  std::string key(kKeyBytes, '\0');
+  fill_random(std::as_writable_bytes(std::span(key)));
+  fill_random(sealed.first(kNonceBytes));
+
+  const CipherContext context(::EVP_CIPHER_CTX_new(), &::EVP_CIPHER_CTX_free);
+  bool ok = context && ::EVP_EncryptInit_ex(context.get(), ::EVP_aes_256_gcm(), nullptr, octets(key.data()),
+                                            octets(sealed.data())) == 1;
+  unsigned char* out = octets(sealed.data() + kNonceBytes);
+  int length = 0;
+  for (const Bytes piece : plain) {
+    ok = ok &&
+         ::EVP_EncryptUpdate(context.get(), out, &length, octets(piece.data()), static_cast<int>(piece.size())) == 1;
+    out += length;
+  }
+  ok = ok && ::EVP_EncryptFinal_ex(context.get(), out, &length) == 1 &&
+       ::EVP_CIPHER_CTX_ctrl(context.get(), EVP_CTRL_GCM_GET_TAG, kTagBytes, sealed.last(kTagBytes).data()) == 1;
+  if (!ok) return fail(Errc::kIo, "OpenSSL could not encrypt a chunk");
+  return key;
+}
+
+Result<std::string> md5_in_base64(std::span<const Bytes> pieces) {
+  // It only names content, so it is allowed where OpenSSL is held to FIPS.
+  static const EVP_MD* const md5 = ::EVP_MD_fetch(nullptr, "MD5", "-fips");
+  const std::unique_ptr<EVP_MD_CTX, decltype(&::EVP_MD_CTX_free)> context(::EVP_MD_CTX_new(), &::EVP_MD_CTX_free);
+  bool ok = md5 != nullptr && context && ::EVP_DigestInit_ex(context.get(), md5, nullptr) == 1;
+  for (const Bytes piece : pieces) ok = ok && ::EVP_DigestUpdate(context.get(), piece.data(), piece.size()) == 1;
+  std::array<unsigned char, 16> digest{};
+  if (!ok || ::EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
+    return fail(Errc::kIo, "OpenSSL offers no MD5, which S3's ETags need");
+  }
+  std::array<char, 25> text{};
+  ::EVP_EncodeBlock(octets(text.data()), digest.data(), digest.size());
+  return std::string(text.data());
 }
 
 }  // namespace sw

@@ -17,8 +17,13 @@ constexpr std::size_t kMostVolumes = 65536;
 
 }  // namespace
 
-VolumeDirectory::VolumeDirectory(VolumeLocator& filer, const Clock& clock)
-    : filer_(filer), clock_(clock), salt_(random_u64()) {}
+VolumeDirectory::VolumeDirectory(VolumeLocator& filer, Route route, const Clock& clock)
+    : filer_(filer), route_(std::move(route)), clock_(clock), salt_(random_u64()) {}
+
+const HostPort& VolumeDirectory::address_of(const VolumeLocation& location) const {
+  if (route_.access == VolumeAccess::kFilerProxy) return route_.filer_http;
+  return route_.access == VolumeAccess::kPublicUrl ? location.public_address : location.address;
+}
 
 Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
   const Instant now = clock_.now();
@@ -27,7 +32,7 @@ Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
     return healthy_first(known->second.servers, now);
   }
   lock.unlock();
-  const auto located = filer_.locate(volume);
+  auto located = filer_.locate(volume);
   lock.lock();
 
   if (!located) {
@@ -37,10 +42,12 @@ Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
     known->second.expires = clock_.now() + kSuspicion;
     return healthy_first(known->second.servers, now);
   }
+  std::ranges::sort(*located, {}, [&](const VolumeLocation& location) {
+    const bool elsewhere = !route_.data_center.empty() && location.data_center != route_.data_center;
+    return std::pair(elsewhere, stable_hash(location.address.host, {location.address.port, raw(volume), salt_}));
+  });
   std::vector<HostPort> servers;
-  for (const VolumeLocation& location : *located) servers.push_back(location.address);
-  std::ranges::sort(
-      servers, {}, [&](const HostPort& server) { return stable_hash(server.host, {server.port, raw(volume), salt_}); });
+  for (const VolumeLocation& location : *located) servers.push_back(address_of(location));
   servers.erase(std::unique(servers.begin(), servers.end()), servers.end());
   if (volumes_.size() >= kMostVolumes) volumes_.erase(volumes_.begin());
   volumes_[volume] = {servers, now + kLocationLifetime};

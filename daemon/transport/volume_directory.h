@@ -6,13 +6,23 @@
 #include <vector>
 
 #include "daemon/filer/filer.h"
+#include "daemon/transport/http_needles.h"
 
 namespace sw {
 
 // Remembers which servers hold each volume, and which of them have failed lately. Safe from any thread.
 class VolumeDirectory {
  public:
-  VolumeDirectory(VolumeLocator& filer, const Clock& clock);
+  struct Route {
+    VolumeAccess access = VolumeAccess::kDirect;
+    HostPort filer_http;      // for kFilerProxy
+    std::string data_center;  // servers there are preferred
+  };
+
+  VolumeDirectory(VolumeLocator& filer, Route route, const Clock& clock);
+
+  // Where to send requests for this server.
+  const HostPort& address_of(const VolumeLocation& location) const;
 
   // The servers to try, best first. The order is steady, and differs between mounts to spread their load.
   Result<std::vector<HostPort>> servers(VolumeId volume);
@@ -32,6 +42,7 @@ class VolumeDirectory {
   std::vector<HostPort> healthy_first(std::vector<HostPort> servers, Instant now);
 
   VolumeLocator& filer_;
+  const Route route_;
   const Clock& clock_;
   const std::uint64_t salt_;
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+
+#include "common/base/result.h"
+
+namespace sw {
+
+// Translates user or group ids between this host and the filer. An id that is not listed stays as it is.
+class IdMap {
+ public:
+  // Adds "LOCAL:FILER[,LOCAL:FILER...]".
+  Status add(std::string_view text);
+
+  std::uint32_t to_filer(std::uint32_t id) const { return translate(to_filer_, id); }
+  std::uint32_t to_local(std::uint32_t id) const { return translate(to_local_, id); }
+
+ private:
+  using Pairs = std::map<std::uint32_t, std::uint32_t>;
+
+  static std::uint32_t translate(const Pairs& pairs, std::uint32_t id) {
+    const auto found = pairs.find(id);
+    return found == pairs.end() ? id : found->second;
+  }
+
+  Pairs to_filer_;
+  Pairs to_local_;
+};
+
+struct Owners {
+  IdMap users;
+  IdMap groups;
+};
+
+}  // namespace sw
