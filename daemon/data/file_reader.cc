@@ -47,17 +47,23 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
 }
 
 Status FileReader::read(ByteRange range, ReadReply& reply) {
+  if (range.empty()) return {};
+  std::unique_lock lock(read_ahead_mutex_);
+  const ReadAhead::Advice advice = read_ahead_.on_read(range);
+  lock.unlock();
+  return read_as(range, advice, reply);
+}
+
+Status FileReader::read_checked(ByteRange range, ReadReply& reply) {
+  return read_as(range, {.streaming = true}, reply);
+}
+
+Status FileReader::read_as(ByteRange range, const ReadAhead::Advice& advice, ReadReply& reply) {
   SW_ASSIGN(const MapPtr map, chunk_map());
   if (const ByteRange held = range.intersect({0, content_->inline_bytes.size()}); !held.empty()) {
     reply.append(as_bytes(content_->inline_bytes).subspan(held.offset, held.length), content_);
     range = ByteRange::between(held.end(), range.end());
   }
-  if (range.empty()) return {};
-
-  const ReadAhead::Advice advice = [&] {
-    const std::lock_guard lock(read_ahead_mutex_);
-    return read_ahead_.on_read(range);
-  }();
   const auto extents = map->extents(range);
   // The first extent is fetched on this thread; any others can be on their way meanwhile.
   if (advice.streaming && extents.size() > 1) {

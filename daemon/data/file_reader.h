@@ -20,6 +20,9 @@ class FileReader {
   // Appends exactly `range`; holes, and anything past the end, are zeros. After an error, discard the reply.
   Status read(ByteRange range, ReadReply& reply);
 
+  // As read, but every byte comes from a whole needle whose CRC was checked. For bytes that will be stored again.
+  Status read_checked(ByteRange range, ReadReply& reply);
+
   // Fetches the manifests on first use. Fails for a file that can't be read at all.
   Result<std::shared_ptr<const ChunkMap>> chunk_map();
 
@@ -28,6 +31,7 @@ class FileReader {
 
   ChunkCache::Unit unit_at(const MapPtr& map, const ChunkMap::Extent& extent, std::uint64_t in_chunk,
                            bool streaming) const;
+  Status read_as(ByteRange range, const ReadAhead::Advice& advice, ReadReply& reply);
   Status read_extent(const MapPtr& map, const ChunkMap::Extent& extent, const ReadAhead::Advice& advice,
                      ReadReply& reply);
   void fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead::Advice& advice);

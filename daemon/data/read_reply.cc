@@ -36,8 +36,7 @@ void ReadReply::flatten() {
 }
 
 void ReadReply::copy_to(MutableBytes out) const {
-  auto at = out.begin();
-  for (const Bytes piece : pieces_) at = std::copy(piece.begin(), piece.end(), at);
+  gather(pieces_, out);
 }
 
 }  // namespace sw

@@ -1,0 +1,45 @@
+#include "daemon/data/compaction.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace sw {
+namespace {
+
+// A merge stores the holes that it spans as zeros.
+constexpr std::uint64_t kMostGrowth = 4;
+
+struct Share {
+  std::uint64_t bytes = 0;
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+};
+
+}  // namespace
+
+std::optional<ByteRange> range_to_merge(const ChunkMap& map, ByteRange window) {
+  std::vector<Share> shares;
+  std::unordered_map<const Chunk*, std::size_t> index;
+  for (const ChunkMap::Extent& extent : map.extents(window)) {
+    const auto [at, first] = index.emplace(extent.chunk, shares.size());
+    if (first) shares.push_back({.begin = extent.range.offset});
+    shares[at->second].bytes += extent.range.length;
+    shares[at->second].end = extent.range.end();
+  }
+  if (shares.size() <= kMostChunksPerWindow) return std::nullopt;
+
+  std::ranges::stable_sort(shares, {}, &Share::bytes);
+  Share merged = shares.front();
+  for (std::size_t i = 1; i < shares.size(); ++i) {
+    if (shares.size() - i < kMostChunksPerWindow / 2 && shares[i].bytes > merged.bytes) break;
+    merged = {merged.bytes + shares[i].bytes, std::min(merged.begin, shares[i].begin),
+              std::max(merged.end, shares[i].end)};
+  }
+  const ByteRange range = ByteRange::between(merged.begin, merged.end);
+  std::uint64_t data = 0;
+  for (const ChunkMap::Extent& extent : map.extents(range)) data += extent.range.length;
+  if (range.length > kMostGrowth * data) return std::nullopt;
+  return range;
+}
+
+}  // namespace sw

@@ -1,0 +1,196 @@
+#include "daemon/data/content_editor.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <unordered_set>
+
+#include "common/base/hash.h"
+#include "common/base/log.h"
+#include "daemon/data/compaction.h"
+
+namespace sw {
+namespace {
+
+Error needs_transfer() {
+  return {Errc::kWouldBlock, "the change has to be prepared"};
+}
+
+}  // namespace
+
+// The new content, with its manifests expanded.
+struct ContentEditor::Draft {
+  Content content;
+  bool may_transfer = false;
+  std::int64_t last_stamp = 0;
+  std::set<std::uint64_t> touched_windows;
+  bool restructured = false;  // more has happened than adding chunks
+
+  // Every stamp is new and larger than all before it, whatever the clocks say: a tie would lose data.
+  void add(Chunk chunk) {
+    chunk.stamp = ++last_stamp;
+    content.chunks.push_back(std::move(chunk));
+  }
+};
+
+ContentEditor::ContentEditor(Tools tools, ContentChange change, FilerPath path, std::chrono::seconds ttl)
+    : tools_(tools), change_(std::move(change)), target_(std::move(path), ttl) {}
+
+Status ContentEditor::prepare(const Content& current) {
+  SW_TRY(edit(current, true));
+  prepared_ = true;
+  return {};
+}
+
+Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
+  if (current.s3_encrypted) return fail(Errc::kDenied, "the file has S3 server-side encryption; only S3 can change it");
+  if (change_.new_size == 0U) return Content{};
+  if (!current.damage.empty()) return Error{Errc::kCorrupt, current.damage};
+  if (current.remote_only) return needs_transfer();
+
+  Draft draft{.content = {.size = current.size, .inline_bytes = current.inline_bytes}, .may_transfer = may_transfer};
+  SW_ASSIGN(draft.content.chunks, expand(current.chunks, may_transfer));
+  const auto had = std::ssize(draft.content.chunks);
+  draft.last_stamp = tools_.clock.wall_time().time_since_epoch().count();
+  for (const Chunk& chunk : draft.content.chunks) draft.last_stamp = std::max(draft.last_stamp, chunk.stamp);
+  if (draft.last_stamp > INT64_MAX - INT32_MAX) return fail(Errc::kCorrupt, "a chunk's timestamp can't be exceeded");
+
+  SW_TRY(move_inline_bytes(draft));
+  add_written(draft);
+  SW_TRY(erase(draft, change_.erased));
+  if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kLargestFile)));
+  SW_TRY(merge_small_chunks(draft));
+  draft.content.size = std::max(change_.new_size.value_or(draft.content.size), change_.least_size);
+
+  if (!draft.restructured) {  // so the manifests can stay
+    std::vector<Chunk>& chunks = draft.content.chunks;
+    chunks.erase(chunks.begin(), chunks.begin() + had);
+    chunks.insert(chunks.begin(), current.chunks.begin(), current.chunks.end());
+  }
+  return std::move(draft.content);
+}
+
+Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunks, bool may_transfer) {
+  return expand_manifests(chunks, [&](const Chunk& manifest) -> Result<std::vector<Chunk>> {
+    if (!manifests_.contains(manifest.id)) {
+      if (!may_transfer) return needs_transfer();
+      SW_ASSIGN(auto members, tools_.transport.read_manifest(manifest));
+      manifests_.emplace(manifest.id, std::move(members));
+    }
+    return manifests_.at(manifest.id);
+  });
+}
+
+// Readers disagree about an entry that has both inline bytes and chunks, or a size beyond its inline bytes.
+Status ContentEditor::move_inline_bytes(Draft& draft) {
+  std::string bytes = std::exchange(draft.content.inline_bytes, {});
+  bytes.resize(std::min<std::uint64_t>(bytes.size(), change_.new_size.value_or(kLargestFile)));
+  if (bytes.empty()) return {};
+  const std::uint64_t key = stable_hash(bytes);
+  if (!rewritten_.contains(key)) {
+    if (!draft.may_transfer) return needs_transfer();
+    SW_ASSIGN(Chunk chunk, tools_.write_back.uploader().store(target_, std::array{as_bytes(bytes)}));
+    rewritten_.emplace(key, std::move(chunk));
+  }
+  draft.add(rewritten_.at(key));
+  return {};
+}
+
+void ContentEditor::add_written(Draft& draft) const {
+  const std::uint64_t end_before = draft.content.size;
+  for (Chunk chunk : change_.written) {
+    if (change_.appended_at) chunk.range.offset = end_before + (chunk.range.offset - *change_.appended_at);
+    draft.content.size = std::max(draft.content.size, chunk.range.end());
+    draft.touched_windows.insert(chunk.range.offset / tools_.write_back.chunk_size());
+    draft.add(std::move(chunk));
+  }
+}
+
+// A chunk can't start inside its needle, and one that ends early breaks the filer's and S3's reads. So every chunk that
+// reaches into the range goes, and what it showed outside is stored anew.
+Status ContentEditor::erase(Draft& draft, ByteRange range) {
+  const auto doomed = [range](const Chunk& chunk) { return chunk.range.overlaps(range); };
+  if (std::ranges::none_of(draft.content.chunks, doomed)) return {};
+  const ChunkMap map(draft.content.chunks);
+  std::erase_if(draft.content.chunks, doomed);
+  draft.restructured = true;
+
+  const std::uint64_t window = tools_.write_back.chunk_size();
+  for (const ByteRange side : {ByteRange{0, range.offset}, ByteRange::between(range.end(), kLargestFile)}) {
+    // From the first of their bytes to the last is all data, because each of them reaches to the range.
+    auto extents = map.extents(side);
+    std::erase_if(extents, [&](const ChunkMap::Extent& extent) { return !doomed(*extent.chunk); });
+    if (extents.empty()) continue;
+    for (auto left = ByteRange::between(extents.front().range.offset, extents.back().range.end()); !left.empty();) {
+      const ByteRange part = left.intersect({left.offset / window * window, window});
+      SW_ASSIGN(Chunk kept, rewrite(draft, map, part));
+      draft.add(std::move(kept));
+      left = ByteRange::between(part.end(), left.end());
+    }
+  }
+  return {};
+}
+
+// The chunks that a merge covers stay in the list: that is how the filer learns to free them.
+Status ContentEditor::merge_small_chunks(Draft& draft) {
+  if (draft.touched_windows.empty() || draft.content.chunks.size() <= kMostChunksPerWindow) return {};
+  const ChunkMap map(draft.content.chunks);
+  const std::uint64_t size = tools_.write_back.chunk_size();
+  for (const std::uint64_t window : draft.touched_windows) {
+    const auto range = range_to_merge(map, {window * size, size});
+    if (!range) continue;
+    auto merged = rewrite(draft, map, *range);
+    if (merged) {
+      draft.add(*std::move(merged));
+      draft.restructured = true;
+    } else if (merged.failed_with(Errc::kInterrupted) || (merged.failed_with(Errc::kWouldBlock) && !prepared_)) {
+      return merged.error();
+    } else if (!merged.failed_with(Errc::kWouldBlock)) {
+      // Merging can wait for another commit; the data can't.
+      log::warning("cannot merge small chunks: {}", merged.error().message);
+      return {};
+    }
+  }
+  return {};
+}
+
+Result<Chunk> ContentEditor::rewrite(const Draft& draft, const ChunkMap& map, ByteRange range) {
+  std::uint64_t key = range.length;
+  std::set<const Chunk*> sources;
+  for (const ChunkMap::Extent& extent : map.extents(range)) {
+    const FileId& id = extent.chunk->id;
+    key = stable_hash({}, {key, raw(id.volume), raw(id.needle), raw(id.cookie), extent.range.offset - range.offset,
+                           extent.in_chunk().offset, extent.range.length});
+    sources.insert(extent.chunk);
+  }
+  if (!rewritten_.contains(key)) {
+    if (!draft.may_transfer) return needs_transfer();
+    Content part;
+    for (const Chunk* source : sources) part.chunks.push_back(*source);
+    FileReader reader(std::move(part), tools_.transport, tools_.cache);
+    ReadReply bytes;
+    SW_TRY(reader.read_checked(range, bytes));
+    bytes.flatten();  // an upload may take long, and must not keep readers' buffers
+    SW_ASSIGN(Chunk stored, tools_.write_back.uploader().store(target_, bytes.pieces()));
+    rewritten_.emplace(key, std::move(stored));
+  }
+  Chunk chunk = rewritten_.at(key);
+  chunk.range = range;
+  return chunk;
+}
+
+Result<bool> ContentEditor::found_in(const Content& current) {
+  std::unordered_set<FileId> ours;
+  for (const Chunk& chunk : change_.written) ours.insert(chunk.id);
+  for (const auto& [key, chunk] : rewritten_) ours.insert(chunk.id);
+  SW_ASSIGN(const auto chunks, expand(current.chunks, true));
+  return std::ranges::any_of(chunks, [&](const Chunk& chunk) { return ours.contains(chunk.id); });
+}
+
+Status ContentEditor::confirm() {
+  for (const Chunk& chunk : change_.written) SW_TRY(tools_.transport.confirm(chunk.id));
+  for (const auto& [key, chunk] : rewritten_) SW_TRY(tools_.transport.confirm(chunk.id));
+  return {};
+}
+
+}  // namespace sw

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "daemon/data/file_reader.h"
+#include "daemon/data/write_back.h"
+
+namespace sw {
+
+// A change to a file's bytes, in terms that hold whatever else has happened to the file meanwhile.
+struct ContentChange {
+  std::vector<Chunk> written;  // stored, and without stamps; later ones cover earlier ones
+
+  // Set if all of them were appended to a file of this size. They go to its end, wherever that is by now.
+  std::optional<std::uint64_t> appended_at;
+
+  // Never together with `written`, whose needles would then be left without an entry to free them.
+  ByteRange erased;
+  std::optional<std::uint64_t> new_size;
+  std::uint64_t least_size = 0;
+
+  bool empty() const { return written.empty() && erased.empty() && !new_size && least_size == 0; }
+};
+
+// Applies one change to the newest version of a file, again and again if it has to. Some of that means storing bytes
+// anew: inline content, what is left of a cut chunk, and small chunks merged into one. Those transfers are slow, and
+// the time between reading an entry and writing it must be short, so they are a step of their own and are remembered.
+// For one thread.
+class ContentEditor {
+ public:
+  struct Tools {
+    Transport& transport;
+    ChunkCache& cache;
+    WriteBack& write_back;
+    const Clock& clock;
+  };
+
+  ContentEditor(Tools tools, ContentChange change, FilerPath path, std::chrono::seconds ttl);
+
+  // Never waits. kWouldBlock asks for prepare().
+  Result<Content> apply(const Content& current) { return edit(current, false); }
+  Status prepare(const Content& current);
+
+  // Whether the file already lists needles of this change, as after an update whose answer was lost.
+  Result<bool> found_in(const Content& current);
+
+  // Checks that the needles are still there: such an update may have been made and then undone by somebody else.
+  Status confirm();
+
+ private:
+  struct Draft;
+
+  Result<Content> edit(const Content& current, bool may_transfer);
+  Result<std::vector<Chunk>> expand(const std::vector<Chunk>& chunks, bool may_transfer);
+  Status move_inline_bytes(Draft& draft);
+  void add_written(Draft& draft) const;
+  Status erase(Draft& draft, ByteRange range);
+  Status merge_small_chunks(Draft& draft);
+  Result<Chunk> rewrite(const Draft& draft, const ChunkMap& map, ByteRange range);
+
+  const Tools tools_;
+  const ContentChange change_;
+  UploadTarget target_;
+  std::unordered_map<FileId, std::vector<Chunk>> manifests_;
+  std::map<std::uint64_t, Chunk> rewritten_;  // by a hash of where the bytes came from
+  bool prepared_ = false;
+};
+
+}  // namespace sw
