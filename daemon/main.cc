@@ -43,13 +43,22 @@ Status serve(const Settings& settings) {
   Transport::Direct direct = Error{};
   SW_TRY(start_rdma(settings, *filer, *http, *pool, clock, direct));
 
-  VolumeDirectory volumes(*filer, clock);
+  const Duration retry_time = settings.vfs.retry_time;
+  VolumeDirectory volumes(
+      *filer, {settings.volume_access, settings.filer->http.value_or(HostPort()), settings.placement.data_center},
+      clock);
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
-  HttpNeedles needles(*http, *scratch);
-  Transport transport(volumes, needles, std::move(direct), settings.retry_time, clock);
+  HttpNeedles needles(*http, *scratch, settings.volume_access);
+  Transport transport(volumes, needles, std::move(direct), retry_time, clock);
   ChunkCache cache(transport, *pool, clock);
-  const auto mount = fuse::make_fuse_mount({.point = point, .source = settings.filer->grpc.str()});
-  Vfs vfs(*filer, transport, cache, point.covered, *mount, clock);
+
+  Uploader uploader(*filer, volumes, needles, {filer->settings().encrypts, settings.fsync_uploads}, retry_time, clock);
+  SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
+  WriteBack write_back(uploader, *write_pool, settings.chunk_size);
+
+  SW_ASSIGN(const Entry root, open_root(*filer, settings.vfs, point.covered));
+  const auto mount = fuse::make_fuse_mount({point, settings.filer->grpc.str(), settings.allow_other});
+  Vfs vfs(settings.vfs, *filer, root, {transport, cache, write_back, clock}, *mount);
 
   SW_TRY(mount->start(vfs, Shutdown::request));
   log::info("mounted filer {} (SeaweedFS {}) on {}", settings.filer->grpc, filer->settings().version,
@@ -57,7 +66,7 @@ Status serve(const Settings& settings) {
   shutdown.wait();
   mount->stop();
   log::info("unmounted {}", point.path.string());
-  return {};
+  return vfs.finish();
 }
 
 Status run(int argc, const char* const* argv) {

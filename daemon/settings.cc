@@ -1,5 +1,7 @@
 #include "daemon/settings.h"
 
+#include <unistd.h>
+
 #include "common/base/parse.h"
 
 namespace sw {
@@ -15,11 +17,101 @@ Result<RdmaMode> parse_rdma_mode(std::string_view text) {
   return fail(Errc::kInvalid, "'{}' is not a mode; use auto, off or require", text);
 }
 
+Result<VolumeAccess> parse_volume_access(std::string_view text) {
+  std::string word = lowercase(trim(text));
+  std::erase(word, '-');  // `weed mount` spells them publicUrl and filerProxy
+  if (word == "direct") return VolumeAccess::kDirect;
+  if (word == "publicurl") return VolumeAccess::kPublicUrl;
+  if (word == "filerproxy") return VolumeAccess::kFilerProxy;
+  return fail(Errc::kInvalid, "'{}' is not a way to reach volume servers; use direct, public-url or filer-proxy", text);
+}
+
+Result<std::uint16_t> parse_umask(std::string_view text) {
+  const auto bits = parse_digits(trim(text), 8);
+  if (!bits || *bits > 0777) return fail(Errc::kInvalid, "'{}' is not a umask; write it in octal, such as 022", text);
+  return static_cast<std::uint16_t>(*bits);
+}
+
+Result<std::chrono::seconds> parse_ttl(std::string_view text) {
+  SW_ASSIGN(const Duration ttl, parse_duration(text, 0s, 24h * 365 * 60));
+  return std::chrono::ceil<std::chrono::seconds>(ttl);
+}
+
+Result<std::string> parse_replication(std::string_view text) {
+  text = trim(text);
+  if (text.size() != 3 || parse_digits(text).value_or(256) > 255) {
+    return fail(Errc::kInvalid, "'{}' is not a replication; give three digits, such as 001", text);
+  }
+  return std::string(text);
+}
+
+// These end up in the names of the volume servers' files.
+Result<std::string> parse_label(std::string_view text) {
+  text = trim(text);
+  if (!text.empty() && !check_name(text))
+    return fail(Errc::kInvalid, "'{}' is not a name; give UTF-8 without a slash", text);
+  return std::string(text);
+}
+
+void add_file_options(OptionTable& table, Settings& settings) {
+  VfsOptions& vfs = settings.vfs;
+  table.add({"root", "PATH", "/", "The filer's folder to mount; it is made if it is missing"}, vfs.root,
+            FilerPath::parse);
+  table.add({"read-only", "", "false", "Refuse every change"}, vfs.read_only, parse_bool);
+  table.add({"allow-other", "", ::geteuid() == 0 ? "true" : "false", "Let other users in; on for root's mounts"},
+            settings.allow_other, parse_bool);
+  table.add({"xattrs", "", "true", "Offer extended attributes"}, vfs.xattrs, parse_bool);
+  table.add({"umask", "OCTAL", "000", "Permissions to take from everything new, on top of the caller's umask"},
+            vfs.umask, parse_umask);
+  table.add({"map-uid", "LOCAL:FILER", "", "User ids to translate; a list, or repeated"},
+            [&](std::string_view text) { return settings.owners.users.add(text); });
+  table.add({"map-gid", "LOCAL:FILER", "", "Group ids to translate; a list, or repeated"},
+            [&](std::string_view text) { return settings.owners.groups.add(text); });
+  table.add({"distributed-locks", "", "false", "Make locks, O_EXCL, mkdir and commits exclusive across hosts"},
+            vfs.distributed_locks, parse_bool);
+  table.add({"orphan-time", "DURATION", "10m", "How long this mount's removed but open files outlive it if it dies"},
+            vfs.orphan_time, [](std::string_view text) { return parse_duration(text, 1s, 24h * 30); });
+}
+
+void add_storage_options(OptionTable& table, Settings& settings) {
+  Placement& placement = settings.placement;
+  table.add({"collection", "NAME", "", "The collection for new data"}, placement.collection, parse_label);
+  table.add({"replication", "XYZ", "", "The replication of new data, such as 001"}, placement.replication,
+            parse_replication);
+  table.add({"disk-type", "TYPE", "", "The disk type for new data, such as ssd"}, placement.disk_type, parse_label);
+  table.add({"data-center", "NAME", "", "The data centre to write to, and to read from first"}, placement.data_center,
+            parse_label);
+  table.add({"ttl", "DURATION", "0", "How long new files live; 0 is for ever"}, settings.vfs.ttl, parse_ttl);
+  table.add({"quota", "SIZE", "0", "Refuse writes once the collection holds this much; 0 is no limit"},
+            settings.vfs.quota, [](std::string_view text) { return parse_size(text, 0, kLargestFile); });
+  table.add({"chunk-size", "SIZE", "4MiB", "The largest chunk to write"}, settings.chunk_size,
+            [](std::string_view text) { return parse_size(text, 64 * kKiB, 128 * kMiB); });
+  table.add({"fsync-uploads", "", "false", "Have the volume server sync its disk before an upload counts"},
+            settings.fsync_uploads, parse_bool);
+  table.add({"volume-access", "WAY", "direct", "How to reach volume servers: direct, public-url or filer-proxy"},
+            settings.volume_access, parse_volume_access);
+}
+
 }  // namespace
 
 Status Settings::check() const {
   if (!filer) return fail(Errc::kInvalid, "no filer given; add --filer HOST:18888");
   if (mount_point.empty()) return fail(Errc::kInvalid, "no mount point given; add --mount DIR");
+  if (chunk_size > memory_budget / 8) {
+    return fail(Errc::kInvalid,
+                "--chunk-size is over an eighth of the memory budget; lower it, or add --memory-budget={}M",
+                chunk_size * 8 / kMiB);
+  }
+  if (vfs.quota > 0 && placement.collection.empty()) {
+    return fail(Errc::kInvalid, "--quota limits a collection; name one with --collection");
+  }
+  if (volume_access == VolumeAccess::kFilerProxy && !filer->http) {
+    return fail(Errc::kInvalid,
+                "--volume-access=filer-proxy needs the filer's HTTP port; write --filer HOST:HTTP_PORT.GRPC_PORT");
+  }
+  if (volume_access == VolumeAccess::kFilerProxy && rdma_mode == RdmaMode::kRequire) {
+    return fail(Errc::kInvalid, "RDMA can't go through the filer; drop --rdma=require or --volume-access=filer-proxy");
+  }
   return {};
 }
 
@@ -33,7 +125,9 @@ OptionTable define_options(Settings& settings) {
   table.add({"memory-budget", "SIZE", "256MiB", "The memory that the buffer pools are cut from"},
             settings.memory_budget, [](std::string_view text) { return parse_size(text, 64 * kMiB, 1024 * kGiB); });
   table.add({"retry-time", "DURATION", "60s", "How long a call waits for a cluster that does not answer"},
-            settings.retry_time, [](std::string_view text) { return parse_duration(text, 0s, 24h * 365); });
+            settings.vfs.retry_time, [](std::string_view text) { return parse_duration(text, 0s, 24h * 365); });
+  add_file_options(table, settings);
+  add_storage_options(table, settings);
   table.add({"rdma", "MODE", "auto", "auto, off, or require: mount only once an RDMA connection has been made"},
             settings.rdma_mode, parse_rdma_mode);
   add_rdma_reader_options(table, settings.rdma);

@@ -6,7 +6,9 @@
 #include "common/base/log.h"
 #include "common/base/options.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/transport/http_needles.h"
 #include "daemon/transport/rdma/rdma_reader.h"
+#include "daemon/vfs/types.h"
 
 namespace sw {
 
@@ -18,12 +20,19 @@ struct Settings {
   std::string mount_point;
   log::Level log_level{};
   std::uint64_t memory_budget = 0;
-  Duration retry_time{};
+  bool allow_other = false;
+  std::uint64_t chunk_size = 0;
+  bool fsync_uploads = false;
+  VolumeAccess volume_access{};
+  Placement placement;
+  Owners owners;
+  VfsOptions vfs;
   RdmaMode rdma_mode{};
   RdmaReaderOptions rdma;
 
-  // The parts of the budget: data on its way to readers, and needles that are being decoded.
+  // The parts of the budget: data on its way to readers, data from writers, and needles being decoded or encrypted.
   std::uint64_t read_pool_bytes() const { return memory_budget / 8 * 3; }
+  std::uint64_t write_pool_bytes() const { return memory_budget / 8 * 3; }
   std::uint64_t scratch_pool_bytes() const { return memory_budget / 8; }
 
   // What no single option can tell.

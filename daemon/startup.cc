@@ -57,7 +57,7 @@ Error required(const Error& cause) {
 
 Result<std::unique_ptr<Filer>> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock) {
   const HostPort& address = settings.filer->grpc;
-  auto filer = connect_filer(address, settings.retry_time, clock);
+  auto filer = connect_filer({address, settings.vfs.retry_time, settings.placement, settings.owners}, clock);
   if (filer) return filer;
 
   if (filer.failed_with(Errc::kUnsupported)) {
@@ -75,8 +75,9 @@ Result<std::unique_ptr<Filer>> reach_filer(const Settings& settings, HttpClient&
 
 Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
                   Transport::Direct& direct) {
-  if (settings.rdma_mode == RdmaMode::kOff) {
-    log::info("RDMA is not in use: --rdma=off; reading over HTTP");
+  if (settings.rdma_mode == RdmaMode::kOff || settings.volume_access == VolumeAccess::kFilerProxy) {
+    log::info("RDMA is not in use: {}; reading over HTTP",
+              settings.rdma_mode == RdmaMode::kOff ? "--rdma=off" : "--volume-access=filer-proxy");
     direct = Error{Errc::kUnsupported, "RDMA disabled"};
     return {};
   }

@@ -63,6 +63,11 @@ int errno_for(const Error& error) {
   return number;
 }
 
+FileKind kind_of(mode_t mode) {
+  const auto* const found = std::ranges::find(kTypeBits, mode & S_IFMT);
+  return found == kTypeBits.end() ? FileKind::kRegular : static_cast<FileKind>(found - kTypeBits.begin());
+}
+
 struct stat to_stat(const Attributes& attributes) {
   struct stat out{};
   out.st_ino = attributes.inode;

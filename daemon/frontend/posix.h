@@ -13,4 +13,12 @@ int errno_for(const Error& error);
 
 struct stat to_stat(const Attributes& attributes);
 
+FileKind kind_of(mode_t mode);
+inline std::uint16_t permissions_of(mode_t mode) {
+  return mode & 07777;
+}
+inline Timestamp to_timestamp(timespec time) {
+  return {time.tv_sec, static_cast<std::uint32_t>(time.tv_nsec)};
+}
+
 }  // namespace sw

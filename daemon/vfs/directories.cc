@@ -11,8 +11,7 @@ constexpr std::uint64_t kDotEntries = 2;
 
 // Entries are indexed in the order in which this handle first saw them.
 struct Directories::Listing {
-  NodeId node{};
-  std::uint64_t inode = 0;
+  std::shared_ptr<Node> folder;
   std::uint64_t parent_inode = 0;
 
   std::mutex mutex;
@@ -27,7 +26,8 @@ struct Directories::Listing {
   }
 };
 
-Directories::Directories(Tree& tree, Filer& filer, const Clock& clock) : tree_(tree), filer_(filer), clock_(clock) {}
+Directories::Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock)
+    : tree_(tree), hidden_(hidden), filer_(filer), clock_(clock) {}
 
 Directories::~Directories() = default;
 
@@ -39,8 +39,7 @@ Result<HandleId> Directories::open(NodeId id) {
   const auto parent = tree_.nodes().node(place.name.parent);
 
   auto listing = std::make_shared<Listing>();
-  listing->node = id;
-  listing->inode = node->inode();
+  listing->folder = node;
   listing->parent_inode = parent ? (*parent)->inode() : node->inode();
   return listings_.add(std::move(listing));
 }
@@ -60,7 +59,7 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
   for (; position < kDotEntries; ++position) {
     const char* const name = position == 0 ? "." : "..";
     if (!reserve(name)) return items;
-    const std::uint64_t inode = position == 0 ? listing->inode : listing->parent_inode;
+    const std::uint64_t inode = position == 0 ? listing->folder->inode() : listing->parent_inode;
     items.push_back({name, position + 1, {.inode = inode, .kind = FileKind::kDirectory}});
   }
   for (; position - kDotEntries < listing->end_index(); ++position) {
@@ -78,14 +77,17 @@ void Directories::close(HandleId handle) {
 Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
   while (!listing.covers(index)) {
     const auto [first_index, after] = *std::prev(listing.resume_after.upper_bound(index));
+    SW_ASSIGN(const auto folder, tree_.use(listing.folder->id()));
     const Instant asked_at = clock_.now();
-    SW_ASSIGN(const auto place, tree_.nodes().place(listing.node));
-    SW_ASSIGN(listing.page, filer_.list(place.path, after));
+    SW_ASSIGN(listing.page, filer_.list(folder.path(), {.after = after}));
     listing.first_index = first_index;
     listing.asked_at = asked_at;
 
     std::vector<Entry>& entries = listing.page->entries;
     const std::string last = entries.empty() ? "" : entries.back().name;
+    if (std::erase_if(entries, [](const Entry& entry) { return is_hidden_name(entry.name); }) > 0) {
+      hidden_.notice(folder.path());
+    }
     std::erase_if(entries, [](const Entry& entry) { return !check_name(entry.name); });
     if (listing.page->more) listing.resume_after[listing.end_index()] = last;
   }
@@ -93,10 +95,12 @@ Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
 }
 
 Attributes Directories::describe(const Listing& listing, const Entry& entry, bool with_node) {
-  if (with_node && clock_.now() < listing.asked_at + kCacheLifetime) {
-    if (const auto adopted = tree_.adopt(listing.node, entry, listing.asked_at)) return *adopted;
+  // Otherwise the kernel would learn a name that has since been removed or renamed here.
+  if (with_node && clock_.now() < listing.asked_at + kCacheLifetime &&
+      !listing.folder->names_changed_since(listing.asked_at)) {
+    if (const auto adopted = tree_.adopt(listing.folder->id(), entry, listing.asked_at)) return *adopted;
   }
-  return {.inode = inode_number(entry, listing.inode), .kind = entry.metadata.kind};
+  return {.inode = inode_number(entry, listing.folder->inode()), .kind = entry.metadata.kind};
 }
 
 }  // namespace sw

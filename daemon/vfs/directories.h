@@ -4,6 +4,7 @@
 #include <string>
 
 #include "daemon/vfs/handle_table.h"
+#include "daemon/vfs/hidden_files.h"
 #include "daemon/vfs/tree.h"
 
 namespace sw {
@@ -22,7 +23,7 @@ class Directories {
   // Whether the reply has room for an item of this name; saying yes uses that room up.
   using Reserve = std::function<bool(std::string_view name)>;
 
-  Directories(Tree& tree, Filer& filer, const Clock& clock);
+  Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock);
   ~Directories();
 
   Result<HandleId> open(NodeId id);
@@ -41,6 +42,7 @@ class Directories {
   Attributes describe(const Listing& listing, const Entry& entry, bool with_node);
 
   Tree& tree_;
+  HiddenFiles& hidden_;
   Filer& filer_;
   const Clock& clock_;
   HandleTable<Listing> listings_;

@@ -1,37 +1,61 @@
 #include "daemon/vfs/files.h"
 
+#include <algorithm>
+
+#include "common/base/interrupt.h"
+#include "common/base/retry.h"
+
 namespace sw {
 namespace {
 
 // A file that keeps being rewritten under a read.
 constexpr int kMostVersionsPerRead = 8;
 
+// Bounds the memory for a file's uncommitted chunks, and the size of the update.
+constexpr std::size_t kMostPendingChunks = 65536;
+
 }  // namespace
 
 struct Files::Handle {
-  explicit Handle(std::shared_ptr<Node> opened) : node(std::move(opened)) { node->add_opener(); }
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  ~Handle() { node->remove_opener(); }
-
-  const std::shared_ptr<Node> node;
+  std::shared_ptr<Node> node;
+  bool writable = false;
+  std::uint64_t losses_before = 0;
   Node::Epoch opened_in{};
 };
 
-Files::Files(Tree& tree, Filer& filer, Transport& transport, ChunkCache& cache, KernelCache& kernel)
-    : tree_(tree), filer_(filer), transport_(transport), cache_(cache), kernel_(kernel) {}
+Files::Files(Services& services) : with_(services) {}
 
 Files::~Files() = default;
 
-Result<Files::Opened> Files::open(NodeId id) {
-  SW_ASSIGN(const auto node, tree_.nodes().node(id));
-  auto handle = std::make_shared<Handle>(node);
-  SW_TRY(tree_.refresh(*node));
-  if (node->kernel_needs_size()) return fail(Errc::kStale, "the file has shrunk");
-  SW_ASSIGN(const auto view, view_of(*node));
-  if (!view.kernel_pages_current) kernel_.drop_attributes(id);
-  handle->opened_in = view.epoch;
-  return Opened{handles_.add(std::move(handle)), view.kernel_pages_current};
+Result<Files::Opened> Files::open(NodeId id, Opening opening) {
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  const auto handle = std::make_shared<Handle>(Handle{node, opening.writable, node->loss().count});
+  // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
+  node->add_opener();
+  const HandleId number = handles_.add(handle);
+  auto opened = [&]() -> Result<Opened> {
+    if (opening.just_created) return Opened{number, true};
+    SW_TRY(with_.tree.refresh(*node));
+    if (opening.writable) {
+      if (node->metadata()->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
+      if (node->metadata()->inode == 0) {
+        // Without a stored number, a file that takes its name later could not be told from it.
+        SW_TRY(
+            with_.committer.change(id, {.edit = [&, changed = node->metadata()->changed](Metadata& metadata) -> Status {
+                                     metadata.changed = changed;
+                                     return {};
+                                   }}));
+      }
+      node->pin_mtime(false);
+    }
+    SW_ASSIGN(const auto view, view_of(*node, {}));
+    if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
+    if (!view.kernel_pages_current) with_.kernel.drop_attributes(id);
+    handle->opened_in = view.epoch;
+    return Opened{number, view.kernel_pages_current};
+  }();
+  if (!opened) close(number);
+  return opened;
 }
 
 Result<ReadReply> Files::read(HandleId id, ByteRange range) {
@@ -41,51 +65,191 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range) {
   auto reply = read_current(*handle, range);
   if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
 
-  const auto place = tree_.nodes().place(handle->node->id());
+  const auto place = with_.tree.nodes().place(handle->node->id());
   const Errc code = reply.failed_with(Errc::kDenied) ? Errc::kDenied : Errc::kIo;
   return fail(code, "cannot read {} at offset {}: {}", place ? place->path.str() : "a removed file", range.offset,
               reply.error().message);
 }
 
-void Files::close(HandleId id) {
-  if (const auto handle = handles_.remove(id)) handle->node->kernel_dropped_pages(handle->opened_in);
-}
-
 Result<ReadReply> Files::read_current(Handle& handle, ByteRange range) {
   Node& node = *handle.node;
   for (int version = 0; version < kMostVersionsPerRead; ++version) {
-    SW_ASSIGN(const auto view, local_view_of(node));
+    SW_ASSIGN(const auto view, local_view_of(node, range));
     // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
-    if (range.end() > view.size && view.kernel_thinks_longer && view.epoch != handle.opened_in) break;
+    if (range.end() > view.size && view.kernel_size > view.size && view.epoch != handle.opened_in) break;
 
-    ReadReply reply;
-    const Status status = view.reader->read(range.intersect({0, view.size}), reply);
-    if (status) return reply;
-    if (!status.failed_with(Errc::kNotFound) && !status.failed_with(Errc::kCorrupt)) return status.error();
+    auto reply = read_view(view, range.intersect({0, view.size}));
+    if (!reply.failed_with(Errc::kNotFound) && !reply.failed_with(Errc::kCorrupt)) return reply;
 
     // The needle may have been freed because the file has changed.
-    reply = {};
-    SW_TRY(tree_.refresh(node));
-    SW_ASSIGN(const auto later, view_of(node));
-    if (later.reader == view.reader) return status.error();
+    SW_TRY(with_.tree.refresh(node));
+    SW_ASSIGN(const auto later, view_of(node, {}));
+    if (later.reader == view.reader) return reply;
   }
   return fail(Errc::kStale, "another client changed the file during the read");
 }
 
-Result<Node::View> Files::view_of(Node& node) {
+Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
+  ReadReply reply;
+  if (view.patches.empty()) {
+    SW_TRY(view.reader->read(range, reply));
+    return reply;
+  }
+  IntervalMap<const FileWriter::Patch*> top;
+  for (const FileWriter::Patch& patch : view.patches) top.assign(patch.range, &patch);
+  std::vector<decltype(top)::Piece> pieces;
+  top.for_each(range, [&](const auto& piece) { return pieces.push_back(piece), true; });
+
+  std::uint64_t at = range.offset;
+  for (const auto& [part, patch, skip] : pieces) {
+    SW_TRY(view.reader->read(ByteRange::between(at, part.offset), reply));
+    if (patch->chunk) {
+      FileReader uploaded({.chunks = {*patch->chunk}}, with_.data.transport, with_.data.cache);
+      SW_TRY(uploaded.read(part, reply));
+    } else if (patch->bytes.empty()) {
+      return fail(Errc::kIo, "what was written there could not be stored");
+    } else {
+      reply.append(as_bytes(patch->bytes).subspan(skip, part.length), nullptr);
+    }
+    at = part.end();
+  }
+  SW_TRY(view.reader->read(ByteRange::between(at, range.end()), reply));
+  reply.flatten();  // the patches go with the view
+  return reply;
+}
+
+Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  Node& node = *handle->node;
+  SW_TRY(with_.space.check_quota());
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  SW_TRY(check_losses(*handle));
+
+  Node::Pending pending = node.pending();
+  if (!pending.writer) {
+    SW_ASSIGN(pending.writer, start_writing(node));
+    if (kind == WriteKind::kAppend) pending.appended_at = node.size();
+  }
+  std::uint64_t place = offset;
+  if (kind != WriteKind::kAppend) {
+    pending.appended_at.reset();
+  } else {
+    place = pending.appended_at ? std::max(*pending.appended_at, pending.writer->end()) : node.size();
+  }
+  if (std::max(place, offset) + bytes.size() > kLargestWritableFile)
+    return fail(Errc::kFileTooLarge, "a file can't be that large");
+  if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
+  if (!node.mtime_pinned()) pending.modified = with_.now();
+  node.set_pending(pending, 0);
+  with_.committer.schedule(handle->node);
+
+  Status written = pending.writer->write(place, bytes);
+  if (written) node.set_pending(pending, offset + bytes.size());
+  if (place != offset || !written) {
+    node.distrust_kernel_pages();
+    with_.kernel.drop_pages(node.id());
+  }
+  if (written.failed_with(Errc::kInterrupted)) return written;
+  // After a failed upload, this is what turns it into a loss.
+  if (!written || pending.writer->chunk_count() >= kMostPendingChunks) SW_TRY(with_.committer.flush(node));
+  return written;
+}
+
+Result<std::shared_ptr<FileWriter>> Files::start_writing(Node& node) {
+  // The path only chooses where the data goes. News of another client's rename may still be on its way.
+  Backoff backoff(with_.clock, kRenameNews);
   while (true) {
-    if (auto view = node.view(transport_, cache_)) return *std::move(view);
-    SW_TRY(tree_.refresh(node));
+    const auto place = with_.tree.nodes().place(node.id());
+    if (place) return std::make_shared<FileWriter>(with_.data.write_back, place->path, node.metadata()->ttl);
+    SW_TRY(node.removed() ? place.error() : backoff.after(place.error()));
   }
 }
 
-Result<Node::View> Files::local_view_of(Node& node) {
-  SW_ASSIGN(auto view, view_of(node));
+Status Files::flush(HandleId id) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  Node& node = *handle->node;
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  if (Status flushed = with_.committer.flush(node); flushed.failed_with(Errc::kInterrupted)) return flushed;
+  // A loss from before this handle, which nobody has been told of, is reported once.
+  if (const Node::Loss loss = node.loss(); !loss.reported) {
+    node.loss_reported();
+    return loss.last;
+  }
+  return check_losses(*handle);
+}
+
+Status Files::flush_if_writable(HandleId id) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  return handle->writable ? flush(id) : Status();
+}
+
+// Any process that shares the descriptor flushes when it closes, and could otherwise swallow the error.
+Status Files::check_losses(Handle& handle) {
+  const Node::Loss loss = handle.node->loss();
+  if (!handle.writable || loss.count == handle.losses_before) return {};
+  handle.node->loss_reported();
+  return loss.last;
+}
+
+Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, Sought sought) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  Node& node = *handle->node;
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  SW_TRY(with_.committer.flush(node));
+  SW_ASSIGN(const auto view, local_view_of(node, {}));
+  SW_ASSIGN(const auto map, view.reader->chunk_map());
+  const Error past_the_end{Errc::kNoSuchOffset, "nothing follows"};
+  if (offset >= view.size) return past_the_end;
+
+  const std::uint64_t inline_end = view.reader->content().inline_bytes.size();
+  if (sought == Sought::kData && offset < inline_end) return offset;
+  for (std::uint64_t at = std::max(offset, inline_end);;) {
+    const auto next = map->extents(ByteRange::between(at, view.size), 1);
+    if (sought == Sought::kData) return next.empty() ? Result<std::uint64_t>(past_the_end) : next[0].range.offset;
+    if (next.empty() || next[0].range.offset > at) return at;
+    at = next[0].range.end();
+  }
+}
+
+void Files::close(HandleId id) {
+  const auto handle = handles_.remove(id);
+  if (!handle) return;
+  Node& node = *handle->node;
+  node.kernel_dropped_pages(handle->opened_in);
+  const bool last = node.remove_opener();
+  if (!handle->writable && !last) return;
+  // An unlink that is under way has seen the file open, and holds this until it has hidden it.
+  const auto lock = lock_interruptibly(node.changing());
+  if (!lock) return;
+  // Mapped pages can arrive after the last flush. A failure stays with the node.
+  if (handle->writable) static_cast<void>(with_.committer.flush(node));
+  with_.hidden.release(node);
+}
+
+std::vector<std::shared_ptr<Node>> Files::open_nodes(Access least) const {
+  std::vector<std::shared_ptr<Node>> nodes;
+  handles_.for_each([&](const Handle& handle) {
+    if (handle.writable || least == Access::kAny) nodes.push_back(handle.node);
+  });
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  return nodes;
+}
+
+Result<Node::View> Files::view_of(Node& node, ByteRange range) {
+  while (true) {
+    if (auto view = node.view(range, with_.data.transport, with_.data.cache)) return *std::move(view);
+    SW_TRY(with_.tree.refresh(node));
+  }
+}
+
+Result<Node::View> Files::local_view_of(Node& node, ByteRange range) {
+  SW_ASSIGN(auto view, view_of(node, range));
   if (!view.reader->content().remote_only) return view;
-  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
-  SW_TRY(filer_.fetch_remote(place.path));
-  SW_TRY(tree_.refresh(node));
-  return view_of(node);
+  SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
+  SW_TRY(with_.filer.fetch_remote(place.path));
+  SW_TRY(with_.tree.refresh(node));
+  return view_of(node, range);
 }
 
 }  // namespace sw

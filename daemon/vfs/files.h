@@ -1,41 +1,71 @@
 #pragma once
 
 #include "daemon/vfs/handle_table.h"
-#include "daemon/vfs/tree.h"
+#include "daemon/vfs/services.h"
 
 namespace sw {
 
 // Open files. Safe from any thread.
 class Files {
  public:
+  struct Opening {
+    bool writable = false;
+    bool just_created = false;  // so there is nothing to check
+
+    // The kernel can be made to look the file up again and then repeat the call, which is the only sure way to give it
+    // a new size. It does that once, so not if this is the repeat.
+    bool repeatable = false;
+  };
+
   struct Opened {
     HandleId handle{};
     bool keep_pages = false;  // what the kernel has cached of the file is still right
   };
 
-  Files(Tree& tree, Filer& filer, Transport& transport, ChunkCache& cache, KernelCache& kernel);
+  enum class WriteKind {
+    kAtOffset,
+    kAppend,       // at the file's end, which the kernel may not know
+    kMappedPages,  // written some time after the application changed them
+  };
+
+  enum class Access { kAny, kWritable };
+  enum class Sought { kData, kHole };
+
+  explicit Files(Services& services);
   ~Files();
 
-  // Checks the file with the filer. kStale asks the kernel to look the name up again, and then to repeat the call.
-  Result<Opened> open(NodeId id);
+  // Checks the file with the filer. kStale asks the kernel to look the name up again.
+  Result<Opened> open(NodeId id, Opening opening);
 
-  // Short only at the end of the file. Data that can't be had is an error, and is logged; it is never zeros.
+  // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId id, ByteRange range);
 
+  Status write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind);
+
+  // Stores and commits all that has been written to the file, through any handle. Once writes have been lost, this and
+  // write() fail for every writable handle that was open then, for as long as it is.
+  Status flush(HandleId id);
+
+  // What close does: a reader neither waits for others' writes nor takes their errors.
+  Status flush_if_writable(HandleId id);
+
+  Result<std::uint64_t> seek(HandleId id, std::uint64_t offset, Sought sought);
+
   void close(HandleId id);
+
+  std::vector<std::shared_ptr<Node>> open_nodes(Access least = Access::kAny) const;
 
  private:
   struct Handle;
 
-  Result<Node::View> view_of(Node& node);
-  Result<Node::View> local_view_of(Node& node);
+  Result<Node::View> view_of(Node& node, ByteRange range);
+  Result<Node::View> local_view_of(Node& node, ByteRange range);
   Result<ReadReply> read_current(Handle& handle, ByteRange range);
+  Result<ReadReply> read_view(const Node::View& view, ByteRange range);
+  Result<std::shared_ptr<FileWriter>> start_writing(Node& node);
+  static Status check_losses(Handle& handle);
 
-  Tree& tree_;
-  Filer& filer_;
-  Transport& transport_;
-  ChunkCache& cache_;
-  KernelCache& kernel_;
+  Services& with_;
   HandleTable<Handle> handles_;
 };
 

@@ -34,6 +34,13 @@ class HandleTable {
     return removed ? std::move(removed.mapped()) : nullptr;
   }
 
+  // `visit` must not call the table.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, handle] : handles_) visit(*handle);
+  }
+
  private:
   mutable std::mutex mutex_;
   std::unordered_map<HandleId, std::shared_ptr<Handle>> handles_;

@@ -6,6 +6,9 @@
 namespace sw {
 namespace {
 
+// Other clients' renames can leave our names in a loop for a moment.
+constexpr std::size_t kDeepestPath = 4096;
+
 Error stale() {
   return {Errc::kStale, "the file or folder was removed or replaced by another client"};
 }
@@ -25,52 +28,145 @@ Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {
 
 Result<NodeTable::Place> NodeTable::place(NodeId id) const {
   const std::lock_guard lock(mutex_);
+  return place_locked(id);
+}
+
+Result<NodeTable::Place> NodeTable::place_locked(NodeId id) const {
   std::vector<const Name*> upwards;
+  const FilerPath* top = &root_path_;
   while (id != kRootNode) {
     const auto found = records_.find(id);
-    if (found == records_.end() || found->second.names.empty()) return stale();
-    upwards.push_back(&found->second.names.back());
+    if (found == records_.end() || upwards.size() == kDeepestPath) return stale();
+    const Record& record = found->second;
+    if (record.names.empty()) {
+      if (!record.elsewhere) return stale();
+      top = &*record.elsewhere;
+      break;
+    }
+    upwards.push_back(&record.names.back());
     id = upwards.back()->parent;
   }
-  Place place{upwards.empty() ? Name{} : *upwards.front(), root_path_};
+  Place place{upwards.empty() ? Name{} : *upwards.front(), *top};
   for (const Name* name : std::views::reverse(upwards)) place.path = place.path.child(name->text);
   return place;
 }
 
 Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry, Instant asked_at) {
   const std::lock_guard lock(mutex_);
-  const auto folder = records_.find(parent);
-  if (folder == records_.end()) return stale();
-  const std::uint64_t parent_inode = folder->second.node->inode();
-
+  if (!records_.contains(parent)) return stale();
   const Name name{parent, entry.name};
-  Record* record = nullptr;
-  std::optional<NodeId> displaced;
-  if (const auto bound = bindings_.find(name); bound != bindings_.end()) {
-    record = &records_.at(bound->second.node);
-    if (asked_at >= bound->second.since && !record->node->is(entry.metadata)) displaced = remove_name(name);
+  const auto bound = bindings_.find(name);
+  Record* record = bound == bindings_.end() ? nullptr : &records_.at(bound->second.node);
+  if (record != nullptr && asked_at < bound->second.since) {
+    ++record->references;
+    return record->node;
   }
-  if (record == nullptr || displaced) {
-    record = &record_for(entry, parent_inode, asked_at);
-    add_name(*record, name, asked_at);
-  }
+  const bool same = record != nullptr && record->node->is(entry.metadata);
+  if (!same) record = &record_for(entry, parent, asked_at);
   ++record->references;
-  if (displaced) collect(*displaced);
-
-  const std::string& link = entry.metadata.hard_link_id;
-  if (!link.empty() && record->hard_link_id.empty() && record->node->is(entry.metadata) &&
-      by_hard_link_.emplace(link, record->node->id()).second) {
-    record->hard_link_id = link;
-  }
+  if (!same) rebind(record->node->id(), name, asked_at);
+  index_hard_link(*record, entry.metadata.hard_link_id);
   return record->node;
 }
 
 void NodeTable::unbind(const Name& name, Instant asked_at) {
   const std::lock_guard lock(mutex_);
+  unbind_locked(name, asked_at);
+}
+
+void NodeTable::unbind_locked(const Name& name, Instant asked_at) {
   const auto bound = bindings_.find(name);
   if (bound == bindings_.end() || asked_at < bound->second.since) return;
   collect(remove_name(name));
   collect(name.parent);
+}
+
+std::shared_ptr<Node> NodeTable::named(const Name& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto bound = bindings_.find(name);
+  return bound == bindings_.end() ? nullptr : records_.at(bound->second.node).node;
+}
+
+std::optional<NodeTable::Name> NodeTable::name_of(const FilerPath& path) const {
+  const std::lock_guard lock(mutex_);
+  return name_of_locked(path);
+}
+
+std::optional<NodeTable::Name> NodeTable::name_of_locked(const FilerPath& path) const {
+  if (path == root_path_ || !path.within(root_path_)) return std::nullopt;
+  std::string_view rest = std::string_view(path.str()).substr(root_path_.is_root() ? 1 : root_path_.str().size() + 1);
+  for (NodeId parent = kRootNode;;) {
+    Name name{parent, std::string(rest.substr(0, rest.find('/')))};
+    const auto bound = bindings_.find(name);
+    if (bound == bindings_.end()) return std::nullopt;
+    if (name.text.size() == rest.size()) return name;
+    rest.remove_prefix(name.text.size() + 1);
+    parent = bound->second.node;
+  }
+}
+
+std::shared_ptr<Node> NodeTable::linked(const std::string& hard_link_id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_hard_link_.find(hard_link_id);
+  return found == by_hard_link_.end() ? nullptr : records_.at(found->second).node;
+}
+
+std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metadata& metadata) const {
+  const std::lock_guard lock(mutex_);
+  if (const auto name = name_of_locked(path)) {
+    const auto& node = records_.at(bindings_.at(*name).node).node;
+    if (node->is(metadata)) return node;
+  }
+  for (auto at = nameless_.lower_bound({metadata.inode, {}}); at != nameless_.end() && at->first == metadata.inode;
+       ++at) {
+    const auto& node = records_.at(at->second).node;
+    if (node->is(metadata)) return node;
+  }
+  return nullptr;
+}
+
+std::size_t NodeTable::name_count(NodeId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(id);
+  return found == records_.end() ? 0 : found->second.names.size();
+}
+
+void NodeTable::link(NodeId id, const Name& name, const std::string& hard_link_id, Instant now) {
+  const std::lock_guard lock(mutex_);
+  if (!records_.contains(id) || !records_.contains(name.parent)) return;
+  index_hard_link(records_.at(id), hard_link_id);
+  rebind(id, name, now);
+}
+
+void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant now) {
+  const std::lock_guard lock(mutex_);
+  if (records_.contains(id) && records_.contains(to.name.parent)) rebind(id, to.name, now);
+  unbind_locked(from.name, now);
+  for (const auto& [inode, nameless] : nameless_) {
+    std::optional<FilerPath>& elsewhere = records_.at(nameless).elsewhere;
+    if (elsewhere && elsewhere->within(from.path)) elsewhere = elsewhere->moved(from.path, to.path);
+  }
+}
+
+void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = records_.find(id); found != records_.end()) found->second.elsewhere = std::move(path);
+}
+
+void NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(id);
+  if (found == records_.end()) return;
+  if (std::ranges::count(found->second.names, place.name) > 0) {
+    unbind_locked(place.name, asked_at);
+  } else if (found->second.elsewhere == place.path) {
+    found->second.elsewhere.reset();
+  }
+}
+
+void NodeTable::hold(NodeId id) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = records_.find(id); found != records_.end()) ++found->second.references;
 }
 
 void NodeTable::forget(NodeId id, std::uint64_t count) {
@@ -81,28 +177,50 @@ void NodeTable::forget(NodeId id, std::uint64_t count) {
   collect(id);
 }
 
-NodeTable::Record& NodeTable::record_for(const Entry& entry, std::uint64_t parent_inode, Instant asked_at) {
-  if (const auto linked = by_hard_link_.find(entry.metadata.hard_link_id); linked != by_hard_link_.end()) {
-    Record& record = records_.at(linked->second);
+NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Instant asked_at) {
+  if (const auto link = by_hard_link_.find(entry.metadata.hard_link_id); link != by_hard_link_.end()) {
+    Record& record = records_.at(link->second);
     if (record.node->kind() == entry.metadata.kind) return record;
+  }
+  // A file that another client has renamed to here, and that we have followed.
+  const std::uint64_t inode = inode_number(entry, records_.at(parent).node->inode());
+  for (auto at = nameless_.lower_bound({inode, {}}); at != nameless_.end() && at->first == inode; ++at) {
+    Record& record = records_.at(at->second);
+    if (!record.elsewhere || record.node->kind() != FileKind::kRegular || !record.node->is(entry.metadata)) continue;
+    const auto folder = place_locked(parent);
+    if (!folder || *record.elsewhere != folder->path.child(entry.name)) continue;
+    record.elsewhere.reset();
+    return record;
   }
   const NodeId id{++last_id_};
   Record& record = records_[id];
-  record.node = std::make_shared<Node>(id, inode_number(entry, parent_inode), entry, asked_at);
+  record.node = std::make_shared<Node>(id, inode, entry, asked_at);
   return record;
 }
 
-void NodeTable::add_name(Record& record, const Name& name, Instant since) {
-  bindings_.emplace(name, Binding{record.node->id(), since});
+void NodeTable::index_hard_link(Record& record, const std::string& hard_link_id) {
+  if (hard_link_id.empty() || !record.hard_link_id.empty()) return;
+  if (by_hard_link_.emplace(hard_link_id, record.node->id()).second) record.hard_link_id = hard_link_id;
+}
+
+// Gives the name to this node, taking it from any other.
+void NodeTable::rebind(NodeId id, const Name& name, Instant now) {
+  const std::optional<NodeId> displaced = bindings_.contains(name) ? std::optional(remove_name(name)) : std::nullopt;
+  Record& record = records_.at(id);
+  bindings_.emplace(name, Binding{id, now});
   record.names.push_back(name);
+  nameless_.erase({record.node->inode(), id});
   ++records_.at(name.parent).children;
+  if (displaced) collect(*displaced);
 }
 
 // The caller collects the node and the parent, once it no longer refers to their records.
 NodeId NodeTable::remove_name(const Name& name) {
   const NodeId id = bindings_.extract(name).mapped().node;
   --records_.at(name.parent).children;
-  std::erase(records_.at(id).names, name);
+  Record& record = records_.at(id);
+  std::erase(record.names, name);
+  if (record.names.empty()) nameless_.emplace(record.node->inode(), id);
   return id;
 }
 
@@ -117,6 +235,7 @@ void NodeTable::collect(NodeId id) {
       remove_name(name);
       suspects.push_back(name.parent);
     }
+    nameless_.erase({record.node->inode(), found->first});
     by_hard_link_.erase(record.hard_link_id);
     records_.erase(found);
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -27,7 +28,7 @@ class NodeTable {
   };
 
   struct Place {
-    Name name;
+    Name name;  // empty for the root, and for a node that is elsewhere
     FilerPath path;
   };
 
@@ -36,7 +37,7 @@ class NodeTable {
   // kStale if the number is unknown.
   Result<std::shared_ptr<Node>> node(NodeId id) const;
 
-  // One of the node's names. kStale if it, or a folder above it, has none left.
+  // Where to look for the node. kStale if it, or a folder above it, has neither a name nor an "elsewhere".
   Result<Place> place(NodeId id) const;
 
   // The node for an entry that the filer, asked at `asked_at`, showed in `parent`, with one more reference.
@@ -46,7 +47,28 @@ class NodeTable {
   // The filer, asked at `asked_at`, no longer had this name's node there.
   void unbind(const Name& name, Instant asked_at);
 
-  // Gives up references. A node leaves when it has neither references nor children.
+  // Null if the kernel knows no such name, path or link.
+  std::shared_ptr<Node> named(const Name& name) const;
+  std::optional<Name> name_of(const FilerPath& path) const;
+  std::shared_ptr<Node> linked(const std::string& hard_link_id) const;
+
+  // The node that was last at `path`, with or without a name, if it is this object.
+  std::shared_ptr<Node> last_seen_at(const FilerPath& path, const Metadata& metadata) const;
+
+  std::size_t name_count(NodeId id) const;
+
+  // After this mount has made the change in the filer.
+  void link(NodeId id, const Name& name, const std::string& hard_link_id, Instant now);
+  void rename(NodeId id, const Place& from, const Place& to, Instant now);
+
+  // Where to look once the node has no name: it was hidden here, or renamed by another client. Nothing to clear it.
+  void set_elsewhere(NodeId id, std::optional<FilerPath> path);
+
+  // That place has turned out to be wrong.
+  void rule_out(NodeId id, const Place& place, Instant asked_at);
+
+  // Takes and gives up references. A node leaves when it has neither references nor children.
+  void hold(NodeId id);
   void forget(NodeId id, std::uint64_t count);
 
  private:
@@ -55,6 +77,7 @@ class NodeTable {
     std::uint64_t children = 0;
     std::vector<Name> names;  // several only for hard links
     std::string hard_link_id;
+    std::optional<FilerPath> elsewhere;
     std::shared_ptr<Node> node;
   };
 
@@ -63,8 +86,13 @@ class NodeTable {
     Instant since;
   };
 
-  Record& record_for(const Entry& entry, std::uint64_t parent_inode, Instant asked_at);
-  void add_name(Record& record, const Name& name, Instant since);
+  // These need the mutex.
+  Result<Place> place_locked(NodeId id) const;
+  std::optional<Name> name_of_locked(const FilerPath& path) const;
+  void unbind_locked(const Name& name, Instant asked_at);
+  void rebind(NodeId id, const Name& name, Instant now);
+  void index_hard_link(Record& record, const std::string& hard_link_id);
+  Record& record_for(const Entry& entry, NodeId parent, Instant asked_at);
   NodeId remove_name(const Name& name);
   void collect(NodeId id);
 
@@ -74,6 +102,7 @@ class NodeTable {
   std::unordered_map<NodeId, Record> records_;
   std::map<Name, Binding> bindings_;
   std::unordered_map<std::string, NodeId> by_hard_link_;
+  std::set<std::pair<std::uint64_t, NodeId>> nameless_;  // by inode number
   std::uint64_t last_id_ = raw(kRootNode);
 };
 

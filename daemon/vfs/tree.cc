@@ -2,22 +2,23 @@
 
 namespace sw {
 
-Tree::Tree(Filer& filer, const Metadata& root, KernelCache& kernel, const Clock& clock)
+Tree::Tree(Filer& filer, const FilerPath& root_path, const Entry& root, KernelCache& kernel, const Clock& clock)
     : filer_(filer),
       kernel_(kernel),
       clock_(clock),
-      nodes_(FilerPath(), std::make_shared<Node>(kRootNode, 1, Entry{.metadata = root}, clock.now())) {}
+      nodes_(root_path, std::make_shared<Node>(kRootNode, root.metadata.inode, root, clock.now())) {}
 
 Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
-  if (const Status valid = check_name(name); !valid) {
-    return valid.failed_with(Errc::kNameTooLong) ? valid.error() : Error{Errc::kNotFound, valid.error().message};
-  }
-  SW_ASSIGN(const auto folder, nodes_.place(parent));
+  const Status valid = check_name(name);
+  if (valid.failed_with(Errc::kNameTooLong)) return valid.error();
+  if (!valid || is_hidden_name(name)) return Error{Errc::kNotFound, "no file can have this name"};
+
+  const Name wanted{parent, std::string(name)};
+  SW_ASSIGN(const auto lock, use(wanted));
   const Instant asked_at = clock_.now();
-  auto entry = filer_.lookup(folder.path.child(name));
-  if (entry.failed_with(Errc::kNotFound)) nodes_.unbind({parent, std::string(name)}, asked_at);
+  const auto entry = filer_.lookup(lock.path());
+  if (entry.failed_with(Errc::kNotFound)) nodes_.unbind(wanted, asked_at);
   SW_TRY(entry);
-  entry->name = name;
   return adopt(parent, *entry, asked_at);
 }
 
@@ -41,27 +42,94 @@ Result<std::shared_ptr<Node>> Tree::current(NodeId id) {
   SW_ASSIGN(auto node, nodes_.node(id));
   if (node->fresh(clock_.now())) return node;
   const auto refreshed = refresh(*node);
-  // fstat must go on working for a file that was removed while open.
-  if (!refreshed && !(refreshed.failed_with(Errc::kStale) && node->is_open())) return refreshed.error();
-  return node;
+  // fstat must go on working for something that was removed while open.
+  if (refreshed || (refreshed.failed_with(Errc::kStale) && (node->is_open() || node->removed()))) return node;
+  return refreshed.error();
 }
 
-Result<FilerPath> Tree::refresh(Node& node) {
+Result<Tree::Located> Tree::refresh(Node& node) {
   while (true) {
+    NodeTable::Place place;
+    SW_ASSIGN(auto lock, locks_.use([&]() -> Result<std::vector<FilerPath>> {
+      SW_ASSIGN(place, nodes_.place(node.id()));
+      return std::vector{place.path};
+    }));
     const Instant asked_at = clock_.now();
-    SW_ASSIGN(auto place, nodes_.place(node.id()));
-    const auto entry = place.path.is_root() ? Entry{.metadata = *node.metadata()} : filer_.lookup(place.path);
+    auto entry = place.path.is_root() ? Entry{.metadata = *node.metadata()} : filer_.lookup(place.path);
     if (entry && node.is(entry->metadata)) {
       accept(node, *entry, asked_at);
-      return std::move(place.path);
+      return Located{std::move(lock), *std::move(entry)};
     }
     if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
-    nodes_.unbind(place.name, asked_at);
+    if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted folder {} has been removed", place.path);
+    nodes_.rule_out(node.id(), place, asked_at);
   }
+}
+
+Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {
+  const Instant asked_at = clock_.now();
+  auto entry = filer_.lookup(path);
+  if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
+  if (entry && expected != nullptr && expected->is(entry->metadata)) {
+    accept(*expected, *entry, asked_at);
+    return std::optional(*std::move(entry));
+  }
+  nodes_.unbind(name, asked_at);
+  if (entry) return fail(Errc::kStale, "another client has just put something at {}", path);
+  return std::optional<Entry>();
+}
+
+Result<PathLocks::Lock> Tree::use(NodeId id) {
+  return locks_.use([&]() -> Result<std::vector<FilerPath>> {
+    SW_ASSIGN(auto place, nodes_.place(id));
+    return std::vector{std::move(place.path)};
+  });
+}
+
+Result<PathLocks::Lock> Tree::use(const Name& name) {
+  return locks_.use([&] { return paths_of({name}); });
+}
+
+Result<PathLocks::Lock> Tree::own(const std::vector<Name>& names) {
+  return locks_.own([&] { return paths_of(names); });
+}
+
+Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) const {
+  std::vector<FilerPath> paths;
+  for (const Name& name : names) {
+    SW_ASSIGN(const auto folder, nodes_.place(name.parent));
+    paths.push_back(folder.path.child(name.text));
+  }
+  return paths;
 }
 
 void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
   if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
+}
+
+Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point) {
+  if (options.root.is_root()) {
+    Entry top{.metadata = mount_point};
+    top.metadata.inode = 1;
+    return top;
+  }
+  VfsOptions above = options;
+  above.root = options.root.parent();
+  SW_ASSIGN(const Entry parent, open_root(filer, above, mount_point));
+
+  auto entry = filer.lookup(options.root);
+  if (entry.failed_with(Errc::kNotFound) && !options.read_only) {
+    Entry made{.metadata = mount_point};
+    made.metadata.created = mount_point.modified.seconds;
+    made.metadata.inode = new_inode_number();
+    entry = filer.create(options.root, made);
+    if (entry.failed_with(Errc::kExists)) entry = filer.lookup(options.root);
+  }
+  if (entry.failed_with(Errc::kNotFound) || (entry && entry->metadata.kind != FileKind::kDirectory)) {
+    return fail(Errc::kNotDirectory, "the filer has no folder {}; give --root an existing one", options.root);
+  }
+  if (entry) entry->metadata.inode = inode_number(*entry, parent.metadata.inode);
+  return entry;
 }
 
 }  // namespace sw

@@ -6,14 +6,26 @@
 
 #include "daemon/filer/filer.h"
 #include "daemon/vfs/node_table.h"
+#include "daemon/vfs/path_locks.h"
 
 namespace sw {
 
 // Finds nodes by name and keeps them in step with the filer. Safe from any thread.
 class Tree {
  public:
-  // The filer stores nothing for "/", so `root` stands in for it.
-  Tree(Filer& filer, const Metadata& root, KernelCache& kernel, const Clock& clock);
+  using Name = NodeTable::Name;
+
+  // A node's entry as the filer has it now, and its path, which this mount leaves alone meanwhile.
+  struct Located {
+    PathLocks::Lock lock;
+    Entry entry;
+
+    const FilerPath& path() const { return lock.path(); }
+  };
+
+  // `root` is the entry at `root_path`, with its inode number filled in. The filer stores none for "/", so there it
+  // stands in for one.
+  Tree(Filer& filer, const FilerPath& root_path, const Entry& root, KernelCache& kernel, const Clock& clock);
 
   NodeTable& nodes() { return nodes_; }
 
@@ -29,19 +41,38 @@ class Tree {
   Result<Attributes> attributes(NodeId id);
   Result<std::shared_ptr<const Metadata>> metadata(NodeId id);
 
-  // Asks the filer now, and returns the node's path. kStale if none of its names leads to it any more.
-  Result<FilerPath> refresh(Node& node);
+  // Asks the filer now, and passes its word on to the node. kStale if no known place leads to the node any more.
+  Result<Located> refresh(Node& node);
 
-  // Passes the filer's word to the node, and any change on to the kernel.
-  void accept(Node& node, const Entry& entry, Instant asked_at);
+  // The same for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
+  Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);
+
+  // Lock the path of a node, or the paths of names; see PathLocks.
+  Result<PathLocks::Lock> use(NodeId id);
+  Result<PathLocks::Lock> use(const Name& name);
+  Result<PathLocks::Lock> own(const std::vector<Name>& names);
 
  private:
   Result<std::shared_ptr<Node>> current(NodeId id);
+  Result<std::vector<FilerPath>> paths_of(const std::vector<Name>& names) const;
+  void accept(Node& node, const Entry& entry, Instant asked_at);
 
   Filer& filer_;
   KernelCache& kernel_;
   const Clock& clock_;
   NodeTable nodes_;
+  PathLocks locks_;
 };
+
+// Names that start with this belong to files that are open but have been removed; mounts don't show them.
+inline constexpr std::string_view kHiddenPrefix = ".sw-rdma-open.";
+
+inline bool is_hidden_name(std::string_view name) {
+  return name.starts_with(kHiddenPrefix);
+}
+
+// The entry for Tree's constructor. Makes the folder, like `mkdir -p`, unless the mount is read-only. `mount_point`
+// gives the owner and the mode of "/" and of what is made.
+Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point);
 
 }  // namespace sw

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "common/base/clock.h"
 #include "daemon/filer/entry.h"
@@ -16,6 +17,22 @@ inline constexpr NodeId kRootNode{1};
 
 // How long the daemon and the kernel together may trust a name or attributes without asking the filer.
 inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
+
+// As on ext4.
+inline constexpr std::uint64_t kLargestWritableFile = 16 * 1024 * kGiB - 4096;
+
+// What a user can choose about the file system's behaviour.
+struct VfsOptions {
+  FilerPath root;
+  bool read_only = false;
+  bool xattrs = true;
+  bool distributed_locks = false;
+  std::uint16_t umask = 0;  // on top of the caller's own
+  std::chrono::seconds ttl{};
+  std::uint64_t quota = 0;  // 0 for none
+  Duration retry_time{};
+  Duration orphan_time{};
+};
 
 struct Attributes {
   NodeId node{};
@@ -44,6 +61,9 @@ class KernelCache {
 
   // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
   virtual void drop_pages(NodeId node) = 0;
+
+  // Done soon, on another thread, since it waits for the folder's lock.
+  virtual void drop_name(NodeId parent, std::string name) = 0;
 };
 
 }  // namespace sw

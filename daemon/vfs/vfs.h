@@ -1,24 +1,35 @@
 #pragma once
 
+#include "daemon/vfs/attribute_editor.h"
+#include "daemon/vfs/coherence.h"
 #include "daemon/vfs/directories.h"
 #include "daemon/vfs/files.h"
-#include "daemon/vfs/tree.h"
+#include "daemon/vfs/names.h"
 
 namespace sw {
 
 // The file system, as a frontend sees it. Everything given to it must outlive it.
-struct Vfs {
-  Vfs(Filer& source, Transport& transport, ChunkCache& cache, const Metadata& root, KernelCache& kernel,
-      const Clock& clock)
-      : filer(source),
-        tree(source, root, kernel, clock),
-        directories(tree, source, clock),
-        files(tree, source, transport, cache, kernel) {}
+struct Vfs : Services {
+  Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache)
+      : Services(chosen, source, root, tools, cache),
+        directories(tree, hidden, filer, clock),
+        files(*this),
+        names(*this),
+        attributes(*this),
+        coherence(*this, files) {}
 
-  Filer& filer;
-  Tree tree;
+  // Once the frontend has stopped. Fails if writes were lost.
+  Status finish() {
+    Status flushed = committer.flush_all();
+    hidden.release_all();
+    return flushed;
+  }
+
   Directories directories;
   Files files;
+  Names names;
+  AttributeEditor attributes;
+  Coherence coherence;
 };
 
 }  // namespace sw

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdio>
+#include <set>
 #include <shared_mutex>
 
 #include "common/base/log.h"
@@ -44,10 +45,11 @@ ssize_t read_request(int fd, void* buffer, std::size_t size, void* /*context*/) 
   return ::read(fd, buffer, size);
 }
 
-std::string mount_options(const MountSettings& settings) {
-  std::string options = "-oro,default_permissions,subtype=seaweedvfs,fsname=";
+std::string mount_options(const MountSettings& settings, bool read_only) {
+  std::string options = "-odefault_permissions,subtype=seaweedvfs,fsname=";
   for (const char c : settings.source) options += (c == ',' || c == '\\' ? "\\" : "") + std::string(1, c);
-  if (::geteuid() == 0) options += ",allow_other";
+  if (read_only) options += ",ro";
+  if (settings.allow_other) options += ",allow_other";
   return options;
 }
 
@@ -66,6 +68,8 @@ class Session final : public FuseMount {
   }
 
   void stop() override {
+    // Dropping a file's pages first writes out those that were changed through a mapping.
+    for (const auto& node : context_.vfs->files.open_nodes(Files::Access::kWritable)) drop_pages(node->id());
     receivers_->interrupt_all();
     // A notification may be waiting for a read, so the receivers have to outlast it.
     {
@@ -85,7 +89,22 @@ class Session final : public FuseMount {
   void drop_pages(NodeId node) override {
     const std::shared_lock lock(notifier_mutex_);
     if (!notifying()) return;
-    notifier_->submit([this, node] { ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0); });
+    // One that has not started yet will do for this one too.
+    if (const std::lock_guard queue_lock(queued_mutex_); !queued_.insert(node).second) return;
+    notifier_->submit([this, node] {
+      std::unique_lock queue_lock(queued_mutex_);
+      queued_.erase(node);
+      queue_lock.unlock();
+      ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0);
+    });
+  }
+
+  void drop_name(NodeId parent, std::string name) override {
+    const std::shared_lock lock(notifier_mutex_);
+    if (!notifying()) return;
+    notifier_->submit([this, parent, name = std::move(name)] {
+      ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(parent), name.data(), name.size());
+    });
   }
 
  private:
@@ -96,10 +115,11 @@ class Session final : public FuseMount {
     complaint = &reason;
     ::fuse_set_log_func(on_libfuse_message);
     std::string program = "sw-rdma-kd";
-    std::string options = mount_options(settings_);
+    std::string options = mount_options(settings_, context_.vfs->options.read_only);
+    const fuse_lowlevel_ops table = operations(context_.vfs->options);
     std::array words = {program.data(), options.data()};
     fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
-    session_.reset(::fuse_session_new(&arguments, &operations(), sizeof(fuse_lowlevel_ops), &context_));
+    session_.reset(::fuse_session_new(&arguments, &table, sizeof table, &context_));
     ::fuse_opt_free_args(&arguments);
     const bool mounted = session_ && ::fuse_session_mount(session_.get(), settings_.point.path.c_str()) == 0;
     complaint = nullptr;
@@ -117,6 +137,9 @@ class Session final : public FuseMount {
   Context context_;
   std::unique_ptr<fuse_session, decltype(&::fuse_session_destroy)> session_{nullptr, &::fuse_session_destroy};
   std::optional<Receivers> receivers_;
+
+  std::mutex queued_mutex_;
+  std::set<NodeId> queued_;
 
   std::shared_mutex notifier_mutex_;
   bool stopping_ = false;

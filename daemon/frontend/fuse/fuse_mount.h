@@ -12,6 +12,7 @@ namespace sw::fuse {
 struct MountSettings {
   MountPoint point;
   std::string source;  // what the mount table shows
+  bool allow_other = false;
 };
 
 // One FUSE mount. It exists before the Vfs, which needs it as its KernelCache.

@@ -1,9 +1,13 @@
+// Translates the kernel's requests to calls on the Vfs, and holds no policy.
 #pragma once
 
 #include <fuse_lowlevel.h>
 
 #include <atomic>
+#include <mutex>
+#include <unordered_set>
 
+#include "daemon/frontend/posix.h"
 #include "daemon/vfs/vfs.h"
 
 namespace sw::fuse {
@@ -11,13 +15,58 @@ namespace sw::fuse {
 // The most that one request reads or writes; libfuse 3.14 allows no more.
 inline constexpr std::size_t kLargestTransfer = kMiB;
 
+// The threads whose system call the kernel is repeating because of ESTALE. It does not repeat one twice.
+class Repeats {
+ public:
+  void note(pid_t thread);
+  bool take(pid_t thread);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_set<pid_t> threads_;
+};
+
 // What a session's user data points to.
 struct Context {
   Vfs* vfs = nullptr;
   std::atomic<bool> init_answered = false;
+  Repeats repeats;
 };
 
-// Translates requests to calls on the Vfs, and holds no policy.
-const fuse_lowlevel_ops& operations();
+fuse_lowlevel_ops operations(const VfsOptions& options);
+
+// Each is one file's share of the table.
+void add_name_operations(fuse_lowlevel_ops& table);
+void add_file_operations(fuse_lowlevel_ops& table);
+void add_attribute_operations(fuse_lowlevel_ops& table, const VfsOptions& options);
+
+// What those files share. A request is gone once it has been answered.
+
+inline Context& context(fuse_req_t request) {
+  return *static_cast<Context*>(::fuse_req_userdata(request));
+}
+inline Vfs& vfs(fuse_req_t request) {
+  return *context(request).vfs;
+}
+inline double seconds(Duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+fuse_entry_param to_entry(const Attributes& attributes);
+
+void reply_error(fuse_req_t request, const Error& error);
+void reply_status(fuse_req_t request, const Status& status);
+
+// Sends the error, or has `send` reply with the value.
+template <typename T, typename Send>
+void reply(fuse_req_t request, const Result<T>& result, Send send) {
+  if (result) {
+    send(*result);
+  } else {
+    reply_error(request, result.error());
+  }
+}
+
+Names::Creation creation_by(fuse_req_t request, mode_t mode);
 
 }  // namespace sw::fuse

@@ -56,9 +56,9 @@ struct Stack {
 
   testing::FakeVolumes volumes;
   testing::TwoReplicas locator;
-  VolumeDirectory directory{locator, system_clock()};
+  VolumeDirectory directory{locator, {}, system_clock()};
   std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles{volumes, *scratch};
+  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
   Transport transport;
   ChunkCache cache{transport, *pool, system_clock()};

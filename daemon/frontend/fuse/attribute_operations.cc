@@ -1,0 +1,101 @@
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+
+#include "daemon/frontend/fuse/operations.h"
+
+namespace sw::fuse {
+namespace {
+
+void reply_attributes(fuse_req_t request, const Result<Attributes>& result) {
+  reply(request, result, [&](const Attributes& attributes) {
+    const struct stat status = to_stat(attributes);
+    ::fuse_reply_attr(request, &status, seconds(attributes.valid_for));
+  });
+}
+
+// A size of 0 asks how long the value is.
+void reply_sized(fuse_req_t request, const Result<std::string>& result, std::size_t size) {
+  reply(request, result, [&](const std::string& value) {
+    if (size == 0) {
+      ::fuse_reply_xattr(request, value.size());
+    } else if (value.size() > size) {
+      ::fuse_reply_err(request, ERANGE);
+    } else {
+      ::fuse_reply_buf(request, value.data(), value.size());
+    }
+  });
+}
+
+void on_getattr(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*file*/) {
+  reply_attributes(request, vfs(request).tree.attributes(NodeId{node}));
+}
+
+void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fields, fuse_file_info* /*file*/) {
+  const auto has = [fields](int field) { return (fields & field) != 0; };
+  const Timestamp now = vfs(request).now();
+  AttributeEditor::Update update;
+  if (has(FUSE_SET_ATTR_MODE)) update.permissions = permissions_of(given->st_mode);
+  if (has(FUSE_SET_ATTR_UID)) update.uid = given->st_uid;
+  if (has(FUSE_SET_ATTR_GID)) update.gid = given->st_gid;
+  if (has(FUSE_SET_ATTR_SIZE)) update.size = given->st_size;
+  if (has(FUSE_SET_ATTR_MTIME)) update.modified = has(FUSE_SET_ATTR_MTIME_NOW) ? now : to_timestamp(given->st_mtim);
+  if (has(FUSE_SET_ATTR_ATIME)) update.accessed = has(FUSE_SET_ATTR_ATIME_NOW) ? now : to_timestamp(given->st_atim);
+  reply_attributes(request, vfs(request).attributes.update(NodeId{node}, update));
+}
+
+void on_readlink(fuse_req_t request, fuse_ino_t node) {
+  reply(request, vfs(request).tree.metadata(NodeId{node}),
+        [&](const auto& metadata) { ::fuse_reply_readlink(request, metadata->symlink_target.c_str()); });
+}
+
+void on_getxattr(fuse_req_t request, fuse_ino_t node, const char* name, std::size_t size) {
+  reply_sized(request, vfs(request).attributes.xattr(NodeId{node}, name), size);
+}
+
+void on_listxattr(fuse_req_t request, fuse_ino_t node, std::size_t size) {
+  reply_sized(request, vfs(request).attributes.xattr_names(NodeId{node}), size);
+}
+
+void on_setxattr(fuse_req_t request, fuse_ino_t node, const char* name, const char* value, std::size_t size,
+                 int flags) {
+  using Mode = AttributeEditor::XattrMode;
+  const Mode mode = (flags & XATTR_CREATE) != 0    ? Mode::kCreate
+                    : (flags & XATTR_REPLACE) != 0 ? Mode::kReplace
+                                                   : Mode::kAny;
+  reply_status(request, vfs(request).attributes.set_xattr(NodeId{node}, name, {value, size}, mode));
+}
+
+void on_removexattr(fuse_req_t request, fuse_ino_t node, const char* name) {
+  reply_status(request, vfs(request).attributes.remove_xattr(NodeId{node}, name));
+}
+
+void on_statfs(fuse_req_t request, fuse_ino_t /*node*/) {
+  reply(request, vfs(request).space.capacity(), [&](const Capacity& capacity) {
+    constexpr std::uint64_t kBlock = 4096;
+    constexpr std::uint64_t kFreeFiles = 1U << 31;  // SeaweedFS has no such limit
+    struct statvfs status{};
+    status.f_bsize = status.f_frsize = kBlock;
+    status.f_blocks = std::max(capacity.total_bytes, capacity.used_bytes) / kBlock;
+    status.f_bfree = status.f_bavail = status.f_blocks - capacity.used_bytes / kBlock;
+    status.f_files = capacity.needles + kFreeFiles;
+    status.f_ffree = status.f_favail = kFreeFiles;
+    status.f_namemax = kLongestName;
+    ::fuse_reply_statfs(request, &status);
+  });
+}
+
+}  // namespace
+
+void add_attribute_operations(fuse_lowlevel_ops& table, const VfsOptions& options) {
+  table.getattr = on_getattr;
+  table.setattr = on_setattr;
+  table.readlink = on_readlink;
+  table.statfs = on_statfs;
+  if (!options.xattrs) return;  // the kernel then stops asking
+  table.getxattr = on_getxattr;
+  table.listxattr = on_listxattr;
+  table.setxattr = on_setxattr;
+  table.removexattr = on_removexattr;
+}
+
+}  // namespace sw::fuse

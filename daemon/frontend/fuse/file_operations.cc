@@ -1,0 +1,121 @@
+#include <fcntl.h>
+
+#include <vector>
+
+#include "daemon/frontend/fuse/operations.h"
+
+namespace sw::fuse {
+namespace {
+
+bool has_flags(const fuse_file_info& file, int flags) {
+  return (file.flags & flags) == flags;
+}
+bool is_writable(const fuse_file_info& file) {
+  return (file.flags & O_ACCMODE) != O_RDONLY;
+}
+
+void describe(fuse_req_t request, const Files::Opened& opened, fuse_file_info& file) {
+  file.fh = raw(opened.handle);
+  file.keep_cache = opened.keep_pages;
+  // A flush is also what drops a process's byte-range locks.
+  file.noflush = !is_writable(file) && !vfs(request).options.distributed_locks;
+  // Otherwise the parts of one large append would be sent side by side, and land in any order.
+  file.direct_io = has_flags(file, O_APPEND | O_DIRECT);
+}
+
+void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  Files& files = vfs(request).files;
+  const Files::Opening opening{.writable = is_writable(*file),
+                               .repeatable = !context(request).repeats.take(::fuse_req_ctx(request)->pid)};
+  reply(request, files.open(NodeId{node}, opening), [&](const Files::Opened& opened) {
+    describe(request, opened, *file);
+    if (::fuse_reply_open(request, file) != 0) files.close(opened.handle);
+  });
+}
+
+void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file) {
+  Vfs& system = vfs(request);
+  auto created = system.names.create({NodeId{parent}, name}, creation_by(request, mode));
+  // Another client was first. The kernel will look again, and open that file with the usual checks.
+  if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))
+    created = Error{Errc::kStale, created.error().message};
+  if (!created) return reply_error(request, created.error());
+
+  const auto opened = system.files.open(created->node, {.writable = is_writable(*file), .just_created = true});
+  bool delivered = false;
+  reply(request, opened, [&](const Files::Opened& handle) {
+    describe(request, handle, *file);
+    const fuse_entry_param entry = to_entry(*created);
+    delivered = ::fuse_reply_create(request, &entry, file) == 0;
+    if (!delivered) system.files.close(handle.handle);
+  });
+  if (!delivered) system.tree.forget(created->node, 1);
+}
+
+void on_read(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t offset, fuse_file_info* file) {
+  const ByteRange range{static_cast<std::uint64_t>(offset), size};
+  reply(request, vfs(request).files.read(HandleId{file->fh}, range), [&](const ReadReply& data) {
+    std::vector<iovec> vectors;
+    for (const Bytes piece : data.pieces()) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    ::fuse_reply_iov(request, vectors.data(), static_cast<int>(vectors.size()));
+  });
+}
+
+void on_write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, std::size_t size, off_t offset,
+              fuse_file_info* file) {
+  using Kind = Files::WriteKind;
+  Files& files = vfs(request).files;
+  const Kind kind = file->writepage != 0         ? Kind::kMappedPages
+                    : has_flags(*file, O_APPEND) ? Kind::kAppend
+                                                 : Kind::kAtOffset;
+  Status status = files.write(HandleId{file->fh}, static_cast<std::uint64_t>(offset), as_bytes({data, size}), kind);
+  // The one kind of synchronous write that the kernel does not follow with an fsync.
+  if (status && has_flags(*file, O_APPEND | O_DIRECT | O_DSYNC)) status = files.flush(HandleId{file->fh});
+  if (!status) return reply_error(request, status.error());
+  ::fuse_reply_write(request, size);
+}
+
+void on_flush(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* file) {
+  reply_status(request, vfs(request).files.flush_if_writable(HandleId{file->fh}));
+}
+
+void on_fsync(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/, fuse_file_info* file) {
+  reply_status(request, vfs(request).files.flush(HandleId{file->fh}));
+}
+
+void on_fallocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t length, fuse_file_info* /*file*/) {
+  constexpr int kZeroing = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
+  if ((mode & ~(kZeroing | FALLOC_FL_KEEP_SIZE)) != 0)
+    return reply_error(request, {Errc::kUnsupported, "no such mode"});
+  const ByteRange range{static_cast<std::uint64_t>(offset), static_cast<std::uint64_t>(length)};
+  reply_status(request, vfs(request).attributes.reshape(NodeId{node}, (mode & kZeroing) != 0 ? range : ByteRange{},
+                                                        (mode & FALLOC_FL_KEEP_SIZE) != 0 ? 0 : range.end()));
+}
+
+void on_lseek(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence, fuse_file_info* file) {
+  const Files::Sought sought = whence == SEEK_DATA ? Files::Sought::kData : Files::Sought::kHole;
+  reply(request, vfs(request).files.seek(HandleId{file->fh}, static_cast<std::uint64_t>(offset), sought),
+        [&](std::uint64_t found) { ::fuse_reply_lseek(request, static_cast<off_t>(found)); });
+}
+
+void on_release(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* file) {
+  vfs(request).files.close(HandleId{file->fh});
+  ::fuse_reply_err(request, 0);
+}
+
+}  // namespace
+
+// Two files must never share a needle, so copy_file_range is left to the kernel, which reads and writes.
+void add_file_operations(fuse_lowlevel_ops& table) {
+  table.open = on_open;
+  table.create = on_create;
+  table.read = on_read;
+  table.write = on_write;
+  table.flush = on_flush;
+  table.fsync = on_fsync;
+  table.fallocate = on_fallocate;
+  table.lseek = on_lseek;
+  table.release = on_release;
+}
+
+}  // namespace sw::fuse

@@ -1,0 +1,129 @@
+#include <cstdio>
+#include <vector>
+
+#include "daemon/frontend/fuse/operations.h"
+
+namespace sw::fuse {
+namespace {
+
+void reply_entry(fuse_req_t request, const Result<Attributes>& result) {
+  reply(request, result, [&](const Attributes& attributes) {
+    Tree& tree = vfs(request).tree;
+    const fuse_entry_param entry = to_entry(attributes);
+    if (::fuse_reply_entry(request, &entry) != 0) tree.forget(attributes.node, 1);
+  });
+}
+
+void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  reply_entry(request, vfs(request).tree.lookup(NodeId{parent}, name));
+}
+
+void on_forget(fuse_req_t request, fuse_ino_t node, std::uint64_t count) {
+  vfs(request).tree.forget(NodeId{node}, count);
+  ::fuse_reply_none(request);
+}
+
+void on_forget_multi(fuse_req_t request, std::size_t count, fuse_forget_data* nodes) {
+  for (const auto& node : std::span(nodes, count)) vfs(request).tree.forget(NodeId{node.ino}, node.nlookup);
+  ::fuse_reply_none(request);
+}
+
+void on_mknod(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
+  Names::Creation creation = creation_by(request, mode);
+  creation.device = static_cast<std::uint32_t>(device);
+  reply_entry(request, vfs(request).names.create({NodeId{parent}, name}, creation));
+}
+
+void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
+  on_mknod(request, parent, name, S_IFDIR | mode, 0);
+}
+
+void on_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
+  Names::Creation creation = creation_by(request, S_IFLNK | 0777);
+  creation.symlink_target = target;
+  reply_entry(request, vfs(request).names.create({NodeId{parent}, name}, creation));
+}
+
+void on_link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, const char* name) {
+  reply_entry(request, vfs(request).names.link(NodeId{node}, {NodeId{parent}, name}));
+}
+
+void on_unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  reply_status(request, vfs(request).names.unlink({NodeId{parent}, name}));
+}
+
+void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  reply_status(request, vfs(request).names.remove_directory({NodeId{parent}, name}));
+}
+
+void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent, const char* new_name,
+               unsigned flags) {
+  if ((flags & ~RENAME_NOREPLACE) != 0) return reply_error(request, {Errc::kInvalid, "SeaweedFS can't exchange names"});
+  reply_status(request, vfs(request).names.rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, flags == 0));
+}
+
+// Names are committed as they change; only the folder's times can be waiting.
+void on_fsyncdir(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_file_info* /*file*/) {
+  reply_status(request, vfs(request).committer.flush(NodeId{node}));
+}
+
+void on_opendir(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  Directories& directories = vfs(request).directories;
+  reply(request, directories.open(NodeId{node}), [&](HandleId handle) {
+    file->fh = raw(handle);
+    if (::fuse_reply_open(request, file) != 0) directories.close(handle);
+  });
+}
+
+// With no room, this only measures.
+std::size_t pack(fuse_req_t request, bool plus, std::span<char> room, const DirectoryItem& item) {
+  const fuse_entry_param entry = to_entry(item.attributes);
+  const auto next = static_cast<off_t>(item.next_position);
+  return plus ? ::fuse_add_direntry_plus(request, room.data(), room.size(), item.name.c_str(), &entry, next)
+              : ::fuse_add_direntry(request, room.data(), room.size(), item.name.c_str(), &entry.attr, next);
+}
+
+template <bool plus>
+void on_readdir(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t offset, fuse_file_info* file) {
+  Vfs& files = vfs(request);
+  std::size_t reserved = 0;
+  const auto reserve = [&](std::string_view name) {
+    reserved += pack(request, plus, {}, {.name = std::string(name)});
+    return reserved <= size;
+  };
+  const auto position = static_cast<std::uint64_t>(offset);
+  reply(request, files.directories.read(HandleId{file->fh}, position, plus, reserve), [&](const auto& items) {
+    std::vector<char> packed(size);
+    std::size_t used = 0;
+    for (const DirectoryItem& item : items) used += pack(request, plus, std::span(packed).subspan(used), item);
+    if (::fuse_reply_buf(request, packed.data(), used) == 0) return;
+    for (const DirectoryItem& item : items) files.tree.forget(item.attributes.node, 1);
+  });
+}
+
+void on_releasedir(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* file) {
+  vfs(request).directories.close(HandleId{file->fh});
+  ::fuse_reply_err(request, 0);
+}
+
+}  // namespace
+
+void add_name_operations(fuse_lowlevel_ops& table) {
+  table.lookup = on_lookup;
+  table.forget = on_forget;
+  table.forget_multi = on_forget_multi;
+  table.mknod = on_mknod;
+  table.mkdir = on_mkdir;
+  table.symlink = on_symlink;
+  table.link = on_link;
+  table.unlink = on_unlink;
+  table.rmdir = on_rmdir;
+  table.rename = on_rename;
+  table.opendir = on_opendir;
+  table.fsyncdir = on_fsyncdir;
+  table.releasedir = on_releasedir;
+  table.readdir = on_readdir<false>;
+  table.readdirplus = on_readdir<true>;
+}
+
+}  // namespace sw::fuse

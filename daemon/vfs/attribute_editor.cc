@@ -1,0 +1,104 @@
+#include "daemon/vfs/attribute_editor.h"
+
+#include "common/base/interrupt.h"
+
+namespace sw {
+namespace {
+
+Error too_large() {
+  return {Errc::kFileTooLarge, "a file can't be that large"};
+}
+Error no_attribute() {
+  return {Errc::kNoAttribute, "no such attribute"};
+}
+
+Status check_xattr_room(const Metadata& metadata) {
+  std::size_t names = 0;
+  std::size_t values = 0;
+  for (const auto& [name, value] : metadata.xattrs) {
+    names += name.size() + 1;
+    values += value.size();
+  }
+  if (names > AttributeEditor::kMostXattrNameBytes || names + values > AttributeEditor::kMostXattrBytes) {
+    return fail(Errc::kNoSpace, "no room for more extended attributes");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Attributes> AttributeEditor::update(NodeId id, const Update& update) {
+  if (update.size > kLargestWritableFile) return too_large();
+  const auto edit = [&](Metadata& metadata) -> Status {
+    metadata.permissions = update.permissions.value_or(metadata.permissions);
+    metadata.uid = update.uid.value_or(metadata.uid);
+    metadata.gid = update.gid.value_or(metadata.gid);
+    metadata.modified = update.modified.value_or(metadata.modified);
+    metadata.accessed = update.accessed.value_or(metadata.accessed);
+    return {};
+  };
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
+  SW_TRY(with_.committer.change(*node, {.edit = edit, .content = {.new_size = update.size}}));
+  if (update.modified && !update.size) node->pin_mtime(true);
+  return node->report(with_.clock.now());
+}
+
+Status AttributeEditor::reshape(NodeId id, ByteRange zeroed, std::uint64_t least_size) {
+  if (least_size > kLargestWritableFile) return too_large();
+  if (zeroed.empty() && least_size == 0) return {};
+  if (zeroed.empty()) SW_TRY(with_.space.check_quota());
+  SW_TRY(with_.committer.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));
+  return {};
+}
+
+// ACLs live under "system.". Storing one without enforcing it would leave cp -a with the wrong mode.
+Status AttributeEditor::check_xattr_name(std::string_view name) const {
+  const std::string_view space = name.substr(0, name.find('.') + 1);
+  if (!with_.options.xattrs || (space != "user." && space != "trusted." && space != "security.")) {
+    return fail(Errc::kUnsupported, "no such kind of attribute");
+  }
+  if (name == space) return fail(Errc::kInvalid, "an attribute needs a name");
+  return {};
+}
+
+Result<std::string> AttributeEditor::xattr(NodeId id, std::string_view name) {
+  SW_TRY(check_xattr_name(name));
+  SW_ASSIGN(const auto metadata, with_.tree.metadata(id));
+  const auto found = metadata->xattrs.find(name);
+  if (found == metadata->xattrs.end()) return no_attribute();
+  return found->second;
+}
+
+Result<std::string> AttributeEditor::xattr_names(NodeId id) {
+  SW_ASSIGN(const auto metadata, with_.tree.metadata(id));
+  std::string names;
+  for (const auto& [name, value] : metadata->xattrs) {
+    if (check_xattr_name(name) && name.find('\0') == std::string::npos) names.append(name).push_back('\0');
+  }
+  return names;
+}
+
+Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode) {
+  SW_TRY(check_xattr_name(name));
+  if (!is_utf8(name)) return fail(Errc::kBadEncoding, "an attribute's name must be UTF-8");
+  SW_TRY(with_.committer.change(id, {.edit = [&](Metadata& metadata) -> Status {
+                                  const bool exists = metadata.xattrs.contains(name);
+                                  if (exists && mode == XattrMode::kCreate)
+                                    return fail(Errc::kExists, "the attribute exists");
+                                  if (!exists && mode == XattrMode::kReplace) return no_attribute();
+                                  metadata.xattrs.insert_or_assign(std::string(name), std::string(value));
+                                  return check_xattr_room(metadata);
+                                }}));
+  return {};
+}
+
+Status AttributeEditor::remove_xattr(NodeId id, std::string_view name) {
+  SW_TRY(check_xattr_name(name));
+  SW_TRY(with_.committer.change(id, {.edit = [&](Metadata& metadata) -> Status {
+                                  return metadata.xattrs.erase(std::string(name)) > 0 ? Status() : no_attribute();
+                                }}));
+  return {};
+}
+
+}  // namespace sw

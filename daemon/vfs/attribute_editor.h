@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "daemon/vfs/services.h"
+
+namespace sw {
+
+// Changes attributes, sizes and extended attributes. Each call is committed before it returns. Safe from any thread.
+class AttributeEditor {
+ public:
+  // All of a node's extended attributes together: the list of their names, and names and values.
+  static constexpr std::size_t kMostXattrNameBytes = 64 * kKiB;
+  static constexpr std::size_t kMostXattrBytes = 256 * kKiB;
+
+  struct Update {
+    std::optional<std::uint16_t> permissions;
+    std::optional<std::uint32_t> uid;
+    std::optional<std::uint32_t> gid;
+    std::optional<std::uint64_t> size;
+    std::optional<Timestamp> modified;
+    std::optional<Timestamp> accessed;
+  };
+
+  enum class XattrMode { kAny, kCreate, kReplace };
+
+  explicit AttributeEditor(Services& services) : with_(services) {}
+
+  Result<Attributes> update(NodeId id, const Update& update);
+
+  // What fallocate does: `zeroed` becomes a hole, and the file at least `least_size` long. No room is set aside.
+  Status reshape(NodeId id, ByteRange zeroed, std::uint64_t least_size);
+
+  Result<std::string> xattr(NodeId id, std::string_view name);
+  Result<std::string> xattr_names(NodeId id);  // each ends in a NUL
+  Status set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode);
+  Status remove_xattr(NodeId id, std::string_view name);
+
+ private:
+  Status check_xattr_name(std::string_view name) const;
+
+  Services& with_;
+};
+
+}  // namespace sw

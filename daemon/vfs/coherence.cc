@@ -1,0 +1,88 @@
+#include "daemon/vfs/coherence.h"
+
+#include "common/base/log.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kOpenFileCheck = 30s;
+
+// Several filers merge their events out of order, so a stream resumes a little early.
+constexpr Duration kOverlap = 1s;
+
+}  // namespace
+
+Coherence::Coherence(Services& services, Files& files)
+    : with_(services),
+      files_(files),
+      checkers_("coherence", 4),
+      watcher_("events", 200ms, [this] { watch(); }),
+      timer_("open-files", kOpenFileCheck, [this] { check_open_files(); }) {}
+
+void Coherence::watch() {
+  // By the filer's clock, whatever ours says. It also waits for a filer that is away.
+  const auto now = with_.filer.time();
+  if (!now) return;
+  const WallTime since = std::min(seen_until_.value_or(*now), *now) - kOverlap;
+  if (!seen_until_) seen_until_ = *now;
+  check_open_files();
+  const Error ended = with_.filer.watch(with_.options.root, since, [this](const Event& event) { on_event(event); });
+  log::debug("the event stream has ended: {}", ended.message);
+}
+
+void Coherence::on_event(const Event& event) {
+  seen_until_ = std::max(*seen_until_, event.time);
+  const bool left = event.before && (!event.after || event.after->path != event.before->path);
+  if (left) follow(*event.before, event.after);
+
+  NodeTable& nodes = with_.tree.nodes();
+  for (const auto& side : {event.before, event.after}) {
+    if (!side) continue;
+    if (side->path == with_.options.root) doubt(*nodes.node(kRootNode));
+    if (const auto name = nodes.name_of(side->path)) doubt(nodes.named(*name));
+    doubt(nodes.linked(side->metadata.hard_link_id));
+    doubt(nodes.last_seen_at(side->path, side->metadata));
+  }
+}
+
+void Coherence::follow(const Event::Side& before, const std::optional<Event::Side>& after) {
+  const auto node = with_.tree.nodes().last_seen_at(before.path, before.metadata);
+  // A hidden name is as good as removed: its owner will delete it without asking.
+  if (!node || !after || is_hidden_name(after->path.name()) || !after->path.within(with_.options.root)) return;
+  if (with_.hidden.holds(*node)) return;
+  // Any folder passes for the same one, so this may be news of an earlier one's.
+  if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
+  node->expect_new_creation_time();
+  with_.tree.nodes().set_elsewhere(node->id(), after->path);
+  doubt(node);
+}
+
+void Coherence::doubt(const std::shared_ptr<Node>& node) {
+  // What has expired here has expired in the kernel too.
+  if (!node || !(node->is_open() || node->fresh(with_.clock.now()))) return;
+  node->expire();
+  if (const std::lock_guard lock(mutex_); !queued_.insert(node->id()).second) return;
+
+  checkers_.submit([this, node] {
+    std::unique_lock lock(mutex_);
+    queued_.erase(node->id());
+    lock.unlock();
+    const auto before = with_.tree.nodes().place(node->id());
+    // A change of bytes reaches the kernel from in here. After a failure the node stays expired.
+    static_cast<void>(with_.tree.refresh(*node));
+    with_.kernel.drop_attributes(node->id());
+    if (before && !before->name.text.empty() && with_.tree.nodes().named(before->name) != node) {
+      with_.kernel.drop_name(before->name.parent, before->name.text);
+    }
+  });
+}
+
+void Coherence::check_open_files() {
+  for (const auto& node : files_.open_nodes()) {
+    if (!node->fresh(with_.clock.now())) doubt(node);
+  }
+}
+
+}  // namespace sw

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <set>
+
+#include "daemon/vfs/files.h"
+
+namespace sw {
+
+// Carries other clients' changes to what is cached here and in the kernel. Names and attributes expire by themselves;
+// this is what reaches open files, and follows one that is renamed.
+//
+// Events can be late, out of order or lost, so each is only a reason to ask the filer, and open files are also checked
+// now and then without one.
+class Coherence {
+ public:
+  Coherence(Services& services, Files& files);
+
+ private:
+  void watch();
+  void on_event(const Event& event);
+  void follow(const Event::Side& before, const std::optional<Event::Side>& after);
+  void doubt(const std::shared_ptr<Node>& node);
+  void check_open_files();
+
+  Services& with_;
+  Files& files_;
+  std::optional<WallTime> seen_until_;  // only the watcher's
+
+  std::mutex mutex_;
+  std::set<NodeId> queued_;
+
+  ThreadPool checkers_;
+  Periodic watcher_;
+  Periodic timer_;
+};
+
+}  // namespace sw

@@ -1,0 +1,277 @@
+#include "daemon/vfs/committer.h"
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/retry.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+// When what is pending gets committed without a close or an fsync. A file with many small chunks pending waits
+// longer, since every commit of it merges them anew.
+constexpr Duration kIdleFlush = 1s;
+constexpr Duration kBusyFlush = 5s;
+constexpr Duration kFragmentedFlush = 60s;
+constexpr std::size_t kFragmented = 1024;
+
+// Contention is no outage, so it is waited for even if the retry time is short.
+constexpr Duration kLeastPatience = 30s;
+
+}  // namespace
+
+// One commit, from its first lookup to the update that succeeds.
+class Committer::Attempts {
+ public:
+  Attempts(Committer& owner, Node& node, const Change& change, const Node::Pending& pending)
+      : owner_(owner), node_(node), change_(change), pending_(pending), content_(change.content) {}
+
+  Status run() {
+    if (pending_.writer) {
+      SW_ASSIGN(content_.written, pending_.writer->drain());
+      content_.appended_at = pending_.appended_at;
+    }
+    const Clock& clock = owner_.tools_.clock;
+    std::optional<Backoff> outage;
+    std::optional<Backoff> missing;
+    std::optional<Instant> contended_since;
+    while (true) {
+      Status status = attempt();
+      if (status.failed_with(Errc::kWouldBlock)) {
+        status = prepare();
+        // Needles vanish under us if another client commits.
+        if (status || status.failed_with(Errc::kNotFound))
+          status = Error{Errc::kConflict, status ? "" : status.error().message};
+      } else if (status.failed_with(Errc::kConflict)) {
+        SW_TRY(interruptible_sleep(std::chrono::microseconds(random_u64() % 2000)));
+      }
+
+      if (status.failed_with(Errc::kConflict)) {
+        if (!contended_since) contended_since = clock.now();
+        if (++conflicts_ > 8 && clock.now() > *contended_since + std::max(owner_.retry_time_, kLeastPatience))
+          return status;
+      } else if (status.failed_with(Errc::kUnavailable) && std::exchange(unanswered_, false)) {
+        SW_TRY((outage ? *outage : outage.emplace(clock, owner_.retry_time_)).after(status.error()));
+      } else if (status.failed_with(Errc::kStale) && pending_.writer && !node_.removed()) {
+        SW_TRY((missing ? *missing : missing.emplace(clock, kRenameNews)).after(status.error()));
+      } else {
+        return status;
+      }
+      // Giving up now would leave appends to be made a second time.
+      if (in_doubt_ && !shield_) shield_.emplace(std::stop_token());
+    }
+  }
+
+ private:
+  Status attempt() {
+    const Clock& clock = owner_.tools_.clock;
+    SW_ASSIGN(const auto guard, owner_.mutexes_.lock(fmt::format("inode:{}", node_.inode())));
+    SW_ASSIGN(auto located, owner_.tree_.refresh(node_));
+    Entry& entry = located.entry;
+    if (entry.metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", located.path());
+    if (!content_.empty() && !editor_) editor_.emplace(owner_.tools_, content_, located.path(), entry.metadata.ttl);
+
+    if (in_doubt_) {
+      SW_ASSIGN(const bool made, was_made(entry));
+      if (made) return finish(entry, false);
+    }
+    const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
+    SW_ASSIGN(Entry edited, edit(entry, located.path()));
+    if (located.path().is_root()) return finish(edited, false);
+
+    node_.begin_commit();
+    auto stored = owner_.filer_.update(located.path(), edited);
+    if (stored) return finish(*stored, displaced);
+    node_.postpone_commit(clock.now());
+    if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
+    if (stored.failed_with(Errc::kUnavailable)) {
+      unanswered_ = true;
+      in_doubt_ = edited.metadata.changed;
+    }
+    return stored.error();
+  }
+
+  Result<Entry> edit(Entry& current, const FilerPath& path) {
+    const Timestamp now = Timestamp::of(owner_.tools_.clock.wall_time());
+    Entry edited{.metadata = current.metadata, .stored = current.stored};
+    Metadata& metadata = edited.metadata;
+    if (editor_) {
+      auto content = editor_->apply(current.content);
+      if (content.failed_with(Errc::kWouldBlock)) unprepared_.emplace(std::move(current.content), path);
+      SW_ASSIGN(edited.content, std::move(content));
+      if (!pending_.writer) metadata.modified = now;
+    } else {
+      edited.content = std::move(current.content);
+    }
+    metadata.changed = change_.edit || !change_.content.empty() ? now : pending_.modified.value_or(now);
+    if (pending_.modified) metadata.modified = *pending_.modified;
+    if (change_.edit) SW_TRY(change_.edit(metadata));
+    // From now on, only this very object can be taken for it, under whatever name.
+    if (metadata.inode == 0) metadata.inode = node_.inode();
+    return edited;
+  }
+
+  Status prepare() {
+    const auto& [content, path] = *unprepared_;
+    return content.remote_only ? owner_.filer_.fetch_remote(path) : editor_->prepare(content);
+  }
+
+  Result<bool> was_made(const Entry& entry) {
+    if (entry.metadata.changed == *in_doubt_) return true;
+    if (!editor_) return false;
+    SW_ASSIGN(const bool found, editor_->found_in(entry.content));
+    if (!found) SW_TRY(editor_->confirm());
+    return found;
+  }
+
+  Status finish(const Entry& stored, bool displaced) {
+    node_.finish_commit(stored, pending_, owner_.tools_.clock.now());
+    if (displaced) {
+      node_.distrust_kernel_pages();
+      owner_.kernel_.drop_pages(node_.id());
+    }
+    return {};
+  }
+
+  Committer& owner_;
+  Node& node_;
+  const Change& change_;
+  const Node::Pending& pending_;
+  ContentChange content_;
+  std::optional<ContentEditor> editor_;
+  std::optional<std::pair<Content, FilerPath>> unprepared_;
+  std::optional<Timestamp> in_doubt_;  // the ctime of an update whose answer was lost
+  bool unanswered_ = false;
+  int conflicts_ = 0;
+  std::optional<InterruptScope> shield_;
+};
+
+Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, ContentEditor::Tools tools, KernelCache& kernel,
+                     Duration retry_time)
+    : tree_(tree),
+      filer_(filer),
+      mutexes_(mutexes),
+      tools_(tools),
+      kernel_(kernel),
+      retry_time_(retry_time),
+      flushers_("commit", 8),
+      timer_("commit-timer", 250ms, [this] { flush_due(); }) {}
+
+Status Committer::flush(Node& node) {
+  const Node::Pending pending = node.pending();
+  if (pending.writer || pending.modified) return commit(node, {});
+  unschedule(node);
+  return {};
+}
+
+Status Committer::flush(NodeId id) {
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  return lock_and_flush(*node);
+}
+
+Status Committer::change(Node& node, const Change& change) {
+  // On their own, so that an edit that is refused does not take them down with it.
+  if (node.pending().writer) SW_TRY(flush(node));
+  return commit(node, change);
+}
+
+Result<Attributes> Committer::change(NodeId id, const Change& change) {
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
+  SW_TRY(this->change(*node, change));
+  return node->report(tools_.clock.now());
+}
+
+Status Committer::commit(Node& node, const Change& change) {
+  const Node::Pending pending = node.pending();
+  Status status = Attempts(*this, node, change, pending).run();
+  if (status.failed_with(Errc::kNotFound)) status = Error{Errc::kIo, status.error().message};
+
+  const bool only_pending = !change.edit && change.content.empty();
+  if (!status && !status.failed_with(Errc::kInterrupted) && only_pending) {
+    node.fail_commit(status.error(), tools_.clock.now());
+    if (pending.writer) {
+      log::error("writes to {} were lost: {}", pending.writer->path(), status.error().message);
+      kernel_.drop_pages(node.id());
+    }
+  }
+  unschedule(node);
+  return status;
+}
+
+void Committer::schedule(const std::shared_ptr<Node>& node) {
+  const Instant now = tools_.clock.now();
+  const std::lock_guard lock(mutex_);
+  const auto [scheduled, added] = scheduled_.try_emplace(node->id(), Scheduled{.node = node, .first = now});
+  scheduled->second.last = now;
+  if (added) tree_.nodes().hold(node->id());
+}
+
+void Committer::unschedule(Node& node) {
+  const std::lock_guard lock(mutex_);
+  const auto scheduled = scheduled_.find(node.id());
+  if (scheduled == scheduled_.end()) return;
+  if (const Node::Pending pending = node.pending(); pending.writer || pending.modified) {
+    scheduled->second.first = tools_.clock.now();
+    scheduled->second.running = false;
+    return;
+  }
+  scheduled_.erase(scheduled);
+  tree_.forget(node.id(), 1);
+}
+
+void Committer::touch(NodeId folder) {
+  const auto node = tree_.nodes().node(folder);
+  if (!node) return;
+  (*node)->touch(Timestamp::of(tools_.clock.wall_time()), tools_.clock.now());
+  schedule(*node);
+}
+
+void Committer::flush_due() {
+  const Instant now = tools_.clock.now();
+  const std::lock_guard lock(mutex_);
+  for (auto& [id, scheduled] : scheduled_) {
+    const auto writer = scheduled.node->pending().writer;
+    const bool fragmented = writer && writer->chunk_count() > kFragmented;
+    const Instant due = !writer      ? scheduled.first + kIdleFlush / 4
+                        : fragmented ? scheduled.first + kFragmentedFlush
+                                     : std::min(scheduled.first + kBusyFlush, scheduled.last + kIdleFlush);
+    if (now < due || std::exchange(scheduled.running, true)) continue;
+    // A failure stays with the node, for its next write, fsync or close.
+    flushers_.submit([this, node = scheduled.node] { static_cast<void>(lock_and_flush(*node)); });
+  }
+}
+
+Status Committer::lock_and_flush(Node& node) {
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  return flush(node);
+}
+
+Status Committer::flush_all() {
+  std::vector<std::shared_ptr<Node>> nodes;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, scheduled] : scheduled_) nodes.push_back(scheduled.node);
+  }
+  // Files first, and no second wait for a cluster that is away: a folder's times are not worth it.
+  std::ranges::stable_partition(nodes, [](const auto& node) { return node->kind() == FileKind::kRegular; });
+  std::size_t lost = 0;
+  bool away = false;
+  for (const auto& node : nodes) {
+    const std::uint64_t losses = node->loss().count;
+    const auto writer = node->pending().writer;
+    if (!away) {
+      away = lock_and_flush(*node).failed_with(Errc::kUnavailable);
+    } else if (writer) {
+      log::error("writes to {} were lost: the cluster does not answer", writer->path());
+      ++lost;
+    }
+    lost += node->loss().count - losses;
+  }
+  if (lost > 0) return fail(Errc::kIo, "the last writes to {} open files could not be stored; see the log", lost);
+  return {};
+}
+
+}  // namespace sw

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "common/base/periodic.h"
+#include "daemon/data/content_editor.h"
+#include "daemon/filer/cluster_mutex.h"
+#include "daemon/vfs/tree.h"
+
+namespace sw {
+
+// How long the event stream is given to tell where a file that is being written has gone.
+inline constexpr Duration kRenameNews = std::chrono::seconds(2);
+
+// The only place where an existing entry is written. The filer takes whole entries and frees the needles that they
+// leave out, so every change is made to the entry as it is now: look up, edit, update if unchanged, else start again.
+// Safe from any thread.
+class Committer {
+ public:
+  // Called once for each attempt. ctime has been set already, and mtime too if the content changes.
+  using Edit = std::function<Status(Metadata&)>;
+
+  struct Change {
+    Edit edit;
+    ContentChange content;  // without `written`: the node's pending writes are always committed first
+  };
+
+  Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, ContentEditor::Tools tools, KernelCache& kernel,
+            Duration retry_time);
+
+  // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
+  Status flush(Node& node);
+  Status change(Node& node, const Change& change);
+
+  // The same, taking the lock themselves.
+  Status flush(NodeId id);
+  Result<Attributes> change(NodeId id, const Change& change);
+
+  // The node has something pending. It is kept in the table, and flushed soon if nobody else does that.
+  void schedule(const std::shared_ptr<Node>& node);
+
+  // A name in this folder has come or gone. The filer leaves a folder's times alone, so we set them, a little later.
+  void touch(NodeId folder);
+
+  // For the end of the mount. Fails if anything was lost.
+  Status flush_all();
+
+ private:
+  struct Scheduled {
+    std::shared_ptr<Node> node;
+    Instant first;
+    Instant last;
+    bool running = false;
+  };
+  class Attempts;
+
+  Status commit(Node& node, const Change& change);
+  void unschedule(Node& node);
+  void flush_due();
+  Status lock_and_flush(Node& node);
+
+  Tree& tree_;
+  Filer& filer_;
+  ClusterMutexes& mutexes_;
+  const ContentEditor::Tools tools_;
+  KernelCache& kernel_;
+  const Duration retry_time_;
+
+  std::mutex mutex_;
+  std::map<NodeId, Scheduled> scheduled_;
+
+  ThreadPool flushers_;
+  Periodic timer_;
+};
+
+}  // namespace sw

@@ -1,0 +1,188 @@
+#include "daemon/vfs/hidden_files.h"
+
+#include <algorithm>
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/parse.h"
+#include "common/base/random.h"
+#include "common/base/retry.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view kVersion = "v1.";
+constexpr std::size_t kIdDigits = 16;
+constexpr std::uint32_t kBucketsPerRound = 256;
+constexpr std::size_t kMostFoldersToSweep = 1024;
+
+// The value is when the lease ends, in decimal nanoseconds on the filer's clock.
+std::string lease_key(std::string_view mount_id) {
+  return fmt::format("sw-rdma/v1/mount/{}", mount_id);
+}
+
+}  // namespace
+
+HiddenFiles::HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock)
+    : tree_(tree),
+      filer_(filer),
+      moves_(moves),
+      options_(options),
+      clock_(clock),
+      mount_id_(fmt::format("{:016x}", random_u64())),
+      timer_("hidden-files", std::min<Duration>(options.orphan_time / 8, 10s), [this] { maintain(); }) {}
+
+Status HiddenFiles::hide(const std::shared_ptr<Node>& node, const Tree::Name& name, const FilerPath& path,
+                         const Entry& entry) {
+  SW_TRY(renew_lease());
+  // The filer moves nothing out of a bucket.
+  const FilerPath bucket = filer_.settings().bucket_of(path.parent());
+  const FilerPath& folder = bucket.within(options_.root) ? bucket : options_.root;
+  std::unique_lock lock(mutex_);
+  const FilerPath hidden = folder.child(fmt::format("{}{}{}.{}", kHiddenPrefix, kVersion, mount_id_, ++last_number_));
+  hidden_.emplace(node->id(), hidden);
+  lock.unlock();
+
+  if (Status moved = moves_.move(path, hidden, entry); !moved) {
+    lock.lock();
+    hidden_.erase(node->id());
+    return moved;
+  }
+  node->set_hidden(true);
+  tree_.nodes().set_elsewhere(node->id(), hidden);
+  tree_.nodes().unbind(name, clock_.now());
+  return {};
+}
+
+Status HiddenFiles::restore(Node& node, const FilerPath& path, const Entry& entry) {
+  std::unique_lock lock(mutex_);
+  const FilerPath hidden = hidden_.extract(node.id()).mapped();
+  lock.unlock();
+  // If this fails, the sweep puts it back, or removes it if the name has been taken.
+  if (!filer_.lookup(path).failed_with(Errc::kNotFound)) return fail(Errc::kBusy, "the name may be taken");
+  SW_TRY(moves_.move(hidden, path, entry));
+  node.set_hidden(false);
+  tree_.nodes().set_elsewhere(node.id(), path);
+  return {};
+}
+
+bool HiddenFiles::holds(const Node& node) const {
+  const std::lock_guard lock(mutex_);
+  return hidden_.contains(node.id());
+}
+
+void HiddenFiles::release(Node& node) {
+  std::unique_lock lock(mutex_);
+  const auto hidden = node.is_open() ? decltype(hidden_)::node_type() : hidden_.extract(node.id());
+  lock.unlock();
+  if (!hidden) return;
+  tree_.nodes().set_elsewhere(node.id(), std::nullopt);
+  node.set_hidden(false);
+  node.lost_name(Timestamp::of(clock_.wall_time()));
+  if (!filer_.remove(hidden.mapped())) notice(hidden.mapped().parent());
+}
+
+void HiddenFiles::release_all() {
+  std::unique_lock lock(mutex_);
+  const auto all = std::exchange(hidden_, {});
+  lock.unlock();
+  for (const auto& [id, path] : all) {
+    if (!filer_.remove(path)) return;
+  }
+  const std::lock_guard lease_lock(lease_mutex_);
+  if (leased_ && !filer_.write_value(lease_key(mount_id_), "")) log::debug("the mount's lease is left to run out");
+}
+
+void HiddenFiles::notice(const FilerPath& folder) {
+  const std::lock_guard lock(mutex_);
+  if (to_sweep_.size() < kMostFoldersToSweep) to_sweep_.insert(folder);
+}
+
+Status HiddenFiles::renew_lease() {
+  SW_ASSIGN(const auto lock, lock_interruptibly(lease_mutex_));
+  const Instant now = clock_.now();
+  if (now < renew_at_) return {};
+  SW_TRY(retry_unavailable(clock_, options_.retry_time, [&]() -> Status {
+    SW_ASSIGN(const WallTime time, filer_.time());
+    return filer_.write_value(lease_key(mount_id_),
+                              std::to_string((time + options_.orphan_time).time_since_epoch().count()));
+  }));
+  leased_ = true;
+  renew_at_ = now + options_.orphan_time / 8;
+  return {};
+}
+
+void HiddenFiles::maintain() {
+  if (options_.read_only) return;
+  if (clock_.now() >= next_round_) {
+    next_round_ = clock_.now() + options_.orphan_time;
+    notice(options_.root);
+    queue_buckets();
+  }
+  while (!current_interrupt().stop_requested()) {
+    std::unique_lock lock(mutex_);
+    const bool hiding = !hidden_.empty();
+    const auto folder = to_sweep_.empty() ? decltype(to_sweep_)::node_type() : to_sweep_.extract(to_sweep_.begin());
+    lock.unlock();
+    Status status = hiding ? renew_lease() : Status();
+    if (status && folder) status = sweep(folder.value());
+    if (!status) log::debug("cannot look after hidden files: {}", status.error().message);
+    if (!status || !folder) return;
+  }
+}
+
+void HiddenFiles::queue_buckets() {
+  const FilerPath& buckets = filer_.settings().buckets;
+  if (!buckets.within(options_.root)) return;
+  const auto page = filer_.list(buckets, {.after = last_bucket_, .limit = kBucketsPerRound});
+  if (!page) return;
+  for (const Entry& bucket : page->entries) {
+    if (check_name(bucket.name)) notice(buckets.child(bucket.name));
+  }
+  last_bucket_ = page->more ? page->entries.back().name : "";
+}
+
+Status HiddenFiles::sweep(const FilerPath& folder) {
+  ListQuery query{.prefix = fmt::format("{}{}", kHiddenPrefix, kVersion)};
+  for (bool more = true; more;) {
+    SW_ASSIGN(const DirectoryPage page, filer_.list(folder, query));
+    for (const Entry& entry : page.entries) {
+      query.after = entry.name;
+      if (entry.metadata.kind == FileKind::kDirectory || !entry.name.starts_with(query.prefix)) continue;
+      SW_ASSIGN(const bool alive, owner_is_alive(entry.name));
+      if (!alive) SW_TRY(clear_away(folder.child(entry.name), entry));
+    }
+    more = page.more;
+  }
+  return {};
+}
+
+Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
+  const std::string_view owner = name.substr(kHiddenPrefix.size() + kVersion.size(), kIdDigits);
+  if (owner == mount_id_) {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.name() == name; });
+  }
+  SW_ASSIGN(const WallTime now, filer_.time());
+  SW_ASSIGN(const std::string ends, filer_.read_value(lease_key(owner)));
+  return parse_digits(ends).value_or(0) > static_cast<std::uint64_t>(now.time_since_epoch().count());
+}
+
+Status HiddenFiles::clear_away(const FilerPath& path, const Entry& entry) {
+  if (const auto& origin = entry.metadata.displaced_from) {
+    const auto occupant = filer_.lookup(*origin);
+    if (!occupant && !occupant.failed_with(Errc::kNotFound)) return occupant.error();
+    const auto folder = filer_.lookup(origin->parent());
+    const bool same_file = occupant && occupant->metadata.inode == entry.metadata.inode;
+    if ((!occupant || same_file) && folder && folder->metadata.kind == FileKind::kDirectory) {
+      log::info("putting back {}, whose replacement never came", *origin);
+      return moves_.move(path, *origin, entry);
+    }
+  }
+  log::info("removing {}, which was open on a mount that has gone", path);
+  return filer_.remove(path);
+}
+
+}  // namespace sw

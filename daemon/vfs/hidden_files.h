@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "common/base/periodic.h"
+#include "daemon/vfs/moves.h"
+#include "daemon/vfs/tree.h"
+
+namespace sw {
+
+// SeaweedFS frees a file's data a second after its name goes. So a file that is removed while it is open here is
+// renamed to ".sw-rdma-open.v1.MOUNT.N" instead, in its bucket or the mount's root, until its last close.
+//
+// While it has such files, a mount keeps a lease in the filer's key-value store. Every mount removes the hidden files
+// of mounts whose lease has run out. Safe from any thread.
+class HiddenFiles {
+ public:
+  HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock);
+
+  // These need node.changing(), and the caller owns the path.
+  Status hide(const std::shared_ptr<Node>& node, const Tree::Name& name, const FilerPath& path, const Entry& entry);
+  Status restore(Node& node, const FilerPath& path, const Entry& entry);
+
+  bool holds(const Node& node) const;
+
+  // Removes the node's hidden name, if it has one and is no longer open. Needs node.changing().
+  void release(Node& node);
+
+  // For the end of the mount.
+  void release_all();
+
+  // A listing has shown hidden names in this folder.
+  void notice(const FilerPath& folder);
+
+ private:
+  Status renew_lease();
+  void maintain();
+  Status sweep(const FilerPath& folder);
+  Result<bool> owner_is_alive(std::string_view name);
+  Status clear_away(const FilerPath& path, const Entry& entry);
+  void queue_buckets();
+
+  Tree& tree_;
+  Filer& filer_;
+  Moves& moves_;
+  const VfsOptions& options_;
+  const Clock& clock_;
+  const std::string mount_id_;
+
+  std::timed_mutex lease_mutex_;  // held across calls to the filer
+  Instant renew_at_;
+  bool leased_ = false;
+
+  mutable std::mutex mutex_;
+  std::map<NodeId, FilerPath> hidden_;
+  std::set<FilerPath> to_sweep_;
+  std::uint64_t last_number_ = 0;
+
+  // Only the timer's.
+  Instant next_round_;
+  std::string last_bucket_;
+
+  Periodic timer_;
+};
+
+}  // namespace sw

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "common/base/thread_pool.h"
+#include "daemon/filer/filer.h"
+
+namespace sw {
+
+// Renames in the filer, and sees each one through. The filer makes the new name and then removes the old, so one that
+// breaks off leaves two names on the same needles, and removing either would destroy the other. Safe from any thread.
+class Moves {
+ public:
+  Moves(Filer& filer, Duration retry_time, const Clock& clock);
+
+  // `entry` is what is at `from`, and has an inode number. The caller has checked `to` and its parent. If the filer
+  // stays away past the retry time with the outcome unknown, this fails, and the work goes on in the background.
+  Status move(const FilerPath& from, const FilerPath& to, const Entry& entry);
+
+ private:
+  Status move_directly(const FilerPath& from, const FilerPath& to, std::uint64_t inode);
+  Status finish(const FilerPath& from, const FilerPath& to, std::uint64_t inode, bool only_if_begun);
+
+  Filer& filer_;
+  const Duration retry_time_;
+  const Clock& clock_;
+  ThreadPool finishers_;
+};
+
+}  // namespace sw

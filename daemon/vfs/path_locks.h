@@ -1,0 +1,64 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "daemon/filer/path.h"
+
+namespace sw {
+
+// Keeps this mount's own renames and removals from changing a path while another of its threads is using it. The filer
+// moves a tree entry by entry: a question in the middle would find nothing, and an update would be lost. Safe from any
+// thread. A thread that holds a lock never waits for another, so it may only add paths that its first already covers
+// or depends on.
+class PathLocks {
+  struct Claim;
+
+ public:
+  // Gives the paths to lock. It is called again after every wait, since the wait may have been for their rename.
+  using Resolve = std::function<Result<std::vector<FilerPath>>()>;
+
+  class Lock {
+   public:
+    Lock(Lock&& other) noexcept : locks_(std::exchange(other.locks_, nullptr)), claim_(other.claim_) {}
+    ~Lock();
+
+    const FilerPath& path(std::size_t index = 0) const { return claim_->paths.at(index); }
+
+   private:
+    friend class PathLocks;
+    Lock(PathLocks* locks, std::list<Claim>::iterator claim) : locks_(locks), claim_(claim) {}
+
+    PathLocks* locks_;
+    std::list<Claim>::iterator claim_;
+  };
+
+  // The paths stay where they are.
+  Result<Lock> use(const Resolve& resolve) { return acquire(resolve, false); }
+
+  // Nobody else uses the paths or anything below them.
+  Result<Lock> own(const Resolve& resolve) { return acquire(resolve, true); }
+
+ private:
+  struct Claim {
+    std::vector<FilerPath> paths;
+    bool owning = false;
+    std::thread::id thread;
+
+    bool covers(const Claim& other) const;
+  };
+
+  Result<Lock> acquire(const Resolve& resolve, bool owning);
+
+  std::mutex mutex_;
+  std::condition_variable_any released_;
+  std::list<Claim> claims_;
+  std::uint64_t releases_ = 0;
+};
+
+}  // namespace sw

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "daemon/vfs/committer.h"
+#include "daemon/vfs/hidden_files.h"
+#include "daemon/vfs/space.h"
+
+namespace sw {
+
+// What the file system's operations are built from. Everything given to it must outlive it.
+struct Services {
+  Services(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache)
+      : options(chosen),
+        filer(source),
+        data(tools),
+        kernel(cache),
+        clock(tools.clock),
+        tree(filer, options.root, root, kernel, clock),
+        mutexes(filer, options.distributed_locks, options.retry_time, clock),
+        space(filer, options.quota),
+        moves(filer, options.retry_time, clock),
+        hidden(tree, filer, moves, options, clock),
+        committer(tree, filer, mutexes, data, kernel, options.retry_time) {}
+
+  Timestamp now() const { return Timestamp::of(clock.wall_time()); }
+
+  const VfsOptions& options;
+  Filer& filer;
+  const ContentEditor::Tools data;
+  KernelCache& kernel;
+  const Clock& clock;
+
+  Tree tree;
+  ClusterMutexes mutexes;
+  Space space;
+  Moves moves;
+  HiddenFiles hidden;
+  Committer committer;
+};
+
+}  // namespace sw
