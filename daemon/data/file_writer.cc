@@ -8,6 +8,7 @@ namespace sw {
 namespace {
 
 constexpr std::size_t kLargestPage = kMiB;
+constexpr std::size_t kLittle = 128 * kKiB;
 
 }  // namespace
 
@@ -31,9 +32,7 @@ struct FileWriter::Upload {
 };
 
 struct FileWriter::Uploads {
-  Uploads(FilerPath path, std::chrono::seconds ttl) : target(std::move(path), ttl) {}
-
-  UploadTarget target;
+  std::shared_ptr<UploadTarget> target;
   std::stop_source abandoned;
   std::mutex mutex;
   std::condition_variable_any progress;
@@ -41,8 +40,9 @@ struct FileWriter::Uploads {
   std::optional<Error> failure;
 };
 
-FileWriter::FileWriter(WriteBack& shared, FilerPath path, std::chrono::seconds ttl)
-    : shared_(shared), uploads_(std::make_shared<Uploads>(std::move(path), ttl)) {
+FileWriter::FileWriter(WriteBack& shared, std::shared_ptr<UploadTarget> target)
+    : shared_(shared), uploads_(std::make_shared<Uploads>()) {
+  uploads_->target = std::move(target);
   const std::lock_guard lock(shared_.mutex_);
   shared_.writers_.insert(this);
 }
@@ -146,7 +146,7 @@ void FileWriter::start(const std::shared_ptr<Upload>& upload) {
     const InterruptScope scope(uploads->abandoned.get_token());
     auto chunk = uploads->abandoned.stop_requested()
                      ? interrupted_error()
-                     : shared.uploader().store(uploads->target, upload->pieces(upload->range));
+                     : shared.uploader().store(*uploads->target, upload->pieces(upload->range));
     const std::lock_guard lock(uploads->mutex);
     if (chunk) {
       chunk->range = upload->range;
@@ -161,9 +161,21 @@ void FileWriter::start(const std::shared_ptr<Upload>& upload) {
   });
 }
 
-Result<std::vector<Chunk>> FileWriter::drain() {
-  std::unique_lock lock(uploads_->mutex);
+bool FileWriter::send_rest() {
+  const std::lock_guard lock(uploads_->mutex);
+  const bool little = unsent_bytes_ <= kLittle && uploads_->running == 0;
   while (!window_bytes_.empty()) send_window(window_bytes_.begin()->first);
+  return little && uploads_->running <= 2;
+}
+
+bool FileWriter::sent_within(Duration patience) {
+  std::unique_lock lock(uploads_->mutex);
+  return uploads_->progress.wait_for(lock, patience, [&] { return uploads_->running == 0; });
+}
+
+Result<std::vector<Chunk>> FileWriter::drain() {
+  send_rest();
+  std::unique_lock lock(uploads_->mutex);
   if (!uploads_->progress.wait(lock, current_interrupt(), [&] { return uploads_->running == 0; })) {
     return interrupted_error();
   }
@@ -194,7 +206,7 @@ std::vector<FileWriter::Patch> FileWriter::patches(ByteRange range) const {
 }
 
 const FilerPath& FileWriter::path() const {
-  return uploads_->target.path();
+  return uploads_->target->path();
 }
 
 std::size_t FileWriter::chunk_count() const {

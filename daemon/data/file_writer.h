@@ -26,13 +26,17 @@ class FileWriter {
     std::optional<Chunk> chunk;
   };
 
-  FileWriter(WriteBack& shared, FilerPath path, std::chrono::seconds ttl);
+  FileWriter(WriteBack& shared, std::shared_ptr<UploadTarget> target);
 
   // Abandons the uploads that are still going.
   ~FileWriter();
 
   // Waits for memory. Fails once an upload has failed for good, with that upload's error.
   Status write(std::uint64_t offset, Bytes bytes);
+
+  // Starts to upload the rest. True if that is little enough to be over in about a round trip.
+  bool send_rest();
+  bool sent_within(Duration patience);
 
   // Uploads the rest and waits. The chunks have no stamps; later ones cover earlier ones. Can be repeated.
   Result<std::vector<Chunk>> drain();

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <thread>
 
 #include "common/base/bytes.h"
 #include "common/base/host_port.h"
@@ -51,6 +53,7 @@ class FilerChannel {
   template <typename Request, typename Reply>
   Result<Reply> once(Method<Request, Reply> method, const Request& request, Duration limit) {
     Call call(limit);
+    called_.store(true, std::memory_order_relaxed);
     Reply reply;
     const grpc::Status status = (stub_.get()->*method)(&call.context, request, &reply);
     if (!status.ok()) return to_error(status);
@@ -72,6 +75,23 @@ class FilerChannel {
   Result<Reply> change(Method<Request, Reply> method, const Request& request, Duration least_limit = {}) {
     const InterruptScope shield({});
     return once(method, request, std::max(least_limit, 2 * timeout()));
+  }
+
+  // Waits for the one operation that is pending on a long-lived stream's queue, and says whether it succeeded.
+  //
+  // gRPC lets one waiting thread read the sockets for all. If that were this one, every other call's answer would take
+  // a second wake-up, so while there are other calls it only looks in now and then.
+  bool await_aside(grpc::CompletionQueue& queue) {
+    using namespace std::chrono_literals;
+    for (auto patience = 0ms;;) {
+      void* tag = nullptr;
+      bool ok = false;
+      if (queue.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + patience) != grpc::CompletionQueue::TIMEOUT)
+        return ok;
+      const bool busy = called_.exchange(false, std::memory_order_relaxed);
+      if (busy) std::this_thread::sleep_for(10ms);
+      patience = busy ? 0ms : 250ms;
+    }
   }
 
   Error to_error(const grpc::Status& status) const {
@@ -121,6 +141,7 @@ class FilerChannel {
   const Duration retry_time_;
   const Clock& clock_;
   const std::unique_ptr<Stub> stub_;
+  std::atomic<bool> called_ = false;
 };
 
 }  // namespace sw

@@ -230,10 +230,19 @@ class GrpcFiler final : public Filer {
     request.set_signature(signature_);
     request.set_client_id(signature_);
     request.set_client_epoch(++watches_);
+    grpc::CompletionQueue queue;
     Call call(std::nullopt);
-    const auto stream = channel_.stub().SubscribeMetadata(&call.context, request);
-    for (filer_pb::SubscribeMetadataResponse reply; stream->Read(&reply);) on_event(decode_event(reply));
-    return channel_.to_error(stream->Finish());
+    const auto stream = channel_.stub().AsyncSubscribeMetadata(&call.context, request, &queue, this);
+    filer_pb::SubscribeMetadataResponse reply;
+    for (bool open = channel_.await_aside(queue); open;) {
+      stream->Read(&reply, this);
+      open = channel_.await_aside(queue);
+      if (open) on_event(decode_event(reply));
+    }
+    grpc::Status status;
+    stream->Finish(&status, this);
+    channel_.await_aside(queue);
+    return channel_.to_error(status);
   }
 
  private:

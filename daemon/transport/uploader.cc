@@ -1,5 +1,6 @@
 #include "daemon/transport/uploader.h"
 
+#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
 
@@ -44,7 +45,18 @@ Result<Chunk> Uploader::store_once(UploadTarget& target, std::span<const Bytes> 
   return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
 }
 
+void Uploader::assign_ahead(UploadTarget& target) {
+  const std::lock_guard assigning(target.assigning_ahead_);
+  const Instant now = clock_.now();
+  auto places = filer_.assign(target.path_, target.ttl_, 1);
+  const std::lock_guard lock(target.mutex_);
+  if (!places || !target.spare_.empty()) return;
+  target.spare_ = *std::move(places);
+  target.spare_until_ = now + kPlaceLifetime;
+}
+
 Result<Assignment> Uploader::next_place(UploadTarget& target, bool small) {
+  SW_TRY(lock_interruptibly(target.assigning_ahead_));
   std::unique_lock lock(target.mutex_);
   const Instant now = clock_.now();
   if (small && !target.spare_.empty() && now < target.spare_until_) {

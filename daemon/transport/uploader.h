@@ -22,6 +22,8 @@ class UploadTarget {
   const FilerPath path_;
   const std::chrono::seconds ttl_;
 
+  std::timed_mutex assigning_ahead_;
+
   std::mutex mutex_;
   std::vector<Assignment> spare_;
   Instant spare_until_;
@@ -37,6 +39,9 @@ class Uploader {
   // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
   // offset 0 and has no stamp.
   Result<Chunk> store(UploadTarget& target, std::span<const Bytes> pieces);
+
+  // Gets the target's first place, so that its first upload need not wait for that. A failure is left for the upload.
+  void assign_ahead(UploadTarget& target);
 
  private:
   Result<Chunk> store_once(UploadTarget& target, std::span<const Bytes> pieces);

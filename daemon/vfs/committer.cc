@@ -17,6 +17,8 @@ constexpr Duration kBusyFlush = 5s;
 constexpr Duration kFragmentedFlush = 60s;
 constexpr std::size_t kFragmented = 1024;
 
+constexpr Duration kLongestOverlap = 2ms;
+
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
 
@@ -29,16 +31,17 @@ class Committer::Attempts {
       : owner_(owner), node_(node), change_(change), pending_(pending), content_(change.content) {}
 
   Status run() {
-    if (pending_.writer) {
-      SW_ASSIGN(content_.written, pending_.writer->drain());
-      content_.appended_at = pending_.appended_at;
-    }
+    if (pending_.writer && !pending_.writer->send_rest()) SW_TRY(collect_writes());
     const Clock& clock = owner_.tools_.clock;
     std::optional<Backoff> outage;
     std::optional<Backoff> missing;
     std::optional<Instant> contended_since;
     while (true) {
       Status status = attempt();
+      if (status.failed_with(Errc::kWouldBlock) && uploading()) {
+        SW_TRY(collect_writes());
+        continue;
+      }
       if (status.failed_with(Errc::kWouldBlock)) {
         status = prepare();
         // Needles vanish under us if another client commits.
@@ -65,10 +68,22 @@ class Committer::Attempts {
   }
 
  private:
+  bool uploading() const { return pending_.writer && !collected_; }
+
+  Status collect_writes() {
+    SW_ASSIGN(content_.written, pending_.writer->drain());
+    content_.appended_at = pending_.appended_at;
+    collected_ = true;
+    return {};
+  }
+
   Status attempt() {
     const Clock& clock = owner_.tools_.clock;
     SW_ASSIGN(const auto guard, owner_.mutexes_.lock(fmt::format("inode:{}", node_.inode())));
     SW_ASSIGN(auto located, owner_.tree_.refresh(node_));
+    // A small upload runs beside the lookup, but must not leave the entry to grow old.
+    if (uploading() && !pending_.writer->sent_within(kLongestOverlap)) return fail(Errc::kWouldBlock, "uploading");
+    if (uploading()) SW_TRY(collect_writes());
     Entry& entry = located.entry;
     if (entry.metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", located.path());
     if (!content_.empty() && !editor_) editor_.emplace(owner_.tools_, content_, located.path(), entry.metadata.ttl);
@@ -143,6 +158,7 @@ class Committer::Attempts {
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
   std::optional<Timestamp> in_doubt_;  // the ctime of an update whose answer was lost
+  bool collected_ = false;
   bool unanswered_ = false;
   int conflicts_ = 0;
   std::optional<InterruptScope> shield_;

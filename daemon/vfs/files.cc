@@ -21,9 +21,10 @@ struct Files::Handle {
   bool writable = false;
   std::uint64_t losses_before = 0;
   Node::Epoch opened_in{};
+  std::shared_ptr<UploadTarget> first_target;  // under node->changing()
 };
 
-Files::Files(Services& services) : with_(services) {}
+Files::Files(Services& services, Names& names) : with_(services), names_(names) {}
 
 Files::~Files() = default;
 
@@ -34,7 +35,6 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   node->add_opener();
   const HandleId number = handles_.add(handle);
   auto opened = [&]() -> Result<Opened> {
-    if (opening.just_created) return Opened{number, true};
     SW_TRY(with_.tree.refresh(*node));
     if (opening.writable) {
       if (node->metadata()->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
@@ -56,6 +56,18 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   }();
   if (!opened) close(number);
   return opened;
+}
+
+Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& name, const Names::Creation& creation,
+                                                           bool writable) {
+  const auto handle = std::make_shared<Handle>(Handle{.writable = writable});
+  if (const auto folder = with_.tree.nodes().place(name.parent); folder && writable && check_name(name.text)) {
+    handle->first_target = with_.data.write_back.expect(folder->path.child(name.text), with_.options.ttl);
+  }
+  SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
+  SW_ASSIGN(handle->node, with_.tree.nodes().node(attributes.node));
+  handle->node->add_opener();
+  return std::pair(attributes, Opened{handles_.add(handle), true});
 }
 
 Result<ReadReply> Files::read(HandleId id, ByteRange range) {
@@ -127,7 +139,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
 
   Node::Pending pending = node.pending();
   if (!pending.writer) {
-    SW_ASSIGN(pending.writer, start_writing(node));
+    SW_ASSIGN(pending.writer, start_writing(*handle));
     if (kind == WriteKind::kAppend) pending.appended_at = node.size();
   }
   std::uint64_t place = offset;
@@ -155,12 +167,19 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   return written;
 }
 
-Result<std::shared_ptr<FileWriter>> Files::start_writing(Node& node) {
+Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
+  Node& node = *handle.node;
+  WriteBack& write_back = with_.data.write_back;
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
   Backoff backoff(with_.clock, kRenameNews);
   while (true) {
     const auto place = with_.tree.nodes().place(node.id());
-    if (place) return std::make_shared<FileWriter>(with_.data.write_back, place->path, node.metadata()->ttl);
+    if (place) {
+      auto target = std::exchange(handle.first_target, nullptr);
+      if (!target || target->path() != place->path)
+        target = std::make_shared<UploadTarget>(place->path, node.metadata()->ttl);
+      return std::make_shared<FileWriter>(write_back, std::move(target));
+    }
     SW_TRY(node.removed() ? place.error() : backoff.after(place.error()));
   }
 }

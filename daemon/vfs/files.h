@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/vfs/handle_table.h"
-#include "daemon/vfs/services.h"
+#include "daemon/vfs/names.h"
 
 namespace sw {
 
@@ -10,7 +10,6 @@ class Files {
  public:
   struct Opening {
     bool writable = false;
-    bool just_created = false;  // so there is nothing to check
 
     // The kernel can be made to look the file up again and then repeat the call, which is the only sure way to give it
     // a new size. It does that once, so not if this is the repeat.
@@ -31,11 +30,14 @@ class Files {
   enum class Access { kAny, kWritable };
   enum class Sought { kData, kHole };
 
-  explicit Files(Services& services);
+  Files(Services& services, Names& names);
   ~Files();
 
   // Checks the file with the filer. kStale asks the kernel to look the name up again.
   Result<Opened> open(NodeId id, Opening opening);
+
+  // Makes a file and opens it. Its node gains a reference, as by a lookup.
+  Result<std::pair<Attributes, Opened>> create(const Names::Name& name, const Names::Creation& creation, bool writable);
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId id, ByteRange range);
@@ -62,10 +64,11 @@ class Files {
   Result<Node::View> local_view_of(Node& node, ByteRange range);
   Result<ReadReply> read_current(Handle& handle, ByteRange range);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range);
-  Result<std::shared_ptr<FileWriter>> start_writing(Node& node);
+  Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
   static Status check_losses(Handle& handle);
 
   Services& with_;
+  Names& names_;
   HandleTable<Handle> handles_;
 };
 

@@ -13,8 +13,8 @@ struct Vfs : Services {
   Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache)
       : Services(chosen, source, root, tools, cache),
         directories(tree, hidden, filer, clock),
-        files(*this),
         names(*this),
+        files(*this, names),
         attributes(*this),
         coherence(*this, files) {}
 
@@ -26,8 +26,8 @@ struct Vfs : Services {
   }
 
   Directories directories;
-  Files files;
   Names names;
+  Files files;
   AttributeEditor attributes;
   Coherence coherence;
 };

@@ -35,21 +35,18 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 
 void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file) {
   Vfs& system = vfs(request);
-  auto created = system.names.create({NodeId{parent}, name}, creation_by(request, mode));
+  auto created = system.files.create({NodeId{parent}, name}, creation_by(request, mode), is_writable(*file));
   // Another client was first. The kernel will look again, and open that file with the usual checks.
   if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))
     created = Error{Errc::kStale, created.error().message};
-  if (!created) return reply_error(request, created.error());
-
-  const auto opened = system.files.open(created->node, {.writable = is_writable(*file), .just_created = true});
-  bool delivered = false;
-  reply(request, opened, [&](const Files::Opened& handle) {
-    describe(request, handle, *file);
-    const fuse_entry_param entry = to_entry(*created);
-    delivered = ::fuse_reply_create(request, &entry, file) == 0;
-    if (!delivered) system.files.close(handle.handle);
+  reply(request, created, [&](const auto& both) {
+    const auto& [attributes, opened] = both;
+    describe(request, opened, *file);
+    const fuse_entry_param entry = to_entry(attributes);
+    if (::fuse_reply_create(request, &entry, file) == 0) return;
+    system.files.close(opened.handle);
+    system.tree.forget(attributes.node, 1);
   });
-  if (!delivered) system.tree.forget(created->node, 1);
 }
 
 void on_read(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t offset, fuse_file_info* file) {
