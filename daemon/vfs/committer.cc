@@ -62,8 +62,6 @@ class Committer::Attempts {
       } else {
         return status;
       }
-      // Giving up now would leave appends to be made a second time.
-      if (in_doubt_ && !shield_) shield_.emplace(std::stop_token());
     }
   }
 
@@ -104,6 +102,8 @@ class Committer::Attempts {
     if (stored.failed_with(Errc::kUnavailable)) {
       unanswered_ = true;
       in_doubt_ = edited.metadata.changed;
+      // Giving up now would leave appends to be made a second time.
+      if (!shield_) shield_.emplace(std::stop_token());
     }
     return stored.error();
   }
@@ -121,11 +121,17 @@ class Committer::Attempts {
       edited.content = std::move(current.content);
     }
     metadata.changed = change_.edit || !change_.content.empty() ? now : pending_.modified.value_or(now);
-    if (pending_.modified) metadata.modified = *pending_.modified;
+    if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
     if (change_.edit) SW_TRY(change_.edit(metadata));
     // From now on, only this very object can be taken for it, under whatever name.
     if (metadata.inode == 0) metadata.inode = node_.inode();
     return edited;
+  }
+
+  // Whether a user of another mount has set the mtime after our last write. A write makes both times equal.
+  bool mtime_set_since(const Metadata& current) const {
+    return current.modified != pending_.modified_before && current.modified != current.changed &&
+           current.changed > *pending_.modified;
   }
 
   Status prepare() {

@@ -151,7 +151,10 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   if (std::max(place, offset) + bytes.size() > kLargestWritableFile)
     return fail(Errc::kFileTooLarge, "a file can't be that large");
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
-  if (!node.mtime_pinned()) pending.modified = with_.now();
+  if (!node.mtime_pinned()) {
+    pending.modified = with_.now();
+    pending.modified_before = node.metadata()->modified;
+  }
   node.set_pending(pending, 0);
   with_.committer.schedule(handle->node);
 

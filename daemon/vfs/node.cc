@@ -179,6 +179,7 @@ void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
 void Node::touch(Timestamp time, Instant now) {
   const std::lock_guard lock(mutex_);
   pending_.modified = time;
+  pending_.modified_before = metadata_->modified;
   names_changed_at_ = now;
 }
 

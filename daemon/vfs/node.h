@@ -33,6 +33,7 @@ class Node {
     std::shared_ptr<FileWriter> writer;
     std::optional<std::uint64_t> appended_at;  // the size before, if all the writes were appends
     std::optional<Timestamp> modified;
+    Timestamp modified_before;  // the entry's, when that was set
   };
 
   // Writes that were accepted and then could not be stored.

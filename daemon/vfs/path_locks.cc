@@ -26,23 +26,26 @@ Result<PathLocks::Lock> PathLocks::acquire(const Resolve& resolve, bool owning) 
   const auto wait = [&] {
     return released_.wait(lock, current_interrupt(), [&, seen = releases_] { return releases_ != seen; });
   };
-  const bool nested = std::ranges::count(claims_, wanted.thread, &Claim::thread) > 0;
+  const auto first = std::ranges::find(claims_, wanted.thread, &Claim::thread);
+  const bool nested = first != claims_.end();
+  const auto in_the_way = [&](const Claim& other) {
+    return (other.granted || !nested) && (other.covers(wanted) || (other.owning && wanted.covers(other)));
+  };
   while (true) {
     SW_ASSIGN(wanted.paths, resolve());
-    const auto in_the_way = [&](const Claim& other) {
-      return other.covers(wanted) || (other.owning && wanted.covers(other));
-    };
-    if (nested || std::ranges::none_of(claims_, in_the_way)) break;
+    if (std::ranges::none_of(claims_, in_the_way)) break;
+    if (nested && first->owning) return fail(Errc::kStale, "{} is being renamed", wanted.paths.front());
     if (!wait()) return interrupted_error();
   }
 
   // From here on no new user gets in, so an owner waits only for those that are there.
   Lock held(this, claims_.insert(claims_.end(), wanted));
-  while (!nested && std::ranges::any_of(claims_, [&](const Claim& other) { return wanted.covers(other); })) {
+  while (std::ranges::any_of(claims_, [&](const Claim& other) { return wanted.covers(other); })) {
     if (wait()) continue;
     lock.unlock();
     return interrupted_error();
   }
+  held.claim_->granted = true;
   return held;
 }
 

@@ -14,8 +14,10 @@ namespace sw {
 
 // Keeps this mount's own renames and removals from changing a path while another of its threads is using it. The filer
 // moves a tree entry by entry: a question in the middle would find nothing, and an update would be lost. Safe from any
-// thread. A thread that holds a lock never waits for another, so it may only add paths that its first already covers
-// or depends on.
+// thread.
+//
+// A thread that holds a lock may use further paths. To rule out deadlock, it then goes ahead of owners that are still
+// waiting, and if it is an owner itself it gets kStale rather than wait.
 class PathLocks {
   struct Claim;
 
@@ -49,6 +51,7 @@ class PathLocks {
     std::vector<FilerPath> paths;
     bool owning = false;
     std::thread::id thread;
+    bool granted = false;
 
     bool covers(const Claim& other) const;
   };
