@@ -22,7 +22,7 @@ def main() -> None:
         prog="./run bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help="\n".join([
         "what to measure (default: all)",
-        *(f"  {name:6}{workload.summary}" for name, workload in WORKLOADS.items())]))
+        *(f"  {name:11}{workload.summary}" for name, workload in WORKLOADS.items())]))
     parser.add_argument("--runs", type=positive, default=3, help="runs for each figure (default 3)")
     parser.add_argument("--mib", type=positive, help="another size of file, for a quick look")
     parser.add_argument("--list-packages", action="store_true", help=argparse.SUPPRESS)

@@ -20,14 +20,16 @@ class Figure:
     samples: Sequence[float]
     unit: str
     summarise: Callable[[Sequence[float]], float] = statistics.median
+    decimals: int = 0
 
     @property
     def value(self) -> float:
         return self.summarise(self.samples)
 
     def __str__(self) -> str:
-        low, high = (f"{bound(self.samples):.0f}" for bound in (min, max))
-        return f"{self.value:.0f} {self.unit}" + ("" if low == high else f" ({low}-{high})")
+        low, high = (f"{bound(self.samples):.{self.decimals}f}" for bound in (min, max))
+        value = f"{self.value:.{self.decimals}f} {self.unit}"
+        return value + ("" if low == high else f" ({low}-{high})")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ class Target:
 
 def times(factor: float) -> Target:
     return Target(f"ratio at least {factor:g}", lambda row: row.ratio >= factor)
+
+
+def at_most_times(factor: float) -> Target:
+    return Target(f"ratio at most {factor:g}", lambda row: row.ratio <= factor)
 
 
 def under(limit: float) -> Target:

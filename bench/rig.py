@@ -43,6 +43,15 @@ class Rig:
                         results.append(trial(mount))
         return ours, theirs
 
+    def repeat(self, cluster: Cluster, trial: Callable[[FuseProcess], T]) -> list[T]:
+        """Our results alone, each from a fresh default mount."""
+        results = []
+        for run in range(1, self.runs + 1):
+            with step(f"Run {run} of {self.runs}: sw-rdma-kd"):
+                with Mount(cluster, self.directory / f"Mount-{run}") as mount:
+                    results.append(trial(mount))
+        return results
+
 
 @dataclass(frozen=True)
 class Workload:

@@ -1,4 +1,4 @@
-"""A file of known content in the cluster, and the timed reading of it."""
+"""A file of known content in the cluster, and the timed reading and writing of it."""
 
 import os
 import time
@@ -46,3 +46,15 @@ class SampleFile:
         if length != self.size or excess or self._received != self.data:
             raise RuntimeError(f"{path} reads differently from what was stored")
         return self.size / MIB / seconds
+
+    def write_rate(self, path: Path) -> float:
+        """MiB/s from open to close, in writes of 1 MiB and with an fsync at the end."""
+        data = memoryview(self.data)
+        path.parent.mkdir(exist_ok=True)
+        began = time.perf_counter()
+        with path.open("xb", buffering=0) as file:
+            length = 0
+            while length < self.size:
+                length += file.write(data[length:length + MIB])
+            os.fsync(file.fileno())
+        return self.size / MIB / (time.perf_counter() - began)

@@ -16,10 +16,15 @@ def test_every_row_gets_a_figure(user):
     assert result.returncode == 0
     rows = [[cell.strip() for cell in line.split("|")[1:-1]]
             for line in result.stdout.splitlines() if line.startswith("|")]
-    cold, again, memory, guest, share, calls = rows[2:]
+    (cold, again, memory, write, write_memory, create, *growth, writers, writers_memory,
+     guest, share, calls) = rows[2:]
     for row, rival in ((cold, "weed mount"), (again, "weed mount"), (memory, "weed mount"),
-                       (guest, "ib_read_bw")):
+                       (write, "weed mount"), (write_memory, "weed mount"), (guest, "ib_read_bw")):
         assert re.fullmatch(rf"\d+ MiB(/s)?,{rival} \d+ MiB(/s)?,\d+\.\d\d", ",".join(row[1:4]))
+    assert re.fullmatch(r"\d+ files/s,weed mount \d+ files/s,\d+\.\d\d", ",".join(create[1:4]))
+    for row, unit in zip(growth, ["s", "KiB"] * 2, strict=True):
+        assert re.fullmatch(rf"[\d.]+ {unit},a quarter: [\d.]+ {unit},[\d.]+", ",".join(row[1:4]))
+    assert re.fullmatch(r"\d+ MiB/s,\d+ MiB", f"{writers[1]},{writers_memory[1]}")
     assert share[1] == "100 %"
     assert re.fullmatch(r"[1-9]\d* per GiB", calls[1])
     user.assert_nothing_left()
