@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/base/clock.h"
+#include "common/base/result.h"
 #include "daemon/filer/entry.h"
 
 namespace sw {
@@ -32,6 +33,7 @@ struct VfsOptions {
   std::uint64_t quota = 0;  // 0 for none
   Duration retry_time{};
   Duration orphan_time{};
+  Duration lock_lease{};
 };
 
 struct Attributes {
@@ -61,6 +63,10 @@ class KernelCache {
 
   // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
   virtual void drop_pages(NodeId node) = 0;
+
+  // The same, but done on return, with changed pages written to us first. The caller must hold nothing that a read or
+  // a write needs.
+  virtual Status drop_pages_now(NodeId node) = 0;
 
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;

@@ -4,6 +4,7 @@
 #include "daemon/vfs/coherence.h"
 #include "daemon/vfs/directories.h"
 #include "daemon/vfs/files.h"
+#include "daemon/vfs/locks/locks.h"
 #include "daemon/vfs/names.h"
 
 namespace sw {
@@ -16,11 +17,13 @@ struct Vfs : Services {
         names(*this),
         files(*this, names),
         attributes(*this),
-        coherence(*this, files) {}
+        coherence(*this, files),
+        locks(options.distributed_locks ? std::make_unique<Locks>(*this) : nullptr) {}
 
   // Once the frontend has stopped. Fails if writes were lost.
   Status finish() {
     Status flushed = committer.flush_all();
+    if (locks) locks->release_all();
     hidden.release_all();
     return flushed;
   }
@@ -30,6 +33,7 @@ struct Vfs : Services {
   Files files;
   AttributeEditor attributes;
   Coherence coherence;
+  const std::unique_ptr<Locks> locks;  // null if the kernel keeps them
 };
 
 }  // namespace sw

@@ -72,8 +72,11 @@ void on_write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, std::si
   ::fuse_reply_write(request, size);
 }
 
-void on_flush(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* file) {
-  reply_status(request, vfs(request).files.flush_if_writable(HandleId{file->fh}));
+void on_flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  Vfs& system = vfs(request);
+  const Status flushed = system.files.flush_if_writable(HandleId{file->fh});
+  if (system.locks) system.locks->descriptor_closed(NodeId{node}, HandleId{file->fh}, LockOwner{file->lock_owner});
+  reply_status(request, flushed);
 }
 
 void on_fsync(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/, fuse_file_info* file) {
@@ -95,7 +98,8 @@ void on_lseek(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence,
         [&](std::uint64_t found) { ::fuse_reply_lseek(request, static_cast<off_t>(found)); });
 }
 
-void on_release(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* file) {
+void on_release(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  if (const auto& locks = vfs(request).locks) locks->handle_closed(NodeId{node}, HandleId{file->fh});
   vfs(request).files.close(HandleId{file->fh});
   ::fuse_reply_err(request, 0);
 }

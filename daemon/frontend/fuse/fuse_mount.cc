@@ -5,9 +5,11 @@
 
 #include <array>
 #include <cstdio>
+#include <future>
 #include <set>
 #include <shared_mutex>
 
+#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/base/thread_pool.h"
@@ -71,6 +73,7 @@ class Session final : public FuseMount {
     // Dropping a file's pages first writes out those that were changed through a mapping.
     for (const auto& node : context_.vfs->files.open_nodes(Files::Access::kWritable)) drop_pages(node->id());
     receivers_->interrupt_all();
+    if (context_.vfs->locks) context_.vfs->locks->stop_waiting();
     // A notification may be waiting for a read, so the receivers have to outlast it.
     {
       const std::lock_guard lock(notifier_mutex_);
@@ -97,6 +100,23 @@ class Session final : public FuseMount {
       queue_lock.unlock();
       ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0);
     });
+  }
+
+  Status drop_pages_now(NodeId node) override {
+    const auto dropped = std::make_shared<std::promise<void>>();
+    const std::future<void> done = dropped->get_future();
+    {
+      const std::shared_lock lock(notifier_mutex_);
+      if (!notifying()) return Error{Errc::kNoLocks, "the mount is ending"};
+      notifier_->submit([this, node, dropped] {
+        ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0);
+        dropped->set_value();
+      });
+    }
+    while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      if (current_interrupt().stop_requested()) return interrupted_error();
+    }
+    return {};
   }
 
   void drop_name(NodeId parent, std::string name) override {

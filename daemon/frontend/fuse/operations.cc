@@ -6,12 +6,14 @@ namespace {
 constexpr unsigned kMostBackgroundRequests = 64;
 constexpr std::size_t kMostRepeats = 4096;
 
-void on_init(void* /*context*/, fuse_conn_info* connection) {
+void on_init(void* user_data, fuse_conn_info* connection) {
   // We know when a file's bytes have changed, and an mtime does not. Truncating at open and clearing set-uid bits are
   // left to the kernel, which then sends ordinary changes of attributes.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ | FUSE_CAP_ATOMIC_O_TRUNC |
                                              FUSE_CAP_HANDLE_KILLPRIV);
   connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
+  // Only with this does the kernel ask for the size before every read, as it must once a lock has been gained.
+  if (static_cast<Context*>(user_data)->vfs->locks) connection->want |= connection->capable & FUSE_CAP_AUTO_INVAL_DATA;
   connection->max_write = kLargestTransfer;
   connection->max_background = kMostBackgroundRequests;
 }
@@ -34,6 +36,7 @@ fuse_lowlevel_ops operations(const VfsOptions& options) {
   add_name_operations(table);
   add_file_operations(table);
   add_attribute_operations(table, options);
+  if (options.distributed_locks) add_lock_operations(table);
   return table;
 }
 

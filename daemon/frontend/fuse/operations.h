@@ -38,6 +38,7 @@ fuse_lowlevel_ops operations(const VfsOptions& options);
 // Each is one file's share of the table.
 void add_name_operations(fuse_lowlevel_ops& table);
 void add_file_operations(fuse_lowlevel_ops& table);
+void add_lock_operations(fuse_lowlevel_ops& table);
 void add_attribute_operations(fuse_lowlevel_ops& table, const VfsOptions& options);
 
 // What those files share. A request is gone once it has been answered.

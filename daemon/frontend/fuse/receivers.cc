@@ -107,6 +107,11 @@ bool Receivers::dispatch(Receiver& self, MutableBytes request) {
   if (header_of(request).opcode == FUSE_INTERRUPT) {
     interrupts_.emplace(read_at<fuse_interrupt_in>(request, sizeof(fuse_in_header)).unique, kLooksForUnknownRequest);
     changed_.notify_all();
+    // Lock waits have no thread here, and have asked libfuse to tell them of any signal.
+    const fuse_buf buffer{.size = request.size(), .mem = request.data()};
+    lock.unlock();
+    ::fuse_session_process_buf(session_, &buffer);
+    lock.lock();
   } else if (!request.empty() && serving_ >= kMostServing) {
     parked_.emplace_back(request.begin(), request.end());
   } else if (!request.empty()) {

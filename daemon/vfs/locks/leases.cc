@@ -1,0 +1,113 @@
+#include "daemon/vfs/locks/leases.h"
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/parse.h"
+#include "common/base/random.h"
+#include "common/base/retry.h"
+
+namespace sw {
+namespace {
+
+constexpr int kRenewalsPerLease = 5;
+
+std::string key_of(LeaseId id) {
+  return fmt::format("sw-rdma.lock-lease:{}", raw(id));
+}
+
+}  // namespace
+
+Leases::Leases(Filer& filer, Duration length, Duration retry_time, const Clock& clock)
+    : filer_(filer),
+      length_(length),
+      retry_time_(retry_time),
+      clock_(clock),
+      renewer_("lock-lease", length / kRenewalsPerLease, [this] { renew(); }) {}
+
+Result<std::shared_ptr<Leases::Lease>> Leases::hold() {
+  if (auto lease = current()) return lease;
+  SW_ASSIGN(const auto storing, lock_interruptibly(storing_));
+  if (auto lease = current()) return lease;
+  return retry_unavailable(clock_, retry_time_, [&]() -> Result<std::shared_ptr<Lease>> {
+    const LeaseId id{random_u64()};
+    SW_ASSIGN(const Instant until, store(id));
+    const std::lock_guard lock(mutex_);
+    if (clock_.now() >= until) return fail(Errc::kUnavailable, "the filer takes longer to answer than --lock-lease");
+    current_ = std::make_shared<Lease>(id, until);
+    return current_;
+  });
+}
+
+std::optional<LeaseId> Leases::own() const {
+  const auto lease = current();
+  return lease ? std::optional(lease->id()) : std::nullopt;
+}
+
+bool Leases::valid(const Lease& lease) const {
+  const std::lock_guard lock(mutex_);
+  return clock_.now() < lease.valid_until_;
+}
+
+Result<bool> Leases::has_run_out(LeaseId id) {
+  // In this order, a renewal that we miss has come too late for its mount to trust it.
+  SW_ASSIGN(const WallTime now, filer_.time());
+  SW_ASSIGN(const std::string value, filer_.read_value(key_of(id)));
+  if (value.empty()) return true;
+  const auto end = parse_digits(value);
+  if (!end) return fail(Errc::kIo, "the filer's value for {} is not a time", key_of(id));
+  if (std::cmp_less_equal(now.time_since_epoch().count(), *end)) return false;
+  remove(id);
+  return true;
+}
+
+void Leases::give_up() {
+  const std::lock_guard storing(storing_);
+  std::unique_lock lock(mutex_);
+  const auto lease = std::exchange(current_, nullptr);
+  if (!lease) return;
+  lease->valid_until_ = {};
+  lock.unlock();
+  remove(lease->id());
+}
+
+std::shared_ptr<Leases::Lease> Leases::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_ && clock_.now() < current_->valid_until_ ? current_ : nullptr;
+}
+
+// Returns until when we may rely on it: a tenth early, for clocks that run at different rates.
+Result<Instant> Leases::store(LeaseId id) {
+  const Instant asked_at = clock_.now();
+  SW_ASSIGN(const WallTime now, filer_.time());
+  SW_TRY(filer_.write_value(key_of(id), std::to_string((now + length_).time_since_epoch().count())));
+  return asked_at + length_ - length_ / 10;
+}
+
+void Leases::remove(LeaseId id) {
+  if (const Status removed = filer_.write_value(key_of(id), ""); !removed) {
+    log::debug("{} is left to run out: {}", key_of(id), removed.error().message);
+  }
+}
+
+void Leases::renew() {
+  const std::lock_guard storing(storing_);
+  std::unique_lock lock(mutex_);
+  if (!current_) return;
+  const LeaseId id = current_->id();
+  if (current_.use_count() > 1) {
+    lock.unlock();
+    const auto until = store(id);
+    lock.lock();
+    if (clock_.now() < current_->valid_until_) {
+      if (until) current_->valid_until_ = *until;
+      return;
+    }
+    log::error("the lease on this mount's locks was not renewed within {}, so they are lost; see --lock-lease",
+               format_duration(length_));
+  }
+  current_.reset();
+  lock.unlock();
+  remove(id);
+}
+
+}  // namespace sw

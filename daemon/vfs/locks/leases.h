@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "common/base/periodic.h"
+#include "daemon/filer/filer.h"
+
+namespace sw {
+
+// Random, and never used again once its lease has run out.
+enum class LeaseId : std::uint64_t {};
+
+// How mounts tell that each other's locks still count. A mount has one lease for all of its locks, and renews it for
+// as long as there are any. Safe from any thread.
+class Leases {
+ public:
+  class Lease {
+   public:
+    Lease(LeaseId id, Instant valid_until) : id_(id), valid_until_(valid_until) {}
+    LeaseId id() const { return id_; }
+
+   private:
+    friend class Leases;
+    const LeaseId id_;
+    Instant valid_until_;  // under the mutex of Leases
+  };
+
+  Leases(Filer& filer, Duration length, Duration retry_time, const Clock& clock);
+
+  // This mount's lease, or a new one if that has run out. It is renewed while anybody keeps the pointer.
+  Result<std::shared_ptr<Lease>> hold();
+
+  // Nothing if this mount has no valid lease.
+  std::optional<LeaseId> own() const;
+
+  // Turns false, for good, before any other mount can find that the lease has run out.
+  bool valid(const Lease& lease) const;
+
+  // For the lease of any mount. What has run out is removed from the filer.
+  Result<bool> has_run_out(LeaseId id);
+
+  // Ends this mount's lease now, and so frees all its locks.
+  void give_up();
+
+ private:
+  std::shared_ptr<Lease> current() const;
+  Result<Instant> store(LeaseId id);
+  void remove(LeaseId id);
+  void renew();
+
+  Filer& filer_;
+  const Duration length_;
+  const Duration retry_time_;
+  const Clock& clock_;
+
+  std::timed_mutex storing_;  // held across the calls that write our lease
+  mutable std::mutex mutex_;
+  std::shared_ptr<Lease> current_;
+
+  Periodic renewer_;
+};
+
+}  // namespace sw

@@ -1,0 +1,278 @@
+#include "daemon/vfs/locks/locks.h"
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The kernel tells us that a handle has gone only after close has returned, so the next request can overtake the news.
+constexpr Duration kCloseNews = 100ms;
+
+Error lost_error() {
+  return {Errc::kNoLocks, "locks on this file were lost when their lease ran out"};
+}
+
+}  // namespace
+
+struct Locks::File {
+  explicit File(std::uint64_t number) : inode(number) {}
+
+  bool lost_by(const FileLock& asker) const {
+    return std::ranges::any_of(lost, [&](const FileLock& lock) { return lock.same_owner(asker); });
+  }
+
+  const std::uint64_t inode;
+  std::timed_mutex turn;  // held across calls to the filer, and taken before node.changing()
+
+  // Changed only with both `turn` and the mutex of Locks.
+  RangeTable table;
+  std::vector<FileLock> lost;
+  std::shared_ptr<Leases::Lease> lease;  // set while the filer may have a share of ours
+
+  std::atomic<bool> overdue = false;  // the filer's share may hold more than the table
+
+  // Under the mutex of Locks.
+  std::size_t users = 0;
+  Instant holder_closed_at;
+};
+
+// Sole use of a file's record, which exists only while it is in use or has something to remember.
+class Locks::Turn {
+ public:
+  Turn(Locks& locks, std::uint64_t inode) : locks_(locks) {
+    const std::lock_guard lock(locks_.mutex_);
+    auto& record = locks_.files_[inode];
+    if (!record) record = std::make_shared<File>(inode);
+    file_ = record;
+    ++file_->users;
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    const std::lock_guard lock(locks_.mutex_);
+    if (held_ && file_->table.locks().empty() && !file_->overdue) file_->lease.reset();
+    if (--file_->users == 0 && !file_->lease && file_->lost.empty()) locks_.files_.erase(file_->inode);
+  }
+
+  Result<File*> take() {
+    SW_ASSIGN(held_, lock_interruptibly(file_->turn));
+    if (file_->lease && !locks_.leases_.valid(*file_->lease)) forfeit();
+    return file_.get();
+  }
+
+ private:
+  void forfeit() {
+    const std::lock_guard lock(locks_.mutex_);
+    const std::vector<FileLock>& held = file_->table.locks();
+    if (!held.empty()) log::error("locks on inode {} were lost: their lease ran out", file_->inode);
+    file_->lost.insert(file_->lost.end(), held.begin(), held.end());
+    file_->table = {};
+    file_->lease.reset();
+    file_->overdue = false;
+  }
+
+  Locks& locks_;
+  std::shared_ptr<File> file_;
+  std::unique_lock<std::timed_mutex> held_;
+};
+
+Locks::Locks(Services& services)
+    : with_(services),
+      leases_(with_.filer, with_.options.lock_lease, with_.options.retry_time, with_.clock),
+      store_(with_.filer, with_.mutexes, leases_, with_.options.retry_time, with_.clock),
+      waiters_({[this](NodeId id, const FileLock& wanted) -> Status {
+                  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+                  return set(*node, wanted);
+                },
+                [this](NodeId id) { return held_elsewhere(id); }},
+               with_.clock),
+      publisher_("lock-publish", 1s, [this] { publish_overdue(); }) {}
+
+Status Locks::try_set(NodeId id, const FileLock& wanted) {
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  const Instant asked_at = with_.clock.now();
+  const auto holder_may_be_gone = [&] {
+    const auto file = find(node->inode());
+    const std::lock_guard lock(mutex_);
+    return file && with_.clock.now() < std::min(file->holder_closed_at, asked_at) + kCloseNews;
+  };
+  while (true) {
+    const bool last_attempt = !holder_may_be_gone();
+    Status status = set(*node, wanted);
+    if (!status.failed_with(Errc::kWouldBlock) || last_attempt) return status;
+    SW_TRY(interruptible_sleep(kCloseNews / 20));
+  }
+}
+
+void Locks::set_when_free(NodeId id, const FileLock& wanted, const std::stop_token& cancel, LockWaiters::Done done) {
+  waiters_.add(id, wanted, cancel, std::move(done));
+}
+
+Result<std::optional<FileLock>> Locks::obstacle_to(NodeId id, const FileLock& wanted) {
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  Turn turn(*this, node->inode());
+  SW_ASSIGN(const File* file, turn.take());
+  if (file->lost_by(wanted)) return lost_error();
+  if (const auto here = file->table.obstacle_to(wanted)) return here;
+  SW_ASSIGN(const auto elsewhere, held_elsewhere(id));
+  const auto found = std::ranges::find_if(elsewhere, [&](const FileLock& held) { return held.excludes(wanted); });
+  return found == elsewhere.end() ? std::nullopt : std::optional(*found);
+}
+
+void Locks::descriptor_closed(NodeId id, HandleId handle, LockOwner process) {
+  const auto node = with_.tree.nodes().node(id);
+  if (!node) return;
+  drop(**node, [&](const FileLock& lock) { return lock.same_owner({.family = LockFamily::kFcntl, .owner = process}); });
+  if (const auto file = find((*node)->inode())) {
+    const std::lock_guard lock(mutex_);
+    if (std::ranges::count(file->table.locks(), handle, &FileLock::handle) > 0) {
+      file->holder_closed_at = with_.clock.now();
+    }
+  }
+}
+
+void Locks::handle_closed(NodeId id, HandleId handle) {
+  if (const auto node = with_.tree.nodes().node(id)) {
+    drop(**node, [&](const FileLock& lock) { return lock.handle == handle; });
+  }
+}
+
+Status Locks::set(Node& node, const FileLock& wanted) {
+  Turn turn(*this, node.inode());
+  SW_ASSIGN(File* const file, turn.take());
+  if (file->lost_by(wanted)) return lost_error();
+  Status status = set(node, *file, wanted);
+  // As on a local disk; otherwise two holders of a shared flock could not both wait to upgrade.
+  if (wanted.family == LockFamily::kFlock && status.failed_with(Errc::kWouldBlock)) {
+    SW_TRY(set(node, *file, {.family = wanted.family, .mode = LockMode::kNone, .owner = wanted.owner}));
+  }
+  return status;
+}
+
+Status Locks::set(Node& node, File& file, const FileLock& wanted) {
+  if (file.table.obstacle_to(wanted)) return Error{Errc::kWouldBlock, "another process holds the lock"};
+  RangeTable after = file.table;
+  after.set(wanted);
+  if (after.locks().size() > kMostRanges) return Error{Errc::kNoLocks, "too many locks on one file"};
+  const bool weakens = file.table.weakens(wanted);
+
+  Status committed;
+  if (weakens) {
+    // Dropping pages is the only way to have the kernel write out those that were changed through a mapping.
+    FileLock shared = wanted;
+    shared.mode = LockMode::kShared;
+    if (file.table.weakens(shared)) SW_TRY(with_.kernel.drop_pages_now(node.id()));
+    committed = with_.committer.flush(node.id());
+    if (committed.failed_with(Errc::kInterrupted)) return committed;
+  }
+  if (file.table.strengthens(wanted)) {
+    // Nothing is given up before the gain is certain.
+    std::vector<FileLock> share = weakens ? file.table.locks() : after.locks();
+    if (weakens) share.push_back(wanted);
+    SW_TRY(gain(node, file, wanted, share));
+  }
+  if (file.lease && !leases_.valid(*file.lease)) return lost_error();
+  {
+    const std::lock_guard lock(mutex_);
+    file.table = std::move(after);
+  }
+  if (weakens) {
+    publish(file);
+    waiters_.wake(node.id());
+  }
+  return committed;
+}
+
+Status Locks::gain(Node& node, File& file, const FileLock& wanted, std::span<const FileLock> share) {
+  if (!file.lease) {
+    SW_ASSIGN(auto lease, leases_.hold());
+    const std::lock_guard lock(mutex_);
+    file.lease = std::move(lease);
+  }
+  Status status = store_.put({file.inode, file.lease->id(), share}, wanted);
+  if (status.failed_with(Errc::kWouldBlock)) return status;
+  if (status) status = catch_up(node);
+  file.overdue = !status;
+  return status;
+}
+
+void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches) {
+  const auto known = find(node.inode());
+  if (!known) return;
+  if (const std::lock_guard lock(mutex_);
+      std::ranges::none_of(known->table.locks(), matches) && std::ranges::none_of(known->lost, matches)) {
+    return;
+  }
+  // Nobody will ask again.
+  const InterruptScope shield({});
+  Turn turn(*this, node.inode());
+  File& file = **turn.take();
+  const bool held = std::ranges::any_of(file.table.locks(), matches);
+  // A failure stays with the node.
+  if (held) static_cast<void>(with_.committer.flush(node.id()));
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(file.lost, matches);
+    file.table.remove_if(matches);
+  }
+  if (held) publish(file);
+  waiters_.wake(node.id());
+}
+
+// Makes sure that what is read from now on is no older than the lock.
+Status Locks::catch_up(Node& node) {
+  {
+    // The node ignores the filer's word during a commit.
+    SW_ASSIGN(const auto changing, lock_interruptibly(node.changing()));
+    // A file that has been removed can still be locked.
+    if (const auto found = with_.tree.refresh(node); !found.failed_with(Errc::kStale)) SW_TRY(found);
+  }
+  const auto view = node.view({}, with_.data.transport, with_.data.cache);
+  if (view && view->kernel_pages_current) {
+    with_.kernel.drop_attributes(node.id());
+    return {};
+  }
+  SW_TRY(with_.kernel.drop_pages_now(node.id()));
+  if (view) node.kernel_dropped_pages(view->epoch);
+  return {};
+}
+
+// Only for a table that holds no more than the filer's share does.
+void Locks::publish(File& file) {
+  const Status stored = store_.put({file.inode, file.lease->id(), file.table.locks()});
+  if (!stored && !file.overdue) {
+    log::warning("other mounts will see an unlock of inode {} late: {}", file.inode, stored.error().message);
+  }
+  file.overdue = !stored;
+}
+
+void Locks::publish_overdue() {
+  std::vector<std::uint64_t> inodes;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [inode, file] : files_) {
+      if (file->overdue) inodes.push_back(inode);
+    }
+  }
+  for (const std::uint64_t inode : inodes) {
+    Turn turn(*this, inode);
+    if (const auto file = turn.take(); file && (*file)->overdue) publish(**file);
+  }
+}
+
+Result<std::vector<FileLock>> Locks::held_elsewhere(NodeId id) {
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  return store_.others(node->inode(), leases_.own());
+}
+
+std::shared_ptr<Locks::File> Locks::find(std::uint64_t inode) {
+  const std::lock_guard lock(mutex_);
+  const auto found = files_.find(inode);
+  return found == files_.end() ? nullptr : found->second;
+}
+
+}  // namespace sw
