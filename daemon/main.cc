@@ -39,6 +39,7 @@ Status serve(const Settings& settings) {
 
   const auto http = make_http_client(clock);
   SW_ASSIGN(const auto filer, reach_filer(settings, *http, clock));
+  SW_ASSIGN(const Entry root, open_root(*filer, settings.vfs, point.covered));
   SW_ASSIGN(const auto pool, BufferPool::create(settings.read_pool_bytes()));
   Transport::Direct direct = Error{};
   SW_TRY(start_rdma(settings, *filer, *http, *pool, clock, direct));
@@ -56,7 +57,6 @@ Status serve(const Settings& settings) {
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
   WriteBack write_back(uploader, *write_pool, settings.chunk_size);
 
-  SW_ASSIGN(const Entry root, open_root(*filer, settings.vfs, point.covered));
   const auto mount = fuse::make_fuse_mount({point, settings.filer->grpc.str(), settings.allow_other});
   Vfs vfs(settings.vfs, *filer, root, {transport, cache, write_back, clock}, *mount);
 

@@ -11,7 +11,9 @@ Result<FilerPath> FilerPath::parse(std::string_view text) {
     const std::string_view name = text.substr(0, text.find('/'));
     text.remove_prefix(std::min(name.size() + 1, text.size()));
     if (name.empty()) continue;
-    SW_TRY(check_name(name));
+    if (const Status valid = check_name(name); !valid) {
+      return fail(valid.error().code, "{}; give a plain path such as /projects/vision", valid.error().message);
+    }
     path = path.child(name);
   }
   return path;

@@ -44,8 +44,10 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update) {
   return node->report(with_.clock.now());
 }
 
-Status AttributeEditor::reshape(NodeId id, ByteRange zeroed, std::uint64_t least_size) {
-  if (least_size > kLargestWritableFile) return too_large();
+Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
+  if (range.end() > kLargestWritableFile && !how.hole) return too_large();
+  const ByteRange zeroed = how.zero || how.hole ? range : ByteRange{};
+  const std::uint64_t least_size = how.keep_size ? 0 : range.end();
   if (zeroed.empty() && least_size == 0) return {};
   if (zeroed.empty()) SW_TRY(with_.space.check_quota());
   SW_TRY(with_.committer.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));

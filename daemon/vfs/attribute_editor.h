@@ -22,14 +22,20 @@ class AttributeEditor {
     std::optional<Timestamp> accessed;
   };
 
+  struct Allocation {
+    bool hole = false;
+    bool zero = false;
+    bool keep_size = false;
+  };
+
   enum class XattrMode { kAny, kCreate, kReplace };
 
   explicit AttributeEditor(Services& services) : with_(services) {}
 
   Result<Attributes> update(NodeId id, const Update& update);
 
-  // What fallocate does: `zeroed` becomes a hole, and the file at least `least_size` long. No room is set aside.
-  Status reshape(NodeId id, ByteRange zeroed, std::uint64_t least_size);
+  // What fallocate does, except that no room is set aside. A zeroed range is a hole too.
+  Status allocate(NodeId id, ByteRange range, Allocation how);
 
   Result<std::string> xattr(NodeId id, std::string_view name);
   Result<std::string> xattr_names(NodeId id);  // each ends in a NUL

@@ -52,7 +52,7 @@ void Coherence::follow(const Event::Side& before, const std::optional<Event::Sid
   // A hidden name is as good as removed: its owner will delete it without asking.
   if (!node || !after || is_hidden_name(after->path.name()) || !after->path.within(with_.options.root)) return;
   if (with_.hidden.holds(*node)) return;
-  // Any folder passes for the same one, so this may be news of an earlier one's.
+  // A folder passes for one that was made in the same moment, so this may be news of that one.
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
   with_.tree.nodes().set_elsewhere(node->id(), after->path);

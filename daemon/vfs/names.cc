@@ -89,7 +89,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   }
   SW_ASSIGN(const Entry stored, insert(parent.path().child(name.text), entry));
   with_.committer.touch(name.parent);
-  // Whatever had the name before is gone, even if it was a folder too.
+  // Whatever had the name before is gone, even a folder that was made a moment ago.
   with_.tree.nodes().unbind(name, with_.clock.now());
   return with_.tree.adopt(name.parent, stored, with_.clock.now());
 }
@@ -137,7 +137,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_ASSIGN(const Entry stored, insert(parent.path().child(name.text), source.entry));
 
   with_.committer.touch(name.parent);
-  with_.tree.nodes().link(id, name, stored.metadata.hard_link_id, with_.clock.now());
+  with_.tree.nodes().link(id, name, with_.clock.now());
   return with_.tree.adopt(name.parent, stored, with_.clock.now());
 }
 

@@ -1,10 +1,14 @@
 #include "daemon/vfs/node.h"
 
+#include <cstdlib>
+
 #include "common/base/hash.h"
 #include "common/base/random.h"
 
 namespace sw {
 namespace {
+
+constexpr std::int64_t kRaceSeconds = 2;
 
 // Positive as a signed number, and never 0 or the root's 1.
 std::uint64_t usable_inode(std::uint64_t bits) {
@@ -24,10 +28,14 @@ Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at)
 
 bool Node::is(const Metadata& found) const {
   if (found.kind != kind_) return false;
-  // Hosts that race to make one folder overwrite each other's entry, and must all be able to go on using it.
-  if (kind_ == FileKind::kDirectory) return true;
   const std::lock_guard lock(mutex_);
   const Metadata& known = *metadata_;
+  if (kind_ == FileKind::kDirectory) {
+    // Hosts that race to make one folder overwrite each other's entry, and must all be able to go on using it.
+    const bool twin = !creation_time_may_change_ && found.inode != 0 && known.inode != 0 &&
+                      std::abs(found.created - known.created) <= kRaceSeconds;
+    if (twin || found.inode == inode_ || id_ == kRootNode) return true;
+  }
   if (!known.hard_link_id.empty()) return found.hard_link_id == known.hard_link_id;
   if (found.created != known.created && !creation_time_may_change_) return false;
   if (found.symlink_target != known.symlink_target) return false;
@@ -48,6 +56,7 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
 
 void Node::take(const Entry& entry) {
   if (metadata_ && metadata_->created != entry.metadata.created) creation_time_may_change_ = false;
+  if (kind_ == FileKind::kDirectory && entry.metadata.inode != 0) inode_ = entry.metadata.inode;
   expired_ = false;
   metadata_ = std::make_shared<const Metadata>(entry.metadata);
   size_ = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;

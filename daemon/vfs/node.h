@@ -118,7 +118,7 @@ class Node {
   std::uint64_t size_locked() const;
 
   const NodeId id_;
-  const std::uint64_t inode_;
+  std::atomic<std::uint64_t> inode_;  // only a folder's can change; see is()
   const FileKind kind_;
 
   std::timed_mutex changing_;

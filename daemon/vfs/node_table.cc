@@ -65,7 +65,6 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
   if (!same) record = &record_for(entry, parent, asked_at);
   ++record->references;
   if (!same) rebind(record->node->id(), name, asked_at);
-  index_hard_link(*record, entry.metadata.hard_link_id);
   return record->node;
 }
 
@@ -117,12 +116,30 @@ std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metad
     const auto& node = records_.at(bindings_.at(*name).node).node;
     if (node->is(metadata)) return node;
   }
-  for (auto at = nameless_.lower_bound({metadata.inode, {}}); at != nameless_.end() && at->first == metadata.inode;
-       ++at) {
-    const auto& node = records_.at(at->second).node;
-    if (node->is(metadata)) return node;
+  for (const auto& node : numbered_locked(metadata.inode)) {
+    if (nameless_.contains(node->id()) && node->is(metadata)) return node;
   }
   return nullptr;
+}
+
+std::vector<std::shared_ptr<Node>> NodeTable::numbered(std::uint64_t inode) const {
+  const std::lock_guard lock(mutex_);
+  return numbered_locked(inode);
+}
+
+std::vector<std::shared_ptr<Node>> NodeTable::numbered_locked(std::uint64_t inode) const {
+  std::vector<std::shared_ptr<Node>> nodes;
+  for (auto at = by_inode_.lower_bound({inode, {}}); at != by_inode_.end() && at->first == inode; ++at) {
+    nodes.push_back(records_.at(at->second).node);
+  }
+  return nodes;
+}
+
+void NodeTable::note_hard_link(NodeId id, const std::string& hard_link_id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(id);
+  if (found == records_.end() || !found->second.hard_link_id.empty()) return;
+  if (by_hard_link_.emplace(hard_link_id, id).second) found->second.hard_link_id = hard_link_id;
 }
 
 std::size_t NodeTable::name_count(NodeId id) const {
@@ -131,10 +148,9 @@ std::size_t NodeTable::name_count(NodeId id) const {
   return found == records_.end() ? 0 : found->second.names.size();
 }
 
-void NodeTable::link(NodeId id, const Name& name, const std::string& hard_link_id, Instant now) {
+void NodeTable::link(NodeId id, const Name& name, Instant now) {
   const std::lock_guard lock(mutex_);
   if (!records_.contains(id) || !records_.contains(name.parent)) return;
-  index_hard_link(records_.at(id), hard_link_id);
   rebind(id, name, now);
 }
 
@@ -142,7 +158,7 @@ void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant no
   const std::lock_guard lock(mutex_);
   if (records_.contains(id) && records_.contains(to.name.parent)) rebind(id, to.name, now);
   unbind_locked(from.name, now);
-  for (const auto& [inode, nameless] : nameless_) {
+  for (const NodeId nameless : nameless_) {
     std::optional<FilerPath>& elsewhere = records_.at(nameless).elsewhere;
     if (elsewhere && elsewhere->within(from.path)) elsewhere = elsewhere->moved(from.path, to.path);
   }
@@ -184,9 +200,10 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
   }
   // A file that another client has renamed to here, and that we have followed.
   const std::uint64_t inode = inode_number(entry, records_.at(parent).node->inode());
-  for (auto at = nameless_.lower_bound({inode, {}}); at != nameless_.end() && at->first == inode; ++at) {
-    Record& record = records_.at(at->second);
-    if (!record.elsewhere || record.node->kind() != FileKind::kRegular || !record.node->is(entry.metadata)) continue;
+  for (const auto& node : numbered_locked(inode)) {
+    Record& record = records_.at(node->id());
+    if (!record.names.empty() || !record.elsewhere || node->kind() != FileKind::kRegular || !node->is(entry.metadata))
+      continue;
     const auto folder = place_locked(parent);
     if (!folder || *record.elsewhere != folder->path.child(entry.name)) continue;
     record.elsewhere.reset();
@@ -194,13 +211,13 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
   }
   const NodeId id{++last_id_};
   Record& record = records_[id];
+  record.inode = inode;
   record.node = std::make_shared<Node>(id, inode, entry, asked_at);
+  by_inode_.emplace(inode, id);
+  if (const std::string& link = entry.metadata.hard_link_id; !link.empty() && by_hard_link_.emplace(link, id).second) {
+    record.hard_link_id = link;
+  }
   return record;
-}
-
-void NodeTable::index_hard_link(Record& record, const std::string& hard_link_id) {
-  if (hard_link_id.empty() || !record.hard_link_id.empty()) return;
-  if (by_hard_link_.emplace(hard_link_id, record.node->id()).second) record.hard_link_id = hard_link_id;
 }
 
 // Gives the name to this node, taking it from any other.
@@ -209,7 +226,7 @@ void NodeTable::rebind(NodeId id, const Name& name, Instant now) {
   Record& record = records_.at(id);
   bindings_.emplace(name, Binding{id, now});
   record.names.push_back(name);
-  nameless_.erase({record.node->inode(), id});
+  nameless_.erase(id);
   ++records_.at(name.parent).children;
   if (displaced) collect(*displaced);
 }
@@ -220,7 +237,7 @@ NodeId NodeTable::remove_name(const Name& name) {
   --records_.at(name.parent).children;
   Record& record = records_.at(id);
   std::erase(record.names, name);
-  if (record.names.empty()) nameless_.emplace(record.node->inode(), id);
+  if (record.names.empty()) nameless_.insert(id);
   return id;
 }
 
@@ -235,7 +252,8 @@ void NodeTable::collect(NodeId id) {
       remove_name(name);
       suspects.push_back(name.parent);
     }
-    nameless_.erase({record.node->inode(), found->first});
+    nameless_.erase(found->first);
+    by_inode_.erase({record.inode, found->first});
     by_hard_link_.erase(record.hard_link_id);
     records_.erase(found);
   }

@@ -55,10 +55,16 @@ class NodeTable {
   // The node that was last at `path`, with or without a name, if it is this object.
   std::shared_ptr<Node> last_seen_at(const FilerPath& path, const Metadata& metadata) const;
 
+  // The nodes that show this inode number, which need not be one object.
+  std::vector<std::shared_ptr<Node>> numbered(std::uint64_t inode) const;
+
+  // The node has turned out to be a hard link.
+  void note_hard_link(NodeId id, const std::string& hard_link_id);
+
   std::size_t name_count(NodeId id) const;
 
   // After this mount has made the change in the filer.
-  void link(NodeId id, const Name& name, const std::string& hard_link_id, Instant now);
+  void link(NodeId id, const Name& name, Instant now);
   void rename(NodeId id, const Place& from, const Place& to, Instant now);
 
   // Where to look once the node has no name: it was hidden here, or renamed by another client. Nothing to clear it.
@@ -75,6 +81,7 @@ class NodeTable {
   struct Record {
     std::uint64_t references = 0;
     std::uint64_t children = 0;
+    std::uint64_t inode = 0;  // as first seen
     std::vector<Name> names;  // several only for hard links
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
@@ -89,9 +96,9 @@ class NodeTable {
   // These need the mutex.
   Result<Place> place_locked(NodeId id) const;
   std::optional<Name> name_of_locked(const FilerPath& path) const;
+  std::vector<std::shared_ptr<Node>> numbered_locked(std::uint64_t inode) const;
   void unbind_locked(const Name& name, Instant asked_at);
   void rebind(NodeId id, const Name& name, Instant now);
-  void index_hard_link(Record& record, const std::string& hard_link_id);
   Record& record_for(const Entry& entry, NodeId parent, Instant asked_at);
   NodeId remove_name(const Name& name);
   void collect(NodeId id);
@@ -102,7 +109,8 @@ class NodeTable {
   std::unordered_map<NodeId, Record> records_;
   std::map<Name, Binding> bindings_;
   std::unordered_map<std::string, NodeId> by_hard_link_;
-  std::set<std::pair<std::uint64_t, NodeId>> nameless_;  // by inode number
+  std::set<std::pair<std::uint64_t, NodeId>> by_inode_;
+  std::set<NodeId> nameless_;
   std::uint64_t last_id_ = raw(kRootNode);
 };
 

@@ -23,6 +23,10 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
 }
 
 Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_at) {
+  // If another client has just made this link, we may know the file under a name of which we have not heard that.
+  if (const std::string& link = entry.metadata.hard_link_id; !link.empty() && !nodes_.linked(link)) {
+    for (const auto& known : nodes_.numbered(entry.metadata.inode)) static_cast<void>(refresh(*known));
+  }
   SW_ASSIGN(const auto node, nodes_.bind(parent, entry, asked_at));
   if (node->is(entry.metadata)) accept(*node, entry, asked_at);
   return node->report(clock_.now());
@@ -104,6 +108,7 @@ Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) co
 }
 
 void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
+  if (!entry.metadata.hard_link_id.empty()) nodes_.note_hard_link(node.id(), entry.metadata.hard_link_id);
   if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
 }
 
@@ -120,7 +125,9 @@ Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata&
   auto entry = filer.lookup(options.root);
   if (entry.failed_with(Errc::kNotFound) && !options.read_only) {
     Entry made{.metadata = mount_point};
-    made.metadata.created = mount_point.modified.seconds;
+    SW_ASSIGN(const WallTime now, filer.time());
+    made.metadata.modified = made.metadata.changed = made.metadata.accessed = Timestamp::of(now);
+    made.metadata.created = made.metadata.modified.seconds;
     made.metadata.inode = new_inode_number();
     entry = filer.create(options.root, made);
     if (entry.failed_with(Errc::kExists)) entry = filer.lookup(options.root);

@@ -84,12 +84,14 @@ void on_fsync(fuse_req_t request, fuse_ino_t /*node*/, int /*data_only*/, fuse_f
 }
 
 void on_fallocate(fuse_req_t request, fuse_ino_t node, int mode, off_t offset, off_t length, fuse_file_info* /*file*/) {
-  constexpr int kZeroing = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
-  if ((mode & ~(kZeroing | FALLOC_FL_KEEP_SIZE)) != 0)
+  if ((mode & ~(FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE | FALLOC_FL_KEEP_SIZE)) != 0) {
     return reply_error(request, {Errc::kUnsupported, "no such mode"});
+  }
   const ByteRange range{static_cast<std::uint64_t>(offset), static_cast<std::uint64_t>(length)};
-  reply_status(request, vfs(request).attributes.reshape(NodeId{node}, (mode & kZeroing) != 0 ? range : ByteRange{},
-                                                        (mode & FALLOC_FL_KEEP_SIZE) != 0 ? 0 : range.end()));
+  const AttributeEditor::Allocation how{.hole = (mode & FALLOC_FL_PUNCH_HOLE) != 0,
+                                        .zero = (mode & FALLOC_FL_ZERO_RANGE) != 0,
+                                        .keep_size = (mode & FALLOC_FL_KEEP_SIZE) != 0};
+  reply_status(request, vfs(request).attributes.allocate(NodeId{node}, range, how));
 }
 
 void on_lseek(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence, fuse_file_info* file) {

@@ -56,7 +56,7 @@ class RangeTable {
   void set(FileLock wanted);
 
   template <typename Predicate>
-  void remove_if(Predicate matches) {
+  void remove_if(const Predicate& matches) {
     std::erase_if(locks_, matches);
   }
 

@@ -4,10 +4,11 @@
 
 #include <atomic>
 #include <map>
+#include <mutex>
+#include <random>
 
 #include "common/seaweed/checksum.h"
-#include "daemon/filer/filer.h"
-#include "daemon/transport/http_client.h"
+#include "daemon/data/file_reader.h"
 
 namespace sw::testing {
 
@@ -41,8 +42,18 @@ class FakeVolumes final : public HttpClient {
   }
 
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
-    const auto& [bytes, crc] = needles_.at(request.target);
     auto response = std::make_unique<CannedResponse>();
+    std::unique_lock lock(mutex_);
+    if (request.method == "PUT") {
+      std::string body;
+      for (const Bytes piece : request.body) body += as_text(piece);
+      bytes_stored += body.size();
+      needles_[request.target] = {body, crc32c(as_bytes(body))};
+      response->code = 201;
+      return response;
+    }
+    const auto& [bytes, crc] = needles_.at(request.target);
+    lock.unlock();
     response->headers["ETag"] = fmt::format("\"{:08x}\"", crc);
     if (constexpr std::string_view kRange = "Range: bytes="; request.headers.starts_with(kRange)) {
       const std::size_t first = std::stoul(request.headers.substr(kRange.size()));
@@ -60,8 +71,10 @@ class FakeVolumes final : public HttpClient {
 
   std::function<void(const HttpRequest&, CannedResponse&)> tamper;
   std::atomic<std::uint64_t> bytes_sent = 0;
+  std::atomic<std::uint64_t> bytes_stored = 0;
 
  private:
+  std::mutex mutex_;
   std::map<std::string, std::pair<std::string, std::uint32_t>> needles_;
 };
 
@@ -71,6 +84,45 @@ class TwoReplicas final : public VolumeLocator {
   Result<std::vector<VolumeLocation>> locate(VolumeId /*volume*/) override {
     return std::vector<VolumeLocation>{{{"a", 1}}, {{"b", 1}}};
   }
+
+  Result<std::vector<Assignment>> assign(const FilerPath& /*path*/, std::chrono::seconds /*ttl*/,
+                                         int /*count*/) override {
+    const FileId id{VolumeId{1}, NeedleId{++last_needle_}};
+    return std::vector<Assignment>{{.id = id, .name = id.str(), .location = {{"a", 1}}}};
+  }
+
+ private:
+  std::atomic<std::uint64_t> last_needle_ = 0;
 };
+
+// The daemon's read path on top of those two, with very little memory.
+struct ReadStack {
+  explicit ReadStack(Transport::Direct direct = Error{Errc::kUnsupported, "RDMA disabled"})
+      : transport(directory, needles, std::move(direct), {}, system_clock()) {}
+
+  static Result<std::string> read(FileReader& reader, ByteRange range) {
+    ReadReply reply;
+    SW_TRY(reader.read(range, reply));
+    std::string bytes(reply.size(), 'x');
+    reply.copy_to(std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+  }
+
+  FakeVolumes volumes;
+  TwoReplicas locator;
+  VolumeDirectory directory{locator, {}, system_clock()};
+  std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
+  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect};
+  std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
+  Transport transport;
+  ChunkCache cache{transport, *pool, system_clock()};
+};
+
+inline std::string noise(std::size_t size, unsigned seed) {
+  std::minstd_rand random(seed + 1);
+  std::string bytes(size, '\0');
+  for (char& byte : bytes) byte = static_cast<char>(random() >> 8);
+  return bytes;
+}
 
 }  // namespace sw::testing

@@ -10,13 +10,6 @@
 namespace sw {
 namespace {
 
-std::string noise(std::size_t size, unsigned seed) {
-  std::minstd_rand random(seed + 1);
-  std::string bytes(size, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random() >> 8);
-  return bytes;
-}
-
 // A READ that timed out: the reader keeps the buffer, and the card may still write to it.
 struct StalledReader final : DirectReader {
   Status read(const DirectRead& /*request*/, Buffer& destination) override {
@@ -28,24 +21,15 @@ struct StalledReader final : DirectReader {
   Buffer kept;
 };
 
-struct Stack {
-  explicit Stack(Transport::Direct direct = Error{Errc::kUnsupported, "RDMA disabled"})
-      : transport(directory, needles, std::move(direct), {}, system_clock()) {}
+struct Stack : testing::ReadStack {
+  using ReadStack::ReadStack;
 
   void write(std::uint64_t offset, std::size_t size) {
-    const std::string bytes = noise(size, static_cast<unsigned>(content.chunks.size()));
+    const std::string bytes = testing::noise(size, static_cast<unsigned>(content.chunks.size()));
     model.resize(std::max<std::size_t>(model.size(), offset + size));
     model.replace(offset, size, bytes);
     content.size = model.size();
     content.chunks.push_back(volumes.store(offset, bytes));
-  }
-
-  static Result<std::string> read(FileReader& reader, ByteRange range) {
-    ReadReply reply;
-    SW_TRY(reader.read(range, reply));
-    std::string bytes(reply.size(), 'x');
-    reply.copy_to(std::as_writable_bytes(std::span(bytes)));
-    return bytes;
   }
 
   bool reads_right(FileReader& reader, ByteRange range) const {
@@ -54,14 +38,6 @@ struct Stack {
     return bytes && *bytes == model.substr(range.offset, range.length);
   }
 
-  testing::FakeVolumes volumes;
-  testing::TwoReplicas locator;
-  VolumeDirectory directory{locator, {}, system_clock()};
-  std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect};
-  std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
-  Transport transport;
-  ChunkCache cache{transport, *pool, system_clock()};
   Content content;
   std::string model;
 };
