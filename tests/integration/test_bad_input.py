@@ -59,6 +59,32 @@ def filer(cluster):
     (["--memory-budget", "lots"], "lots", r"\d ?[KMG]iB"),
     (["--memory-budget", "1MiB"], "memory-budget", "64 ?MiB"),
     (["--memory-budget", "99999999999999999999GiB"], "memory-budget", "iB"),
+    (["--root", "/a/../b"], "--root", "; "),
+    (["--read-only=perhaps"], "perhaps", "true"),
+    (["--allow-other=perhaps"], "perhaps", "true"),
+    (["--xattrs=perhaps"], "perhaps", "true"),
+    (["--umask", "089"], "089", "octal"),
+    (["--umask", "1000"], "1000", "022"),
+    (["--map-uid", "1000"], "map-uid", "LOCAL:FILER"),
+    (["--map-uid", "1:4294967296"], "4294967296", "4294967294"),
+    (["--map-gid", "staff:20"], "staff", "number"),
+    (["--map-gid", "1:2,3:2"], "3:2", "once"),
+    (["--orphan-time", "0s"], "orphan-time", r"1 ?s"),
+    (["--collection", "a/b"], "a/b", "slash"),
+    (["--disk-type", "a/b"], "disk-type", "slash"),
+    (["--data-center", "a/b"], "data-center", "slash"),
+    (["--replication", "1"], "replication", "001"),
+    (["--replication", "two"], "two", "001"),
+    (["--replication", "999"], "999", "001"),
+    (["--ttl", "soon"], "soon", r"\d+m?s"),
+    (["--ttl=-1h"], "-1h", r"\d+m?s"),
+    (["--quota", "1GiB"], "quota", "--collection"),
+    (["--quota", "lots", "--collection", "c"], "lots", r"\d ?[KMG]iB"),
+    (["--chunk-size", "1KiB"], "chunk-size", "64 ?KiB"),
+    (["--chunk-size", "1GiB"], "chunk-size", "128 ?MiB"),
+    (["--chunk-size", "64MiB"], "chunk-size", "--memory-budget=512M"),
+    (["--volume-access", "pigeon"], "pigeon", "filer-proxy"),
+    (["--volume-access", "filer-proxy", "--rdma=require"], "filer-proxy", "; "),
     (["--rdma.tos", "256"], "rdma.tos", "255"),
     (["--rdma.exporter", "127.0.0.1:1"], "rdma.exporter", "="),
     (["--rdma.read-timeout", "0s"], "rdma.read-timeout", r"\d ?m?s"),
@@ -115,6 +141,18 @@ def test_the_filers_http_port(cluster, point):
 def test_the_grpc_port_of_another_server(cluster, point, server):
     address = getattr(cluster, server).grpc_address
     check_refused(["--filer", address, "--mount", point], address, "not a.* filer")
+
+
+def test_a_file_as_root(cluster, filer, point, folder):
+    cluster.filer.put(f"{folder}/file", b"unchanged")
+    for root in (f"{folder}/file", f"{folder}/file/below"):
+        check_refused(["--filer", filer, "--mount", point, "--root", root], folder, "; ")
+    assert cluster.filer.get(f"{folder}/file") == b"unchanged"
+
+
+def test_a_missing_root_of_a_read_only_mount(filer, point, folder):
+    check_refused(["--filer", filer, "--mount", point, "--root", folder, "--read-only"], folder,
+                  "; ")
 
 
 def test_a_missing_mount_point(filer, point):

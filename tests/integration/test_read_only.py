@@ -1,10 +1,11 @@
-"""The mount cannot write."""
+"""With --read-only, the mount changes nothing."""
 
 import errno
 import os
 
 import pytest
 
+from harness import Mount
 from reading import raises_errno
 
 CHANGES = {
@@ -28,6 +29,13 @@ CHANGES = {
 }
 
 
+@pytest.fixture(scope="module")
+def mount(cluster, tmp_path_factory):
+    with Mount(cluster, tmp_path_factory.mktemp("read-only") / "mount", "--read-only") as mount:
+        yield mount
+        assert mount.stop() == 0
+
+
 @pytest.mark.parametrize("change", CHANGES)
 def test_writes_get_erofs(cluster, mount, folder, change):
     cluster.filer.put(f"{folder}/file", b"unchanged")
@@ -35,3 +43,8 @@ def test_writes_get_erofs(cluster, mount, folder, change):
     with raises_errno(errno.EROFS):
         CHANGES[change](mount / folder)
     assert cluster.filer.get(f"{folder}/file") == b"unchanged"
+    assert (mount / folder / "file").read_bytes() == b"unchanged"
+
+
+def test_statfs_says_so(mount):
+    assert os.statvfs(mount.path).f_flag & os.ST_RDONLY
