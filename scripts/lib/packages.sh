@@ -7,7 +7,7 @@ declare -A PACKAGES=(
     protobuf-compiler protobuf-compiler-grpc'
   [mount]='fuse3 ibverbs-providers iproute2 python3'
   [guest]='busybox-static|busybox cpio e2fsprogs ibverbs-providers iproute2 kmod qemu-system-x86 xz-utils'
-  [test]='curl python3-cryptography python3-grpcio python3-protobuf python3-pytest'
+  [test]='curl libfaketime fio git make python3-cryptography python3-grpcio python3-protobuf python3-pytest rsync sqlite3'
   [bench]='perftest'
   [lint]='clang-format-19 clang-tidy-19 flake8 git mypy shellcheck'
   [download]='ca-certificates curl'

@@ -53,12 +53,13 @@ class FaultyVolumeServer:
         self._lock = threading.Lock()
         self._faults: dict[str, tuple[Fault, int | None]] = {}
         self._gets: list[Get] = []
+        self._uploads: list[str] = []
         self._listeners: list[_Listener] = []
 
     def __enter__(self) -> Self:
         ip, port = self.server.ip, self.server.port
         self._listeners = [
-            _Listener(port, _http_proxy(host_port(ip, port), self._record)),
+            _Listener(port, _http_proxy(host_port(ip, port), self._record, self._uploads.append)),
             _Listener(port + GRPC_OFFSET, _tcp_relay((ip, port + GRPC_OFFSET)))]
         self.server.start()
         return self
@@ -81,6 +82,10 @@ class FaultyVolumeServer:
     def gets(self, file_id: str) -> list[Get]:
         with self._lock:
             return [get for get in self._gets if get.file_id == file_id]
+
+    def uploads(self, file_id: str) -> list[str]:
+        """The targets, with their queries, of the PUTs of a needle."""
+        return [target for target in self._uploads if target[1:].partition("?")[0] == file_id]
 
     def _record(self, file_id: str, byte_range: str | None) -> Fault | None:
         with self._lock:
@@ -119,8 +124,8 @@ def _tcp_relay(upstream: tuple[str, int]) -> type[socketserver.BaseRequestHandle
     return Relay
 
 
-def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | None]
-                ) -> type[socketserver.BaseRequestHandler]:
+def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | None],
+                on_upload: Callable[[str], None]) -> type[socketserver.BaseRequestHandler]:
     class Proxy(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
@@ -135,6 +140,10 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
         def do_GET(self) -> None:
             self.relay(fault_for(self.path[1:].partition("?")[0], self.headers["Range"]))
 
+        def do_PUT(self) -> None:
+            on_upload(self.path)
+            self.relay()
+
         def relay(self, fault: Fault | None = None) -> None:
             if fault in (Fault.HANG_UP, Fault.NOT_HTTP):
                 self.wfile.write(b"\x15\x03\x01 noise\r\n\r\n" if fault is Fault.NOT_HTTP else b"")
@@ -142,13 +151,23 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
             elif fault in _STATUSES:
                 self.reply(_STATUSES[fault], {}, b"an injected error\n" * 100)
             else:
-                upload = self.rfile.read(int(self.headers["Content-Length"] or 0))
+                upload = self.read_body()
                 self.spoil_range(fault)
                 answer = request(self.command, upstream, self.path, upload or None,
                                  dict(self.headers), check=False)
                 self.reply(answer.status, dict(answer.headers), answer.body, fault)
 
-        do_HEAD = do_PUT = do_POST = do_DELETE = relay
+        do_HEAD = do_POST = do_DELETE = relay
+
+        def read_body(self) -> bytes:
+            if self.headers["Transfer-Encoding"] != "chunked":
+                return self.rfile.read(int(self.headers["Content-Length"] or 0))
+            del self.headers["Transfer-Encoding"]
+            parts = []
+            while size := int(self.rfile.readline(), 16):
+                parts.append(self.rfile.read(size + 2)[:size])
+            self.rfile.readline()
+            return b"".join(parts)
 
         def spoil_range(self, fault: Fault | None) -> None:
             if fault is Fault.IGNORED_RANGE:

@@ -19,7 +19,7 @@ def _protobuf(module: str) -> Any:
     return importlib.import_module(f"google.protobuf.{module}")
 
 
-def _grpc() -> Any:
+def load_grpc() -> Any:
     # Our children only exec, and gRPC's fork handlers can hang while other threads use it.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     return importlib.import_module("grpc")
@@ -66,7 +66,7 @@ class Rpc:
 
     def __init__(self, address: str, proto: str | Path) -> None:
         self.schema = schema(proto)
-        self.channel = _grpc().insecure_channel(address, options=[
+        self.channel = load_grpc().insecure_channel(address, options=[
             ("grpc.enable_http_proxy", 0),
             ("grpc.max_receive_message_length", -1),
             ("grpc.initial_reconnect_backoff_ms", 100),

@@ -7,8 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from harness import Cluster, Mount, WeedMount
+from harness.filer_proxy import FilerProxy
 from harness.network import has_ipv6
 from harness.proxy import FaultyVolumeServer
+
+pytest.register_assert_rewrite("file_model", "place", "reading", "tree_model", "writing")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,7 +28,11 @@ def warming_clusters(tmp_path_factory):
         "encrypting": Cluster(root / "encrypting", cipher=True, inline_limit=256),
         "replicated": Cluster(root / "replicated", volume_servers=2, replication="001"),
         "proxied": Cluster(root / "proxied", volume_servers=0),
+        "spread": Cluster(root / "spread", volume_servers=2),
+        "signing": Cluster(root / "signing"),
     }
+    (root / "signing/security.toml").write_text(
+        '[jwt.signing]\nkey = "for tests"\nexpires_after_seconds = 2\n')
     if has_ipv6():
         clusters["ipv6"] = Cluster(root / "ipv6", ip="::1")
     with ExitStack() as stack:
@@ -50,6 +57,12 @@ def special_clusters(warming_clusters):
 def encrypting(special_clusters):
     """A cluster whose filer encrypts chunks, and keeps files under 256 bytes in their entries."""
     return special_clusters.encrypting
+
+
+@pytest.fixture
+def signing(special_clusters):
+    """A cluster whose uploads need a token, which lasts two seconds."""
+    return special_clusters.signing
 
 
 @pytest.fixture
@@ -102,7 +115,40 @@ def new_mount(tmp_path):
         assert {mount.stop() for mount in mounts if mount.running} <= {0}
 
 
+@pytest.fixture
+def filer_proxies():
+    """Starts proxies in front of filers. Name it before `new_mount`, so that they end last."""
+    with ExitStack() as stack:
+        yield lambda cluster, **options: stack.enter_context(FilerProxy(cluster.filer, **options))
+
+
+@pytest.fixture
+def place(cluster, folder, filer_proxies, new_mount):
+    """An empty folder of the shared cluster, for mounts of a test's own."""
+    from place import Place  # Only now is its rewriting registered.
+    return Place(cluster, folder, filer_proxies, new_mount)
+
+
 @pytest.fixture(scope="session")
 def weed_mount(cluster, tmp_path_factory):
     with WeedMount(cluster, tmp_path_factory.mktemp("weed") / "mount") as mount:
         yield mount
+
+
+@pytest.fixture
+def here(mount, folder):
+    """`folder` in the shared mount, made and empty."""
+    (mount / folder).mkdir()
+    return mount / folder
+
+
+@pytest.fixture
+def spread(special_clusters):
+    """A cluster with two volume servers, to which a test may add one in another data centre."""
+    return special_clusters.spread
+
+
+@pytest.fixture
+def remounted(cluster, new_mount, folder):
+    """Returns `folder` in a daemon that has cached nothing."""
+    return lambda: new_mount(cluster) / folder
