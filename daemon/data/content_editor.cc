@@ -187,10 +187,4 @@ Result<bool> ContentEditor::found_in(const Content& current) {
   return std::ranges::any_of(chunks, [&](const Chunk& chunk) { return ours.contains(chunk.id); });
 }
 
-Status ContentEditor::confirm() {
-  for (const Chunk& chunk : change_.written) SW_TRY(tools_.transport.confirm(chunk.id));
-  for (const auto& [key, chunk] : rewritten_) SW_TRY(tools_.transport.confirm(chunk.id));
-  return {};
-}
-
 }  // namespace sw

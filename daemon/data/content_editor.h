@@ -44,9 +44,7 @@ class ContentEditor {
 
   // Whether the file already lists needles of this change, as after an update whose answer was lost.
   Result<bool> found_in(const Content& current);
-
-  // Checks that the needles are still there: such an update may have been made and then undone by somebody else.
-  Status confirm();
+  bool has_needles() const { return !change_.written.empty() || !rewritten_.empty(); }
 
  private:
   struct Draft;

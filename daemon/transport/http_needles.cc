@@ -170,21 +170,11 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
     SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
   }
   // A server that no longer has the volume answers 201 and stores nothing.
-  SW_ASSIGN(const auto check, head(server, place.id));
+  SW_ASSIGN(const auto check, http_.send({.method = "HEAD", .server = server, .target = url_prefix_ + place.id.str()}));
+  if (check->status() != 200) return refusal(*check);
   std::uint32_t crc = 0;
   for (const Bytes piece : stored) crc = crc32c(piece, crc);
   return check_crc(*check, crc);
-}
-
-Status HttpNeedles::confirm(const HostPort& server, FileId id) {
-  SW_TRY(head(server, id));
-  return {};
-}
-
-Result<std::unique_ptr<HttpResponse>> HttpNeedles::head(const HostPort& server, FileId id) {
-  SW_ASSIGN(auto response, http_.send({.method = "HEAD", .server = server, .target = url_prefix_ + id.str()}));
-  if (response->status() != 200) return refusal(*response);
-  return response;
 }
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {

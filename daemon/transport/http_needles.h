@@ -40,11 +40,7 @@ class HttpNeedles {
   // at offset 0.
   Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style);
 
-  // kNotFound if the server has no such needle.
-  Status confirm(const HostPort& server, FileId id);
-
  private:
-  Result<std::unique_ptr<HttpResponse>> head(const HostPort& server, FileId id);
   Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync);
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 

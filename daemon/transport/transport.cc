@@ -55,10 +55,6 @@ Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
   return members;
 }
 
-Status Transport::confirm(FileId id) {
-  return try_servers(id, false, [&](const HostPort& server) { return http_.confirm(server, id); });
-}
-
 Status Transport::read_direct(const HostPort& server, const ChunkRead& request, Buffer& destination) {
   if (const char* reason = ineligibility(request.chunk)) return Error{Errc::kUnsupported, reason};
   SW_TRY(direct_);

@@ -44,9 +44,6 @@ class Transport {
 
   Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
 
-  // kNotFound if no server has the needle any more.
-  Status confirm(FileId id);
-
  private:
   using Attempt = std::function<Status(const HostPort& server)>;
 

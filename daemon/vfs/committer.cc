@@ -22,6 +22,20 @@ constexpr Duration kLongestOverlap = 2ms;
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
 
+struct Version {
+  Timestamp changed;
+  std::uint64_t fingerprint = 0;
+
+  static Version of(const Entry& entry) { return {entry.metadata.changed, entry.content.fingerprint()}; }
+  bool operator==(const Version&) const = default;
+};
+
+// An update whose answer was lost.
+struct Unanswered {
+  Version before;
+  Timestamp changed;  // the ctime that it would have stored
+};
+
 }  // namespace
 
 // One commit, from its first lookup to the update that succeeds.
@@ -79,6 +93,11 @@ class Committer::Attempts {
     const Clock& clock = owner_.tools_.clock;
     SW_ASSIGN(const auto guard, owner_.mutexes_.lock(fmt::format("inode:{}", node_.inode())));
     SW_ASSIGN(auto located, owner_.tree_.refresh(node_));
+    // Half a rename leaves two names on the same needles, of which a folder has none.
+    if (node_.kind() != FileKind::kDirectory) {
+      SW_ASSIGN(const bool moved, owner_.moves_.settle(located.path()));
+      if (moved) return fail(Errc::kConflict, "{} was being renamed", located.path());
+    }
     // A small upload runs beside the lookup, but must not leave the entry to grow old.
     if (uploading() && !pending_.writer->sent_within(kLongestOverlap)) return fail(Errc::kWouldBlock, "uploading");
     if (uploading()) SW_TRY(collect_writes());
@@ -91,6 +110,7 @@ class Committer::Attempts {
       if (made) return finish(entry, false);
     }
     const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
+    const Version before = Version::of(entry);
     SW_ASSIGN(Entry edited, edit(entry, located.path()));
     if (located.path().is_root()) return finish(edited, false);
 
@@ -101,7 +121,7 @@ class Committer::Attempts {
     if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
     if (stored.failed_with(Errc::kUnavailable)) {
       unanswered_ = true;
-      in_doubt_ = edited.metadata.changed;
+      in_doubt_ = {before, edited.metadata.changed};
       // Giving up now would leave appends to be made a second time.
       if (!shield_) shield_.emplace(std::stop_token());
     }
@@ -140,11 +160,12 @@ class Committer::Attempts {
   }
 
   Result<bool> was_made(const Entry& entry) {
-    if (entry.metadata.changed == *in_doubt_) return true;
-    if (!editor_) return false;
+    if (entry.metadata.changed == in_doubt_->changed) return true;
+    if (!editor_ || !editor_->has_needles()) return false;
     SW_ASSIGN(const bool found, editor_->found_in(entry.content));
-    if (!found) SW_TRY(editor_->confirm());
-    return found;
+    if (found || Version::of(entry) == in_doubt_->before) return found;
+    // If it was made and has been undone, the filer is about to free our needles.
+    return fail(Errc::kIo, "the filer's answer was lost, and another client has changed the file since");
   }
 
   Status finish(const Entry& stored, bool displaced) {
@@ -163,18 +184,19 @@ class Committer::Attempts {
   ContentChange content_;
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
-  std::optional<Timestamp> in_doubt_;  // the ctime of an update whose answer was lost
+  std::optional<Unanswered> in_doubt_;
   bool collected_ = false;
   bool unanswered_ = false;
   int conflicts_ = 0;
   std::optional<InterruptScope> shield_;
 };
 
-Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, ContentEditor::Tools tools, KernelCache& kernel,
-                     Duration retry_time)
+Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
+                     KernelCache& kernel, Duration retry_time)
     : tree_(tree),
       filer_(filer),
       mutexes_(mutexes),
+      moves_(moves),
       tools_(tools),
       kernel_(kernel),
       retry_time_(retry_time),

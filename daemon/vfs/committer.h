@@ -7,6 +7,7 @@
 #include "common/base/periodic.h"
 #include "daemon/data/content_editor.h"
 #include "daemon/filer/cluster_mutex.h"
+#include "daemon/vfs/moves.h"
 #include "daemon/vfs/tree.h"
 
 namespace sw {
@@ -27,8 +28,8 @@ class Committer {
     ContentChange content;  // without `written`: the node's pending writes are always committed first
   };
 
-  Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, ContentEditor::Tools tools, KernelCache& kernel,
-            Duration retry_time);
+  Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
+            KernelCache& kernel, Duration retry_time);
 
   // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
@@ -64,6 +65,7 @@ class Committer {
   Tree& tree_;
   Filer& filer_;
   ClusterMutexes& mutexes_;
+  Moves& moves_;
   const ContentEditor::Tools tools_;
   KernelCache& kernel_;
   const Duration retry_time_;

@@ -32,10 +32,10 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
   const auto handle = std::make_shared<Handle>(Handle{node, opening.writable, node->loss().count});
   // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
-  node->add_opener();
+  node->add_opener(opening.writable);
   const HandleId number = handles_.add(handle);
   auto opened = [&]() -> Result<Opened> {
-    SW_TRY(with_.tree.refresh(*node));
+    SW_TRY(with_.tree.catch_up(*node));
     if (opening.writable) {
       if (node->metadata()->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
       if (node->metadata()->inode == 0) {
@@ -46,7 +46,6 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
                                      return {};
                                    }}));
       }
-      node->pin_mtime(false);
     }
     SW_ASSIGN(const auto view, view_of(*node, {}));
     if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
@@ -66,7 +65,7 @@ Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& na
   }
   SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
   SW_ASSIGN(handle->node, with_.tree.nodes().node(attributes.node));
-  handle->node->add_opener();
+  handle->node->add_opener(writable);
   return std::pair(attributes, Opened{handles_.add(handle), true});
 }
 
@@ -94,7 +93,7 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range) {
     if (!reply.failed_with(Errc::kNotFound) && !reply.failed_with(Errc::kCorrupt)) return reply;
 
     // The needle may have been freed because the file has changed.
-    SW_TRY(with_.tree.refresh(node));
+    SW_TRY(with_.tree.catch_up(node));
     SW_ASSIGN(const auto later, view_of(node, {}));
     if (later.reader == view.reader) return reply;
   }
@@ -137,17 +136,18 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
   SW_TRY(check_losses(*handle));
 
+  // Appends are placed at the commit, which they can't be among other writes.
+  const bool append = kind == WriteKind::kAppend;
   Node::Pending pending = node.pending();
+  if (pending.writer && pending.appended_at.has_value() != append) {
+    SW_TRY(with_.committer.flush(node));
+    pending = {};
+  }
   if (!pending.writer) {
     SW_ASSIGN(pending.writer, start_writing(*handle));
-    if (kind == WriteKind::kAppend) pending.appended_at = node.size();
+    if (append) pending.appended_at = node.size();
   }
-  std::uint64_t place = offset;
-  if (kind != WriteKind::kAppend) {
-    pending.appended_at.reset();
-  } else {
-    place = pending.appended_at ? std::max(*pending.appended_at, pending.writer->end()) : node.size();
-  }
+  const std::uint64_t place = append ? std::max(*pending.appended_at, pending.writer->end()) : offset;
   if (std::max(place, offset) + bytes.size() > kLargestWritableFile)
     return fail(Errc::kFileTooLarge, "a file can't be that large");
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
@@ -238,7 +238,7 @@ void Files::close(HandleId id) {
   if (!handle) return;
   Node& node = *handle->node;
   node.kernel_dropped_pages(handle->opened_in);
-  const bool last = node.remove_opener();
+  const bool last = node.remove_opener(handle->writable);
   if (!handle->writable && !last) return;
   // An unlink that is under way has seen the file open, and holds this until it has hidden it.
   const auto lock = lock_interruptibly(node.changing());
@@ -261,7 +261,7 @@ std::vector<std::shared_ptr<Node>> Files::open_nodes(Access least) const {
 Result<Node::View> Files::view_of(Node& node, ByteRange range) {
   while (true) {
     if (auto view = node.view(range, with_.data.transport, with_.data.cache)) return *std::move(view);
-    SW_TRY(with_.tree.refresh(node));
+    SW_TRY(with_.tree.catch_up(node));
   }
 }
 
@@ -270,7 +270,7 @@ Result<Node::View> Files::local_view_of(Node& node, ByteRange range) {
   if (!view.reader->content().remote_only) return view;
   SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
   SW_TRY(with_.filer.fetch_remote(place.path));
-  SW_TRY(with_.tree.refresh(node));
+  SW_TRY(with_.tree.catch_up(node));
   return view_of(node, range);
 }
 

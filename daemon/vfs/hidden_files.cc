@@ -171,6 +171,8 @@ Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
 }
 
 Status HiddenFiles::clear_away(const FilerPath& path, const Entry& entry) {
+  SW_ASSIGN(const bool moved, moves_.settle(path));
+  if (moved) return {};  // the next round will see
   if (const auto& origin = entry.metadata.displaced_from) {
     const auto occupant = filer_.lookup(*origin);
     if (!occupant && !occupant.failed_with(Errc::kNotFound)) return occupant.error();

@@ -34,14 +34,40 @@ Status Moves::move_directly(const FilerPath& from, const FilerPath& to, std::uin
   if (status.failed_with(Errc::kNotFound) && !unknown) return first;
   if (!status.failed_with(Errc::kUnavailable)) return status;
 
-  finishers_.submit([this, from, to, inode] {
-    const Status finished =
-        retry_unavailable(clock_, std::chrono::years(1), [&] { return finish(from, to, inode, true); });
-    if (!finished && !finished.failed_with(Errc::kNotFound)) {
+  {
+    const std::lock_guard lock(mutex_);
+    unfinished_.push_back({from, to, inode});
+    any_unfinished_ = true;
+  }
+  finishers_.submit([this, from, to] {
+    if (!retry_unavailable(clock_, std::chrono::years(1), [&] { return settle_once(from); })) {
       log::error("{} may be half renamed to {}; if both exist, rename it again before removing either", from, to);
     }
   });
   return status;
+}
+
+Result<bool> Moves::settle(const FilerPath& path) {
+  if (!any_unfinished_) return false;
+  return retry_unavailable(clock_, retry_time_, [&] { return settle_once(path); });
+}
+
+Result<bool> Moves::settle_once(const FilerPath& path) {
+  SW_ASSIGN(const auto lock, lock_interruptibly(mutex_));
+  const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
+  bool settled = false;
+  for (auto at = unfinished_.begin(); at != unfinished_.end();) {
+    if (!related(at->from) && !related(at->to)) {
+      ++at;
+      continue;
+    }
+    const Status finished = finish(at->from, at->to, at->inode, true);
+    if (!finished && !finished.failed_with(Errc::kNotFound)) return finished.error();
+    at = unfinished_.erase(at);
+    settled = true;
+  }
+  any_unfinished_ = !unfinished_.empty();
+  return settled;
 }
 
 // Repeating a rename is harmless: the new name is written with the same needles, and folders merge.

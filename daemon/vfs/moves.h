@@ -1,5 +1,9 @@
 #pragma once
 
+#include <atomic>
+#include <list>
+#include <mutex>
+
 #include "common/base/thread_pool.h"
 #include "daemon/filer/filer.h"
 
@@ -15,13 +19,29 @@ class Moves {
   // stays away past the retry time with the outcome unknown, this fails, and the work goes on in the background.
   Status move(const FilerPath& from, const FilerPath& to, const Entry& entry);
 
+  // Call it before changing or removing what is at `path`. It first finishes any such rename that involves the path,
+  // and then says true, since what is there may have changed.
+  Result<bool> settle(const FilerPath& path);
+
  private:
+  struct Unfinished {
+    FilerPath from;
+    FilerPath to;
+    std::uint64_t inode = 0;
+  };
+
+  Result<bool> settle_once(const FilerPath& path);
   Status move_directly(const FilerPath& from, const FilerPath& to, std::uint64_t inode);
   Status finish(const FilerPath& from, const FilerPath& to, std::uint64_t inode, bool only_if_begun);
 
   Filer& filer_;
   const Duration retry_time_;
   const Clock& clock_;
+
+  std::timed_mutex mutex_;  // held while one is being finished
+  std::list<Unfinished> unfinished_;
+  std::atomic<bool> any_unfinished_ = false;
+
   ThreadPool finishers_;
 };
 

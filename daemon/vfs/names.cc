@@ -159,6 +159,7 @@ Status Names::unlink(const Name& name) {
   SW_ASSIGN(const auto guard,
             known->links > 1 ? with_.mutexes.lock(fmt::format("inode:{}", node->inode())) : ClusterMutexes::Guard());
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
+  SW_TRY(with_.moves.settle(lock.path()));
   SW_ASSIGN(const auto entry, with_.tree.entry_at(name, lock.path(), node.get()));
   if (!entry) return missing(lock.path());
   if (entry->metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", lock.path());
@@ -196,6 +197,7 @@ Status Names::remove_directory(const Name& name) {
   if (!occupant.node) return fail(Errc::kNotFound, "no such folder");
   if (occupant.node->kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
+  SW_TRY(with_.moves.settle(lock.path()));
   SW_ASSIGN(const auto entry, with_.tree.entry_at(name, lock.path(), occupant.node.get()));
   if (!entry) return missing(lock.path());
   if (with_.filer.settings().is_bucket(lock.path())) {
@@ -237,6 +239,8 @@ Status Names::rename(const Name& from, const Name& to, bool may_replace) {
   SW_ASSIGN(const auto paths, with_.tree.own({from, to}));
   SW_ASSIGN(const auto guard,
             may_replace ? ClusterMutexes::Guard() : with_.mutexes.lock("name:" + paths.path(1).str()));
+  SW_TRY(with_.moves.settle(paths.path(0)));
+  SW_TRY(with_.moves.settle(paths.path(1)));
   SW_TRY(check_parent(to));
   SW_ASSIGN(const auto source, with_.tree.entry_at(from, paths.path(0), mover.node.get()));
   if (!source) return missing(paths.path(0));

@@ -45,7 +45,7 @@ bool Node::is(const Metadata& found) const {
 
 bool Node::accept(const Entry& entry, Instant asked_at) {
   const std::lock_guard lock(mutex_);
-  if (committing_ || asked_at < known_at_) return false;
+  if (asked_at < std::max(known_at_, committed_at_)) return false;
   known_at_ = asked_at;
   const std::uint64_t before = fingerprint_;
   take(entry);
@@ -135,14 +135,16 @@ bool Node::removed() const {
   return metadata()->links == 0;
 }
 
-void Node::add_opener() {
+void Node::add_opener(bool writable) {
   const std::lock_guard lock(mutex_);
+  if (writable && writable_openers_++ == 0) mtime_pinned_ = false;  // no older mapping is left
   // An empty file has no list to fetch.
   if (++openers_ == 1 && size_ == 0) content_ = std::make_unique<Content>();
 }
 
-bool Node::remove_opener() {
+bool Node::remove_opener(bool writable) {
   const std::lock_guard lock(mutex_);
+  if (writable) --writable_openers_;
   if (--openers_ > 0) return false;
   content_.reset();
   reader_.reset();
@@ -199,20 +201,18 @@ bool Node::names_changed_since(Instant then) const {
 
 void Node::begin_commit() {
   const std::lock_guard lock(mutex_);
-  committing_ = true;
+  committed_at_ = Instant::max();
 }
 
 void Node::postpone_commit(Instant now) {
   const std::lock_guard lock(mutex_);
-  committing_ = false;
-  known_at_ = now;
+  committed_at_ = known_at_ = now;
   expired_ = true;
 }
 
 void Node::finish_commit(const Entry& stored, const Pending& committed, Instant now) {
   const std::lock_guard lock(mutex_);
-  committing_ = false;
-  known_at_ = now;
+  committed_at_ = known_at_ = now;
   take(stored);
   // A folder may have been touched again meanwhile.
   if (pending_.modified == committed.modified) pending_ = {};
@@ -225,6 +225,11 @@ void Node::fail_commit(const Error& cause, Instant now) {
     loss_ = std::make_unique<Loss>(Loss{loss_ ? loss_->count + 1 : 1, cause, false});
     epoch_ = next(epoch_);
   }
+}
+
+bool Node::committed_since(Instant then) const {
+  const std::lock_guard lock(mutex_);
+  return committed_at_ > then;
 }
 
 Node::Loss Node::loss() const {

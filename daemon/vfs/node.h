@@ -81,8 +81,8 @@ class Node {
 
   // Being open. A file's chunk list is kept only meanwhile, from the next accept() on.
 
-  void add_opener();
-  bool remove_opener();  // true for the last
+  void add_opener(bool writable);
+  bool remove_opener(bool writable);  // true for the last
   bool is_open() const;
 
   // With the patches for `range`. Nothing if the chunk list is not at hand.
@@ -110,6 +110,8 @@ class Node {
   void finish_commit(const Entry& stored, const Pending& committed, Instant now);
   void fail_commit(const Error& cause, Instant now);
 
+  bool committed_since(Instant then) const;
+
   Loss loss() const;
   void loss_reported();
 
@@ -127,6 +129,7 @@ class Node {
   mutable std::mutex mutex_;
   std::shared_ptr<const Metadata> metadata_;
   Instant known_at_;
+  Instant committed_at_;  // the end of time while a commit is under way
   Instant names_changed_at_;
   std::uint64_t size_ = 0;
   std::uint64_t stored_bytes_ = 0;
@@ -135,8 +138,8 @@ class Node {
   Epoch epoch_{};
   Epoch kernel_epoch_{};
   std::uint32_t openers_ = 0;
+  std::uint32_t writable_openers_ = 0;
   bool expired_ = false;
-  bool committing_ = false;
   bool creation_time_may_change_ = false;
   bool hidden_ = false;
   std::unique_ptr<Content> content_;  // until it moves into the reader

@@ -19,7 +19,7 @@ struct Services {
         space(filer, options.quota),
         moves(filer, options.retry_time, clock),
         hidden(tree, filer, moves, options, clock),
-        committer(tree, filer, mutexes, data, kernel, options.retry_time) {}
+        committer(tree, filer, mutexes, moves, data, kernel, options.retry_time) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }
 

@@ -1,5 +1,7 @@
 #include "daemon/vfs/tree.h"
 
+#include "common/base/interrupt.h"
+
 namespace sw {
 
 Tree::Tree(Filer& filer, const FilerPath& root_path, const Entry& root, KernelCache& kernel, const Clock& clock)
@@ -68,6 +70,15 @@ Result<Tree::Located> Tree::refresh(Node& node) {
     if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted folder {} has been removed", place.path);
     nodes_.rule_out(node.id(), place, asked_at);
   }
+}
+
+Status Tree::catch_up(Node& node) {
+  const Instant asked_at = clock_.now();
+  SW_TRY(refresh(node));
+  if (!node.committed_since(asked_at)) return {};
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  SW_TRY(refresh(node));
+  return {};
 }
 
 Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {

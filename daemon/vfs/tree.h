@@ -44,7 +44,10 @@ class Tree {
   // Asks the filer now, and passes its word on to the node. kStale if no known place leads to the node any more.
   Result<Located> refresh(Node& node);
 
-  // The same for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
+  // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
+  Status catch_up(Node& node);
+
+  // As refresh, for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
   Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);
 
   // Lock the path of a node, or the paths of names; see PathLocks.
