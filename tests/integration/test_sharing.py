@@ -6,7 +6,7 @@ import mmap
 import os
 import random
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -87,20 +87,19 @@ def test_an_open_sees_writes_through_another_link_and_through_a_mapping(place):
 
 
 def test_an_open_during_our_own_commit_sees_what_another_mount_has_closed(place):
-    proxy, seen = place.proxy(), []
+    proxy, reads = place.proxy(), []
     ours, theirs = place.mount(via=proxy), place.mount()
     (ours / "file").write_bytes(b"........")
 
     def meanwhile():
         overwrite(theirs / "file", 4, b"them")
-        # Its close would wait for the commit.
-        seen.append(os.open(ours / "file", os.O_RDONLY))
-        seen.append(os.read(seen[0], 100))
+        reads.append(pool.submit((ours / "file").read_bytes))
+        wait(reads, timeout=0.5)  # Time to give a wrong answer. It may also wait for the commit.
 
-    proxy.after("UpdateEntry", meanwhile, "file")
-    overwrite(ours / "file", 0, b"us")
-    os.close(seen[0])
-    assert seen[1] == b"us..them"
+    with ThreadPoolExecutor(1) as pool:
+        proxy.after("UpdateEntry", meanwhile, "file")
+        overwrite(ours / "file", 0, b"us")
+    assert reads[0].result() == b"us..them"
 
 
 def test_many_hosts_make_one_path_at_once(place):
