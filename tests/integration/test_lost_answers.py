@@ -58,8 +58,12 @@ def test_an_exclusive_create_does_not_trip_over_itself(place, filer_proxy):
 
 
 def test_a_repeated_unlink_spares_another_clients_new_file(place, filer_proxy):
-    place.put("file", OLD)
-    filer_proxy.drop_answer("DeleteEntry", "file", lambda: place.put("file", NEW))
+    def upload(data):  # Both in the same second, and with no inode number.
+        place.filer.create(place.path("file"), [place.upload(data)],
+                           attributes={"mtime": 1000, "crtime": 1000})
+
+    upload(OLD)
+    filer_proxy.drop_answer("DeleteEntry", "file", lambda: upload(NEW))
     (place.mount(via=filer_proxy) / "file").unlink()
     place.check({"file": NEW})
 
