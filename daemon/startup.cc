@@ -1,8 +1,11 @@
 #include "daemon/startup.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <random>
 #include <set>
 
+#include "common/base/random.h"
 #include "common/base/retry.h"
 
 namespace sw {
@@ -35,16 +38,22 @@ void add_volume_servers(HttpClient& http, const HostPort& master, std::set<HostP
   if (nlohmann::json::parse(*body, notice, false).is_discarded()) log::debug("master {} sent no topology", master);
 }
 
-Status connect_to_any_exporter(const Settings& settings, Filer& filer, HttpClient& http, DirectReader& reader) {
+Status connect_to_any_exporter(const Settings& settings, Filer& filer, HttpClient& http, DirectReader& reader,
+                               const Clock& clock) {
+  const Instant give_up = clock.now() + kRequireTimeout;
   std::set<HostPort> servers;
   for (const auto& [server, exporter] : settings.rdma.exporters) servers.insert(server);
   for (const HostPort& master : filer.settings().masters) add_volume_servers(http, master, servers);
 
   Error failure{Errc::kUnavailable, "no master named a volume server; name one with --rdma.exporter"};
-  for (const HostPort& server : servers) {
+  // In random order, so that a few dead servers can't use up the time at every start.
+  std::vector<HostPort> order(servers.begin(), servers.end());
+  std::ranges::shuffle(order, std::mt19937_64(random_u64()));
+  for (const HostPort& server : order) {
     Status connected = reader.connect(server);
     if (connected) return connected;
     failure.message = fmt::format("volume server {}: {}", server, connected.error().message);
+    if (clock.now() > give_up) break;
   }
   return failure;
 }
@@ -85,7 +94,7 @@ Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, Buff
   if (settings.rdma_mode == RdmaMode::kRequire) {
     if (!direct) return required(direct.error());
     const Status connected = retry_unavailable(
-        clock, kRequireTimeout, [&] { return connect_to_any_exporter(settings, filer, http, **direct); });
+        clock, kRequireTimeout, [&] { return connect_to_any_exporter(settings, filer, http, **direct, clock); });
     if (!connected) return required(connected.error());
   } else if (!direct) {
     log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);

@@ -46,6 +46,8 @@ Result<std::unique_ptr<BufferPool>> BufferPool::create(std::size_t capacity) {
   // Both are only hints: fewer page faults and TLB misses, and no file data in a core dump.
   ::madvise(base, capacity, MADV_HUGEPAGE);
   ::madvise(base, capacity, MADV_DONTDUMP);
+  // libfuse may fork fusermount3, and a card must never write to pages that a fork has made copy-on-write.
+  ::madvise(base, capacity, MADV_DONTFORK);
   return std::unique_ptr<BufferPool>(new BufferPool({static_cast<std::byte*>(base), capacity}));
 }
 

@@ -144,7 +144,14 @@ Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
     return fail(Errc::kCorrupt, "a gzip or encrypted chunk of {} is over the limit of {}", format_size(size),
                 format_size(HttpNeedles::kLargestNeedle));
   }
-  if (size > largest_unit()) return Buffer::on_heap(size);
+  if (size > largest_unit()) {
+    // The pool's shortage would never evict these, so only the newest is kept.
+    const std::lock_guard lock(mutex_);
+    for (Slot* slot : std::vector(by_use_.begin(), by_use_.end())) {
+      if (slot->state == Slot::State::kReady && slot->buffer.size() > largest_unit()) remove(*slot);
+    }
+    return Buffer::on_heap(size);
+  }
   while (!current_interrupt().stop_requested()) {
     if (auto buffer = pool_.try_take(size)) return *std::move(buffer);
     if (const std::lock_guard lock(mutex_); evict_one(0s)) continue;

@@ -36,7 +36,9 @@ ChunkMap::ChunkMap(std::vector<Chunk> chunks) : chunks_(std::move(chunks)), visi
   std::ranges::sort(chunks_, [](const Chunk& a, const Chunk& b) {
     return std::tie(a.stamp, b.range.offset, a.id) < std::tie(b.stamp, a.range.offset, b.id);
   });
-  for (std::size_t i = 0; i < chunks_.size(); ++i) owners_.assign(chunks_[i].range, i);
+  for (std::size_t i = 0; i < chunks_.size(); ++i) {
+    if (!chunks_[i].is_anchor()) owners_.assign(chunks_[i].range, i);
+  }
   owners_.for_each({0, kLargestFile}, [&](const auto& piece) {
     visible_[piece.source] += piece.range.length;
     return true;

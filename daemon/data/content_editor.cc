@@ -61,6 +61,7 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
   if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kLargestFile)));
   SW_TRY(merge_small_chunks(draft));
   draft.content.size = std::max(change_.new_size.value_or(draft.content.size), change_.least_size);
+  SW_TRY(anchor_holes(draft));
 
   if (!draft.restructured) {  // so the manifests can stay
     std::vector<Chunk>& chunks = draft.content.chunks;
@@ -86,6 +87,21 @@ Status ContentEditor::move_inline_bytes(Draft& draft) {
   std::string bytes = std::exchange(draft.content.inline_bytes, {});
   bytes.resize(std::min<std::uint64_t>(bytes.size(), change_.new_size.value_or(kLargestFile)));
   if (bytes.empty()) return {};
+  return add_literal(draft, bytes);
+}
+
+Status ContentEditor::anchor_holes(Draft& draft) {
+  std::vector<Chunk>& chunks = draft.content.chunks;
+  if (chunks.size() > 1 && std::erase_if(chunks, [](const Chunk& chunk) { return chunk.is_anchor(); }) > 0)
+    draft.restructured = true;
+  if (draft.content.size == 0 || !chunks.empty()) return {};
+  SW_TRY(add_literal(draft, std::string(1, '\0')));
+  chunks.back().stamp = Chunk::kAnchorStamp;
+  return {};
+}
+
+// At the start of the file.
+Status ContentEditor::add_literal(Draft& draft, std::string_view bytes) {
   const std::uint64_t key = stable_hash(bytes);
   if (!rewritten_.contains(key)) {
     if (!draft.may_transfer) return needs_transfer();

@@ -52,6 +52,8 @@ class ContentEditor {
   Result<Content> edit(const Content& current, bool may_transfer);
   Result<std::vector<Chunk>> expand(const std::vector<Chunk>& chunks, bool may_transfer);
   Status move_inline_bytes(Draft& draft);
+  Status anchor_holes(Draft& draft);
+  Status add_literal(Draft& draft, std::string_view bytes);
   void add_written(Draft& draft) const;
   Status erase(Draft& draft, ByteRange range);
   Status merge_small_chunks(Draft& draft);

@@ -12,7 +12,7 @@ Timestamp Timestamp::of(WallTime time) {
 std::uint64_t Content::stored_bytes() const {
   if (remote_only) return size;
   std::uint64_t sum = inline_bytes.size();
-  for (const Chunk& chunk : chunks) sum = std::min(size, sum + chunk.range.length);
+  for (const Chunk& chunk : chunks) sum = std::min(size, sum + (chunk.is_anchor() ? 0 : chunk.range.length));
   return sum;
 }
 

@@ -12,7 +12,9 @@ using namespace std::chrono_literals;
 using Stub = FilerChannel::Stub;
 
 constexpr Duration kFirstContactTimeout = 3s;
-constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file or a tree
+constexpr Duration kLongTimeout = 1h;     // for calls whose work grows with a file or a tree
+constexpr Duration kAssignTimeout = 30s;  // a master takes 10 s to say that it is full
+constexpr Duration kLocateTimeout = 5s;
 constexpr std::size_t kPageBytes = 4 * kMiB;
 constexpr std::pair kFirstWithConditions{4, 41};
 
@@ -107,7 +109,7 @@ class GrpcFiler final : public Filer {
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override {
     filer_pb::LookupVolumeRequest request;
     request.add_volume_ids(std::to_string(raw(volume)));
-    const auto reply = channel_.once(&Stub::LookupVolume, request, channel_.timeout());
+    const auto reply = channel_.once(&Stub::LookupVolume, request, kLocateTimeout);
     if (reply.failed_with(Errc::kInterrupted)) return reply.error();
     if (!reply) return Error{Errc::kUnavailable, reply.error().message};
 
@@ -128,7 +130,7 @@ class GrpcFiler final : public Filer {
     request.set_path(path.str());
     request.set_ttl_sec(volume_ttl(ttl));
     request.set_count(count);
-    SW_ASSIGN(const auto reply, channel_.once(&Stub::AssignVolume, request, channel_.timeout()));
+    SW_ASSIGN(const auto reply, channel_.once(&Stub::AssignVolume, request, kAssignTimeout));
     if (!reply.error().empty()) return assign_failure(channel_.from_text(reply.error()), reply.error());
     const auto location = decode_location(reply.location());
     if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());

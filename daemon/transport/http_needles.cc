@@ -22,7 +22,7 @@ constexpr std::size_t kStep = 256 * kKiB;
 
 Error refusal(HttpResponse& response) {
   const unsigned status = response.status();
-  const auto body = response.text(200);
+  const auto body = response.text(4 * kKiB);
   const std::string detail = fmt::format("HTTP {} {}", status, body ? trim(*body) : "");
   if (status == 404 || status == 301 || status == 302) return fail(Errc::kNotFound, "no such needle (HTTP {})", status);
   if (status == 401) return fail(Errc::kIo, "the cluster signs requests, which is not supported ({})", trim(detail));

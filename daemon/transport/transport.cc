@@ -71,9 +71,9 @@ std::vector<NeedleRange> Transport::upcoming_on(const HostPort& server, const Ch
   if (!request.upcoming) return ranges;
   for (const Chunk& chunk : request.upcoming()) {
     if (ineligibility(chunk) != nullptr) continue;
-    const auto servers = volumes_.servers(chunk.id.volume);
-    if (!servers) break;
-    if (servers->front() == server) ranges.push_back({chunk.id, {0, chunk.range.length}});
+    // For a volume that is not on this server, asking costs only a refusal.
+    if (volumes_.likely_server(chunk.id.volume).value_or(server) == server)
+      ranges.push_back({chunk.id, {0, chunk.range.length}});
   }
   return ranges;
 }

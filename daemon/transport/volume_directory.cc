@@ -28,8 +28,10 @@ const HostPort& VolumeDirectory::address_of(const VolumeLocation& location) cons
 Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
   const Instant now = clock_.now();
   std::unique_lock lock(mutex_);
-  if (const auto known = volumes_.find(volume); known != volumes_.end() && now < known->second.expires) {
-    return healthy_first(known->second.servers, now);
+  if (const auto known = volumes_.find(volume); known != volumes_.end()) {
+    if (now < known->second.expires) return healthy_first(known->second.servers, now);
+    // Only this call waits for the filer; the others go on with what is known, unless that has failed.
+    if (known->second.expires != Instant()) known->second.expires = now + kSuspicion;
   }
   lock.unlock();
   auto located = filer_.locate(volume);
@@ -52,6 +54,13 @@ Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
   if (volumes_.size() >= kMostVolumes) volumes_.erase(volumes_.begin());
   volumes_[volume] = {servers, now + kLocationLifetime};
   return healthy_first(std::move(servers), now);
+}
+
+std::optional<HostPort> VolumeDirectory::likely_server(VolumeId volume) {
+  const std::lock_guard lock(mutex_);
+  const auto known = volumes_.find(volume);
+  if (known == volumes_.end()) return std::nullopt;
+  return healthy_first(known->second.servers, clock_.now()).front();
 }
 
 std::vector<HostPort> VolumeDirectory::healthy_first(std::vector<HostPort> servers, Instant now) {

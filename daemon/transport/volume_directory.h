@@ -27,6 +27,9 @@ class VolumeDirectory {
   // The servers to try, best first. The order is steady, and differs between mounts to spread their load.
   Result<std::vector<HostPort>> servers(VolumeId volume);
 
+  // The first of those, if the volume has been seen before. Never waits.
+  std::optional<HostPort> likely_server(VolumeId volume);
+
   // The next call for this volume asks the filer again.
   void doubt(VolumeId volume);
 

@@ -79,9 +79,10 @@ void HiddenFiles::release(Node& node) {
   lock.unlock();
   if (!hidden) return;
   tree_.nodes().set_elsewhere(node.id(), std::nullopt);
-  node.set_hidden(false);
-  node.lost_name(Timestamp::of(clock_.wall_time()));
+  // Nobody waits for this, so a stat through another link may come at any moment.
+  node.begin_commit();
   if (!filer_.remove(hidden.mapped())) notice(hidden.mapped().parent());
+  node.lost_hidden_name(clock_.now());
 }
 
 void HiddenFiles::release_all() {

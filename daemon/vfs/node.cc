@@ -124,6 +124,17 @@ void Node::set_hidden(bool hidden) {
 
 void Node::lost_name(Timestamp time) {
   const std::lock_guard lock(mutex_);
+  count_lost_name(time);
+}
+
+void Node::lost_hidden_name(Instant now) {
+  const std::lock_guard lock(mutex_);
+  committed_at_ = known_at_ = now;
+  hidden_ = false;
+  count_lost_name(metadata_->changed);
+}
+
+void Node::count_lost_name(Timestamp time) {
   auto changed = std::make_shared<Metadata>(*metadata_);
   changed->links -= std::min(changed->links, 1U);
   changed->changed = time;

@@ -104,10 +104,11 @@ class Node {
   bool mtime_pinned() const { return mtime_pinned_; }
   void pin_mtime(bool pinned) { mtime_pinned_ = pinned; }
 
-  // From now until one of the next three, the filer's word is ignored: it might or might not include the commit.
+  // From now until one of the next four, the filer's word is ignored: it might or might not include the commit.
   void begin_commit();
   void postpone_commit(Instant now);
   void finish_commit(const Entry& stored, const Pending& committed, Instant now);
+  void lost_hidden_name(Instant now);
   void fail_commit(const Error& cause, Instant now);
 
   bool committed_since(Instant then) const;
@@ -117,6 +118,7 @@ class Node {
 
  private:
   void take(const Entry& entry);
+  void count_lost_name(Timestamp time);
   std::uint64_t size_locked() const;
 
   const NodeId id_;

@@ -20,7 +20,7 @@ sources() {
   while IFS= read -rd '' file; do
     [[ ! -f $file ]] || files+=("$file")
   done < <(git ls-files -z --cached --others --exclude-standard -- "$@")
-  ((${#files[@]} > 0)) || die "git lists no files for $*; lint needs a git checkout"
+  ((${#files[@]} > 0)) || die "git lists no files for $*; lint needs a git checkout that is yours, or one listed in git's safe.directory"
 }
 
 lint_format() {

@@ -23,7 +23,10 @@ constexpr std::size_t kMostIdle = 16;
 constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
 
 // An interrupt can be read before its request has been registered.
-constexpr int kLooksForUnknownRequest = 10;
+constexpr Duration kLookForUnknownRequest = 1s;
+
+// Most requests end by themselves in far less.
+constexpr Duration kInterruptPoll = 100ms;
 
 // Only a signal gets a thread out of a read of /dev/fuse.
 int wake_signal() {
@@ -105,7 +108,7 @@ void Receivers::receive(Receiver& self) {
 bool Receivers::dispatch(Receiver& self, MutableBytes request) {
   std::unique_lock lock(mutex_);
   if (header_of(request).opcode == FUSE_INTERRUPT) {
-    interrupts_.emplace(read_at<fuse_interrupt_in>(request, sizeof(fuse_in_header)).unique, kLooksForUnknownRequest);
+    interrupts_.emplace(read_at<fuse_interrupt_in>(request, sizeof(fuse_in_header)).unique, Duration());
     changed_.notify_all();
     // Lock waits have no thread here, and have asked libfuse to tell them of any signal.
     const fuse_buf buffer{.size = request.size(), .mem = request.data()};
@@ -153,24 +156,24 @@ void Receivers::watch_interrupts(const std::stop_token& stop) {
   name_this_thread("fuse-interrupts");
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, stop, [&] { return !interrupts_.empty(); })) {
-    // Most requests end by themselves in far less.
-    changed_.wait_for(lock, stop, 100ms, [] { return false; });
+    changed_.wait_for(lock, stop, kInterruptPoll, [] { return false; });
     if (stop.stop_requested()) return;
     for (auto at = interrupts_.begin(); at != interrupts_.end();) {
-      at = deliver_interrupt(at->first) || --at->second > 0 ? std::next(at) : interrupts_.erase(at);
+      const Duration age = at->second += kInterruptPoll;
+      at = deliver_interrupt(at->first, age) || age < kLookForUnknownRequest ? std::next(at) : interrupts_.erase(at);
     }
   }
 }
 
 // False if the request is not here.
-bool Receivers::deliver_interrupt(std::uint64_t request) {
+bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
   if (const auto server = std::ranges::find(receivers_, request, &Receiver::request); server != receivers_.end()) {
-    if (asked_to_end(server->caller)) server->interrupt.request_stop();
+    if (asked_to_end(server->caller, age)) server->interrupt.request_stop();
     return true;
   }
   const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });
   if (parked == parked_.end()) return false;
-  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid))) {
+  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid), age)) {
     const fuse_out_header reply{.len = sizeof reply, .error = -EINTR, .unique = request};
     if (::write(::fuse_session_fd(session_), &reply, sizeof reply) > 0) parked_.erase(parked);
   }

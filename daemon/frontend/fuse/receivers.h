@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "common/base/bytes.h"
+#include "common/base/clock.h"
 
 namespace sw::fuse {
 
@@ -49,7 +50,7 @@ class Receivers {
 
   // These need the mutex.
   void add_receiver();
-  bool deliver_interrupt(std::uint64_t request);
+  bool deliver_interrupt(std::uint64_t request, Duration age);
 
   fuse_session* const session_;
   const std::function<void()> on_init_;
@@ -61,7 +62,7 @@ class Receivers {
   std::size_t reading_ = 0;
   std::size_t serving_ = 0;
   std::deque<Request> parked_;
-  std::map<std::uint64_t, int> interrupts_;  // by request: how many more times to look for it in vain
+  std::map<std::uint64_t, Duration> interrupts_;  // by request: how long it has been watched
   bool interrupt_all_ = false;
   bool stopping_ = false;
 

@@ -8,13 +8,13 @@
 
 namespace sw::fuse {
 
-bool asked_to_end(pid_t thread) {
+bool asked_to_end(pid_t thread, Duration since_signal) {
   std::uint64_t ending = 0;
   // The kernel turns any signal that will kill the process into a pending SIGKILL.
   for (const int number : {SIGKILL, SIGINT, SIGTERM, SIGQUIT}) ending |= std::uint64_t{1} << (number - 1);
 
   std::ifstream status(fmt::format("/proc/{}/status", thread));
-  if (!status) return true;
+  if (!status) return since_signal >= std::chrono::seconds(10);
   std::uint64_t pending = 0;
   std::uint64_t blocked = 0;
   for (std::string line; std::getline(status, line);) {

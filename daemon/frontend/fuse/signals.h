@@ -2,10 +2,13 @@
 
 #include <sys/types.h>
 
+#include "common/base/clock.h"
+
 namespace sw::fuse {
 
 // Whether the signal that interrupted this thread's request asks it to end, as Ctrl-C and kill do. Programs don't
-// expect EINTR from files, so a timer or a child's exit must not fail their call. True if there is no way to tell.
-bool asked_to_end(pid_t thread);
+// expect EINTR from files, so a timer or a child's exit must not fail their call. For a thread that we can't see, as
+// from a container, any signal counts once the request has gone on for ten seconds more.
+bool asked_to_end(pid_t thread, Duration since_signal);
 
 }  // namespace sw::fuse

@@ -113,6 +113,19 @@ TEST_CASE_FIXTURE(Stack, "an answer that fails a check is taken from the other r
   }
 }
 
+TEST_CASE_FIXTURE(Stack, "of the chunks that are too large for the pool, only one is kept") {
+  for (std::uint64_t i = 0; i < 2; ++i) {
+    write(i * 2 * kMiB, 2 * kMiB);
+    content.chunks.back().compressed = true;
+  }
+  FileReader reader(content, transport, cache);
+  const auto held = [&](const Chunk& chunk) { return cache.holds({.read = {chunk, {0, chunk.range.length}}}); };
+  REQUIRE(reads_right(reader, {5, 1}));
+  CHECK(held(content.chunks[0]));
+  REQUIRE(reads_right(reader, {3 * kMiB, 1}));
+  CHECK_FALSE(held(content.chunks[0]));
+}
+
 TEST_CASE("after a READ that may still be running, HTTP fills another buffer") {
   auto direct = std::make_unique<StalledReader>();
   StalledReader& stalled = *direct;
