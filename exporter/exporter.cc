@@ -9,6 +9,8 @@
 namespace sw::exporter {
 namespace {
 
+constexpr std::size_t kMostAskedOnce = 4096;
+
 Error disabled(std::string_view why) {
   return fail(refusal::kDisabled, "RDMA disabled: {}", why);
 }
@@ -90,10 +92,12 @@ void Exporter::check_files_and_leases() {
   const auto table = leases();
   if (!table) return;
   const WallTime now = clock_.wall_time();
-  (*table)->sweep([&](const RegionName& region) {
+  const auto behind = (*table)->sweep([&](const RegionName& region) {
     const auto volume = volumes_.find_open(region.volume, region.opening);
     return volume && now < region.needle.expires && volume->still_holds(region.needle);
   });
+  // Their keys are outliving key_lifetime().
+  for (const VolumeId id : behind) volumes_.keep_watching(id);
 }
 
 Result<std::shared_ptr<LeaseTable>> Exporter::leases() const {
@@ -117,8 +121,7 @@ Result<Capability> Exporter::prepare_in(const Volume& volume, const ReadRequest&
 
   const RegionName exact{volume.opening(), volume.id(), needle, range.offset, range.length};
   const RegionName whole{volume.opening(), volume.id(), needle, 0, needle.length};
-  bool widened = partial && request.may_widen && needle.length <= kLongestRange &&
-                 (table->has_region(whole) || volume.dat().in_memory(whole.in_file()));
+  bool widened = partial && request.may_widen && worth_widening(whole, volume, *table);
   auto grant = table->grant(widened ? whole : exact, volume.dat(), client);
   if (!grant && std::exchange(widened, false)) grant = table->grant(exact, volume.dat(), client);
   SW_TRY(grant);
@@ -134,6 +137,20 @@ Result<Capability> Exporter::prepare_in(const Volume& volume, const ReadRequest&
                     needle.length,
                     needle.crc,
                     policy_.lease};
+}
+
+bool Exporter::worth_widening(const RegionName& whole, const Volume& volume, const LeaseTable& table) {
+  if (whole.length > kLongestRange) return false;
+  if (table.has_region(whole)) return true;
+  if (!volume.dat().in_memory(whole.in_file())) return false;
+  // A small needle has just been read whole for its CRC, so a copy adds little.
+  if (!table.fabric().copies() || whole.length <= kLongestChecked) return true;
+
+  const std::lock_guard lock(mutex_);
+  if (asked_once_.erase(whole) != 0) return true;
+  if (asked_once_.size() >= kMostAskedOnce) asked_once_.clear();
+  asked_once_.insert(whole);
+  return false;
 }
 
 void Exporter::revoke(Opening opening) {

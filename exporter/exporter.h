@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -71,6 +72,7 @@ class Exporter {
   Result<std::shared_ptr<LeaseTable>> leases() const;
   void replace_leases(Result<std::shared_ptr<LeaseTable>> table);
   Result<Capability> prepare_in(const Volume& volume, const ReadRequest& request, ClientId client);
+  bool worth_widening(const RegionName& whole, const Volume& volume, const LeaseTable& table);
   void revoke(Opening opening);
 
   const ExportPolicy policy_;
@@ -79,6 +81,7 @@ class Exporter {
 
   mutable std::mutex mutex_;
   Result<std::shared_ptr<LeaseTable>> leases_;  // or why there is no fabric
+  std::set<RegionName> asked_once_;             // large needles that are not yet worth a copy
 };
 
 }  // namespace sw::exporter

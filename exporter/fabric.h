@@ -29,6 +29,9 @@ class Fabric {
   // Numeric; where clients connect.
   virtual HostPort endpoint() const = 0;
 
+  // Whether an exposure costs a copy of its bytes.
+  virtual bool copies() const = 0;
+
   // How many exposures can exist at once.
   virtual std::size_t most_exposures() const = 0;
 

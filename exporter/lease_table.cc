@@ -70,23 +70,35 @@ void LeaseTable::release_all(ClientId client) {
 
 void LeaseTable::revoke(Opening opening) {
   Lock lock(mutex_);
-  for (auto lease = leases_.begin(); lease != leases_.end();) {
-    lease = lease->second.region->first.opening == opening ? end_lease(lease) : std::next(lease);
-  }
   std::vector<Regions::node_type> revoked;
+  for (auto lease = leases_.begin(); lease != leases_.end();) {
+    const auto region = lease->second.region;
+    if (region->first.opening != opening) {
+      ++lease;
+      continue;
+    }
+    lease = end_lease(lease);
+    if (region->second.leases == 0) revoked.push_back(take_out(region));
+  }
   for (auto region = regions_.lower_bound({opening}); region != regions_.end() && region->first.opening == opening;) {
     revoked.push_back(take_out(region++));
   }
   for (auto& region : revoked) destroy(lock, std::move(region));
 }
 
-void LeaseTable::sweep(const std::function<bool(const RegionName&)>& wanted) {
+std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)>& wanted) {
   Lock lock(mutex_);
   end_expired_leases();
-  while (!unleased_.empty()) {
-    const auto oldest = regions_.find(unleased_.front());
-    if (clock_.now() - oldest->second.unleased_since < kKeepUnleased) break;
-    destroy(lock, take_out(oldest));
+  const auto aged = [&](const RegionName& name) {
+    return clock_.now() - regions_.at(name).unleased_since >= kKeepUnleased;
+  };
+  for (std::size_t done = 0; done < kMostAgedPerSweep && !unleased_.empty() && aged(unleased_.front()); ++done) {
+    destroy(lock, take_out(regions_.find(unleased_.front())));
+  }
+  std::set<VolumeId> behind;
+  for (const RegionName& name : unleased_) {
+    if (!aged(name)) break;
+    behind.insert(name.volume);
   }
 
   std::vector<RegionName> unwanted(unleased_.begin(), unleased_.end());
@@ -97,6 +109,7 @@ void LeaseTable::sweep(const std::function<bool(const RegionName&)>& wanted) {
     const auto region = regions_.find(name);
     if (region != regions_.end() && region->second.leases == 0) destroy(lock, take_out(region));
   }
+  return behind;
 }
 
 Status LeaseTable::reserve(Lock& lock, std::uint64_t cost) {

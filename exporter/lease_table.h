@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -45,6 +46,8 @@ class LeaseTable {
  public:
   static constexpr std::size_t kMostLeases = 262'144;
   static constexpr Duration kKeepUnleased = std::chrono::minutes(1);
+  // Keeps a sweep short, since whoever sweeps also looks for changed volumes.
+  static constexpr std::size_t kMostAgedPerSweep = 256;
 
   // No more than `pin_budget` bytes of pages are ever pinned. A lease that is not released ends after `hold_for`.
   LeaseTable(std::shared_ptr<Fabric> fabric, const Clock& clock, std::uint64_t pin_budget, Duration hold_for);
@@ -59,12 +62,13 @@ class LeaseTable {
   void release(ClientId client, std::span<const LeaseId> leases);
   void release_all(ClientId client);
 
-  // Revokes a volume's regions now, leased or not.
+  // Revokes a volume's regions now, the leased ones first.
   void revoke(Opening opening);
 
-  // Ends the leases whose time is up. Then revokes the regions without a lease that have had none for kKeepUnleased,
-  // or that are no longer `wanted`, which is called with no lock held.
-  void sweep(const std::function<bool(const RegionName&)>& wanted);
+  // Ends the leases whose time is up. Then revokes up to kMostAgedPerSweep regions that have had none for
+  // kKeepUnleased, and all without one that are no longer `wanted`, which is called with no lock held. Returns the
+  // volumes whose aged regions are left for a later sweep.
+  std::set<VolumeId> sweep(const std::function<bool(const RegionName&)>& wanted);
 
  private:
   struct Region {

@@ -13,8 +13,7 @@ class VerbsFabric final : public Fabric {
   // Finds out which of the two this kernel needs.
   explicit VerbsFabric(const rdma::Listener& listener);
 
-  bool copies() const { return copies_; }
-
+  bool copies() const override { return copies_; }
   HostPort endpoint() const override { return endpoint_; }
   std::size_t most_exposures() const override;
   Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) override;

@@ -9,7 +9,8 @@ namespace {
 
 namespace pb = volume_server_pb;
 
-constexpr auto kTimeout = std::chrono::seconds(2);
+// Under the 2 s that a client waits by default, so that it hears "busy" for a slow volume.
+constexpr auto kTimeout = std::chrono::milliseconds(1500);
 constexpr int kReconnectMs = 250;
 
 std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {

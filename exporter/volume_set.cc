@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "exporter/refusal.h"
 
@@ -36,6 +37,11 @@ std::shared_ptr<Volume> VolumeSet::find_open(VolumeId id, Opening opening) const
   return found != open_.end() && found->second.volume->opening() == opening ? found->second.volume : nullptr;
 }
 
+void VolumeSet::keep_watching(VolumeId id) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = open_.find(id); found != open_.end()) found->second.used = clock_.now();
+}
+
 void VolumeSet::check_files() {
   for (const auto& volume : due_for_check(file_cursor_)) {
     if (const Status status = volume->refresh_unless_busy(); !status) retire(*volume, status.error().message);
@@ -44,7 +50,8 @@ void VolumeSet::check_files() {
 
 void VolumeSet::check_mounts() {
   for (const auto& volume : due_for_check(mount_cursor_)) {
-    if (confirm_mounted(*volume).failed_with(Errc::kTimedOut)) return;
+    // A timeout may be this volume's alone, so the others are still asked about.
+    if (confirm_mounted(*volume).failed_with(Errc::kTimedOut) && current_interrupt().stop_requested()) return;
   }
 }
 

@@ -34,7 +34,10 @@ class VolumeSet {
   // Null once that opening has been retired.
   std::shared_ptr<Volume> find_open(VolumeId id, Opening opening) const;
 
-  // Call each of these regularly. They are apart because the second waits for the volume server.
+  // Counts as a use of the volume, if it is open.
+  void keep_watching(VolumeId id);
+
+  // Call each of these regularly. They are apart because the second waits for the volume server, unless interrupted.
   void check_files();
   void check_mounts();
 

@@ -82,6 +82,7 @@ class VerbsListener final : public Listener {
     IdHandle id;
     QueuePairHandle queue_pair;
     ClientId client{};
+    std::uint64_t arrival = 0;
   };
 
   void handle(const ManagerEvent& event) {
@@ -105,14 +106,14 @@ class VerbsListener final : public Listener {
       return;
     }
     log::debug("RDMA connection from {} ({})", from, describe(**queue_pair));
-    peers_.emplace(request.id, Peer{std::move(id), *std::move(queue_pair), request.client});
+    if (peers_.size() >= kMostConnections) dismiss_oldest();
+    peers_.emplace(request.id, Peer{std::move(id), *std::move(queue_pair), request.client, ++arrivals_});
     if (request.client != ClientId{} && events_.connected) events_.connected(request.client, from);
   }
 
   // The queue pair is taken through its states here, not by librdmacm, which would give the data that it sends the
   // client's traffic class in place of ours.
   Result<QueuePairHandle> accept(rdma_cm_id& id, std::uint8_t reads) const {
-    if (peers_.size() >= kMostConnections) return fail(Errc::kBusy, "{} are open already", peers_.size());
     if (id.verbs != device_->context()) return fail(Errc::kInvalid, "it came in on another device");
     SW_ASSIGN(QueuePairHandle queue_pair, create_queue_pair());
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
@@ -145,6 +146,13 @@ class VerbsListener final : public Listener {
     if (client != ClientId{} && events_.disconnected) events_.disconnected(client);
   }
 
+  void dismiss_oldest() {
+    rdma_cm_id* id = std::ranges::min_element(peers_, {}, [](const auto& peer) { return peer.second.arrival; })->first;
+    log::info("{} RDMA connections are open: closing the oldest, from {}", peers_.size(),
+              numeric(id->route.addr.dst_storage));
+    dismiss(id);
+  }
+
   const FabricOptions options_;
   const std::shared_ptr<Device> device_;
   const ChannelHandle channel_;
@@ -155,6 +163,7 @@ class VerbsListener final : public Listener {
   // Used only by the thread, which is last so that it stops first.
   ListenerEvents events_;
   std::unordered_map<rdma_cm_id*, Peer> peers_;
+  std::uint64_t arrivals_ = 0;
   std::unique_ptr<EventThread> thread_;
 };
 

@@ -28,7 +28,7 @@ struct ListenerEvents {
 // no client id are accepted too, without events. Destroying it ends every connection.
 class Listener {
  public:
-  // Further connections are rejected.
+  // One more ends the oldest: a peer that died without disconnecting is never noticed, and a live one reconnects.
   static constexpr std::size_t kMostConnections = 16384;
 
   // `address` may be a name, but not a wildcard; port 0 takes a free one. Each error names the cause and the cure:

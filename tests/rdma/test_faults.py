@@ -19,6 +19,8 @@ def test_a_stale_key_after_a_vacuum(cluster, exporter, mount, folder, collection
             assert read_range(mount / f"{folder}/f", offset, size) == data[offset:offset + size]
         return traffic
 
+    # Where a region is a copy, it takes two requests to get a key to the whole needle.
+    assert read_at(3 * MIB + 512 * KIB).reads == [by_rdma]
     assert read_at(3 * MIB).reads == [by_rdma]
 
     exporter_mark, mount_mark = exporter.log_mark(), mount.log_mark()

@@ -31,14 +31,16 @@ def test_a_stream_goes_by_rdma_with_few_control_calls(cluster, mount, folder, wa
     assert 0 < traffic.prepares <= 128 * size / (1024 * MIB)
 
 
-def test_random_reads_fetch_their_range_under_one_capability(cluster, mount, folder, watch):
+def test_random_reads_fetch_their_range_under_one_capability(cluster, exporter, mount, folder,
+                                                             watch):
     data, (chunk,) = store(cluster, f"{folder}/f", 4 * MIB - 5)
     ranges = [(3 * MIB + 1, 4 * KIB), (MIB + 7, 1), (chunk.size - 100, 100), (2 * MIB, 40 * KIB)]
     with watch(mount) as traffic:
         for offset, length in ranges:
             assert read_range(mount / f"{folder}/f", offset, length) == data[offset:offset + length]
     assert traffic.reads == [ok_line(chunk.file_id, length, traffic.server) for _, length in ranges]
-    assert traffic.prepares == 1
+    # Where a region is a copy, only the second request is widened to a needle this large.
+    assert traffic.prepares == (2 if exporter.log_lines("private copies") else 1)
     traffic.assert_moved(sum(length for _, length in ranges))
 
 

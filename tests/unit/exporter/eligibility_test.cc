@@ -166,6 +166,28 @@ TEST_CASE("a range is widened to a needle that is in memory, if the client allow
   }
 }
 
+TEST_CASE("where widening costs a copy, a large needle has to be asked for twice") {
+  Rig rig;
+  rig.volume.put(1, pattern(2 * kMiB));
+  rig.volume.put(2, pattern(kMiB));
+  const auto granted = [&](std::uint64_t id, std::uint64_t offset) {
+    return rig.prepare({{Rig::kVolume, NeedleId{id}, kCookie}, offset, 20, /*may_widen=*/true})->range;
+  };
+  rig.fabric->copying = true;
+  CHECK(granted(2, 10) == ByteRange{0, kMiB});
+
+  SUBCASE("asked for before") {
+    CHECK(granted(1, 10) == ByteRange{10, 20});
+  }
+  SUBCASE("unless it has a region") {
+    REQUIRE(rig.prepare(1).ok());
+  }
+  SUBCASE("but not where it costs none") {
+    rig.fabric->copying = false;
+  }
+  CHECK(granted(1, 5000) == ByteRange{0, 2 * kMiB});
+}
+
 TEST_CASE("a needle that is not in memory is not widened") {
   Rig rig;
   // The payload is a hole, so nothing has ever brought its middle into the page cache.

@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 Result<MountedVolume> FakeVolumeServer::status_of(VolumeId id) {
   ++calls;
   if (failure) return *failure;
+  if (slow.contains(id)) return Error{Errc::kTimedOut, "slow"};
   if (!mounted.contains(id)) return Error{Errc::kNotFound, "it is not mounted"};
   return mounted.at(id);
 }
@@ -32,9 +33,11 @@ class FakeFabric::Key final : public Exposure {
     fabric_.peak_pinned_ = std::max(fabric_.peak_pinned_, fabric_.pinned_);
   }
   ~Key() override {
-    const std::lock_guard lock(fabric_.mutex_);
+    std::unique_lock lock(fabric_.mutex_);
     fabric_.live_.erase(remote_.key);
     fabric_.pinned_ -= pinned_;
+    lock.unlock();
+    if (fabric_.after_revoking) fabric_.after_revoking();
   }
   rdma::RemoteRange remote() const override { return remote_; }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "exporter/exporter.h"
@@ -34,6 +35,7 @@ class FakeVolumeServer final : public VolumeServer {
   Result<MountedVolume> status_of(VolumeId id) override;
 
   std::map<VolumeId, MountedVolume> mounted;
+  std::set<VolumeId> slow;
   std::optional<Error> failure;
   std::atomic<int> calls = 0;
 };
@@ -42,6 +44,7 @@ class FakeVolumeServer final : public VolumeServer {
 class FakeFabric final : public Fabric {
  public:
   HostPort endpoint() const override { return {"192.0.2.1", 18516}; }
+  bool copies() const override { return copying; }
   std::size_t most_exposures() const override { return region_limit; }
   Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) override;
 
@@ -51,7 +54,9 @@ class FakeFabric final : public Fabric {
   std::uint64_t peak_pinned() const { return peak_pinned_; }
 
   std::size_t region_limit = 1000;
+  bool copying = false;
   std::function<Status()> while_exposing;
+  std::function<void()> after_revoking;
 
  private:
   class Key;

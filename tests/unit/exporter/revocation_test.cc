@@ -132,6 +132,54 @@ TEST_CASE("a slow volume server revokes nothing, and a dead one everything") {
   CHECK_FALSE(rig.fabric->read(capability));
 }
 
+TEST_CASE("one slow volume does not hide the unmounting of others") {
+  Rig rig;
+  rig.volume.put(1, "slow");
+  VolumeWriter(rig.data / "2").put(1, "unmounted");
+  rig.server.mounted[VolumeId{2}] = {};
+  const auto slow = *rig.prepare(1);
+  const auto unmounted = *rig.prepare(ReadRequest{{VolumeId{2}, NeedleId{1}, kCookie}});
+  rig.server.slow = {Rig::kVolume};
+  rig.server.mounted.erase(VolumeId{2});
+  rig.wait();
+  CHECK_FALSE(rig.fabric->read(unmounted));
+  CHECK(rig.fabric->read(slow) == "slow");
+}
+
+TEST_CASE("a volume's leased keys are revoked before its others") {
+  Rig rig;
+  rig.volume.put(1, "abc");
+  REQUIRE(rig.fetch(1, 0, 1) == "a");
+  const auto leased = *rig.prepare(1, 1, 1);
+  REQUIRE(rig.fetch(1, 2, 1) == "c");
+  int revoked_too_early = 0;
+  rig.fabric->after_revoking = [&] { revoked_too_early += rig.fabric->read(leased) ? 1 : 0; };
+  fs::remove(rig.volume.dat);
+  rig.wait();
+  rig.fabric->after_revoking = nullptr;
+  CHECK(rig.fabric->regions() == 0);
+  CHECK(revoked_too_early == 0);
+}
+
+TEST_CASE("aged regions go a share at a time, and their volume is watched until the last has gone") {
+  constexpr std::size_t kShare = LeaseTable::kMostAgedPerSweep;
+  Rig rig;
+  rig.fabric->region_limit = 3 * kShare;
+  rig.volume.put(1, pattern(3 * kShare));
+  for (std::size_t offset = 0; offset < 3 * kShare; ++offset) rig.release(*rig.prepare(1, offset, 1));
+  constexpr std::uint32_t kVolumes = 9;
+  for (std::uint32_t id = 2; id <= kVolumes; ++id) {
+    const VolumeWriter idle(rig.data / std::to_string(id));
+    rig.server.mounted[VolumeId{id}] = {};
+    REQUIRE(rig.prepare(ReadRequest{{VolumeId{id}, NeedleId{1}, kCookie}}).failed_with(Errc::kNotFound));
+  }
+  rig.wait(10min);
+  CHECK(rig.fabric->regions() == 2 * kShare);
+  rig.server.mounted.erase(Rig::kVolume);
+  rig.wait();
+  CHECK(rig.fabric->regions() == 0);
+}
+
 TEST_CASE("after a pause the volume server is asked before anything is granted") {
   Rig rig;
   rig.volume.put(1, "data");
