@@ -28,7 +28,7 @@ std::optional<ByteRange> range_to_merge(const ChunkMap& map, ByteRange window) {
   }
   if (shares.size() <= kMostChunksPerWindow) return std::nullopt;
 
-  std::ranges::stable_sort(shares, {}, &Share::bytes);
+  std::ranges::sort(shares, {}, [](const Share& share) { return std::pair(share.bytes, share.begin); });
   Share merged = shares.front();
   for (std::size_t i = 1; i < shares.size(); ++i) {
     if (shares.size() - i < kMostChunksPerWindow / 2 && shares[i].bytes > merged.bytes) break;

@@ -93,6 +93,15 @@ struct Entry {
   std::shared_ptr<const StoredEntry> stored;  // null for a new entry, and in listings and events
 };
 
+// Tells two states of an entry apart, even if a client that keeps only whole seconds made them.
+struct Version {
+  Timestamp changed;
+  std::uint64_t fingerprint = 0;
+
+  static Version of(const Entry& entry) { return {entry.metadata.changed, entry.content.fingerprint()}; }
+  bool operator==(const Version&) const = default;
+};
+
 // The chunks that a manifest needle lists, given its plain bytes.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes);
 

@@ -12,8 +12,8 @@ using namespace std::chrono_literals;
 using Stub = FilerChannel::Stub;
 
 constexpr Duration kFirstContactTimeout = 3s;
-constexpr Duration kLongTimeout = 1h;     // for calls whose work grows with a file or a tree
-constexpr Duration kAssignTimeout = 30s;  // a master takes 10 s to say that it is full
+constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file or a tree
+constexpr Duration kAssignTimeout = 30s;
 constexpr Duration kLocateTimeout = 5s;
 constexpr std::size_t kPageBytes = 4 * kMiB;
 constexpr std::pair kFirstWithConditions{4, 41};
@@ -40,13 +40,6 @@ std::int32_t volume_ttl(std::chrono::seconds ttl) {
     if (count <= 255 && count * unit <= INT32_MAX) return static_cast<std::int32_t>(count * unit);
   }
   return 0;
-}
-
-Error assign_failure(Error error, std::string_view text) {
-  if (error.code == Errc::kReadOnly) return error;
-  const bool full = text.find("no free volumes") != text.npos || text.find("o writable volumes") != text.npos;
-  error.code = full ? Errc::kNoSpace : Errc::kUnavailable;
-  return error;
 }
 
 class GrpcFiler final : public Filer {
@@ -131,7 +124,7 @@ class GrpcFiler final : public Filer {
     request.set_ttl_sec(volume_ttl(ttl));
     request.set_count(count);
     SW_ASSIGN(const auto reply, channel_.once(&Stub::AssignVolume, request, kAssignTimeout));
-    if (!reply.error().empty()) return assign_failure(channel_.from_text(reply.error()), reply.error());
+    if (!reply.error().empty()) return assign_failure(reply.error());
     const auto location = decode_location(reply.location());
     if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());
 
@@ -256,6 +249,19 @@ class GrpcFiler final : public Filer {
     request.set_replication(options_.placement.replication);
     request.set_disk_type(options_.placement.disk_type);
   }
+
+  Error assign_failure(std::string_view text) {
+    Error error = channel_.from_text(text);
+    if (error.code == Errc::kReadOnly) return error;
+    const auto says = [text](std::string_view words) { return text.find(words) != text.npos; };
+    // The master looks for room for 10 s, and the filer stops listening just before it says that there is none.
+    const bool full =
+        says("no free volumes") || says("o writable volumes") || (says("DeadlineExceeded") && master_answers());
+    if (full) return fail(Errc::kNoSpace, "the cluster has no room for another volume ({})", error.message);
+    return {Errc::kUnavailable, error.message};
+  }
+
+  bool master_answers() { return channel_.once(&Stub::Statistics, filer_pb::StatisticsRequest(), kLocateTimeout).ok(); }
 
   template <typename Request>
   Request storing(const FilerPath& path, const Entry& entry) const {

@@ -66,7 +66,10 @@ std::optional<HostPort> VolumeDirectory::likely_server(VolumeId volume) {
 std::vector<HostPort> VolumeDirectory::healthy_first(std::vector<HostPort> servers, Instant now) {
   if (suspected_until_.empty()) return servers;
   std::erase_if(suspected_until_, [now](const auto& suspect) { return suspect.second < now; });
-  std::ranges::stable_partition(servers, [&](const HostPort& server) { return !suspected_until_.contains(server); });
+  auto healthy_end = servers.begin();
+  for (auto at = servers.begin(); at != servers.end(); ++at) {
+    if (!suspected_until_.contains(*at)) std::iter_swap(healthy_end++, at);
+  }
   return servers;
 }
 

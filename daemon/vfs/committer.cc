@@ -22,14 +22,6 @@ constexpr Duration kLongestOverlap = 2ms;
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
 
-struct Version {
-  Timestamp changed;
-  std::uint64_t fingerprint = 0;
-
-  static Version of(const Entry& entry) { return {entry.metadata.changed, entry.content.fingerprint()}; }
-  bool operator==(const Version&) const = default;
-};
-
 // An update whose answer was lost.
 struct Unanswered {
   Version before;
@@ -300,7 +292,7 @@ Status Committer::flush_all() {
     for (const auto& [id, scheduled] : scheduled_) nodes.push_back(scheduled.node);
   }
   // Files first, and no second wait for a cluster that is away: a folder's times are not worth it.
-  std::ranges::stable_partition(nodes, [](const auto& node) { return node->kind() == FileKind::kRegular; });
+  std::ranges::partition(nodes, [](const auto& node) { return node->kind() == FileKind::kRegular; });
   std::size_t lost = 0;
   bool away = false;
   for (const auto& node : nodes) {

@@ -173,20 +173,20 @@ Status Names::drop_name(const std::shared_ptr<Node>& node, const Name& name, con
   const bool reachable =
       with_.hidden.holds(*node) || (entry.metadata.links > 1 && with_.tree.nodes().name_count(node->id()) > 1);
   if (node->is_open() && !reachable) return with_.hidden.hide(node, name, path, entry);
-  SW_TRY(erase(path, entry.metadata));
+  SW_TRY(erase(path, entry));
   node->lost_name(with_.now());
   with_.tree.nodes().unbind(name, with_.clock.now());
   return {};
 }
 
-Status Names::erase(const FilerPath& path, const Metadata& metadata) {
+Status Names::erase(const FilerPath& path, const Entry& entry) {
   bool in_doubt = false;
   return retry_unavailable(with_.clock, with_.options.retry_time, [&]() -> Status {
     // The filer removes whatever has the name, and by now that may be somebody else's.
     if (std::exchange(in_doubt, true)) {
       const auto found = with_.filer.lookup(path);
       if (!found) return found.failed_with(Errc::kNotFound) ? Status() : found.error();
-      if (found->metadata.inode != metadata.inode || found->metadata.changed != metadata.changed) return {};
+      if (found->metadata.inode != entry.metadata.inode || Version::of(*found) != Version::of(entry)) return {};
     }
     return with_.filer.remove(path);
   });

@@ -35,7 +35,7 @@ class Names {
   Result<Occupant> occupant_of(const Name& name);
   Result<Tree::Located> check_parent(const Name& name);
   Result<Entry> insert(const FilerPath& path, const Entry& entry);
-  Status erase(const FilerPath& path, const Metadata& metadata);
+  Status erase(const FilerPath& path, const Entry& entry);
   Status check_empty(const FilerPath& folder);
   Status drop_name(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path, const Entry& entry);
   Status check_rename(const Entry& source, const std::optional<Entry>& target, const PathLocks::Lock& paths);
