@@ -33,8 +33,8 @@ struct ContentEditor::Draft {
   }
 };
 
-ContentEditor::ContentEditor(Tools tools, ContentChange change, FilerPath path, std::chrono::seconds ttl)
-    : tools_(tools), change_(std::move(change)), target_(std::move(path), ttl) {}
+ContentEditor::ContentEditor(Tools tools, ContentChange change, UploadTarget target)
+    : tools_(tools), change_(std::move(change)), target_(std::move(target)) {}
 
 Status ContentEditor::prepare(const Content& current) {
   SW_TRY(edit(current, true));

@@ -36,7 +36,7 @@ class ContentEditor {
     const Clock& clock;
   };
 
-  ContentEditor(Tools tools, ContentChange change, FilerPath path, std::chrono::seconds ttl);
+  ContentEditor(Tools tools, ContentChange change, UploadTarget target);
 
   // Never waits. kWouldBlock asks for prepare().
   Result<Content> apply(const Content& current) { return edit(current, false); }
@@ -61,7 +61,7 @@ class ContentEditor {
 
   const Tools tools_;
   const ContentChange change_;
-  UploadTarget target_;
+  const UploadTarget target_;
   std::unordered_map<FileId, std::vector<Chunk>> manifests_;
   std::map<std::uint64_t, Chunk> rewritten_;  // by a hash of where the bytes came from
   bool prepared_ = false;

@@ -32,7 +32,7 @@ struct FileWriter::Upload {
 };
 
 struct FileWriter::Uploads {
-  std::shared_ptr<UploadTarget> target;
+  UploadTarget target;
   std::stop_source abandoned;
   std::mutex mutex;
   std::condition_variable_any progress;
@@ -40,7 +40,7 @@ struct FileWriter::Uploads {
   std::optional<Error> failure;
 };
 
-FileWriter::FileWriter(WriteBack& shared, std::shared_ptr<UploadTarget> target)
+FileWriter::FileWriter(WriteBack& shared, UploadTarget target)
     : shared_(shared), uploads_(std::make_shared<Uploads>()) {
   uploads_->target = std::move(target);
   const std::lock_guard lock(shared_.mutex_);
@@ -146,7 +146,7 @@ void FileWriter::start(const std::shared_ptr<Upload>& upload) {
     const InterruptScope scope(uploads->abandoned.get_token());
     auto chunk = uploads->abandoned.stop_requested()
                      ? interrupted_error()
-                     : shared.uploader().store(*uploads->target, upload->pieces(upload->range));
+                     : shared.uploader().store(uploads->target, upload->pieces(upload->range));
     const std::lock_guard lock(uploads->mutex);
     if (chunk) {
       chunk->range = upload->range;
@@ -206,7 +206,7 @@ std::vector<FileWriter::Patch> FileWriter::patches(ByteRange range) const {
 }
 
 const FilerPath& FileWriter::path() const {
-  return uploads_->target->path();
+  return uploads_->target.path;
 }
 
 std::size_t FileWriter::chunk_count() const {

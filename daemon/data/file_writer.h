@@ -26,7 +26,7 @@ class FileWriter {
     std::optional<Chunk> chunk;
   };
 
-  FileWriter(WriteBack& shared, std::shared_ptr<UploadTarget> target);
+  FileWriter(WriteBack& shared, UploadTarget target);
 
   // Abandons the uploads that are still going.
   ~FileWriter();

@@ -14,17 +14,6 @@ constexpr std::size_t kSenders = 8;
 WriteBack::WriteBack(Uploader& uploader, BufferPool& pool, std::uint64_t chunk_size)
     : uploader_(uploader), pool_(pool), chunk_size_(chunk_size), senders_("upload", kSenders) {}
 
-std::shared_ptr<UploadTarget> WriteBack::expect(FilerPath path, std::chrono::seconds ttl) {
-  auto target = std::make_shared<UploadTarget>(std::move(path), ttl);
-  // Behind other uploads it would come too late to help.
-  if (sending_bytes_ < chunk_size_) {
-    senders_.submit([this, wanted = std::weak_ptr(target)] {
-      if (const auto alive = wanted.lock()) uploader_.assign_ahead(*alive);
-    });
-  }
-  return target;
-}
-
 Result<Buffer> WriteBack::take(std::size_t size) {
   std::optional<Buffer> buffer = pool_.try_take(size);
   while (!buffer) {

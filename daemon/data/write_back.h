@@ -20,9 +20,6 @@ class WriteBack {
 
   Uploader& uploader() { return uploader_; }
 
-  // For a file that is about to be written: its first place is assigned in the background.
-  std::shared_ptr<UploadTarget> expect(FilerPath path, std::chrono::seconds ttl);
-
   // No chunk that we write crosses a multiple of this.
   std::uint64_t chunk_size() const { return chunk_size_; }
 

@@ -102,6 +102,9 @@ class VolumeLocator {
   // At least one place and at most `count`, for data of the file at `path`. kReadOnly is final; kNoSpace may also mean
   // a cluster that is still starting.
   virtual Result<std::vector<Assignment>> assign(const FilerPath& path, std::chrono::seconds ttl, int count) = 0;
+
+  // Whether a place for one file in this folder would do for any other. The filer's rules can go by part of a name.
+  virtual bool places_alike(const FilerPath& folder) = 0;
 };
 
 // The filer, safe from any thread. kNotFound is only ever the filer's own word.
@@ -112,6 +115,9 @@ class Filer : public VolumeLocator {
   // Questions wait for a filer that is away, up to the retry time and unless interrupted, and then say kUnavailable.
 
   virtual Result<Entry> lookup(const FilerPath& path) = 0;
+
+  // Starts one attempt at a lookup, and returns what waits for its answer. That must be called, once.
+  virtual std::function<Result<Entry>()> start_lookup(const FilerPath& path) = 0;
 
   // A missing folder looks empty.
   virtual Result<DirectoryPage> list(const FilerPath& directory, const ListQuery& query) = 0;

@@ -1,3 +1,5 @@
+#include <google/protobuf/util/json_util.h>
+
 #include <atomic>
 
 #include "common/base/random.h"
@@ -66,9 +68,29 @@ class GrpcFiler final : public Filer {
   Result<Entry> lookup(const FilerPath& path) override {
     SW_ASSIGN(auto reply,
               channel_.ask(&Stub::LookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
-    if (!reply.has_entry()) return fail(Errc::kIo, "the filer answered without an entry for {}", path);
-    reply.mutable_entry()->set_name(std::string(path.name()));
-    return decode_and_keep(std::move(*reply.mutable_entry()), options_.owners);
+    return entry_in(reply, path);
+  }
+
+  std::function<Result<Entry>()> start_lookup(const FilerPath& path) override {
+    struct Pending {
+      explicit Pending(Duration timeout) : call(timeout) {}
+      grpc::CompletionQueue queue;
+      Call call;
+      filer_pb::LookupDirectoryEntryResponse reply;
+      grpc::Status status;
+    };
+    const auto pending = std::make_shared<Pending>(channel_.timeout());
+    channel_.stub()
+        .AsyncLookupDirectoryEntry(&pending->call.context, naming<filer_pb::LookupDirectoryEntryRequest>(path),
+                                   &pending->queue)
+        ->Finish(&pending->reply, &pending->status, this);
+    return [this, pending, path]() -> Result<Entry> {
+      void* tag = nullptr;
+      bool ok = false;
+      pending->queue.Next(&tag, &ok);
+      if (!pending->status.ok()) return channel_.to_error(pending->status);
+      return entry_in(pending->reply, path);
+    };
   }
 
   Result<DirectoryPage> list(const FilerPath& directory, const ListQuery& query) override {
@@ -135,6 +157,21 @@ class GrpcFiler final : public Filer {
       places.push_back({id, name, reply.auth(), *location});
     }
     return places;
+  }
+
+  bool places_alike(const FilerPath& folder) override {
+    if (folder == settings_.buckets) return false;
+    const auto stored = start_lookup(*FilerPath::parse("/etc/seaweedfs/filer.conf"))();
+    if (!stored) return stored.failed_with(Errc::kNotFound);
+    filer_pb::FilerConf rules;
+    google::protobuf::util::JsonParseOptions lenient;
+    lenient.ignore_unknown_fields = true;
+    if (!google::protobuf::util::JsonStringToMessage(stored->content.inline_bytes, &rules, lenient).ok()) return false;
+    const std::string start = folder.is_root() ? "/" : folder.str() + "/";
+    return std::ranges::none_of(rules.locations(), [&](const filer_pb::FilerConf::PathConf& rule) {
+      const std::string& prefix = rule.location_prefix();
+      return prefix.starts_with(start) && prefix != start && prefix.find('/', start.size()) == std::string::npos;
+    });
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
@@ -248,6 +285,12 @@ class GrpcFiler final : public Filer {
     request.set_collection(options_.placement.collection);
     request.set_replication(options_.placement.replication);
     request.set_disk_type(options_.placement.disk_type);
+  }
+
+  Result<Entry> entry_in(filer_pb::LookupDirectoryEntryResponse& reply, const FilerPath& path) const {
+    if (!reply.has_entry()) return fail(Errc::kIo, "the filer answered without an entry for {}", path);
+    reply.mutable_entry()->set_name(std::string(path.name()));
+    return decode_and_keep(std::move(*reply.mutable_entry()), options_.owners);
   }
 
   Error assign_failure(std::string_view text) {

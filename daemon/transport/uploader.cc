@@ -1,6 +1,5 @@
 #include "daemon/transport/uploader.h"
 
-#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
 
@@ -11,6 +10,7 @@ namespace {
 // spread over the servers.
 constexpr std::size_t kSmallNeedle = 256 * kKiB;
 constexpr int kLargestBatch = 64;
+constexpr std::size_t kMostBatches = 256;
 
 // Well inside the 10 s that a token lasts.
 constexpr Duration kPlaceLifetime = std::chrono::seconds(4);
@@ -21,7 +21,7 @@ Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& 
                    Duration retry_time, const Clock& clock)
     : filer_(filer), volumes_(volumes), http_(http), style_(style), retry_time_(retry_time), clock_(clock) {}
 
-Result<Chunk> Uploader::store(UploadTarget& target, std::span<const Bytes> pieces) {
+Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces) {
   Backoff backoff(clock_, retry_time_);
   while (true) {
     auto chunk = store_once(target, pieces);
@@ -30,7 +30,7 @@ Result<Chunk> Uploader::store(UploadTarget& target, std::span<const Bytes> piece
   }
 }
 
-Result<Chunk> Uploader::store_once(UploadTarget& target, std::span<const Bytes> pieces) {
+Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces) {
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
   auto chunk = http_.write(server, place, pieces, style_);
@@ -38,40 +38,39 @@ Result<Chunk> Uploader::store_once(UploadTarget& target, std::span<const Bytes> 
 
   const std::string& reason = chunk.error().message;
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);
-  const std::lock_guard lock(target.mutex_);
-  target.spare_.clear();
+  const std::lock_guard lock(mutex_);
+  batches_.clear();
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
   const bool full = reason.find("no space left") != std::string::npos;
   return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
 }
 
-void Uploader::assign_ahead(UploadTarget& target) {
-  const std::lock_guard assigning(target.assigning_ahead_);
+Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) {
+  const UploadTarget folder{target.path.parent(), target.ttl};
   const Instant now = clock_.now();
-  auto places = filer_.assign(target.path_, target.ttl_, 1);
-  const std::lock_guard lock(target.mutex_);
-  if (!places || !target.spare_.empty()) return;
-  target.spare_ = *std::move(places);
-  target.spare_until_ = now + kPlaceLifetime;
-}
-
-Result<Assignment> Uploader::next_place(UploadTarget& target, bool small) {
-  SW_TRY(lock_interruptibly(target.assigning_ahead_));
-  std::unique_lock lock(target.mutex_);
-  const Instant now = clock_.now();
-  if (small && !target.spare_.empty() && now < target.spare_until_) {
-    Assignment place = std::move(target.spare_.back());
-    target.spare_.pop_back();
-    return place;
+  int count = 1;
+  if (small) {
+    const std::lock_guard lock(mutex_);
+    for (const UploadTarget* scope : {&target, &folder}) {
+      const auto batch = batches_.find(*scope);
+      if (batch == batches_.end() || batch->second.spare.empty() || now > batch->second.expires) continue;
+      Assignment place = std::move(batch->second.spare.back());
+      batch->second.spare.pop_back();
+      return place;
+    }
+    if (batches_.size() >= kMostBatches) batches_.clear();
+    Batch& batch = batches_[folder];
+    if (now > batch.expires) batch = {.expires = now + kPlaceLifetime};
+    count = std::exchange(batch.next_count, std::min(kLargestBatch, 4 * batch.next_count));
   }
-  const int count = small ? std::exchange(target.next_batch_, std::min(kLargestBatch, 2 * target.next_batch_)) : 1;
-  lock.unlock();
 
-  SW_ASSIGN(auto places, filer_.assign(target.path_, target.ttl_, count));
-  lock.lock();
+  SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
   if (places.size() > 1) {
-    target.spare_.assign(places.rbegin(), std::prev(places.rend()));
-    target.spare_until_ = now + kPlaceLifetime;
+    const bool shared = filer_.places_alike(folder.path);
+    const std::lock_guard lock(mutex_);
+    Batch& batch = batches_[shared ? folder : target];
+    batch.spare.assign(places.rbegin(), std::prev(places.rend()));
+    batch.expires = now + kPlaceLifetime;
   }
   return std::move(places.front());
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -8,26 +9,12 @@
 
 namespace sw {
 
-// The file that uploads are for. The filer chooses their collection, replication and so on by its path, so places
-// that were assigned to one file are never used for another. Safe from any thread.
-class UploadTarget {
- public:
-  UploadTarget(FilerPath path, std::chrono::seconds ttl) : path_(std::move(path)), ttl_(ttl) {}
+// The file that an upload is for. The filer chooses its collection, replication and so on by the path.
+struct UploadTarget {
+  FilerPath path;
+  std::chrono::seconds ttl{};
 
-  const FilerPath& path() const { return path_; }
-
- private:
-  friend class Uploader;
-
-  const FilerPath path_;
-  const std::chrono::seconds ttl_;
-
-  std::timed_mutex assigning_ahead_;
-
-  std::mutex mutex_;
-  std::vector<Assignment> spare_;
-  Instant spare_until_;
-  int next_batch_ = 1;
+  auto operator<=>(const UploadTarget&) const = default;
 };
 
 // Turns bytes into a needle that is known to be stored. Safe from any thread.
@@ -38,14 +25,17 @@ class Uploader {
 
   // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
   // offset 0 and has no stamp.
-  Result<Chunk> store(UploadTarget& target, std::span<const Bytes> pieces);
-
-  // Gets the target's first place, so that its first upload need not wait for that. A failure is left for the upload.
-  void assign_ahead(UploadTarget& target);
+  Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces);
 
  private:
-  Result<Chunk> store_once(UploadTarget& target, std::span<const Bytes> pieces);
-  Result<Assignment> next_place(UploadTarget& target, bool small);
+  struct Batch {
+    std::vector<Assignment> spare;
+    Instant expires;
+    int next_count = 1;
+  };
+
+  Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces);
+  Result<Assignment> next_place(const UploadTarget& target, bool small);
 
   VolumeLocator& filer_;
   VolumeDirectory& volumes_;
@@ -53,6 +43,9 @@ class Uploader {
   const WriteStyle style_;
   const Duration retry_time_;
   const Clock& clock_;
+
+  std::mutex mutex_;
+  std::map<UploadTarget, Batch> batches_;  // for one file, or for all in a folder
 };
 
 }  // namespace sw

@@ -95,7 +95,8 @@ class Committer::Attempts {
     if (uploading()) SW_TRY(collect_writes());
     Entry& entry = located.entry;
     if (entry.metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", located.path());
-    if (!content_.empty() && !editor_) editor_.emplace(owner_.tools_, content_, located.path(), entry.metadata.ttl);
+    if (!content_.empty() && !editor_)
+      editor_.emplace(owner_.tools_, content_, UploadTarget{located.path(), entry.metadata.ttl});
 
     if (in_doubt_) {
       SW_ASSIGN(const bool made, was_made(entry));

@@ -21,7 +21,6 @@ struct Files::Handle {
   bool writable = false;
   std::uint64_t losses_before = 0;
   Node::Epoch opened_in{};
-  std::shared_ptr<UploadTarget> first_target;  // under node->changing()
 };
 
 Files::Files(Services& services, Names& names) : with_(services), names_(names) {}
@@ -60,9 +59,6 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
 Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& name, const Names::Creation& creation,
                                                            bool writable) {
   const auto handle = std::make_shared<Handle>(Handle{.writable = writable});
-  if (const auto folder = with_.tree.nodes().place(name.parent); folder && writable && check_name(name.text)) {
-    handle->first_target = with_.data.write_back.expect(folder->path.child(name.text), with_.options.ttl);
-  }
   SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
   SW_ASSIGN(handle->node, with_.tree.nodes().node(attributes.node));
   handle->node->add_opener(writable);
@@ -144,7 +140,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
     pending = {};
   }
   if (!pending.writer) {
-    SW_ASSIGN(pending.writer, start_writing(*handle));
+    SW_ASSIGN(pending.writer, start_writing(node));
     if (append) pending.appended_at = node.size();
   }
   const std::uint64_t place = append ? std::max(*pending.appended_at, pending.writer->end()) : offset;
@@ -170,19 +166,13 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   return written;
 }
 
-Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
-  Node& node = *handle.node;
-  WriteBack& write_back = with_.data.write_back;
+Result<std::shared_ptr<FileWriter>> Files::start_writing(Node& node) {
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
   Backoff backoff(with_.clock, kRenameNews);
   while (true) {
     const auto place = with_.tree.nodes().place(node.id());
-    if (place) {
-      auto target = std::exchange(handle.first_target, nullptr);
-      if (!target || target->path() != place->path)
-        target = std::make_shared<UploadTarget>(place->path, node.metadata()->ttl);
-      return std::make_shared<FileWriter>(write_back, std::move(target));
-    }
+    if (place)
+      return std::make_shared<FileWriter>(with_.data.write_back, UploadTarget{place->path, node.metadata()->ttl});
     SW_TRY(node.removed() ? place.error() : backoff.after(place.error()));
   }
 }

@@ -64,7 +64,7 @@ class Files {
   Result<Node::View> local_view_of(Node& node, ByteRange range);
   Result<ReadReply> read_current(Handle& handle, ByteRange range);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range);
-  Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
+  Result<std::shared_ptr<FileWriter>> start_writing(Node& node);
   static Status check_losses(Handle& handle);
 
   Services& with_;

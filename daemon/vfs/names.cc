@@ -66,7 +66,11 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   SW_TRY(with_.space.check_quota());
 
   SW_ASSIGN(const auto lock, with_.tree.use(name));
-  SW_ASSIGN(const auto parent, check_parent(name));
+  SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
+  const bool trusted =
+      creation.kind == FileKind::kRegular && parent->fresh(with_.clock.now()) && !lock.path().parent().is_root();
+  if (!trusted) SW_TRY(still_at(*parent, lock.path().parent()));
+  const auto inherited = parent->metadata();
   const Timestamp now = with_.now();
   const bool folder = creation.kind == FileKind::kDirectory;
   Entry entry{.name = name.text,
@@ -83,15 +87,42 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
                            .symlink_target = creation.symlink_target,
                            .ttl = folder ? std::chrono::seconds() : with_.options.ttl}};
   if (creation.kind != FileKind::kSymlink) entry.metadata.permissions &= ~with_.options.umask;
-  if ((parent.entry.metadata.permissions & kSetGid) != 0) {
-    entry.metadata.gid = parent.entry.metadata.gid;
+  if ((inherited->permissions & kSetGid) != 0) {
+    entry.metadata.gid = inherited->gid;
     if (folder) entry.metadata.permissions |= kSetGid;
   }
-  SW_ASSIGN(const Entry stored, insert(parent.path().child(name.text), entry));
+  SW_ASSIGN(const Entry stored,
+            trusted ? insert_checking(*parent, *inherited, lock.path(), entry) : insert(lock.path(), entry));
   with_.committer.touch(name.parent);
   // Whatever had the name before is gone, even a folder that was made a moment ago.
   with_.tree.nodes().unbind(name, with_.clock.now());
   return with_.tree.adopt(name.parent, stored, with_.clock.now());
+}
+
+Status Names::still_at(Node& folder, const FilerPath& path) {
+  SW_ASSIGN(const auto found, with_.tree.refresh(folder));
+  if (found.path() != path) return fail(Errc::kStale, "another client has renamed {}", path);
+  return {};
+}
+
+// Checks the folder during the insert rather than before, and takes the entry out again if that was wrong.
+Result<Entry> Names::insert_checking(Node& folder, const Metadata& inherited, const FilerPath& path,
+                                     const Entry& entry) {
+  const auto answer = with_.filer.start_lookup(path.parent());
+  auto stored = insert(path, entry);
+  const auto found = answer();
+  const auto as_assumed = [&](const Metadata& actual) {
+    return folder.is(actual) && actual.gid == inherited.gid &&
+           ((actual.permissions ^ inherited.permissions) & kSetGid) == 0;
+  };
+  if (!stored || (found && as_assumed(found->metadata))) return stored;
+
+  const InterruptScope shield({});
+  const Status there = still_at(folder, path.parent());
+  if (there && as_assumed(*folder.metadata())) return stored;
+  SW_TRY(erase(path, *stored));
+  SW_TRY(there);
+  return fail(Errc::kStale, "another client has changed {}", path.parent());
 }
 
 Result<Entry> Names::insert(const FilerPath& path, const Entry& entry) {

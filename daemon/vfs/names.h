@@ -34,6 +34,8 @@ class Names {
 
   Result<Occupant> occupant_of(const Name& name);
   Result<Tree::Located> check_parent(const Name& name);
+  Status still_at(Node& folder, const FilerPath& path);
+  Result<Entry> insert_checking(Node& folder, const Metadata& inherited, const FilerPath& path, const Entry& entry);
   Result<Entry> insert(const FilerPath& path, const Entry& entry);
   Status erase(const FilerPath& path, const Entry& entry);
   Status check_empty(const FilerPath& folder);

@@ -91,6 +91,8 @@ class TwoReplicas final : public VolumeLocator {
     return std::vector<Assignment>{{.id = id, .name = id.str(), .location = {{"a", 1}}}};
   }
 
+  bool places_alike(const FilerPath& /*folder*/) override { return true; }
+
  private:
   std::atomic<std::uint64_t> last_needle_ = 0;
 };

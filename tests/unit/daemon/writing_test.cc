@@ -15,14 +15,14 @@ constexpr std::uint64_t kWindow = 16 * kKiB;
 
 struct File : testing::ReadStack {
   void write(std::uint64_t offset, const std::string& bytes) {
-    if (!writer) writer.emplace(write_back, std::make_shared<UploadTarget>(FilerPath(), std::chrono::seconds()));
+    if (!writer) writer.emplace(write_back, UploadTarget());
     REQUIRE(writer->write(offset, as_bytes(bytes)));
     model.resize(std::max<std::size_t>(model.size(), offset + bytes.size()));
     model.replace(offset, bytes.size(), bytes);
   }
 
   ContentEditor editor(ContentChange change) {
-    return {{transport, cache, write_back, system_clock()}, std::move(change), FilerPath(), {}};
+    return {{transport, cache, write_back, system_clock()}, std::move(change), {}};
   }
 
   ContentChange take_writes() {
