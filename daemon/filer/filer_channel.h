@@ -83,14 +83,13 @@ class FilerChannel {
   // a second wake-up, so while there are other calls it only looks in now and then.
   bool await_aside(grpc::CompletionQueue& queue) {
     using namespace std::chrono_literals;
-    for (auto patience = 0ms;;) {
+    for (bool busy = true;;) {
       void* tag = nullptr;
       bool ok = false;
-      if (queue.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + patience) != grpc::CompletionQueue::TIMEOUT)
-        return ok;
-      const bool busy = called_.exchange(false, std::memory_order_relaxed);
+      const auto deadline = busy ? std::chrono::system_clock::time_point() : std::chrono::system_clock::now() + 250ms;
+      if (queue.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::TIMEOUT) return ok;
+      busy = called_.exchange(false, std::memory_order_relaxed);
       if (busy) std::this_thread::sleep_for(10ms);
-      patience = busy ? 0ms : 250ms;
     }
   }
 
@@ -128,6 +127,10 @@ class FilerChannel {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(256 * kMiB);
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    // Small calls are most of our work, so each goes through as little of gRPC as it can.
+    arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
+    arguments.SetInt(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1);
+    arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
     arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
     arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
