@@ -170,7 +170,7 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
     SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
   }
   // A server that no longer has the volume answers 201 and stores nothing. The HEAD can't be pipelined behind the
-  // PUT: a volume server may sit on such a request until its idle timeout.
+  // PUT: a 4.18 volume server sometimes leaves such a request unanswered.
   SW_ASSIGN(const auto check, http_.send({.method = "HEAD", .server = server, .target = url_prefix_ + place.id.str()}));
   if (check->status() != 200) return refusal(*check);
   std::uint32_t crc = 0;

@@ -279,3 +279,19 @@ def test_a_slow_writer_outlasts_its_upload_tokens(signing, new_mount, folder):
                                    check=False).status == 401, "a token of that age to expire")
         os.write(file, b"late")
     assert signing.filer.get(f"{folder}/file") == b"early " * 4 + b"late"
+
+
+def test_batched_assigns_heed_a_rule_that_goes_by_part_of_a_name(place, collection):
+    place.collection = ""  # Or the mount's own choice would override the rule.
+    place.cluster.shell(
+        f"fs.configure -locationPrefix={place.path('ruled-')} -collection={collection} -apply")
+    wait_until(lambda: place.filer.rpc.call("AssignVolume", count=1, path=place.path("ruled-"))
+               .collection == collection, "the rule to take effect")
+    mount = place.mount()
+    names = [f"{kind}-{number}" for number in range(10) for kind in ("ruled", "plain")]
+    for name in names:
+        (mount / name).write_bytes(noise(100))
+    for name in names:
+        (chunk,) = place.chunks(name)
+        stored_in = place.cluster.volume.dat_path(chunk.volume_id).name
+        assert stored_in.startswith(f"{collection}_") == name.startswith("ruled"), name
