@@ -107,7 +107,7 @@ class Exchange final : public HttpResponse {
   }
 
   Result<std::size_t> read(MutableBytes out) override {
-    const auto count = direct_left_ ? read_direct(out) : read_framed(out);
+    auto count = direct_left_ ? read_direct(out) : read_framed(out);
     if (count.failed_with(Errc::kUnavailable)) return fail(Errc::kCorrupt, "short body ({})", count.error().message);
     if (count.failed_with(Errc::kTimedOut)) return Error{Errc::kUnavailable, count.error().message};
     return count;

@@ -45,6 +45,13 @@ class Get:
     fault: Fault | None
 
 
+def _needle_named(file_id: str) -> tuple[str, int, str]:
+    """Volume, key and cookie. A place from a batch is written as the first one's id and `_N`."""
+    volume, _, rest = file_id.partition(",")
+    digits, _, delta = rest.partition("_")
+    return volume, int(digits[:-8], 16) + int(delta or 0), digits[-8:]
+
+
 class FaultyVolumeServer:
     """Adds to an IPv4 cluster a real volume server that everyone reaches through a proxy."""
 
@@ -85,7 +92,8 @@ class FaultyVolumeServer:
 
     def uploads(self, file_id: str) -> list[str]:
         """The targets, with their queries, of the PUTs of a needle."""
-        return [target for target in self._uploads if target[1:].partition("?")[0] == file_id]
+        return [target for target in self._uploads
+                if _needle_named(target[1:].partition("?")[0]) == _needle_named(file_id)]
 
     def _record(self, file_id: str, byte_range: str | None) -> Fault | None:
         with self._lock:
