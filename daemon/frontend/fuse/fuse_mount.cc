@@ -55,7 +55,7 @@ std::string mount_options(const MountSettings& settings, bool read_only) {
   return options;
 }
 
-class Session final : public FuseMount {
+class Session final : public Frontend {
  public:
   explicit Session(MountSettings settings) : settings_(std::move(settings)) {}
 
@@ -168,7 +168,7 @@ class Session final : public FuseMount {
 
 }  // namespace
 
-std::unique_ptr<FuseMount> make_fuse_mount(MountSettings settings) {
+std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings) {
   return std::make_unique<Session>(std::move(settings));
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
+#include "daemon/frontend/frontend.h"
 #include "daemon/frontend/fuse/mount_point.h"
-#include "daemon/vfs/vfs.h"
 
 namespace sw::fuse {
 
@@ -15,16 +14,7 @@ struct MountSettings {
   bool allow_other = false;
 };
 
-// One FUSE mount. It exists before the Vfs, which needs it as its KernelCache.
-class FuseMount : public KernelCache {
- public:
-  // Mounts and serves on threads of its own. `on_gone` is called, on one of them, if somebody unmounts.
-  virtual Status start(Vfs& vfs, std::function<void()> on_gone) = 0;
-
-  // Answers what is in flight and unmounts. Call it before the Vfs goes.
-  virtual void stop() = 0;
-};
-
-std::unique_ptr<FuseMount> make_fuse_mount(MountSettings settings);
+// Starting it mounts, and stopping it unmounts.
+std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings);
 
 }  // namespace sw::fuse
