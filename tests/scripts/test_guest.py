@@ -54,6 +54,9 @@ def test_output_is_live_and_ctrl_c_ends_the_guest(user):
     (["--kernel", "5.10", "true"], "choose 6.1 or 6.12"),
     (["--seconds", "soon", "true"], "positive whole number"),
     (["--out", "/dev/null/folder", "true"], "cannot create"),
+    (["--hide", "/dev/null", "true"], "not a folder"),
+    (["--disk", "/dev/null/disk", "true"], "cannot create"),
+    (["--disk", "README.md", "true"], "not a guest's disk"),
     (["--shell"], "needs a terminal"),
     (["--kernal", "6.1", "true"], "unknown option"),
 ])
