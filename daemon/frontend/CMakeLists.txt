@@ -1,3 +1,4 @@
 sw_library(sw_frontend SOURCES posix.cc PUBLIC sw_vfs)
 
 add_subdirectory(fuse)
+add_subdirectory(kmod)

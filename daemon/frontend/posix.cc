@@ -85,4 +85,17 @@ struct stat to_stat(const Attributes& attributes) {
   return out;
 }
 
+struct statvfs to_statvfs(const Capacity& capacity) {
+  constexpr std::uint64_t kBlock = 4096;
+  constexpr std::uint64_t kFreeFiles = 1U << 31;  // SeaweedFS has no such limit
+  struct statvfs status{};
+  status.f_bsize = status.f_frsize = kBlock;
+  status.f_blocks = std::max(capacity.total_bytes, capacity.used_bytes) / kBlock;
+  status.f_bfree = status.f_bavail = status.f_blocks - capacity.used_bytes / kBlock;
+  status.f_files = capacity.needles + kFreeFiles;
+  status.f_ffree = status.f_favail = kFreeFiles;
+  status.f_namemax = kLongestName;
+  return status;
+}
+
 }  // namespace sw

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include "common/base/result.h"
+#include "daemon/filer/filer.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
@@ -12,6 +14,7 @@ namespace sw {
 int errno_for(const Error& error);
 
 struct stat to_stat(const Attributes& attributes);
+struct statvfs to_statvfs(const Capacity& capacity);
 
 FileKind kind_of(mode_t mode);
 inline std::uint16_t permissions_of(mode_t mode) {

@@ -12,6 +12,16 @@ constexpr Duration kOpenFileCheck = 30s;
 // Several filers merge their events out of order, so a stream resumes a little early.
 constexpr Duration kOverlap = 1s;
 
+// Mounts set a folder's times whenever a name in it comes or goes.
+bool only_touches_folder(const Event& event) {
+  if (!event.before || !event.after || event.before->path != event.after->path) return false;
+  const auto essence = [](const Metadata& metadata) {
+    return std::tuple(metadata.kind, metadata.created, metadata.permissions, metadata.uid, metadata.gid);
+  };
+  return event.after->metadata.kind == FileKind::kDirectory &&
+         essence(event.before->metadata) == essence(event.after->metadata);
+}
+
 }  // namespace
 
 Coherence::Coherence(Services& services, Files& files)
@@ -26,6 +36,8 @@ void Coherence::watch() {
   const auto now = with_.filer.time();
   if (!now) return;
   const WallTime since = std::min(seen_until_.value_or(*now), *now) - kOverlap;
+  // A filer that has restarted has lost its newest events.
+  if (seen_until_) with_.kernel.missed_changes();
   if (!seen_until_) seen_until_ = *now;
   check_open_files();
   const Error ended = with_.filer.watch(with_.options.root, since, [this](const Event& event) { on_event(event); });
@@ -40,11 +52,21 @@ void Coherence::on_event(const Event& event) {
   NodeTable& nodes = with_.tree.nodes();
   for (const auto& side : {event.before, event.after}) {
     if (!side) continue;
-    if (side->path == with_.options.root) doubt(*nodes.node(kRootNode));
-    if (const auto name = nodes.name_of(side->path)) doubt(nodes.named(*name));
-    doubt(nodes.linked(side->metadata.hard_link_id));
-    doubt(nodes.last_seen_at(side->path, side->metadata));
+    for (const auto& node : {node_at(side->path), nodes.linked(side->metadata.hard_link_id),
+                             nodes.last_seen_at(side->path, side->metadata)}) {
+      doubt(node);
+      if (node) with_.kernel.changed_elsewhere(node->id());
+    }
+    const auto folder = only_touches_folder(event) ? nullptr : node_at(side->path.parent());
+    if (folder) with_.kernel.changed_elsewhere(folder->id());
   }
+}
+
+std::shared_ptr<Node> Coherence::node_at(const FilerPath& path) const {
+  NodeTable& nodes = with_.tree.nodes();
+  if (path == with_.options.root) return *nodes.node(kRootNode);
+  const auto name = nodes.name_of(path);
+  return name ? nodes.named(*name) : nullptr;
 }
 
 void Coherence::follow(const Event::Side& before, const std::optional<Event::Side>& after) {

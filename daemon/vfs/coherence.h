@@ -18,6 +18,7 @@ class Coherence {
  private:
   void watch();
   void on_event(const Event& event);
+  std::shared_ptr<Node> node_at(const FilerPath& path) const;
   void follow(const Event::Side& before, const std::optional<Event::Side>& after);
   void doubt(const std::shared_ptr<Node>& node);
   void check_open_files();

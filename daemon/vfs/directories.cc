@@ -15,9 +15,8 @@ struct Directories::Listing {
   std::uint64_t parent_inode = 0;
 
   std::mutex mutex;
-  std::optional<DirectoryPage> page;
+  std::optional<Page> page;
   std::uint64_t first_index = 0;
-  Instant asked_at;
   std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
 
   std::uint64_t end_index() const { return first_index + page->entries.size(); }
@@ -77,28 +76,30 @@ void Directories::close(HandleId handle) {
 Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
   while (!listing.covers(index)) {
     const auto [first_index, after] = *std::prev(listing.resume_after.upper_bound(index));
-    SW_ASSIGN(const auto folder, tree_.use(listing.folder->id()));
-    const Instant asked_at = clock_.now();
-    SW_ASSIGN(listing.page, filer_.list(folder.path(), {.after = after}));
+    SW_ASSIGN(listing.page, fetch(listing.folder->id(), {.after = after}));
     listing.first_index = first_index;
-    listing.asked_at = asked_at;
-
-    std::vector<Entry>& entries = listing.page->entries;
-    const std::string last = entries.empty() ? "" : entries.back().name;
-    if (std::erase_if(entries, [](const Entry& entry) { return is_hidden_name(entry.name); }) > 0) {
-      hidden_.notice(folder.path());
-    }
-    std::erase_if(entries, [](const Entry& entry) { return !check_name(entry.name); });
-    if (listing.page->more) listing.resume_after[listing.end_index()] = last;
+    if (listing.page->more) listing.resume_after[listing.end_index()] = listing.page->last_name;
   }
   return {};
 }
 
+Result<Directories::Page> Directories::fetch(NodeId folder, const ListQuery& query) {
+  SW_ASSIGN(const auto lock, tree_.use(folder));
+  const Instant asked_at = clock_.now();
+  SW_ASSIGN(DirectoryPage listed, filer_.list(lock.path(), query));
+  std::string last_name = listed.entries.empty() ? "" : listed.entries.back().name;
+  if (std::erase_if(listed.entries, [](const Entry& entry) { return is_hidden_name(entry.name); }) > 0) {
+    hidden_.notice(lock.path());
+  }
+  std::erase_if(listed.entries, [](const Entry& entry) { return !check_name(entry.name); });
+  return Page{std::move(listed), std::move(last_name), asked_at};
+}
+
 Attributes Directories::describe(const Listing& listing, const Entry& entry, bool with_node) {
   // Otherwise the kernel would learn a name that has since been removed or renamed here.
-  if (with_node && clock_.now() < listing.asked_at + kCacheLifetime &&
-      !listing.folder->names_changed_since(listing.asked_at)) {
-    if (const auto adopted = tree_.adopt(listing.folder->id(), entry, listing.asked_at)) return *adopted;
+  if (with_node && clock_.now() < listing.page->asked_at + kCacheLifetime &&
+      !listing.folder->names_changed_since(listing.page->asked_at)) {
+    if (const auto adopted = tree_.adopt(listing.folder->id(), entry, listing.page->asked_at)) return *adopted;
   }
   return {.inode = inode_number(entry, listing.folder->inode()), .kind = entry.metadata.kind};
 }

@@ -23,6 +23,12 @@ class Directories {
   // Whether the reply has room for an item of this name; saying yes uses that room up.
   using Reserve = std::function<bool(std::string_view name)>;
 
+  // Without the names that a mount can't show, so it can be empty and have more after it.
+  struct Page : DirectoryPage {
+    std::string last_name;  // where the next one starts
+    Instant asked_at;
+  };
+
   Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock);
   ~Directories();
 
@@ -34,6 +40,9 @@ class Directories {
                                           const Reserve& reserve);
 
   void close(HandleId handle);
+
+  // For a frontend that has no handles. A missing folder looks empty.
+  Result<Page> fetch(NodeId folder, const ListQuery& query);
 
  private:
   struct Listing;

@@ -70,6 +70,12 @@ class KernelCache {
 
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;
+
+  // For a kernel whose caches never expire; done soon. Another client has changed this node, or a name in this folder.
+  virtual void changed_elsewhere(NodeId /*node*/) {}
+
+  // Likewise: there may have been changes of which we will never hear.
+  virtual void missed_changes() {}
 };
 
 }  // namespace sw

@@ -1,4 +1,3 @@
-#include <sys/statvfs.h>
 #include <sys/xattr.h>
 
 #include "daemon/frontend/fuse/operations.h"
@@ -71,15 +70,7 @@ void on_removexattr(fuse_req_t request, fuse_ino_t node, const char* name) {
 
 void on_statfs(fuse_req_t request, fuse_ino_t /*node*/) {
   reply(request, vfs(request).space.capacity(), [&](const Capacity& capacity) {
-    constexpr std::uint64_t kBlock = 4096;
-    constexpr std::uint64_t kFreeFiles = 1U << 31;  // SeaweedFS has no such limit
-    struct statvfs status{};
-    status.f_bsize = status.f_frsize = kBlock;
-    status.f_blocks = std::max(capacity.total_bytes, capacity.used_bytes) / kBlock;
-    status.f_bfree = status.f_bavail = status.f_blocks - capacity.used_bytes / kBlock;
-    status.f_files = capacity.needles + kFreeFiles;
-    status.f_ffree = status.f_favail = kFreeFiles;
-    status.f_namemax = kLongestName;
+    const struct statvfs status = to_statvfs(capacity);
     ::fuse_reply_statfs(request, &status);
   });
 }

@@ -123,6 +123,14 @@ Result<std::optional<FileLock>> Locks::obstacle_to(NodeId id, const FileLock& wa
   return found == elsewhere.end() ? std::nullopt : std::optional(*found);
 }
 
+bool Locks::has_any(NodeId id, const FileLock& lock) {
+  const auto node = with_.tree.nodes().node(id);
+  const auto file = node ? find((*node)->inode()) : nullptr;
+  const auto is_owners = [&](const FileLock& held) { return held.same_owner(lock); };
+  const std::lock_guard guard(mutex_);
+  return file && (file->lost_by(lock) || std::ranges::any_of(file->table.locks(), is_owners));
+}
+
 void Locks::descriptor_closed(NodeId id, HandleId handle, LockOwner process) {
   const auto node = with_.tree.nodes().node(id);
   if (!node) return;

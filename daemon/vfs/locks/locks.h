@@ -27,6 +27,9 @@ class Locks {
   // Another owner's lock that is in the way.
   Result<std::optional<FileLock>> obstacle_to(NodeId id, const FileLock& wanted);
 
+  // Whether the owner of `lock` holds anything on the file, or did until its lease ran out.
+  bool has_any(NodeId id, const FileLock& lock);
+
   // These two ignore interrupts, and call the filer only if they end a lock.
 
   // A process has closed a descriptor, which ends its fcntl locks on the file.

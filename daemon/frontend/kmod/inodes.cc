@@ -1,0 +1,134 @@
+#include "daemon/frontend/kmod/inodes.h"
+
+#include <unistd.h>
+
+#include "common/base/hash.h"
+
+namespace sw::kmod {
+namespace {
+
+constexpr std::size_t kMostFolders = 16;
+
+std::uint64_t end_of_page(std::uint64_t offset) {
+  static const auto page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+  return (offset + page - 1) / page * page;
+}
+
+template <typename Map>
+void erase_if_expired(Map& map, typename Map::key_type key) {
+  if (const auto found = map.find(key); found != map.end() && found->second.expired()) map.erase(found);
+}
+
+}  // namespace
+
+void Inode::told_size(std::uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  latest_size_ = largest_size_ = size;
+}
+
+void Inode::offered_size(std::uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  latest_size_ = size;
+  largest_size_ = std::max(largest_size_, size);
+}
+
+void Inode::written_to(std::uint64_t end) {
+  const std::lock_guard lock(mutex_);
+  latest_size_ = std::max(latest_size_, end);
+  largest_size_ = std::max(largest_size_, end);
+}
+
+bool Inode::knows_size(std::uint64_t size) const {
+  const std::lock_guard lock(mutex_);
+  return latest_size_ == size && largest_size_ == size;
+}
+
+bool Inode::thinks_longer_than(std::uint64_t size) const {
+  const std::lock_guard lock(mutex_);
+  return latest_size_ > size;
+}
+
+// It never reads past the page in which it takes a file to end.
+bool Inode::explains_overread(ByteRange range, std::uint64_t size) const {
+  const std::lock_guard lock(mutex_);
+  return range.end() > end_of_page(size) && range.end() <= end_of_page(largest_size_);
+}
+
+void Inode::named_in(InodeNumber folder) {
+  const std::lock_guard lock(mutex_);
+  std::erase(folders_, folder);
+  // Only hard links are in several at once.
+  const std::size_t kept = node_->metadata()->links > 1 ? kMostFolders - 1 : 0;
+  if (folders_.size() > kept) folders_.erase(folders_.begin(), folders_.end() - static_cast<std::ptrdiff_t>(kept));
+  folders_.push_back(folder);
+}
+
+std::vector<InodeNumber> Inode::folders() const {
+  const std::lock_guard lock(mutex_);
+  return folders_;
+}
+
+Inodes::Inodes(Tree& tree) : tree_(tree), root_(std::make_shared<Inode>(*tree.nodes().node(kRootNode), kRootNumber)) {
+  by_node_.emplace(kRootNode, root_);
+  by_number_.emplace(kRootNumber, root_);
+}
+
+Result<InodePtr> Inodes::adopt(const Attributes& found) {
+  SW_ASSIGN(const auto node, tree_.nodes().node(found.node));
+  InodeNumber number{found.inode};
+  const InodePtr rival = holder_of(number);
+  const bool succeeds = rival && rival->id() != node->id() && !find(node->id()) && has_become(rival->node(), *node);
+
+  const std::lock_guard lock(mutex_);
+  if (InodePtr known = by_node_[node->id()].lock()) {
+    tree_.forget(node->id(), 1);
+    return known;
+  }
+  while (!succeeds && !by_number_[number].expired()) {
+    number =
+        InodeNumber{stable_hash("", {raw(number), static_cast<std::uint64_t>(node->metadata()->created)}) >> 1 | 2};
+  }
+  InodePtr made(new Inode(node, number), [this](const Inode* inode) { drop(*std::unique_ptr<const Inode>(inode)); });
+  by_node_[node->id()] = by_number_[number] = made;
+  return made;
+}
+
+InodePtr Inodes::find(NodeId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_node_.find(id);
+  return found == by_node_.end() ? nullptr : found->second.lock();
+}
+
+std::vector<InodePtr> Inodes::all() const {
+  std::vector<InodePtr> inodes;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, weak] : by_node_) {
+    if (InodePtr inode = weak.lock()) inodes.push_back(std::move(inode));
+  }
+  return inodes;
+}
+
+InodePtr Inodes::holder_of(InodeNumber number) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_number_.find(number);
+  return found == by_number_.end() ? nullptr : found->second.lock();
+}
+
+// Whether they are one object that another client has renamed, rather than two with one number.
+bool Inodes::has_become(Node& earlier, const Node& later) {
+  if (earlier.id() == kRootNode || earlier.removed() || !earlier.is(*later.metadata())) return false;
+  const auto there = tree_.refresh(earlier);
+  // The module keeps the size that it has.
+  if (earlier.kind() == FileKind::kRegular && earlier.size() != later.size()) return false;
+  const auto here = tree_.nodes().place(later.id());
+  return there ? here && here->path == there->path() : there.failed_with(Errc::kStale);
+}
+
+void Inodes::drop(const Inode& inode) {
+  const std::lock_guard lock(mutex_);
+  erase_if_expired(by_node_, inode.id());
+  erase_if_expired(by_number_, inode.number());
+  tree_.forget(inode.id(), 1);
+}
+
+}  // namespace sw::kmod

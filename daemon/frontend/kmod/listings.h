@@ -1,0 +1,45 @@
+#pragma once
+
+#include <list>
+
+#include "daemon/frontend/kmod/paths.h"
+#include "daemon/vfs/vfs.h"
+
+namespace sw::kmod {
+
+// Lists folders for the module, which asks by index and does not say who is asking. Indexes shift as names go, so each
+// batch is remembered, and a listing resumes after the name that had the index before. Safe from any thread.
+class Listings {
+ public:
+  Listings(Vfs& vfs, Paths& paths) : vfs_(vfs), paths_(paths) {}
+
+  Status list(const InodePtr& folder, std::uint64_t index, Reply& reply);
+
+ private:
+  struct Batch {
+    NodeId folder{};
+    std::uint64_t first_index = 0;
+    std::vector<std::string> names;
+  };
+
+  struct CachedPage {
+    NodeId folder{};
+    std::string after;
+    std::shared_ptr<const Directories::Page> page;
+  };
+
+  std::optional<std::string> name_before(NodeId folder, std::uint64_t index);
+  Result<std::shared_ptr<const Directories::Page>> page_after(const Inode& folder, const std::string& name, bool anew);
+  void remember(Batch batch);
+
+  Vfs& vfs_;
+  Paths& paths_;
+
+  // All are the newest first.
+  std::mutex mutex_;
+  std::list<Batch> waiting_;  // for their lister to come back
+  std::list<Batch> resumed_;
+  std::list<CachedPage> pages_;
+};
+
+}  // namespace sw::kmod

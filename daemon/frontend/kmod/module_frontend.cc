@@ -1,0 +1,91 @@
+#include "daemon/frontend/kmod/module_frontend.h"
+
+#include <shared_mutex>
+
+#include "common/base/log.h"
+#include "daemon/frontend/kmod/operations.h"
+#include "daemon/frontend/kmod/receivers.h"
+
+namespace sw::kmod {
+namespace {
+
+class ModuleFrontend final : public Frontend {
+ public:
+  ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks)
+      : device_(std::move(device)), marks_(std::move(marks)) {}
+
+  Status start(Vfs& vfs, std::function<void()> on_gone) override {
+    const std::lock_guard lock(mutex_);
+    inodes_.emplace(vfs.tree);
+    pusher_.emplace(device_, vfs.clock);
+    context_.emplace(vfs, *inodes_, *pusher_, *marks_);
+    receivers_.emplace(
+        device_, vfs.clock,
+        [this](const Request& request, MutableBytes buffer) { return serve(*context_, request, buffer); },
+        std::move(on_gone));
+    serving_ = true;
+    return {};
+  }
+
+  void stop() override {
+    pusher_->stop();
+    receivers_.reset();
+    {
+      const std::lock_guard lock(mutex_);
+      serving_ = false;
+    }
+    // Before a successor can open the device and take the marks for losses.
+    context_->files.close_all();
+    context_.reset();
+    device_.close();
+  }
+
+  // A push would drop the pages too. What has really changed arrives through the other calls.
+  void drop_attributes(NodeId /*node*/) override {}
+
+  void drop_pages(NodeId node) override { changed_elsewhere(node); }
+
+  Status drop_pages_now(NodeId node) override {
+    const std::shared_lock lock(mutex_);
+    if (const InodePtr inode = serving_ ? inodes_->find(node) : nullptr) pusher_->push_now(inode->number());
+    return {};
+  }
+
+  void drop_name(NodeId parent, std::string /*name*/) override { changed_elsewhere(parent); }
+
+  void changed_elsewhere(NodeId node) override {
+    const std::shared_lock lock(mutex_);
+    if (const InodePtr inode = serving_ ? inodes_->find(node) : nullptr) pusher_->push_with_names(inode);
+  }
+
+  void missed_changes() override {
+    const std::shared_lock lock(mutex_);
+    if (!serving_) return;
+    for (const InodePtr& inode : inodes_->all()) pusher_->push(inode);
+  }
+
+ private:
+  Device device_;
+  const std::unique_ptr<DirtyMarks> marks_;
+
+  std::shared_mutex mutex_;
+  bool serving_ = false;
+  std::optional<Inodes> inodes_;
+  std::optional<Pusher> pusher_;
+  std::optional<Context> context_;
+  std::optional<Receivers> receivers_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Frontend>> make_module_frontend(ModuleSettings settings) {
+  // First, so that a folder on one of the module's mounts fails rather than waits for us.
+  auto marks = DirtyMarks::open(settings.state_dir);
+  SW_ASSIGN(Device device, Device::open(settings.device_fd));
+  SW_TRY(marks);
+  SW_TRY((*marks)->inherit(device.unused()));
+  if (settings.io_uring) log::info("--io-uring is not implemented; the plain transport is in use");
+  return std::make_unique<ModuleFrontend>(std::move(device), *std::move(marks));
+}
+
+}  // namespace sw::kmod

@@ -1,0 +1,165 @@
+#include <sys/stat.h>
+
+#include "daemon/frontend/kmod/operations.h"
+#include "daemon/frontend/posix.h"
+
+namespace sw::kmod {
+namespace {
+
+// Set by open. Without it the caller is mknod, and no release will follow.
+constexpr std::uint32_t kCreateExclusive = 1;
+
+Names::Creation creation_by(const Request& request, FileKind kind) {
+  return {.kind = kind, .permissions = permissions_of(request.mode), .uid = request.uid, .gid = request.gid};
+}
+
+// Nothing can reach what had the name before, unless it has another.
+void take_name(Context& with, const Paths::Slot& slot, std::string_view path) {
+  for (const InodePtr& earlier : with.paths.history(slot)) {
+    if (with.vfs.hidden.holds(earlier->node())) with.files.stop_reading(earlier);
+  }
+  with.marks.discard(nullptr, path);
+}
+
+// A caller that gave up leaves the module with the name as it was.
+void push_if_unheard(Context& with, Exchange& call, std::vector<InodePtr> folders) {
+  call.undo = [&with, folders = std::move(folders)] {
+    for (const InodePtr& folder : folders) with.pusher.push(folder);
+  };
+}
+
+Result<InodePtr> announce(Context& with, Exchange& call, const Paths::Slot& slot, const Attributes& made) {
+  take_name(with, slot, call.request.path);
+  SW_ASSIGN(InodePtr inode, with.paths.bind(slot, made));
+  inode->told_size(made.size);
+  call.reply.set_attributes(inode->number(), made);
+  push_if_unheard(with, call, {slot.folder});
+  return inode;
+}
+
+Status make(Context& with, Exchange& call, const Names::Creation& creation) {
+  SW_TRY(with.check_writable());
+  SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
+  const auto made = with.vfs.names.create(slot.tree_name(), creation);
+  // The module has the name as missing, and would keep it so: mkdir -p could then neither make it nor enter it.
+  if (made.failed_with(Errc::kExists)) with.pusher.push_now(slot.folder->number());
+  SW_TRY(made);
+  SW_TRY(announce(with, call, slot, *made));
+  return {};
+}
+
+Status create_and_open(Context& with, Exchange& call, const Paths::Slot& slot) {
+  SW_TRY(with.check_writable());
+  SW_ASSIGN(const auto made,
+            with.vfs.files.create(slot.tree_name(), creation_by(call.request, FileKind::kRegular), true));
+  const auto inode = announce(with, call, slot, made.first);
+  if (!inode) with.vfs.files.close(made.second.handle);
+  SW_TRY(inode);
+  with.files.created(*inode, made.second.handle);
+  return {};
+}
+
+}  // namespace
+
+Status on_lookup(Context& with, Exchange& call) {
+  if (call.request.path == "/") return on_getattr(with, call);
+  SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
+  SW_ASSIGN(const auto found, with.paths.lookup(slot));
+  call.reply.set_attributes(found.first->number(), found.second);
+  return {};
+}
+
+Status on_readdir(Context& with, Exchange& call) {
+  SW_ASSIGN(const InodePtr folder, with.target(call.request));
+  const Status listed = with.listings.list(folder, call.request.offset, call.reply);
+  // To getdents this means a removed folder, which it shows as an empty one.
+  if (listed.failed_with(Errc::kStale) && folder->node().removed()) return fail(Errc::kNotFound, "no such folder");
+  return listed;
+}
+
+Status on_create(Context& with, Exchange& call) {
+  if (!call.request.has(kCreateExclusive)) return make(with, call, creation_by(call.request, FileKind::kRegular));
+  SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
+  Status created = create_and_open(with, call, slot);
+  // The module tries this first for every open with O_CREAT, and goes on to open the file only after EEXIST.
+  const bool refused = created.failed_with(Errc::kReadOnly) || created.failed_with(Errc::kQuota) ||
+                       created.failed_with(Errc::kNoSpace) || created.failed_with(Errc::kDenied) ||
+                       created.failed_with(Errc::kNotPermitted);
+  if (refused && with.paths.lookup(slot)) return fail(Errc::kExists, "the name is taken");
+  return created;
+}
+
+Status on_mkdir(Context& with, Exchange& call) {
+  return make(with, call, creation_by(call.request, FileKind::kDirectory));
+}
+
+Status on_mknod(Context& with, Exchange& call) {
+  Names::Creation creation = creation_by(call.request, kind_of(call.request.mode));
+  if (creation.kind == FileKind::kDirectory || creation.kind == FileKind::kSymlink) {
+    return fail(Errc::kInvalid, "mknod can't make that");
+  }
+  creation.device = static_cast<std::uint32_t>(call.request.size);
+  return make(with, call, creation);
+}
+
+Status on_symlink(Context& with, Exchange& call) {
+  Names::Creation creation = creation_by(call.request, FileKind::kSymlink);
+  creation.permissions = ACCESSPERMS;
+  creation.symlink_target = call.request.second;
+  return make(with, call, creation);
+}
+
+Status on_link(Context& with, Exchange& call) {
+  SW_TRY(with.check_writable());
+  SW_ASSIGN(const InodePtr inode, with.target(call.request));
+  if (inode->node().kind() == FileKind::kDirectory) return fail(Errc::kNotPermitted, "a folder has one name");
+  SW_ASSIGN(const auto slot, with.paths.slot(call.request.second));
+  SW_ASSIGN(const Attributes linked, with.vfs.names.link(inode->id(), slot.tree_name()));
+  take_name(with, slot, call.request.second);
+  SW_TRY(with.paths.bind(slot, linked));
+  call.reply.set_attributes(inode->number(), linked);
+  push_if_unheard(with, call, {slot.folder});
+  return {};
+}
+
+Status on_unlink(Context& with, Exchange& call) {
+  SW_TRY(with.check_writable());
+  SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
+  SW_ASSIGN(const InodePtr inode, with.paths.named(call.request.path));
+  // If it has been replaced, the unlink says so.
+  if (inode->node().kind() == FileKind::kRegular) static_cast<void>(with.files.keep(inode));
+  const Status removed = with.vfs.names.unlink(slot.tree_name());
+  if (removed.failed_with(Errc::kNotFound)) with.pusher.push(slot.folder);
+  SW_TRY(removed);
+  with.paths.vacate(slot);
+  push_if_unheard(with, call, {slot.folder});
+  return {};
+}
+
+Status on_rmdir(Context& with, Exchange& call) {
+  SW_TRY(with.check_writable());
+  SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
+  SW_TRY(with.vfs.names.remove_directory(slot.tree_name()));
+  with.paths.vacate(slot);
+  push_if_unheard(with, call, {slot.folder});
+  return {};
+}
+
+Status on_rename(Context& with, Exchange& call) {
+  SW_TRY(with.check_writable());
+  SW_ASSIGN(const auto from, with.paths.slot(call.request.path));
+  SW_ASSIGN(const auto to, with.paths.slot(call.request.second));
+  SW_ASSIGN(const InodePtr mover, with.paths.named(call.request.path));
+  // An open target would have to step aside, and other hosts could find the name missing.
+  const InodePtr victim = with.paths.occupant(to);
+  if (victim == mover) return {};
+  if (victim) with.files.stop_reading(victim);
+  SW_TRY(with.vfs.names.rename(from.tree_name(), to.tree_name(), true));
+  take_name(with, to, call.request.second);
+  with.paths.vacate(from);
+  with.paths.bind(to, mover);
+  push_if_unheard(with, call, {from.folder, to.folder});
+  return {};
+}
+
+}  // namespace sw::kmod

@@ -1,0 +1,293 @@
+#include "daemon/frontend/kmod/open_files.h"
+
+#include "common/base/interrupt.h"
+
+namespace sw::kmod {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostReaders = 1024;
+
+// How long an idle file stays open: any file; one that has been read since its removal, and so has a descriptor; and
+// one that is being written, in case its release has gone astray.
+constexpr Duration kShortLinger = 10s;
+constexpr Duration kLongLinger = 10min;
+constexpr Duration kWriterLinger = 24h;
+
+constexpr Duration kWritePause = 2s;
+
+}  // namespace
+
+class OpenFiles::Handle {
+ public:
+  Handle(Files& files, HandleId id) : files_(files), id_(id) {}
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() { files_.close(id_); }
+
+  HandleId id() const { return id_; }
+
+ private:
+  Files& files_;
+  const HandleId id_;
+};
+
+struct OpenFiles::File {
+  explicit File(InodePtr of) : inode(std::move(of)) {}
+
+  const InodePtr inode;
+
+  // Under the table's mutex.
+  std::shared_ptr<Handle> reader;
+  std::list<File*>::iterator place;  // among the readers
+  Instant used_at;
+  bool proven_open = false;
+  Instant written_at;
+  std::optional<std::uint64_t> write_end;
+  bool in_sequence = true;
+
+  std::timed_mutex opening;  // so that reads that come together open it once
+
+  // Under `turn`; `writer` changes only with the table's mutex too.
+  std::timed_mutex turn;
+  std::shared_ptr<Handle> writer;
+  bool marked = false;
+  bool failure_reported = false;
+  std::uint64_t losses_before = 0;
+};
+
+OpenFiles::OpenFiles(Vfs& vfs, DirtyMarks& marks, Pusher& pusher)
+    : vfs_(vfs), marks_(marks), pusher_(pusher), timer_(std::in_place, "module-files", 500ms, [this] { tidy(); }) {}
+
+OpenFiles::~OpenFiles() = default;
+
+Result<ReadReply> OpenFiles::read(const Paths::Suspects& suspects, ByteRange range) {
+  const InodePtr& inode = suspects.front();
+  SW_ASSIGN(const auto handle, reader(inode));
+  SW_ASSIGN(ReadReply data, vfs_.files.read(handle->id(), range));
+  if (data.size() == range.length) return data;
+  const std::uint64_t size = data.size() > 0 ? range.offset + data.size() : inode->node().size();
+  // The descriptor may also be of a longer file that had the name before.
+  const auto explains = [&](const InodePtr& suspect) { return suspect->explains_overread(range, size); };
+  if (inode->thinks_longer_than(size) || std::ranges::any_of(suspects, explains)) {
+    return fail(Errc::kStale, "the file has shrunk or been replaced");
+  }
+  return data;
+}
+
+Status OpenFiles::write(const Paths::Suspects& suspects, std::string_view path, std::uint64_t offset, Bytes bytes) {
+  SW_ASSIGN(const InodePtr inode, addressee(suspects, offset));
+  SW_TRY(marks_.check(inode->node(), path));
+  const FilePtr file = use(inode);
+  SW_ASSIGN(const auto turn, lock_interruptibly(file->turn));
+  auto writer = file->writer;
+  if (!writer) {
+    file->losses_before = inode->node().loss().count;
+    SW_ASSIGN(writer, open(inode, true));
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    file->writer = writer;
+    file->written_at = vfs_.clock.now();
+    file->in_sequence &= file->write_end.value_or(offset) == offset;
+    inode->writing = true;
+  }
+  if (!file->marked) SW_TRY(marks_.mark(inode->node(), path));
+  file->marked = true;
+  SW_TRY(vfs_.files.write(writer->id(), offset, bytes, Files::WriteKind::kAtOffset));
+  inode->written_to(offset + bytes.size());
+  const std::lock_guard lock(mutex_);
+  file->write_end = offset + bytes.size();
+  return {};
+}
+
+// When a name has been reused while its former file is still being written, only the offset tells the writers apart.
+Result<InodePtr> OpenFiles::addressee(const Paths::Suspects& suspects, std::uint64_t offset) const {
+  const InodePtr& newest = suspects.front();
+  if (suspects.size() == 1) return newest;
+  const std::vector<FilePtr> writers = writers_among(suspects);
+  const std::lock_guard lock(mutex_);
+  for (const FilePtr& file : writers) {
+    if (file->inode != newest && !file->in_sequence) {
+      return fail(Errc::kStale, "two files are being written under one name");
+    }
+  }
+  for (const FilePtr& file : writers) {
+    if (file->write_end == offset) return file->inode;
+  }
+  return newest;
+}
+
+Status OpenFiles::flush(const Paths::Suspects& suspects, std::string_view path) {
+  Status status = marks_.check(suspects.front()->node(), path);
+  const std::vector<FilePtr> writers = writers_among(suspects);
+  for (const FilePtr& file : writers) {
+    SW_ASSIGN(const auto turn, lock_interruptibly(file->turn));
+    const Status flushed = flush(*file);
+    if (flushed) continue;
+    // The caller is most likely the last to have written, but no failure may go untold.
+    if (file == writers.front() || !file->failure_reported) status = flushed;
+    file->failure_reported = true;
+  }
+  return status;
+}
+
+void OpenFiles::release(const Paths::Suspects& suspects, std::string_view path) {
+  marks_.closed(suspects.front()->node(), path);
+  const std::vector<FilePtr> writers = writers_among(suspects);
+  if (writers.empty()) return;
+  File& file = *writers.front();
+  const auto turn = lock_interruptibly(file.turn);
+  if (!turn) return;
+  // Other descriptors may remain. A read of a removed file through one of them needs it kept.
+  if (vfs_.hidden.holds(file.inode->node())) static_cast<void>(keep(file.inode));
+  if (flush(file) || (file.failure_reported && !file.inode->node().pending().writer)) end_writing(file);
+}
+
+void OpenFiles::created(const InodePtr& inode, HandleId handle) {
+  const FilePtr file = use(inode);
+  const std::lock_guard turn(file->turn);
+  auto writer = std::make_shared<Handle>(vfs_.files, handle);
+  const std::lock_guard lock(mutex_);
+  if (!file->writer) file->writer = std::move(writer);
+  file->written_at = vfs_.clock.now();
+}
+
+Status OpenFiles::keep(const InodePtr& inode) {
+  SW_TRY(reader(inode));
+  const FilePtr file = use(inode);
+  const std::lock_guard lock(mutex_);
+  file->proven_open = false;
+  return {};
+}
+
+void OpenFiles::stop_reading(const InodePtr& inode) {
+  std::shared_ptr<Handle> closed;  // after the mutex is let go
+  const std::lock_guard lock(mutex_);
+  const auto found = files_.find(inode->id());
+  if (found == files_.end() || !found->second->reader) return;
+  closed = std::move(found->second->reader);
+  readers_.erase(found->second->place);
+}
+
+bool OpenFiles::being_written(const Inode& inode) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = files_.find(inode.id());
+  return inode.writing && found != files_.end() && vfs_.clock.now() < found->second->written_at + kWritePause;
+}
+
+void OpenFiles::close_all() {
+  timer_.reset();
+  bool away = false;
+  for (const auto& [id, file] : files_) {
+    // What stays marked is a loss to the next daemon. One wait for a cluster that is away is enough.
+    if (!away) away = flush(*file).failed_with(Errc::kUnavailable);
+  }
+  std::stop_source hurry;
+  if (away) hurry.request_stop();
+  const InterruptScope scope(hurry.get_token());
+  readers_.clear();
+  files_.clear();
+}
+
+OpenFiles::FilePtr OpenFiles::use(const InodePtr& inode) {
+  const std::lock_guard lock(mutex_);
+  FilePtr& file = files_[inode->id()];
+  if (!file) file = std::make_shared<File>(inode);
+  file->used_at = vfs_.clock.now();
+  if (file->reader) readers_.splice(readers_.end(), readers_, file->place);
+  return file;
+}
+
+// The last to have been written comes first.
+std::vector<OpenFiles::FilePtr> OpenFiles::writers_among(const Paths::Suspects& suspects) const {
+  std::vector<FilePtr> writers;
+  const std::lock_guard lock(mutex_);
+  for (const InodePtr& inode : suspects) {
+    const auto found = files_.find(inode->id());
+    if (found != files_.end() && found->second->writer) writers.push_back(found->second);
+  }
+  std::ranges::sort(writers, std::greater(), &File::written_at);
+  return writers;
+}
+
+Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::open(const InodePtr& inode, bool writable) {
+  const FileKind kind = inode->node().kind();
+  if (kind != FileKind::kRegular) {
+    return fail(kind == FileKind::kDirectory ? Errc::kIsDirectory : Errc::kInvalid, "that is not a regular file");
+  }
+  SW_ASSIGN(const Files::Opened opened, vfs_.files.open(inode->id(), {.writable = writable}));
+  // The event may have been lost.
+  if (!opened.keep_pages) pusher_.push(inode);
+  return std::make_shared<Handle>(vfs_.files, opened.handle);
+}
+
+Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& inode) {
+  const FilePtr file = use(inode);
+  const bool removed = vfs_.hidden.holds(inode->node());
+  SW_ASSIGN(const auto opening, lock_interruptibly(file->opening));
+  std::unique_lock lock(mutex_);
+  file->proven_open = removed;
+  if (file->reader) return file->reader;
+  lock.unlock();
+
+  SW_ASSIGN(auto handle, open(inode, false));
+  lock.lock();
+  file->reader = handle;
+  file->place = readers_.insert(readers_.end(), file.get());
+  if (readers_.size() <= kMostReaders) return handle;
+  // Files that are known to be open go last.
+  auto idle = std::ranges::find(readers_, false, &File::proven_open);
+  const InodePtr surplus = (*(idle == readers_.end() || *idle == file.get() ? readers_.begin() : idle))->inode;
+  lock.unlock();
+  stop_reading(surplus);
+  return handle;
+}
+
+// These two need the file's turn.
+
+Status OpenFiles::flush(File& file) {
+  if (!file.writer) return {};
+  SW_TRY(vfs_.files.flush(file.writer->id()));
+  if (std::exchange(file.marked, false)) marks_.unmark(file.inode->node());
+  return {};
+}
+
+void OpenFiles::end_writing(File& file) {
+  if (std::exchange(file.marked, false)) marks_.unmark(file.inode->node());
+  file.failure_reported = false;
+  std::shared_ptr<Handle> closed;  // after the mutex is let go
+  const std::lock_guard lock(mutex_);
+  closed = std::move(file.writer);
+  file.write_end.reset();
+  file.in_sequence = true;
+  file.inode->writing = false;
+}
+
+void OpenFiles::tidy() {
+  std::unique_lock lock(mutex_);
+  std::erase_if(files_, [](const auto& entry) {
+    return entry.second.use_count() == 1 && !entry.second->reader && !entry.second->writer;
+  });
+  const auto files = files_;
+  lock.unlock();
+
+  for (const auto& [id, file] : files) {
+    lock.lock();
+    const Duration idle = vfs_.clock.now() - file->used_at;
+    const bool reader_due = idle > (file->proven_open ? kLongLinger : kShortLinger);
+    lock.unlock();
+    if (reader_due) stop_reading(file->inode);
+
+    const std::unique_lock turn(file->turn, std::try_to_lock);
+    if (!turn || !file->writer) continue;
+    // The committer's timer may have stored the writes. A loss stays until it has been told.
+    const Node& node = file->inode->node();
+    if (node.pending().writer || node.loss().count != file->losses_before) continue;
+    if (std::exchange(file->marked, false)) marks_.unmark(node);
+    if (idle > kWriterLinger) end_writing(*file);
+  }
+}
+
+}  // namespace sw::kmod

@@ -1,0 +1,61 @@
+#include "daemon/frontend/kmod/operations.h"
+
+#include <cerrno>
+
+#include "common/base/log.h"
+#include "daemon/frontend/posix.h"
+
+namespace sw::kmod {
+namespace {
+
+// In the order of Operation.
+constexpr std::array kHandlers = {on_lookup,  on_readdir, on_read,     on_create,   on_mkdir,    on_unlink,
+                                  on_rmdir,   on_setattr, on_write,    on_flush,    on_release,  on_rename,
+                                  on_getattr, on_symlink, on_readlink, on_getxattr, on_setxattr, on_listxattr,
+                                  on_link,    on_mknod,   on_statfs,   on_lock};
+
+// On ESTALE the kernel walks the path again, but the module looks a name up only if its folder has been pushed.
+void doubt_names(Context& with, std::string_view path, bool at_once) {
+  for (const InodePtr& folder : with.paths.folders_along(path)) {
+    if (at_once) {
+      with.pusher.push_now(folder->number());
+    } else {
+      with.pusher.push(folder);
+    }
+  }
+}
+
+int error_number(Context& with, const Request& request, const Error& error) {
+  using enum Operation;
+  const Operation operation = request.operation;
+  if (error.code == Errc::kInterrupted) {
+    log::error("gave up on a request for {}: the cluster has not answered in time", request.path);
+    return ETIMEDOUT;
+  }
+  if (error.code == Errc::kStale) {
+    doubt_names(with, request.path, operation != kRead);
+    if (operation == kRename || operation == kLink) doubt_names(with, request.second, true);
+  }
+  // These come through a descriptor.
+  if (error.code == Errc::kNotFound && (operation == kRead || operation == kWrite || operation == kFlush))
+    return ESTALE;
+  return errno_for(error);
+}
+
+}  // namespace
+
+Answer serve(Context& with, const Request& request, MutableBytes buffer) {
+  Exchange call{request, Reply(request.tag, buffer)};
+  const std::uint32_t index = raw(request.operation) - 1;
+  if (index >= kHandlers.size()) {
+    log::warning("the module sent operation {}, which 0.1.4 does not have", raw(request.operation));
+    call.reply.fail(ENOSYS);
+  } else if (const Status status = kHandlers.at(index)(with, call); !status) {
+    call.reply.fail(error_number(with, request, status.error()));
+  }
+  log::trace("module request {}: operation {} on {}: {}", request.tag, raw(request.operation), request.path,
+             call.reply.header().negated_errno);
+  return {call.reply.finish(), std::move(call.undo)};
+}
+
+}  // namespace sw::kmod

@@ -1,0 +1,151 @@
+#include "daemon/frontend/kmod/paths.h"
+
+#include <ranges>
+
+namespace sw::kmod {
+namespace {
+
+constexpr std::size_t kMostSuspects = 8;
+
+Result<std::vector<std::string>> names_in(std::string_view path) {
+  if (!path.starts_with('/')) return fail(Errc::kInvalid, "the module sent a path that does not start with a slash");
+  std::vector<std::string> names;
+  for (const auto part : std::views::split(path, '/')) {
+    if (!part.empty()) names.emplace_back(part.begin(), part.end());
+  }
+  return names;
+}
+
+}  // namespace
+
+Paths::Paths(Tree& tree, Inodes& inodes, Pusher& pusher, std::size_t most_names)
+    : tree_(tree), inodes_(inodes), pusher_(pusher), most_names_(most_names) {}
+
+Result<InodePtr> Paths::named(std::string_view path) {
+  SW_ASSIGN(auto names, names_in(path));
+  InodePtr at = inodes_.root();
+  for (std::string& name : names) {
+    SW_ASSIGN(at, step({at, std::move(name)}));
+  }
+  return at;
+}
+
+Result<Paths::Slot> Paths::slot(std::string_view path) {
+  const std::size_t name_start = path.rfind('/') + 1;
+  if (name_start == path.size()) return fail(Errc::kInvalid, "the module sent a path with no name");
+  SW_ASSIGN(InodePtr folder, named(path.substr(0, name_start)));
+  if (folder->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
+  return Slot{std::move(folder), std::string(path.substr(name_start))};
+}
+
+Result<InodePtr> Paths::step(const Slot& slot) {
+  if (InodePtr known = occupant(slot); known && tree_.nodes().name_count(known->id()) > 0) return known;
+  SW_ASSIGN(const auto found, lookup(slot));
+  return found.first;
+}
+
+Result<Paths::Suspects> Paths::suspects(std::string_view path) {
+  SW_ASSIGN(const auto names, names_in(path));
+  Suspects found = {inodes_.root()};
+  for (const std::string& name : names) {
+    const Suspects folders = std::exchange(found, {});
+    for (const InodePtr& folder : folders) std::ranges::copy(history({folder, name}), std::back_inserter(found));
+    if (found.size() > kMostSuspects) found.resize(kMostSuspects);
+    if (!found.empty()) continue;
+    SW_ASSIGN(const auto looked_up, lookup({folders.front(), name}));
+    found = {looked_up.first};
+  }
+  return found;
+}
+
+Result<std::pair<InodePtr, Attributes>> Paths::lookup(const Slot& slot) {
+  const auto found = tree_.lookup(slot.folder->id(), slot.name);
+  if (found.failed_with(Errc::kNotFound)) vacate(slot);
+  SW_TRY(found);
+  SW_ASSIGN(InodePtr inode, bind(slot, *found));
+  inode->offered_size(found->size);
+  return std::pair(std::move(inode), *found);
+}
+
+std::vector<InodePtr> Paths::folders_along(std::string_view path) const {
+  std::vector<InodePtr> folders;
+  const auto names = names_in(path);
+  InodePtr at = inodes_.root();
+  for (std::size_t i = 0; names && at && i < names->size(); ++i) {
+    InodePtr next = occupant({at, (*names)[i]});
+    if (i + 1 == names->size() || !next || tree_.nodes().name_count(next->id()) == 0) folders.push_back(at);
+    at = std::move(next);
+  }
+  return folders;
+}
+
+InodePtr Paths::occupant(const Slot& slot) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = names_.find({slot.folder->id(), slot.name});
+  if (found == names_.end() || found->second.vacant) return nullptr;
+  touch(found->second);
+  return found->second.objects.front();
+}
+
+Paths::Suspects Paths::history(const Slot& slot) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = names_.find({slot.folder->id(), slot.name});
+  if (found == names_.end()) return {};
+  touch(found->second);
+  return found->second.objects;
+}
+
+Result<InodePtr> Paths::bind(const Slot& slot, const Attributes& found) {
+  SW_ASSIGN(InodePtr inode, inodes_.adopt(found));
+  bind(slot, inode);
+  return inode;
+}
+
+void Paths::bind(const Slot& slot, const InodePtr& inode) {
+  inode->named_in(slot.folder->number());
+  const std::lock_guard lock(mutex_);
+  const auto [entry, added] = names_.try_emplace({slot.folder->id(), slot.name}, Name{slot.folder});
+  Name& name = entry->second;
+  if (added) name.age = by_age_.insert(by_age_.end(), &entry->first);
+  touch(name);
+  name.vacant = false;
+
+  // Of what it led to before, the last is kept, and any that are being written.
+  Suspects objects = {inode};
+  for (InodePtr& earlier : name.objects) {
+    const bool kept = objects.size() == 1 || (earlier->writing && objects.size() < kMostSuspects);
+    if (earlier != inode && kept) objects.push_back(std::move(earlier));
+  }
+  name.objects = std::move(objects);
+  if (names_.size() > most_names_) evict();
+}
+
+void Paths::vacate(const Slot& slot) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = names_.find({slot.folder->id(), slot.name}); found != names_.end())
+    found->second.vacant = true;
+}
+
+void Paths::touch(const Name& name) const {
+  by_age_.splice(by_age_.end(), by_age_, name.age);
+}
+
+// In batches, since each push of a folder costs the module all of that folder's names.
+void Paths::evict() {
+  for (std::size_t left = most_names_ / 64 + 1; left > 0; --left) {
+    const auto oldest = names_.find(*by_age_.front());
+    const Name& name = oldest->second;
+    if (std::ranges::any_of(name.objects, [](const InodePtr& inode) { return inode->node().is_open(); })) {
+      touch(name);
+      continue;
+    }
+    if (!name.vacant) {
+      pusher_.push(name.objects.front());
+      pusher_.push(name.folder);
+    }
+    by_age_.pop_front();
+    names_.erase(oldest);
+  }
+}
+
+}  // namespace sw::kmod

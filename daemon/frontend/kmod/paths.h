@@ -1,0 +1,78 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "daemon/frontend/kmod/pusher.h"
+
+namespace sw::kmod {
+
+// Turns the module's paths into nodes, as the module sees them: a name means what we last said that it means.
+//
+// An open file goes on using its path after it was removed, and sometimes after it was renamed. So a name also
+// remembers what it led to before. The module never says that it has forgotten anything, so the names that were used
+// least recently are pushed out of both. Safe from any thread.
+class Paths {
+ public:
+  static constexpr std::size_t kMostNames = 200'000;
+
+  // A place in a folder.
+  struct Slot {
+    InodePtr folder;
+    std::string name;
+
+    Tree::Name tree_name() const { return {folder->id(), name}; }
+  };
+
+  // What an open file that uses a path may be: never empty, and the newest first.
+  using Suspects = std::vector<InodePtr>;
+
+  Paths(Tree& tree, Inodes& inodes, Pusher& pusher, std::size_t most_names = kMostNames);
+
+  // These ask the filer for names that they don't know.
+  Result<InodePtr> named(std::string_view path);
+  Result<Slot> slot(std::string_view path);
+  Result<Suspects> suspects(std::string_view path);
+
+  // Always asks the filer.
+  Result<std::pair<InodePtr, Attributes>> lookup(const Slot& slot);
+
+  // The folders on the way whose next name may be out of date: the last one, and any above a folder that has gone.
+  std::vector<InodePtr> folders_along(std::string_view path) const;
+
+  // Null if the name is not known to lead anywhere.
+  InodePtr occupant(const Slot& slot) const;
+
+  // What the name has led to, the newest first.
+  Suspects history(const Slot& slot) const;
+
+  // The module is about to be told. This takes over the reference that came with `found`.
+  Result<InodePtr> bind(const Slot& slot, const Attributes& found);
+  void bind(const Slot& slot, const InodePtr& inode);
+  void vacate(const Slot& slot);
+
+ private:
+  using Key = std::pair<NodeId, std::string>;
+
+  struct Name {
+    InodePtr folder;
+    Suspects objects;
+    bool vacant = false;
+    std::list<const Key*>::iterator age;
+  };
+
+  Result<InodePtr> step(const Slot& slot);
+  void touch(const Name& name) const;
+  void evict();
+
+  Tree& tree_;
+  Inodes& inodes_;
+  Pusher& pusher_;
+  const std::size_t most_names_;
+
+  mutable std::mutex mutex_;
+  std::map<Key, Name> names_;
+  mutable std::list<const Key*> by_age_;  // the oldest first
+};
+
+}  // namespace sw::kmod

@@ -1,0 +1,143 @@
+#include "daemon/frontend/kmod/receivers.h"
+
+#include <csignal>
+#include <cstring>
+
+#include "common/base/buffer_pool.h"
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+
+namespace sw::kmod {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostServing = 256;
+constexpr Duration kDeadline = 24s;
+constexpr Duration kLastChance = 1500ms;
+
+// Only a signal gets a thread out of a read of the device.
+int wake_signal() {
+  return SIGRTMIN;
+}
+
+bool is_ordered(const Request& request) {
+  using enum Operation;
+  const Operation operation = request.operation;
+  return operation == kWrite || operation == kSetattr || operation == kFlush || operation == kRelease;
+}
+
+}  // namespace
+
+Receivers::Receivers(const Device& device, const Clock& clock, Serve serve, std::function<void()> on_gone)
+    : device_(device),
+      clock_(clock),
+      serve_(std::move(serve)),
+      on_gone_(std::move(on_gone)),
+      timer_([this](const std::stop_token& stop) { enforce_deadlines(stop); }),
+      threads_("module", kMostServing) {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) {};
+  ::sigaction(wake_signal(), &action, nullptr);
+  threads_.submit([this] { receive(); });
+}
+
+Receivers::~Receivers() {
+  const Instant last_chance = clock_.now() + kLastChance;
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  while (reader_ || !active_.empty()) {
+    if (reader_) ::pthread_kill(*reader_, wake_signal());
+    if (clock_.now() > last_chance) {
+      for (Active& active : active_) active.interrupt.request_stop();
+    }
+    changed_.wait_for(lock, 5ms);
+  }
+}
+
+void Receivers::receive() {
+  thread_local const Buffer buffer = Buffer::on_heap(kLargestMessage);
+  std::unique_lock lock(mutex_);
+  std::optional<Request> request;
+  while (!request) {
+    if (stopping_) return;
+    reader_ = ::pthread_self();
+    lock.unlock();
+    request = next_request(buffer.bytes());
+    lock.lock();
+    reader_.reset();
+  }
+  const auto self = active_.insert(active_.end(), {&*request, clock_.now() + kDeadline});
+  if (!timing_) woken_.notify_one();
+  if (!stopping_) threads_.submit([this] { receive(); });
+  changed_.wait(lock, [&] { return !must_wait(self); });
+  lock.unlock();
+  const Answer answer = [&] {
+    const InterruptScope scope(self->interrupt.get_token());
+    return serve_(*request, buffer.bytes());
+  }();
+  lock.lock();
+  const bool in_time = !std::exchange(self->answered, true);
+  lock.unlock();
+  if (!(in_time && device_.send(answer.message)) && answer.undo) answer.undo();
+  lock.lock();
+  active_.erase(self);
+  if (is_ordered(*request)) changed_.notify_all();
+}
+
+std::optional<Request> Receivers::next_request(MutableBytes buffer) {
+  const auto message = device_.receive(buffer);
+  if (message.failed_with(Errc::kInterrupted)) return std::nullopt;
+  if (!message) {
+    log::error("{}", message.error().message);
+    on_gone_();
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+    return std::nullopt;
+  }
+  auto request = Request::parse(*message);
+  if (!request) {
+    refuse(*message, request.error());
+    return std::nullopt;
+  }
+  if (request->padding != 0 && !std::exchange(padding_reported_, true)) {
+    log::error("the module uses fields that were padding in 0.1.4, and may be misunderstood; use that version or FUSE");
+  }
+  return *std::move(request);
+}
+
+void Receivers::refuse(Bytes message, const Error& cause) {
+  log::error("the module does not speak the protocol of 0.1.4: {}; use that version or FUSE", cause.message);
+  std::uint64_t tag = 0;
+  if (message.size() >= sizeof tag) std::memcpy(&tag, message.data(), sizeof tag);
+  if (tag != 0) fail(tag, EIO);
+}
+
+void Receivers::fail(std::uint64_t tag, int error_number) const {
+  const ReplyHeader reply{.tag = tag, .negated_errno = -error_number};
+  device_.send(std::as_bytes(std::span(&reply, 1)));
+}
+
+bool Receivers::must_wait(std::list<Active>::const_iterator self) const {
+  return is_ordered(*self->request) && std::any_of(active_.begin(), self, [&](const Active& earlier) {
+           return is_ordered(*earlier.request) && earlier.request->path == self->request->path;
+         });
+}
+
+void Receivers::enforce_deadlines(const std::stop_token& stop) {
+  name_this_thread("module-timer");
+  std::unique_lock lock(mutex_);
+  while (woken_.wait(lock, stop, [&] { return !active_.empty(); }) && !stop.stop_requested()) {
+    timing_ = true;
+    woken_.wait_for(lock, stop, 250ms, [] { return false; });
+    for (Active& active : active_) {
+      if (clock_.now() > active.deadline) active.interrupt.request_stop();
+      if (clock_.now() > active.deadline + kLastChance && !std::exchange(active.answered, true)) {
+        fail(active.request->tag, ETIMEDOUT);
+      }
+    }
+    timing_ = false;
+  }
+}
+
+}  // namespace sw::kmod
