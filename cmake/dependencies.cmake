@@ -11,6 +11,7 @@ pkg_check_modules(FUSE REQUIRED IMPORTED_TARGET fuse3>=3.14)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++ protobuf)
 pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
 pkg_check_modules(RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)

@@ -2,9 +2,12 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 
 #include "common/base/parse.h"
 
@@ -13,11 +16,39 @@ namespace {
 
 std::atomic<Level> threshold = Level::kInfo;
 
+// Children inherit the variable, so it counts only if it names this very stream.
+bool stderr_is_journal() {
+  static const bool answer = [] {
+    const char* stream = std::getenv("JOURNAL_STREAM");
+    struct stat file{};
+    return stream != nullptr && ::fstat(STDERR_FILENO, &file) == 0 &&
+           stream == fmt::format("{}:{}", file.st_dev, file.st_ino);
+  }();
+  return answer;
+}
+
+// What the journal takes off the start of a line as its priority. Empty for any other reader.
+std::string_view priority_prefix(Level level) {
+  if (!stderr_is_journal()) return "";
+  switch (level) {
+    case Level::kError:
+      return "<3>";
+    case Level::kWarning:
+      return "<4>";
+    case Level::kInfo:
+      return "<6>";
+    case Level::kDebug:
+    case Level::kTrace:
+      break;
+  }
+  return "<7>";
+}
+
 spdlog::logger& logger() {
   // Never destroyed: threads may log while the process exits.
   static auto* const instance = [] {
     auto* made = new spdlog::logger("", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made->set_pattern("%Y-%m-%d %H:%M:%S.%e %l: %v");
+    made->set_pattern(stderr_is_journal() ? "%v" : "%Y-%m-%d %H:%M:%S.%e %l: %v");
     made->set_level(spdlog::level::trace);
     return made;
   }();
@@ -50,7 +81,7 @@ bool enabled(Level level) {
 }
 
 void write(Level level, std::string_view message) {
-  logger().log(to_spdlog(level), printable(message));
+  logger().log(to_spdlog(level), std::string(priority_prefix(level)) + printable(message));
 }
 
 std::string printable(std::string_view text) {
@@ -68,7 +99,7 @@ std::string printable(std::string_view text) {
 }
 
 int report_fatal(std::string_view program, const Error& failure) {
-  fmt::print(stderr, "{}: {}\n", program, printable(failure.message));
+  fmt::print(stderr, "{}{}: {}\n", priority_prefix(Level::kError), program, printable(failure.message));
   return failure.code == Errc::kInvalid ? 2 : 1;
 }
 

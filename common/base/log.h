@@ -1,4 +1,5 @@
 // One line per message on stderr, from any thread. Control characters are escaped, so a file name can't forge a line.
+// A line starts with the time and the level, or with its priority if stderr is systemd's journal.
 #pragma once
 
 #include <fmt/core.h>

@@ -1,0 +1,34 @@
+// Tells systemd how the program is doing. Without systemd, all of this does nothing. Safe from any thread.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+#include "common/base/periodic.h"
+
+namespace sw::service {
+
+// A status may be any text. It is shown as one line, with control characters and what is not UTF-8 as \xNN, and is cut
+// to this many bytes.
+inline constexpr std::size_t kLongestStatus = 2048;
+
+// The start is complete.
+void ready(std::string_view text);
+
+void status(std::string_view text);
+void stopping();
+
+// Why the program is about to exit. systemd keeps it as the unit's StatusText.
+void failed(std::string_view text);
+
+// Pings systemd while it lives, if the unit has WatchdogSec. That takes a thread, so block signals first.
+class Watchdog {
+ public:
+  Watchdog();
+
+ private:
+  std::optional<Periodic> pings_;
+};
+
+}  // namespace sw::service
