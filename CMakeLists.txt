@@ -15,6 +15,8 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+# The exporter and its files are the component "volume".
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
@@ -25,6 +27,9 @@ add_subdirectory(common/seaweed)
 add_subdirectory(common/rdma)
 add_subdirectory(exporter)
 add_subdirectory(daemon)
+add_subdirectory(mount-helper)
+add_subdirectory(systemd)
+add_subdirectory(packaging)
 
 if(SW_TESTS)
   enable_testing()

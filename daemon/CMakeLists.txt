@@ -1,9 +1,12 @@
+add_subdirectory(host)
 add_subdirectory(filer)
 add_subdirectory(transport)
 add_subdirectory(data)
 add_subdirectory(vfs)
 add_subdirectory(frontend)
 
-add_executable(sw-rdma-kd main.cc settings.cc startup.cc)
-target_link_libraries(sw-rdma-kd PRIVATE sw_fuse sw_rdma_reader nlohmann_json::nlohmann_json)
+sw_library(sw_configuration SOURCES configuration.cc settings.cc PUBLIC sw_filer sw_host sw_rdma_reader)
+
+add_executable(sw-rdma-kd main.cc presence.cc startup.cc)
+target_link_libraries(sw-rdma-kd PRIVATE sw_configuration sw_fuse sw_kmod nlohmann_json::nlohmann_json)
 install(TARGETS sw-rdma-kd DESTINATION ${CMAKE_INSTALL_BINDIR})

@@ -1,14 +1,23 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 
+#include "common/base/parse.h"
+#include "common/base/service.h"
 #include "daemon/frontend/fuse/fuse_mount.h"
-#include "daemon/settings.h"
+#include "daemon/frontend/kmod/module_frontend.h"
+#include "daemon/host/mount_table.h"
+#include "daemon/presence.h"
 #include "daemon/startup.h"
 
 namespace sw {
 namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kBetweenAttempts = 250ms;
 
 // Blocks the signals that end the daemon in this thread and in all that it starts, so that one wait sees them.
 class Shutdown {
@@ -28,63 +37,147 @@ class Shutdown {
     ::sigwait(&signals_, &number);
   }
 
+  bool comes_within(std::chrono::nanoseconds time) const {
+    const timespec limit{.tv_sec = time / 1s, .tv_nsec = (time % 1s).count()};
+    return ::sigtimedwait(&signals_, nullptr, &limit) > 0;
+  }
+
  private:
   sigset_t signals_{};
 };
 
-Status serve(const Settings& settings) {
-  const Shutdown shutdown;
-  const Clock& clock = system_clock();
-  SW_ASSIGN(const auto point, fuse::MountPoint::check(settings.mount_point));
+// Who the file system is served to.
+struct Outlet {
+  std::unique_ptr<Frontend> frontend;
+  Metadata covered;                   // lends its owner and mode to a root that has none
+  std::filesystem::path mount_point;  // empty for the module
+};
 
+Result<Outlet> open_module(const Settings& settings, UniqueFd handed) {
+  Outlet outlet{.covered = {.kind = FileKind::kDirectory, .permissions = 0755, .uid = ::geteuid(), .gid = ::getegid()}};
+  if (handed) {
+    SW_ASSIGN(outlet.covered, fuse::folder_metadata(handed.get()));
+  }
+  SW_ASSIGN(outlet.frontend,
+            kmod::make_module_frontend(
+                {.device_fd = settings.device_fd, .state_dir = settings.state_dir, .io_uring = settings.io_uring}));
+  return outlet;
+}
+
+Result<Outlet> open_fuse(const Settings& settings, UniqueFd handed) {
+  if (settings.io_uring) log::info("--io-uring is for the module; FUSE uses its plain transport");
+  SW_ASSIGN(auto point, handed ? fuse::MountPoint::adopt(settings.mount_point, std::move(handed))
+                               : fuse::MountPoint::check(settings.mount_point));
+  Outlet outlet{.covered = point.covered, .mount_point = point.path};
+  const std::string source = settings.fsname.empty() ? describe_tree(settings) : settings.fsname;
+  outlet.frontend = fuse::make_fuse_mount({std::move(point), source, settings.allow_other, settings.mount_flags});
+  return outlet;
+}
+
+// kInterrupted if the daemon is told to end first.
+Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, const Clock& clock,
+                                 const Shutdown& shutdown) {
+  const Duration patience = settings.mount_timeout.value_or(settings.unit.empty() ? 0s : kUsualMountTimeout);
+  const Instant give_up = clock.now() + patience;
+  for (bool first = true;; first = false) {
+    auto reached = reach_filer(settings, http, clock);
+    if (!reached.failed_with(Errc::kUnavailable) || clock.now() >= give_up) return reached;
+    if (first) log::info("waiting up to {} for the filer: {}", format_duration(patience), reached.error().message);
+    service::status("waiting for the filer: " + reached.error().message);
+    if (shutdown.comes_within(kBetweenAttempts))
+      return Error{Errc::kInterrupted, "stopped while waiting for the filer"};
+  }
+}
+
+Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shutdown, Presence& presence) {
+  const Clock& clock = system_clock();
   const auto http = make_http_client(clock);
-  SW_ASSIGN(const auto filer, reach_filer(settings, *http, clock));
-  SW_ASSIGN(const Entry root, open_root(*filer, settings.vfs, point.covered));
+  auto awaited = await_filer(settings, *http, clock, shutdown);
+  if (awaited.failed_with(Errc::kInterrupted)) return {};
+  SW_ASSIGN(const ReachedFiler reached, std::move(awaited));
+  Filer& filer = *reached.client;
+  VfsOptions opening = settings.vfs;
+  opening.read_only |= settings.mount_flags.read_only();
+  SW_ASSIGN(const Entry root, open_root(filer, opening, outlet.covered));
   SW_ASSIGN(const auto pool, BufferPool::create(settings.read_pool_bytes()));
   Transport::Direct direct = Error{};
-  SW_TRY(start_rdma(settings, *filer, *http, *pool, clock, direct));
+  SW_TRY(start_rdma(settings, filer, *http, *pool, clock, direct));
 
   const Duration retry_time = settings.vfs.retry_time;
   VolumeDirectory volumes(
-      *filer, {settings.volume_access, settings.filer->http.value_or(HostPort()), settings.placement.data_center},
+      filer, {settings.volume_access, reached.address.http.value_or(HostPort()), settings.placement.data_center},
       clock);
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
   HttpNeedles needles(*http, *scratch, settings.volume_access);
   Transport transport(volumes, needles, std::move(direct), retry_time, clock);
   ChunkCache cache(transport, *pool, clock);
 
-  Uploader uploader(*filer, volumes, needles, {filer->settings().encrypts, settings.fsync_uploads}, retry_time, clock);
+  Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads}, retry_time, clock);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
   WriteBack write_back(uploader, *write_pool, settings.chunk_size);
+  Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend);
 
-  const auto mount = fuse::make_fuse_mount({point, settings.filer->grpc.str(), settings.allow_other});
-  Vfs vfs(settings.vfs, *filer, root, {transport, cache, write_back, clock}, *mount);
+  std::atomic<bool> gone = false;
+  SW_TRY(outlet.frontend->start(vfs, [&gone] {
+    gone = true;
+    Shutdown::request();
+  }));
+  const std::string point = outlet.mount_point.string();
+  const std::string what = fmt::format("filer {} (SeaweedFS {})", reached.address.grpc, filer.settings().version);
+  const std::string status = point.empty() ? fmt::format("serving {} to the seaweedvfs module", what)
+                                           : fmt::format("mounted {} on {}", what, point);
+  presence.ready(status, host::mount_on(point).value_or(host::Mount()).device);
+  log::info("{}", status);
 
-  SW_TRY(mount->start(vfs, Shutdown::request));
-  log::info("mounted filer {} (SeaweedFS {}) on {}", settings.filer->grpc, filer->settings().version,
-            point.path.string());
   shutdown.wait();
-  mount->stop();
-  log::info("unmounted {}", point.path.string());
+  presence.stopping();
+  if (gone) presence.forget_options();
+  outlet.frontend->stop();
+  if (!point.empty()) log::info("unmounted {}", point);
   return vfs.finish();
 }
 
-Status run(int argc, const char* const* argv) {
-  Settings settings;
-  SW_ASSIGN(const auto request, define_options(settings).parse_command_line(argc, argv));
-  if (request == OptionTable::Request::kExit) return {};
-  SW_TRY(settings.check());
+// A unit that starts again may find its predecessor's mount. Under that may be an automount, whose next use would
+// start a daemon of its own; then this one is not needed.
+bool clear_the_way(const std::filesystem::path& point) {
+  host::detach_dead_mount(point);
+  const auto below = host::mount_on(point);
+  return !below || below->type != "autofs";
+}
+
+Status run(int argc, const char* const* argv, Presence& presence) {
+  SW_ASSIGN(const auto flags, known_options().read_command_line(argc, argv));
+  if (!flags) return {};
+  SW_ASSIGN(Configuration configuration, presence.configure(*flags));
+  Settings& settings = configuration.settings;
   log::set_level(settings.log_level);
+  for (const std::string& warning : configuration.warnings) log::warning("{}", warning);
+  SW_TRY(settings.check());
+  const bool by_fuse = !settings.mount_point.empty();
+  if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.
   ::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   ::mallopt(M_ARENA_MAX, 4);
-  return serve(settings);
+
+  const Shutdown shutdown;
+  const service::Watchdog watchdog;
+  UniqueFd handed = presence.take_mount_point();
+  if (by_fuse && !handed && !settings.unit.empty() && !clear_the_way(settings.mount_point)) {
+    service::ready("left to the automount");
+    return {};
+  }
+  SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed)));
+  SW_TRY(presence.starting(configuration));
+  return serve(settings, outlet, shutdown, presence);
 }
 
 }  // namespace
 }  // namespace sw
 
 int main(int argc, char** argv) {
-  const sw::Status status = sw::run(argc, argv);
-  return status ? 0 : sw::log::report_fatal("sw-rdma-kd", status.error());
+  sw::Presence presence;
+  const sw::Status status = sw::run(argc, argv, presence);
+  const int exit_status = status ? 0 : sw::log::report_fatal("sw-rdma-kd", status.error());
+  presence.ended(status);
+  return exit_status;
 }

@@ -2,12 +2,47 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <limits>
+
 #include "common/base/parse.h"
+#include "daemon/host/units.h"
 
 namespace sw {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr std::size_t kMostFilers = 16;
+
+Status add_filers(std::string_view text, std::vector<FilerAddress>& filers) {
+  std::vector<std::string> addresses = split_list(text);
+  if (addresses.empty()) addresses.emplace_back(text);  // for its error
+  for (const std::string& address : addresses) {
+    SW_ASSIGN(FilerAddress filer, FilerAddress::parse(address));
+    filers.push_back(std::move(filer));
+  }
+  if (filers.size() > kMostFilers) return fail(Errc::kInvalid, "too many filers; give up to {}", kMostFilers);
+  return {};
+}
+
+Result<FrontendKind> parse_frontend(std::string_view text) {
+  const std::string word = lowercase(trim(text));
+  if (word == "auto") return FrontendKind::kAuto;
+  if (word == "kmod") return FrontendKind::kModule;
+  if (word == "fuse") return FrontendKind::kFuse;
+  return fail(Errc::kInvalid, "'{}' is not a frontend; use auto, kmod or fuse", text);
+}
+
+Result<int> parse_descriptor(std::string_view text) {
+  SW_ASSIGN(const auto number, parse_number(text, 0, std::numeric_limits<int>::max()));
+  return static_cast<int>(number);
+}
+
+Result<std::string> parse_folder(std::string_view text) {
+  if (text.empty()) return fail(Errc::kInvalid, "no folder is named; give one such as {}", host::kDefaultStateDir);
+  return std::string(text);
+}
 
 Result<RdmaMode> parse_rdma_mode(std::string_view text) {
   const std::string word = lowercase(trim(text));
@@ -53,13 +88,37 @@ Result<std::string> parse_label(std::string_view text) {
   return std::string(text);
 }
 
+void add_mounting_options(OptionTable& table, Settings& settings) {
+  table.add(
+      {"filer", "HOST:PORT", "", "The filer's gRPC address, such as HOST:18888; of a list, the first that answers"},
+      [&](std::string_view text) { return add_filers(text, settings.filers); });
+  table.add({"mount", "DIR", "", "The folder to mount on by FUSE; without it, the seaweedvfs module is served"},
+            settings.mount_point, any_text);
+  table.add({"config", "FILE", "", "A file of KEY=value lines, which flags override"}, settings.config_file, any_text);
+  table.add({"frontend", "KIND", "auto", "auto, kmod or fuse: what the mount helper may use"}, settings.frontend,
+            parse_frontend);
+  table.add({"mount-timeout", "DURATION", "", "How long to wait for the filer at the start; 60s for mounts and units"},
+            settings.mount_timeout, [](std::string_view text) { return parse_duration(text, 0s, 24h * 365); });
+  table.add({"mount-flags", "FLAG,...", "nosuid,nodev", "mount(8)'s general options, such as noexec"},
+            settings.mount_flags, host::MountFlags::parse);
+  table.add({"fsname", "TEXT", "", "What the mount table shows as a FUSE mount's source, if not the filer"},
+            settings.fsname, any_text);
+  table.add({"unit", "NAME", "", "Run as this unit, with the usual config file and the options that mount left for it"},
+            settings.unit, any_text);
+  table.add({"state-dir", "DIR", host::kDefaultStateDir, "Where the module's daemon keeps what its successor needs"},
+            settings.state_dir, parse_folder);
+  table.add({"device-fd", "N", "", "Serve this inherited descriptor instead of opening /dev/seaweedvfs"},
+            settings.device_fd, parse_descriptor);
+  table.add({"io-uring", "", "false", "Ask for the module's io_uring transport"}, settings.io_uring, parse_bool);
+}
+
 void add_file_options(OptionTable& table, Settings& settings) {
   VfsOptions& vfs = settings.vfs;
   table.add({"root", "PATH", "/", "The filer's folder to mount; it is made if it is missing"}, vfs.root,
             FilerPath::parse);
   table.add({"read-only", "", "false", "Refuse every change"}, vfs.read_only, parse_bool);
-  table.add({"allow-other", "", ::geteuid() == 0 ? "true" : "false", "Let other users in; on for root's mounts"},
-            settings.allow_other, parse_bool);
+  settings.allow_other = ::geteuid() == 0;
+  table.add({"allow-other", "", "", "Let other users in; on for root's mounts"}, settings.allow_other, parse_bool);
   table.add({"xattrs", "", "true", "Offer extended attributes"}, vfs.xattrs, parse_bool);
   table.add({"umask", "OCTAL", "000", "Permissions to take from everything new, on top of the caller's umask"},
             vfs.umask, parse_umask);
@@ -97,8 +156,16 @@ void add_storage_options(OptionTable& table, Settings& settings) {
 }  // namespace
 
 Status Settings::check() const {
-  if (!filer) return fail(Errc::kInvalid, "no filer given; add --filer HOST:18888");
-  if (mount_point.empty()) return fail(Errc::kInvalid, "no mount point given; add --mount DIR");
+  if (filers.empty()) {
+    return fail(Errc::kInvalid, "no filer given; add --filer HOST:18888, or FILER=HOST:18888 to the config file");
+  }
+  if (mount_point.empty() && frontend == FrontendKind::kFuse) {
+    return fail(Errc::kInvalid, "--frontend=fuse needs a mount point; add --mount DIR");
+  }
+  if (!mount_point.empty() && (frontend == FrontendKind::kModule || device_fd)) {
+    return fail(Errc::kInvalid, "--mount is for FUSE and {} is for the module; drop one",
+                device_fd ? "--device-fd" : "--frontend=kmod");
+  }
   if (chunk_size > memory_budget / 8) {
     return fail(Errc::kInvalid,
                 "--chunk-size is over an eighth of the memory budget; lower it, or add --memory-budget={}M",
@@ -107,7 +174,8 @@ Status Settings::check() const {
   if (vfs.quota > 0 && placement.collection.empty()) {
     return fail(Errc::kInvalid, "--quota limits a collection; name one with --collection");
   }
-  if (volume_access == VolumeAccess::kFilerProxy && !filer->http) {
+  if (volume_access == VolumeAccess::kFilerProxy &&
+      !std::ranges::all_of(filers, [](const FilerAddress& filer) { return filer.http.has_value(); })) {
     return fail(Errc::kInvalid,
                 "--volume-access=filer-proxy needs the filer's HTTP port; write --filer HOST:HTTP_PORT.GRPC_PORT");
   }
@@ -119,9 +187,7 @@ Status Settings::check() const {
 
 OptionTable define_options(Settings& settings) {
   OptionTable table("sw-rdma-kd", "Mounts SeaweedFS, and reads it by RDMA wherever it can.");
-  table.add({"filer", "HOST:PORT", "", "The filer's gRPC address, such as HOST:18888; or HOST:8888.18888"},
-            settings.filer, FilerAddress::parse);
-  table.add({"mount", "DIR", "", "The folder to mount on"}, settings.mount_point, any_text);
+  add_mounting_options(table, settings);
   table.add({"log-level", "LEVEL", "info", "trace, debug, info, warning or error; debug shows how each read travelled"},
             settings.log_level, log::parse_level);
   table.add({"memory-budget", "SIZE", "256MiB", "The memory that the buffer pools are cut from"},

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/base/log.h"
 #include "common/base/options.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/host/mount_flags.h"
 #include "daemon/transport/http_needles.h"
 #include "daemon/transport/rdma/rdma_reader.h"
 #include "daemon/vfs/types.h"
@@ -13,11 +16,27 @@
 namespace sw {
 
 enum class RdmaMode { kAuto, kOff, kRequire };
+enum class FrontendKind { kAuto, kModule, kFuse };
+
+// How long the mount helper, and a daemon that is a unit, wait for the filer unless told otherwise.
+inline constexpr Duration kUsualMountTimeout = std::chrono::seconds(60);
+
+// The module gives up on a request after 30 s, and does not tell the daemon.
+inline constexpr Duration kLongestModuleRetry = std::chrono::seconds(20);
 
 // Everything that a user can tell the daemon.
 struct Settings {
-  std::optional<FilerAddress> filer;
-  std::string mount_point;
+  std::vector<FilerAddress> filers;
+  std::string mount_point;  // empty to serve the module
+  FrontendKind frontend{};
+  std::optional<Duration> mount_timeout;
+  host::MountFlags mount_flags;
+  std::string fsname;
+  std::string config_file;
+  std::string unit;
+  std::string state_dir;
+  std::optional<int> device_fd;
+  bool io_uring = false;
   log::Level log_level{};
   std::uint64_t memory_budget = 0;
   bool allow_other = false;

@@ -62,24 +62,34 @@ Error required(const Error& cause) {
   return fail(Errc::kUnavailable, "--rdma=require, but {}; or use --rdma=auto to read over HTTP", cause.message);
 }
 
-}  // namespace
-
-Result<std::unique_ptr<Filer>> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock) {
-  const HostPort& address = settings.filer->grpc;
-  auto filer = connect_filer({address, settings.vfs.retry_time, settings.placement, settings.owners}, clock);
-  if (filer) return filer;
-
-  if (filer.failed_with(Errc::kUnsupported)) {
-    return fail(Errc::kUnavailable, "{} is a gRPC port, but not a filer's; give the filer's, usually 18888", address);
+Error diagnose(const HostPort& address, const Error& failure, HttpClient& http) {
+  if (failure.code == Errc::kUnsupported) {
+    return fail(Errc::kIo, "{} is a gRPC port, but not a filer's; give the filer's, usually 18888", address);
   }
   if (speaks_http(http, address)) {
     const HostPort guess{address.host, offset_port(address.port, kGrpcPortOffset).value_or(18888)};
-    return fail(Errc::kUnavailable, "{} is an HTTP port; give the filer's gRPC port instead: --filer {}", address,
-                guess);
+    return fail(Errc::kIo, "{} is an HTTP port; give the filer's gRPC port instead: --filer {}", address, guess);
   }
   return fail(Errc::kUnavailable,
               "cannot reach {}; check that the filer is running and that this is its gRPC port, usually 18888",
-              filer.error().message);
+              failure.message);
+}
+
+}  // namespace
+
+Result<ReachedFiler> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock) {
+  Error all;
+  for (const FilerAddress& address : settings.filers) {
+    auto filer = connect_filer({address.grpc, settings.vfs.retry_time, settings.placement, settings.owners}, clock);
+    if (filer) {
+      if (!all.message.empty()) log::warning("{}", all.message);
+      return ReachedFiler{address, *std::move(filer)};
+    }
+    const Error failure = diagnose(address.grpc, filer.error(), http);
+    if (failure.code == Errc::kUnavailable) all.code = failure.code;
+    all.message += (all.message.empty() ? "" : ". And ") + failure.message;
+  }
+  return all;
 }
 
 Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,

@@ -9,7 +9,13 @@
 
 namespace sw {
 
-Result<std::unique_ptr<Filer>> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock);
+struct ReachedFiler {
+  FilerAddress address;
+  std::unique_ptr<Filer> client;
+};
+
+// Tries each filer once, in order. kUnavailable if one of them may yet come up.
+Result<ReachedFiler> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock);
 
 // Fails only under --rdma=require. Otherwise a lack of RDMA is logged, and becomes the reason for every fallback.
 Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,

@@ -14,6 +14,8 @@ namespace {
 // cxxopts matches arguments with std::regex, which recurses once per character.
 constexpr std::size_t kLongestArgument = 4096;
 
+constexpr std::size_t kLongestComparedName = 64;
+
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -27,6 +29,12 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
+std::string loosely(std::string_view name) {
+  std::string word = lowercase(name);
+  std::ranges::replace_if(word, [](char c) { return c == '_' || c == '.'; }, '-');
+  return word;
+}
+
 // SeaweedFS's own programs take "-port 8080", so people type that here too.
 std::string with_two_dashes(std::string_view argument) {
   const bool long_with_one_dash = argument.size() > 2 && argument[0] == '-' && std::isalpha(argument[1]) != 0;
@@ -34,6 +42,17 @@ std::string with_two_dashes(std::string_view argument) {
 }
 
 }  // namespace
+
+OptionValues overlay(OptionValues lower, const OptionValues& upper) {
+  std::erase_if(lower, [&](const OptionValue& each) { return last_value(upper, each.name).has_value(); });
+  lower.insert(lower.end(), upper.begin(), upper.end());
+  return lower;
+}
+
+std::optional<std::string> last_value(const OptionValues& given, std::string_view name) {
+  const auto found = std::ranges::find(given.rbegin(), given.rend(), name, &OptionValue::name);
+  return found == given.rend() ? std::nullopt : std::optional(found->value);
+}
 
 OptionTable::OptionTable(std::string program, std::string summary)
     : program_(std::move(program)), summary_(std::move(summary)) {}
@@ -44,22 +63,51 @@ void OptionTable::add(Spec spec, Setter set) {
 }
 
 Status OptionTable::set(std::string_view name, std::string_view value) const {
-  const auto option = std::ranges::find(options_, name, [](const Option& known) { return known.spec.name; });
-  if (option == options_.end()) return unknown(name);
-  const Status status = option->set(value);
-  if (!status) return fail(Errc::kInvalid, "--{}: {}", name, status.error().message);
+  return apply({{std::string(name), std::string(value), fmt::format("--{}", name)}});
+}
+
+Status OptionTable::apply(const OptionValues& given) const {
+  for (const auto& [name, value, origin] : given) {
+    const auto option = std::ranges::find(options_, name, [](const Option& known) { return known.spec.name; });
+    if (option == options_.end()) return unknown(name);
+    const Status status = option->set(value);
+    if (!status) return fail(Errc::kInvalid, "{}: {}", origin, status.error().message);
+  }
   return {};
 }
 
+std::vector<OptionTable::Spec> OptionTable::specs() const {
+  std::vector<Spec> all(options_.size());
+  std::ranges::transform(options_, all.begin(), &Option::spec);
+  return all;
+}
+
+const OptionTable::Spec* OptionTable::find(std::string_view name) const {
+  const auto option =
+      std::ranges::find(options_, loosely(name), [](const Option& known) { return loosely(known.spec.name); });
+  return option == options_.end() ? nullptr : &option->spec;
+}
+
+std::string OptionTable::nearest(std::string_view name, std::vector<std::string> others) const {
+  for (const Option& option : options_) others.push_back(option.spec.name);
+  const std::string wanted = loosely(name.substr(0, kLongestComparedName));
+  const auto best = std::ranges::min_element(
+      others, {}, [&](const std::string& known) { return edit_distance(wanted, loosely(known)); });
+  return best == others.end() ? "help" : *best;
+}
+
 Error OptionTable::unknown(std::string_view name) const {
-  const std::string wanted = lowercase(name);
-  const auto nearest = std::ranges::min_element(
-      options_, {}, [&](const Option& option) { return edit_distance(wanted, option.spec.name); });
-  return fail(Errc::kInvalid, "unknown option --{}; did you mean --{}? --help lists them all", name,
-              nearest == options_.end() ? "help" : nearest->spec.name);
+  return fail(Errc::kInvalid, "unknown option --{}; did you mean --{}? --help lists them all", name, nearest(name));
 }
 
 Result<OptionTable::Request> OptionTable::parse_command_line(int argc, const char* const* argv) const {
+  SW_ASSIGN(const auto given, read_command_line(argc, argv));
+  if (!given) return Request::kExit;
+  SW_TRY(apply(*given));
+  return Request::kRun;
+}
+
+Result<std::optional<OptionValues>> OptionTable::read_command_line(int argc, const char* const* argv) const {
   cxxopts::Options parser(program_, summary_);
   parser.allow_unrecognised_options().set_width(120);
   for (const auto& [spec, setter] : options_) {
@@ -84,7 +132,7 @@ Result<OptionTable::Request> OptionTable::parse_command_line(int argc, const cha
     const auto parsed = parser.parse(argc, pointers.data());
     if (parsed.count("help") != 0 || parsed.count("version") != 0) {
       fmt::print("{}\n", parsed.count("help") != 0 ? parser.help() : program_ + " " SW_VERSION);
-      return Request::kExit;
+      return std::nullopt;
     }
     for (const auto& argument : parsed.arguments()) {
       if (argument.value().starts_with("--")) {
@@ -97,11 +145,14 @@ Result<OptionTable::Request> OptionTable::parse_command_line(int argc, const cha
       if (start > 0 && start != std::string_view::npos) return unknown(word.substr(start, word.find('=') - start));
       return fail(Errc::kInvalid, "unexpected argument '{}'; write options as --name=value, see --help", word);
     }
-    for (const auto& argument : parsed.arguments()) SW_TRY(set(argument.key(), argument.value()));
+    OptionValues given;
+    for (const auto& argument : parsed.arguments()) {
+      given.push_back({argument.key(), argument.value(), "--" + argument.key()});
+    }
+    return given;
   } catch (const cxxopts::exceptions::exception& problem) {
     return fail(Errc::kInvalid, "{}; see --help", problem.what());
   }
-  return Request::kRun;
 }
 
 }  // namespace sw

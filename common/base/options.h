@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -9,6 +10,20 @@
 #include "common/base/result.h"
 
 namespace sw {
+
+// One option as somebody gave it.
+struct OptionValue {
+  std::string name;  // as the table spells it
+  std::string value;
+  std::string origin;  // how errors refer to it: "--filer", "/etc/x:3: FILER"
+};
+
+using OptionValues = std::vector<OptionValue>;
+
+// An option that `upper` has loses all its values from `lower`, so a list is replaced and not extended.
+OptionValues overlay(OptionValues lower, const OptionValues& upper);
+
+std::optional<std::string> last_value(const OptionValues& given, std::string_view name);
 
 // A program's options, each defined once: its name, help, default and how its text becomes a value.
 // The table refers to the variables it fills, which must outlive it.
@@ -42,7 +57,20 @@ class OptionTable {
   // An unknown name is kInvalid, with the nearest known one in the message.
   Status set(std::string_view name, std::string_view value) const;
 
-  // Answers --help and --version itself, on stdout, and then returns kExit.
+  Status apply(const OptionValues& given) const;
+
+  std::vector<Spec> specs() const;
+
+  // Letter case does not count, and '-', '_' and '.' are all alike. Null if there is no such option.
+  const Spec* find(std::string_view name) const;
+
+  // The option, or the one of `others`, that `name` is most like.
+  std::string nearest(std::string_view name, std::vector<std::string> others = {}) const;
+
+  // Sets nothing. Answers --help and --version itself, on stdout, and then returns nothing.
+  Result<std::optional<OptionValues>> read_command_line(int argc, const char* const* argv) const;
+
+  // Reads and applies it; kExit after --help or --version.
   Result<Request> parse_command_line(int argc, const char* const* argv) const;
 
  private:

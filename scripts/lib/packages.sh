@@ -3,7 +3,8 @@
 
 declare -A PACKAGES=(
   [build]='g++ cmake make ninja-build pkgconf|pkg-config doctest-dev libboost-dev libcxxopts-dev libfmt-dev libfuse3-dev
-    libgrpc++-dev libibverbs-dev libisal-dev libprotobuf-dev librdmacm-dev libspdlog-dev libssl-dev libsystemd-dev
+    libgrpc++-dev libibverbs-dev libisal-dev libmount-dev libprotobuf-dev librdmacm-dev libspdlog-dev libssl-dev
+    libsystemd-dev
     nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc'
   [mount]='fuse3 ibverbs-providers iproute2 python3'
   [guest]='busybox-static|busybox cpio e2fsprogs ibverbs-providers iproute2 kmod qemu-system-x86 xz-utils'

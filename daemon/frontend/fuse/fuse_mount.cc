@@ -1,6 +1,9 @@
 #include "daemon/frontend/fuse/fuse_mount.h"
 
+#include <fcntl.h>
 #include <linux/fuse.h>
+#include <poll.h>
+#include <sys/mount.h>
 #include <sys/uio.h>
 
 #include <array>
@@ -15,6 +18,7 @@
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/receivers.h"
+#include "daemon/host/mount_table.h"
 
 namespace sw::fuse {
 namespace {
@@ -47,10 +51,13 @@ ssize_t read_request(int fd, void* buffer, std::size_t size, void* /*context*/) 
   return ::read(fd, buffer, size);
 }
 
-std::string mount_options(const MountSettings& settings, bool read_only) {
+// For fusermount3, which mounts for those who may not, and insists on nosuid and nodev.
+std::string mount_options(const MountSettings& settings) {
   std::string options = "-odefault_permissions,subtype=seaweedvfs,fsname=";
   for (const char c : settings.source) options += (c == ',' || c == '\\' ? "\\" : "") + std::string(1, c);
-  if (read_only) options += ",ro";
+  if (settings.flags.read_only()) options += ",ro";
+  if ((settings.flags.bits & MS_NOEXEC) != 0) options += ",noexec";
+  if ((settings.flags.bits & MS_SYNCHRONOUS) != 0) options += ",sync";
   if (settings.allow_other) options += ",allow_other";
   return options;
 }
@@ -81,7 +88,7 @@ class Session final : public Frontend {
     }
     notifier_.reset();
     receivers_.reset();
-    ::fuse_session_unmount(session_.get());
+    unmount();
   }
 
   void drop_attributes(NodeId node) override {
@@ -135,25 +142,62 @@ class Session final : public Frontend {
     complaint = &reason;
     ::fuse_set_log_func(on_libfuse_message);
     std::string program = "sw-rdma-kd";
-    std::string options = mount_options(settings_, context_.vfs->options.read_only);
+    if (context_.vfs->options.read_only) settings_.flags.bits |= MS_RDONLY;
+    std::string options = mount_options(settings_);
     const fuse_lowlevel_ops table = operations(context_.vfs->options);
     std::array words = {program.data(), options.data()};
     fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
     session_.reset(::fuse_session_new(&arguments, &table, sizeof table, &context_));
     ::fuse_opt_free_args(&arguments);
-    const bool mounted = session_ && ::fuse_session_mount(session_.get(), settings_.point.path.c_str()) == 0;
+    Result<int> connection = session_ ? mount_directly() : Error{Errc::kIo, reason};
+    if (connection.failed_with(Errc::kNotPermitted)) {
+      const bool mounted = ::fuse_session_mount(session_.get(), settings_.point.path.c_str()) == 0;
+      connection = mounted ? Result<int>(::fuse_session_fd(session_.get())) : Error{Errc::kIo, reason};
+    }
     complaint = nullptr;
-    if (!mounted) {
+    settings_.point.folder.reset();
+    if (!connection) {
       return fail(Errc::kIo,
                   "cannot mount on {} ({}); run as root with CAP_SYS_ADMIN, or install fuse3 and own the folder",
-                  settings_.point.path.string(), reason);
+                  settings_.point.path.string(), connection.error().message);
     }
     static constexpr fuse_custom_io kIo{.writev = write_reply, .read = read_request};
-    ::fuse_session_custom_io(session_.get(), &kIo, ::fuse_session_fd(session_.get()));
+    ::fuse_session_custom_io(session_.get(), &kIo, *connection);
     return {};
   }
 
-  const MountSettings settings_;
+  // libfuse would walk the path, which hangs under a pending automount, and it knows only some of the flags.
+  // Returns the connection's descriptor, for the session to own.
+  Result<int> mount_directly() {
+    UniqueFd connection(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
+    const std::string data =
+        fmt::format("fd={},rootmode={:o},user_id={},group_id={},default_permissions{}{}{}", connection.get(), S_IFDIR,
+                    ::getuid(), ::getgid(), settings_.allow_other ? ",allow_other" : "",
+                    settings_.flags.security.empty() ? "" : ",", settings_.flags.security);
+    if (::mount(settings_.source.c_str(), host::path_through(settings_.point.folder.get()).c_str(), host::kFuseType,
+                settings_.flags.bits, data.c_str()) != 0) {
+      return system_error("mount", errno, errno == EPERM || errno == EACCES ? Errc::kNotPermitted : Errc::kIo);
+    }
+    own_device_ = host::mount_on(settings_.point.path).value_or(host::Mount()).device;
+    return connection.release();
+  }
+
+  void unmount() {
+    if (!own_device_) return ::fuse_session_unmount(session_.get());
+    const int connection = ::fuse_session_fd(session_.get());
+    // Once the kernel has ended the connection, the path and even the device number may be a new mount's.
+    pollfd state{.fd = connection};
+    const bool ended = ::poll(&state, 1, 0) == 1;
+    const auto here = host::mount_on(settings_.point.path);
+    // Closes the connection, so that unmounting can't wait for us, and leaves libfuse something to close.
+    ::dup3(UniqueFd(::open("/dev/null", O_RDWR | O_CLOEXEC)).get(), connection, O_CLOEXEC);
+    if (!ended && here && here->device == *own_device_) {
+      ::umount2(settings_.point.path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
+    }
+  }
+
+  MountSettings settings_;
+  std::optional<dev_t> own_device_;  // absent if fusermount3 made the mount
   Context context_;
   std::unique_ptr<fuse_session, decltype(&::fuse_session_destroy)> session_{nullptr, &::fuse_session_destroy};
   std::optional<Receivers> receivers_;

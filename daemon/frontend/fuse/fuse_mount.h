@@ -5,6 +5,7 @@
 
 #include "daemon/frontend/frontend.h"
 #include "daemon/frontend/fuse/mount_point.h"
+#include "daemon/host/mount_flags.h"
 
 namespace sw::fuse {
 
@@ -12,6 +13,7 @@ struct MountSettings {
   MountPoint point;
   std::string source;  // what the mount table shows
   bool allow_other = false;
+  host::MountFlags flags;
 };
 
 // Starting it mounts, and stopping it unmounts.

@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <fstream>
+#include <utility>
 
 #include "common/base/log.h"
-#include "common/base/unique_fd.h"
+#include "daemon/host/mount_table.h"
 
 namespace sw::fuse {
 namespace {
@@ -20,12 +22,10 @@ int cached_status(const std::filesystem::path& path, struct statx& status) {
 // Mounting over a container's volume or an automount point is normal; hiding another such mount is a mistake.
 bool is_root_of_fuse_mount(const struct statx& status) {
   if ((status.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) return false;
-  std::ifstream mounts("/proc/self/mountinfo");
-  const std::string id = fmt::format("{} ", status.stx_mnt_id);
-  for (std::string line; std::getline(mounts, line);) {
-    if (line.starts_with(id)) return line.find(" - fuse") != line.npos || line.find(" - seaweedvfs ") != line.npos;
-  }
-  return false;
+  return std::ranges::any_of(host::mounts(), [&](const host::Mount& mount) {
+    return std::cmp_equal(mount.id, status.stx_mnt_id) &&
+           (mount.type.starts_with("fuse") || mount.type == host::kModuleType);
+  });
 }
 
 Status check_device() {
@@ -54,31 +54,41 @@ Result<MountPoint> MountPoint::check(const std::filesystem::path& given) {
     return fail(Errc::kBusy, "mount point {0} is busy: something is already mounted there; run 'umount {0}' first",
                 name);
   }
-  SW_TRY(check_device());
-
   std::error_code problem;
-  MountPoint point{.path = std::filesystem::canonical(given, problem)};
+  const std::filesystem::path path = std::filesystem::canonical(given, problem);
   if (problem) return system_error("mount point " + name, problem.value());
-  const Timestamp time{status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec};
-  point.covered = {.kind = FileKind::kDirectory,
-                   .permissions = static_cast<std::uint16_t>(status.stx_mode & 07777),
-                   .uid = status.stx_uid,
-                   .gid = status.stx_gid,
-                   .modified = time,
-                   .changed = time,
-                   .accessed = time};
-  return point;
+  return adopt(path, UniqueFd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)));
+}
+
+Result<MountPoint> MountPoint::adopt(std::filesystem::path path, UniqueFd folder) {
+  SW_TRY(check_device());
+  SW_ASSIGN(Metadata covered, folder_metadata(folder.get()));
+  return MountPoint{std::move(path), std::move(covered), std::move(folder)};
 }
 
 void MountPoint::set_read_ahead(std::uint64_t bytes) const {
-  struct statx status{};
+  const auto mount = host::mount_on(path);
   // If the mount has gone already, the device here is somebody else's.
-  if (cached_status(path, status) != 0 || !is_root_of_fuse_mount(status)) return;
-  const std::string setting =
-      fmt::format("/sys/class/bdi/{}:{}/read_ahead_kb", status.stx_dev_major, status.stx_dev_minor);
+  if (!mount || mount->type != host::kFuseType) return;
+  const std::filesystem::path setting = host::backing_device_folder(mount->device) / "read_ahead_kb";
   if (!(std::ofstream(setting) << bytes / kKiB << std::flush)) {
-    log::debug("cannot write {}; the kernel's read-ahead stays at its default", setting);
+    log::debug("cannot write {}; the kernel's read-ahead stays at its default", setting.string());
   }
+}
+
+Result<Metadata> folder_metadata(int fd) {
+  struct statx status{};
+  if (::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) != 0) {
+    return system_error("cannot examine the mount point", errno);
+  }
+  const Timestamp time{status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec};
+  return Metadata{.kind = FileKind::kDirectory,
+                  .permissions = static_cast<std::uint16_t>(status.stx_mode & 07777),
+                  .uid = status.stx_uid,
+                  .gid = status.stx_gid,
+                  .modified = time,
+                  .changed = time,
+                  .accessed = time};
 }
 
 }  // namespace sw::fuse

@@ -1,0 +1,22 @@
+// Files of KEY=value lines, as people write them for a shell or for systemd's EnvironmentFile. Nothing is expanded.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/result.h"
+
+namespace sw {
+
+struct ConfigLine {
+  std::string key;
+  std::string value;
+  std::string place;  // "FILE:LINE"
+};
+
+// Takes any line ends, UTF-8 or UTF-16 with a byte order mark, quotes, `export`, spaces around `=`, comments, blank
+// lines, and a backslash that continues a line. Anything else is kInvalid, with its place.
+Result<std::vector<ConfigLine>> parse_config(std::string_view text, std::string_view file_name);
+
+}  // namespace sw

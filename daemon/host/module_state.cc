@@ -1,0 +1,27 @@
+#include "daemon/host/module_state.h"
+
+#include "common/base/parse.h"
+#include "common/base/small_file.h"
+
+namespace sw::host {
+namespace {
+
+constexpr const char* kFolder = "/sys/module/seaweedvfs";
+
+std::string attribute(const char* name) {
+  const auto text = read_small_file(std::filesystem::path(kFolder) / name);
+  return text ? std::string(trim(*text)) : "";
+}
+
+}  // namespace
+
+std::optional<ModuleState> ModuleState::read() {
+  if (::access(kFolder, F_OK) != 0) return std::nullopt;
+  // A kernel that can't unload modules does not count, and then there may be mounts.
+  constexpr std::uint64_t kUncounted = 2;
+  return ModuleState{.version = attribute("version"),
+                     .distributed_locks = attribute("parameters/distributed_locks") == "Y",
+                     .references = parse_digits(attribute("refcnt")).value_or(kUncounted)};
+}
+
+}  // namespace sw::host

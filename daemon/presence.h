@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "daemon/configuration.h"
+#include "daemon/host/helper_socket.h"
+#include "daemon/host/record.h"
+
+namespace sw {
+
+// The daemon as the rest of the host knows it: systemd, a mount helper that waits for it, and later ones.
+class Presence {
+ public:
+  // Adds to the flags what --unit implies, and the config file.
+  Result<Configuration> configure(const OptionValues& flags);
+
+  // Empty unless a helper is waiting.
+  UniqueFd take_mount_point() { return helper_.take_mount_point(); }
+
+  // Publishes what will be served. For the module, call it with the device open; it then fails if mounts of other files
+  // are left from an earlier daemon.
+  Status starting(const Configuration& configuration);
+
+  void ready(std::string_view status, dev_t fuse_device);
+  void stopping();
+
+  // The mount has gone, and so a restart needs no options.
+  void forget_options();
+
+  void ended(const Status& outcome);
+
+ private:
+  void publish();
+
+  std::optional<host::Unit> unit_;
+  host::WaitingHelper helper_;
+  host::Record record_;
+  host::Publication publication_{{}};
+  bool serves_module_ = false;
+};
+
+}  // namespace sw

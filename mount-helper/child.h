@@ -1,0 +1,45 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/result.h"
+#include "common/base/unique_fd.h"
+
+namespace sw::helper {
+
+using Command = std::vector<std::string>;
+
+// Another program. It gets no descriptors or environment of ours, and may outlive this.
+class Child {
+ public:
+  // Keeps what it prints, for `complaint`.
+  static Result<Child> start(const Command& command);
+
+  // In a session of its own and in "/", with its output going to `log`.
+  static Result<Child> start_daemon(const Command& command, int log);
+
+  // Its exit status, or 128 plus the signal; nothing while it runs.
+  std::optional<int> poll();
+  int wait();
+  void signal(int number) const;
+
+  // What it has printed.
+  std::string complaint() const;
+
+ private:
+  static Result<Child> spawn(Command command, int output, bool detached);
+  std::optional<int> reap(int flags);
+
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+  UniqueFd output_;
+};
+
+// Runs it to its end. A failure's message is what it printed.
+Status run(const Command& command);
+
+}  // namespace sw::helper

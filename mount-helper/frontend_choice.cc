@@ -1,0 +1,145 @@
+#include "mount-helper/frontend_choice.h"
+
+#include <sys/mount.h>
+
+#include <algorithm>
+#include <array>
+
+#include "common/base/parse.h"
+
+namespace sw::helper {
+namespace {
+
+using Step = Choice::Step;
+using Phase = host::Record::Phase;
+
+constexpr auto kAboutMounting =
+    std::to_array<std::string_view>({"filer", "root", "mount", "config", "frontend", "mount-timeout", "mount-flags",
+                                     "fsname", "unit", "state-dir", "device-fd"});
+
+// These change nothing in what is seen or stored, so a mount that does not name them takes them as they are.
+bool is_tuning(std::string_view name) {
+  constexpr auto kTuning =
+      std::to_array<std::string_view>({"log-level", "memory-budget", "retry-time", "io-uring", "lock-lease",
+                                       "orphan-time", "chunk-size", "volume-access"});
+  return name.starts_with("rdma") || std::ranges::count(kTuning, name) != 0;
+}
+
+std::string normal_form(const OptionTable::Spec& spec, const std::string& text) {
+  if (spec.value_name.empty()) {
+    if (const auto on = parse_bool(text)) return *on ? "true" : "false";
+  } else if (spec.value_name == "SIZE") {
+    if (const auto bytes = parse_size(text, 0, kLargestFile)) return std::to_string(*bytes);
+  } else if (spec.value_name == "DURATION" || spec.value_name == "TIME") {
+    if (const auto time = parse_duration(text, Duration::zero(), Duration::max())) return std::to_string(time->count());
+  }
+  return text;
+}
+
+std::vector<std::string> values_of(const OptionTable::Spec& spec, const OptionValues& options) {
+  std::vector<std::string> values;
+  const auto add = [&](std::string_view list) {
+    for (const std::string& item : split_list(list)) values.push_back(normal_form(spec, item));
+  };
+  for (const OptionValue& option : options) {
+    if (option.name == spec.name) add(option.value);
+  }
+  if (!last_value(options, spec.name)) add(spec.name == "allow-other" ? "true" : spec.default_value);  // root's
+  return values;
+}
+
+// Why a daemon with these options does not suit the mount.
+std::optional<std::string> mismatch(const Wish& wish, const OptionValues& served) {
+  const Settings& wanted = wish.configuration.settings;
+  const auto tree = served_tree(served);
+  if (!tree) return "the module serves a filer that is not known";
+  if (!share_a_filer(wanted, *tree) || !wanted.vfs.root.within(tree->vfs.root)) {
+    return "the module serves " + describe_tree(*tree);
+  }
+  for (const OptionTable::Spec& spec : known_options().specs()) {
+    const bool counts = !is_about_mounting(spec.name) && spec.name != "allow-other" &&
+                        (!is_tuning(spec.name) || last_value(wish.named, spec.name));
+    if (counts && !same_value(spec.name, wish.configuration.options, served)) {
+      return fmt::format("the module's daemon runs with another {}", spec.name);
+    }
+  }
+  return std::nullopt;
+}
+
+Choice beside_running_daemon(const Wish& wish, const ModuleView& view) {
+  const host::Record& record = view.daemon->record;
+  if (record.phase == Phase::kStopping) return {Step::kWait, "the module's daemon to end"};
+  if (const auto reason = mismatch(wish, record.options)) {
+    const bool idle = record.phase == Phase::kServing && view.module->references == 1 && !view.awaited;
+    return {idle && record.from_helper && view.daemon->pid > 0 ? Step::kStopDaemon : Step::kFuse, *reason};
+  }
+  if (record.phase == Phase::kStarting) return {Step::kWait, "the module's daemon to reach the filer"};
+  return {Step::kMount};
+}
+
+// Mounts that a daemon left behind come to life with the next one, so that must serve the very same.
+Choice without_daemon(const Wish& wish, const ModuleView& view) {
+  if (view.module->references == 0) return {Step::kStartDaemon};
+  if (!view.daemon) return {Step::kFuse, "the module has mounts left from a daemon that is not known"};
+  const auto tree = served_tree(view.daemon->record.options);
+  if (!mismatch(wish, view.daemon->record.options) && tree->vfs.root == wish.configuration.settings.vfs.root) {
+    return {Step::kStartDaemon};
+  }
+  return {Step::kFuse, fmt::format("the module has mounts left from a daemon of {} with other settings",
+                                   tree ? describe_tree(*tree) : "another release")};
+}
+
+Choice best_choice(const Wish& wish, const ModuleView& view) {
+  const Settings& settings = wish.configuration.settings;
+  if (const auto reason = need_for_fuse(wish)) return {Step::kFuse, *reason};
+  if (!view.module) return {Step::kFuse, "the seaweedvfs module is not installed, or does not load"};
+  if (view.module->version != kTestedModuleVersion && settings.frontend != FrontendKind::kModule) {
+    return {Step::kFuse,
+            fmt::format("the module is version {}, and only {} is tested", view.module->version, kTestedModuleVersion)};
+  }
+  if (view.module->distributed_locks != settings.vfs.distributed_locks) {
+    return {Step::kFuse,
+            fmt::format("distributed-locks is {}, but the module was loaded with distributed_locks={}",
+                        settings.vfs.distributed_locks ? "on" : "off", view.module->distributed_locks ? 1 : 0)};
+  }
+  if (view.daemon && view.daemon->running) return beside_running_daemon(wish, view);
+  if (view.device == ModuleView::Device::kUnusable) return {Step::kFuse, "/dev/seaweedvfs cannot be opened"};
+  if (view.device == ModuleView::Device::kHeld)
+    return {Step::kFuse, "a daemon that is not known holds /dev/seaweedvfs"};
+  return without_daemon(wish, view);
+}
+
+}  // namespace
+
+std::optional<std::string> need_for_fuse(const Wish& wish) {
+  const Settings& settings = wish.configuration.settings;
+  if (settings.frontend == FrontendKind::kFuse) return "frontend=fuse";
+  if (!settings.allow_other && last_value(wish.configuration.options, "allow-other")) {
+    return "the module can't keep other users out, as allow-other=false asks";
+  }
+  if ((settings.mount_flags.bits & MS_SYNCHRONOUS) != 0) return "the module ignores sync";
+  if (!settings.mount_flags.security.empty()) return "the module's mounts share one SELinux context";
+  if (settings.vfs.retry_time > kLongestModuleRetry && last_value(wish.named, "retry-time")) {
+    return fmt::format("the module allows a retry-time of at most {}", format_duration(kLongestModuleRetry));
+  }
+  return std::nullopt;
+}
+
+Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view) {
+  Choice choice = best_choice(wish, view);
+  if (choice.step == Step::kFuse && wish.configuration.settings.frontend == FrontendKind::kModule) {
+    return fail(Errc::kUnavailable, "frontend=kmod, but {}; drop that option to get FUSE", choice.reason);
+  }
+  return choice;
+}
+
+bool same_value(std::string_view name, const OptionValues& one, const OptionValues& other) {
+  const OptionTable::Spec& spec = *known_options().find(name);
+  return values_of(spec, one) == values_of(spec, other);
+}
+
+bool is_about_mounting(std::string_view name) {
+  return std::ranges::count(kAboutMounting, name) != 0;
+}
+
+}  // namespace sw::helper

@@ -1,0 +1,56 @@
+// Whether a mount gets the module or FUSE. Nothing here looks at the system.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "daemon/configuration.h"
+#include "daemon/host/module_state.h"
+#include "daemon/host/record.h"
+
+namespace sw::helper {
+
+inline constexpr std::string_view kTestedModuleVersion = "0.1.4";
+
+struct Wish {
+  Configuration configuration;  // the mount's options on top of the config file
+  OptionValues named;           // what the mount itself asks for
+};
+
+struct ModuleView {
+  enum class Device { kUnusable, kFree, kHeld };
+
+  std::optional<host::ModuleState> module;
+  Device device = Device::kUnusable;
+  std::optional<host::Sighting> daemon;  // the latest that published a record
+  bool awaited = false;                  // another helper is about to mount with that daemon
+};
+
+struct Choice {
+  enum class Step {
+    kFuse,
+    kMount,  // on the module, whose daemon suits
+    // After these, choose again.
+    kStartDaemon,
+    kStopDaemon,
+    kWait,
+  };
+
+  Step step{};
+  std::string reason;  // why not the module, or what is waited for
+};
+
+// What rules the module out on any host.
+std::optional<std::string> need_for_fuse(const Wish& wish);
+
+// Fails only under frontend=kmod.
+Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view);
+
+// Whether an option comes to the same in both, be it by default.
+bool same_value(std::string_view name, const OptionValues& one, const OptionValues& other);
+
+// Whether it is about making the mount, rather than about how the daemon serves it.
+bool is_about_mounting(std::string_view name);
+
+}  // namespace sw::helper

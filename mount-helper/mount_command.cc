@@ -1,0 +1,192 @@
+#include <fcntl.h>
+#include <sys/mount.h>
+
+#include "common/base/parse.h"
+#include "daemon/host/mount_table.h"
+#include "mount-helper/commands.h"
+#include "mount-helper/fuse_mounting.h"
+#include "mount-helper/launcher.h"
+#include "mount-helper/module_mount.h"
+#include "mount-helper/module_mounting.h"
+#include "mount-helper/request.h"
+
+namespace sw::helper {
+namespace {
+
+namespace fs = std::filesystem;
+
+void warn(const std::vector<std::string>& warnings) {
+  for (const std::string& text : warnings) fmt::print(stderr, "mount.seaweedvfs: warning: {}\n", log::printable(text));
+}
+
+void tell(const Arguments& arguments, std::string_view text) {
+  if (arguments.has('v')) fmt::print("mount.seaweedvfs: {}\n", text);
+}
+
+// The last part may be a dead mount, which answers nothing, not even whether it is a folder.
+Result<fs::path> resolve_mount_point(const std::string& given) {
+  const UniqueFd place(::open(given.c_str(), O_PATH | O_CLOEXEC));
+  if (!place && errno == ENOENT) {
+    return fail(Errc::kIo, "mount point {0} does not exist; create it with 'mkdir -p {0}'", given);
+  }
+  if (!place) return system_error("mount point " + given, errno);
+  std::error_code problem;
+  fs::path point = fs::read_symlink(host::path_through(place.get()), problem);
+  if (problem) return fail(Errc::kIo, "cannot read /proc; mount it first");
+  return point;
+}
+
+// Opening a folder triggers no automount, since only whoever serves the automount gets this far.
+Result<UniqueFd> open_mount_point(const fs::path& point) {
+  UniqueFd folder(::open(point.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder)
+    return fail(Errc::kIo, "{}; give a folder", system_error("mount point " + point.string(), errno).message);
+  return folder;
+}
+
+std::optional<host::Mount> our_mount_on(const fs::path& point) {
+  auto mount = host::mount_of(UniqueFd(::open(point.c_str(), O_PATH | O_CLOEXEC)).get());
+  const bool ours =
+      mount && mount->point == point && (mount->type == host::kFuseType || mount->type == host::kModuleType);
+  return ours ? mount : std::nullopt;
+}
+
+std::optional<host::Record> running_module_daemon(const Settings& settings) {
+  const auto seen = host::read_record(host::module_record_file(settings.state_dir));
+  return seen && seen->running ? std::optional(seen->record) : std::nullopt;
+}
+
+std::optional<host::Record> daemon_of(const host::Mount& mount, const Settings& settings) {
+  if (mount.type == host::kModuleType) return running_module_daemon(settings);
+  const auto seen = host::find_fuse_daemon(mount.device);
+  return seen ? std::optional(seen->record) : std::nullopt;
+}
+
+bool shows(const host::Mount& mount, const Settings& wanted) {
+  const auto daemon = daemon_of(mount, wanted);
+  if (!daemon) return mount.type == host::kFuseType && mount.source == describe_tree(wanted);
+  const auto served = served_tree(daemon->options);
+  const auto shown = served ? FilerPath::parse(served->vfs.root.str() + mount.root.string()) : served.error();
+  return shown && share_a_filer(wanted, *served) && *shown == wanted.vfs.root;
+}
+
+// With no filer named anywhere, the source none means whatever the module's daemon serves.
+Result<Configuration> configure(const OptionValues& given) {
+  SW_ASSIGN(Configuration own, Configuration::load(overlay(given, {{"mount", ""}}), kDefaultConfigFile));
+  warn(own.warnings);
+  if (!own.settings.filers.empty()) return own;
+  auto daemon = running_module_daemon(own.settings);
+  if (!daemon) {
+    return fail(Errc::kInvalid,
+                "no filer given; mount HOST:18888, or add -o filer=HOST:18888, or FILER=HOST:18888 to {}",
+                last_value(given, "config").value_or(kDefaultConfigFile));
+  }
+  std::erase_if(daemon->options, [](const OptionValue& option) {
+    const bool names_tree = option.name == "filer" || option.name == "root";
+    return known_options().find(option.name) == nullptr || (is_about_mounting(option.name) && !names_tree);
+  });
+  return Configuration::of(overlay(daemon->options, own.options));
+}
+
+// As for any file system, a mount has no flags but those that are asked for.
+std::string flags_of(const Configuration& configuration, const Request& request) {
+  return fmt::format("{},{}{}", last_value(configuration.options, "mount-flags").value_or("rw"), request.flags,
+                     configuration.settings.vfs.read_only ? ",ro" : "");
+}
+
+Result<Job> plan(const Arguments& arguments, Request request, const fs::path& point) {
+  if (arguments.type == host::kFuseType) request.given = overlay({{"frontend", "fuse"}}, request.given);
+  for (OptionValue& option : request.given) {
+    // The daemon does not run in this folder.
+    const bool is_path = option.name == "config" || option.name == "state-dir";
+    if (is_path && !option.value.empty()) option.value = fs::absolute(option.value);
+  }
+  SW_ASSIGN(const Configuration first, configure(request.given));
+
+  // These must not change if the config file does and the daemon then restarts.
+  OptionValues settled = {{"root", first.settings.vfs.root.str()},
+                          {"mount-flags", flags_of(first, request), "options"}};
+  std::ranges::copy_if(first.options, std::back_inserter(settled),
+                       [](const OptionValue& option) { return option.name == "filer"; });
+  SW_ASSIGN(Configuration configuration, Configuration::of(overlay(first.options, settled)));
+  Settings as_daemon = configuration.settings;
+  if (as_daemon.frontend == FrontendKind::kFuse) as_daemon.mount_point = point;
+  SW_TRY(as_daemon.check());
+  if (as_daemon.device_fd) return fail(Errc::kInvalid, "a mount can't inherit a descriptor; drop DEVICE_FD");
+
+  return Job{.wish = {std::move(configuration), request.given},
+             .handed = overlay(request.given, settled),
+             .source = as_daemon.fsname.empty() ? arguments.operands.front() : as_daemon.fsname,
+             .user_options = request.user_space,
+             .point = point,
+             .fake = arguments.has('f')};
+}
+
+Status remount(const Arguments& arguments, const Request& request, const fs::path& point) {
+  const auto mount = our_mount_on(point);
+  if (!mount) return fail(Errc::kIo, "{} is not a seaweedvfs mount; mount it without remount", point.string());
+  SW_ASSIGN(const Configuration wanted, Configuration::load(request.given, kDefaultConfigFile));
+  const OptionValues running = daemon_of(*mount, wanted.settings).value_or(host::Record()).options;
+  for (const OptionValue& option : request.given) {
+    if (!is_about_mounting(option.name) && !same_value(option.name, request.given, running)) {
+      return fail(Errc::kIo, "a remount can't change {}; unmount, and mount again", option.name);
+    }
+  }
+  SW_ASSIGN(const Configuration daemon,
+            Configuration::of({{"read-only", last_value(running, "read-only").value_or("no")}}));
+  SW_ASSIGN(const auto flags, host::MountFlags::parse(flags_of(wanted, request)));
+  if (daemon.settings.vfs.read_only && !flags.read_only()) {
+    return fail(Errc::kIo, "the daemon of {} is read-only; unmount, and mount again without that option",
+                point.string());
+  }
+  if (arguments.has('f')) return {};
+  if (mount->type == host::kModuleType) return set_mount_flags(point, flags);
+  if (::mount(nullptr, point.c_str(), nullptr, MS_REMOUNT | MS_RELATIME | flags.bits, nullptr) != 0) {
+    return system_error("cannot remount " + point.string(), errno);
+  }
+  return {};
+}
+
+void report(const Arguments& arguments, const Outcome& outcome) {
+  tell(arguments, outcome.frontend == FrontendKind::kModule ? "frontend: kmod"
+                                                            : fmt::format("frontend: fuse ({})", outcome.reason));
+  tell(arguments, "unit: " + (outcome.unit ? outcome.unit->name() : "none; the daemon was started by hand"));
+  tell(arguments, "log: " + (outcome.unit ? log_of(*outcome.unit) : "the daemon's standard error"));
+}
+
+}  // namespace
+
+Status mount_command(const Arguments& arguments) {
+  if (arguments.operands.size() != 2) return fail(Errc::kInvalid, "give a source and a mount point; see --help");
+  SW_ASSIGN(const Request request, Request::parse(arguments.operands[0], arguments.options, arguments.has('s')));
+  warn(request.warnings);
+  if (::geteuid() != 0) {
+    return fail(Errc::kInvalid,
+                "only root can mount this way; others can run sw-rdma-kd --filer HOST:18888 --mount DIR");
+  }
+  SW_ASSIGN(const fs::path point, resolve_mount_point(arguments.operands[1]));
+  if (request.remount) return remount(arguments, request, point);
+
+  SW_ASSIGN(Job job, plan(arguments, request, point));
+  SW_ASSIGN(Turns turns, Turns::open());
+  SW_TRY(turns.take_mount_point(point, job.deadline()));
+  if (const auto there = our_mount_on(point); there && !job.fake && !host::find_fuse_daemon(there->device)) {
+    host::detach_dead_mount(point);
+  }
+  if (const auto there = our_mount_on(point)) {
+    if (!shows(*there, job.settings())) {
+      return fail(Errc::kBusy, "{0} already has a mount of {1}; run 'umount {0}' first", point.string(), there->source);
+    }
+    tell(arguments, log::printable(fmt::format("{} is already mounted on {}", job.source, point.string())));
+    return {};
+  }
+  SW_ASSIGN(job.folder, open_mount_point(point));
+  SW_ASSIGN(Outcome outcome, try_module(job, turns));
+  if (outcome.frontend == FrontendKind::kFuse) {
+    SW_ASSIGN(outcome.unit, mount_by_fuse(job));
+  }
+  report(arguments, outcome);
+  return {};
+}
+
+}  // namespace sw::helper
