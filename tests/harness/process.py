@@ -34,6 +34,7 @@ class Process:
         self.log_path = log_path
         self._cwd = cwd
         self._env = dict(env or {})
+        self._inherited: Sequence[int] = ()
         self._child: subprocess.Popen[bytes] | None = None
         self._log_start = 0
 
@@ -64,7 +65,7 @@ class Process:
             self._child = subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "--", *self.command],
                 stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self._cwd,
-                env=os.environ | self._env, start_new_session=True)
+                env=os.environ | self._env, pass_fds=self._inherited, start_new_session=True)
         if self not in _started:
             _started.append(self)
 

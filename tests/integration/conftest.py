@@ -8,6 +8,7 @@ import pytest
 
 from harness import Cluster, Mount, WeedMount
 from harness.filer_proxy import FilerProxy
+from harness.module import SimulatedModule
 from harness.network import has_ipv6
 from harness.proxy import FaultyVolumeServer
 
@@ -113,6 +114,29 @@ def new_mount(tmp_path):
 
         yield start
         assert {mount.stop() for mount in mounts if mount.running} <= {0}
+
+
+@pytest.fixture
+def new_module(cluster, folder, tmp_path):
+    """Starts a daemon on a simulated module, whose root is `folder` unless a flag says otherwise.
+
+    It must keep to the protocol, and if it still runs at the end, stop cleanly.
+    """
+    modules = []
+    with ExitStack() as stack:
+        def start(*flags, filer=cluster):
+            root = () if "--root" in flags else ("--root", folder)
+            module = SimulatedModule(filer, tmp_path / f"module-{len(modules)}", *root, *flags)
+            modules.append(stack.enter_context(module))
+            return module
+
+        yield start
+        assert {module.stop() for module in modules if module.running} <= {0}
+
+
+@pytest.fixture
+def module(new_module):
+    return new_module("--retry-time", "10s")
 
 
 @pytest.fixture
