@@ -8,6 +8,7 @@ namespace sw::kmod {
 namespace {
 
 constexpr std::size_t kMostFolders = 16;
+constexpr Duration kReaderPatience = std::chrono::seconds(3);
 
 std::uint64_t end_of_page(std::uint64_t offset) {
   static const auto page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
@@ -52,6 +53,23 @@ bool Inode::thinks_longer_than(std::uint64_t size) const {
 bool Inode::explains_overread(ByteRange range, std::uint64_t size) const {
   const std::lock_guard lock(mutex_);
   return range.end() > end_of_page(size) && range.end() <= end_of_page(largest_size_);
+}
+
+void Inode::read_to(std::uint64_t end) {
+  const std::lock_guard lock(mutex_);
+  read_end_ = std::max(read_end_, end);
+}
+
+std::uint64_t Inode::read_end() const {
+  const std::lock_guard lock(mutex_);
+  return read_end_;
+}
+
+bool Inode::expects_read_at(std::uint64_t offset, Instant now) {
+  const std::lock_guard lock(mutex_);
+  if (offset != read_end_ || offset >= latest_size_) return false;
+  if (!reader_came_at_) reader_came_at_ = now;
+  return now < *reader_came_at_ + kReaderPatience;
 }
 
 void Inode::named_in(InodeNumber folder) {

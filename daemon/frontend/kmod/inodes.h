@@ -31,6 +31,13 @@ class Inode {
   // Whether the module would not ask for `range` of a file of `size`, but might with a size that it had for this one.
   bool explains_overread(ByteRange range, std::uint64_t size) const;
 
+  void read_to(std::uint64_t end);
+  std::uint64_t read_end() const;
+
+  // Whether a reader that was part of the way through it would ask for `offset` next. Such a reader gives up at an
+  // error, so this ends a few seconds after the first yes.
+  bool expects_read_at(std::uint64_t offset, Instant now);
+
   // The folders in which it was last given a name.
   void named_in(InodeNumber folder);
   std::vector<InodeNumber> folders() const;
@@ -51,6 +58,8 @@ class Inode {
   mutable std::mutex mutex_;
   std::uint64_t latest_size_ = 0;
   std::uint64_t largest_size_ = 0;
+  std::uint64_t read_end_ = 0;
+  std::optional<Instant> reader_came_at_;
   std::vector<InodeNumber> folders_;
 };
 

@@ -27,7 +27,7 @@ class ModuleFrontend final : public Frontend {
     return {};
   }
 
-  void stop() override {
+  Status stop() override {
     pusher_->stop();
     receivers_.reset();
     {
@@ -35,9 +35,10 @@ class ModuleFrontend final : public Frontend {
       serving_ = false;
     }
     // Before a successor can open the device and take the marks for losses.
-    context_->files.close_all();
+    Status closed = context_->files.close_all();
     context_.reset();
     device_.close();
+    return closed;
   }
 
   // A push would drop the pages too. What has really changed arrives through the other calls.

@@ -47,7 +47,8 @@ struct OpenFiles::File {
   std::optional<std::uint64_t> write_end;
   bool in_sequence = true;
 
-  std::timed_mutex opening;  // so that reads that come together open it once
+  std::timed_mutex opening;  // so that reads that come together ask the filer once
+  Instant checked_at;        // under that
 
   // Under `turn`; `writer` changes only with the table's mutex too.
   std::timed_mutex turn;
@@ -64,6 +65,13 @@ OpenFiles::~OpenFiles() = default;
 
 Result<ReadReply> OpenFiles::read(const Paths::Suspects& suspects, ByteRange range) {
   const InodePtr& inode = suspects.front();
+  const auto stopped_here = [&](const InodePtr& earlier) {
+    return earlier->expects_read_at(range.offset, vfs_.clock.now());
+  };
+  if (range.offset > inode->read_end() && std::ranges::any_of(suspects, stopped_here)) {
+    return fail(Errc::kStale, "the file was replaced while it was being read");
+  }
+  inode->read_to(range.end());
   SW_ASSIGN(const auto handle, reader(inode));
   SW_ASSIGN(ReadReply data, vfs_.files.read(handle->id(), range));
   if (data.size() == range.length) return data;
@@ -177,18 +185,18 @@ bool OpenFiles::being_written(const Inode& inode) const {
   return inode.writing && found != files_.end() && vfs_.clock.now() < found->second->written_at + kWritePause;
 }
 
-void OpenFiles::close_all() {
+Status OpenFiles::close_all() {
   timer_.reset();
-  bool away = false;
-  for (const auto& [id, file] : files_) {
-    // What stays marked is a loss to the next daemon. One wait for a cluster that is away is enough.
-    if (!away) away = flush(*file).failed_with(Errc::kUnavailable);
-  }
+  Status flushed = vfs_.committer.flush_all();
+  // What stays marked is a loss to the next daemon.
+  for (const auto& [id, file] : files_) unmark_if_stored(*file);
+  // One wait for a cluster that is away is enough.
   std::stop_source hurry;
-  if (away) hurry.request_stop();
+  if (!flushed) hurry.request_stop();
   const InterruptScope scope(hurry.get_token());
   readers_.clear();
   files_.clear();
+  return flushed;
 }
 
 OpenFiles::FilePtr OpenFiles::use(const InodePtr& inode) {
@@ -229,10 +237,18 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& ino
   SW_ASSIGN(const auto opening, lock_interruptibly(file->opening));
   std::unique_lock lock(mutex_);
   file->proven_open = removed;
-  if (file->reader) return file->reader;
+  auto handle = file->reader;
   lock.unlock();
 
-  SW_ASSIGN(auto handle, open(inode, false));
+  const Instant now = vfs_.clock.now();
+  if (handle) {
+    // What the module reads after a push it keeps for good.
+    if (inode->changed_at.load() >= file->checked_at) SW_TRY(vfs_.tree.catch_up(inode->node()));
+    file->checked_at = now;
+    return handle;
+  }
+  SW_ASSIGN(handle, open(inode, false));
+  file->checked_at = now;
   lock.lock();
   file->reader = handle;
   file->place = readers_.insert(readers_.end(), file.get());
@@ -245,7 +261,15 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& ino
   return handle;
 }
 
-// These two need the file's turn.
+// These three need the file's turn.
+
+// The committer's timer may have stored the writes. A loss stays until it has been told.
+bool OpenFiles::unmark_if_stored(File& file) {
+  const Node& node = file.inode->node();
+  if (node.pending().writer || node.loss().count != file.losses_before) return false;
+  if (std::exchange(file.marked, false)) marks_.unmark(node);
+  return true;
+}
 
 Status OpenFiles::flush(File& file) {
   if (!file.writer) return {};
@@ -281,12 +305,7 @@ void OpenFiles::tidy() {
     if (reader_due) stop_reading(file->inode);
 
     const std::unique_lock turn(file->turn, std::try_to_lock);
-    if (!turn || !file->writer) continue;
-    // The committer's timer may have stored the writes. A loss stays until it has been told.
-    const Node& node = file->inode->node();
-    if (node.pending().writer || node.loss().count != file->losses_before) continue;
-    if (std::exchange(file->marked, false)) marks_.unmark(node);
-    if (idle > kWriterLinger) end_writing(*file);
+    if (turn && file->writer && unmark_if_stored(*file) && idle > kWriterLinger) end_writing(*file);
   }
 }
 

@@ -15,7 +15,7 @@ class OpenFiles {
   OpenFiles(Vfs& vfs, DirtyMarks& marks, Pusher& pusher);
   ~OpenFiles();
 
-  // kStale rather than let the module pad the file with zeros.
+  // kStale where it shows that the module would pad the file with zeros, or continue another file with these bytes.
   Result<ReadReply> read(const Paths::Suspects& suspects, ByteRange range);
 
   Status write(const Paths::Suspects& suspects, std::string_view path, std::uint64_t offset, Bytes bytes);
@@ -34,8 +34,8 @@ class OpenFiles {
   // Whether writes are coming in, so that the module's own idea of the size may be newer than any that we could give.
   bool being_written(const Inode& inode) const;
 
-  // Commits and closes everything.
-  void close_all();
+  // Commits and closes everything. Fails if writes were lost.
+  Status close_all();
 
  private:
   class Handle;
@@ -47,6 +47,7 @@ class OpenFiles {
   Result<InodePtr> addressee(const Paths::Suspects& suspects, std::uint64_t offset) const;
   Result<std::shared_ptr<Handle>> open(const InodePtr& inode, bool writable);
   Result<std::shared_ptr<Handle>> reader(const InodePtr& inode);
+  bool unmark_if_stored(File& file);
   Status flush(File& file);
   void end_writing(File& file);
   void tidy();
