@@ -138,15 +138,17 @@ void FileWriter::send_window(std::uint64_t window) {
 }
 
 void FileWriter::start(const std::shared_ptr<Upload>& upload) {
+  const bool follows_another = !sent_.empty() && sent_.front()->range.end() <= upload->range.offset;
+  const ChunkTag tag = follows_another ? ChunkTag::kAnyUnique : ChunkTag::kMd5OfBytes;
   sent_.push_back(upload);
   sent_ranges_.assign(upload->range, upload.get());
   ++uploads_->running;
   shared_.sending_bytes_ += upload->range.length;
-  shared_.senders_.submit([&shared = shared_, uploads = uploads_, upload] {
+  shared_.senders_.submit([&shared = shared_, uploads = uploads_, upload, tag] {
     const InterruptScope scope(uploads->abandoned.get_token());
     auto chunk = uploads->abandoned.stop_requested()
                      ? interrupted_error()
-                     : shared.uploader().store(uploads->target, upload->pieces(upload->range));
+                     : shared.uploader().store(uploads->target, upload->pieces(upload->range), tag);
     const std::lock_guard lock(uploads->mutex);
     if (chunk) {
       chunk->range = upload->range;

@@ -38,12 +38,12 @@ struct Chunk {
   bool compressed = false;  // a hint: an unmarked needle can be gzip too
   bool manifest = false;    // the needle holds more chunks
   bool s3_encrypted = false;
-  std::string md5;  // in base64; S3 builds a file's ETag from these
+  std::string etag;  // 16 bytes in base64; S3 builds a file's ETag from these
 
   // The S3 gateway refuses a file that has a size and no chunk, so one that is all hole gets a single zero byte, with
   // this stamp. To us it is part of the hole.
   static constexpr std::int64_t kAnchorStamp = 1;
-  bool is_anchor() const { return stamp == kAnchorStamp && range.length == 1 && md5 == "k7iFrf4NoInN9jSQT9WfcQ=="; }
+  bool is_anchor() const { return stamp == kAnchorStamp && range.length == 1 && etag == "k7iFrf4NoInN9jSQT9WfcQ=="; }
 };
 
 // Where a file's bytes are.

@@ -74,7 +74,7 @@ Result<Chunk> decode_chunk(const filer_pb::FileChunk& message) {
               .compressed = message.is_compressed(),
               .manifest = message.is_chunk_manifest(),
               .s3_encrypted = message.sse_type() != filer_pb::NONE,
-              .md5 = message.e_tag()};
+              .etag = message.e_tag()};
   if (message.has_fid()) {
     const filer_pb::FileId& id = message.fid();
     chunk.id = {VolumeId{id.volume_id()}, NeedleId{id.file_key()}, Cookie{id.cookie()}};
@@ -222,7 +222,7 @@ void encode_chunk(const Chunk& chunk, const filer_pb::FileChunk* known, filer_pb
   message.set_offset(static_cast<std::int64_t>(chunk.range.offset));
   message.set_size(chunk.range.length);
   message.set_modified_ts_ns(chunk.stamp);
-  message.set_e_tag(chunk.md5);
+  message.set_e_tag(chunk.etag);
   message.set_cipher_key(chunk.cipher_key);
   message.set_is_compressed(chunk.compressed);
   message.set_is_chunk_manifest(chunk.manifest);
@@ -246,7 +246,8 @@ void encode_content(const Content& content, filer_pb::Entry& message) {
                                [name = lowercase(key)](const char* prefix) { return name.starts_with(prefix); });
   });
   // An ETag built from the chunks is blind to holes, and one without a dash would be taken for the file's MD5.
-  const bool digests_known = std::ranges::none_of(content.chunks, [](const Chunk& chunk) { return chunk.md5.empty(); });
+  const bool digests_known =
+      std::ranges::none_of(content.chunks, [](const Chunk& chunk) { return chunk.etag.empty(); });
   if (content.stored_bytes() < content.size || !digests_known) {
     (*message.mutable_extended())[kS3EtagKey] = fmt::format("{:016x}{:016x}-1", content.fingerprint(), content.size);
   }

@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/base/retry.h"
+#include "daemon/transport/needle_codec.h"
 
 namespace sw {
 namespace {
@@ -21,10 +22,15 @@ Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& 
                    Duration retry_time, const Clock& clock)
     : filer_(filer), volumes_(volumes), http_(http), style_(style), retry_time_(retry_time), clock_(clock) {}
 
-Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces) {
+Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag) {
   Backoff backoff(clock_, retry_time_);
   while (true) {
     auto chunk = store_once(target, pieces);
+    if (chunk) {
+      const std::string id = chunk->id.str();
+      SW_ASSIGN(chunk->etag,
+                tag == ChunkTag::kMd5OfBytes ? md5_in_base64(pieces) : md5_in_base64(std::array{as_bytes(id)}));
+    }
     if (!chunk.failed_with(Errc::kUnavailable) && !chunk.failed_with(Errc::kNoSpace)) return chunk;
     SW_TRY(backoff.after(chunk.error()));
   }

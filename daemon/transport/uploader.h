@@ -17,6 +17,10 @@ struct UploadTarget {
   auto operator<=>(const UploadTarget&) const = default;
 };
 
+// What S3 builds a file's ETag from. Clients take that for an MD5 only if the file is one chunk, so a chunk that is
+// sure to have another before it is spared that digest, which costs as much as sending it.
+enum class ChunkTag { kMd5OfBytes, kAnyUnique };
+
 // Turns bytes into a needle that is known to be stored. Safe from any thread.
 class Uploader {
  public:
@@ -25,7 +29,7 @@ class Uploader {
 
   // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
   // offset 0 and has no stamp.
-  Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces);
+  Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag = ChunkTag::kMd5OfBytes);
 
  private:
   struct Batch {

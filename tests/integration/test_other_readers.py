@@ -1,5 +1,6 @@
 """What a mount writes, as the filer's HTTP, the S3 gateway and `weed mount` see it."""
 
+import hashlib
 import os
 import random
 
@@ -92,6 +93,24 @@ def test_the_etag_changes_with_the_content_and_only_with_it(cluster, mount, buck
         change()
         assert etag() not in seen
         seen.append(etag())
+
+
+def test_an_etag_that_looks_like_an_md5_is_the_files(cluster, mount, bucket):
+    path, data = mount / f"/buckets/{bucket}/key", noise(9 * MIB)
+
+    def etag():
+        return request("HEAD", cluster.s3_address, f"/{bucket}/key").headers["ETag"].strip('"')
+
+    path.write_bytes(data)
+    whole = etag()
+    overwrite(path, 4 * MIB, noise(4 * MIB, "other"))
+    assert whole.endswith("-3") and etag().endswith("-3") and etag() != whole
+    os.truncate(path, 4 * MIB)
+    assert etag() == hashlib.md5(data[:4 * MIB]).hexdigest()
+
+    path.write_bytes(data)
+    punch(path, 0, 8 * MIB)
+    assert "-" in etag()
 
 
 def test_the_filers_etag_changes_with_the_content(place):
