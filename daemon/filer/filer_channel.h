@@ -1,6 +1,7 @@
 // How a call to the filer is made, waited for and failed. Private to this folder.
 #pragma once
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/create_channel.h>
 
@@ -124,6 +125,8 @@ class FilerChannel {
  private:
   static std::unique_ptr<Stub> connect(const HostPort& address) {
     ::gpr_set_log_function([](gpr_log_func_args* line) { log::trace("grpc: {}", line->message); });
+    // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(256 * kMiB);
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
