@@ -38,41 +38,45 @@ class Committer::Attempts {
 
   Status run() {
     if (pending_.writer && !pending_.writer->send_rest()) SW_TRY(collect_writes());
-    const Clock& clock = owner_.tools_.clock;
-    std::optional<Backoff> outage;
-    std::optional<Backoff> missing;
-    std::optional<Instant> contended_since;
     while (true) {
-      Status status = attempt();
-      if (status.failed_with(Errc::kWouldBlock) && uploading()) {
-        SW_TRY(collect_writes());
-        continue;
-      }
-      if (status.failed_with(Errc::kWouldBlock)) {
-        status = prepare();
-        // Needles vanish under us if another client commits.
-        if (status || status.failed_with(Errc::kNotFound))
-          status = Error{Errc::kConflict, status ? "" : status.error().message};
-      } else if (status.failed_with(Errc::kConflict)) {
-        SW_TRY(interruptible_sleep(std::chrono::microseconds(random_u64() % 2000)));
-      }
-
-      if (status.failed_with(Errc::kConflict)) {
-        if (!contended_since) contended_since = clock.now();
-        if (++conflicts_ > 8 && clock.now() > *contended_since + std::max(owner_.retry_time_, kLeastPatience))
-          return status;
-      } else if (status.failed_with(Errc::kUnavailable) && std::exchange(unanswered_, false)) {
-        SW_TRY((outage ? *outage : outage.emplace(clock, owner_.retry_time_)).after(status.error()));
-      } else if (status.failed_with(Errc::kStale) && pending_.writer && !node_.removed()) {
-        SW_TRY((missing ? *missing : missing.emplace(clock, kRenameNews)).after(status.error()));
-      } else {
-        return status;
-      }
+      const Status status = attempt();
+      if (status) return {};
+      SW_TRY(make_ready_to_repeat(status.error()));
     }
   }
 
  private:
   bool uploading() const { return pending_.writer && !collected_; }
+
+  // Fails if the commit must not be tried again.
+  Status make_ready_to_repeat(const Error& cause) {
+    const Clock& clock = owner_.tools_.clock;
+    if (cause.code == Errc::kWouldBlock && uploading()) return collect_writes();
+    if (cause.code == Errc::kWouldBlock) {
+      Status prepared = prepare();
+      // Needles vanish under us if another client commits.
+      if (!prepared && !prepared.failed_with(Errc::kNotFound)) return prepared;
+      return count_conflict(prepared ? "the file keeps changing" : prepared.error().message);
+    }
+    if (cause.code == Errc::kConflict) {
+      SW_TRY(interruptible_sleep(std::chrono::microseconds(random_u64() % 2000)));
+      return count_conflict(cause.message);
+    }
+    if (cause.code == Errc::kUnavailable && std::exchange(unanswered_, false)) {
+      return (outage_ ? *outage_ : outage_.emplace(clock, owner_.retry_time_)).after(cause);
+    }
+    if (cause.code == Errc::kStale && pending_.writer && !node_.removed()) {
+      return (missing_ ? *missing_ : missing_.emplace(clock, kRenameNews)).after(cause);
+    }
+    return cause;
+  }
+
+  Status count_conflict(const std::string& reason) {
+    const Instant now = owner_.tools_.clock.now();
+    if (conflicts_++ == 0) contended_since_ = now;
+    const bool hopeless = conflicts_ > 8 && now > contended_since_ + std::max(owner_.retry_time_, kLeastPatience);
+    return hopeless ? Error{Errc::kConflict, reason} : Status();
+  }
 
   Status collect_writes() {
     SW_ASSIGN(content_.written, pending_.writer->drain());
@@ -181,6 +185,9 @@ class Committer::Attempts {
   bool collected_ = false;
   bool unanswered_ = false;
   int conflicts_ = 0;
+  Instant contended_since_;
+  std::optional<Backoff> outage_;
+  std::optional<Backoff> missing_;
   std::optional<InterruptScope> shield_;
 };
 
