@@ -9,4 +9,4 @@ find_library(GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_grpc++_LIBDIR} REQUI
 
 add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc options.cc verbs_fabric.cc volume_server.cc)
 target_link_libraries(sw-rdma-volume PRIVATE sw_exporter sw_rdma sw_volume_proto ${GRPC_REFLECTION})
-install(TARGETS sw-rdma-volume)
+install(TARGETS sw-rdma-volume COMPONENT volume)

@@ -16,6 +16,8 @@ from harness.paths import SOURCE_DIR
     (["lint", "tdiy"], "no check 'tdiy'"),
     (["bench", "raed"], "no workload 'raed'"),
     (["build", "all"], "no arguments"),
+    (["package", "rpm"], "only --out DIR"),
+    (["package", "--out", "/dev/null/folder"], "cannot write"),
 ])
 def test_a_mistake_gets_one_line(user, arguments, complaint):
     result = user.run("run", *arguments)
@@ -24,7 +26,7 @@ def test_a_mistake_gets_one_line(user, arguments, complaint):
     assert complaint in line
 
 
-@pytest.mark.parametrize("command", ["demo", "test", "bench", "lint", "build", "setup"])
+@pytest.mark.parametrize("command", ["demo", "test", "bench", "lint", "build", "package", "setup"])
 def test_every_command_is_explained_from_any_folder(user, command):
     assert f"\n  {command} " in user.run("run", "--help", cwd="/").stdout
     assert f"./run {command}" in user.run("run", command, "--help", cwd="/").stdout

@@ -1,0 +1,61 @@
+# What is installed beside the programs: man pages, completions, the config file and the manual.
+find_program(AWK awk REQUIRED)
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+set(man_dir ${CMAKE_INSTALL_MANDIR}/man8)
+set(bash_dir ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+set(generated)
+
+# sw_from_help(OUTPUT PROGRAM FORMAT [ALIASES name ...] [TEMPLATE file])
+function(sw_from_help output program format)
+  cmake_parse_arguments(ARG "" "TEMPLATE" "ALIASES" ${ARGN})
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/from_help.awk)
+  list(JOIN ARG_ALIASES " " aliases)
+  add_custom_command(
+    OUTPUT ${output}
+    COMMAND ${program} --help > ${output}.help
+    COMMAND ${AWK} -v program=${program} -v format=${format} -v aliases=${aliases} -f ${script}
+            ${output}.help ${ARG_TEMPLATE} > ${output}
+    DEPENDS ${program} ${script} ${ARG_TEMPLATE}
+    VERBATIM)
+  set(generated ${generated} ${output} PARENT_SCOPE)
+endfunction()
+
+# sw_install_link(NAME TARGET DESTINATION)
+function(sw_install_link name target destination)
+  file(MAKE_DIRECTORY ${out}/links/${destination})
+  file(CREATE_LINK ${target} ${out}/links/${destination}/${name} SYMBOLIC)
+  install(FILES ${out}/links/${destination}/${name} DESTINATION ${destination})
+endfunction()
+
+# sw_describe(PROGRAM COMPONENT [ALIAS ...]) installs the man page and the completions.
+macro(sw_describe program component)
+  configure_file(man/${program}.8.in ${program}.8.in @ONLY)
+  sw_from_help(${program}.8 ${program} man TEMPLATE ${out}/${program}.8.in)
+  sw_from_help(${program}.bash ${program} bash ALIASES ${ARGN})
+  sw_from_help(_${program} ${program} zsh ALIASES ${ARGN})
+  install(FILES ${out}/${program}.8 DESTINATION ${man_dir} COMPONENT ${component})
+  install(FILES ${out}/${program}.bash DESTINATION ${bash_dir} RENAME ${program} COMPONENT ${component})
+  install(FILES ${out}/_${program} DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions COMPONENT ${component})
+endmacro()
+
+sw_describe(sw-rdma-kd client sw-kd)
+sw_describe(sw-rdma-volume volume)
+
+configure_file(man/mount.seaweedvfs.8.in mount.seaweedvfs.8 @ONLY)
+install(FILES ${out}/mount.seaweedvfs.8 DESTINATION ${man_dir})
+
+sw_install_link(sw-kd sw-rdma-kd ${CMAKE_INSTALL_BINDIR})
+sw_install_link(sw-kd sw-rdma-kd ${bash_dir})
+sw_install_link(sw-kd.8 sw-rdma-kd.8 ${man_dir})
+sw_install_link(mount.fuse.seaweedvfs.8 mount.seaweedvfs.8 ${man_dir})
+sw_install_link(umount.fuse.seaweedvfs.8 mount.seaweedvfs.8 ${man_dir})
+
+install(SCRIPT install_config.cmake)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES config/config DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
+install(FILES config/example.conf DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/seaweedfs-rdma-volume/examples
+        COMPONENT volume)
+
+# All that `cmake --install` needs.
+add_custom_target(installable ALL DEPENDS ${generated})
+add_dependencies(installable mount.seaweedvfs)
