@@ -4,8 +4,10 @@
 
 #include <cerrno>
 
+#include "common/base/config_file.h"
 #include "common/base/options.h"
 #include "common/base/parse.h"
+#include "common/base/small_file.h"
 #include "common/seaweed/server_address.h"
 #include "exporter/pin_budget.h"
 
@@ -94,6 +96,22 @@ Status settle_addresses(const Addresses& typed, Options& options) {
   return {};
 }
 
+Result<OptionValues> read_config(const OptionTable& table, const std::string& file) {
+  const auto text = read_small_file(file);
+  if (!text) return fail(Errc::kInvalid, "{}; --config needs a file of KEY=value lines", text.error().message);
+  SW_ASSIGN(const auto lines, parse_config(*text, file));
+  OptionValues keys;
+  for (const auto& [key, value, place] : lines) {
+    const OptionTable::Spec* const spec = table.find(key);
+    if (spec == nullptr) {
+      return fail(Errc::kInvalid, "{}: unknown key {}; did you mean {}?", place, key, table.nearest(key));
+    }
+    if (spec->name == "config") return fail(Errc::kInvalid, "{}: one config file can't name another", place);
+    if (!value.empty()) keys.push_back({spec->name, value, fmt::format("{}: {}", place, key)});
+  }
+  return keys;
+}
+
 }  // namespace
 
 Result<std::optional<Options>> Options::parse(int argc, const char* const* argv) {
@@ -103,8 +121,15 @@ Result<std::optional<Options>> Options::parse(int argc, const char* const* argv)
                     "Lets clients read a SeaweedFS volume server's needles by RDMA. Run it beside that server.");
   add_address_options(table, typed);
   add_other_options(table, options);
-  SW_ASSIGN(const auto request, table.parse_command_line(argc, argv));
-  if (request == OptionTable::Request::kExit) return std::nullopt;
+  table.add({"config", "FILE", "", "A file of KEY=value lines, such as RDMA_IP=10.1.0.6; flags override it"},
+            [](std::string_view) { return Status(); });
+  SW_ASSIGN(const auto flags, table.read_command_line(argc, argv));
+  if (!flags) return std::nullopt;
+  OptionValues keys;
+  if (const auto file = last_value(*flags, "config")) {
+    SW_ASSIGN(keys, read_config(table, *file));
+  }
+  SW_TRY(table.apply(overlay(keys, *flags)));
 
   SW_TRY(settle_addresses(typed, options));
   if (options.folders.data.empty()) {

@@ -58,6 +58,25 @@ def test_bad_flags_end_with_one_line(flags, fragments):
     assert_one_line_failure(run(*flags.split()), *fragments)
 
 
+@pytest.mark.parametrize("text, fragments", [
+    (None, ["main.conf", "No such file"]),
+    ("DIR=.\nRDMA_PROT=1\n", ["main.conf:2", "did you mean rdma.port"]),
+    ("PORT=65536\n", ["main.conf:1: PORT", "65536"]),
+    ("CONFIG=other\n", ["main.conf:1", "another"]),
+])
+def test_a_bad_config_file_ends_with_one_line(tmp_path, text, fragments):
+    if text is not None:
+        (tmp_path / "main.conf").write_text(text)
+    assert_one_line_failure(run("--config", tmp_path / "main.conf"), *fragments)
+
+
+def test_flags_override_the_config_file(start, tmp_path):
+    config = tmp_path / "main.conf"
+    config.write_bytes(b'# Volume server\r\nDIR=/missing\r\nRDMA_IP=\r\nRDMA_ENABLED = "false"\r\n')
+    process, _ = start("--config", config)
+    process.wait_for_log("RDMA disabled")
+
+
 def test_help_lists_the_flags():
     result = run("--help")
     assert result.returncode == 0
