@@ -132,9 +132,10 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   shutdown.wait();
   presence.stopping();
   if (gone) presence.forget_options();
-  outlet.frontend->stop();
+  Status stopped = outlet.frontend->stop();
   if (!point.empty()) log::info("unmounted {}", point);
-  return vfs.finish();
+  SW_TRY(vfs.finish());
+  return stopped;
 }
 
 // A unit that starts again may find its predecessor's mount. Under that may be an automount, whose next use would

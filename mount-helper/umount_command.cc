@@ -1,3 +1,6 @@
+#include <poll.h>
+#include <sys/syscall.h>
+
 #include "daemon/host/mount_table.h"
 #include "daemon/host/record.h"
 #include "mount-helper/child.h"
@@ -13,11 +16,18 @@ using namespace std::chrono_literals;
 // Where /sys does not tell, a daemon that has not begun to stop by then still has users.
 constexpr Duration kTimeToNotice = 5s;
 
-Status await_end(const host::Unit& unit, dev_t device) {
+// A process outlasts its record by a moment.
+Status await_exit(const UniqueFd& process) {
+  pollfd ended{.fd = process.get(), .events = POLLIN};
+  if (process) ::poll(&ended, 1, static_cast<int>(kTimeToNotice / 1ms));
+  return {};
+}
+
+Status await_end(const host::Unit& unit, dev_t device, const UniqueFd& process) {
   const Instant noticed = after(kTimeToNotice);
   while (true) {
     const auto daemon = host::read_record(unit.record_file());
-    if (!daemon || daemon->record.device != device) return {};
+    if (!daemon || daemon->record.device != device) return await_exit(process);
     if (!daemon->record.failure.empty()) {
       return fail(Errc::kIo, "unmounted, but {}; see {}", daemon->record.failure, log_of(unit));
     }
@@ -34,6 +44,7 @@ Status umount_command(const Arguments& arguments) {
   const std::string& point = arguments.operands.front();
   const auto mount = host::mount_on(point);
   const auto daemon = mount ? host::find_fuse_daemon(mount->device) : std::nullopt;
+  const UniqueFd process(daemon ? static_cast<int>(::syscall(SYS_pidfd_open, daemon->pid, 0)) : -1);
 
   Command command = {"umount", "--internal-only"};
   if (!arguments.switches.empty()) command.push_back("-" + arguments.switches);
@@ -44,7 +55,7 @@ Status umount_command(const Arguments& arguments) {
   std::error_code unknown;
   if (!daemon || std::filesystem::exists(host::backing_device_folder(mount->device), unknown)) return {};
   SW_ASSIGN(const auto unit, host::Unit::parse(last_value(daemon->record.options, "unit").value_or("")));
-  return await_end(unit, mount->device);
+  return await_end(unit, mount->device, process);
 }
 
 }  // namespace sw::helper

@@ -65,7 +65,7 @@ WaitingHelper WaitingHelper::find(const Unit& unit) {
   const Address address(unit.socket_file());
   WaitingHelper helper;
   UniqueFd connection(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
-  if (::connect(connection.get(), address.get(), address.size()) != 0) return helper;
+  if (!connection || ::connect(connection.get(), address.get(), address.size()) != 0) return helper;
   ::setsockopt(connection.get(), SOL_SOCKET, SO_RCVTIMEO, &kWaitForHelper, sizeof kWaitForHelper);
   helper.mount_point_ = Envelope().receive(connection.get());
   helper.connection_ = std::move(connection);
@@ -87,7 +87,7 @@ Status AwaitedDaemon::listen() {
   const Address address(path_);
   ::unlink(path_.c_str());
   listener_.reset(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (::bind(listener_.get(), address.get(), address.size()) != 0 || ::chmod(path_.c_str(), 0600) != 0 ||
+  if (!listener_ || ::bind(listener_.get(), address.get(), address.size()) != 0 || ::chmod(path_.c_str(), 0600) != 0 ||
       ::listen(listener_.get(), 1) != 0) {
     return system_error("cannot listen on " + path_.string(), errno);
   }

@@ -102,7 +102,10 @@ void on_lseek(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence,
 
 void on_release(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
   if (const auto& locks = vfs(request).locks) locks->handle_closed(NodeId{node}, HandleId{file->fh});
+  const auto closed = vfs(request).tree.nodes().node(NodeId{node});
+  const std::uint64_t losses = closed ? (*closed)->loss().count : 0;
   vfs(request).files.close(HandleId{file->fh});
+  if (closed && (*closed)->loss().count != losses) ++context(request).lost_at_release;
   ::fuse_reply_err(request, 0);
 }
 

@@ -76,7 +76,8 @@ class Session final : public Frontend {
     return {};
   }
 
-  void stop() override {
+  Status stop() override {
+    const std::uint64_t lost_before = context_.lost_at_release;
     // Dropping a file's pages first writes out those that were changed through a mapping.
     for (const auto& node : context_.vfs->files.open_nodes(Files::Access::kWritable)) drop_pages(node->id());
     receivers_->interrupt_all();
@@ -89,6 +90,9 @@ class Session final : public Frontend {
     notifier_.reset();
     receivers_.reset();
     unmount();
+    const std::uint64_t lost = context_.lost_at_release - lost_before;
+    if (lost > 0) return fail(Errc::kIo, "the last writes to {} mapped files could not be stored", lost);
+    return {};
   }
 
   void drop_attributes(NodeId node) override {

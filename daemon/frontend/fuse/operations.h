@@ -30,6 +30,7 @@ class Repeats {
 struct Context {
   Vfs* vfs = nullptr;
   std::atomic<bool> init_answered = false;
+  std::atomic<std::uint64_t> lost_at_release = 0;  // files; no caller waits for a release
   Repeats repeats;
 };
 

@@ -1,0 +1,31 @@
+"""docs/options.md lists exactly the options that the daemon has."""
+
+import re
+import subprocess
+
+from harness import program
+from harness.paths import SOURCE_DIR
+
+
+def offered():
+    """Each option's value name and default, as --help gives them."""
+    text = subprocess.check_output([program("sw-rdma-kd"), "--help"], text=True)
+    options = {}
+    for entry in re.split(r"^ {6}(?=--)|^  -h, ", text, flags=re.MULTILINE)[1:]:
+        entry = " ".join(entry.split())
+        name, value = entry.split()[:2]
+        default = re.search(r"\(default: (.*)\)$", entry)
+        options[name] = ("" if value.startswith("[") else value, default[1] if default else "")
+    del options["--help"], options["--version"]
+    return options
+
+
+def documented():
+    """The same from the page, where a default is in backquotes and prose means none."""
+    page = (SOURCE_DIR / "docs/options.md").read_text().split("\n## ", 1)[1]
+    rows = re.findall(r"^\| `(--[^ `]+) ?([^`]*)` \| (?:`([^`]*)` )?", page, re.MULTILINE)
+    return [(name, (value, default)) for name, value, default in rows]
+
+
+def test_the_page_has_each_option_once_with_its_value_and_default():
+    assert sorted(documented()) == sorted(offered().items())

@@ -1,0 +1,1 @@
+sw_unit_test(mounting_test SOURCES configuration_test.cc frontend_choice_test.cc request_test.cc LINK sw_mount_helper)
