@@ -59,9 +59,8 @@ def test_an_upload_over_a_file_pushes_it_and_its_folder(cluster, module, folder,
     cluster.filer.put(f"{folder}/d/f", b"new content")
     observer.expect("/d/f", "/d")
     assert observer.take() == {"/d/f", "/d"}
-    cached = module.read("/d/f")
-    is_another = module.lookup("/d/f").ino != observer.numbers["/d/f"]
-    assert is_another or cached == b"new content", "the next open would share the old pages"
+    with raises_errno(errno.ESTALE):
+        module.read("/d/f")  # Only a descriptor of the replaced file asks before a LOOKUP.
     assert module.get("/d/f") == b"new content"
 
 
