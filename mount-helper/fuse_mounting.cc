@@ -35,7 +35,7 @@ Result<host::Mount> usable_mount(const std::filesystem::path& point) {
 }  // namespace
 
 Result<host::Unit> mount_by_fuse(const Job& job) {
-  const host::Unit unit = free_unit(job.point);
+  host::Unit unit = free_unit(job.point);
   if (job.fake) return unit;
   const OptionValues options =
       overlay(job.handed, {{"frontend", "fuse"}, {"mount", job.point}, {"fsname", job.source}});

@@ -82,7 +82,7 @@ Result<Outcome> try_module(const Job& job, Turns& turns) {
       return Outcome{FrontendKind::kFuse, choice.reason};
     }
     const bool joins = choice.step == Step::kMount || choice.step == Step::kWait;
-    const Outcome outcome{FrontendKind::kModule, "", joins ? unit_of(view.daemon->record) : own_unit};
+    Outcome outcome{FrontendKind::kModule, "", joins ? unit_of(view.daemon->record) : own_unit};
     if (job.fake) return outcome;
 
     if (choice.step == Step::kMount) {
