@@ -30,6 +30,11 @@ void ListenerKeeper::tend() {
                failure);
 }
 
+std::string ListenerKeeper::state() const {
+  if (listener_) return fmt::format("serving RDMA on {} ({})", listener_->address(), listener_->device()->name());
+  return "no RDMA listener, so reads go by HTTP: " + last_failure_;
+}
+
 Status ListenerKeeper::bind() {
   auto bound = rdma::Listener::bind(options_.address, options_.fabric);
   if (bound.failed_with(Errc::kExists) && options_.any_port_will_do) {

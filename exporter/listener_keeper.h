@@ -20,6 +20,9 @@ class ListenerKeeper {
   // Binds if there is no listener or it was lost. Call it regularly: a failure is logged only when it is a new one.
   void tend();
 
+  // Whether the listener is up, in one line for people.
+  std::string state() const;
+
  private:
   Status bind();
 

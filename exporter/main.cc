@@ -3,13 +3,13 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <functional>
-#include <thread>
+#include <list>
+#include <utility>
 
-#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/memory_limits.h"
-#include "common/base/thread_pool.h"
+#include "common/base/periodic.h"
+#include "common/base/service.h"
 #include "exporter/control_plane.h"
 #include "exporter/exporter.h"
 #include "exporter/listener_keeper.h"
@@ -22,17 +22,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration kCheckEvery = 500ms;
 constexpr Duration kBindEvery = 2s;
-
-// Runs `task` at once and then after each `pause`, until the thread is destroyed.
-std::jthread repeat(const char* name, Duration pause, std::function<void()> task) {
-  return std::jthread([name, pause, task = std::move(task)](const std::stop_token& stop) {
-    name_this_thread(name);
-    const InterruptScope scope(stop);
-    do {
-      task();
-    } while (interruptible_sleep(pause));
-  });
-}
 
 // Before any thread starts, so that all inherit the mask.
 sigset_t block_stop_signals() {
@@ -57,6 +46,7 @@ Status run(const Options& options) {
   const sigset_t stop_signals = block_stop_signals();
   std::signal(SIGPIPE, SIG_IGN);
   raise_descriptor_limit();
+  const service::Watchdog watchdog;
 
   if (const auto found = resolve(options.volume_server_grpc); !found) {
     return fail(Errc::kInvalid, "--ip: {}", found.error().message);
@@ -69,29 +59,41 @@ Status run(const Options& options) {
   log::info("control plane listening on {}", options.control_plane);
 
   ListenerKeeper keeper(options.listener, budget, exporter);
-  std::vector<std::jthread> chores;
+  std::list<Periodic> chores;
   if (options.rdma_enabled) {
-    chores.push_back(repeat("listener", kBindEvery, [&] { keeper.tend(); }));
-    chores.push_back(repeat("check-files", kCheckEvery, [&] { exporter.check_files_and_leases(); }));
-    chores.push_back(repeat("check-mounts", kCheckEvery, [&] { exporter.check_mounts(); }));
+    service::ready("binding the RDMA listener");
+    chores.emplace_back("listener", kBindEvery, [&keeper, shown = std::string()]() mutable {
+      keeper.tend();
+      const std::string state = keeper.state();
+      if (std::exchange(shown, state) != state) service::status(state);
+    });
+    chores.emplace_back("check-files", kCheckEvery, [&] { exporter.check_files_and_leases(); });
+    chores.emplace_back("check-mounts", kCheckEvery, [&] { exporter.check_mounts(); });
   } else {
-    log::info("RDMA disabled by --rdma.enabled=false: no read is eligible");
+    constexpr std::string_view kDisabled = "RDMA disabled by --rdma.enabled=false: no read is eligible";
+    log::info("{}", kDisabled);
+    service::ready(kDisabled);
   }
 
   int received = 0;
   sigwait(&stop_signals, &received);
   log::info("stopping");
+  service::stopping();
   return {};
+}
+
+int report_failure(const Error& failure) {
+  service::failed(failure.message);
+  return log::report_fatal(kProgram, failure);
 }
 
 }  // namespace
 }  // namespace sw::exporter
 
 int main(int argc, char** argv) {
-  using sw::exporter::kProgram;
   const auto options = sw::exporter::Options::parse(argc, argv);
-  if (!options) return sw::log::report_fatal(kProgram, options.error());
+  if (!options) return sw::exporter::report_failure(options.error());
   if (!*options) return 0;
   const sw::Status status = sw::exporter::run(**options);
-  return status ? 0 : sw::log::report_fatal(kProgram, status.error());
+  return status ? 0 : sw::exporter::report_failure(status.error());
 }
