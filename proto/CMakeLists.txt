@@ -1,2 +1,3 @@
 sw_proto(sw_filer_proto filer.proto)
+sw_proto(sw_reflection_proto reflection.proto)
 sw_proto(sw_volume_proto volume_server.proto)

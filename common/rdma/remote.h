@@ -5,8 +5,8 @@
 
 namespace sw::rdma {
 
-// Chosen at random by a client for one connection, and never 0. It is sent in the connection's private data and with
-// each control call, so that an exporter can end a client's leases when the connection ends.
+// Chosen at random by a client for one connection. It is sent in the connection's private data and with each control
+// call, so that an exporter can end a client's leases when the connection ends. With 0, no private data is sent.
 enum class ClientId : std::uint64_t {};
 
 // All that a READ needs to know about its source.

@@ -66,6 +66,7 @@ std::optional<ManagerEvent> take_event(rdma_event_channel& channel) {
 }
 
 std::string private_data_for(ClientId client) {
+  if (client == ClientId{}) return "";
   const std::uint64_t big_endian = htobe64(static_cast<std::uint64_t>(client));
   return std::string(kMagic).append(reinterpret_cast<const char*>(&big_endian), sizeof(big_endian));
 }

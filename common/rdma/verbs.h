@@ -48,7 +48,7 @@ Result<IdHandle> open_id(rdma_event_channel& channel, const FabricOptions& optio
 // Nothing if no event is waiting.
 std::optional<ManagerEvent> take_event(rdma_event_channel& channel);
 
-// What a client sends with its connection request.
+// What a client sends with its connection request: nothing for id 0.
 std::string private_data_for(ClientId client);
 
 // The settings in force on a connected queue pair, as its device reports them.

@@ -63,6 +63,7 @@ struct VolumeLocation {
   HostPort address;  // the volume server's HTTP address
   HostPort public_address;
   std::string data_center;
+  std::optional<std::uint16_t> grpc_port;
 };
 
 // Leave to store one needle, good for a few seconds.

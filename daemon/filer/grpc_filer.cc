@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "common/base/random.h"
+#include "common/seaweed/server_address.h"
 #include "daemon/filer/entry_codec.h"
 #include "daemon/filer/filer.h"
 #include "daemon/filer/filer_channel.h"
@@ -32,7 +33,10 @@ std::optional<VolumeLocation> decode_location(const filer_pb::Location& location
   const auto address = HostPort::parse(location.url());
   if (!address) return std::nullopt;
   const auto public_address = HostPort::parse(location.public_url());
-  return VolumeLocation{*address, public_address ? *public_address : *address, location.data_center()};
+  const bool names_port = location.grpc_port() > 0 && location.grpc_port() <= UINT16_MAX;
+  return VolumeLocation{
+      *address, public_address ? *public_address : *address, location.data_center(),
+      names_port ? static_cast<std::uint16_t>(location.grpc_port()) : offset_port(address->port, kGrpcPortOffset)};
 }
 
 // A volume's TTL is at most 255 of some unit, and the filer rounds down, which would end needles before their file.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
+#include "daemon/transport/needle_witness.h"
 
 namespace sw {
 
@@ -30,6 +32,10 @@ struct DirectRead {
   // What the caller expects to read next from this server, in order, all with `verify`. May be empty. It is called
   // only when a control call has to be made anyway, so that one call prepares many reads.
   std::function<std::vector<NeedleRange>()> upcoming;
+
+  // For a volume server that grants keys itself: its gRPC port, if the filer named one, and what to check READs by.
+  std::optional<std::uint16_t> grpc_port;
+  NeedleWitness* witness = nullptr;
 };
 
 // Reads needle bytes straight out of a volume server's memory. Safe from any thread.
@@ -42,7 +48,8 @@ class DirectReader {
   // still be running after a failure, the reader keeps the buffer until it is safe, and leaves `destination` empty.
   virtual Status read(const DirectRead& request, Buffer& destination) = 0;
 
-  // Waits for a connection to this server's exporter. An error names the cause and the cure.
+  // Waits for a connection to this server's exporter. An error names the cause and the cure. A server that grants keys
+  // itself can't be connected to without a needle, so its offer is enough.
   virtual Status connect(const HostPort& server) = 0;
 };
 

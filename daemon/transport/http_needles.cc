@@ -38,13 +38,18 @@ bool is_gzip(const HttpResponse& response) {
   return lowercase(response.header("Content-Encoding")) == "gzip";
 }
 
-Status check_crc(const HttpResponse& response, std::uint32_t computed) {
+Result<std::uint32_t> recorded_crc(const HttpResponse& response) {
   std::string_view etag = response.header("ETag");
   if (etag.starts_with('"') && etag.size() > 2) etag = etag.substr(1, etag.size() - 2);
   const auto recorded = etag.size() == 8 ? parse_digits(etag, 16) : std::nullopt;
   if (!recorded) return fail(Errc::kCorrupt, "no CRC in the response's ETag");
-  if (!checksum_matches(computed, static_cast<std::uint32_t>(*recorded))) {
-    return fail(Errc::kCorrupt, "bad CRC: computed {:08x}, recorded {:08x}", computed, *recorded);
+  return static_cast<std::uint32_t>(*recorded);
+}
+
+Status check_crc(const HttpResponse& response, std::uint32_t computed) {
+  SW_ASSIGN(const std::uint32_t recorded, recorded_crc(response));
+  if (!checksum_matches(computed, recorded)) {
+    return fail(Errc::kCorrupt, "bad CRC: computed {:08x}, recorded {:08x}", computed, recorded);
   }
   return {};
 }
@@ -127,6 +132,19 @@ Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, Mutab
   return {};
 }
 
+Result<StoredNeedle> HttpNeedles::describe(const HostPort& server, FileId id, Duration timeout) {
+  SW_ASSIGN(const auto response, http_.send({.method = "HEAD",
+                                             .server = server,
+                                             .target = url_prefix_ + id.str(),
+                                             .headers = kAsStored,
+                                             .stall_limit = timeout}));
+  if (response->status() != 200) return refusal(*response);
+  const auto length = parse_digits(response->header("Content-Length"));
+  if (!length) return fail(Errc::kCorrupt, "no length in the response");
+  SW_ASSIGN(const std::uint32_t crc, recorded_crc(*response));
+  return StoredNeedle{*length, crc, is_gzip(*response)};
+}
+
 Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out) {
   const std::string range = fmt::format("{}-{}", offset, offset + out.size() - 1);
   SW_ASSIGN(const auto response, get(server, id, "Range: bytes=" + range + "\r\n"));
@@ -144,7 +162,6 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
 Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
                                  WriteStyle style) {
   Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
-  SW_ASSIGN(chunk.md5, md5_in_base64(plain));
   if (!style.encrypt) {
     SW_TRY(put(server, place, plain, style.sync));
     return chunk;

@@ -3,6 +3,7 @@
 #include "common/base/buffer_pool.h"
 #include "daemon/filer/filer.h"
 #include "daemon/transport/http_client.h"
+#include "daemon/transport/needle_witness.h"
 
 namespace sw {
 
@@ -18,7 +19,7 @@ struct WriteStyle {
 //
 // kUnavailable: the server is away or overloaded. kNotFound: it has no such needle. kCorrupt: the answer failed a
 // check. After a failure, `out` holds nothing of use.
-class HttpNeedles {
+class HttpNeedles final : public NeedleWitness {
  public:
   // The most that a needle may take, as stored or inflated, when it has to be held whole.
   static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
@@ -31,8 +32,8 @@ class HttpNeedles {
   // All of the chunk, with the needle's CRC checked. `out` has the chunk's length.
   Status read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out);
 
-  // Part of an unencrypted chunk, for which there is no CRC.
-  Status read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out);
+  Result<StoredNeedle> describe(const HostPort& server, FileId id, Duration timeout) override;
+  Status read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out) override;
 
   Result<std::vector<Chunk>> read_manifest(const HostPort& server, const Chunk& manifest);
 

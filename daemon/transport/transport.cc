@@ -62,7 +62,9 @@ Status Transport::read_direct(const HostPort& server, const ChunkRead& request, 
   return (*direct_)->read({.server = server,
                            .wanted = {request.chunk.id, request.range},
                            .verify = request.whole(),
-                           .upcoming = [&] { return upcoming_on(server, request); }},
+                           .upcoming = [&] { return upcoming_on(server, request); },
+                           .grpc_port = volumes_.grpc_port(server),
+                           .witness = &http_},
                           destination);
 }
 

@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 constexpr Duration kLocationLifetime = 60s;
 constexpr Duration kSuspicion = 30s;
 constexpr std::size_t kMostVolumes = 65536;
+constexpr std::size_t kMostServers = 65536;
 
 }  // namespace
 
@@ -49,7 +50,11 @@ Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
     return std::pair(elsewhere, stable_hash(location.address.host, {location.address.port, raw(volume), salt_}));
   });
   std::vector<HostPort> servers;
-  for (const VolumeLocation& location : *located) servers.push_back(address_of(location));
+  for (const VolumeLocation& location : *located) {
+    servers.push_back(address_of(location));
+    if (grpc_ports_.size() >= kMostServers) grpc_ports_.erase(grpc_ports_.begin());
+    if (location.grpc_port) grpc_ports_[servers.back()] = *location.grpc_port;
+  }
   servers.erase(std::unique(servers.begin(), servers.end()), servers.end());
   if (volumes_.size() >= kMostVolumes) volumes_.erase(volumes_.begin());
   volumes_[volume] = {servers, now + kLocationLifetime};
@@ -61,6 +66,13 @@ std::optional<HostPort> VolumeDirectory::likely_server(VolumeId volume) {
   const auto known = volumes_.find(volume);
   if (known == volumes_.end()) return std::nullopt;
   return healthy_first(known->second.servers, clock_.now()).front();
+}
+
+std::optional<std::uint16_t> VolumeDirectory::grpc_port(const HostPort& server) {
+  const std::lock_guard lock(mutex_);
+  const auto known = grpc_ports_.find(server);
+  if (known == grpc_ports_.end()) return std::nullopt;
+  return known->second;
 }
 
 std::vector<HostPort> VolumeDirectory::healthy_first(std::vector<HostPort> servers, Instant now) {

@@ -30,6 +30,9 @@ class VolumeDirectory {
   // The first of those, if the volume has been seen before. Never waits.
   std::optional<HostPort> likely_server(VolumeId volume);
 
+  // What the filer last gave as this server's gRPC port, if anything. Never waits.
+  std::optional<std::uint16_t> grpc_port(const HostPort& server);
+
   // The next call for this volume asks the filer again.
   void doubt(VolumeId volume);
 
@@ -51,6 +54,7 @@ class VolumeDirectory {
 
   std::mutex mutex_;
   std::unordered_map<VolumeId, Known> volumes_;
+  std::map<HostPort, std::uint16_t> grpc_ports_;
   std::map<HostPort, Instant> suspected_until_;
 };
 

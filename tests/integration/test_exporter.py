@@ -18,15 +18,6 @@ from harness import Chunk, Exporter, Rpc, free_port, request, wait_until
 ELIGIBLE = "DISABLED"
 NO_DEVICE = ("--rdma.devices", "no-such-card")
 
-REFLECTION = """
-syntax = "proto3";
-package grpc.reflection.v1alpha;
-service ServerReflection { rpc ServerReflectionInfo(stream Request) returns (stream Reply); }
-message Request { string file_containing_symbol = 4; }
-message Reply { Files found = 4; }
-message Files { repeated bytes files = 1; }
-"""
-
 
 @pytest.fixture(scope="module")
 def exporter(cluster):
@@ -173,25 +164,25 @@ def test_calls_have_limits(client, method, field, item, most):
     assert f"at most {most}" in refused.value.details()
 
 
-def described_by(address, tmp_path):
+def described_by(address):
     """The file that defines VolumeServer, as a server's reflection gives it."""
-    (tmp_path / "reflection.proto").write_text(REFLECTION)
-    with Rpc(address, tmp_path / "reflection.proto") as reflection:
+    with Rpc(address, "reflection.proto") as reflection:
         reply = reflection.call("ServerReflectionInfo",
                                 file_containing_symbol="volume_server_pb.VolumeServer")
-    return descriptor_pb2.FileDescriptorProto.FromString(reply.found.files[0])
+    files = reply.file_descriptor_response.file_descriptor_proto
+    return descriptor_pb2.FileDescriptorProto.FromString(files[0])
 
 
-def test_reflection_lists_the_methods(exporter, tmp_path):
-    (service,) = described_by(exporter.grpc_address, tmp_path).service
+def test_reflection_lists_the_methods(exporter):
+    (service,) = described_by(exporter.grpc_address).service
     assert {"PrepareRdmaRead", "PrepareRdmaReadBatch"} <= {method.name for method in service.method}
 
 
-def test_our_copy_of_the_stock_messages_matches_the_server(cluster, client, tmp_path):
+def test_our_copy_of_the_stock_messages_matches_the_server(cluster, client):
     def fields(file):
         return {(message.name, field.name, field.number, field.type)
                 for message in file.message_type if message.name.startswith("ReadVolumeFileStatus")
                 for field in message.field}
 
     ours = fields(client.schema.file)
-    assert ours and ours <= fields(described_by(cluster.volume.grpc_address, tmp_path))
+    assert ours and ours <= fields(described_by(cluster.volume.grpc_address))

@@ -1,7 +1,6 @@
 """proto/filer.proto agrees with what a live filer says of itself."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -17,7 +16,7 @@ def ours():
 
 @pytest.fixture(scope="module")
 def live(cluster, ours):
-    with Rpc(cluster.filer.grpc_address, Path(__file__).with_name("reflection.proto")) as rpc:
+    with Rpc(cluster.filer.grpc_address, "reflection.proto") as rpc:
         reply = rpc.call("ServerReflectionInfo", file_containing_symbol="filer_pb.SeaweedFiler")
     return type(ours).FromString(reply.file_descriptor_response.file_descriptor_proto[0])
 

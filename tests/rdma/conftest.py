@@ -79,10 +79,10 @@ def start_exporter(cluster: Cluster,
 def new_mount(cluster: Cluster, tmp_path: Path) -> Callable[..., Mount]:
     """Makes a mount, not yet started. `via` is the exporter to use. Later flags win."""
     def make(*flags: str, via: Exporter | str | None = None, prefix: Arguments = (),
-             env: dict[str, str] | None = None) -> Mount:
+             env: dict[str, str] | None = None, filer: Cluster | str = cluster) -> Mount:
         address = via.grpc_address if isinstance(via, Exporter) else via
         named = ("--rdma.exporter", f"{cluster.volume.address}={address}") if address else ()
-        return Mount(cluster, tmp_path / f"mount-{uuid.uuid4().hex[:8]}", *PATIENT_MOUNT, *named,
+        return Mount(filer, tmp_path / f"mount-{uuid.uuid4().hex[:8]}", *PATIENT_MOUNT, *named,
                      *flags, prefix=prefix, env=env)
 
     return make

@@ -99,6 +99,8 @@ def test_no_exporter(cluster, new_mount, folder, watch):
         mount.wait_for(lambda: len(mount.log_lines("rdma probe")) >= 3, "repeated probes")
         (line,) = mount.log_lines(NOT_IN_USE)
         assert nowhere in line and "sw-rdma-volume" in line
+        (question,) = mount.log_lines("rdma reflection")
+        assert question.endswith(f"via {cluster.volume.grpc_address}: it offers no RDMA")
 
 
 def test_an_exporter_with_rdma_disabled(cluster, start_exporter, new_mount, folder, watch):

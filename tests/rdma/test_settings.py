@@ -5,7 +5,8 @@ import os
 import pytest
 
 from fabric import IN_GUEST, second_fabric
-from harness import free_port, host_port, is_mounted
+from harness import Exporter, free_port, host_port, is_mounted
+from harness.service_manager import NotifySocket
 from traffic import KIB, observe, store
 
 guest_only = pytest.mark.skipif(not IN_GUEST, reason="changes the network, so only in the guest")
@@ -109,3 +110,10 @@ def test_an_exporter_keeps_off_other_devices(fabric, other_fabric, start_exporte
 def test_an_exporter_explains_an_address_that_is_on_no_device(start_exporter):
     exporter = start_exporter("--rdma.ip", "127.0.0.1")
     exporter.wait_for_log("not bound: 127.0.0.1 is on no RDMA device; set --rdma.ip")
+
+
+def test_an_exporter_tells_systemd_whether_its_listener_is_up(cluster, fabric, exporter_flags):
+    with NotifySocket() as manager, Exporter(cluster.volume, *exporter_flags, env=manager.env,
+                                             grpc_port=free_port(cluster.ip)):
+        assert manager.receive()["READY"] == "1"
+        assert manager.receive()["STATUS"].startswith(f"serving RDMA on {fabric.ip}:")

@@ -1,11 +1,9 @@
 #include "daemon/transport/rdma/control_client.h"
 
-#include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
-
 #include <limits>
 #include <mutex>
 
+#include "daemon/transport/rdma/control_channel.h"
 #include "proto/volume_server.grpc.pb.h"
 
 namespace sw {
@@ -110,7 +108,6 @@ class GrpcControlClient final : public ControlClient {
     const grpc::Status status = ((*used).*method)(&context, request, &reply);
     if (status.ok()) return reply;
 
-    // A channel that has failed backs off on a schedule of its own; a new one tries when we do.
     const std::lock_guard lock(mutex_);
     if (stub_ == used) stub_.reset();
     return error_from(status);
@@ -118,15 +115,7 @@ class GrpcControlClient final : public ControlClient {
 
   std::shared_ptr<Stub> stub() {
     const std::lock_guard lock(mutex_);
-    if (!stub_) {
-      grpc::ChannelArguments arguments;
-      arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-      arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-      arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-      arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-      stub_ = pb::VolumeServer::NewStub(
-          grpc::CreateCustomChannel("dns:///" + exporter_->str(), grpc::InsecureChannelCredentials(), arguments));
-    }
+    if (!stub_) stub_ = pb::VolumeServer::NewStub(open_control_channel(*exporter_));
     return stub_;
   }
 

@@ -1,17 +1,12 @@
 #pragma once
 
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
-#include <unordered_set>
-#include <vector>
+#include <variant>
 
 #include "common/rdma/connection.h"
 #include "daemon/transport/direct_reader.h"
-#include "daemon/transport/rdma/capability_cache.h"
-#include "daemon/transport/rdma/control_client.h"
 
 namespace sw {
 
@@ -28,65 +23,48 @@ struct Setback {
   Error reason;        // a few fixed words
   std::string detail;  // the cause and the cure, if the scope is wider than the read
 
-  // For a failed control call.
+  static Setback of_read(Errc code, std::string reason);
+
+  // For a failed call to an exporter.
   static Setback of_control(const Error& failure);
+
+  static Setback of_connecting(const HostPort& endpoint, const Error& failure);
+  static Setback of_connection(Scope scope, const Error& fault);
 };
 
-// One connection to an exporter, with the capabilities that were granted to it. They end together: the exporter drops
-// a client id's leases when its connection closes. Safe from any thread.
+// One connection to a volume server's memory, and the way to get keys for it. Safe from any thread.
 class Link {
  public:
-  // What one control call prepares, beyond the read that caused it.
-  static constexpr std::size_t kMostUpcoming = 127;
-  static constexpr std::uint64_t kMostUpcomingBytes = 64 * kMiB;
-
-  struct Identity {
-    HostPort server;    // the volume server's HTTP address
-    HostPort endpoint;  // the exporter's RDMA address
-    rdma::ClientId client{};
-  };
-
-  // `timeout` bounds each control call and each READ. `control` and `clock` must outlive the link.
-  Link(Identity identity, std::unique_ptr<rdma::QueuePair> queue_pair, ControlClient& control, const Clock& clock,
-       Duration timeout);
+  virtual ~Link() = default;
 
   // As DirectReader::read. Nothing on success.
-  std::optional<Setback> read(const DirectRead& request, Buffer& destination);
+  virtual std::optional<Setback> read(const DirectRead& request, Buffer& destination) = 0;
 
   // For when reads have stopped: hands back the leases that no next prepare will. May make a control call.
-  void release_idle_leases();
+  virtual void release_idle_leases() = 0;
+
+  // Whether RDMA counts as in use only once a read has succeeded.
+  virtual bool starts_on_trial() const = 0;
 
   // Why the connection is unfit, if it is. Does not wait.
   std::optional<Setback> fault();
 
-  const HostPort& endpoint() const { return identity_.endpoint; }
-  std::string description() const { return connection_.description(); }
+  const HostPort& endpoint() const { return endpoint_; }
+  virtual std::string description() const { return connection_->description(); }
+
+ protected:
+  // `endpoint` is the RDMA address at the other end.
+  Link(HostPort endpoint, std::shared_ptr<rdma::Connection> connection)
+      : endpoint_(std::move(endpoint)), connection_(std::move(connection)) {}
+
+  // One READ. Nothing on success.
+  std::optional<Setback> fetch(const rdma::RemoteRange& source, Buffer& destination, Duration timeout);
 
  private:
-  using Grant = std::variant<std::shared_ptr<const Capability>, Setback>;
-
-  Grant obtain(const DirectRead& request);
-  std::optional<Setback> transfer(const DirectRead& request, const Capability& capability, Buffer& destination);
-
-  // These need the mutex held.
-  std::optional<Grant> known_answer(const NeedleRange& wanted);
-  std::vector<PrepareRequest> plan_batch(const DirectRead& request, const std::vector<NeedleRange>& upcoming) const;
-  Grant prepare(std::unique_lock<std::mutex>& lock, const std::vector<PrepareRequest>& batch);
-  std::optional<Setback> admit(const NeedleRange& wanted, const PrepareAnswer& answer, Instant asked);
-
-  const Identity identity_;
-  ControlClient& control_;
-  const Clock& clock_;
-  const Duration timeout_;
-  rdma::Connection connection_;
-
-  std::mutex mutex_;
-  std::condition_variable answered_;
-  CapabilityCache cache_;
-  std::unordered_set<FileId> asked_for_;  // whole needles in control calls that are under way
-  std::uint64_t failed_calls_ = 0;
-  Setback last_failure_;
-  bool exporter_is_full_ = false;
+  const HostPort endpoint_;
+  const std::shared_ptr<rdma::Connection> connection_;
 };
+
+using LinkOrSetback = std::variant<std::shared_ptr<Link>, Setback>;
 
 }  // namespace sw

@@ -63,7 +63,8 @@ class RdmaReader final : public DirectReader {
     const std::lock_guard lock(mutex_);
     std::shared_ptr<ServerPath>& path = paths_[server];
     if (!path) {
-      const PathContext context{*connector_, background_, clock_, options_.connect_timeout, options_.read_timeout};
+      const PathContext context{*connector_,           background_,       clock_, options_.connect_timeout,
+                                options_.read_timeout, bind_vendor_client};
       path = std::make_shared<ServerPath>(server, make_control_client(exporter_of(server)), context);
     }
     return path;

@@ -1,4 +1,4 @@
-// Reading needles by one-sided RDMA READ, from the exporters beside the volume servers.
+// Reading needles by one-sided RDMA READ, from the exporters beside the volume servers or from the vendor's servers.
 #pragma once
 
 #include <chrono>

@@ -6,6 +6,8 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/seaweed/server_address.h"
+#include "daemon/transport/rdma/exporter_link.h"
 
 namespace sw {
 namespace {
@@ -19,14 +21,20 @@ Duration pause_after(unsigned repeats, Duration longest) {
 }  // namespace
 
 ServerPath::ServerPath(HostPort server, std::unique_ptr<ControlClient> control, const PathContext& context)
-    : server_(std::move(server)), control_(std::move(control)), context_(context), last_used_(context.clock.now()) {}
+    : server_(std::move(server)),
+      control_(std::move(control)),
+      context_(context),
+      vendor_(server_, context.bind_vendor, context.connector, context.clock, context.connect_timeout,
+              context.read_timeout),
+      grpc_port_(offset_port(server_.port, kGrpcPortOffset)),
+      last_used_(context.clock.now()) {}
 
 Status ServerPath::read(const DirectRead& request, Buffer& destination) {
   for (bool retrying = false;; retrying = true) {
-    SW_ASSIGN(const std::shared_ptr<Link> link, usable_link(retrying));
+    SW_ASSIGN(const std::shared_ptr<Link> link, usable_link(request, retrying));
     const auto setback = link->read(request, destination);
     if (!setback) {
-      note_success();
+      note_success(link);
       return {};
     }
     if (setback->scope != Scope::kRead) trip(link, *setback);
@@ -43,9 +51,11 @@ Status ServerPath::connect() {
   return fail(outage_->reason.code, "{}: {}", outage_->reason.message, outage_->detail);
 }
 
-Result<std::shared_ptr<Link>> ServerPath::usable_link(bool patient) {
+Result<std::shared_ptr<Link>> ServerPath::usable_link(const DirectRead& request, bool patient) {
   std::unique_lock lock(mutex_);
   last_used_ = context_.clock.now();
+  last_wanted_ = request.wanted;
+  if (request.grpc_port) grpc_port_ = request.grpc_port;
   const bool first_use = !link_ && !outage_;
   if (first_use) start_probe();
   if (first_use || patient) {
@@ -57,8 +67,9 @@ Result<std::shared_ptr<Link>> ServerPath::usable_link(bool patient) {
   return Error{Errc::kUnavailable, outage_ ? "reconnecting" : "connecting"};
 }
 
-void ServerPath::note_success() {
+void ServerPath::note_success(const std::shared_ptr<Link>& link) {
   const std::lock_guard lock(mutex_);
+  if (link == link_ && !outage_) report_use();
   if (faults_ > 0 && !outage_ && context_.clock.now() >= probation_ends_) faults_ = 0;
 }
 
@@ -80,10 +91,17 @@ void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback)
 }
 
 void ServerPath::report_outage(const Setback& setback) {
-  if (!outage_ || outage_->reason.message != setback.reason.message) {
+  if (std::exchange(logged_outage_, setback.reason.message) != setback.reason.message) {
     log::info("RDMA to {} is not in use ({}): {}", server_, setback.reason.message, setback.detail);
   }
+  logged_use_ = false;
   outage_ = setback;
+}
+
+void ServerPath::report_use() {
+  if (std::exchange(logged_use_, true)) return;
+  logged_outage_.reset();
+  log::info("RDMA to {} is in use: connected to {} ({})", server_, link_->endpoint(), link_->description());
 }
 
 void ServerPath::start_probe() {
@@ -107,28 +125,39 @@ void ServerPath::probe() {
       link_ = std::get<0>(std::move(outcome));
       outage_.reset();
       failed_probes_ = 0;
-      log::info("RDMA to {} is in use: connected to {} ({})", server_, link_->endpoint(), link_->description());
+      if (link_ && !link_->starts_on_trial()) report_use();
     }
   }
   probing_ = false;
   probed_.notify_all();
 }
 
-std::variant<std::shared_ptr<Link>, Setback> ServerPath::set_up(std::shared_ptr<Link> existing) {
+LinkOrSetback ServerPath::set_up(std::shared_ptr<Link> existing) {
   log::debug("rdma probe via {}", server_);
   const auto endpoint = control_->endpoint(context_.connect_timeout);
-  if (!endpoint) return Setback::of_control(endpoint.error());
-  if (existing && existing->endpoint() == *endpoint && !existing->fault()) return existing;
+  if (!endpoint) {
+    // A firewall that knows nothing of exporters gives a timeout.
+    const bool absent = endpoint.failed_with(Errc::kUnavailable) || endpoint.failed_with(Errc::kTimedOut);
+    return (absent ? ask_volume_server() : std::nullopt).value_or(Setback::of_control(endpoint.error()));
+  }
+  if (std::dynamic_pointer_cast<ExporterLink>(existing) && existing->endpoint() == *endpoint && !existing->fault()) {
+    return existing;
+  }
 
   const rdma::ClientId client{random_u64() | 1};
   auto queue_pair = context_.connector.connect(*endpoint, client, context_.connect_timeout);
-  if (!queue_pair) {
-    return Setback{Scope::kControl,
-                   {queue_pair.error().code, "can't connect"},
-                   fmt::format("{}: {}", *endpoint, queue_pair.error().message)};
-  }
-  return std::make_shared<Link>(Link::Identity{server_, *endpoint, client}, *std::move(queue_pair), *control_,
-                                context_.clock, context_.read_timeout);
+  if (!queue_pair) return Setback::of_connecting(*endpoint, queue_pair.error());
+  return std::make_shared<ExporterLink>(ExporterLink::Identity{server_, *endpoint, client}, *std::move(queue_pair),
+                                        *control_, context_.clock, context_.read_timeout);
+}
+
+std::optional<LinkOrSetback> ServerPath::ask_volume_server() {
+  std::unique_lock lock(mutex_);
+  const auto port = grpc_port_;
+  const auto needle = std::exchange(last_wanted_, std::nullopt);
+  lock.unlock();
+  if (!port) return std::nullopt;
+  return vendor_.set_up({server_.host, *port}, needle);
 }
 
 void ServerPath::tend() {

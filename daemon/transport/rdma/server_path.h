@@ -10,6 +10,7 @@
 #include "daemon/transport/direct_reader.h"
 #include "daemon/transport/rdma/control_client.h"
 #include "daemon/transport/rdma/link.h"
+#include "daemon/transport/rdma/vendor_finder.h"
 
 namespace sw {
 
@@ -20,11 +21,13 @@ struct PathContext {
   const Clock& clock;
   Duration connect_timeout;
   Duration read_timeout;
+  VendorFinder::Bind bind_vendor;
 };
 
-// The RDMA path to one volume server, with its breaker. The first reads wait for the set-up, for a bounded time. After
-// a failure, reads are refused at once until a probe in the background has brought the path back. Each change is
-// logged once. Own it through a shared_ptr. Safe from any thread.
+// The RDMA path to one volume server, with its breaker: through its exporter, or where none answers, to the server
+// itself. The first reads wait for the set-up, for a bounded time. After a failure, reads are refused at once until a
+// probe in the background has brought the path back. Each change is logged once. Own it through a shared_ptr. Safe from
+// any thread.
 class ServerPath : public std::enable_shared_from_this<ServerPath> {
  public:
   // The pause before the next probe doubles from the first value. Probes that fail cost readers nothing; a path that
@@ -53,24 +56,31 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
 
  private:
   // `patient` waits for a probe that is under way.
-  Result<std::shared_ptr<Link>> usable_link(bool patient);
-  void note_success();
+  Result<std::shared_ptr<Link>> usable_link(const DirectRead& request, bool patient);
+  void note_success(const std::shared_ptr<Link>& link);
   void trip(const std::shared_ptr<Link>& link, const Setback& setback);
   void probe();
-  std::variant<std::shared_ptr<Link>, Setback> set_up(std::shared_ptr<Link> existing);
+  LinkOrSetback set_up(std::shared_ptr<Link> existing);
+  std::optional<LinkOrSetback> ask_volume_server();
 
   // These need the mutex held.
   void start_probe();
   void report_outage(const Setback& setback);
+  void report_use();
 
   const HostPort server_;
   const std::unique_ptr<ControlClient> control_;
   const PathContext context_;
+  VendorFinder vendor_;  // for the probe
 
   mutable std::mutex mutex_;
   std::condition_variable probed_;
   std::shared_ptr<Link> link_;     // kept through an outage of the control plane alone
-  std::optional<Setback> outage_;  // with no link either, the first probe has not ended
+  std::optional<Setback> outage_;  // with no link either, the next read is a first one
+  std::optional<std::string> logged_outage_;
+  bool logged_use_ = false;
+  std::optional<std::uint16_t> grpc_port_;
+  std::optional<NeedleRange> last_wanted_;  // by a read since the volume server was last asked
   bool probing_ = false;
   bool releasing_ = false;
   Instant probe_started_;  // in real time, as waits are

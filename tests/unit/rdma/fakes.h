@@ -1,6 +1,7 @@
 // Scripted verbs and time, for the faults that real ones can't produce on demand.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstring>
@@ -8,6 +9,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -136,6 +138,18 @@ class QueuePair final : public rdma::QueuePair {
 
  private:
   Wire& wire_;
+};
+
+struct Connector final : rdma::Connector {
+  std::array<Wire, 4> wires;
+  std::atomic<std::size_t> connections = 0;
+  std::set<rdma::ClientId> clients;
+
+  Result<std::unique_ptr<rdma::QueuePair>> connect(const HostPort& /*peer*/, rdma::ClientId client,
+                                                   Duration /*timeout*/) override {
+    clients.insert(client);
+    return std::make_unique<QueuePair>(wires.at(connections++));
+  }
 };
 
 class Clock final : public sw::Clock {

@@ -4,9 +4,9 @@
 
 #include <future>
 #include <limits>
-#include <set>
 
 #include "common/seaweed/checksum.h"
+#include "daemon/transport/rdma/capability_cache.h"
 #include "tests/unit/rdma/fakes.h"
 
 namespace sw {
@@ -69,24 +69,17 @@ struct FakeExporter final : ControlClient {
   }
 };
 
-struct FakeConnector final : rdma::Connector {
-  std::array<fake::Wire, 4> wires;
-  std::atomic<std::size_t> connections = 0;
-  std::set<rdma::ClientId> clients;
-
-  Result<std::unique_ptr<rdma::QueuePair>> connect(const HostPort& /*peer*/, rdma::ClientId client,
-                                                   Duration /*timeout*/) override {
-    clients.insert(client);
-    return std::make_unique<fake::QueuePair>(wires.at(connections++));
-  }
-};
+Result<std::unique_ptr<VendorClient>> stock_server(const HostPort& /*address*/, Duration /*timeout*/) {
+  return nullptr;
+}
 
 struct Rig {
   explicit Rig(Duration connect_timeout = kForever, Duration read_timeout = kForever) {
     auto control = std::make_unique<FakeExporter>();
     exporter = control.get();
-    path = std::make_shared<ServerPath>(HostPort{"volume", 8080}, std::move(control),
-                                        PathContext{connector, background, clock, connect_timeout, read_timeout});
+    path = std::make_shared<ServerPath>(
+        HostPort{"volume", 8080}, std::move(control),
+        PathContext{connector, background, clock, connect_timeout, read_timeout, stock_server});
   }
 
   // "ok" if the right bytes came, else the reason.
@@ -123,7 +116,7 @@ struct Rig {
 
   std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
   fake::Clock clock;
-  FakeConnector connector;
+  fake::Connector connector;
   ThreadPool background{"test", 2};
   FakeExporter* exporter = nullptr;
   std::shared_ptr<ServerPath> path;

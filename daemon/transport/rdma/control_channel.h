@@ -1,0 +1,16 @@
+#pragma once
+
+#include <grpcpp/channel.h>
+#include <grpcpp/support/channel_arguments.h>
+
+#include <memory>
+
+#include "common/base/host_port.h"
+
+namespace sw {
+
+// A channel in plain gRPC that goes through no proxy, shares no connection and repeats no call. It connects when first
+// used. One that has failed backs off on a schedule of its own, so replace it.
+std::shared_ptr<grpc::Channel> open_control_channel(const HostPort& address, grpc::ChannelArguments arguments = {});
+
+}  // namespace sw
