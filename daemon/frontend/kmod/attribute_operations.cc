@@ -30,7 +30,8 @@ AttributeEditor::Update update_in(const Request& request) {
   return update;
 }
 
-void tell(Inode& inode, const Attributes& attributes, Reply& reply) {
+void tell(Inode& inode, const Attributes& attributes, Instant asked_at, Reply& reply) {
+  inode.told_at = asked_at;
   inode.told_size(attributes.size);
   reply.set_attributes(inode.number(), attributes);
 }
@@ -61,18 +62,25 @@ Status on_getattr(Context& with, Exchange& call) {
   SW_ASSIGN(const auto suspects, with.paths.suspects(call.request.path));
   Inode& inode = *suspects.front();
   // It would turn a link count of 0 into 1, or give an earlier file's writer this one's size.
-  const auto is_writing = [](const InodePtr& earlier) { return earlier->writing.load(); };
+  const auto is_writing = [&](const InodePtr& earlier) {
+    const Inode::Writer writer = earlier->writer();
+    return writer.open && writer.end && writer.path == call.request.path;
+  };
   if (removed_here(with, inode.node()) || std::any_of(suspects.begin() + 1, suspects.end(), is_writing)) return {};
+  // A write could overtake the answer, which would then take the size back. Only news is worth that.
+  const auto nothing_to_tell = [&] {
+    return inode.writing() && inode.writer().end && inode.pushed_at.load() <= inode.told_at.load();
+  };
+  if (nothing_to_tell()) return {};
 
+  const Instant asked_at = with.vfs.clock.now();
   // The module keeps the answer for 30 s, so it must not be a second old already.
   const Status current = with.vfs.tree.catch_up(inode.node());
   if (current.failed_with(Errc::kStale)) {
-    return inode.writing ? Status() : explain_absence(with, call.request.path, current.error());
+    return inode.writing() ? Status() : explain_absence(with, call.request.path, current.error());
   }
   SW_TRY(current);
-  const Attributes attributes = inode.node().report(with.vfs.clock.now());
-  // A write could overtake this answer, which would then take the size back.
-  if (!with.files.being_written(inode) || !inode.knows_size(attributes.size)) tell(inode, attributes, call.reply);
+  if (!nothing_to_tell()) tell(inode, inode.node().report(with.vfs.clock.now()), asked_at, call.reply);
   return {};
 }
 
@@ -87,6 +95,7 @@ Status on_setattr(Context& with, Exchange& call) {
     return fail(inode->node().kind() == FileKind::kDirectory ? Errc::kIsDirectory : Errc::kInvalid, "that has no size");
   }
 
+  const Instant asked_at = with.vfs.clock.now();
   inode->quiet_until = Instant::max();
   // Reads that meet the new end meanwhile are no sign of a stale size.
   if (update.size) inode->told_size(std::min(*update.size, inode->node().size()));
@@ -98,7 +107,7 @@ Status on_setattr(Context& with, Exchange& call) {
 
   if (update.size == 0) with.marks.discard(&inode->node(), request.path);
   if (!removed_here(with, inode->node())) {
-    tell(*inode, *updated, call.reply);
+    tell(*inode, *updated, asked_at, call.reply);
   } else if (update.size) {
     inode->told_size(*update.size);
   }

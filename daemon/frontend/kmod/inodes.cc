@@ -33,15 +33,9 @@ void Inode::offered_size(std::uint64_t size) {
   largest_size_ = std::max(largest_size_, size);
 }
 
-void Inode::written_to(std::uint64_t end) {
+void Inode::size_unknown() {
   const std::lock_guard lock(mutex_);
-  latest_size_ = std::max(latest_size_, end);
-  largest_size_ = std::max(largest_size_, end);
-}
-
-bool Inode::knows_size(std::uint64_t size) const {
-  const std::lock_guard lock(mutex_);
-  return latest_size_ == size && largest_size_ == size;
+  largest_size_ = kLargestFile;
 }
 
 bool Inode::thinks_longer_than(std::uint64_t size) const {
@@ -72,18 +66,58 @@ bool Inode::expects_read_at(std::uint64_t offset, Instant now) {
   return now < *reader_came_at_ + kReaderPatience;
 }
 
-void Inode::named_in(InodeNumber folder) {
+Inode::Writer Inode::writer() const {
   const std::lock_guard lock(mutex_);
-  std::erase(folders_, folder);
-  // Only hard links are in several at once.
-  const std::size_t kept = node_->metadata()->links > 1 ? kMostFolders - 1 : 0;
-  if (folders_.size() > kept) folders_.erase(folders_.begin(), folders_.end() - static_cast<std::ptrdiff_t>(kept));
-  folders_.push_back(folder);
+  return writer_ ? *writer_ : Writer{};
 }
 
-std::vector<InodeNumber> Inode::folders() const {
+bool Inode::writing() const {
   const std::lock_guard lock(mutex_);
-  return folders_;
+  return writer_ && writer_->open;
+}
+
+void Inode::writer_seen(std::string_view path, Instant now) {
+  const std::lock_guard lock(mutex_);
+  if (!writer_ || !writer_->open) writer_ = std::make_unique<Writer>(Writer{.open = true});
+  writer_->path = path;
+  writer_->last_seen = now;
+}
+
+void Inode::wrote(ByteRange range) {
+  const std::lock_guard lock(mutex_);
+  latest_size_ = std::max(latest_size_, range.end());
+  largest_size_ = std::max(largest_size_, range.end());
+  writer_->in_sequence &= writer_->end.value_or(range.offset) == range.offset;
+  writer_->end = range.end();
+}
+
+void Inode::writer_moved() {
+  const std::lock_guard lock(mutex_);
+  if (writer_) writer_->path.clear();
+}
+
+void Inode::writer_closed() {
+  const std::lock_guard lock(mutex_);
+  if (writer_) writer_->open = false;
+}
+
+void Inode::named_in(const InodePtr& folder) {
+  // Only hard links are in several at once.
+  const std::size_t kept = node_->metadata()->links > 1 ? kMostFolders - 1 : 0;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(folders_,
+                [&](const auto& known) { return !known.owner_before(folder) && !folder.owner_before(known); });
+  if (folders_.size() > kept) folders_.erase(folders_.begin(), folders_.end() - static_cast<std::ptrdiff_t>(kept));
+  folders_.emplace_back(folder);
+}
+
+std::vector<InodePtr> Inode::folders() const {
+  std::vector<InodePtr> folders;
+  const std::lock_guard lock(mutex_);
+  for (const auto& known : folders_) {
+    if (InodePtr folder = known.lock()) folders.push_back(std::move(folder));
+  }
+  return folders;
 }
 
 Inodes::Inodes(Tree& tree) : tree_(tree), root_(std::make_shared<Inode>(*tree.nodes().node(kRootNode), kRootNumber)) {
@@ -91,7 +125,7 @@ Inodes::Inodes(Tree& tree) : tree_(tree), root_(std::make_shared<Inode>(*tree.no
   by_number_.emplace(kRootNumber, root_);
 }
 
-Result<InodePtr> Inodes::adopt(const Attributes& found) {
+Result<Inodes::Adopted> Inodes::adopt(const Attributes& found) {
   SW_ASSIGN(const auto node, tree_.nodes().node(found.node));
   InodeNumber number{found.inode};
   const InodePtr rival = holder_of(number);
@@ -100,7 +134,7 @@ Result<InodePtr> Inodes::adopt(const Attributes& found) {
   const std::lock_guard lock(mutex_);
   if (InodePtr known = by_node_[node->id()].lock()) {
     tree_.forget(node->id(), 1);
-    return known;
+    return Adopted{std::move(known)};
   }
   while (!succeeds && !by_number_[number].expired()) {
     number =
@@ -108,7 +142,7 @@ Result<InodePtr> Inodes::adopt(const Attributes& found) {
   }
   InodePtr made(new Inode(node, number), [this](const Inode* inode) { drop(*std::unique_ptr<const Inode>(inode)); });
   by_node_[node->id()] = by_number_[number] = made;
-  return made;
+  return Adopted{std::move(made), succeeds};
 }
 
 InodePtr Inodes::find(NodeId id) const {

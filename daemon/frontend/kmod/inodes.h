@@ -10,9 +10,21 @@
 
 namespace sw::kmod {
 
+class Inode;
+using InodePtr = std::shared_ptr<Inode>;
+
 // A node that the module may have cached, and what it may believe of it. Safe from any thread.
 class Inode {
  public:
+  // What is known of the descriptor that wrote last.
+  struct Writer {
+    std::string path;  // empty if it is sure to use the file's present name
+    std::optional<std::uint64_t> end;
+    bool in_sequence = true;
+    bool open = false;
+    Instant last_seen;
+  };
+
   Inode(std::shared_ptr<Node> node, InodeNumber number) : node_(std::move(node)), number_(number) {}
 
   Node& node() const { return *node_; }
@@ -20,12 +32,10 @@ class Inode {
   InodeNumber number() const { return number_; }
 
   // The module takes the size from some replies for certain, and from a lookup or a listing only if it no longer had
-  // the inode.
+  // the inode. One that it has from an earlier daemon could be anything.
   void told_size(std::uint64_t size);
   void offered_size(std::uint64_t size);
-  void written_to(std::uint64_t end);
-  bool knows_size(std::uint64_t size) const;
-
+  void size_unknown();
   bool thinks_longer_than(std::uint64_t size) const;
 
   // Whether the module would not ask for `range` of a file of `size`, but might with a size that it had for this one.
@@ -38,18 +48,23 @@ class Inode {
   // error, so this ends a few seconds after the first yes.
   bool expects_read_at(std::uint64_t offset, Instant now);
 
-  // The folders in which it was last given a name.
-  void named_in(InodeNumber folder);
-  std::vector<InodeNumber> folders() const;
+  Writer writer() const;
+  bool writing() const;
+  void writer_seen(std::string_view path, Instant now);
+  void wrote(ByteRange range);
+  void writer_moved();
+  void writer_closed();
 
-  // When another client last changed it.
-  std::atomic<Instant> changed_at{};
+  // The folders in which it was last given a name.
+  void named_in(const InodePtr& folder);
+  std::vector<InodePtr> folders() const;
+
+  std::atomic<Instant> made_at{};  // if it was made through this daemon
+  std::atomic<Instant> told_at{};
+  std::atomic<Instant> pushed_at{};
 
   // A push would make the module ignore the reply to a change of attributes, so none is sent before this.
   std::atomic<Instant> quiet_until{};
-
-  // It has been written to, and no close has followed.
-  std::atomic<bool> writing = false;
 
  private:
   const std::shared_ptr<Node> node_;
@@ -60,10 +75,9 @@ class Inode {
   std::uint64_t largest_size_ = 0;
   std::uint64_t read_end_ = 0;
   std::optional<Instant> reader_came_at_;
-  std::vector<InodeNumber> folders_;
+  std::unique_ptr<Writer> writer_;
+  std::vector<std::weak_ptr<Inode>> folders_;
 };
-
-using InodePtr = std::shared_ptr<Inode>;
 
 // Numbers the nodes for the module. Two files under one number would share their size and their pages, and stored
 // numbers need not be unique, so the second to come gets another. Safe from any thread; it must outlive its inodes.
@@ -73,8 +87,13 @@ class Inodes {
 
   const InodePtr& root() const { return root_; }
 
+  struct Adopted {
+    InodePtr inode;
+    bool moved = false;  // the module knows it under the name that it had before another client's rename
+  };
+
   // Takes over the reference that came with `found`. It asks the filer only if two nodes have one number.
-  Result<InodePtr> adopt(const Attributes& found);
+  Result<Adopted> adopt(const Attributes& found);
 
   // Null if the module does not know it.
   InodePtr find(NodeId id) const;

@@ -17,13 +17,13 @@ Status Listings::list(const InodePtr& folder, std::uint64_t index, Reply& reply)
   if (index == 0) SW_TRY(vfs_.tree.refresh(folder->node()));
   const std::optional<std::string> resume = index == 0 ? "" : name_before(folder->id(), index);
   std::uint64_t to_skip = resume ? 0 : index;
-  Batch batch{folder->id(), index};
+  Batch batch{folder->id(), index, resume.value_or("")};
 
   // An empty batch would end the listing.
   for (std::string after = resume.value_or(""); batch.names.empty() && reply.header().at_end == 0;) {
     SW_ASSIGN(const auto page, page_after(*folder, after, index == 0));
     auto entry = std::ranges::upper_bound(page->entries, after, {}, &Entry::name);
-    for (; entry != page->entries.end() && to_skip > 0; ++entry) --to_skip;
+    for (; entry != page->entries.end() && to_skip > 0; ++entry, --to_skip) batch.after = entry->name;
     for (; entry != page->entries.end() && batch.names.size() < kMostEntriesPerReply; ++entry) {
       SW_ASSIGN(const Attributes attributes, vfs_.tree.adopt(folder->id(), *entry, page->asked_at));
       SW_ASSIGN(const InodePtr inode, paths_.bind({folder, entry->name}, attributes));
@@ -39,10 +39,10 @@ Status Listings::list(const InodePtr& folder, std::uint64_t index, Reply& reply)
 }
 
 // Listers that started at different times number the names differently. The one that is asking has not come back to its
-// last batch yet, and was most likely served last.
+// last batch yet, and was most likely served last. It may have had no room for any of that batch.
 std::optional<std::string> Listings::name_before(NodeId folder, std::uint64_t index) {
   const auto holds = [&](const Batch& batch) {
-    return batch.folder == folder && index > batch.first_index && index - batch.first_index <= batch.names.size();
+    return batch.folder == folder && index >= batch.first_index && index - batch.first_index <= batch.names.size();
   };
   const std::lock_guard lock(mutex_);
   if (const auto batch = std::ranges::find_if(waiting_, holds); batch != waiting_.end()) {
@@ -51,7 +51,7 @@ std::optional<std::string> Listings::name_before(NodeId folder, std::uint64_t in
   }
   const auto batch = std::ranges::find_if(resumed_, holds);
   if (batch == resumed_.end()) return std::nullopt;
-  return batch->names[index - batch->first_index - 1];
+  return index == batch->first_index ? batch->after : batch->names[index - batch->first_index - 1];
 }
 
 void Listings::remember(Batch batch) {
@@ -70,7 +70,7 @@ Result<std::shared_ptr<const Directories::Page>> Listings::page_after(const Inod
   });
   if (cached != pages_.end() && !anew) {
     const Instant asked_at = cached->page->asked_at;
-    const bool changed = folder.changed_at.load() >= asked_at || folder.node().names_changed_since(asked_at);
+    const bool changed = folder.pushed_at.load() >= asked_at || folder.node().names_changed_since(asked_at);
     if (!changed && vfs_.clock.now() < asked_at + kCacheLifetime) return cached->page;
     query.limit = kShortPage;
   }

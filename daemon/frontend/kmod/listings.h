@@ -19,6 +19,7 @@ class Listings {
   struct Batch {
     NodeId folder{};
     std::uint64_t first_index = 0;
+    std::string after;
     std::vector<std::string> names;
   };
 

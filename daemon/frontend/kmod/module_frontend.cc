@@ -48,7 +48,7 @@ class ModuleFrontend final : public Frontend {
 
   Status drop_pages_now(NodeId node) override {
     const std::shared_lock lock(mutex_);
-    if (const InodePtr inode = serving_ ? inodes_->find(node) : nullptr) pusher_->push_now(inode->number());
+    if (const InodePtr inode = serving_ ? inodes_->find(node) : nullptr) pusher_->push_now(*inode);
     return {};
   }
 

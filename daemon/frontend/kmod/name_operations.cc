@@ -13,14 +13,6 @@ Names::Creation creation_by(const Request& request, FileKind kind) {
   return {.kind = kind, .permissions = permissions_of(request.mode), .uid = request.uid, .gid = request.gid};
 }
 
-// Nothing can reach what had the name before, unless it has another.
-void take_name(Context& with, const Paths::Slot& slot, std::string_view path) {
-  for (const InodePtr& earlier : with.paths.history(slot)) {
-    if (with.vfs.hidden.holds(earlier->node())) with.files.stop_reading(earlier);
-  }
-  with.marks.discard(nullptr, path);
-}
-
 // A caller that gave up leaves the module with the name as it was.
 void push_if_unheard(Context& with, Exchange& call, std::vector<InodePtr> folders) {
   call.undo = [&with, folders = std::move(folders)] {
@@ -29,9 +21,10 @@ void push_if_unheard(Context& with, Exchange& call, std::vector<InodePtr> folder
 }
 
 Result<InodePtr> announce(Context& with, Exchange& call, const Paths::Slot& slot, const Attributes& made) {
-  take_name(with, slot, call.request.path);
+  with.marks.discard(nullptr, call.request.path);
   SW_ASSIGN(InodePtr inode, with.paths.bind(slot, made));
   inode->told_size(made.size);
+  inode->made_at = inode->told_at = with.vfs.clock.now();
   call.reply.set_attributes(inode->number(), made);
   push_if_unheard(with, call, {slot.folder});
   return inode;
@@ -42,7 +35,7 @@ Status make(Context& with, Exchange& call, const Names::Creation& creation) {
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
   const auto made = with.vfs.names.create(slot.tree_name(), creation);
   // The module has the name as missing, and would keep it so: mkdir -p could then neither make it nor enter it.
-  if (made.failed_with(Errc::kExists)) with.pusher.push_now(slot.folder->number());
+  if (made.failed_with(Errc::kExists)) with.pusher.push_now(*slot.folder);
   SW_TRY(made);
   SW_TRY(announce(with, call, slot, *made));
   return {};
@@ -55,7 +48,7 @@ Status create_and_open(Context& with, Exchange& call, const Paths::Slot& slot) {
   const auto inode = announce(with, call, slot, made.first);
   if (!inode) with.vfs.files.close(made.second.handle);
   SW_TRY(inode);
-  with.files.created(*inode, made.second.handle);
+  with.files.created(*inode, call.request.path, made.second.handle);
   return {};
 }
 
@@ -115,7 +108,7 @@ Status on_link(Context& with, Exchange& call) {
   if (inode->node().kind() == FileKind::kDirectory) return fail(Errc::kNotPermitted, "a folder has one name");
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.second));
   SW_ASSIGN(const Attributes linked, with.vfs.names.link(inode->id(), slot.tree_name()));
-  take_name(with, slot, call.request.second);
+  with.marks.discard(nullptr, call.request.second);
   SW_TRY(with.paths.bind(slot, linked));
   call.reply.set_attributes(inode->number(), linked);
   push_if_unheard(with, call, {slot.folder});
@@ -155,7 +148,8 @@ Status on_rename(Context& with, Exchange& call) {
   if (victim == mover) return {};
   if (victim) with.files.stop_reading(victim);
   SW_TRY(with.vfs.names.rename(from.tree_name(), to.tree_name(), true));
-  take_name(with, to, call.request.second);
+  with.marks.discard(nullptr, call.request.second);
+  if (!with.paths.pushed_since(call.request.path, mover->made_at)) mover->writer_moved();
   with.paths.vacate(from);
   with.paths.bind(to, mover);
   push_if_unheard(with, call, {from.folder, to.folder});

@@ -1,5 +1,7 @@
 #include "daemon/frontend/kmod/open_files.h"
 
+#include <ranges>
+
 #include "common/base/interrupt.h"
 
 namespace sw::kmod {
@@ -15,7 +17,24 @@ constexpr Duration kShortLinger = 10s;
 constexpr Duration kLongLinger = 10min;
 constexpr Duration kWriterLinger = 24h;
 
-constexpr Duration kWritePause = 2s;
+// When a name has been reused while its former file is still being written, only the offset tells the writers apart.
+Result<InodePtr> addressee(const Paths::Suspects& suspects, std::string_view path, std::uint64_t offset) {
+  const InodePtr& newest = suspects.front();
+  for (const InodePtr& earlier : suspects | std::views::drop(1)) {
+    const Inode::Writer old = earlier->writer();
+    if (old.path != path || !old.end) continue;
+    const std::uint64_t size = newest->node().size();
+    // The close that we took for this writer's may have been another's.
+    const bool strays = !old.open && old.in_sequence && old.end == offset && offset > size;
+    if (strays || (old.open && !old.in_sequence))
+      return fail(Errc::kStale, "two files are being written under one name");
+
+    const Inode::Writer current = newest->writer();
+    const bool fits_newest = current.end == offset || offset == size;
+    if (old.open && old.end == offset && (!fits_newest || old.last_seen > current.last_seen)) return earlier;
+  }
+  return newest;
+}
 
 }  // namespace
 
@@ -43,9 +62,6 @@ struct OpenFiles::File {
   std::list<File*>::iterator place;  // among the readers
   Instant used_at;
   bool proven_open = false;
-  Instant written_at;
-  std::optional<std::uint64_t> write_end;
-  bool in_sequence = true;
 
   std::timed_mutex opening;  // so that reads that come together ask the filer once
   Instant checked_at;        // under that
@@ -73,63 +89,43 @@ Result<ReadReply> OpenFiles::read(const Paths::Suspects& suspects, ByteRange ran
   }
   inode->read_to(range.end());
   SW_ASSIGN(const auto handle, reader(inode));
-  SW_ASSIGN(ReadReply data, vfs_.files.read(handle->id(), range));
-  if (data.size() == range.length) return data;
-  const std::uint64_t size = data.size() > 0 ? range.offset + data.size() : inode->node().size();
-  // The descriptor may also be of a longer file that had the name before.
-  const auto explains = [&](const InodePtr& suspect) { return suspect->explains_overread(range, size); };
-  if (inode->thinks_longer_than(size) || std::ranges::any_of(suspects, explains)) {
-    return fail(Errc::kStale, "the file has shrunk or been replaced");
+  while (true) {
+    SW_ASSIGN(ReadReply data, vfs_.files.read(handle->id(), range));
+    if (data.size() == range.length) return data;
+    const std::uint64_t size =
+        data.size() > 0 ? range.offset + data.size() : std::min(range.offset, inode->node().size());
+    // The descriptor may also be of a longer file that had the name before.
+    const auto explains = [&](const InodePtr& suspect) { return suspect->explains_overread(range, size); };
+    const bool padded = inode->thinks_longer_than(size) || std::ranges::any_of(suspects, explains);
+    // It has grown since, which can't go on past the end of the range.
+    if (inode->node().size() > size) continue;
+    if (padded) return fail(Errc::kStale, "the file has shrunk or been replaced");
+    return data;
   }
-  return data;
 }
 
 Status OpenFiles::write(const Paths::Suspects& suspects, std::string_view path, std::uint64_t offset, Bytes bytes) {
-  SW_ASSIGN(const InodePtr inode, addressee(suspects, offset));
+  SW_ASSIGN(const InodePtr inode, addressee(suspects, path, offset));
   SW_TRY(marks_.check(inode->node(), path));
   const FilePtr file = use(inode);
   SW_ASSIGN(const auto turn, lock_interruptibly(file->turn));
-  auto writer = file->writer;
-  if (!writer) {
+  if (!file->writer) {
     file->losses_before = inode->node().loss().count;
-    SW_ASSIGN(writer, open(inode, true));
-  }
-  {
+    SW_ASSIGN(auto writer, open(inode, true));
     const std::lock_guard lock(mutex_);
-    file->writer = writer;
-    file->written_at = vfs_.clock.now();
-    file->in_sequence &= file->write_end.value_or(offset) == offset;
-    inode->writing = true;
+    file->writer = std::move(writer);
   }
+  inode->writer_seen(path, vfs_.clock.now());
   if (!file->marked) SW_TRY(marks_.mark(inode->node(), path));
   file->marked = true;
-  SW_TRY(vfs_.files.write(writer->id(), offset, bytes, Files::WriteKind::kAtOffset));
-  inode->written_to(offset + bytes.size());
-  const std::lock_guard lock(mutex_);
-  file->write_end = offset + bytes.size();
+  SW_TRY(vfs_.files.write(file->writer->id(), offset, bytes, Files::WriteKind::kAtOffset));
+  inode->wrote({offset, bytes.size()});
   return {};
-}
-
-// When a name has been reused while its former file is still being written, only the offset tells the writers apart.
-Result<InodePtr> OpenFiles::addressee(const Paths::Suspects& suspects, std::uint64_t offset) const {
-  const InodePtr& newest = suspects.front();
-  if (suspects.size() == 1) return newest;
-  const std::vector<FilePtr> writers = writers_among(suspects);
-  const std::lock_guard lock(mutex_);
-  for (const FilePtr& file : writers) {
-    if (file->inode != newest && !file->in_sequence) {
-      return fail(Errc::kStale, "two files are being written under one name");
-    }
-  }
-  for (const FilePtr& file : writers) {
-    if (file->write_end == offset) return file->inode;
-  }
-  return newest;
 }
 
 Status OpenFiles::flush(const Paths::Suspects& suspects, std::string_view path) {
   Status status = marks_.check(suspects.front()->node(), path);
-  const std::vector<FilePtr> writers = writers_among(suspects);
+  const std::vector<FilePtr> writers = writers_among(suspects, path);
   for (const FilePtr& file : writers) {
     SW_ASSIGN(const auto turn, lock_interruptibly(file->turn));
     const Status flushed = flush(*file);
@@ -143,7 +139,7 @@ Status OpenFiles::flush(const Paths::Suspects& suspects, std::string_view path) 
 
 void OpenFiles::release(const Paths::Suspects& suspects, std::string_view path) {
   marks_.closed(suspects.front()->node(), path);
-  const std::vector<FilePtr> writers = writers_among(suspects);
+  const std::vector<FilePtr> writers = writers_among(suspects, path);
   if (writers.empty()) return;
   File& file = *writers.front();
   const auto turn = lock_interruptibly(file.turn);
@@ -153,13 +149,13 @@ void OpenFiles::release(const Paths::Suspects& suspects, std::string_view path) 
   if (flush(file) || (file.failure_reported && !file.inode->node().pending().writer)) end_writing(file);
 }
 
-void OpenFiles::created(const InodePtr& inode, HandleId handle) {
+void OpenFiles::created(const InodePtr& inode, std::string_view path, HandleId handle) {
   const FilePtr file = use(inode);
   const std::lock_guard turn(file->turn);
   auto writer = std::make_shared<Handle>(vfs_.files, handle);
+  inode->writer_seen(path, vfs_.clock.now());
   const std::lock_guard lock(mutex_);
   if (!file->writer) file->writer = std::move(writer);
-  file->written_at = vfs_.clock.now();
 }
 
 Status OpenFiles::keep(const InodePtr& inode) {
@@ -177,12 +173,6 @@ void OpenFiles::stop_reading(const InodePtr& inode) {
   if (found == files_.end() || !found->second->reader) return;
   closed = std::move(found->second->reader);
   readers_.erase(found->second->place);
-}
-
-bool OpenFiles::being_written(const Inode& inode) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = files_.find(inode.id());
-  return inode.writing && found != files_.end() && vfs_.clock.now() < found->second->written_at + kWritePause;
 }
 
 Status OpenFiles::close_all() {
@@ -209,15 +199,17 @@ OpenFiles::FilePtr OpenFiles::use(const InodePtr& inode) {
 }
 
 // The last to have been written comes first.
-std::vector<OpenFiles::FilePtr> OpenFiles::writers_among(const Paths::Suspects& suspects) const {
-  std::vector<FilePtr> writers;
-  const std::lock_guard lock(mutex_);
+std::vector<OpenFiles::FilePtr> OpenFiles::writers_among(const Paths::Suspects& suspects, std::string_view path) const {
+  std::multimap<Instant, FilePtr, std::greater<>> by_time;
   for (const InodePtr& inode : suspects) {
+    const Inode::Writer writer = inode->writer();
+    if (inode != suspects.front() && writer.path != path) continue;
+    const std::lock_guard lock(mutex_);
     const auto found = files_.find(inode->id());
-    if (found != files_.end() && found->second->writer) writers.push_back(found->second);
+    if (found != files_.end() && found->second->writer) by_time.emplace(writer.last_seen, found->second);
   }
-  std::ranges::sort(writers, std::greater(), &File::written_at);
-  return writers;
+  const auto writers = std::views::values(by_time);
+  return {writers.begin(), writers.end()};
 }
 
 Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::open(const InodePtr& inode, bool writable) {
@@ -243,7 +235,7 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& ino
   const Instant now = vfs_.clock.now();
   if (handle) {
     // What the module reads after a push it keeps for good.
-    if (inode->changed_at.load() >= file->checked_at) SW_TRY(vfs_.tree.catch_up(inode->node()));
+    if (inode->pushed_at.load() >= file->checked_at) SW_TRY(vfs_.tree.catch_up(inode->node()));
     file->checked_at = now;
     return handle;
   }
@@ -284,9 +276,7 @@ void OpenFiles::end_writing(File& file) {
   std::shared_ptr<Handle> closed;  // after the mutex is let go
   const std::lock_guard lock(mutex_);
   closed = std::move(file.writer);
-  file.write_end.reset();
-  file.in_sequence = true;
-  file.inode->writing = false;
+  file.inode->writer_closed();
 }
 
 void OpenFiles::tidy() {

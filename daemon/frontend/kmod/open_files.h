@@ -23,16 +23,13 @@ class OpenFiles {
   void release(const Paths::Suspects& suspects, std::string_view path);
 
   // Takes over the handle of a file that has just been made.
-  void created(const InodePtr& inode, HandleId handle);
+  void created(const InodePtr& inode, std::string_view path, HandleId handle);
 
   // Before an unlink: somebody may have it open without having read yet.
   Status keep(const InodePtr& inode);
 
   // Its name is going to something else, so no read can reach it any more.
   void stop_reading(const InodePtr& inode);
-
-  // Whether writes are coming in, so that the module's own idea of the size may be newer than any that we could give.
-  bool being_written(const Inode& inode) const;
 
   // Commits and closes everything. Fails if writes were lost.
   Status close_all();
@@ -43,8 +40,7 @@ class OpenFiles {
   using FilePtr = std::shared_ptr<File>;
 
   FilePtr use(const InodePtr& inode);
-  std::vector<FilePtr> writers_among(const Paths::Suspects& suspects) const;
-  Result<InodePtr> addressee(const Paths::Suspects& suspects, std::uint64_t offset) const;
+  std::vector<FilePtr> writers_among(const Paths::Suspects& suspects, std::string_view path) const;
   Result<std::shared_ptr<Handle>> open(const InodePtr& inode, bool writable);
   Result<std::shared_ptr<Handle>> reader(const InodePtr& inode);
   bool unmark_if_stored(File& file);

@@ -18,7 +18,7 @@ constexpr std::array kHandlers = {on_lookup,  on_readdir, on_read,     on_create
 void doubt_names(Context& with, std::string_view path, bool at_once) {
   for (const InodePtr& folder : with.paths.folders_along(path)) {
     if (at_once) {
-      with.pusher.push_now(folder->number());
+      with.pusher.push_now(*folder);
     } else {
       with.pusher.push(folder);
     }

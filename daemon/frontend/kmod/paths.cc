@@ -53,6 +53,7 @@ Result<Paths::Suspects> Paths::suspects(std::string_view path) {
     if (found.size() > kMostSuspects) found.resize(kMostSuspects);
     if (!found.empty()) continue;
     SW_ASSIGN(const auto looked_up, lookup({folders.front(), name}));
+    looked_up.first->size_unknown();
     found = {looked_up.first};
   }
   return found;
@@ -79,6 +80,16 @@ std::vector<InodePtr> Paths::folders_along(std::string_view path) const {
   return folders;
 }
 
+bool Paths::pushed_since(std::string_view path, Instant then) const {
+  const auto names = names_in(path);
+  InodePtr at = inodes_.root();
+  for (const std::string& name : names ? *names : std::vector<std::string>()) {
+    if (!at || at->pushed_at.load() >= then) return true;
+    at = occupant({at, name});
+  }
+  return false;
+}
+
 InodePtr Paths::occupant(const Slot& slot) const {
   const std::lock_guard lock(mutex_);
   const auto found = names_.find({slot.folder->id(), slot.name});
@@ -96,13 +107,15 @@ Paths::Suspects Paths::history(const Slot& slot) const {
 }
 
 Result<InodePtr> Paths::bind(const Slot& slot, const Attributes& found) {
-  SW_ASSIGN(InodePtr inode, inodes_.adopt(found));
-  bind(slot, inode);
-  return inode;
+  SW_ASSIGN(const auto adopted, inodes_.adopt(found));
+  // The module would bring along what it has looked up under the old path since the rename.
+  if (adopted.moved && found.kind == FileKind::kDirectory) pusher_.push_now(*adopted.inode);
+  bind(slot, adopted.inode);
+  return adopted.inode;
 }
 
 void Paths::bind(const Slot& slot, const InodePtr& inode) {
-  inode->named_in(slot.folder->number());
+  inode->named_in(slot.folder);
   const std::lock_guard lock(mutex_);
   const auto [entry, added] = names_.try_emplace({slot.folder->id(), slot.name}, Name{slot.folder});
   Name& name = entry->second;
@@ -113,7 +126,7 @@ void Paths::bind(const Slot& slot, const InodePtr& inode) {
   // Of what it led to before, the last is kept, and any that are being written.
   Suspects objects = {inode};
   for (InodePtr& earlier : name.objects) {
-    const bool kept = objects.size() == 1 || (earlier->writing && objects.size() < kMostSuspects);
+    const bool kept = objects.size() == 1 || (earlier->writing() && objects.size() < kMostSuspects);
     if (earlier != inode && kept) objects.push_back(std::move(earlier));
   }
   name.objects = std::move(objects);

@@ -40,11 +40,11 @@ class Paths {
   // The folders on the way whose next name may be out of date: the last one, and any above a folder that has gone.
   std::vector<InodePtr> folders_along(std::string_view path) const;
 
+  // Whether any folder on the way has been pushed, which can cut an open file loose from its name.
+  bool pushed_since(std::string_view path, Instant then) const;
+
   // Null if the name is not known to lead anywhere.
   InodePtr occupant(const Slot& slot) const;
-
-  // What the name has led to, the newest first.
-  Suspects history(const Slot& slot) const;
 
   // The module is about to be told. This takes over the reference that came with `found`.
   Result<InodePtr> bind(const Slot& slot, const Attributes& found);
@@ -62,6 +62,7 @@ class Paths {
   };
 
   Result<InodePtr> step(const Slot& slot);
+  Suspects history(const Slot& slot) const;
   void touch(const Name& name) const;
   void evict();
 

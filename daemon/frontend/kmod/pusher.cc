@@ -11,31 +11,32 @@ Pusher::Pusher(const Device& device, const Clock& clock)
       folders_(std::in_place, "push-names", 2) {}
 
 void Pusher::push(const InodePtr& inode) {
-  inode->changed_at = clock_.now();
-  submit(inode->number(), inode);
+  inode->pushed_at = clock_.now();
+  const std::lock_guard lock(mutex_);
+  // One that has not started yet will do for this one too.
+  if (stopping_ || !queued_.insert(inode->number()).second) return;
+  const bool folder = inode->node().kind() == FileKind::kDirectory;
+  (folder ? *folders_ : *files_).submit([this, inode, folder] {
+    while (!folder && clock_.now() < inode->quiet_until.load()) {
+      if (!interruptible_sleep(std::chrono::milliseconds(10))) break;
+    }
+    if (current_interrupt().stop_requested()) return;  // closing the device drops everything
+    std::unique_lock queue_lock(mutex_);
+    queued_.erase(inode->number());
+    queue_lock.unlock();
+    device_.push(inode->number());
+  });
 }
 
 void Pusher::push_with_names(const InodePtr& inode) {
   push(inode);
   if (inode->node().kind() == FileKind::kDirectory) return;
-  for (const InodeNumber folder : inode->folders()) submit(folder, nullptr);
+  for (const InodePtr& folder : inode->folders()) push(folder);
 }
 
-void Pusher::submit(InodeNumber number, InodePtr inode) {
-  const std::lock_guard lock(mutex_);
-  // One that has not started yet will do for this one too.
-  if (stopping_ || !queued_.insert(number).second) return;
-  if (inode && inode->node().kind() == FileKind::kDirectory) inode.reset();
-  ThreadPool& threads = inode ? *files_ : *folders_;
-  threads.submit([this, number, inode = std::move(inode)] {
-    while (inode && clock_.now() < inode->quiet_until.load() && interruptible_sleep(std::chrono::milliseconds(10))) {
-    }
-    if (current_interrupt().stop_requested()) return;  // closing the device drops everything
-    std::unique_lock queue_lock(mutex_);
-    queued_.erase(number);
-    queue_lock.unlock();
-    device_.push(number);
-  });
+void Pusher::push_now(Inode& inode) const {
+  inode.pushed_at = clock_.now();
+  device_.push(inode.number());
 }
 
 void Pusher::stop() {

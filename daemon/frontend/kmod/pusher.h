@@ -22,14 +22,12 @@ class Pusher {
   void push_with_names(const InodePtr& inode);
 
   // Done on return. A read must not call this, nor anything that holds what a read needs.
-  void push_now(InodeNumber number) const { device_.push(number); }
+  void push_now(Inode& inode) const;
 
   // Pushes nothing more. Reads must be served until it returns.
   void stop();
 
  private:
-  void submit(InodeNumber number, InodePtr inode);
-
   const Device& device_;
   const Clock& clock_;
 
