@@ -19,6 +19,7 @@ MODULE_TIMEOUT = 30
 
 # Fits a socket's default buffer, so that any user can send it.
 BLOCK = 128 * 1024
+PAGE = 4096
 
 
 class ModuleDaemon(Process):
@@ -190,9 +191,10 @@ class SimulatedModule(ModuleDaemon):
         return attributes
 
     def get(self, path: str) -> bytes:
-        """Reads up to the size that LOOKUP gives, with several READs in flight."""
-        reads = [self.submit(Op.READ, path, offset=offset, size=BLOCK)
-                 for offset in range(0, self.lookup(path).size, BLOCK)]
+        """Reads the pages below the size that LOOKUP gives, with several READs in flight."""
+        end = (self.lookup(path).size + PAGE - 1) // PAGE * PAGE
+        reads = [self.submit(Op.READ, path, offset=offset, size=min(BLOCK, end - offset))
+                 for offset in range(0, end, BLOCK)]
         return b"".join(read.result(MODULE_TIMEOUT).payload for read in reads)
 
     def getdents(self, path: str, index: int, room: int) -> list[Entry]:

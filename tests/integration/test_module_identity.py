@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_until
 from harness.module import MODULE_TIMEOUT
-from harness.module_protocol import Op
+from harness.module_protocol import ROOT_INO, Op
 from reading import assert_same, noise, raises_errno
 from writing import needle_exists, stored_names
 
@@ -168,8 +168,15 @@ def test_a_logger_stays_with_its_file_when_the_name_is_used_again(cluster, modul
     if how == "replaced":
         module.put("/new")
         module.rename("/new", "/log")
+    elif how == "unlinked":
+        module.unlink("/log")
+        module.create("/log")
     else:
-        module.call(*((Op.UNLINK, "/log") if how == "unlinked" else (Op.RENAME, "/log", "/log.1")))
+        # After a push for its folder, a descriptor no longer follows a rename.
+        module.device.pushes.clear()
+        cluster.filer.put(f"{folder}/remote", b"x")
+        wait_until(lambda: ROOT_INO in module.device.pushes, "the push", MODULE_TIMEOUT)
+        module.rename("/log", "/log.1")
         module.create("/log")
     module.write("/log", b"new")
     module.write("/log", b"logger", 8)
@@ -179,6 +186,53 @@ def test_a_logger_stays_with_its_file_when_the_name_is_used_again(cluster, modul
     assert cluster.filer.get(f"{folder}/log") == b"new one"
     if how == "renamed":
         assert cluster.filer.get(f"{folder}/log.1") == b"the old logger"
+
+
+def test_a_writer_that_follows_a_rename_takes_no_writes_from_the_old_name(cluster, module, folder):
+    module.create("/log")
+    module.write("/log", b"line 1\n")
+    module.rename("/log", "/log.1")
+    module.put("/log", b"line 2\n")
+    module.write("/log", b"line 3\n", 7)
+    module.close("/log")
+    module.close("/log.1")
+    assert module.get("/log") == cluster.filer.get(f"{folder}/log") == b"line 2\nline 3\n"
+    assert cluster.filer.get(f"{folder}/log.1") == b"line 1\n"
+
+
+def test_a_temporary_name_is_free_while_its_last_file_is_still_written(module):
+    """As when a database prepares the next segment of its log."""
+    module.create("/tmp")
+    module.write("/tmp", b"body ", 7)
+    module.write("/tmp", b"header ")
+    module.rename("/tmp", "/segment")
+    module.write("/segment", b"more", 12)
+    module.put("/tmp", b"next")
+    assert (module.get("/segment"), module.get("/tmp")) == (b"header body more", b"next")
+
+
+def test_another_writers_close_does_not_send_a_logger_into_the_new_file(cluster, module, folder):
+    module.create("/log")
+    module.write("/log", b"old logger ")
+    module.unlink("/log")
+    module.create("/log")
+    module.write("/log", b"new")
+    module.write("/log", b"a", 11)
+    module.close("/log")  # By the new file's writer, although the logger wrote last.
+    with raises_errno(errno.ESTALE):
+        module.write("/log", b"stray", 12)
+    assert module.stop() == 0
+    assert cluster.filer.get(f"{folder}/log") == b"new"
+
+
+def test_a_removed_file_stays_readable_when_an_earlier_name_is_used_again(module):
+    data = noise(8192)
+    module.put("/tmp", data)
+    module.rename("/tmp", "/job")
+    module.unlink("/job")
+    assert module.read("/job", 0, 4096) == data[:4096]
+    module.put("/tmp", b"the next job")
+    assert module.read("/job", 4096, 4096) == data[4096:]
 
 
 def test_a_reader_does_not_go_on_in_the_file_that_replaced_its_own(cluster, module, folder):

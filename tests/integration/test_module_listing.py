@@ -95,6 +95,15 @@ def test_a_new_listing_is_fresh(cluster, module, folder, fill):
     assert module.names("/d", room=40) == stored_names(cluster, f"{folder}/d")
 
 
+def test_an_abandoned_listing_does_not_mislead_a_later_one(module, fill):
+    names = fill(70)
+    Lister(module).more(10)
+    module.readdir("/d")
+    for name in names[:5]:
+        module.unlink(f"/d/{name}")
+    assert module.names("/d", room=32) == names[5:]
+
+
 def test_listers_at_different_paces(module, fill):
     names = fill(200)
     with ThreadPoolExecutor(6) as pool:

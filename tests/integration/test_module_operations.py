@@ -8,7 +8,7 @@ import time
 import pytest
 
 from harness import wait_until
-from harness.module import BLOCK, MODULE_TIMEOUT
+from harness.module import BLOCK, MODULE_TIMEOUT, PAGE
 from harness.module_protocol import Op
 from place import patched
 from reading import KIB, MIB, assert_same, noise, raises_errno, store
@@ -58,7 +58,17 @@ def test_reads_are_whole_up_to_the_end(cluster, module, folder):
 def test_reads_include_holes_and_unflushed_writes(cluster, module, folder):
     cluster.filer.create(f"{folder}/f", [cluster.filer.upload(b"stored", 8 * KIB)])
     module.write("/f", b"buffered", 20 * KIB)
-    assert_same(module.read("/f"), patched(bytes(8 * KIB) + b"stored", 20 * KIB, b"buffered"))
+    assert_same(module.get("/f"), patched(bytes(8 * KIB) + b"stored", 20 * KIB, b"buffered"))
+
+
+def test_the_tail_of_a_growing_file_can_be_read(module):
+    for path in (f"/{number}" for number in range(20)):
+        module.put(path, b"stored ")
+        module.write(path, b"flushed ", 7)
+        module.flush(path)
+        tail = module.submit(Op.READ, path, size=PAGE)
+        module.write(path, b"racing", 15)
+        assert tail.result(MODULE_TIMEOUT).payload in (b"stored flushed ", b"stored flushed racing")
 
 
 def test_a_read_of_lost_data_fails_instead_of_being_short(cluster, module, folder):
@@ -217,9 +227,12 @@ def test_getattr_cannot_shrink_a_file_that_is_being_written(module):
     """The module may apply its answer after that of a later WRITE, so it must give no size."""
     module.create("/f")
     module.write("/f", b"data")
-    assert module.getattr("/f").ino == 0
+    for offset in range(4, 400, 4):
+        write = module.submit(Op.WRITE, "/f", offset=offset, data=b"more")
+        assert module.getattr("/f").ino == 0
+        write.result(MODULE_TIMEOUT)
     module.close("/f")
-    assert wait_until(lambda: module.getattr("/f").size, "attributes", MODULE_TIMEOUT) == 4
+    assert wait_until(lambda: module.getattr("/f").size, "attributes", MODULE_TIMEOUT) == 400
 
 
 def test_rename(cluster, module, folder):

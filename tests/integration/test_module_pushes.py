@@ -81,6 +81,15 @@ def test_a_shrunk_file_is_not_padded_with_zeros(cluster, module, mount, folder, 
     assert stat_it("/e/f").size == 5 and module.read("/e/f", 0, 4096) == b"short"
 
 
+def test_a_file_that_shrank_during_a_restart_is_not_padded(cluster, module, folder):
+    module.put("/f", b"x" * 20000)
+    assert module.stop() == 0
+    cluster.filer.put(f"{folder}/f", b"short")
+    module.start()
+    with raises_errno(errno.ESTALE):
+        module.read("/f", 8192, 4096)
+
+
 @pytest.mark.parametrize("parent", ["/", "/e"])
 def test_a_new_name_pushes_its_folder(cluster, module, folder, observer, parent):
     path = os.path.join(parent, "new")
@@ -111,6 +120,21 @@ def test_a_rename_pushes_both_folders(cluster, module, folder, observer):
     cluster.filer.rename(f"{folder}/d/f", f"{folder}/e/f")
     observer.expect("/d", "/e")
     assert module.get("/e/f") == b"old" and module.names("/d") == ["g"]
+
+
+def test_a_folder_that_moved_is_pushed_before_its_new_name_is_given(cluster, module, folder,
+                                                                    observer):
+    """The module moves its cached names along, and with them what it found missing meanwhile."""
+    number = module.mkdir("/old").ino
+    module.put("/old/inside")
+    cluster.filer.rename(f"{folder}/old", f"{folder}/moved")
+    observer.expect("/")
+    observer.take()
+    with raises_errno(errno.ENOENT):
+        module.lookup("/old/inside")
+    seen = len(module.device.pushes)
+    assert module.lookup("/moved").ino == number
+    assert number in module.device.pushes[seen:]
 
 
 def test_a_rename_pushes_the_file_that_it_replaces(cluster, folder, observer):
