@@ -56,12 +56,16 @@ Result<Configuration> Configuration::load(const OptionValues& given, std::string
 
 Result<Configuration> Configuration::parse(const OptionValues& given, std::string_view text,
                                            std::string_view file_name) {
-  SW_ASSIGN(const auto lines, parse_config(text, file_name));
   OptionValues inherited;
   OptionValues keys;
   std::vector<std::string> warnings;
-  for (const auto& [key, value, place] : lines) {
+  for (const auto& [key, parsed, place] : parse_config(text, file_name)) {
     const OptionTable::Spec* const spec = known_options().find(key);
+    if (!parsed && spec == nullptr) {
+      if (warnings.size() < kMostWarnings) warnings.push_back(parsed.error().message);
+      continue;
+    }
+    SW_ASSIGN(const std::string value, parsed);
     const std::string origin = fmt::format("{}: {}", place, key);
     if (as_key(key) == "RUST_LOG") {
       if (const auto level = level_in_rust_log(value)) {

@@ -99,9 +99,9 @@ Status settle_addresses(const Addresses& typed, Options& options) {
 Result<OptionValues> read_config(const OptionTable& table, const std::string& file) {
   const auto text = read_small_file(file);
   if (!text) return fail(Errc::kInvalid, "{}; --config needs a file of KEY=value lines", text.error().message);
-  SW_ASSIGN(const auto lines, parse_config(*text, file));
   OptionValues keys;
-  for (const auto& [key, value, place] : lines) {
+  for (const auto& [key, parsed, place] : parse_config(*text, file)) {
+    SW_ASSIGN(const std::string value, parsed);
     const OptionTable::Spec* const spec = table.find(key);
     if (spec == nullptr) {
       return fail(Errc::kInvalid, "{}: unknown key {}; did you mean {}?", place, key, table.nearest(key));

@@ -37,10 +37,13 @@ bool is_blank(char c) {
   return c == ' ' || c == '\t';
 }
 
-bool is_key(std::string_view text) {
-  return !text.empty() && std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
-  });
+bool is_key_letter(unsigned char c) {
+  return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+}
+
+bool is_continued(std::string_view line) {
+  const bool has_comment = line.find(" #") != line.npos || line.find("\t#") != line.npos;
+  return line.ends_with('\\') && !line.ends_with("\\\\") && !has_comment;
 }
 
 // Nothing if a quote is left open.
@@ -68,26 +71,28 @@ std::optional<std::string> parse_value(std::string_view text) {
   return quote == 0 ? std::optional(value.substr(0, wanted)) : std::nullopt;
 }
 
-Result<ConfigLine> parse_line(std::string_view line, std::string place) {
+// Nothing for `export KEY`, which sets nothing.
+std::optional<ConfigLine> parse_line(std::string_view line, const std::string& place) {
   constexpr std::string_view kExport = "export";
-  const auto equals = line.find('=');
-  std::string_view key = trim(line.substr(0, equals));
-  if (key.starts_with(kExport) && key.size() > kExport.size() && is_blank(key[kExport.size()])) {
-    key = trim(key.substr(kExport.size()));
+  const bool exported = line.starts_with(kExport) && line.size() > kExport.size() && is_blank(line[kExport.size()]);
+  std::string_view rest = exported ? trim(line.substr(kExport.size())) : line;
+  const std::string key(rest.begin(), std::ranges::find_if_not(rest, is_key_letter));
+  rest = trim(rest.substr(key.size()));
+  if (exported && rest.empty()) return std::nullopt;
+  if (key.empty() || !rest.starts_with('=') || line.find('\0') != std::string_view::npos) {
+    return ConfigLine{key,
+                      fail(Errc::kInvalid, "{}: '{}' is not a setting; write KEY=value, or start a comment with #",
+                           place, line.substr(0, kLongestExcerpt)),
+                      place};
   }
-  if (equals == std::string_view::npos || !is_key(key) || line.find('\0') != std::string_view::npos) {
-    return fail(Errc::kInvalid, "{}: '{}' is not a setting; write KEY=value, or start a comment with #", place,
-                line.substr(0, kLongestExcerpt));
-  }
-  const auto value = parse_value(line.substr(equals + 1));
-  if (!value)
-    return fail(Errc::kInvalid, "{}: {} has a quote that is not closed; close it on the same line", place, key);
-  return ConfigLine{std::string(key), *value, std::move(place)};
+  if (auto value = parse_value(rest.substr(1))) return ConfigLine{key, *std::move(value), place};
+  return ConfigLine{
+      key, fail(Errc::kInvalid, "{}: {} has a quote that is not closed; close it on the same line", place, key), place};
 }
 
 }  // namespace
 
-Result<std::vector<ConfigLine>> parse_config(std::string_view text, std::string_view file_name) {
+std::vector<ConfigLine> parse_config(std::string_view text, std::string_view file_name) {
   const std::string decoded = as_utf8(text);
   std::vector<ConfigLine> lines;
   std::string_view rest = decoded;
@@ -96,13 +101,12 @@ Result<std::vector<ConfigLine>> parse_config(std::string_view text, std::string_
     if (rest.starts_with(kUtf8Mark)) rest.remove_prefix(kUtf8Mark.size());
     std::string line(trim(take_line(rest)));
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
-    std::string place = fmt::format("{}:{}", file_name, number);
-    for (; line.ends_with('\\') && !line.ends_with("\\\\") && line.find(" #") == std::string::npos; ++number) {
+    const std::string place = fmt::format("{}:{}", file_name, number);
+    for (; is_continued(line); ++number) {
       line.pop_back();
       line += trim(take_line(rest));
     }
-    SW_ASSIGN(ConfigLine parsed, parse_line(line, std::move(place)));
-    lines.push_back(std::move(parsed));
+    if (auto parsed = parse_line(line, place)) lines.push_back(*std::move(parsed));
   }
   return lines;
 }

@@ -11,12 +11,12 @@ namespace sw {
 
 struct ConfigLine {
   std::string key;
-  std::string value;
-  std::string place;  // "FILE:LINE"
+  Result<std::string> value;  // kInvalid, with the place, if the line is no setting; the key is then its first word
+  std::string place;          // "FILE:LINE"
 };
 
 // Takes any line ends, UTF-8 or UTF-16 with a byte order mark, quotes, `export`, spaces around `=`, comments, blank
-// lines, and a backslash that continues a line. Anything else is kInvalid, with its place.
-Result<std::vector<ConfigLine>> parse_config(std::string_view text, std::string_view file_name);
+// lines, and a backslash that continues a line.
+std::vector<ConfigLine> parse_config(std::string_view text, std::string_view file_name);
 
 }  // namespace sw

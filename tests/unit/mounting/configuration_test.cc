@@ -48,7 +48,7 @@ TEST_CASE("a config file reads the same however it was saved") {
 }
 
 TEST_CASE("a value keeps what is quoted, and nothing is expanded") {
-  const auto value = [](std::string_view line) { return parse_config(line, "config")->at(0).value; };
+  const auto value = [](std::string_view line) { return *parse_config(line, "config").at(0).value; };
   CHECK(value("A=b#c") == "b#c");
   CHECK(value("A=' b # c '") == " b # c ");
   CHECK(value("A=$HOME=`id`") == "$HOME=`id`");
@@ -70,6 +70,19 @@ TEST_CASE("an unknown key only warns, and names the nearest") {
   REQUIRE(read.warnings.size() == 3);
   CHECK(read.warnings[0] == "config:1: unknown key FILLER is ignored; did you mean FILER?");
   CHECK(read.warnings[1].ends_with("did you mean RUST_LOG?"));
+}
+
+TEST_CASE("lines that are not ours only warn, however they are written") {
+  const Configuration read = configured("set -a\nUMASK=027\nexport UMASK\nNOTE=it's\nTEXT=\"two\nlines\"\nTTL=1h");
+  CHECK(read.settings.vfs.umask == 027);
+  CHECK(read.settings.vfs.ttl == 1h);
+  CHECK(read.warnings.size() == 4);
+}
+
+TEST_CASE("a backslash in a comment continues nothing") {
+  for (const char* text : {"UMASK=027 # c:\\\nREAD_ONLY=true", "UMASK=027\t# c:\\\nREAD_ONLY=true"}) {
+    CHECK(configured(text).settings.vfs.read_only);
+  }
 }
 
 TEST_CASE("RUST_LOG sets the log level, unless LOG_LEVEL does") {
