@@ -373,7 +373,7 @@ def test_a_holder_is_told_of_a_lost_lease(cluster, new_mount, folder, files, ope
         with pytest.raises(OSError) as refusal:
             set_range(holder, kind, 5, 1)
         assert refusal.value.errno == errno.ENOLCK
-    stalled.wait_for_log("was not renewed")
+    stalled.wait_for_log("were lost: their lease ran out")
     holder.close()
     again = opened(stalled / folder / "file")
     assert not granted(set_range, again, F_WRLCK) and granted(set_range, again, F_WRLCK, 5, 1)
