@@ -138,12 +138,23 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   return stopped;
 }
 
-// A unit that starts again may find its predecessor's mount. Under that may be an automount, whose next use would
-// start a daemon of its own; then this one is not needed.
-bool clear_the_way(const std::filesystem::path& point) {
-  host::detach_dead_mount(point);
-  const auto below = host::mount_on(point);
-  return !below || below->type != "autofs";
+// A unit that starts again finds its predecessor's mount. That stays until the filer answers, or programs would write
+// to the folder beneath. False if this daemon is not needed.
+Result<bool> clear_the_way(const Settings& settings, const Shutdown& shutdown, const Presence& presence) {
+  const auto reached = await_filer(settings, *make_http_client(system_clock()), system_clock(), shutdown);
+  const bool stopped = reached.failed_with(Errc::kInterrupted);
+  if (!stopped) SW_TRY(reached);
+  host::detach_dead_mount(settings.mount_point);
+  // The next use of an automount starts a daemon of its own.
+  const auto below = host::mount_on(settings.mount_point);
+  return !stopped && !presence.dismissed() && (!below || below->type != "autofs");
+}
+
+Status stand_down() {
+  constexpr std::string_view kReason = "nothing to mount: it has been unmounted, or is left to an automount";
+  log::info("{}", kReason);
+  service::ready(kReason);
+  return {};
 }
 
 Status run(int argc, const char* const* argv, Presence& presence) {
@@ -153,6 +164,7 @@ Status run(int argc, const char* const* argv, Presence& presence) {
   Settings& settings = configuration.settings;
   log::set_level(settings.log_level);
   for (const std::string& warning : configuration.warnings) log::warning("{}", warning);
+  if (presence.dismissed()) return stand_down();
   SW_TRY(settings.check());
   const bool by_fuse = !settings.mount_point.empty();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
@@ -163,9 +175,10 @@ Status run(int argc, const char* const* argv, Presence& presence) {
   const Shutdown shutdown;
   const service::Watchdog watchdog;
   UniqueFd handed = presence.take_mount_point();
-  if (by_fuse && !handed && !settings.unit.empty() && !clear_the_way(settings.mount_point)) {
-    service::ready("left to the automount");
-    return {};
+  if (by_fuse && !handed && !settings.unit.empty()) {
+    SW_TRY(presence.starting(configuration));
+    SW_ASSIGN(const bool needed, clear_the_way(settings, shutdown, presence));
+    if (!needed) return stand_down();
   }
   SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed)));
   SW_TRY(presence.starting(configuration));

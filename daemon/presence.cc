@@ -41,6 +41,11 @@ Result<Configuration> Presence::configure(const OptionValues& flags) {
   return Configuration::load(overlay(implied, flags), kDefaultConfigFile);
 }
 
+bool Presence::dismissed() const {
+  std::error_code unknown;
+  return unit_ && unit_->is_fuse() && !std::filesystem::exists(unit_->options_file(), unknown) && !unknown;
+}
+
 Status Presence::starting(const Configuration& configuration) {
   const Settings& settings = configuration.settings;
   record_.options = configuration.options;

@@ -15,6 +15,9 @@ class Presence {
   // Adds to the flags what --unit implies, and the config file.
   Result<Configuration> configure(const OptionValues& flags);
 
+  // Whether this is the unit of a FUSE mount that has since been unmounted.
+  bool dismissed() const;
+
   // Empty unless a helper is waiting.
   UniqueFd take_mount_point() { return helper_.take_mount_point(); }
 

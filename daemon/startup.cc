@@ -66,6 +66,9 @@ Error diagnose(const HostPort& address, const Error& failure, HttpClient& http) 
   if (failure.code == Errc::kUnsupported) {
     return fail(Errc::kIo, "{} is a gRPC port, but not a filer's; give the filer's, usually 18888", address);
   }
+  if (const auto found = resolve(address); !found) {
+    return fail(Errc::kUnavailable, "{}; check the filer's name, or give its IP address", found.error().message);
+  }
   if (speaks_http(http, address)) {
     const HostPort guess{address.host, offset_port(address.port, kGrpcPortOffset).value_or(18888)};
     return fail(Errc::kIo, "{} is an HTTP port; give the filer's gRPC port instead: --filer {}", address, guess);

@@ -4,6 +4,9 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include <csignal>
+
+#include "common/base/small_file.h"
 #include "daemon/host/mount_table.h"
 #include "mount-helper/launcher.h"
 
@@ -48,6 +51,36 @@ Result<host::Unit> mount_by_fuse(const Job& job) {
   if (!usable) return fail(Errc::kIo, "{}; see {}", usable.error().message, log_of(unit));
   host::ask_for_umount_helper(*usable, job.user_options);
   return unit;
+}
+
+Status dismiss_successors(const std::filesystem::path& point, Instant give_up) {
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(host::kUnitsDir, ignored)) {
+    if (file.path().extension() != ".options") continue;
+    const auto handed = host::read_record(file.path());
+    if (!handed || last_value(handed->record.options, "mount") != point.string()) continue;
+    SW_ASSIGN(const auto unit, host::Unit::parse(file.path().stem().string()));
+    const auto daemon = host::read_record(unit.record_file());
+    const bool running = daemon && daemon->running;
+    if (running && daemon->record.phase != host::Record::Phase::kStarting) continue;
+
+    ::unlink(file.path().c_str());
+    if (running && daemon->pid > 0) ::kill(daemon->pid, SIGTERM);
+    const auto gone = [&] {
+      const auto seen = host::read_record(unit.record_file());
+      return !seen || !seen->running;
+    };
+    SW_TRY(wait_until(gone, give_up, unit.name() + " to stop"));
+    ::unlink(unit.record_file().c_str());
+  }
+  return {};
+}
+
+Status remember_flags(const host::Unit& unit, const std::string& flags) {
+  SW_ASSIGN(host::Sighting handed, host::read_record(unit.options_file()));
+  handed.record.options = overlay(handed.record.options, {{"mount-flags", flags}});
+  SW_TRY(replace_small_file(unit.options_file(), handed.record.encode()));
+  return {};
 }
 
 }  // namespace sw::helper

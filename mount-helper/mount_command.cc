@@ -62,12 +62,30 @@ std::optional<host::Record> daemon_of(const host::Mount& mount, const Settings& 
   return seen ? std::optional(seen->record) : std::nullopt;
 }
 
+std::optional<FilerPath> shown_folder(const host::Mount& mount, const Settings& served) {
+  auto shown = FilerPath::parse(served.vfs.root.str() + mount.root.string());
+  return shown ? std::optional(*std::move(shown)) : std::nullopt;
+}
+
 bool shows(const host::Mount& mount, const Settings& wanted) {
   const auto daemon = daemon_of(mount, wanted);
   if (!daemon) return mount.type == host::kFuseType && mount.source == describe_tree(wanted);
   const auto served = served_tree(daemon->options);
-  const auto shown = served ? FilerPath::parse(served->vfs.root.str() + mount.root.string()) : served.error();
-  return shown && share_a_filer(wanted, *served) && *shown == wanted.vfs.root;
+  return served && share_a_filer(wanted, *served) && shown_folder(mount, *served) == wanted.vfs.root;
+}
+
+// An option that is named with another value than the mount has.
+std::optional<std::string> first_difference(const OptionValues& named, const host::Mount& mount,
+                                            const OptionValues& running) {
+  const auto asked = Configuration::of(named);
+  const auto served = served_tree(running);
+  for (const OptionValue& option : named) {
+    bool same = is_about_mounting(option.name) || same_value(option.name, named, running);
+    if (asked && served && option.name == "filer") same = share_a_filer(asked->settings, *served);
+    if (asked && served && option.name == "root") same = shown_folder(mount, *served) == asked->settings.vfs.root;
+    if (!same) return option.name;
+  }
+  return std::nullopt;
 }
 
 // With no filer named anywhere, the source none means whatever the module's daemon serves.
@@ -125,12 +143,13 @@ Result<Job> plan(const Arguments& arguments, Request request, const fs::path& po
 Status remount(const Arguments& arguments, const Request& request, const fs::path& point) {
   const auto mount = our_mount_on(point);
   if (!mount) return fail(Errc::kIo, "{} is not a seaweedvfs mount; mount it without remount", point.string());
-  SW_ASSIGN(const Configuration wanted, Configuration::load(request.given, kDefaultConfigFile));
+  SW_ASSIGN(const Configuration asked, Configuration::of(request.given));
+  // A mistake in the config file must not keep a mount from being made read-only.
+  const auto configured = Configuration::load(request.given, kDefaultConfigFile);
+  const Configuration& wanted = configured ? *configured : asked;
   const OptionValues running = daemon_of(*mount, wanted.settings).value_or(host::Record()).options;
-  for (const OptionValue& option : request.given) {
-    if (!is_about_mounting(option.name) && !same_value(option.name, request.given, running)) {
-      return fail(Errc::kIo, "a remount can't change {}; unmount, and mount again", option.name);
-    }
+  if (const auto name = first_difference(request.given, *mount, running)) {
+    return fail(Errc::kIo, "a remount can't change {}; unmount, and mount again", *name);
   }
   SW_ASSIGN(const Configuration daemon,
             Configuration::of({{"read-only", last_value(running, "read-only").value_or("no")}}));
@@ -144,6 +163,25 @@ Status remount(const Arguments& arguments, const Request& request, const fs::pat
   if (::mount(nullptr, point.c_str(), nullptr, MS_REMOUNT | MS_RELATIME | flags.bits, nullptr) != 0) {
     return system_error("cannot remount " + point.string(), errno);
   }
+  const auto unit = host::Unit::parse(last_value(running, "unit").value_or(""));
+  return unit ? remember_flags(*unit, flags_of(wanted, request)) : Status();
+}
+
+// `mount -a` comes here for a mount that it does not recognise, so asking for the same again is no failure.
+Status leave_mounted(const Arguments& arguments, const Job& job, const host::Mount& there) {
+  const std::string point = job.point.string();
+  if (!shows(there, job.settings())) {
+    return fail(Errc::kBusy, "{0} already has a mount of {1}; run 'umount {0}' first", point, there.source);
+  }
+  if (job.settings().mount_flags.read_only() && !there.read_only) {
+    return fail(Errc::kBusy, "{0} is already mounted, and writable; run 'mount -o remount,ro {0}'", point);
+  }
+  const std::string fact = fmt::format("{} is already mounted on {}", job.source, point);
+  const auto daemon = daemon_of(there, job.settings());
+  if (const auto name = daemon ? first_difference(job.wish.named, there, daemon->options) : std::nullopt) {
+    warn({fmt::format("{}, with another {}; unmount it to change that", fact, *name)});
+  }
+  tell(arguments, log::printable(fact));
   return {};
 }
 
@@ -170,16 +208,11 @@ Status mount_command(const Arguments& arguments) {
   SW_ASSIGN(Job job, plan(arguments, request, point));
   SW_ASSIGN(Turns turns, Turns::open());
   SW_TRY(turns.take_mount_point(point, job.deadline()));
+  if (!job.fake) SW_TRY(dismiss_successors(point, job.deadline()));
   if (const auto there = our_mount_on(point); there && !job.fake && !host::find_fuse_daemon(there->device)) {
     host::detach_dead_mount(point);
   }
-  if (const auto there = our_mount_on(point)) {
-    if (!shows(*there, job.settings())) {
-      return fail(Errc::kBusy, "{0} already has a mount of {1}; run 'umount {0}' first", point.string(), there->source);
-    }
-    tell(arguments, log::printable(fmt::format("{} is already mounted on {}", job.source, point.string())));
-    return {};
-  }
+  if (const auto there = our_mount_on(point)) return leave_mounted(arguments, job, *there);
   SW_ASSIGN(job.folder, open_mount_point(point));
   SW_ASSIGN(Outcome outcome, try_module(job, turns));
   if (outcome.frontend == FrontendKind::kFuse) {

@@ -5,6 +5,7 @@
 #include "daemon/host/record.h"
 #include "mount-helper/child.h"
 #include "mount-helper/commands.h"
+#include "mount-helper/fuse_mounting.h"
 #include "mount-helper/launcher.h"
 #include "mount-helper/waiting.h"
 
@@ -15,6 +16,9 @@ using namespace std::chrono_literals;
 
 // Where /sys does not tell, a daemon that has not begun to stop by then still has users.
 constexpr Duration kTimeToNotice = 5s;
+
+// For a daemon that is still starting.
+constexpr Duration kTimeToGiveUp = 30s;
 
 // A process outlasts its record by a moment.
 Status await_exit(const UniqueFd& process) {
@@ -52,8 +56,9 @@ Status umount_command(const Arguments& arguments) {
   SW_ASSIGN(Child umount, Child::start(command));
   if (umount.wait() != 0) return Error{Errc::kIo, umount.complaint()};
 
+  if (!daemon) return dismiss_successors(point, after(kTimeToGiveUp));
   std::error_code unknown;
-  if (!daemon || std::filesystem::exists(host::backing_device_folder(mount->device), unknown)) return {};
+  if (std::filesystem::exists(host::backing_device_folder(mount->device), unknown)) return {};
   SW_ASSIGN(const auto unit, host::Unit::parse(last_value(daemon->record.options, "unit").value_or("")));
   return await_end(unit, mount->device, process);
 }

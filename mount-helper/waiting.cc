@@ -1,5 +1,7 @@
 #include "mount-helper/waiting.h"
 
+#include <sys/prctl.h>
+
 #include <csignal>
 
 namespace sw::helper {
@@ -10,7 +12,7 @@ constexpr timespec kPause{.tv_nsec = 10'000'000};
 sigset_t ending_signals() {
   sigset_t signals{};
   ::sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) ::sigaddset(&signals, number);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) ::sigaddset(&signals, number);
   return signals;
 }
 
@@ -19,7 +21,8 @@ sigset_t ending_signals() {
 void defer_signals() {
   const sigset_t signals = ending_signals();
   ::sigprocmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGCHLD, SIG_DFL);  // if the caller ignores it, no child could be waited for
+  std::signal(SIGCHLD, SIG_DFL);       // if the caller ignores it, no child could be waited for
+  ::prctl(PR_SET_PDEATHSIG, SIGTERM);  // whoever ends mount(8) means to call the mount off
 }
 
 Status pause_before(Instant give_up, std::string_view awaited) {

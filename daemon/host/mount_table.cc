@@ -38,7 +38,8 @@ std::vector<Mount> mounts() {
                    .type = or_empty(::mnt_fs_get_fstype(entry)),
                    .source = or_empty(::mnt_fs_get_source(entry)),
                    .root = or_empty(::mnt_fs_get_root(entry)),
-                   .point = or_empty(::mnt_fs_get_target(entry))});
+                   .point = or_empty(::mnt_fs_get_target(entry)),
+                   .read_only = std::string_view(or_empty(::mnt_fs_get_vfs_options(entry))).starts_with("ro")});
   }
   return all;
 }

@@ -21,6 +21,7 @@ struct Mount {
   std::string source;
   std::filesystem::path root;  // the folder of the file system that it shows
   std::filesystem::path point;
+  bool read_only = false;
 };
 
 // Oldest first. Empty if /proc is not mounted.

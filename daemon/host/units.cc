@@ -54,6 +54,10 @@ std::optional<std::string> Unit::filer() const {
   return unescape(name_.substr(kModulePrefix.size(), name_.size() - kModulePrefix.size() - kSuffix.size()));
 }
 
+bool Unit::is_fuse() const {
+  return name_.starts_with(kFusePrefix);
+}
+
 std::filesystem::path Unit::options_file() const {
   return fmt::format("{}/{}.options", kUnitsDir, name_);
 }

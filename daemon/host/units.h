@@ -26,6 +26,8 @@ class Unit {
   // The address in seaweed-vfs@ADDRESS.service.
   std::optional<std::string> filer() const;
 
+  bool is_fuse() const;
+
   const std::string& name() const { return name_; }
   std::filesystem::path options_file() const;
   std::filesystem::path record_file() const;

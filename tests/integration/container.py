@@ -11,6 +11,7 @@ SECONDS = 100
 
 SET_UP = """
 mount -t tmpfs none /run
+umount --all --lazy --internal-only --types fuse.seaweedvfs  # copies of other tests' mounts
 mkdir /run/etc
 cp -L /etc/passwd /etc/group /etc/ld.so.cache /run/etc
 mount --bind /run/etc /etc

@@ -181,6 +181,22 @@ def test_flags_and_remount(host, filer, folder):
     assert len(host.processes()) == 1
 
 
+def test_options_that_would_not_take_effect_are_not_passed_over(host, filer, nowhere, folder):
+    host.mount(filer, "/mnt/a")
+    assert "remount,ro" in host.mount("-o", "ro", filer, "/mnt/a", status=FAILED)
+    assert re.search("warning: .*already mounted.*ttl", host.mount("-o", "ttl=1h", filer, "/mnt/a"))
+    for option in (f"filer={nowhere}", f"root={folder}"):
+        assert "a remount can't change" in host.run("mount", "-o", f"remount,{option}", "/mnt/a",
+                                                    status=FAILED)
+
+
+def test_a_broken_config_does_not_bar_a_remount(host, filer):
+    host.mount(filer, "/mnt/a")
+    (host / CONFIG).write_text("CHUNK_SIZE=big\n")
+    host.run("mount", "-o", "remount,ro", "/mnt/a")
+    assert "ro" in host.flags()
+
+
 def test_a_read_only_daemon_is_not_remounted_writable(host, filer):
     host.mount("-o", "read-only", filer, "/mnt/a")
     assert "read-only" in host.run("mount", "-o", "remount,rw", "/mnt/a", status=FAILED)
@@ -196,6 +212,7 @@ def test_fake_and_sloppy(host, filer):
 
 @pytest.mark.parametrize("words, status, reason", [
     ("-o log-levle=debug {filer} /mnt/a", WRONG_USE, "did you mean 'log-level'"),
+    ("-o uid=1000 {filer} /mnt/a", WRONG_USE, "did you mean 'map-uid'"),
     ("-o quota=1G {filer} /mnt/a", WRONG_USE, "collection"),
     ("-o config=/absent {filer} /mnt/a", WRONG_USE, "/absent"),
     ("-o config=/dev/zero {filer} /mnt/a", WRONG_USE, "limit"),
@@ -240,6 +257,7 @@ def test_a_filer_that_comes_late(host, cluster, filer, folder):
 
 @pytest.mark.parametrize("victim, number, reason", [
     ("mount.seaweedvfs", signal.SIGINT, "interrupted"),
+    ("mount.seaweedvfs", signal.SIGQUIT, "interrupted"),
     ("sw-rdma-kd", signal.SIGTERM, "was stopped"),
     ("sw-rdma-kd", signal.SIGKILL, "did not start; see /var/log/"),
 ])
@@ -249,6 +267,14 @@ def test_a_signal_during_the_wait(host, nowhere, victim, number, reason):
     os.kill(*host.processes(victim), number)
     assert reason in mounting.communicate(timeout=SECONDS)[0]
     assert mounting.returncode == FAILED
+    check_nothing_is_left(host)
+
+
+def test_the_helper_ends_with_mount(host, nowhere):
+    mounting = host.begin("mount", "-t", "seaweedvfs", nowhere, "/mnt/a")
+    wait_until(lambda: "waiting up to" in log_of_a(host), "the daemon to wait")
+    os.kill(*host.processes("mount"), signal.SIGKILL)
+    assert "interrupted" in mounting.communicate(timeout=SECONDS)[0]
     check_nothing_is_left(host)
 
 
