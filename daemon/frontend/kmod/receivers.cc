@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostServing = 256;
+constexpr std::uint64_t kReadWindow = 4 * kMiB;
 constexpr Duration kDeadline = 24s;
 constexpr Duration kLastChance = 1500ms;
 
@@ -25,6 +26,17 @@ bool is_ordered(const Request& request) {
   using enum Operation;
   const Operation operation = request.operation;
   return operation == kWrite || operation == kSetattr || operation == kFlush || operation == kRelease;
+}
+
+// The module sends a window as several reads at once, and only the one at 0 shows that a stream begins.
+bool opens_stream(const Request& request) {
+  return request.operation == Operation::kRead && request.offset == 0;
+}
+
+bool must_follow(const Request& later, const Request& earlier) {
+  const bool in_first_window = later.operation == Operation::kRead && later.offset > 0 && later.offset < kReadWindow;
+  const bool related = (is_ordered(later) && is_ordered(earlier)) || (in_first_window && opens_stream(earlier));
+  return related && later.path == earlier.path;
 }
 
 }  // namespace
@@ -82,7 +94,7 @@ void Receivers::receive() {
   if (!(in_time && device_.send(answer.message)) && answer.undo) answer.undo();
   lock.lock();
   active_.erase(self);
-  if (is_ordered(*request)) changed_.notify_all();
+  if (is_ordered(*request) || opens_stream(*request)) changed_.notify_all();
 }
 
 std::optional<Request> Receivers::next_request(MutableBytes buffer) {
@@ -119,9 +131,8 @@ void Receivers::fail(std::uint64_t tag, int error_number) const {
 }
 
 bool Receivers::must_wait(std::list<Active>::const_iterator self) const {
-  return is_ordered(*self->request) && std::any_of(active_.begin(), self, [&](const Active& earlier) {
-           return is_ordered(*earlier.request) && earlier.request->path == self->request->path;
-         });
+  return std::any_of(active_.begin(), self,
+                     [&](const Active& earlier) { return must_follow(*self->request, *earlier.request); });
 }
 
 void Receivers::enforce_deadlines(const std::stop_token& stop) {
