@@ -43,10 +43,10 @@ make_rpms() {
   tar --create --gzip --file "$WORK/rpm/$name.tar.gz" --transform "s|^|$name/|S" --owner=0 --group=0 \
     --ignore-failed-read --anchored --exclude="${SW_BUILD_DIR#"$ROOT"/}/*" --exclude="${out#"$ROOT"/}/*" \
     --null --files-from "$WORK/sources"
-  sed "s/@VERSION@/$version/" packaging/seaweedfs-vfs-rdma.spec.in >"$WORK/rpm/seaweedfs-vfs-rdma.spec"
+  sed "/^Version:/s/0$/$version/" packaging/seaweedfs-vfs-rdma.spec >"$WORK/rpm/seaweedfs-vfs-rdma.spec"
   step "Running rpmbuild $1" rpmbuild "$@" --define "_topdir $WORK/rpm" --define "_sourcedir $WORK/rpm" \
     --define "_rpmdir $WORK/made" --define "_srcrpmdir $WORK/made" "$WORK/rpm/seaweedfs-vfs-rdma.spec" ||
-    die "rpmbuild failed; if it lacks packages, run: dnf builddep --spec packaging/*.spec.in"
+    die "rpmbuild failed; if it lacks packages, run: dnf builddep packaging/*.spec"
 }
 
 command_main() {

@@ -66,6 +66,11 @@ def test_the_source_rpm_unpacks_to_every_source_and_no_object(packages, tmp_path
     assert list(tree.rglob("*.o")) == []
 
 
+def test_the_checkouts_spec_names_its_build_dependencies():
+    spec = SOURCE_DIR / f"packaging/{CLIENT}.spec"
+    assert "pkgconfig(librdmacm)" in run("rpmspec", "--query", "--buildrequires", spec).split()
+
+
 @compiles_everything
 @pytest.mark.time_limit(3000)
 def test_rpmbuild_makes_both_rpms(packages, tmp_path):

@@ -3,7 +3,7 @@
 %global reload_units [ ! -d /run/systemd/system ] || systemctl daemon-reload || :
 
 Name:           seaweedfs-vfs-rdma
-Version:        @VERSION@
+Version:        0
 Release:        1
 Summary:        SeaweedFS mount that reads by RDMA
 License:        Apache-2.0
