@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import os
 
 import pytest
 
@@ -60,6 +61,7 @@ def test_the_same_address_on_another_host_is_another_owner(here, there, flock):
 
 
 def test_locks_hold_against_a_fuse_mount(cluster, here, new_mount, folder):
+    here.setattr("/f", uid=os.getuid())
     with (new_mount(cluster, *DISTRIBUTED) / f"{folder}/f").open("r+b") as file:
         fcntl.lockf(file, fcntl.LOCK_EX, 5, 10)
         assert here.conflict("/f", ALICE) == (EXCLUSIVE, 10, 14, 0)

@@ -8,6 +8,7 @@ import uuid
 import pytest
 
 from harness import wait_until
+from harness.filer import MODE_DIRECTORY
 from harness.module import MODULE_TIMEOUT
 from harness.module_protocol import ROOT_INO
 from reading import raises_errno
@@ -23,7 +24,8 @@ class Observer:
         for path in ("/d/f", "/d/g"):
             filer.put(folder + path, b"old")
         for path in ("/e", ELSEWHERE):
-            filer.mkdir(folder + path)
+            filer.create(folder + path, mode=MODE_DIRECTORY | 0o755,
+                         attributes={"uid": os.getuid()})
         self.numbers = {path: module.lookup(path).ino
                         for path in ("/d", "/d/f", "/d/g", "/e", ELSEWHERE)} | {"/": ROOT_INO}
         assert module.get("/d/f") == b"old"

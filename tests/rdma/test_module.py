@@ -343,7 +343,7 @@ def test_a_second_daemon_is_refused(cluster, module, tmp_path):
     assert os.listdir(module.path) == []
 
 
-def test_a_hung_filer_gives_errors_before_the_module_gives_up(cluster, here):
+def test_a_hung_filer_gives_errors_before_the_module_gives_up(cluster, module, here):
     """With the default --retry-time."""
     (here / "changed").touch()
     calls = {"lookup": (os.stat, here / "missing"), "chmod": (os.chmod, here / "changed", 0o600)}
@@ -352,9 +352,13 @@ def test_a_hung_filer_gives_errors_before_the_module_gives_up(cluster, here):
         (here / name / "f").touch()
     calls |= {"mkdir": (os.mkdir, here / "a/new"), "unlink": (os.unlink, here / "b/f"),
               "rename": (os.rename, here / "c/f", here / "c/g")}
+    mark = module.daemon.log_mark()
     with frozen(cluster.filer_server), ThreadPoolExecutor(len(calls)) as pool:
         outcomes = dict(zip(calls, pool.map(lambda call: outcome(*call), calls.values())))
-    assert outcomes == dict.fromkeys(calls, "EIO")
+    assert set(outcomes.values()) <= {"EIO", "ETIMEDOUT"}, outcomes
+    # Each ETIMEDOUT must be the daemon's answer, and not the module's own.
+    assert list(outcomes.values()).count("ETIMEDOUT") == len(
+        module.daemon.log_lines("gave up on a request", mark))
 
 
 def libc(name, *arguments):
