@@ -11,16 +11,17 @@ from ..sample_file import SampleFile
 def measure(rig: Rig) -> list[Row]:
     file = SampleFile(rig.mib)
 
-    def trial(mount: FuseProcess) -> tuple[float, float, float]:
-        cold = file.read_rate(mount / file.path)
-        again = file.read_rate(mount / file.path)
-        return cold, again, mount.peak_memory() / MIB
+    def trial(mount: FuseProcess) -> tuple[float, float, float, float]:
+        cold = file.stream_rate(mount / file.path)
+        again = file.stream_rate(mount / file.path)
+        memory = mount.peak_memory() / MIB
+        return cold, again, memory, file.read_rate(mount / file.path)
 
     with rig.cluster() as cluster:
         file.store(cluster.filer)
         ours, theirs = rig.compare(cluster, trial)
-    our_cold, our_again, our_memory = zip(*ours)
-    their_cold, their_again, their_memory = zip(*theirs)
+    our_cold, our_again, our_memory, our_load = zip(*ours)
+    their_cold, their_again, their_memory, their_load = zip(*theirs)
     return [
         Row(f"Cold read of {rig.mib} MiB over HTTP",
             Figure(our_cold, "MiB/s"), Figure(their_cold, "MiB/s"), times(1.5)),
@@ -28,6 +29,8 @@ def measure(rig: Rig) -> list[Row]:
             Figure(our_again, "MiB/s"), Figure(their_again, "MiB/s"), times(4)),
         Row("Peak memory in those reads",
             Figure(our_memory, "MiB", max), Figure(their_memory, "MiB", max), under(200)),
+        Row("Once more, all of it into memory",
+            Figure(our_load, "MiB/s"), Figure(their_load, "MiB/s")),
     ]
 
 

@@ -16,10 +16,11 @@ def test_every_row_gets_a_figure(user):
     assert result.returncode == 0
     rows = [[cell.strip() for cell in line.split("|")[1:-1]]
             for line in result.stdout.splitlines() if line.startswith("|")]
-    (cold, again, memory, write, write_memory, create, *growth, writers, writers_memory,
+    (cold, again, memory, load, write, write_memory, create, *growth, writers, writers_memory,
      guest, share, calls) = rows[2:]
     for row, rival in ((cold, "weed mount"), (again, "weed mount"), (memory, "weed mount"),
-                       (write, "weed mount"), (write_memory, "weed mount"), (guest, "ib_read_bw")):
+                       (load, "weed mount"), (write, "weed mount"), (write_memory, "weed mount"),
+                       (guest, "ib_read_bw")):
         assert re.fullmatch(rf"\d+ MiB(/s)?,{rival} \d+ MiB(/s)?,\d+\.\d\d", ",".join(row[1:4]))
     assert re.fullmatch(r"\d+ files/s,weed mount \d+ files/s,\d+\.\d\d", ",".join(create[1:4]))
     for row, unit in zip(growth, ["s", "KiB"] * 2, strict=True):
@@ -34,13 +35,14 @@ def test_every_row_gets_a_figure(user):
     lambda data: data[:-1], lambda data: data + b"x",
     lambda data: data[:-1] + bytes([data[-1] ^ 1]),
 ], ids=["short", "long", "one bit"])
-def test_wrong_bytes_get_no_figure(tmp_path, damage):
+@pytest.mark.parametrize("rate", [SampleFile.read_rate, SampleFile.stream_rate])
+def test_wrong_bytes_get_no_figure(tmp_path, damage, rate):
     sample, path = SampleFile(2), tmp_path / "file"
     path.write_bytes(sample.data)
-    assert sample.read_rate(path) > 0
+    assert rate(sample, path) > 0
     path.write_bytes(damage(sample.data))
     with pytest.raises(RuntimeError, match="reads differently"):
-        sample.read_rate(path)
+        rate(sample, path)
 
 
 def test_speeds_are_judged_by_the_median_and_limits_by_the_worst():
