@@ -174,6 +174,8 @@ def test_writes_to_one_file_take_effect_in_the_order_of_their_tags(cluster, modu
 
 
 def test_many_programs_at_once(cluster, module, folder):
+    folder_lock = threading.Lock()  # The kernel's, which keeps a listing apart from a rename.
+
     def work(seed):
         rng = random.Random(seed)
         path, expected = f"/{seed}-0", b""
@@ -186,12 +188,14 @@ def test_many_programs_at_once(cluster, module, folder):
                 case 0:
                     module.close(path)
                 case 1:
-                    module.rename(path, path := f"/{seed}-{step}")
+                    with folder_lock:
+                        module.rename(path, path := f"/{seed}-{step}")
                 case 2:
                     expected = expected[:offset]
                     module.setattr(path, size=offset)
                 case 3:
-                    module.names("/")
+                    with folder_lock:
+                        module.names("/")
             assert_same(module.get(path), expected, path)
         module.close(path)
         assert_same(cluster.filer.get(folder + path), expected, path)

@@ -29,8 +29,9 @@ void Inode::told_size(std::uint64_t size) {
 
 void Inode::offered_size(std::uint64_t size) {
   const std::lock_guard lock(mutex_);
-  latest_size_ = size;
-  largest_size_ = std::max(largest_size_, size);
+  // A truncate may have overtaken the reply, and the module then keeps the size from that.
+  latest_size_ = std::min(size, node_->size());
+  largest_size_ = std::max(largest_size_, latest_size_);
 }
 
 void Inode::size_unknown() {

@@ -79,7 +79,7 @@ class ModuleFrontend final : public Frontend {
 
 }  // namespace
 
-Result<std::unique_ptr<Frontend>> make_module_frontend(ModuleSettings settings) {
+Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings) {
   // First, so that a folder on one of the module's mounts fails rather than waits for us.
   auto marks = DirtyMarks::open(settings.state_dir);
   SW_ASSIGN(Device device, Device::open(settings.device_fd));

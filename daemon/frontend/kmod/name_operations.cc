@@ -64,7 +64,7 @@ Status on_lookup(Context& with, Exchange& call) {
 
 Status on_readdir(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr folder, with.target(call.request));
-  const Status listed = with.listings.list(folder, call.request.offset, call.reply);
+  Status listed = with.listings.list(folder, call.request.offset, call.reply);
   // To getdents this means a removed folder, which it shows as an empty one.
   if (listed.failed_with(Errc::kStale) && folder->node().removed()) return fail(Errc::kNotFound, "no such folder");
   return listed;
