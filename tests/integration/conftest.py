@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from container import Container
 from harness import Cluster, Mount, WeedMount
 from harness.filer_proxy import FilerProxy
 from harness.module import SimulatedModule
@@ -144,6 +145,13 @@ def filer_proxies():
     """Starts proxies in front of filers. Name it before `new_mount`, so that they end last."""
     with ExitStack() as stack:
         yield lambda cluster, **options: stack.enter_context(FilerProxy(cluster.filer, **options))
+
+
+@pytest.fixture
+def host(tmp_path):
+    """A host of the test's own, with our mount helper installed."""
+    with Container(tmp_path) as container:
+        yield container
 
 
 @pytest.fixture

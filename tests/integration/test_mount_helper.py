@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from container import SECONDS, Container
+from container import SECONDS
 from harness import free_port, program, wait_until
 from harness.filer_proxy import FilerProxy
 from reading import MIB, noise
@@ -29,12 +29,6 @@ address = libc.mmap(None, ctypes.c_size_t(5), 3, mmap.MAP_SHARED, fd, ctypes.c_l
 os.close(fd)
 ctypes.memmove(address, b"later", 5)
 """
-
-
-@pytest.fixture
-def host(tmp_path):
-    with Container(tmp_path) as container:
-        yield container
 
 
 @pytest.fixture

@@ -5,17 +5,11 @@ import signal
 
 import pytest
 
-from container import SECONDS, Container
+from container import SECONDS
 from harness import program, wait_until
 from harness.filer_proxy import FilerProxy
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can use mount(8)")
-
-
-@pytest.fixture
-def host(tmp_path):
-    with Container(tmp_path) as container:
-        yield container
 
 
 @pytest.fixture
