@@ -110,7 +110,8 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
   HttpNeedles needles(*http, *scratch, settings.volume_access);
   Transport transport(volumes, needles, std::move(direct), retry_time, clock);
-  ChunkCache cache(transport, *pool, clock);
+  ClusterSource cluster(transport);
+  ChunkCache cache(cluster, *pool, clock);
 
   Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads}, retry_time, clock);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));

@@ -32,8 +32,8 @@ struct ChunkCache::Slot {
   std::condition_variable_any settled;
 };
 
-ChunkCache::ChunkCache(Transport& transport, BufferPool& pool, const Clock& clock)
-    : transport_(transport), pool_(pool), clock_(clock), fetchers_("fetch", kFetchThreads) {}
+ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock)
+    : source_(source), pool_(pool), clock_(clock), fetchers_("fetch", kFetchThreads) {}
 
 std::uint64_t ChunkCache::largest_unit() const {
   return pool_.capacity() / 3;
@@ -87,7 +87,7 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
 
 Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
   SW_ASSIGN(Buffer buffer, take_buffer(request.range.length, reply));
-  SW_TRY(transport_.read(request, buffer));
+  SW_TRY(source_.read(request, buffer));
   reply.append(std::move(buffer));
   return {};
 }
@@ -125,7 +125,7 @@ Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot
     if (slot->buffer.size() == 0) {
       SW_ASSIGN(slot->buffer, take_buffer(request.range.length, reply));
     }
-    return transport_.read(request, slot->buffer);
+    return source_.read(request, slot->buffer);
   }();
   lock.lock();
   slot->state = status ? Slot::State::kReady : Slot::State::kFailed;

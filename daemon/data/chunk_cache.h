@@ -8,8 +8,8 @@
 
 #include "common/base/buffer_pool.h"
 #include "common/base/thread_pool.h"
+#include "daemon/data/chunk_source.h"
 #include "daemon/data/read_reply.h"
-#include "daemon/transport/transport.h"
 
 namespace sw {
 
@@ -27,7 +27,7 @@ class ChunkCache {
 
   enum class Served { kAtOnce, kAfterWait };
 
-  ChunkCache(Transport& transport, BufferPool& pool, const Clock& clock);
+  ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock);
 
   // The longest plain chunk that is fetched whole.
   std::uint64_t largest_unit() const;
@@ -59,7 +59,7 @@ class ChunkCache {
   void remove(Slot& slot);
   bool evict_one(Duration least_idle);
 
-  Transport& transport_;
+  ChunkSource& source_;
   BufferPool& pool_;
   const Clock& clock_;
 

@@ -117,7 +117,8 @@ struct ReadStack {
   HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
   Transport transport;
-  ChunkCache cache{transport, *pool, system_clock()};
+  ClusterSource cluster{transport};
+  ChunkCache cache{cluster, *pool, system_clock()};
 };
 
 inline std::string noise(std::size_t size, unsigned seed) {
