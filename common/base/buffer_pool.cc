@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <utility>
 
@@ -13,6 +14,15 @@ namespace {
 
 std::size_t footprint(std::size_t size) {
   return std::max<std::size_t>(1, (size + BufferPool::kGranule - 1) / BufferPool::kGranule) * BufferPool::kGranule;
+}
+
+constexpr std::size_t kWordBits = 64;
+
+// The bits of one word that stand for granules of [first, end).
+std::uint64_t bits_in(std::size_t word, std::size_t first, std::size_t end) {
+  const std::size_t low = std::max(first, word * kWordBits) - word * kWordBits;
+  const std::size_t high = std::min(end, (word + 1) * kWordBits) - word * kWordBits;
+  return (~std::uint64_t{0} >> (kWordBits - (high - low))) << low;
 }
 
 }  // namespace
@@ -51,65 +61,80 @@ Result<std::unique_ptr<BufferPool>> BufferPool::create(std::size_t capacity) {
   return std::unique_ptr<BufferPool>(new BufferPool({static_cast<std::byte*>(base), capacity}));
 }
 
-BufferPool::BufferPool(MutableBytes arena) : arena_(arena), free_runs_{{0, arena.size()}} {}
+BufferPool::BufferPool(MutableBytes arena) : arena_(arena), taken_(arena.size() / kGranule / kWordBits + 1) {
+  taken_.back() = ~std::uint64_t{0} << (arena.size() / kGranule % kWordBits);  // these lie past the end
+}
 
 BufferPool::~BufferPool() {
   ::munmap(arena_.data(), arena_.size());
 }
 
-std::size_t BufferPool::used() const {
-  const std::lock_guard lock(mutex_);
-  return used_;
-}
-
 std::optional<Buffer> BufferPool::try_take(std::size_t size) {
-  const std::lock_guard lock(mutex_);
-  return take_locked(size);
+  if (size > capacity()) return std::nullopt;
+  const std::size_t count = footprint(size) / kGranule;
+  while (const auto first = find_free(count)) {
+    if (!claim(*first, count)) continue;
+    used_.fetch_add(count * kGranule, std::memory_order_relaxed);
+    return Buffer(this, arena_.subspan(*first * kGranule, size));
+  }
+  return std::nullopt;
 }
 
 std::optional<Buffer> BufferPool::take_within(std::size_t size, Duration patience) {
-  std::optional<Buffer> buffer;
+  std::optional<Buffer> buffer = try_take(size);
+  if (buffer) return buffer;
+  ++waiters_;
   std::unique_lock lock(mutex_);
   returned_.wait_for(lock, patience, [&] {
-    buffer = take_locked(size);
+    buffer = try_take(size);
     return buffer.has_value();
   });
+  --waiters_;
   return buffer;
 }
 
-std::optional<Buffer> BufferPool::take_locked(std::size_t size) {
-  if (size > capacity()) return std::nullopt;
-  const std::size_t needed = footprint(size);
-  const auto fit = std::ranges::find_if(free_runs_, [&](const auto& run) { return run.second >= needed; });
-  if (fit == free_runs_.end()) return std::nullopt;
-
-  auto run = free_runs_.extract(fit);
-  const std::size_t offset = run.key();
-  if (run.mapped() > needed) {
-    run.key() += needed;
-    run.mapped() -= needed;
-    free_runs_.insert(std::move(run));
-  }
-  used_ += needed;
-  return Buffer(this, arena_.subspan(offset, size));
+void BufferPool::give_back(MutableBytes bytes) {
+  used_.fetch_sub(footprint(bytes.size()), std::memory_order_relaxed);
+  release(static_cast<std::size_t>(bytes.data() - arena_.data()) / kGranule, footprint(bytes.size()) / kGranule);
+  if (waiters_ == 0) return;
+  const std::lock_guard lock(mutex_);
+  returned_.notify_all();
 }
 
-void BufferPool::give_back(MutableBytes bytes) {
-  const auto offset = static_cast<std::size_t>(bytes.data() - arena_.data());
-  std::size_t length = footprint(bytes.size());
-  const std::lock_guard lock(mutex_);
-  used_ -= length;
-  auto next = free_runs_.lower_bound(offset);
-  if (next != free_runs_.end() && next->first == offset + length) {
-    length += next->second;
-    next = free_runs_.erase(next);
+std::optional<std::size_t> BufferPool::find_free(std::size_t count) const {
+  std::size_t start = 0;  // of the free run that reaches the bit in hand
+  for (std::size_t word = 0; word < taken_.size(); ++word) {
+    const std::uint64_t bits = taken_[word];
+    for (std::size_t bit = 0; bit < kWordBits;) {
+      bit = std::min(kWordBits, bit + static_cast<std::size_t>(std::countr_zero(bits >> bit)));
+      if (word * kWordBits + bit - start >= count) return start;
+      if (bit == kWordBits) break;
+      bit += static_cast<std::size_t>(std::countr_one(bits >> bit));
+      start = word * kWordBits + bit;
+    }
   }
-  if (next != free_runs_.begin() && std::prev(next)->first + std::prev(next)->second == offset) {
-    std::prev(next)->second += length;
-  } else {
-    free_runs_.emplace_hint(next, offset, length);
+  return std::nullopt;
+}
+
+// False if another thread has taken some of them meanwhile.
+bool BufferPool::claim(std::size_t first, std::size_t count) {
+  for (std::size_t word = first / kWordBits; word * kWordBits < first + count; ++word) {
+    const std::uint64_t wanted = bits_in(word, first, first + count);
+    for (std::uint64_t bits = taken_[word];;) {
+      if ((bits & wanted) != 0) {
+        if (word * kWordBits > first) release(first, word * kWordBits - first);
+        return false;
+      }
+      if (taken_[word].compare_exchange_weak(bits, bits | wanted)) break;
+    }
   }
-  returned_.notify_all();
+  return true;
+}
+
+void BufferPool::release(std::size_t first, std::size_t count) {
+  for (std::size_t word = first / kWordBits; word * kWordBits < first + count; ++word) {
+    taken_[word] &= ~bits_in(word, first, first + count);
+  }
 }
 
 }  // namespace sw

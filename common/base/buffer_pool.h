@@ -1,11 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
@@ -41,7 +42,7 @@ class Buffer {
 
 // One fixed arena, so that it is registered with a device once and its size is a hard limit. Pages become resident
 // only when first used, and the lowest free address is always taken, so a light load stays small and cache-warm.
-// Safe from any thread; must outlive its buffers.
+// Only those who wait for room take a lock. Safe from any thread; must outlive its buffers.
 class BufferPool {
  public:
   // Every buffer starts on a multiple of this and takes up a multiple of it.
@@ -52,7 +53,7 @@ class BufferPool {
 
   MutableBytes arena() const { return arena_; }
   std::size_t capacity() const { return arena_.size(); }
-  std::size_t used() const;
+  std::size_t used() const { return used_.load(std::memory_order_relaxed); }
 
   // Nothing if no free run is long enough.
   std::optional<Buffer> try_take(std::size_t size);
@@ -63,15 +64,20 @@ class BufferPool {
  private:
   friend class Buffer;
   explicit BufferPool(MutableBytes arena);
-  std::optional<Buffer> take_locked(std::size_t size);
   void give_back(MutableBytes bytes);
 
-  const MutableBytes arena_;
+  // These count in granules.
+  std::optional<std::size_t> find_free(std::size_t count) const;
+  bool claim(std::size_t first, std::size_t count);
+  void release(std::size_t first, std::size_t count);
 
-  mutable std::mutex mutex_;
+  const MutableBytes arena_;
+  std::vector<std::atomic<std::uint64_t>> taken_;  // a bit for each granule
+  std::atomic<std::size_t> used_ = 0;
+
+  std::atomic<std::size_t> waiters_ = 0;
+  std::mutex mutex_;
   std::condition_variable returned_;
-  std::map<std::size_t, std::size_t> free_runs_;  // offset to length; never adjacent
-  std::size_t used_ = 0;
 };
 
 }  // namespace sw
