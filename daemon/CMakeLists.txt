@@ -7,6 +7,11 @@ add_subdirectory(frontend)
 
 sw_library(sw_configuration SOURCES configuration.cc settings.cc PUBLIC sw_filer sw_host sw_rdma_reader)
 
-add_executable(sw-rdma-kd main.cc presence.cc startup.cc)
-target_link_libraries(sw-rdma-kd PRIVATE sw_configuration sw_fuse sw_kmod nlohmann_json::nlohmann_json)
+sw_library(sw_daemon
+  SOURCES daemon.cc presence.cc startup.cc
+  PUBLIC sw_configuration sw_fuse
+  PRIVATE sw_kmod nlohmann_json::nlohmann_json)
+
+add_executable(sw-rdma-kd program.cc)
+target_link_libraries(sw-rdma-kd PRIVATE sw_daemon)
 install(TARGETS sw-rdma-kd DESTINATION ${CMAKE_INSTALL_BINDIR})

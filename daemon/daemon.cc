@@ -1,3 +1,5 @@
+#include "daemon/daemon.h"
+
 #include <malloc.h>
 #include <unistd.h>
 
@@ -10,7 +12,6 @@
 #include "daemon/frontend/kmod/module_frontend.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/presence.h"
-#include "daemon/startup.h"
 
 namespace sw {
 namespace {
@@ -89,7 +90,8 @@ Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, con
   }
 }
 
-Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shutdown, Presence& presence) {
+Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shutdown, Presence& presence,
+             DirectStarter start_direct) {
   const Clock& clock = system_clock();
   const auto http = make_http_client(clock);
   auto awaited = await_filer(settings, *http, clock, shutdown);
@@ -101,7 +103,7 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   SW_ASSIGN(const Entry root, open_root(filer, opening, outlet.covered));
   SW_ASSIGN(const auto pool, BufferPool::create(settings.read_pool_bytes()));
   Transport::Direct direct = Error{};
-  SW_TRY(start_rdma(settings, filer, *http, *pool, clock, direct));
+  SW_TRY(start_direct(settings, filer, *http, *pool, clock, direct));
 
   const Duration retry_time = settings.vfs.retry_time;
   VolumeDirectory volumes(
@@ -158,7 +160,7 @@ Status stand_down() {
   return {};
 }
 
-Status run(int argc, const char* const* argv, Presence& presence) {
+Status run(int argc, const char* const* argv, Presence& presence, DirectStarter start_direct) {
   SW_ASSIGN(const auto flags, known_options().read_command_line(argc, argv));
   if (!flags) return {};
   SW_ASSIGN(Configuration configuration, presence.configure(*flags));
@@ -183,16 +185,17 @@ Status run(int argc, const char* const* argv, Presence& presence) {
   }
   SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed)));
   SW_TRY(presence.starting(configuration));
-  return serve(settings, outlet, shutdown, presence);
+  return serve(settings, outlet, shutdown, presence, start_direct);
 }
 
 }  // namespace
-}  // namespace sw
 
-int main(int argc, char** argv) {
-  sw::Presence presence;
-  const sw::Status status = sw::run(argc, argv, presence);
-  const int exit_status = status ? 0 : sw::log::report_fatal("sw-rdma-kd", status.error());
+int run_daemon(int argc, const char* const* argv, DirectStarter start_direct) {
+  Presence presence;
+  const Status status = run(argc, argv, presence, start_direct);
+  const int exit_status = status ? 0 : log::report_fatal("sw-rdma-kd", status.error());
   presence.ended(status);
   return exit_status;
 }
+
+}  // namespace sw
