@@ -1,7 +1,7 @@
 #include "exporter/needle_index.h"
 
 #include <algorithm>
-#include <iterator>
+#include <utility>
 
 #include "exporter/big_endian.h"
 
@@ -12,9 +12,13 @@ constexpr std::size_t kLowOffsetAt = 8;
 constexpr std::size_t kHighOffsetAt = 12;
 constexpr std::size_t kSizeAt = 13;
 constexpr std::uint64_t kOffsetUnit = 8;
+constexpr std::uint64_t kNeedleHeaderSize = 16;
 
-constexpr std::uint64_t kRecordsPerRead = 1 << 20;
-constexpr std::size_t kMostRecent = 8192;
+constexpr std::size_t kRecordsPerRead = 1024;
+
+// A batch may have to move the whole table, so batches grow with it. Deletions are swept out at the same share.
+constexpr std::size_t kSmallestBatch = 16'384;
+constexpr std::size_t kShare = 32;
 
 }  // namespace
 
@@ -45,77 +49,105 @@ Status NeedleIndex::catch_up(const ReadOnlyFile& idx, std::uint64_t size) {
   if (records > kMostRecords) return fail(Errc::kCorrupt, "the index has more than {} records", kMostRecords);
   if (records < records_seen_) return Error{Errc::kCorrupt, "the index was truncated"};
   if (records_seen_ > 0) {
-    SW_ASSIGN(const Run last, read_records(idx, records_seen_ - 1, 1));
-    if (last.front() != last_seen_) return Error{Errc::kCorrupt, "the index was rewritten"};
+    Change last;
+    SW_TRY(read_changes(idx, records_seen_ - 1, {&last, 1}));
+    if (last.record != last_seen_) return Error{Errc::kCorrupt, "the index was rewritten"};
   }
 
   // After a failed write the volume server cuts the .dat back, and puts other needles where indexed ones were.
-  const std::uint64_t taken_up_to = highest_offset_;
+  const std::uint64_t taken_up_to = highest_.offset;
+  PageArray<Change> batch;
   while (records_seen_ < records) {
-    SW_ASSIGN(const Run run, read_records(idx, records_seen_, std::min(records - records_seen_, kRecordsPerRead)));
-    for (const Record& record : run) {
-      const auto location = record.location();
+    SW_TRY(batch.resize(
+        std::min<std::uint64_t>(records - records_seen_, std::max(kSmallestBatch, table_.size() / kShare))));
+    SW_TRY(read_changes(idx, records_seen_, batch));
+    for (const Change& change : batch) {
+      const auto location = change.record.location();
       if (!location) continue;
       if (location->offset <= taken_up_to) return Error{Errc::kCorrupt, "a needle's place was used again"};
-      highest_offset_ = std::max(highest_offset_, location->offset);
+      highest_ = std::max(highest_, *location);
     }
-    records_seen_ += run.size();
-    last_seen_ = run.back();
-    absorb(run);
+    records_seen_ += batch.size();
+    last_seen_ = batch[batch.size() - 1].record;
+    SW_TRY(absorb(batch));
   }
   return {};
 }
 
 std::optional<NeedleLocation> NeedleIndex::find(NeedleId id) const {
-  for (const Run* run : {&recent_, &settled_}) {
-    const auto found = std::ranges::lower_bound(*run, id, {}, &Record::id);
-    if (found != run->end() && found->id() == id) return found->location();
-  }
-  return std::nullopt;
+  const Record* const found = std::ranges::lower_bound(table_, id, {}, &Record::id);
+  return found != table_.end() && found->id() == id ? found->location() : std::nullopt;
 }
 
-Result<NeedleIndex::Run> NeedleIndex::read_records(const ReadOnlyFile& idx, std::uint64_t first,
-                                                   std::uint64_t count) const {
+std::uint64_t NeedleIndex::indexed_end() const {
+  return highest_.offset == 0 ? 0 : highest_.offset + kNeedleHeaderSize + highest_.body_size;
+}
+
+Status NeedleIndex::read_changes(const ReadOnlyFile& idx, std::uint64_t first, std::span<Change> out) const {
   constexpr std::size_t kSizeWidth = sizeof(Record) - kSizeAt;
-  std::vector<std::byte> stored(count * width_);
-  SW_TRY(idx.read(first * width_, stored));
-  Run run(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    const Bytes record = Bytes(stored).subspan(i * width_, width_);
-    std::ranges::copy(record.first(width_ - kSizeWidth), run[i].bytes.begin());
-    std::ranges::copy(record.last(kSizeWidth), run[i].bytes.begin() + kSizeAt);
+  std::array<std::byte, kRecordsPerRead * sizeof(Record)> buffer;
+  Bytes unparsed;
+  for (std::size_t i = 0; i < out.size(); ++i, unparsed = unparsed.subspan(width_)) {
+    if (unparsed.empty()) {
+      const MutableBytes piece = MutableBytes(buffer).first(std::min(kRecordsPerRead, out.size() - i) * width_);
+      SW_TRY(idx.read((first + i) * width_, piece));
+      unparsed = piece;
+    }
+    Change& change = out[i];
+    change.position = static_cast<std::uint32_t>(first + i);
+    std::ranges::copy(unparsed.first<kSizeAt>(), change.record.bytes.begin());
+    if (width_ < sizeof(Record)) change.record.bytes[kHighOffsetAt] = {};
+    std::ranges::copy(unparsed.first(width_).last<kSizeWidth>(), change.record.bytes.begin() + kSizeAt);
   }
-  return run;
+  return {};
 }
 
-// The last record of each id, sorted by id.
-NeedleIndex::Run NeedleIndex::latest_of(const Run& in_log_order) {
-  std::vector<std::pair<NeedleId, std::size_t>> order(in_log_order.size());
-  for (std::size_t i = 0; i < order.size(); ++i) order[i] = {in_log_order[i].id(), i};
-  std::ranges::sort(order);
-  Run latest;
-  latest.reserve(order.size());
-  for (const auto& [id, position] : order) {
-    if (!latest.empty() && latest.back().id() == id) latest.pop_back();
-    latest.push_back(in_log_order[position]);
+Status NeedleIndex::absorb(std::span<Change> changes) {
+  const auto order = [](const Change& change) { return std::pair(change.record.id(), change.position); };
+  if (!std::ranges::is_sorted(changes, {}, order)) std::ranges::sort(changes, {}, order);
+  const std::span<const Change> added = update_known(changes);
+  if (deletions_ > table_.size() / kShare) SW_TRY(drop_deletions());
+  return insert(added);
+}
+
+// Applies the last change of each id that the table has. Returns those of the live needles that it lacks, which it
+// moves to the front.
+std::span<NeedleIndex::Change> NeedleIndex::update_known(std::span<Change> sorted) {
+  std::size_t unknown = 0;
+  Record* known = table_.begin();
+  for (std::size_t i = 0; i < sorted.size(); ++i) {
+    const Record record = sorted[i].record;
+    if (i + 1 < sorted.size() && sorted[i + 1].record.id() == record.id()) continue;
+    known = std::ranges::lower_bound(known, table_.end(), record.id(), {}, &Record::id);
+    if (known != table_.end() && known->id() == record.id()) {
+      if (!known->location()) --deletions_;
+      if (!record.location()) ++deletions_;
+      *known = record;
+    } else if (record.location()) {
+      sorted[unknown++].record = record;
+    }
   }
-  return latest;
+  return sorted.first(unknown);
 }
 
-void NeedleIndex::absorb(const Run& in_log_order) {
-  recent_ = merge(recent_, latest_of(in_log_order));
-  if (recent_.size() <= kMostRecent) return;
-  settled_ = merge(settled_, std::exchange(recent_, {}));
-  std::erase_if(settled_, [](const Record& record) { return !record.location(); });
-  if (settled_.capacity() > settled_.size() + settled_.size() / 8) settled_.shrink_to_fit();
+// From the back, in place. A master hands ids out in order, so as a rule few records move.
+Status NeedleIndex::insert(std::span<const Change> sorted) {
+  std::size_t unmoved = table_.size();
+  SW_TRY(table_.resize(unmoved + sorted.size()));
+  for (std::size_t left = sorted.size(); left > 0; --left) {
+    const Record& record = sorted[left - 1].record;
+    for (; unmoved > 0 && table_[unmoved - 1].id() > record.id(); --unmoved) {
+      table_[unmoved + left - 1] = table_[unmoved - 1];
+    }
+    table_[unmoved + left - 1] = record;
+  }
+  return {};
 }
 
-NeedleIndex::Run NeedleIndex::merge(const Run& older, const Run& newer) {
-  Run merged;
-  merged.reserve(older.size() + newer.size());
-  std::ranges::set_union(newer, older, std::back_inserter(merged),
-                         [](const Record& a, const Record& b) { return a.id() < b.id(); });
-  return merged;
+Status NeedleIndex::drop_deletions() {
+  const auto dropped = std::ranges::remove_if(table_, [](const Record& record) { return !record.location(); });
+  deletions_ = 0;
+  return table_.resize(table_.size() - dropped.size());
 }
 
 }  // namespace sw::exporter

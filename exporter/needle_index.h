@@ -4,11 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
 #include "exporter/needle.h"
+#include "exporter/page_array.h"
 #include "exporter/read_only_file.h"
 
 namespace sw::exporter {
@@ -20,7 +21,8 @@ enum class IndexWidth : std::uint8_t { kStandard = 16, kLargeDisk = 17 };
 // index is empty.
 std::optional<IndexWidth> infer_index_width(const ReadOnlyFile& idx, const ReadOnlyFile& dat);
 
-// The live needles of one .idx, which is an append-only log, at 17 bytes each. Not safe for concurrent use.
+// The live needles of one .idx, which is an append-only log, at 17 bytes each. Deleted ones add up to 3%,
+// and loading up to a byte a needle or 400 KiB. Not safe for concurrent use.
 class NeedleIndex {
  public:
   static constexpr std::uint64_t kMostRecords = 100'000'000;
@@ -34,7 +36,10 @@ class NeedleIndex {
   // Nothing for a needle that is unknown or deleted.
   std::optional<NeedleLocation> find(NeedleId id) const;
 
-  std::size_t memory_used() const { return (settled_.capacity() + recent_.capacity()) * sizeof(Record); }
+  // Where the body of the last needle that was ever indexed ends; 0 if there was none.
+  std::uint64_t indexed_end() const;
+
+  std::size_t memory_used() const { return table_.memory_used(); }
 
  private:
   // As on disk in the large-disk width.
@@ -45,22 +50,25 @@ class NeedleIndex {
     std::optional<NeedleLocation> location() const;  // nothing for a deletion
     bool operator==(const Record&) const = default;
   };
-  using Run = std::vector<Record>;
 
-  Result<Run> read_records(const ReadOnlyFile& idx, std::uint64_t first, std::uint64_t count) const;
-  void absorb(const Run& in_log_order);
-  static Run latest_of(const Run& in_log_order);
-  static Run merge(const Run& older, const Run& newer);
+  struct Change {
+    Record record;
+    std::uint32_t position = 0;  // in the log
+  };
+
+  Status read_changes(const ReadOnlyFile& idx, std::uint64_t first, std::span<Change> out) const;
+  Status absorb(std::span<Change> changes);
+  std::span<Change> update_known(std::span<Change> sorted);
+  Status insert(std::span<const Change> sorted);
+  Status drop_deletions();
 
   const std::size_t width_;
   std::uint64_t records_seen_ = 0;
   Record last_seen_;
-  std::uint64_t highest_offset_ = 0;
+  NeedleLocation highest_;
 
-  // Each is sorted by id, with one record per id. The small one takes new records cheaply, and overrides the large
-  // one, which holds no deletions.
-  Run settled_;
-  Run recent_;
+  PageArray<Record> table_;  // sorted by id, with one record for each
+  std::size_t deletions_ = 0;
 };
 
 }  // namespace sw::exporter

@@ -84,7 +84,7 @@ Status Volume::refresh() {
 
 Status Volume::refresh_unless_busy() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  return lock ? refresh_locked() : Status();
+  return lock ? refresh_locked() : Error{Errc::kWouldBlock, "it is in use"};
 }
 
 Status Volume::refresh_locked() {
@@ -123,6 +123,11 @@ Result<Needle> Volume::find(const FileId& id, WallTime now) const {
   const auto location = locate(id.needle);
   if (!location) return refusal::not_found();
   return Needle::read(dat_, superblock_, id, *location, now);
+}
+
+std::uint64_t Volume::indexed_end() const {
+  const std::lock_guard lock(mutex_);
+  return index_.indexed_end();
 }
 
 bool Volume::still_holds(const Needle& needle) const {

@@ -39,17 +39,21 @@ class Volume {
   Opening opening() const { return opening_; }
   std::uint16_t revision() const { return superblock_.revision; }
   const ReadOnlyFile& dat() const { return dat_; }
+  const ReadOnlyFile& idx() const { return idx_; }
 
   // Reads the index to its end. Fails, and goes on failing, once the files have been replaced, removed, cut or tiered
   // out: the message says which.
   Status refresh();
 
-  // As refresh, but does not wait for a thread that is reading the index.
+  // As refresh, but says kWouldBlock rather than wait for another thread, which may be reading the index.
   Status refresh_unless_busy();
 
   // These two answer as of the last refresh. Errors are refusals.
   Result<Needle> find(const FileId& id, WallTime now) const;
   bool still_holds(const Needle& needle) const;
+
+  // As of the last refresh, how much of the .dat a failed write can no longer make the volume server cut off.
+  std::uint64_t indexed_end() const;
 
  private:
   Status refresh_locked();

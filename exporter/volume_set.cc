@@ -1,5 +1,7 @@
 #include "exporter/volume_set.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 
 #include "common/base/interrupt.h"
@@ -11,8 +13,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kIdlePerCheck = 2;
+constexpr std::size_t kTurnsPerCheck = 2;
 constexpr Duration kBetweenWarnings = 1min;
+
+// The volume server may close a volume's files a moment before it calls the volume unmounted.
+constexpr std::uint8_t kQuestionsAfterNews = 2;
+
+// Each volume takes two descriptors, and a quarter of the limit is left for connections.
+std::size_t most_open_volumes() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return VolumeSet::kMostOpen;
+  return std::clamp<rlim_t>(limit.rlim_cur / 8 * 3, 1, VolumeSet::kMostOpen);
+}
 
 }  // namespace
 
@@ -22,7 +34,8 @@ VolumeSet::VolumeSet(VolumeFolders folders, VolumeServer& server, const Clock& c
       server_(server),
       clock_(clock),
       watch_for_(watch_for),
-      on_retired_(std::move(on_retired)) {}
+      on_retired_(std::move(on_retired)),
+      most_open_(most_open_volumes()) {}
 
 Result<std::shared_ptr<Volume>> VolumeSet::acquire(VolumeId id) {
   if (auto volume = reuse(id)) return volume;
@@ -43,15 +56,22 @@ void VolumeSet::keep_watching(VolumeId id) {
 }
 
 void VolumeSet::check_files() {
-  for (const auto& volume : due_for_check(file_cursor_)) {
-    if (const Status status = volume->refresh_unless_busy(); !status) retire(*volume, status.error().message);
+  for (const auto& volume : due_for(kFiles)) {
+    const Status status = volume->refresh_unless_busy();
+    if (status.failed_with(Errc::kWouldBlock)) {
+      check_again(volume->id(), kFiles);
+    } else if (!status) {
+      retire(*volume, status.error().message);
+    }
   }
 }
 
 void VolumeSet::check_mounts() {
-  for (const auto& volume : due_for_check(mount_cursor_)) {
+  for (const auto& volume : due_for(kMount)) {
     // A timeout may be this volume's alone, so the others are still asked about.
-    if (confirm_mounted(*volume).failed_with(Errc::kTimedOut) && current_interrupt().stop_requested()) return;
+    if (!confirm_mounted(*volume).failed_with(Errc::kTimedOut)) continue;
+    if (current_interrupt().stop_requested()) return;
+    check_again(volume->id(), kMount);
   }
 }
 
@@ -97,15 +117,20 @@ Result<std::shared_ptr<Volume>> VolumeSet::open(VolumeId id) {
 
 // Returns the volume that is in the set, which is another if a second thread was quicker.
 std::shared_ptr<Volume> VolumeSet::admit(std::shared_ptr<Volume> volume) {
+  const bool covered = watch_.cover(volume->dat()) && watch_.cover(volume->idx());
   std::unique_lock lock(mutex_);
   std::shared_ptr<Volume> coldest;
-  if (open_.size() >= kMostOpen) {
-    coldest = std::ranges::min_element(open_, {}, [](const auto& item) { return item.second.used; })->second.volume;
+  if (open_.size() >= most_open_ && !open_.contains(volume->id())) {
+    const auto oldest = std::ranges::min_element(open_, {}, [](const auto& item) { return item.second.used; });
+    coldest = std::move(open_.extract(oldest).mapped().volume);
   }
-  volume = open_.try_emplace(volume->id(), Entry{volume, clock_.now()}).first->second.volume;
+  volume = open_.try_emplace(volume->id(), Entry{volume, clock_.now(), covered}).first->second.volume;
   lock.unlock();
 
-  if (coldest) retire(*coldest, "too many volumes are open");
+  if (coldest) {
+    revoke(*coldest, fmt::format("{} volumes are open{}", most_open_,
+                                 most_open_ < kMostOpen ? "; for more, raise `ulimit -Hn` or LimitNOFILE" : ""));
+  }
   log::debug("volume {} registered from {}", raw(volume->id()), volume->dat().path());
   return volume;
 }
@@ -116,6 +141,11 @@ Status VolumeSet::confirm_mounted(const Volume& volume) {
   if (mounted && mounted->revision == volume.revision()) return {};
   const Error cause = mounted ? Error{Errc::kStale, "it was vacuumed"} : mounted.error();
   if (cause.code != Errc::kTimedOut) retire(volume, cause.message);
+  if (cause.code == Errc::kUnavailable) {
+    // That goes for the others too, with or without news of them.
+    const std::lock_guard lock(mutex_);
+    server_in_doubt_ = true;
+  }
   return cause;
 }
 
@@ -126,26 +156,62 @@ void VolumeSet::retire(const Volume& volume, std::string_view why) {
     if (found == open_.end() || found->second.volume.get() != &volume) return;
     open_.erase(found);
   }
+  revoke(volume, why);
+}
+
+// The volume has left the set.
+void VolumeSet::revoke(const Volume& volume, std::string_view why) {
   on_retired_(volume.opening());
   log::info("volume {} closed and its keys revoked: {}", raw(volume.id()), why);
 }
 
-std::vector<std::shared_ptr<Volume>> VolumeSet::due_for_check(VolumeId& idle_cursor) {
+// Those that may hold keys come first.
+std::vector<std::shared_ptr<Volume>> VolumeSet::due_for(Check check) {
   const std::lock_guard lock(mutex_);
+  take_news();
   const Instant now = clock_.now();
   std::vector<std::shared_ptr<Volume>> due;
-  std::size_t idle_taken = 0;
-  auto item = open_.upper_bound(idle_cursor);
-  for (std::size_t seen = 0; seen < open_.size(); ++seen, ++item) {
-    if (item == open_.end()) item = open_.begin();
-    if (now - item->second.used > watch_for_) {
-      if (idle_taken == kIdlePerCheck) continue;
-      ++idle_taken;
-      idle_cursor = item->first;
+  for (const bool in_use : {true, false}) {
+    VolumeId& last_turn = in_use ? turns_[check].in_use : turns_[check].idle;
+    std::size_t turns = 0;
+    auto item = open_.upper_bound(last_turn);
+    for (std::size_t seen = 0; seen < open_.size(); ++seen, ++item) {
+      if (item == open_.end()) item = open_.begin();
+      Entry& entry = item->second;
+      if ((now - entry.used <= watch_for_) != in_use) continue;
+      if (entry.owed[check] > 0) {
+        --entry.owed[check];
+      } else if (entry.covered || !in_use) {
+        if (turns == kTurnsPerCheck) continue;
+        ++turns;
+        last_turn = item->first;
+      }
+      due.push_back(entry.volume);
     }
-    due.push_back(item->second.volume);
   }
   return due;
+}
+
+void VolumeSet::take_news() {
+  const FolderWatch::News news = watch_.take_news();
+  const auto disturb = [](Entry& entry) { entry.owed = {1, kQuestionsAfterNews}; };
+  if (std::exchange(server_in_doubt_, false) || news.incomplete) {
+    for (auto& [id, entry] : open_) disturb(entry);
+  }
+  for (const VolumeId id : news.disturbed) {
+    if (const auto found = open_.find(id); found != open_.end()) disturb(found->second);
+  }
+  for (const VolumeId id : news.written) {
+    if (const auto found = open_.find(id); found != open_.end()) found->second.owed[kFiles] = 1;
+  }
+}
+
+// An idle volume holds no keys, and can wait for its turn.
+void VolumeSet::check_again(VolumeId id, Check check) {
+  const std::lock_guard lock(mutex_);
+  const auto found = open_.find(id);
+  if (found == open_.end() || clock_.now() - found->second.used > watch_for_) return;
+  found->second.owed[check] = std::max<std::uint8_t>(found->second.owed[check], 1);
 }
 
 // The operator gets the cause; a client learns nothing about our paths.

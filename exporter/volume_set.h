@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -10,6 +11,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
+#include "exporter/folder_watch.h"
 #include "exporter/volume.h"
 #include "exporter/volume_server.h"
 
@@ -19,13 +21,14 @@ namespace sw::exporter {
 // server say that it has changed. Safe from any thread.
 class VolumeSet {
  public:
-  // Beyond this many, the one that has gone longest without use is retired.
+  // Beyond this many, or what the descriptor limit allows, the one that has gone longest without use is retired.
   static constexpr std::size_t kMostOpen = 4096;
 
   // Called, with no lock held, after a volume has left the set.
   using OnRetired = std::function<void(Opening)>;
 
-  // Every check covers the volumes that were used within `watch_for`, and a few of the others in turn.
+  // A volume may hold keys for `watch_for` after a use. Every check covers the volumes that the kernel has news of,
+  // those that may hold keys and could change without news, and a few of the others in turn.
   VolumeSet(VolumeFolders folders, VolumeServer& server, const Clock& clock, Duration watch_for, OnRetired on_retired);
 
   // The volume, with its index read to the end. An error is a refusal.
@@ -42,9 +45,19 @@ class VolumeSet {
   void check_mounts();
 
  private:
+  enum Check : std::uint8_t { kFiles, kMount, kChecks };
+
   struct Entry {
     std::shared_ptr<Volume> volume;
     Instant used;
+    bool covered = false;                          // by the FolderWatch
+    std::array<std::uint8_t, kChecks> owed{1, 1};  // it may have changed while it was being opened
+  };
+
+  // The last volumes that a check took in turn.
+  struct Turns {
+    VolumeId in_use{};
+    VolumeId idle{};
   };
 
   std::shared_ptr<Volume> reuse(VolumeId id);
@@ -52,7 +65,10 @@ class VolumeSet {
   std::shared_ptr<Volume> admit(std::shared_ptr<Volume> volume);
   Status confirm_mounted(const Volume& volume);
   void retire(const Volume& volume, std::string_view why);
-  std::vector<std::shared_ptr<Volume>> due_for_check(VolumeId& idle_cursor);
+  void revoke(const Volume& volume, std::string_view why);
+  std::vector<std::shared_ptr<Volume>> due_for(Check check);
+  void take_news();  // needs the mutex
+  void check_again(VolumeId id, Check check);
   Error refuse(VolumeId id, const Error& cause);
 
   const VolumeFolders folders_;
@@ -60,11 +76,13 @@ class VolumeSet {
   const Clock& clock_;
   const Duration watch_for_;
   const OnRetired on_retired_;
+  const std::size_t most_open_;
+  const FolderWatch watch_;
 
   mutable std::mutex mutex_;
   std::map<VolumeId, Entry> open_;
-  VolumeId file_cursor_{};
-  VolumeId mount_cursor_{};
+  std::array<Turns, kChecks> turns_{};
+  bool server_in_doubt_ = false;
   Instant quiet_until_ = Instant::min();
 };
 

@@ -61,15 +61,39 @@ TEST_CASE("the index takes under 24 bytes a needle, beyond one read's worth too"
   CHECK(log.index.memory_used() < 24 * kNeedles);
 }
 
+TEST_CASE("overwrites and deletes leave the index under 24 bytes a live needle") {
+  constexpr std::uint64_t kNeedles = 10'000;
+  Log log(IndexWidth::kStandard);
+  std::uint64_t offset = 0;
+  const auto write = [&](std::uint64_t first, std::uint64_t count, std::uint32_t size) {
+    std::string records;
+    for (std::uint64_t id = first; id < first + count; ++id) records += index_record(id, offset += 64, size, log.width);
+    append_file(log.path, records);
+    REQUIRE(log.follow().ok());
+  };
+  write(0, kNeedles, 10);
+  write(0, kNeedles * 3 / 4, 20);
+  CHECK(log.index.memory_used() < 24 * kNeedles);
+  for (std::uint64_t deleted = 0; deleted < kNeedles * 9 / 10;) {
+    write(deleted, 100, 0xffffffff);
+    deleted += 100;
+    CHECK(log.index.memory_used() < 24 * (kNeedles - deleted));
+  }
+  write(kNeedles * 9 / 10, kNeedles / 10, 0xffffffff);
+  CHECK(log.index.memory_used() == 0);
+}
+
 TEST_CASE("half a record waits for its other half") {
   Log log(IndexWidth::kStandard);
   const std::string record = index_record(5, 8, 10, log.width);
   append_file(log.path, record.substr(0, 13));
   REQUIRE(log.follow().ok());
   CHECK_FALSE(log.index.find(NeedleId{5}));
+  CHECK(log.index.indexed_end() == 0);
   append_file(log.path, record.substr(13));
   REQUIRE(log.follow().ok());
   CHECK(log.index.find(NeedleId{5}) == NeedleLocation{8, 10});
+  CHECK(log.index.indexed_end() == 8 + 16 + 10);
 }
 
 TEST_CASE("anything but appending spoils the index") {

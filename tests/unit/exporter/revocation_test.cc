@@ -199,6 +199,7 @@ TEST_CASE("idle volumes are checked a few at a time, and each gets its turn") {
     rig.server.mounted[VolumeId{id}] = {};
     REQUIRE(rig.prepare(ReadRequest{{VolumeId{id}, NeedleId{1}, kCookie}}).ok());
   }
+  for (int check = 0; check < 2; ++check) rig.wait();
   rig.server.calls = 0;
   rig.wait(10min);
   CHECK(rig.server.calls == 2);
