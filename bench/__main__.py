@@ -1,46 +1,78 @@
-"""Measures sw-rdma-kd beside `weed mount`, and prints ratios against the project's targets."""
+"""Runs the chosen workloads, and reports on them."""
 
-import argparse
 import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from scripts.support.console import run_main
 
-from .report import machine, render
-from .rig import Rig
+from . import chart, options, results
+from .existing import Existing, parse_filer
+from .report import machine, own_servers
+from .results import Result
+from .rig import Rig, Shared
 from .workloads import WORKLOADS
 
+_LEAST_MIB = 8
 
-def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
-    return int(text)
+
+def print_needs(arguments: Namespace) -> None:
+    """For scripts/commands/bench.sh: a line each of package groups, CMake targets and servers."""
+    chosen = [WORKLOADS[name] for name in options.chosen_workloads(arguments)]
+    if arguments.filer:
+        parse_filer(arguments.filer)
+    print(*(group for workload in chosen for group in workload.package_groups))
+    print("sw-rdma-kd", "sw-rdma-volume", "sw-bench",
+          *(target for workload in chosen for target in workload.build_targets))
+    print("none" if arguments.merge else "existing" if arguments.filer else "own")
+
+
+def measure(arguments: Namespace, home: Path, shared: Shared) -> Iterator[Result]:
+    servers = "RDMA beside HTTP on an existing cluster" if arguments.filer else own_servers()
+    conditions = f"{machine()}, {servers}; runs for each figure: {arguments.runs}"
+    if arguments.scale < 1:
+        conditions += f"; scaled to {arguments.scale:g}"
+    for name, parts in options.chosen_workloads(arguments).items():
+        workload = WORKLOADS[name]
+        mib = arguments.mib or max(round(workload.default_mib * arguments.scale), _LEAST_MIB)
+        with tempfile.TemporaryDirectory(dir=home, prefix="") as directory:
+            rows = workload.measure(
+                Rig(Path(directory), arguments.runs, mib, arguments.scale, shared, parts))
+        for row in rows:
+            if arguments.filer and row.rival == "weed mount":  # The targets are about that rival.
+                row = replace(row, rival="HTTP", target=None)
+            yield Result(name, conditions, row)
+
+
+def report(arguments: Namespace, gathered: list[Result]) -> None:
+    print(f"\n{results.describe(gathered)}")
+    if arguments.json:
+        results.save(gathered, arguments.json)
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(result.row for result in gathered), "utf-8")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="./run bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="\n".join([
-        "what to measure (default: all)",
-        *(f"  {name:11}{workload.summary}" for name, workload in WORKLOADS.items())]))
-    parser.add_argument("--runs", type=positive, default=3, help="runs for each figure (default 3)")
-    parser.add_argument("--mib", type=positive, help="another size of file, for a quick look")
-    parser.add_argument("--list-packages", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_intermixed_args()
-    for name in arguments.names:
-        if name not in WORKLOADS:
-            raise RuntimeError(f"no workload '{name}'; choose from {', '.join(WORKLOADS)}")
-    chosen = [WORKLOADS[name] for name in arguments.names or WORKLOADS]
-    if arguments.list_packages:
-        print(*(group for workload in chosen for group in workload.package_groups))
+    arguments = options.parse()
+    if arguments.list_needs:
+        print_needs(arguments)
         return
-
-    rows = []
-    for workload in chosen:
+    if arguments.merge:
+        report(arguments, results.merge(map(results.load, arguments.merge), WORKLOADS))
+        return
+    gathered: list[Result] = []
+    try:
         with tempfile.TemporaryDirectory(prefix="sw-rdma-bench.") as directory:
-            rig = Rig(Path(directory), arguments.runs, arguments.mib or workload.default_mib)
-            rows += workload.measure(rig)
-    print(f"\n{machine()}; runs for each figure: {arguments.runs}\n\n{render(rows)}")
+            home = Path(directory)
+            with (Existing(home, parse_filer(arguments.filer), arguments.daemon_flag)
+                  if arguments.filer else Shared(home)) as shared:
+                for result in measure(arguments, home, shared):
+                    gathered.append(result)
+    finally:
+        if gathered:  # What was measured before a failure still stands.
+            report(arguments, gathered)
 
 
 run_main("bench", main)

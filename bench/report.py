@@ -1,5 +1,6 @@
 """Figures, targets, and the table that shows them."""
 
+import math
 import os
 import platform
 import re
@@ -34,16 +35,24 @@ class Figure:
 
 @dataclass(frozen=True)
 class Target:
+    """If it bounds the ratio, the chart marks `ratio`, which is a ceiling or else a floor."""
+
     text: str
     is_met: Callable[["Row"], bool]
+    ratio: float | None = None
+    is_ceiling: bool = False
 
 
 def times(factor: float) -> Target:
-    return Target(f"ratio at least {factor:g}", lambda row: row.ratio >= factor)
+    return Target(f"ratio at least {factor:g}", lambda row: row.ratio >= factor, factor)
 
 
 def at_most_times(factor: float) -> Target:
-    return Target(f"ratio at most {factor:g}", lambda row: row.ratio <= factor)
+    return Target(f"ratio at most {factor:g}", lambda row: row.ratio <= factor, factor, True)
+
+
+def above_times(factor: float) -> Target:
+    return Target(f"ratio above {factor:.2f}", lambda row: row.ratio > factor, factor)
 
 
 def under(limit: float) -> Target:
@@ -69,7 +78,13 @@ class Row:
     @property
     def ratio(self) -> float:
         assert self.theirs is not None
-        return self.ours.value / self.theirs.value
+        return self.ours.value / self.theirs.value if self.theirs.value else math.inf
+
+    @property
+    def lower_is_better(self) -> bool:
+        if self.target and self.target.ratio:
+            return self.target.is_ceiling
+        return not self.ours.unit.endswith("/s")
 
     def cells(self) -> list[str]:
         beside = [f"{self.rival} {self.theirs}", f"{self.ratio:.2f}"] if self.theirs else ["", ""]
@@ -79,15 +94,25 @@ class Row:
         return [self.work, str(self.ours), *beside, *verdict]
 
 
+def versus(work: str, ours: Sequence[float], theirs: Sequence[float], unit: str,
+           target: Target | None = None, rival: str = "weed mount") -> Row:
+    """A row of two speeds."""
+    return Row(work, Figure(ours, unit), Figure(theirs, unit), target, rival)
+
+
 def render(rows: Iterable[Row]) -> str:
     return table([["Work", "sw-rdma-kd", "Beside", "Ratio", "Target", "Met"],
                   *(row.cells() for row in rows)])
 
 
+def own_servers() -> str:
+    banner = subprocess.run([weed(), "version"], capture_output=True, text=True, check=False).stdout
+    version = re.search(r"\d+\.\d+", banner)
+    return f"SeaweedFS {version[0] if version else 'unknown'}"
+
+
 def machine() -> str:
     """What a reader needs to know to compare figures."""
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    banner = subprocess.run([weed(), "version"], capture_output=True, text=True, check=False).stdout
-    version = re.search(r"\d+\.\d+", banner)
     return (f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
-            f"Linux {platform.release()}, SeaweedFS {version[0] if version else 'unknown'}")
+            f"Linux {platform.release()}")

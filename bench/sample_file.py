@@ -7,8 +7,6 @@ from pathlib import Path
 from harness import Filer
 from scripts.support.console import MIB, step
 
-_SAMPLED = 64
-
 
 class SampleFile:
     """Random bytes, which no layer can compress. It takes twice its size in memory."""
@@ -24,26 +22,6 @@ class SampleFile:
         with step(f"Storing {self.size // MIB} MiB"):
             filer.put(self.path, self.data, {"Content-Type": "application/octet-stream"})
             os.sync()  # Or writeback would compete with the first run.
-
-    def stream_rate(self, path: Path) -> float:
-        """MiB/s from open to close, through one buffer of 1 MiB, as `dd` and fio read.
-
-        Only the ends of each piece are checked: follow it with `read_rate`, which checks all.
-        """
-        piece = bytearray(MIB)
-        began = time.perf_counter()
-        with path.open("rb", buffering=0) as file:
-            length = 0
-            while count := file.readinto(piece):
-                if not (self.data.startswith(piece[:min(count, _SAMPLED)], length)
-                        and self.data.endswith(piece[max(count - _SAMPLED, 0):count],
-                                               length, length + count)):
-                    break
-                length += count
-        seconds = time.perf_counter() - began
-        if length != self.size or count:
-            raise RuntimeError(f"{path} reads differently from what was stored")
-        return self.size / MIB / seconds
 
     def read_rate(self, path: Path) -> float:
         """MiB/s from open to close, in reads of 1 MiB. Raises RuntimeError on a wrong byte.

@@ -11,13 +11,12 @@ from harness.waiting import PATIENCE
 from scripts.support.console import MIB
 
 from ..report import Figure, Row, under
-from ..rig import Rig, Workload
+from ..rig import BUDGET_MIB, Rig, Workload
 from ..written_files import verify_and_remove
 
 _FOLDER = "/bench"
 _WRITERS = 500
 _PIECE = 64 * 1024
-_DEFAULT_BUDGET_MIB = 256
 
 
 def _write_all(folder: Path, files: dict[str, bytes]) -> None:
@@ -41,6 +40,7 @@ def _write_all(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def measure(rig: Rig) -> list[Row]:
+    cluster = rig.shared.cluster
     files = {f"file-{number}": os.urandom(rig.mib * MIB // _WRITERS) for number in range(_WRITERS)}
 
     def trial(mount: FuseProcess) -> tuple[float, float]:
@@ -52,12 +52,11 @@ def measure(rig: Rig) -> list[Row]:
         verify_and_remove(cluster, _FOLDER, files)
         return rate, memory
 
-    with rig.cluster() as cluster:
-        rate, memory = zip(*rig.repeat(cluster, trial))
+    rate, memory = zip(*rig.repeat(cluster, trial, f"--memory-budget={BUDGET_MIB}M"))
     return [
         Row(f"Write {_WRITERS} files at once, {rig.mib} MiB in all", Figure(rate, "MiB/s")),
         Row("Peak memory in those writes", Figure(memory, "MiB", max),
-            target=under(_DEFAULT_BUDGET_MIB)),
+            target=under(BUDGET_MIB)),
     ]
 
 

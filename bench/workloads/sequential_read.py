@@ -1,38 +1,52 @@
-"""One large file over HTTP: cold, then again after reopening."""
+"""One large file, read from front to back."""
 
 from harness.mount import FuseProcess
-from scripts.support.console import MIB
+from scripts.support.console import GIB, MIB
 
-from ..report import Figure, Row, times, under
+from ..report import Figure, Row, at_most_times, times, versus
 from ..rig import Rig, Workload
-from ..sample_file import SampleFile
+
+_READERS = 4
 
 
-def measure(rig: Rig) -> list[Row]:
-    file = SampleFile(rig.mib)
+def measure_one_reader(rig: Rig) -> list[Row]:
+    file = rig.shared.site.large_file(rig.mib)
 
     def trial(mount: FuseProcess) -> tuple[float, float, float, float]:
-        cold = file.stream_rate(mount / file.path)
-        again = file.stream_rate(mount / file.path)
+        spent = mount.cpu_seconds()
+        cold = file.stream_rate(mount)
+        cpu = (mount.cpu_seconds() - spent) * GIB / file.size
+        again = file.stream_rate(mount)
         memory = mount.peak_memory() / MIB
-        return cold, again, memory, file.read_rate(mount / file.path)
+        file.verify(mount)
+        return cold, cpu, again, memory
 
-    with rig.cluster() as cluster:
-        file.store(cluster.filer)
-        ours, theirs = rig.compare(cluster, trial)
-    our_cold, our_again, our_memory, our_load = zip(*ours)
-    their_cold, their_again, their_memory, their_load = zip(*theirs)
+    ours, theirs = rig.compare(rig.shared.site, trial)
+    our_cold, our_cpu, our_again, our_memory = zip(*ours)
+    their_cold, their_cpu, their_again, their_memory = zip(*theirs)
     return [
-        Row(f"Cold read of {rig.mib} MiB over HTTP",
-            Figure(our_cold, "MiB/s"), Figure(their_cold, "MiB/s"), times(1.5)),
-        Row("Again, after reopening",
-            Figure(our_again, "MiB/s"), Figure(their_again, "MiB/s"), times(4)),
-        Row("Peak memory in those reads",
-            Figure(our_memory, "MiB", max), Figure(their_memory, "MiB", max), under(200)),
-        Row("Once more, all of it into memory",
-            Figure(our_load, "MiB/s"), Figure(their_load, "MiB/s")),
+        versus(f"Cold read of {rig.mib} MiB", our_cold, their_cold, "MiB/s", times(1.9)),
+        Row("Daemon CPU in the cold read", Figure(our_cpu, "s/GiB", decimals=2),
+            Figure(their_cpu, "s/GiB", decimals=2), at_most_times(0.6)),
+        versus("Read again, after reopening", our_again, their_again, "MiB/s", times(5)),
+        Row("Peak memory in reading",
+            Figure(our_memory, "MiB", max), Figure(their_memory, "MiB", max), at_most_times(0.75)),
     ]
 
 
-WORKLOAD = Workload("a sequential read over HTTP, cold and again, and its peak memory", measure,
-                    default_mib=1024)
+def measure_several_readers(rig: Rig) -> list[Row]:
+    file = rig.shared.site.large_file(rig.mib)
+
+    def trial(mount: FuseProcess) -> float:
+        rate = file.stream_rate(mount, _READERS)
+        file.verify(mount)
+        return rate
+
+    return [versus(f"{_READERS} sequential readers on one file",
+                   *rig.compare(rig.shared.site, trial), "MiB/s", times(1.5))]
+
+
+ONE_READER = Workload("a sequential read, cold and again, with its CPU time and peak memory",
+                      measure_one_reader, default_mib=1024, portable=True)
+SEVERAL_READERS = Workload("four sequential readers, each on a quarter of one file",
+                           measure_several_readers, default_mib=1024, portable=True)

@@ -5,13 +5,14 @@ import posixpath
 from harness.mount import FuseProcess
 from scripts.support.console import MIB
 
-from ..report import Figure, Row, times, under
+from ..report import Figure, Row, at_most_times, times
 from ..rig import Rig, Workload
 from ..sample_file import SampleFile
 from ..written_files import verify_and_remove
 
 
 def measure(rig: Rig) -> list[Row]:
+    cluster = rig.shared.cluster
     file = SampleFile(rig.mib)
     folder, name = posixpath.split(file.path)
 
@@ -21,15 +22,14 @@ def measure(rig: Rig) -> list[Row]:
         verify_and_remove(cluster, folder, {name: file.data})
         return rate, memory
 
-    with rig.cluster() as cluster:
-        ours, theirs = rig.compare(cluster, trial)
+    ours, theirs = rig.compare(cluster, trial)
     our_rate, our_memory = zip(*ours)
     their_rate, their_memory = zip(*theirs)
     return [
         Row(f"Write {rig.mib} MiB and fsync",
-            Figure(our_rate, "MiB/s"), Figure(their_rate, "MiB/s"), times(1.5)),
-        Row("Peak memory in that write",
-            Figure(our_memory, "MiB", max), Figure(their_memory, "MiB", max), under(300)),
+            Figure(our_rate, "MiB/s"), Figure(their_rate, "MiB/s"), times(2)),
+        Row("Peak memory in writing",
+            Figure(our_memory, "MiB", max), Figure(their_memory, "MiB", max), at_most_times(0.4)),
     ]
 
 

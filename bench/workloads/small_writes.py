@@ -15,7 +15,6 @@ from ..written_files import entry_size, verify_and_remove
 
 _FOLDER = "/bench"
 _WRITES = 100_000
-_FULL_MIB = 64  # A smaller --mib also means fewer writes.
 _BLOCK = 4096
 _LINES_PER_CLOSE = 10
 
@@ -24,7 +23,8 @@ Job = Callable[[Path, int], tuple[float, bytes]]
 
 
 def _growth(rig: Rig, work: str, job: Job) -> list[Row]:
-    whole = _WRITES * min(rig.mib, _FULL_MIB) // _FULL_MIB
+    cluster = rig.shared.cluster
+    whole = rig.count(_WRITES)
     files: dict[str, bytes] = {}
 
     def once(mount: FuseProcess, writes: int) -> tuple[float, float]:
@@ -38,8 +38,7 @@ def _growth(rig: Rig, work: str, job: Job) -> list[Row]:
         verify_and_remove(cluster, _FOLDER, files)
         return figures
 
-    with rig.cluster() as cluster:
-        quarter_time, quarter_size, whole_time, whole_size = zip(*rig.repeat(cluster, trial))
+    quarter_time, quarter_size, whole_time, whole_size = zip(*rig.repeat(cluster, trial))
     return [
         Row(f"{whole:,} {work}", Figure(whole_time, "s", decimals=1),
             Figure(quarter_time, "s", decimals=1), at_most_times(4.4), rival="a quarter:"),
@@ -82,6 +81,6 @@ def measure_appends(rig: Rig) -> list[Row]:
 
 
 OVERWRITES = Workload("how time and entry size grow over 100,000 random 4 KiB overwrites",
-                      measure_overwrites, default_mib=_FULL_MIB, package_groups=("test",))
+                      measure_overwrites, default_mib=64, package_groups=("test",))
 APPENDS = Workload("the same over 100,000 appended lines, with a close after every tenth",
-                   measure_appends, default_mib=_FULL_MIB, package_groups=("test",))
+                   measure_appends, package_groups=("test",))

@@ -2,6 +2,7 @@
 
 import posixpath
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -86,6 +87,11 @@ class FilerProxy:
         """All that have arrived, oldest first."""
         with self._lock:
             return [request for called, request in self._requests if called == method]
+
+    def calls(self) -> Counter[str]:
+        """How many have arrived, by method."""
+        with self._lock:
+            return Counter(method for method, _ in self._requests)
 
     def intercept(self, method: str, handler: Handler, name: str | None = None, *,
                   once: bool = True) -> None:

@@ -67,13 +67,17 @@ class Mount(FuseProcess):
 
 
 class WeedMount(FuseProcess):
-    """`weed mount` with its default settings, and a cache folder of its own."""
+    """`weed mount` with its default settings, and a cache folder of its own.
 
-    def __init__(self, cluster: Cluster, path: Path, *flags: str) -> None:
+    It serves a cluster, or the filer at a given HTTP address.
+    """
+
+    def __init__(self, filer: Cluster | str, path: Path, *flags: str) -> None:
+        address = filer if isinstance(filer, str) else filer.filer.address
         cache = path.absolute().with_name(f"{path.name}.cache")
         cache.mkdir(parents=True, exist_ok=True)
         super().__init__(
-            [weed(), "-logtostderr", "mount", f"-filer={cluster.filer.address}",
+            [weed(), "-logtostderr", "mount", f"-filer={address}",
              f"-dir={path.absolute()}", f"-cacheDir={cache}", "-localSocket=control.sock",
              f"-allowOthers={os.geteuid() == 0}", *flags], path)
         self._cwd = cache

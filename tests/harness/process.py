@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
@@ -158,6 +159,10 @@ class Process:
         """The most memory that has been resident so far, in bytes."""
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+    def cpu_seconds(self) -> float:
+        """The processor time of all its threads so far, to the nanosecond."""
+        return time.clock_gettime(~self.pid << 3 | 2)  # The clock that clock_getcpuclockid names.
 
     def _spawned(self) -> subprocess.Popen[bytes]:
         if self._child is None:

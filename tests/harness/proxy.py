@@ -5,6 +5,7 @@ import enum
 import socket
 import socketserver
 import threading
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler
@@ -15,7 +16,7 @@ from .network import GRPC_OFFSET, host_port
 from .web import request
 
 # Any address of 127/8 is this machine's, so the proxy can have the same ports as its server.
-_PROXY_IP = "127.0.0.2"
+PROXY_IP = "127.0.0.2"
 
 
 class Fault(enum.Enum):
@@ -56,17 +57,19 @@ class FaultyVolumeServer:
     """Adds to an IPv4 cluster a real volume server that everyone reaches through a proxy."""
 
     def __init__(self, cluster: Cluster, *flags: str) -> None:
-        self.server = cluster.new_volume_server(*flags, advertised_ip=_PROXY_IP)
+        self.server = cluster.new_volume_server(*flags, advertised_ip=PROXY_IP)
         self._lock = threading.Lock()
         self._faults: dict[str, tuple[Fault, int | None]] = {}
         self._gets: list[Get] = []
         self._uploads: list[str] = []
+        self._traffic: Counter[str] = Counter()
         self._listeners: list[_Listener] = []
 
     def __enter__(self) -> Self:
         ip, port = self.server.ip, self.server.port
         self._listeners = [
-            _Listener(port, _http_proxy(host_port(ip, port), self._record, self._uploads.append)),
+            _Listener(port, _http_proxy(host_port(ip, port), self._record, self._uploads.append,
+                                        self._count)),
             _Listener(port + GRPC_OFFSET, _tcp_relay((ip, port + GRPC_OFFSET)))]
         self.server.start()
         return self
@@ -95,6 +98,15 @@ class FaultyVolumeServer:
         return [target for target in self._uploads
                 if _needle_named(target[1:].partition("?")[0]) == _needle_named(file_id)]
 
+    def traffic(self) -> Counter[str]:
+        """The requests that reached the server, by method, and the "bytes" that GETs fetched."""
+        with self._lock:
+            return self._traffic.copy()
+
+    def _count(self, method: str, fetched: int) -> None:
+        with self._lock:
+            self._traffic.update({method: 1, "bytes": fetched if method == "GET" else 0})
+
     def _record(self, file_id: str, byte_range: str | None) -> Fault | None:
         with self._lock:
             planned, times = self._faults.get(file_id, (None, None))
@@ -111,7 +123,7 @@ class _Listener(socketserver.ThreadingTCPServer):
     request_queue_size = 128
 
     def __init__(self, port: int, handler: type[socketserver.BaseRequestHandler]) -> None:
-        super().__init__((_PROXY_IP, port), handler)
+        super().__init__((PROXY_IP, port), handler)
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
 
@@ -133,7 +145,8 @@ def _tcp_relay(upstream: tuple[str, int]) -> type[socketserver.BaseRequestHandle
 
 
 def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | None],
-                on_upload: Callable[[str], None]) -> type[socketserver.BaseRequestHandler]:
+                on_upload: Callable[[str], None],
+                on_answer: Callable[[str, int], None]) -> type[socketserver.BaseRequestHandler]:
     class Proxy(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
         disable_nagle_algorithm = True
@@ -163,6 +176,7 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
                 self.spoil_range(fault)
                 answer = request(self.command, upstream, self.path, upload or None,
                                  dict(self.headers), check=False)
+                on_answer(self.command, len(answer.body))
                 self.reply(answer.status, dict(answer.headers), answer.body, fault)
 
         do_HEAD = do_POST = do_DELETE = relay
