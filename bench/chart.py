@@ -48,7 +48,8 @@ def _text(x: float, top: int, words: str, style: str = "", anchor: str = "start"
 
 
 def _upright(x: float, top: int, style: str, inset: int = 0) -> str:
-    return f'<line x1="{x}" x2="{x}" y1="{top + inset}" y2="{top + _LINE - inset}" class="{style}"/>'
+    bottom = top + _LINE
+    return f'<line x1="{x}" x2="{x}" y1="{top + inset}" y2="{bottom - inset}" class="{style}"/>'
 
 
 def _bar(start: float, end: float, top: int, style: str) -> str:

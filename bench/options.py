@@ -33,7 +33,7 @@ def _menu() -> str:
     for name, workload in WORKLOADS.items():
         marks = "*" * workload.portable + "+" * (not workload.by_default)
         lines.append(f"  {name + marks:12} {workload.summary}")
-        lines += [f"    {f'{name}:{part}':16} {summary}" for part, summary in workload.parts.items()]
+        lines += [f"    {f'{name}:{part}':16} {about}" for part, about in workload.parts.items()]
     return "\n".join(lines).replace("%", "%%")
 
 

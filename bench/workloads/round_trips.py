@@ -123,8 +123,9 @@ def measure(rig: Rig) -> list[Row]:
             cluster.wait_ready()
         meter = _Meter(rig, running.enter_context(FilerProxy(cluster.filer)), volume)
         site = Site.of(cluster)
-        return [*_reading(meter, site, files), *_creating(meter, site, files, rig.directory),
+        rows = [*_reading(meter, site, files), *_creating(meter, site, files, rig.directory),
                 _random_reading(meter, site, rig)]
+    return rows
 
 
 WORKLOAD = Workload("the round trips for each small file read or created; bytes in random reads",
