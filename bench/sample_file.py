@@ -1,5 +1,6 @@
 """A file of known content in the cluster, and the timed reading and writing of it."""
 
+import mmap
 import os
 import time
 from pathlib import Path
@@ -16,7 +17,7 @@ class SampleFile:
     def __init__(self, mib: int) -> None:
         self.size = mib * MIB
         self.data = os.urandom(self.size)
-        self._received = bytearray(self.size)
+        self._received = mmap.mmap(-1, self.size, mmap.MAP_PRIVATE)  # Aligned, unlike a bytearray.
 
     def store(self, filer: Filer) -> None:
         with step(f"Storing {self.size // MIB} MiB"):
@@ -43,7 +44,7 @@ class SampleFile:
             excess = file.read(1)
         seconds = time.perf_counter() - began
 
-        if length != self.size or excess or self._received != self.data:
+        if length != self.size or excess or not self.data.startswith(received):
             raise RuntimeError(f"{path} reads differently from what was stored")
         return self.size / MIB / seconds
 

@@ -114,6 +114,9 @@ Result<std::uint64_t> size_of(const UniqueFd& file) {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
+// Aligned as dd's is. AMD's processors copy at a third of their speed to just past a page's start, where malloc points.
+struct alignas(kPage) Piece : std::array<std::byte, kPiece> {};
+
 // A worker's one buffer, and the reading of a job through it.
 class Reader {
  public:
@@ -129,7 +132,7 @@ class Reader {
     SW_ASSIGN(const UniqueFd file, open_file(folder + "/" + job.name));
     SW_ASSIGN(const std::uint64_t size, size_of(file));
     SW_ASSIGN(const Crc crc, read(file, job));
-    if (size != job.length || ::pread(file.get(), buffer_.get(), 1, static_cast<off_t>(size)) != 0)
+    if (size != job.length || ::pread(file.get(), buffer_->data(), 1, static_cast<off_t>(size)) != 0)
       return fail(Errc::kCorrupt, "{} reads differently from what was stored: it is longer", job.name);
     return crc;
   }
@@ -149,12 +152,12 @@ class Reader {
  private:
   // Go's server sends a header in one piece.
   Status skip_header(const UniqueFd& socket) const {
-    const ssize_t length = ::recv(socket.get(), buffer_.get(), kKiB, MSG_PEEK);
-    const std::string_view text = as_text({buffer_.get(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))});
+    const ssize_t length = ::recv(socket.get(), buffer_->data(), kKiB, MSG_PEEK);
+    const std::string_view text = as_text({buffer_->data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))});
     const std::size_t end = text.find("\r\n\r\n");
     if (!text.starts_with("HTTP/1.1 20") || end == std::string_view::npos)
       return fail(Errc::kIo, "the server answered '{}'", text.substr(0, text.find('\r')));
-    if (::recv(socket.get(), buffer_.get(), end + 4, 0) < 0) return system_error("cannot receive", errno);
+    if (::recv(socket.get(), buffer_->data(), end + 4, 0) < 0) return system_error("cannot receive", errno);
     return {};
   }
 
@@ -162,7 +165,7 @@ class Reader {
   Result<Crc> in_pieces(const Job& job, const Fill& fill) const {
     Crc crc = 0;
     for (std::uint64_t done = 0; done < job.length; done += kPiece) {
-      const MutableBytes piece(buffer_.get(), std::min(kPiece, job.length - done));
+      const MutableBytes piece(buffer_->data(), std::min(kPiece, job.length - done));
       const ssize_t length = fill(piece, done);
       if (length < 0) return system_error("cannot read", errno);
       if (length != std::ssize(piece))
@@ -173,7 +176,7 @@ class Reader {
   }
 
   const Summer summer_;
-  const std::unique_ptr<std::byte[]> buffer_ = std::make_unique_for_overwrite<std::byte[]>(kPiece);
+  const std::unique_ptr<Piece> buffer_ = std::make_unique_for_overwrite<Piece>();
 };
 
 using Worker = std::function<Status()>;

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <memory>
 
-#include "common/base/bytes.h"
+#include "common/base/buffer_pool.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
 
@@ -21,7 +21,7 @@ constexpr double kCacheSeconds = 1;
 constexpr fuse_ino_t kFile = FUSE_ROOT_ID + 1;
 
 struct File {
-  std::string pattern;
+  MutableBytes pattern;
   std::uint64_t size = 0;
 };
 
@@ -72,20 +72,23 @@ void on_read(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t of
   ::fuse_reply_iov(request, pieces.data(), pieces.size());
 }
 
-Result<std::string> read_pattern(const char* path) {
+// Into the kind of memory that the daemon replies from.
+Result<std::unique_ptr<BufferPool>> read_pattern(const char* path) {
   std::error_code failure;
   const std::uintmax_t size = std::filesystem::file_size(path, failure);
   if (failure) return system_error(path, failure.value());
-  if (size < kLargestTransfer) return fail(Errc::kInvalid, "{} must hold {} bytes or more", path, kLargestTransfer);
-  std::string pattern(size, '\0');
-  if (!std::ifstream(path).read(pattern.data(), std::ssize(pattern))) return system_error(path, errno);
-  return pattern;
+  if (size == 0 || size % kLargestTransfer != 0)
+    return fail(Errc::kInvalid, "{} must hold a multiple of {} bytes", path, kLargestTransfer);
+  SW_ASSIGN(auto pool, BufferPool::create(size));
+  if (!std::ifstream(path).read(reinterpret_cast<char*>(pool->arena().data()), std::ssize(pool->arena())))
+    return system_error(path, errno);
+  return pool;
 }
 
 Status run(std::span<char*> words) {
   if (words.size() != 4) return fail(Errc::kInvalid, "give FOLDER PATTERN SIZE");
-  File file;
-  SW_ASSIGN(file.pattern, read_pattern(words[2]));
+  SW_ASSIGN(const auto pool, read_pattern(words[2]));
+  File file{.pattern = pool->arena()};
   SW_ASSIGN(file.size, parse_number(words[3], 0, INT64_MAX));
 
   const fuse_lowlevel_ops table{

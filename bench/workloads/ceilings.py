@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness import program
 from harness.mount import FuseProcess
+from scripts.support.console import MIB
 
 from ..content import Content, noise, zeros
 from ..datasets import LargeFile
@@ -18,6 +19,7 @@ from ..site import Client, Trial, take_turns
 from .random_read import READS, readers_named
 
 _FETCHERS = 4
+_PATTERN_MIB = 32
 
 # Without a network each read is so much quicker that it takes more to be timed well.
 _READS_FROM_MEMORY = 24_000
@@ -77,11 +79,11 @@ def _read_ahead_setting(mount: FuseProcess) -> Path:
 
 
 class _MemoryFuse(FuseProcess):
-    """Serves the content as /file. `read_ahead` is the kernel's setting for the mount."""
+    """Serves `content` as /file. `read_ahead` is the kernel's setting for the mount."""
 
-    def __init__(self, path: Path, size: int, read_ahead: str) -> None:
+    def __init__(self, path: Path, content: Content, size: int, read_ahead: str) -> None:
         pattern = path.with_name("pattern")
-        pattern.write_bytes(noise().pattern)
+        pattern.write_bytes(content.pattern)
         super().__init__([program("sw-bench-memory-fuse"), path, pattern, str(size)], path)
         self._read_ahead = read_ahead
 
@@ -101,12 +103,14 @@ def measure_fuse(rig: Rig) -> list[Row]:
     with instant.fresh(rig.directory) as mount:
         file.verify(mount, zeros())
         read_ahead = _read_ahead_setting(mount).read_text()
-    memory = Client("FUSE from memory", lambda path: _MemoryFuse(path, file.size, read_ahead))
+    content = Content(noise().read(0, _PATTERN_MIB * MIB))
+    memory = Client("FUSE from memory",
+                    lambda path: _MemoryFuse(path, content, file.size, read_ahead))
 
     def row(work: str, unit: str, trial: Callable[[LargeFile, Content], Trial[float]]) -> Row:
         return _row(rig, f"Instant transport: {work}", unit,
                     instant.side(rig.directory, trial(file, zeros())),
-                    memory.side(rig.directory, trial(served, noise())), times(0.85))
+                    memory.side(rig.directory, trial(served, content)), times(0.85))
 
     reads = rig.count(_READS_FROM_MEMORY)
     return [row("sequential", "MiB/s", _streaming),
