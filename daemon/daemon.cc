@@ -169,6 +169,7 @@ Status run(int argc, const char* const* argv, Presence& presence, DirectStarter 
   for (const std::string& warning : configuration.warnings) log::warning("{}", warning);
   if (presence.dismissed()) return stand_down();
   SW_TRY(settings.check());
+  settings.vfs.memory = settings.metadata_bytes();
   const bool by_fuse = !settings.mount_point.empty();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "daemon/host/units.h"
 
@@ -14,6 +15,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostFilers = 16;
+
+constexpr std::uint64_t kLeastBudget = 64 * kMiB;
+constexpr std::uint64_t kUsualBudget = 512 * kMiB;
+
+// Buffers come first until they have this much, which keeps a fast network busy.
+constexpr std::uint64_t kAmpleBuffers = 224 * kMiB;
 
 Status add_filers(std::string_view text, std::vector<FilerAddress>& filers) {
   std::vector<std::string> addresses = split_list(text);
@@ -50,6 +57,13 @@ Result<RdmaMode> parse_rdma_mode(std::string_view text) {
   if (word == "off") return RdmaMode::kOff;
   if (word == "require") return RdmaMode::kRequire;
   return fail(Errc::kInvalid, "'{}' is not a mode; use auto, off or require", text);
+}
+
+Result<Consistency> parse_consistency(std::string_view text) {
+  const std::string word = lowercase(trim(text));
+  if (word == "close-to-open") return Consistency::kCloseToOpen;
+  if (word == "relaxed") return Consistency::kRelaxed;
+  return fail(Errc::kInvalid, "'{}' is not a kind of consistency; use close-to-open or relaxed", text);
 }
 
 Result<VolumeAccess> parse_volume_access(std::string_view text) {
@@ -119,6 +133,8 @@ void add_file_options(OptionTable& table, Settings& settings) {
   table.add({"read-only", "", "false", "Refuse every change"}, vfs.read_only, parse_bool);
   settings.allow_other = ::geteuid() == 0;
   table.add({"allow-other", "", "", "Let other users in; on for root's mounts"}, settings.allow_other, parse_bool);
+  table.add({"consistency", "KIND", "close-to-open", "relaxed skips the check at open, for data that does not change"},
+            vfs.consistency, parse_consistency);
   table.add({"xattrs", "", "true", "Offer extended attributes"}, vfs.xattrs, parse_bool);
   table.add({"umask", "OCTAL", "000", "Permissions to take from everything new, on top of the caller's umask"},
             vfs.umask, parse_umask);
@@ -155,6 +171,10 @@ void add_storage_options(OptionTable& table, Settings& settings) {
 
 }  // namespace
 
+std::uint64_t Settings::metadata_bytes() const {
+  return std::clamp(memory_budget - std::min(memory_budget, kAmpleBuffers), memory_budget / 8, memory_budget / 16 * 9);
+}
+
 Status Settings::check() const {
   if (filers.empty()) {
     return fail(Errc::kInvalid, "no filer given; add --filer HOST:18888, or FILER=HOST:18888 to the config file");
@@ -190,8 +210,9 @@ OptionTable define_options(Settings& settings) {
   add_mounting_options(table, settings);
   table.add({"log-level", "LEVEL", "info", "trace, debug, info, warning or error; debug shows how each read travelled"},
             settings.log_level, log::parse_level);
-  table.add({"memory-budget", "SIZE", "256MiB", "The memory that the buffer pools are cut from"},
-            settings.memory_budget, [](std::string_view text) { return parse_size(text, 64 * kMiB, 1024 * kGiB); });
+  settings.memory_budget = std::clamp(usable_memory() / 2 / kMiB * kMiB, kLeastBudget, kUsualBudget);
+  table.add({"memory-budget", "SIZE", "", "For buffers and cached names; 512MiB, or half the cgroup's limit if less"},
+            settings.memory_budget, [](std::string_view text) { return parse_size(text, kLeastBudget, 1024 * kGiB); });
   table.add({"retry-time", "DURATION", "60s", "How long a call waits for a cluster that does not answer"},
             settings.vfs.retry_time, [](std::string_view text) { return parse_duration(text, 0s, 24h * 365); });
   add_file_options(table, settings);

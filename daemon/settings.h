@@ -49,10 +49,12 @@ struct Settings {
   RdmaMode rdma_mode{};
   RdmaReaderOptions rdma;
 
-  // The parts of the budget: data on its way to readers, data from writers, and needles being decoded or encrypted.
-  std::uint64_t read_pool_bytes() const { return memory_budget / 8 * 3; }
-  std::uint64_t write_pool_bytes() const { return memory_budget / 8 * 3; }
-  std::uint64_t scratch_pool_bytes() const { return memory_budget / 8; }
+  // The parts of the budget: nodes with their chunk lists and listings; data on its way to readers; data from writers;
+  // and needles being decoded or encrypted.
+  std::uint64_t metadata_bytes() const;
+  std::uint64_t read_pool_bytes() const { return 3 * scratch_pool_bytes(); }
+  std::uint64_t write_pool_bytes() const { return 3 * scratch_pool_bytes(); }
+  std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }
 
   // What no single option can tell.
   Status check() const;

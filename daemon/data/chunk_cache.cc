@@ -17,7 +17,7 @@ constexpr Duration kAbandonedAfter = 2s;
 
 }  // namespace
 
-// Guarded by the cache's mutex, except that `buffer` belongs to the fetching thread while the state is kFetching.
+// Guarded by its shard's mutex, except that `buffer` belongs to the fetching thread while the state is kFetching.
 struct ChunkCache::Slot {
   enum class State { kQueued, kFetching, kReady, kFailed };
 
@@ -47,19 +47,25 @@ ChunkCache::Key ChunkCache::key_of(const ChunkRead& read) {
   return {read.chunk.id, read.chunk.stamp, read.range.offset, read.range.length};
 }
 
+ChunkCache::Shelves::Shard& ChunkCache::shard_of(const ChunkRead& read) const {
+  return shelves_.of(raw(read.chunk.id.needle));
+}
+
 bool ChunkCache::holds(const Unit& unit) const {
-  const std::lock_guard lock(mutex_);
-  return slots_.contains(key_of(unit.read));
+  auto& [mutex, shelf] = shard_of(unit.read);
+  const std::lock_guard lock(mutex);
+  return shelf.slots.contains(key_of(unit.read));
 }
 
 Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, ReadReply& reply) {
   Served served = Served::kAtOnce;
-  std::unique_lock lock(mutex_);
+  auto& [mutex, shelf] = shard_of(unit.read);
+  std::unique_lock lock(mutex);
   SlotPtr slot;
   while (!slot || slot->state != Slot::State::kReady) {
     if (slot && slot->verdict) return *slot->verdict;
-    const auto found = slots_.find(key_of(unit.read));
-    slot = found != slots_.end() ? found->second : insert(unit);
+    const auto found = shelf.slots.find(key_of(unit.read));
+    slot = found != shelf.slots.end() ? found->second : shelf.insert(unit, clock_.now());
     if (slot->state == Slot::State::kReady) break;
     served = Served::kAfterWait;
     if (slot->state == Slot::State::kQueued) {
@@ -74,10 +80,10 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
 
   slot->unserved -= std::min(slot->unserved, part.length);
   if (slot->unserved == 0) {
-    remove(*slot);
+    shelf.remove(*slot);
   } else if (slot->cached) {
     slot->last_used = clock_.now();
-    by_use_.splice(by_use_.end(), by_use_, slot->place);
+    shelf.by_use.splice(shelf.by_use.end(), shelf.by_use, slot->place);
   }
   lock.unlock();
   const Bytes bytes = slot->buffer.bytes().subspan(part.offset - unit.read.range.offset, part.length);
@@ -94,20 +100,22 @@ Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
 
 bool ChunkCache::prefetch(Unit unit) {
   const std::size_t size = unit.read.range.length;
-  std::unique_lock lock(mutex_);
-  if (slots_.contains(key_of(unit.read))) return true;
+  if (holds(unit)) return true;
   if (size > largest_unit()) return false;
   std::optional<Buffer> buffer;
   while (pool_.used() + size > pool_.capacity() / 4 * 3 || !(buffer = pool_.try_take(size))) {
     if (!evict_one(kAbandonedAfter)) return false;
   }
-  const SlotPtr slot = insert(unit);
+  auto& [mutex, shelf] = shard_of(unit.read);
+  std::unique_lock lock(mutex);
+  if (shelf.slots.contains(key_of(unit.read))) return true;
+  const SlotPtr slot = shelf.insert(unit, clock_.now());
   slot->buffer = *std::move(buffer);
   lock.unlock();
 
   unit.read.speculative = true;
   fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read)] {
-    std::unique_lock task_lock(mutex_);
+    std::unique_lock task_lock(shard_of(request).mutex);
     const SlotPtr claimed = queued.lock();
     if (!claimed || claimed->state != Slot::State::kQueued || current_interrupt().stop_requested()) return;
     ReadReply none;
@@ -133,7 +141,7 @@ Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot
   if (!status) {
     if (!request.speculative && !status.failed_with(Errc::kInterrupted)) slot->verdict = status.error();
     slot->buffer = {};
-    remove(*slot);
+    shard_of(request).value.remove(*slot);
   }
   slot->settled.notify_all();
   return status;
@@ -145,46 +153,67 @@ Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
                 format_size(HttpNeedles::kLargestNeedle));
   }
   if (size > largest_unit()) {
-    // The pool's shortage would never evict these, so only the newest is kept.
-    const std::lock_guard lock(mutex_);
-    for (Slot* slot : std::vector(by_use_.begin(), by_use_.end())) {
-      if (slot->state == Slot::State::kReady && slot->buffer.size() > largest_unit()) remove(*slot);
-    }
+    evict_oversized();
     return Buffer::on_heap(size);
   }
   while (!current_interrupt().stop_requested()) {
     if (auto buffer = pool_.try_take(size)) return *std::move(buffer);
-    if (const std::lock_guard lock(mutex_); evict_one(0s)) continue;
+    if (evict_one(0s)) continue;
     reply.flatten();  // nobody may wait for the pool while holding part of it
     if (auto buffer = pool_.take_within(size, 10ms)) return *std::move(buffer);
   }
   return interrupted_error();
 }
 
-ChunkCache::SlotPtr ChunkCache::insert(const Unit& unit) {
+bool ChunkCache::evict_one(Duration least_idle) {
+  Instant oldest = clock_.now() - least_idle;
+  Shelves::Shard* chosen = nullptr;
+  for (Shelves::Shard& shard : shelves_) {
+    const std::lock_guard lock(shard.mutex);
+    if (const Slot* slot = shard.value.oldest_idle(); slot != nullptr && slot->last_used <= oldest) {
+      oldest = slot->last_used;
+      chosen = &shard;
+    }
+  }
+  if (chosen == nullptr) return false;
+  const std::lock_guard lock(chosen->mutex);
+  // If it has been used or has gone meanwhile, the caller looks again.
+  if (Slot* slot = chosen->value.oldest_idle(); slot != nullptr && slot->last_used <= oldest) {
+    chosen->value.remove(*slot);
+  }
+  return true;
+}
+
+// The pool's shortage would never evict these, so only the newest is kept.
+void ChunkCache::evict_oversized() {
+  for (auto& [mutex, shelf] : shelves_) {
+    const std::lock_guard lock(mutex);
+    for (Slot* slot : std::vector(shelf.by_use.begin(), shelf.by_use.end())) {
+      if (slot->state == Slot::State::kReady && slot->buffer.size() > largest_unit()) shelf.remove(*slot);
+    }
+  }
+}
+
+ChunkCache::SlotPtr ChunkCache::Shelf::insert(const Unit& unit, Instant now) {
   auto slot = std::make_shared<Slot>();
   slot->key = key_of(unit.read);
   slot->unserved = unit.expected_use;
-  slot->last_used = clock_.now();
-  slot->place = by_use_.insert(by_use_.end(), slot.get());
-  slots_.emplace(slot->key, slot);
+  slot->last_used = now;
+  slot->place = by_use.insert(by_use.end(), slot.get());
+  slots.emplace(slot->key, slot);
   return slot;
 }
 
-void ChunkCache::remove(Slot& slot) {
+void ChunkCache::Shelf::remove(Slot& slot) {
   if (!std::exchange(slot.cached, false)) return;
-  by_use_.erase(slot.place);
-  slots_.erase(Key(slot.key));
+  by_use.erase(slot.place);
+  slots.erase(Key(slot.key));
 }
 
-bool ChunkCache::evict_one(Duration least_idle) {
-  const Instant used_before = clock_.now() - least_idle;
-  const auto victim = std::ranges::find_if(by_use_, [&](const Slot* slot) {
-    return slot->state != Slot::State::kFetching && slot->last_used <= used_before;
-  });
-  if (victim == by_use_.end()) return false;
-  remove(**victim);
-  return true;
+ChunkCache::Slot* ChunkCache::Shelf::oldest_idle() const {
+  const auto found =
+      std::ranges::find_if(by_use, [](const Slot* slot) { return slot->state != Slot::State::kFetching; });
+  return found == by_use.end() ? nullptr : *found;
 }
 
 }  // namespace sw

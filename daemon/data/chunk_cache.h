@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "common/base/buffer_pool.h"
+#include "common/base/sharded.h"
 #include "common/base/thread_pool.h"
 #include "daemon/data/chunk_source.h"
 #include "daemon/data/read_reply.h"
@@ -50,22 +51,31 @@ class ChunkCache {
   struct Slot;
   using SlotPtr = std::shared_ptr<Slot>;
 
-  static Key key_of(const ChunkRead& read);
-  Status fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply);
-  Result<Buffer> take_buffer(std::size_t size, ReadReply& reply);
+  struct Shelf {
+    std::map<Key, SlotPtr> slots;
+    std::list<Slot*> by_use;  // least recent first
 
-  // These need the mutex.
-  SlotPtr insert(const Unit& unit);
-  void remove(Slot& slot);
+    SlotPtr insert(const Unit& unit, Instant now);
+    void remove(Slot& slot);
+    Slot* oldest_idle() const;
+  };
+  using Shelves = Sharded<Shelf, 32>;
+
+  static Key key_of(const ChunkRead& read);
+  Shelves::Shard& shard_of(const ChunkRead& read) const;
+
+  // With the lock of the request's shard, which it lets go of meanwhile.
+  Status fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply);
+
+  // With no lock.
+  Result<Buffer> take_buffer(std::size_t size, ReadReply& reply);
   bool evict_one(Duration least_idle);
+  void evict_oversized();
 
   ChunkSource& source_;
   BufferPool& pool_;
   const Clock& clock_;
-
-  mutable std::mutex mutex_;
-  std::map<Key, SlotPtr> slots_;
-  std::list<Slot*> by_use_;  // least recent first
+  Shelves shelves_;
 
   ThreadPool fetchers_;  // last, so that it stops first
 };

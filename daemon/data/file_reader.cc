@@ -1,6 +1,7 @@
 #include "daemon/data/file_reader.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "common/base/interrupt.h"
 
@@ -12,9 +13,9 @@ constexpr std::uint64_t kSlice = 4 * kMiB;
 
 constexpr std::size_t kMostExtentsAhead = 256;
 
-// How far ahead RDMA's control plane is told of a stream. Longer means fewer calls, and more memory pinned.
-constexpr std::uint64_t kAnnouncedBytes = 64 * kMiB;
-constexpr std::size_t kAnnouncedExtents = 128;
+// How far ahead RDMA's control plane is told of a stream. Each server is asked for only its part of that.
+constexpr std::uint64_t kAnnouncedBytes = 256 * kMiB;
+constexpr std::size_t kAnnouncedExtents = 512;
 
 // Ranges of these cost the server, or us, the whole needle.
 bool only_whole(const Chunk& chunk) {
@@ -27,13 +28,19 @@ Error s3_encrypted() {
 
 }  // namespace
 
+FileReader::FileReader(std::shared_ptr<const Content> content, Transport& transport, ChunkCache& cache)
+    : content_(std::move(content)), transport_(transport), cache_(cache), read_ahead_(cache.largest_window()) {}
+
 FileReader::FileReader(Content content, Transport& transport, ChunkCache& cache)
-    : content_(std::make_shared<const Content>(std::move(content))),
-      transport_(transport),
-      cache_(cache),
-      read_ahead_(cache.largest_window()) {}
+    : FileReader(std::make_shared<const Content>(std::move(content)), transport, cache) {}
+
+void FileReader::prefetch() {
+  if (std::ranges::any_of(content_->chunks, &Chunk::manifest)) return;
+  if (const auto map = chunk_map()) fetch_ahead(*map, {0, content_->size}, {});
+}
 
 Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
+  if (mapped_.load(std::memory_order_acquire)) return map_;
   SW_ASSIGN(const auto lock, lock_interruptibly(map_mutex_));
   if (map_) return map_;
   if (content_->s3_encrypted) return s3_encrypted();
@@ -43,6 +50,7 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
             expand_manifests(content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); }));
   if (std::ranges::any_of(chunks, &Chunk::s3_encrypted)) return s3_encrypted();
   map_ = std::make_shared<const ChunkMap>(std::move(chunks));
+  mapped_.store(true, std::memory_order_release);
   return map_;
 }
 
@@ -130,9 +138,9 @@ ChunkCache::Unit FileReader::unit_at(const MapPtr& map, const ChunkMap::Extent& 
   if (streaming) {
     unit.read.upcoming = [map, largest, current = &chunk, from = extent.range.end()] {
       std::vector<Chunk> next;
+      std::unordered_set<const Chunk*> seen = {current};
       for (const ChunkMap::Extent& later : map->extents({from, kAnnouncedBytes}, kAnnouncedExtents)) {
-        const bool repeated = later.chunk == current || std::ranges::count(next, later.chunk->id, &Chunk::id) > 0;
-        if (!repeated && later.chunk->range.length <= largest) next.push_back(*later.chunk);
+        if (seen.insert(later.chunk).second && later.chunk->range.length <= largest) next.push_back(*later.chunk);
       }
       return next;
     };

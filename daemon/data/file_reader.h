@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -13,6 +14,7 @@ namespace sw {
 // Reads one unchanging version of a file. Safe from any thread.
 class FileReader {
  public:
+  FileReader(std::shared_ptr<const Content> content, Transport& transport, ChunkCache& cache);
   FileReader(Content content, Transport& transport, ChunkCache& cache);
 
   const Content& content() const { return *content_; }
@@ -22,6 +24,9 @@ class FileReader {
 
   // As read, but every byte comes from a whole needle whose CRC was checked. For bytes that will be stored again.
   Status read_checked(ByteRange range, ReadReply& reply);
+
+  // Starts to fetch all of a short file, if there is room. Does not wait.
+  void prefetch();
 
   // Fetches the manifests on first use. Fails for a file that can't be read at all.
   Result<std::shared_ptr<const ChunkMap>> chunk_map();
@@ -42,6 +47,7 @@ class FileReader {
 
   std::timed_mutex map_mutex_;
   MapPtr map_;
+  std::atomic<bool> mapped_ = false;  // from then on, map_ needs no lock
 
   std::mutex read_ahead_mutex_;
   ReadAhead read_ahead_;

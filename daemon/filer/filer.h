@@ -52,6 +52,7 @@ struct ListQuery {
   std::string after;
   std::string prefix;
   std::uint32_t limit = 1024;
+  std::uint64_t enough_bytes = 4 * kMiB;  // the page ends with the entry that brings it to this
 };
 
 struct DirectoryPage {
@@ -147,6 +148,9 @@ class Filer : public VolumeLocator {
   // Removes whatever is there, if anything, and frees its data. kNotEmpty for a folder with entries, but a bucket may
   // go with all that it holds.
   virtual Status remove(const FilerPath& path) = 0;
+
+  // As remove, unless what is there has a later mtime than `seconds`. False if nothing was removed.
+  virtual Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) = 0;
 
   // Replaces a file at `to`, and merges into a folder there; makes missing parents, even out of files.
   virtual Status rename(const FilerPath& from, const FilerPath& to) = 0;

@@ -18,8 +18,8 @@ constexpr Duration kFirstContactTimeout = 3s;
 constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file or a tree
 constexpr Duration kAssignTimeout = 30s;
 constexpr Duration kLocateTimeout = 5s;
-constexpr std::size_t kPageBytes = 4 * kMiB;
 constexpr std::pair kFirstWithConditions{4, 41};
+constexpr std::pair kFirstToReportRemovals{4, 18};
 
 template <typename Request>
 Request naming(const FilerPath& path) {
@@ -60,6 +60,7 @@ class GrpcFiler final : public Filer {
     settings_.encrypts = reply.cipher();
     SW_ASSIGN(settings_.buckets, FilerPath::parse(reply.dir_buckets().empty() ? "/buckets" : reply.dir_buckets()));
     has_conditions_ = std::pair(reply.major_version(), reply.minor_version()) >= kFirstWithConditions;
+    reports_removals_ = std::pair(reply.major_version(), reply.minor_version()) >= kFirstToReportRemovals;
     for (const std::string_view master : reply.masters()) {
       const auto http = HostPort::parse(master.substr(0, master.find('.', master.rfind(':'))));
       if (http) settings_.masters.push_back(*http);
@@ -103,7 +104,7 @@ class GrpcFiler final : public Filer {
     request.set_startfromfilename(query.after);
     request.set_prefix(query.prefix);
     request.set_limit(query.limit);
-    return channel_.patiently([&] { return list_once(request); });
+    return channel_.patiently([&] { return list_once(request, query.enough_bytes); });
   }
 
   Status fetch_remote(const FilerPath& path) override {
@@ -199,14 +200,13 @@ class GrpcFiler final : public Filer {
   }
 
   Status remove(const FilerPath& path) override {
-    auto request = naming<filer_pb::DeleteEntryRequest>(path);
-    request.set_is_delete_data(true);
-    request.add_signatures(signature_);
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::DeleteEntry, request));
-    if (reply.error().empty()) return {};
-    if (reply.error().ends_with("fail to delete non-empty folder: " + path.str()))
-      return Error{Errc::kNotEmpty, reply.error()};
-    return channel_.from_text(reply.error());
+    SW_TRY(delete_entry(path, 0));
+    return {};
+  }
+
+  Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) override {
+    if (!reports_removals_) return false;
+    return delete_entry(path, seconds);
   }
 
   Status rename(const FilerPath& from, const FilerPath& to) override {
@@ -297,6 +297,19 @@ class GrpcFiler final : public Filer {
     return decode_and_keep(std::move(*reply.mutable_entry()), options_.owners);
   }
 
+  // Whether the filer says that it has removed something. 0 sets no condition.
+  Result<bool> delete_entry(const FilerPath& path, std::int64_t unless_modified_after) {
+    auto request = naming<filer_pb::DeleteEntryRequest>(path);
+    request.set_is_delete_data(true);
+    request.set_if_not_modified_after(unless_modified_after);
+    request.add_signatures(signature_);
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::DeleteEntry, request));
+    if (reply.error().empty()) return reply.has_metadata_event();
+    if (reply.error().ends_with("fail to delete non-empty folder: " + path.str()))
+      return Error{Errc::kNotEmpty, reply.error()};
+    return channel_.from_text(reply.error());
+  }
+
   Error assign_failure(std::string_view text) {
     Error error = channel_.from_text(text);
     if (error.code == Errc::kReadOnly) return error;
@@ -332,18 +345,18 @@ class GrpcFiler final : public Filer {
     return reply.error().empty() ? Status() : channel_.from_text(reply.error());
   }
 
-  Result<DirectoryPage> list_once(const filer_pb::ListEntriesRequest& request) {
+  Result<DirectoryPage> list_once(const filer_pb::ListEntriesRequest& request, std::uint64_t enough_bytes) {
     Call call(channel_.timeout());
     const auto stream = channel_.stub().ListEntries(&call.context, request);
     DirectoryPage page;
     filer_pb::ListEntriesResponse reply;
     std::size_t bytes = 0;
-    while (bytes < kPageBytes && stream->Read(&reply)) {
+    while (bytes < enough_bytes && stream->Read(&reply)) {
       if (!reply.has_entry()) continue;
       bytes += reply.ByteSizeLong();
       page.entries.push_back(decode_entry(reply.entry(), options_.owners));
     }
-    const bool cut_short = bytes >= kPageBytes;
+    const bool cut_short = bytes >= enough_bytes;
     if (cut_short) call.context.TryCancel();
     if (const grpc::Status status = stream->Finish(); !status.ok() && !cut_short) return channel_.to_error(status);
     page.more = cut_short || page.entries.size() >= request.limit();
@@ -366,6 +379,7 @@ class GrpcFiler final : public Filer {
   FilerChannel channel_;
   FilerSettings settings_;
   bool has_conditions_ = false;
+  bool reports_removals_ = false;
 
   // Marks our own changes, so that they don't come back as events. Never 0.
   const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <vector>
 
+#include "common/base/sharded.h"
 #include "daemon/transport/tcp_stream.h"
 
 namespace sw {
@@ -22,24 +23,23 @@ constexpr Duration kLongestIdle = 20s;  // volume servers close a connection aft
 constexpr std::size_t kMostIdlePerServer = 64;
 constexpr std::size_t kLongestHeader = 16 * kKiB;
 
-// Connections that are between requests.
+// Connections that are between requests. Each processor has its own, and takes another's before it would make one.
 class IdleConnections {
  public:
   explicit IdleConnections(const Clock& clock) : clock_(clock) {}
 
   std::optional<TcpStream> take(const HostPort& server) {
-    const std::lock_guard lock(mutex_);
-    close_old();
-    const auto found = idle_.find(server);
-    if (found == idle_.end() || found->second.empty()) return std::nullopt;
-    TcpStream stream = std::move(found->second.back().stream);
-    found->second.pop_back();
+    const Instant now = clock_.now();
+    auto stream = take_from(racks_.of_this_processor(), server, now);
+    for (auto* other = racks_.begin(); !stream && other != racks_.end(); ++other)
+      stream = take_from(*other, server, now);
     return stream;
   }
 
   void keep(const HostPort& server, TcpStream stream) {
-    const std::lock_guard lock(mutex_);
-    auto& kept = idle_[server];
+    auto& [mutex, rack] = racks_.of_this_processor();
+    const std::lock_guard lock(mutex);
+    auto& kept = rack.idle[server];
     if (kept.size() < kMostIdlePerServer) kept.push_back({std::move(stream), clock_.now()});
   }
 
@@ -49,20 +49,34 @@ class IdleConnections {
     Instant since;
   };
 
-  void close_old() {
-    const Instant now = clock_.now();
-    if (now < next_sweep_) return;
-    next_sweep_ = now + 1s;
-    for (auto& [server, kept] : idle_) {
-      std::erase_if(kept, [now](const Idle& idle) { return now - idle.since > kLongestIdle; });
+  struct Rack {
+    std::map<HostPort, std::vector<Idle>> idle;
+    Instant next_sweep;
+
+    void close_old(Instant now) {
+      if (now < next_sweep) return;
+      next_sweep = now + 1s;
+      for (auto& [server, kept] : idle) {
+        std::erase_if(kept, [now](const Idle& one) { return now - one.since > kLongestIdle; });
+      }
+      std::erase_if(idle, [](const auto& server) { return server.second.empty(); });
     }
-    std::erase_if(idle_, [](const auto& server) { return server.second.empty(); });
+  };
+  using Racks = Sharded<Rack, 16>;
+
+  static std::optional<TcpStream> take_from(Racks::Shard& shard, const HostPort& server, Instant now) {
+    auto& [mutex, rack] = shard;
+    const std::lock_guard lock(mutex);
+    rack.close_old(now);
+    const auto found = rack.idle.find(server);
+    if (found == rack.idle.end() || found->second.empty()) return std::nullopt;
+    TcpStream stream = std::move(found->second.back().stream);
+    found->second.pop_back();
+    return stream;
   }
 
   const Clock& clock_;
-  std::mutex mutex_;
-  std::map<HostPort, std::vector<Idle>> idle_;
-  Instant next_sweep_;
+  Racks racks_;
 };
 
 // Beast parses the header and any chunked framing. A body of known length bypasses it, to avoid a copy.

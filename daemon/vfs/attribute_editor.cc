@@ -39,9 +39,32 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update) {
   };
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
   SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
-  SW_TRY(with_.committer.change(*node, {.edit = edit, .content = {.new_size = update.size}}));
+  if (node->is_new() && !update.size) {
+    hold(node, [&](Node::Pending& pending, Node::Held& held) {
+      if (update.permissions) held.permissions = update.permissions;
+      if (update.uid) held.uid = update.uid;
+      if (update.gid) held.gid = update.gid;
+      if (update.accessed) held.accessed = update.accessed;
+      if (!update.modified) return;
+      pending.modified = update.modified;
+      pending.modified_before = node->metadata()->modified;
+    });
+  } else {
+    SW_TRY(with_.committer.change(*node, {.edit = edit, .content = {.new_size = update.size}}));
+  }
   if (update.modified && !update.size) node->pin_mtime(true);
   return node->report(with_.clock.now());
+}
+
+void AttributeEditor::hold(const std::shared_ptr<Node>& node,
+                           const std::function<void(Node::Pending&, Node::Held&)>& change) {
+  Node::Pending pending = node->pending();
+  Node::Held held = pending.held ? *pending.held : Node::Held();
+  held.changed = with_.now();
+  change(pending, held);
+  pending.held = std::make_shared<const Node::Held>(std::move(held));
+  node->set_pending(std::move(pending), 0);
+  with_.committer.schedule(node);
 }
 
 Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
@@ -84,14 +107,20 @@ Result<std::string> AttributeEditor::xattr_names(NodeId id) {
 Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode) {
   SW_TRY(check_xattr_name(name));
   if (!is_utf8(name)) return fail(Errc::kBadEncoding, "an attribute's name must be UTF-8");
-  SW_TRY(with_.committer.change(id, {.edit = [&](Metadata& metadata) -> Status {
-                                  const bool exists = metadata.xattrs.contains(name);
-                                  if (exists && mode == XattrMode::kCreate)
-                                    return fail(Errc::kExists, "the attribute exists");
-                                  if (!exists && mode == XattrMode::kReplace) return no_attribute();
-                                  metadata.xattrs.insert_or_assign(std::string(name), std::string(value));
-                                  return check_xattr_room(metadata);
-                                }}));
+  const auto edit = [&](Metadata& metadata) -> Status {
+    const bool exists = metadata.xattrs.contains(name);
+    if (exists && mode == XattrMode::kCreate) return fail(Errc::kExists, "the attribute exists");
+    if (!exists && mode == XattrMode::kReplace) return no_attribute();
+    metadata.xattrs.insert_or_assign(std::string(name), std::string(value));
+    return check_xattr_room(metadata);
+  };
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
+  // The other modes are promises about what every client has stored.
+  if (!node->is_new() || mode != XattrMode::kAny) return with_.committer.change(*node, {.edit = edit});
+  Metadata trial = *node->metadata();
+  SW_TRY(edit(trial));
+  hold(node, [&](Node::Pending& /*pending*/, Node::Held& held) { held.xattrs[std::string(name)] = value; });
   return {};
 }
 

@@ -6,7 +6,9 @@
 
 namespace sw {
 
-// Changes attributes, sizes and extended attributes. Each call is committed before it returns. Safe from any thread.
+// Changes attributes, sizes and extended attributes. Each call is committed before it returns, except on a file that is
+// still being made: `cp -a` and tar set its attributes before they close it, and that close commits all at once. Safe
+// from any thread.
 class AttributeEditor {
  public:
   // All of a node's extended attributes together: the list of their names, and names and values.
@@ -44,6 +46,9 @@ class AttributeEditor {
 
  private:
   Status check_xattr_name(std::string_view name) const;
+
+  // Needs node.changing().
+  void hold(const std::shared_ptr<Node>& node, const std::function<void(Node::Pending&, Node::Held&)>& change);
 
   Services& with_;
 };

@@ -12,6 +12,9 @@ constexpr Duration kOpenFileCheck = 30s;
 // Several filers merge their events out of order, so a stream resumes a little early.
 constexpr Duration kOverlap = 1s;
 
+// An event that is later than this shows that the stream is behind.
+constexpr Duration kLate = 1s;
+
 // Mounts set a folder's times whenever a name in it comes or goes.
 bool only_touches_folder(const Event& event) {
   if (!event.before || !event.after || event.before->path != event.after->path) return false;
@@ -39,8 +42,11 @@ void Coherence::watch() {
   // A filer that has restarted has lost its newest events.
   if (seen_until_) with_.kernel.missed_changes();
   if (!seen_until_) seen_until_ = *now;
+  same_moment_ = {*now, with_.clock.now()};
   check_open_files();
+  with_.tree.freshness().watching_since(same_moment_.second);
   const Error ended = with_.filer.watch(with_.options.root, since, [this](const Event& event) { on_event(event); });
+  with_.tree.freshness().not_watching();
   log::debug("the event stream has ended: {}", ended.message);
 }
 
@@ -49,12 +55,24 @@ void Coherence::on_event(const Event& event) {
   const bool left = event.before && (!event.after || event.after->path != event.before->path);
   if (left) follow(*event.before, event.after);
 
+  Freshness& freshness = with_.tree.freshness();
+  const Instant now = with_.clock.now();
+  const bool late = event.time + kLate < same_moment_.first + (now - same_moment_.second);
+  // A bucket can go with no word of what was in it.
+  if (late || (left && with_.filer.settings().is_bucket(event.before->path))) freshness.watching_since(now);
+
   NodeTable& nodes = with_.tree.nodes();
   for (const auto& side : {event.before, event.after}) {
     if (!side) continue;
-    for (const auto& node : {node_at(side->path), nodes.linked(side->metadata.hard_link_id),
-                             nodes.last_seen_at(side->path, side->metadata)}) {
-      doubt(node);
+    freshness.note_change(side->path.name(), now);
+    const auto named = node_at(side->path);
+    if (named) doubt(named, left || !named->is(side->metadata));
+    std::set affected = {named};
+    for (const auto& node :
+         {nodes.linked(side->metadata.hard_link_id), nodes.last_seen_at(side->path, side->metadata)}) {
+      if (affected.insert(node).second) doubt(node);
+    }
+    for (const auto& node : affected) {
       if (node) with_.kernel.changed_elsewhere(node->id());
     }
     const auto folder = only_touches_folder(event) ? nullptr : node_at(side->path.parent());
@@ -81,10 +99,18 @@ void Coherence::follow(const Event::Side& before, const std::optional<Event::Sid
   doubt(node);
 }
 
-void Coherence::doubt(const std::shared_ptr<Node>& node) {
-  // What has expired here has expired in the kernel too.
-  if (!node || !(node->is_open() || node->fresh(with_.clock.now()))) return;
-  node->expire();
+void Coherence::doubt(const std::shared_ptr<Node>& node, bool name_too) {
+  if (!node) return;
+  // Attributes that have expired here have expired in the kernel too, but it keeps names for longer.
+  if (!node->expire(with_.clock.now()) && !node->is_open()) {
+    if (!name_too) return;
+    // Dropping a folder's name cuts off whatever is mounted in it, so that is checked first.
+    if (node->kind() != FileKind::kDirectory) {
+      const auto place = with_.tree.nodes().place(node->id());
+      if (place && !place->name.text.empty()) with_.kernel.drop_name(place->name.parent, place->name.text);
+      return;
+    }
+  }
   if (const std::lock_guard lock(mutex_); !queued_.insert(node->id()).second) return;
 
   checkers_.submit([this, node] {
@@ -103,7 +129,7 @@ void Coherence::doubt(const std::shared_ptr<Node>& node) {
 
 void Coherence::check_open_files() {
   for (const auto& node : files_.open_nodes()) {
-    if (!node->fresh(with_.clock.now())) doubt(node);
+    if (!node->asked_since(with_.clock.now() - kCacheLifetime)) doubt(node);
   }
 }
 

@@ -6,8 +6,8 @@
 
 namespace sw {
 
-// Carries other clients' changes to what is cached here and in the kernel. Names and attributes expire by themselves;
-// this is what reaches open files, and follows one that is renamed.
+// Carries other clients' changes to what is cached here and in the kernel. While it listens, names and attributes may
+// be kept for long. It is also what reaches open files, and follows one that is renamed.
 //
 // Events can be late, out of order or lost, so each is only a reason to ask the filer, and open files are also checked
 // now and then without one.
@@ -20,12 +20,15 @@ class Coherence {
   void on_event(const Event& event);
   std::shared_ptr<Node> node_at(const FilerPath& path) const;
   void follow(const Event::Side& before, const std::optional<Event::Side>& after);
-  void doubt(const std::shared_ptr<Node>& node);
+  void doubt(const std::shared_ptr<Node>& node, bool name_too = false);
   void check_open_files();
 
   Services& with_;
   Files& files_;
-  std::optional<WallTime> seen_until_;  // only the watcher's
+
+  // Only the watcher's.
+  std::optional<WallTime> seen_until_;
+  std::pair<WallTime, Instant> same_moment_;  // by the filer's clock and by ours
 
   std::mutex mutex_;
   std::set<NodeId> queued_;

@@ -19,6 +19,9 @@ constexpr std::size_t kFragmented = 1024;
 
 constexpr Duration kLongestOverlap = 2ms;
 
+// For this long, the entry that we have just created stands in for a lookup.
+constexpr Duration kInfancy = 100ms;
+
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
 
@@ -37,7 +40,10 @@ class Committer::Attempts {
       : owner_(owner), node_(node), change_(change), pending_(pending), content_(change.content) {}
 
   Status run() {
-    if (pending_.writer && !pending_.writer->send_rest()) SW_TRY(collect_writes());
+    const bool infant = node_.is_new() && !owner_.exclusive_ && !pending_.appended_at;
+    if (pending_.writer && (infant || !pending_.writer->send_rest())) SW_TRY(collect_writes());
+    if (infant) birth_entry_ = node_.take_birth_entry(owner_.tools_.clock.now() - kInfancy);
+    node_.no_longer_new();
     while (true) {
       const Status status = attempt();
       if (status) return {};
@@ -65,7 +71,7 @@ class Committer::Attempts {
     if (cause.code == Errc::kUnavailable && std::exchange(unanswered_, false)) {
       return (outage_ ? *outage_ : outage_.emplace(clock, owner_.retry_time_)).after(cause);
     }
-    if (cause.code == Errc::kStale && pending_.writer && !node_.removed()) {
+    if (cause.code == Errc::kStale && pending_.from_user() && !node_.removed()) {
       return (missing_ ? *missing_ : missing_.emplace(clock, kRenameNews)).after(cause);
     }
     return cause;
@@ -85,10 +91,17 @@ class Committer::Attempts {
     return {};
   }
 
+  Result<Tree::Located> locate() {
+    if (auto entry = std::exchange(birth_entry_, std::nullopt)) {
+      if (auto lock = owner_.tree_.use(node_.id())) return Tree::Located{*std::move(lock), *std::move(entry)};
+    }
+    return owner_.tree_.refresh(node_);
+  }
+
   Status attempt() {
     const Clock& clock = owner_.tools_.clock;
     SW_ASSIGN(const auto guard, owner_.mutexes_.lock(fmt::format("inode:{}", node_.inode())));
-    SW_ASSIGN(auto located, owner_.tree_.refresh(node_));
+    SW_ASSIGN(auto located, locate());
     // Half a rename leaves two names on the same needles, of which a folder has none.
     if (node_.kind() != FileKind::kDirectory) {
       SW_ASSIGN(const bool moved, owner_.moves_.settle(located.path()));
@@ -113,6 +126,8 @@ class Committer::Attempts {
 
     node_.begin_commit();
     auto stored = owner_.filer_.update(located.path(), edited);
+    // A listing from before this could otherwise bring the old entry back, once the node has been forgotten.
+    owner_.tree_.freshness().note_change(located.path().name(), clock.now());
     if (stored) return finish(*stored, displaced);
     node_.postpone_commit(clock.now());
     if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
@@ -137,7 +152,8 @@ class Committer::Attempts {
     } else {
       edited.content = std::move(current.content);
     }
-    metadata.changed = change_.edit || !change_.content.empty() ? now : pending_.modified.value_or(now);
+    metadata.changed = change_.edit || !change_.content.empty() || pending_.empty() ? now : pending_.changed();
+    if (pending_.held) pending_.held->apply_to(metadata);
     if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
     if (change_.edit) SW_TRY(change_.edit(metadata));
     // From now on, only this very object can be taken for it, under whatever name.
@@ -148,7 +164,7 @@ class Committer::Attempts {
   // Whether a user of another mount has set the mtime after our last write. A write makes both times equal.
   bool mtime_set_since(const Metadata& current) const {
     return current.modified != pending_.modified_before && current.modified != current.changed &&
-           current.changed > *pending_.modified;
+           current.changed > pending_.changed();
   }
 
   Status prepare() {
@@ -179,6 +195,7 @@ class Committer::Attempts {
   const Change& change_;
   const Node::Pending& pending_;
   ContentChange content_;
+  std::optional<Entry> birth_entry_;
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
   std::optional<Unanswered> in_doubt_;
@@ -192,20 +209,21 @@ class Committer::Attempts {
 };
 
 Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-                     KernelCache& kernel, Duration retry_time)
+                     KernelCache& kernel, const VfsOptions& options)
     : tree_(tree),
       filer_(filer),
       mutexes_(mutexes),
       moves_(moves),
       tools_(tools),
       kernel_(kernel),
-      retry_time_(retry_time),
+      retry_time_(options.retry_time),
+      exclusive_(options.distributed_locks),
       flushers_("commit", 8),
       timer_("commit-timer", 250ms, [this] { flush_due(); }) {}
 
 Status Committer::flush(Node& node) {
-  const Node::Pending pending = node.pending();
-  if (pending.writer || pending.modified) return commit(node, {});
+  if (!node.pending().empty()) return commit(node, {});
+  node.no_longer_new();
   unschedule(node);
   return {};
 }
@@ -217,7 +235,7 @@ Status Committer::flush(NodeId id) {
 
 Status Committer::change(Node& node, const Change& change) {
   // On their own, so that an edit that is refused does not take them down with it.
-  if (node.pending().writer) SW_TRY(flush(node));
+  if (node.pending().from_user()) SW_TRY(flush(node));
   return commit(node, change);
 }
 
@@ -239,6 +257,8 @@ Status Committer::commit(Node& node, const Change& change) {
     if (pending.writer) {
       log::error("writes to {} were lost: {}", pending.writer->path(), status.error().message);
       kernel_.drop_pages(node.id());
+    } else if (pending.held) {
+      log::error("the attributes of a new file were lost: {}", status.error().message);
     }
   }
   unschedule(node);
@@ -257,7 +277,7 @@ void Committer::unschedule(Node& node) {
   const std::lock_guard lock(mutex_);
   const auto scheduled = scheduled_.find(node.id());
   if (scheduled == scheduled_.end()) return;
-  if (const Node::Pending pending = node.pending(); pending.writer || pending.modified) {
+  if (!node.pending().empty()) {
     scheduled->second.first = tools_.clock.now();
     scheduled->second.running = false;
     return;

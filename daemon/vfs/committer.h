@@ -29,7 +29,7 @@ class Committer {
   };
 
   Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-            KernelCache& kernel, Duration retry_time);
+            KernelCache& kernel, const VfsOptions& options);
 
   // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
@@ -69,6 +69,7 @@ class Committer {
   const ContentEditor::Tools tools_;
   KernelCache& kernel_;
   const Duration retry_time_;
+  const bool exclusive_;  // commits take a lock that holds across hosts
 
   std::mutex mutex_;
   std::map<NodeId, Scheduled> scheduled_;

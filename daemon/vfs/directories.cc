@@ -7,6 +7,13 @@ namespace {
 
 constexpr std::uint64_t kDotEntries = 2;
 
+// For when memory is short.
+constexpr std::uint32_t kShortPage = 32;
+constexpr std::uint64_t kShortPageBytes = 16 * kKiB;
+
+// Otherwise, a page takes at most this part of the memory.
+constexpr std::uint64_t kPagesInBudget = 32;
+
 }  // namespace
 
 // Entries are indexed in the order in which this handle first saw them.
@@ -83,7 +90,10 @@ Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
   return {};
 }
 
-Result<Directories::Page> Directories::fetch(NodeId folder, const ListQuery& query) {
+Result<Directories::Page> Directories::fetch(NodeId folder, ListQuery query) {
+  const MemoryMeter& meter = *tree_.meter();
+  if (meter.full()) query.limit = std::min(query.limit, kShortPage);
+  query.enough_bytes = std::min(query.enough_bytes, meter.full() ? kShortPageBytes : meter.limit() / kPagesInBudget);
   SW_ASSIGN(const auto lock, tree_.use(folder));
   const Instant asked_at = clock_.now();
   SW_ASSIGN(DirectoryPage listed, filer_.list(lock.path(), query));
@@ -92,12 +102,18 @@ Result<Directories::Page> Directories::fetch(NodeId folder, const ListQuery& que
     hidden_.notice(lock.path());
   }
   std::erase_if(listed.entries, [](const Entry& entry) { return !check_name(entry.name); });
-  return Page{std::move(listed), std::move(last_name), asked_at};
+
+  std::uint64_t bytes = listed.entries.capacity() * sizeof(Entry);
+  for (const Entry& entry : listed.entries) bytes += heap_bytes(entry);
+  auto charge = std::make_unique<MemoryMeter::Charge>(tree_.meter());
+  charge->set(bytes);
+  tree_.make_room();
+  return Page{std::move(listed), std::move(last_name), asked_at, std::move(charge)};
 }
 
 Attributes Directories::describe(const Listing& listing, const Entry& entry, bool with_node) {
   // Otherwise the kernel would learn a name that has since been removed or renamed here.
-  if (with_node && clock_.now() < listing.page->asked_at + kCacheLifetime &&
+  if (with_node && !tree_.meter()->full() && clock_.now() < listing.page->asked_at + kCacheLifetime &&
       !listing.folder->names_changed_since(listing.page->asked_at)) {
     if (const auto adopted = tree_.adopt(listing.folder->id(), entry, listing.page->asked_at)) return *adopted;
   }

@@ -27,6 +27,7 @@ class Directories {
   struct Page : DirectoryPage {
     std::string last_name;  // where the next one starts
     Instant asked_at;
+    std::unique_ptr<MemoryMeter::Charge> charge;
   };
 
   Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock);
@@ -42,7 +43,7 @@ class Directories {
   void close(HandleId handle);
 
   // For a frontend that has no handles. A missing folder looks empty.
-  Result<Page> fetch(NodeId folder, const ListQuery& query);
+  Result<Page> fetch(NodeId folder, ListQuery query);
 
  private:
   struct Listing;

@@ -14,6 +14,8 @@ constexpr int kMostVersionsPerRead = 8;
 // Bounds the memory for a file's uncommitted chunks, and the size of the update.
 constexpr std::size_t kMostPendingChunks = 65536;
 
+constexpr std::uint64_t kSmallFile = kMiB;
+
 }  // namespace
 
 struct Files::Handle {
@@ -34,8 +36,8 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   node->add_opener(opening.writable);
   const HandleId number = handles_.add(handle);
   auto opened = [&]() -> Result<Opened> {
-    SW_TRY(with_.tree.catch_up(*node));
     if (opening.writable) {
+      SW_TRY(with_.tree.catch_up(*node));
       if (node->metadata()->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
       if (node->metadata()->inode == 0) {
         // Without a stored number, a file that takes its name later could not be told from it.
@@ -45,8 +47,12 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
                                      return {};
                                    }}));
       }
+    } else if (with_.options.consistency != Consistency::kRelaxed || !with_.tree.trusts(*node)) {
+      fetch_if_small(*node);
+      SW_TRY(with_.tree.catch_up(*node));
     }
     SW_ASSIGN(const auto view, view_of(*node, {}));
+    with_.tree.make_room();
     if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
     if (!view.kernel_pages_current) with_.kernel.drop_attributes(id);
     handle->opened_in = view.epoch;
@@ -54,6 +60,14 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   }();
   if (!opened) close(number);
   return opened;
+}
+
+// Such a file is nearly always opened to be read, and is nearly always unchanged, so its fetch need not wait for the
+// check.
+void Files::fetch_if_small(Node& node) {
+  if (node.size() > kSmallFile || !node.first_look()) return;
+  const auto view = node.view({}, with_.data.transport, with_.data.cache);
+  if (view) view->reader->prefetch();
 }
 
 Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& name, const Names::Creation& creation,
@@ -111,7 +125,7 @@ Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
   for (const auto& [part, patch, skip] : pieces) {
     SW_TRY(view.reader->read(ByteRange::between(at, part.offset), reply));
     if (patch->chunk) {
-      FileReader uploaded({.chunks = {*patch->chunk}}, with_.data.transport, with_.data.cache);
+      FileReader uploaded(Content{.chunks = {*patch->chunk}}, with_.data.transport, with_.data.cache);
       SW_TRY(uploaded.read(part, reply));
     } else if (patch->bytes.empty()) {
       return fail(Errc::kIo, "what was written there could not be stored");
@@ -148,8 +162,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
     return fail(Errc::kFileTooLarge, "a file can't be that large");
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
   if (!node.mtime_pinned()) {
-    pending.modified = with_.now();
-    pending.modified_before = node.metadata()->modified;
+    pending.modify(with_.now(), *node.metadata());
   }
   node.set_pending(pending, 0);
   with_.committer.schedule(handle->node);

@@ -33,7 +33,8 @@ class Files {
   Files(Services& services, Names& names);
   ~Files();
 
-  // Checks the file with the filer. kStale asks the kernel to look the name up again.
+  // Checks the file with the filer, unless it is for reading and consistency is relaxed. kStale asks the kernel to look
+  // the name up again.
   Result<Opened> open(NodeId id, Opening opening);
 
   // Makes a file and opens it. Its node gains a reference, as by a lookup.
@@ -60,6 +61,7 @@ class Files {
  private:
   struct Handle;
 
+  void fetch_if_small(Node& node);
   Result<Node::View> view_of(Node& node, ByteRange range);
   Result<Node::View> local_view_of(Node& node, ByteRange range);
   Result<ReadReply> read_current(Handle& handle, ByteRange range);

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
 #include "common/base/result.h"
+#include "common/base/sharded.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
@@ -14,37 +15,41 @@ template <typename Handle>
 class HandleTable {
  public:
   HandleId add(std::shared_ptr<Handle> handle) {
-    const std::lock_guard lock(mutex_);
     const HandleId id{++last_id_};
-    handles_.emplace(id, std::move(handle));
+    auto& [mutex, handles] = shards_.of(raw(id));
+    const std::lock_guard lock(mutex);
+    handles.emplace(id, std::move(handle));
     return id;
   }
 
   Result<std::shared_ptr<Handle>> find(HandleId id) const {
-    const std::lock_guard lock(mutex_);
-    const auto found = handles_.find(id);
-    if (found == handles_.end()) return fail(Errc::kBadHandle, "handle {} is not open", raw(id));
+    auto& [mutex, handles] = shards_.of(raw(id));
+    const std::lock_guard lock(mutex);
+    const auto found = handles.find(id);
+    if (found == handles.end()) return fail(Errc::kBadHandle, "handle {} is not open", raw(id));
     return found->second;
   }
 
   // Null if it is not open.
   std::shared_ptr<Handle> remove(HandleId id) {
-    const std::lock_guard lock(mutex_);
-    auto removed = handles_.extract(id);
+    auto& [mutex, handles] = shards_.of(raw(id));
+    const std::lock_guard lock(mutex);
+    auto removed = handles.extract(id);
     return removed ? std::move(removed.mapped()) : nullptr;
   }
 
   // `visit` must not call the table.
   template <typename Visit>
   void for_each(Visit visit) const {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [id, handle] : handles_) visit(*handle);
+    for (auto& [mutex, handles] : shards_) {
+      const std::lock_guard lock(mutex);
+      for (const auto& [id, handle] : handles) visit(*handle);
+    }
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::unordered_map<HandleId, std::shared_ptr<Handle>> handles_;
-  std::uint64_t last_id_ = 0;
+  Sharded<std::unordered_map<HandleId, std::shared_ptr<Handle>>> shards_;
+  std::atomic<std::uint64_t> last_id_ = 0;
 };
 
 }  // namespace sw

@@ -11,6 +11,9 @@ namespace {
 constexpr std::uint16_t kSetGid = 02000;
 constexpr std::uint32_t kMostLinks = 65000;
 
+// The filer compares whole seconds, and other hosts' clocks differ a little.
+constexpr std::int64_t kSettledSeconds = 2;
+
 Status check_new_name(std::string_view name) {
   SW_TRY(check_name(name));
   if (is_hidden_name(name)) return fail(Errc::kInvalid, "names that start with {} are reserved", kHiddenPrefix);
@@ -38,6 +41,23 @@ Error missing(const FilerPath& path) {
 struct Names::Occupant {
   std::shared_ptr<Node> node;
   std::shared_ptr<void> reference;
+};
+
+// A change that fails may have been made all the same, and no event tells us of our own.
+class Names::DoubtUnlessDone {
+ public:
+  DoubtUnlessDone(const std::shared_ptr<Node>& node, const Clock& clock) : node_(node.get()), clock_(clock) {}
+  DoubtUnlessDone(const DoubtUnlessDone&) = delete;
+  DoubtUnlessDone& operator=(const DoubtUnlessDone&) = delete;
+  ~DoubtUnlessDone() {
+    if (node_ != nullptr) node_->expire(clock_.now());
+  }
+
+  void done() { node_ = nullptr; }
+
+ private:
+  Node* node_;
+  const Clock& clock_;
 };
 
 Result<Names::Occupant> Names::occupant_of(const Name& name) {
@@ -68,7 +88,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   SW_ASSIGN(const auto lock, with_.tree.use(name));
   SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
   const bool trusted =
-      creation.kind == FileKind::kRegular && parent->fresh(with_.clock.now()) && !lock.path().parent().is_root();
+      creation.kind == FileKind::kRegular && with_.tree.trusts(*parent) && !lock.path().parent().is_root();
   if (!trusted) SW_TRY(still_at(*parent, lock.path().parent()));
   const auto inherited = parent->metadata();
   const Timestamp now = with_.now();
@@ -91,12 +111,17 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
     entry.metadata.gid = inherited->gid;
     if (folder) entry.metadata.permissions |= kSetGid;
   }
-  SW_ASSIGN(const Entry stored,
+  const Instant asked_at = with_.clock.now();
+  SW_ASSIGN(Entry stored,
             trusted ? insert_checking(*parent, *inherited, lock.path(), entry) : insert(lock.path(), entry));
   with_.committer.touch(name.parent);
   // Whatever had the name before is gone, even a folder that was made a moment ago.
   with_.tree.nodes().unbind(name, with_.clock.now());
-  return with_.tree.adopt(name.parent, stored, with_.clock.now());
+  SW_ASSIGN(const Attributes attributes, with_.tree.adopt(name.parent, stored, with_.clock.now()));
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(attributes.node));
+  if (with_.tree.freshness().changed_since(name.text, asked_at)) node->expire(with_.clock.now());
+  if (creation.will_be_flushed) node->born(std::move(stored));
+  return attributes;
 }
 
 Status Names::still_at(Node& folder, const FilerPath& path) {
@@ -191,12 +216,42 @@ Status Names::unlink(const Name& name) {
             known->links > 1 ? with_.mutexes.lock(fmt::format("inode:{}", node->inode())) : ClusterMutexes::Guard());
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
   SW_TRY(with_.moves.settle(lock.path()));
-  SW_ASSIGN(const auto entry, with_.tree.entry_at(name, lock.path(), node.get()));
-  if (!entry) return missing(lock.path());
-  if (entry->metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", lock.path());
-  SW_TRY(drop_name(node, name, lock.path(), *entry));
+  DoubtUnlessDone doubt(node, with_.clock);
+  const auto erased = may_erase_unseen(*node, lock.path())
+                          ? with_.filer.remove_unless_newer(lock.path(), known->modified.seconds)
+                          : Result<bool>(false);
+  if (erased && *erased) {
+    mark_removed(*node, name);
+  } else {
+    const Status unlinked = unlink_checked(node, name, lock.path());
+    const bool gone = unlinked.failed_with(Errc::kNotFound) || unlinked.failed_with(Errc::kStale);
+    if (!gone || !erased.failed_with(Errc::kUnavailable)) SW_TRY(unlinked);
+    if (gone) mark_removed(*node, name);  // by the call whose answer was lost
+  }
+  doubt.done();
   with_.committer.touch(name.parent);
   return {};
+}
+
+// A plain file that has lain unchanged needs no lookup first. Whatever has been made in its place since is newer, and
+// the filer will leave that alone.
+bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
+  const auto known = node.metadata();
+  return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() && !known->write_once &&
+         known->modified.seconds > 0 && known->modified.seconds + kSettledSeconds <= with_.now().seconds &&
+         !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
+}
+
+Status Names::unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path) {
+  SW_ASSIGN(const auto entry, with_.tree.entry_at(name, path, node.get()));
+  if (!entry) return missing(path);
+  if (entry->metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", path);
+  return drop_name(node, name, path, *entry);
+}
+
+void Names::mark_removed(Node& node, const Name& name) {
+  node.lost_name(with_.now());
+  with_.tree.nodes().unbind(name, with_.clock.now());
 }
 
 Status Names::drop_name(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path,
@@ -205,8 +260,7 @@ Status Names::drop_name(const std::shared_ptr<Node>& node, const Name& name, con
       with_.hidden.holds(*node) || (entry.metadata.links > 1 && with_.tree.nodes().name_count(node->id()) > 1);
   if (node->is_open() && !reachable) return with_.hidden.hide(node, name, path, entry);
   SW_TRY(erase(path, entry));
-  node->lost_name(with_.now());
-  with_.tree.nodes().unbind(name, with_.clock.now());
+  mark_removed(*node, name);
   return {};
 }
 
@@ -239,7 +293,9 @@ Status Names::remove_directory(const Name& name) {
         lock.path());
     return fail(Errc::kNotPermitted, "{} is a bucket", lock.path());
   }
+  DoubtUnlessDone doubt(occupant.node, with_.clock);
   SW_TRY(drop_name(occupant.node, name, lock.path(), *entry));
+  doubt.done();
   with_.committer.touch(name.parent);
   return {};
 }
@@ -285,10 +341,13 @@ Status Names::rename(const Name& from, const Name& to, bool may_replace) {
   }
   SW_TRY(check_rename(*source, target, paths));
 
+  const DoubtUnlessDone displaced(victim.node, with_.clock);
+  DoubtUnlessDone moved(mover.node, with_.clock);
   if (target) mover.node->expect_new_creation_time();
   SW_TRY(target ? replace(victim.node, to, paths, *source, *target)
                 : with_.moves.move(paths.path(0), paths.path(1), *source));
   with_.tree.nodes().rename(mover.node->id(), {from, paths.path(0)}, {to, paths.path(1)}, with_.clock.now());
+  moved.done();
   with_.committer.touch(from.parent);
   with_.committer.touch(to.parent);
   return {};

@@ -17,6 +17,7 @@ class Names {
     std::uint32_t gid = 0;
     std::uint32_t device = 0;
     std::string symlink_target;
+    bool will_be_flushed = false;  // by a writer who is told if that fails
   };
 
   explicit Names(Services& services) : with_(services) {}
@@ -31,6 +32,7 @@ class Names {
 
  private:
   struct Occupant;
+  class DoubtUnlessDone;
 
   Result<Occupant> occupant_of(const Name& name);
   Result<Tree::Located> check_parent(const Name& name);
@@ -38,6 +40,9 @@ class Names {
   Result<Entry> insert_checking(Node& folder, const Metadata& inherited, const FilerPath& path, const Entry& entry);
   Result<Entry> insert(const FilerPath& path, const Entry& entry);
   Status erase(const FilerPath& path, const Entry& entry);
+  bool may_erase_unseen(Node& node, const FilerPath& path);
+  Status unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path);
+  void mark_removed(Node& node, const Name& name);
   Status check_empty(const FilerPath& folder);
   Status drop_name(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path, const Entry& entry);
   Status check_rename(const Entry& source, const std::optional<Entry>& target, const PathLocks::Lock& paths);

@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::int64_t kRaceSeconds = 2;
 
+constexpr std::size_t kMostKeptInlineBytes = 4 * kKiB;
+
 // Positive as a signed number, and never 0 or the root's 1.
 std::uint64_t usable_inode(std::uint64_t bits) {
   return (bits >> 1) | 2;
@@ -21,8 +23,35 @@ Node::Epoch next(Node::Epoch epoch) {
 
 }  // namespace
 
-Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at)
-    : id_(id), inode_(inode), kind_(entry.metadata.kind), known_at_(asked_at) {
+void Node::Held::apply_to(Metadata& metadata) const {
+  metadata.permissions = permissions.value_or(metadata.permissions);
+  metadata.uid = uid.value_or(metadata.uid);
+  metadata.gid = gid.value_or(metadata.gid);
+  metadata.accessed = accessed.value_or(metadata.accessed);
+  for (const auto& [name, value] : xattrs) metadata.xattrs.insert_or_assign(name, value);
+}
+
+Timestamp Node::Pending::changed() const {
+  return held ? held->changed : modified.value_or(Timestamp());
+}
+
+void Node::Pending::modify(Timestamp now, const Metadata& stored) {
+  modified = now;
+  modified_before = stored.modified;
+  if (!held) return;
+  auto later = std::make_shared<Held>(*held);
+  later->changed = now;
+  held = std::move(later);
+}
+
+Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context)
+    : id_(id),
+      inode_(inode),
+      kind_(entry.metadata.kind),
+      most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
+      name_bytes_(static_cast<std::uint16_t>(2 * heap_bytes(entry.name))),
+      known_at_(asked_at),
+      charge_(context.meter) {
   take(entry);
 }
 
@@ -57,26 +86,68 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
 void Node::take(const Entry& entry) {
   if (metadata_ && metadata_->created != entry.metadata.created) creation_time_may_change_ = false;
   if (kind_ == FileKind::kDirectory && entry.metadata.inode != 0) inode_ = entry.metadata.inode;
-  expired_ = false;
-  metadata_ = std::make_shared<const Metadata>(entry.metadata);
+  birth_entry_.reset();
+  set_metadata(entry.metadata);
   size_ = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
   stored_bytes_ = entry.content.stored_bytes();
   if (const std::uint64_t fingerprint = entry.content.fingerprint(); fingerprint != fingerprint_) {
     fingerprint_ = fingerprint;
+    looked_at_ = false;
     content_.reset();
     reader_.reset();
   }
-  if (openers_ > 0 && !reader_ && !content_) content_ = std::make_unique<Content>(entry.content);
+  if (!content_ && (openers_ > 0 || (size_ > 0 && worth_keeping(entry.content)))) {
+    content_ = std::make_shared<const Content>(entry.content);
+  }
+  recount();
+}
+
+void Node::set_metadata(Metadata metadata) {
+  if (pending_.held) pending_.held->apply_to(metadata);
+  metadata_ = std::make_shared<const Metadata>(std::move(metadata));
+}
+
+bool Node::worth_keeping(const Content& content) const {
+  return kind_ == FileKind::kRegular && content.chunks.size() <= most_kept_chunks_ &&
+         content.inline_bytes.size() <= kMostKeptInlineBytes;
+}
+
+void Node::recount() {
+  std::uint64_t bytes = kNodeBytes + name_bytes_ + heap_bytes(*metadata_);
+  if (content_) bytes += sizeof(Content) + heap_bytes(*content_);
+  if (reader_) bytes += reader_bytes(*content_);
+  charge_.set(bytes);
+}
+
+Instant Node::fresh_until() const {
+  return expired() ? Instant() : std::max(known_at_, renewed_at_) + kCacheLifetime;
 }
 
 bool Node::fresh(Instant now) const {
   const std::lock_guard lock(mutex_);
-  return !expired_ && now < known_at_ + kCacheLifetime;
+  return now < fresh_until();
 }
 
-void Node::expire() {
+bool Node::asked_since(Instant then) const {
   const std::lock_guard lock(mutex_);
-  expired_ = true;
+  return !expired() && known_at_ > then;
+}
+
+bool Node::renew(Instant now, Instant asked_after) {
+  const std::lock_guard lock(mutex_);
+  // Nothing checks a symlink as it is followed. A hard link can change under another name, and a TTL ends in silence.
+  const bool watched =
+      kind_ != FileKind::kSymlink && metadata_->hard_link_id.empty() && metadata_->ttl == std::chrono::seconds();
+  if (!watched || expired() || known_at_ <= asked_after) return false;
+  renewed_at_ = now;
+  return true;
+}
+
+bool Node::expire(Instant now) {
+  const std::lock_guard lock(mutex_);
+  const bool was_fresh = now < fresh_until();
+  expired_at_ = std::max({expired_at_, known_at_, now});
+  return was_fresh;
 }
 
 std::shared_ptr<const Metadata> Node::metadata() const {
@@ -97,7 +168,7 @@ Attributes Node::report(Instant now) {
   const std::lock_guard lock(mutex_);
   kernel_size_ = size_locked();
   return {.node = id_,
-          .valid_for = expired_ ? Duration::zero() : std::max(Duration::zero(), known_at_ + kCacheLifetime - now),
+          .valid_for = std::max(now, fresh_until()) - now,
           .inode = inode_,
           .kind = kind_,
           .permissions = metadata_->permissions,
@@ -108,7 +179,7 @@ Attributes Node::report(Instant now) {
           .size = kernel_size_,
           .stored_bytes = pending_.writer ? kernel_size_ : stored_bytes_,
           .modified = pending_.modified.value_or(metadata_->modified),
-          .changed = pending_.modified.value_or(metadata_->changed),
+          .changed = pending_.empty() ? metadata_->changed : pending_.changed(),
           .accessed = metadata_->accessed};
 }
 
@@ -139,7 +210,7 @@ void Node::count_lost_name(Timestamp time) {
   changed->links -= std::min(changed->links, 1U);
   changed->changed = time;
   metadata_ = std::move(changed);
-  expired_ = true;
+  expired_at_ = std::max(expired_at_, known_at_);
 }
 
 bool Node::removed() const {
@@ -150,15 +221,17 @@ void Node::add_opener(bool writable) {
   const std::lock_guard lock(mutex_);
   if (writable && writable_openers_++ == 0) mtime_pinned_ = false;  // no older mapping is left
   // An empty file has no list to fetch.
-  if (++openers_ == 1 && size_ == 0) content_ = std::make_unique<Content>();
+  if (++openers_ == 1 && size_ == 0) content_ = std::make_shared<const Content>();
+  note_use();
 }
 
 bool Node::remove_opener(bool writable) {
   const std::lock_guard lock(mutex_);
   if (writable) --writable_openers_;
   if (--openers_ > 0) return false;
-  content_.reset();
+  if (content_ && !worth_keeping(*content_)) content_.reset();
   reader_.reset();
+  recount();
   return true;
 }
 
@@ -167,10 +240,18 @@ bool Node::is_open() const {
   return openers_ > 0;
 }
 
+bool Node::first_look() {
+  const std::lock_guard lock(mutex_);
+  return !std::exchange(looked_at_, true);
+}
+
 std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache) {
   const std::lock_guard lock(mutex_);
-  if (content_) reader_ = std::make_shared<FileReader>(std::move(*std::exchange(content_, nullptr)), transport, cache);
-  if (!reader_) return std::nullopt;
+  if (!content_) return std::nullopt;
+  if (!reader_) {
+    reader_ = std::make_shared<FileReader>(content_, transport, cache);
+    recount();
+  }
   // The size first: what a write adds meanwhile may then be in the patches and not in the size, but never the reverse.
   View view{reader_, {}, size_locked(), epoch_, kernel_size_, kernel_epoch_ == epoch_};
   if (pending_.writer) view.patches = pending_.writer->patches(range.intersect({0, view.size}));
@@ -187,6 +268,30 @@ void Node::distrust_kernel_pages() {
   epoch_ = next(epoch_);
 }
 
+void Node::born(Entry entry) {
+  const std::lock_guard lock(mutex_);
+  new_ = true;
+  birth_entry_ = std::make_unique<Entry>(std::move(entry));
+}
+
+bool Node::is_new() const {
+  const std::lock_guard lock(mutex_);
+  return new_;
+}
+
+void Node::no_longer_new() {
+  const std::lock_guard lock(mutex_);
+  new_ = false;
+  birth_entry_.reset();
+}
+
+std::optional<Entry> Node::take_birth_entry(Instant then) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = std::move(birth_entry_);
+  if (!entry || expired() || known_at_ < then) return std::nullopt;
+  return std::move(*entry);
+}
+
 Node::Pending Node::pending() const {
   const std::lock_guard lock(mutex_);
   return pending_;
@@ -194,7 +299,9 @@ Node::Pending Node::pending() const {
 
 void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
   const std::lock_guard lock(mutex_);
+  const bool other_attributes = pending.held != pending_.held;
   pending_ = std::move(pending);
+  if (other_attributes) set_metadata(*metadata_);
   kernel_size_ = std::max(kernel_size_, kernel_wrote_to);
 }
 
@@ -217,22 +324,23 @@ void Node::begin_commit() {
 
 void Node::postpone_commit(Instant now) {
   const std::lock_guard lock(mutex_);
-  committed_at_ = known_at_ = now;
-  expired_ = true;
+  expired_at_ = committed_at_ = known_at_ = now;
 }
 
 void Node::finish_commit(const Entry& stored, const Pending& committed, Instant now) {
   const std::lock_guard lock(mutex_);
+  // An event that came during the commit may be of a later change.
+  if (expired()) expired_at_ = now;
   committed_at_ = known_at_ = now;
-  take(stored);
   // A folder may have been touched again meanwhile.
   if (pending_.modified == committed.modified) pending_ = {};
+  take(stored);
 }
 
 void Node::fail_commit(const Error& cause, Instant now) {
   postpone_commit(now);
   const std::lock_guard lock(mutex_);
-  if (std::exchange(pending_, {}).writer) {
+  if (std::exchange(pending_, {}).from_user()) {
     loss_ = std::make_unique<Loss>(Loss{loss_ ? loss_->count + 1 : 1, cause, false});
     epoch_ = next(epoch_);
   }

@@ -7,6 +7,7 @@
 
 #include "daemon/data/file_reader.h"
 #include "daemon/data/file_writer.h"
+#include "daemon/vfs/memory_meter.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
@@ -28,12 +29,36 @@ class Node {
     bool kernel_pages_current = true;
   };
 
+  // Attributes that were set on a file just made, and that go with its first commit.
+  struct Held {
+    Timestamp changed;
+    std::optional<std::uint16_t> permissions;
+    std::optional<std::uint32_t> uid;
+    std::optional<std::uint32_t> gid;
+    std::optional<Timestamp> accessed;
+    std::map<std::string, std::string> xattrs;
+
+    void apply_to(Metadata& metadata) const;
+  };
+
   // What the next commit has to store.
   struct Pending {
     std::shared_ptr<FileWriter> writer;
     std::optional<std::uint64_t> appended_at;  // the size before, if all the writes were appends
     std::optional<Timestamp> modified;
     Timestamp modified_before;  // the entry's, when that was set
+    std::shared_ptr<const Held> held;
+
+    bool from_user() const { return writer || held; }  // as opposed to a folder's times
+    bool empty() const { return !from_user() && !modified; }
+    Timestamp changed() const;
+    void modify(Timestamp now, const Metadata& stored);
+  };
+
+  // What all nodes of a mount share.
+  struct Context {
+    std::shared_ptr<MemoryMeter> meter;
+    std::size_t most_kept_chunks = 0;  // the longest chunk list that a closed file keeps
   };
 
   // Writes that were accepted and then could not be stored.
@@ -44,7 +69,7 @@ class Node {
   };
 
   // `asked_at` is when the question that brought `entry` was put to the filer.
-  Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at);
+  Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context);
 
   NodeId id() const { return id_; }
   std::uint64_t inode() const { return inode_; }
@@ -61,8 +86,17 @@ class Node {
   // Takes the filer's word, unless something newer is known. True if an open file's bytes have changed.
   bool accept(const Entry& entry, Instant asked_at);
 
+  // Whether the kernel may hold these attributes.
   bool fresh(Instant now) const;
-  void expire();
+  bool asked_since(Instant then) const;
+
+  // Makes it fresh without a question, if the last one was put after `asked_after` and any change since would have been
+  // an event.
+  bool renew(Instant now, Instant asked_after);
+
+  // Only the answer to a later question makes it fresh again. True if it was fresh.
+  bool expire(Instant now);
+
   std::shared_ptr<const Metadata> metadata() const;
   std::uint64_t size() const;
 
@@ -79,11 +113,18 @@ class Node {
   void lost_name(Timestamp time);
   bool removed() const;
 
-  // Being open. A file's chunk list is kept only meanwhile, from the next accept() on.
+  // Being open. A long chunk list is kept only meanwhile, from the next accept() on.
 
   void add_opener(bool writable);
   bool remove_opener(bool writable);  // true for the last
   bool is_open() const;
+
+  // Whether it has been looked up, or opened, since the last call of this.
+  bool take_use() { return used_.exchange(false, std::memory_order_relaxed); }
+  void note_use() { used_.store(true, std::memory_order_relaxed); }
+
+  // True once for each version of the bytes, until which the kernel has none of them.
+  bool first_look();
 
   // With the patches for `range`. Nothing if the chunk list is not at hand.
   std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache);
@@ -92,6 +133,14 @@ class Node {
   void distrust_kernel_pages();
 
   // Changes. Writes and commits need changing().
+
+  // This mount has just made the file, as `entry`, for a writer who will flush it. It is new until then.
+  void born(Entry entry);
+  bool is_new() const;
+  void no_longer_new();
+
+  // That entry, once, if nothing has been heard of the file since, and it was made after `then`.
+  std::optional<Entry> take_birth_entry(Instant then);
 
   Pending pending() const;
   void set_pending(Pending pending, std::uint64_t kernel_wrote_to);
@@ -118,19 +167,29 @@ class Node {
 
  private:
   void take(const Entry& entry);
+  void set_metadata(Metadata metadata);
+  bool worth_keeping(const Content& content) const;
+  void recount();
+  bool expired() const { return expired_at_ >= known_at_; }
+  Instant fresh_until() const;
   void count_lost_name(Timestamp time);
   std::uint64_t size_locked() const;
 
   const NodeId id_;
   std::atomic<std::uint64_t> inode_;  // only a folder's can change; see is()
   const FileKind kind_;
+  std::atomic<bool> mtime_pinned_ = false;
+  std::atomic<bool> used_ = true;
+  const std::uint16_t most_kept_chunks_;
+  const std::uint16_t name_bytes_;
 
   std::timed_mutex changing_;
-  std::atomic<bool> mtime_pinned_ = false;
 
   mutable std::mutex mutex_;
   std::shared_ptr<const Metadata> metadata_;
   Instant known_at_;
+  Instant renewed_at_;
+  Instant expired_at_ = Instant::min();
   Instant committed_at_;  // the end of time while a commit is under way
   Instant names_changed_at_;
   std::uint64_t size_ = 0;
@@ -141,13 +200,16 @@ class Node {
   Epoch kernel_epoch_{};
   std::uint32_t openers_ = 0;
   std::uint32_t writable_openers_ = 0;
-  bool expired_ = false;
+  bool looked_at_ = false;
+  bool new_ = false;
   bool creation_time_may_change_ = false;
   bool hidden_ = false;
-  std::unique_ptr<Content> content_;  // until it moves into the reader
+  std::shared_ptr<const Content> content_;
   std::shared_ptr<FileReader> reader_;
   Pending pending_;
   std::unique_ptr<Loss> loss_;
+  std::unique_ptr<Entry> birth_entry_;
+  MemoryMeter::Charge charge_;
 };
 
 // What stat shows as the inode number: the stored one, else one derived from the entry's place.

@@ -15,8 +15,9 @@ Error stale() {
 
 }  // namespace
 
-NodeTable::NodeTable(FilerPath root_path, std::shared_ptr<Node> root) : root_path_(std::move(root_path)) {
-  records_[kRootNode].node = std::move(root);
+NodeTable::NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context)
+    : root_path_(std::move(root_path)), context_(std::move(context)) {
+  records_[kRootNode].node = std::make_shared<Node>(kRootNode, root.metadata.inode, root, asked_at, context_);
 }
 
 Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {
@@ -193,6 +194,26 @@ void NodeTable::forget(NodeId id, std::uint64_t count) {
   collect(id);
 }
 
+std::vector<UnusedNode> NodeTable::unused(std::size_t most) {
+  std::vector<UnusedNode> found;
+  const std::lock_guard lock(mutex_);
+  // Once round at most, and never so far that requests notice the wait.
+  for (std::size_t left = std::min(records_.bucket_count(), 32 * most); left > 0 && found.size() < most; --left) {
+    next_bucket_ = (next_bucket_ + 1) % records_.bucket_count();
+    for (auto at = records_.begin(next_bucket_); at != records_.end(next_bucket_); ++at) {
+      const auto& [id, record] = *at;
+      if (record.children > 0 || record.node->take_use() || record.node->is_open()) continue;
+      for (const Name& name : record.names) found.push_back({id, record.node->kind(), name.parent, name.text});
+    }
+  }
+  return found;
+}
+
+std::uint64_t NodeTable::departures() const {
+  const std::lock_guard lock(mutex_);
+  return last_id_ - records_.size();
+}
+
 NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Instant asked_at) {
   if (const auto link = by_hard_link_.find(entry.metadata.hard_link_id); link != by_hard_link_.end()) {
     Record& record = records_.at(link->second);
@@ -212,7 +233,7 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
   const NodeId id{++last_id_};
   Record& record = records_[id];
   record.inode = inode;
-  record.node = std::make_shared<Node>(id, inode, entry, asked_at);
+  record.node = std::make_shared<Node>(id, inode, entry, asked_at, context_);
   by_inode_.emplace(inode, id);
   if (const std::string& link = entry.metadata.hard_link_id; !link.empty() && by_hard_link_.emplace(link, id).second) {
     record.hard_link_id = link;

@@ -32,7 +32,8 @@ class NodeTable {
     FilerPath path;
   };
 
-  NodeTable(FilerPath root_path, std::shared_ptr<Node> root);
+  // `root` has its inode number filled in.
+  NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context);
 
   // kStale if the number is unknown.
   Result<std::shared_ptr<Node>> node(NodeId id) const;
@@ -77,6 +78,12 @@ class NodeTable {
   void hold(NodeId id);
   void forget(NodeId id, std::uint64_t count);
 
+  // Up to `most` names of nodes that have not been used since the last time round. Each call goes on from the last.
+  std::vector<UnusedNode> unused(std::size_t most);
+
+  // How many nodes have left so far.
+  std::uint64_t departures() const;
+
  private:
   struct Record {
     std::uint64_t references = 0;
@@ -104,6 +111,7 @@ class NodeTable {
   void collect(NodeId id);
 
   const FilerPath root_path_;
+  const Node::Context context_;
 
   mutable std::mutex mutex_;
   std::unordered_map<NodeId, Record> records_;
@@ -112,6 +120,7 @@ class NodeTable {
   std::set<std::pair<std::uint64_t, NodeId>> by_inode_;
   std::set<NodeId> nameless_;
   std::uint64_t last_id_ = raw(kRootNode);
+  std::size_t next_bucket_ = 0;  // of records_, for unused()
 };
 
 }  // namespace sw

@@ -14,12 +14,12 @@ struct Services {
         data(tools),
         kernel(cache),
         clock(tools.clock),
-        tree(filer, options.root, root, kernel, clock),
+        tree(filer, options, root, kernel, clock),
         mutexes(filer, options.distributed_locks, options.retry_time, clock),
         space(filer, options.quota),
         moves(filer, options.retry_time, clock),
         hidden(tree, filer, moves, options, clock),
-        committer(tree, filer, mutexes, moves, data, kernel, options.retry_time) {}
+        committer(tree, filer, mutexes, moves, data, kernel, options) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }
 

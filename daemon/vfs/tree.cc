@@ -3,12 +3,24 @@
 #include "common/base/interrupt.h"
 
 namespace sw {
+namespace {
 
-Tree::Tree(Filer& filer, const FilerPath& root_path, const Entry& root, KernelCache& kernel, const Clock& clock)
+// A closed file keeps a short chunk list, so that its data can be on its way while the next open is checked. With no
+// such check, the list saves a question, and is worth more room.
+std::size_t most_kept_chunks(Consistency consistency) {
+  return consistency == Consistency::kRelaxed ? 64 : 1;
+}
+
+}  // namespace
+
+Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock)
     : filer_(filer),
       kernel_(kernel),
       clock_(clock),
-      nodes_(root_path, std::make_shared<Node>(kRootNode, root.metadata.inode, root, clock.now())) {}
+      meter_(std::make_shared<MemoryMeter>(options.memory)),
+      freshness_(options.consistency),
+      nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency)}),
+      trimmer_(nodes_, *meter_, kernel) {}
 
 Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   const Status valid = check_name(name);
@@ -31,7 +43,25 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   }
   SW_ASSIGN(const auto node, nodes_.bind(parent, entry, asked_at));
   if (node->is(entry.metadata)) accept(*node, entry, asked_at);
-  return node->report(clock_.now());
+  node->note_use();
+  make_room();
+
+  const Instant now = clock_.now();
+  if (freshness_.changed_since(entry.name, asked_at)) node->expire(now);
+  const bool watched = renew(*node, now);
+  Attributes attributes = node->report(now);
+  attributes.name_valid_for =
+      watched && attributes.valid_for > Duration::zero() ? freshness_.watched_lifetime() : attributes.valid_for;
+  return attributes;
+}
+
+bool Tree::renew(Node& node, Instant now) {
+  return node.renew(now, freshness_.holds_if_asked_after(now));
+}
+
+bool Tree::trusts(Node& node) {
+  const Instant now = clock_.now();
+  return renew(node, now) || node.fresh(now);
 }
 
 Result<Attributes> Tree::attributes(NodeId id) {
@@ -46,7 +76,8 @@ Result<std::shared_ptr<const Metadata>> Tree::metadata(NodeId id) {
 
 Result<std::shared_ptr<Node>> Tree::current(NodeId id) {
   SW_ASSIGN(auto node, nodes_.node(id));
-  if (node->fresh(clock_.now())) return node;
+  node->note_use();
+  if (trusts(*node)) return node;
   const auto refreshed = refresh(*node);
   // fstat must go on working for something that was removed while open.
   if (refreshed || (refreshed.failed_with(Errc::kStale) && (node->is_open() || node->removed()))) return node;

@@ -5,8 +5,10 @@
 #include <string_view>
 
 #include "daemon/filer/filer.h"
+#include "daemon/vfs/freshness.h"
 #include "daemon/vfs/node_table.h"
 #include "daemon/vfs/path_locks.h"
+#include "daemon/vfs/trimmer.h"
 
 namespace sw {
 
@@ -23,11 +25,16 @@ class Tree {
     const FilerPath& path() const { return lock.path(); }
   };
 
-  // `root` is the entry at `root_path`, with its inode number filled in. The filer stores none for "/", so there it
-  // stands in for one.
-  Tree(Filer& filer, const FilerPath& root_path, const Entry& root, KernelCache& kernel, const Clock& clock);
+  // `root` is the entry at the mounted path, with its inode number filled in. The filer stores none for "/", so there
+  // it stands in for one.
+  Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock);
 
   NodeTable& nodes() { return nodes_; }
+  Freshness& freshness() { return freshness_; }
+  const std::shared_ptr<MemoryMeter>& meter() const { return meter_; }
+
+  // Call it after adding to the meter.
+  void make_room() { trimmer_.look(); }
 
   // Always asks the filer. The node gains a reference, to be given back with forget().
   Result<Attributes> lookup(NodeId parent, std::string_view name);
@@ -36,6 +43,9 @@ class Tree {
   Result<Attributes> adopt(NodeId parent, const Entry& entry, Instant asked_at);
 
   void forget(NodeId id, std::uint64_t count) { nodes_.forget(id, count); }
+
+  // Whether what we know of the node can be used without asking the filer.
+  bool trusts(Node& node);
 
   // These ask the filer only once the cached answer has expired.
   Result<Attributes> attributes(NodeId id);
@@ -57,14 +67,18 @@ class Tree {
 
  private:
   Result<std::shared_ptr<Node>> current(NodeId id);
+  bool renew(Node& node, Instant now);
   Result<std::vector<FilerPath>> paths_of(const std::vector<Name>& names) const;
   void accept(Node& node, const Entry& entry, Instant asked_at);
 
   Filer& filer_;
   KernelCache& kernel_;
   const Clock& clock_;
+  const std::shared_ptr<MemoryMeter> meter_;
+  Freshness freshness_;
   NodeTable nodes_;
   PathLocks locks_;
+  Trimmer trimmer_;
 };
 
 // Names that start with this belong to files that are open but have been removed; mounts don't show them.

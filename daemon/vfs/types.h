@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "common/base/clock.h"
@@ -16,11 +17,14 @@ enum class HandleId : std::uint64_t {};
 
 inline constexpr NodeId kRootNode{1};
 
-// How long the daemon and the kernel together may trust a name or attributes without asking the filer.
+// How long the daemon and the kernel together may trust a name or attributes with nothing to vouch for them.
 inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
 
 // As on ext4.
 inline constexpr std::uint64_t kLargestWritableFile = 16 * 1024 * kGiB - 4096;
+
+// Whether opening a file to read it asks the filer, or relies on the event stream.
+enum class Consistency { kCloseToOpen, kRelaxed };
 
 // What a user can choose about the file system's behaviour.
 struct VfsOptions {
@@ -28,7 +32,9 @@ struct VfsOptions {
   bool read_only = false;
   bool xattrs = true;
   bool distributed_locks = false;
-  std::uint16_t umask = 0;  // on top of the caller's own
+  Consistency consistency{};
+  std::uint64_t memory = 0;  // for nodes, chunk lists and listings
+  std::uint16_t umask = 0;   // on top of the caller's own
   std::chrono::seconds ttl{};
   std::uint64_t quota = 0;  // 0 for none
   Duration retry_time{};
@@ -39,6 +45,7 @@ struct VfsOptions {
 struct Attributes {
   NodeId node{};
   Duration valid_for{};
+  Duration name_valid_for{};  // can be longer, since whatever uses a name checks the attributes
   std::uint64_t inode = 0;
   FileKind kind = FileKind::kRegular;
   std::uint16_t permissions = 0;
@@ -51,6 +58,14 @@ struct Attributes {
   Timestamp modified;
   Timestamp changed;
   Timestamp accessed;
+};
+
+// A node that the daemon would like to be rid of.
+struct UnusedNode {
+  NodeId node{};
+  FileKind kind{};
+  NodeId parent{};
+  std::string name;
 };
 
 // What the kernel has cached, as the file system sees it. A frontend implements it; any thread may call it.
@@ -70,6 +85,10 @@ class KernelCache {
 
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;
+
+  // Asks the kernel to forget these unless they are in use; done on return. The caller must hold nothing that a request
+  // needs. For a kernel that tells us what it has forgotten.
+  virtual void release(std::span<const UnusedNode> /*nodes*/) {}
 
   // For a kernel whose caches never expire; done soon. Another client has changed this node, or a name in this folder.
   virtual void changed_elsewhere(NodeId /*node*/) {}

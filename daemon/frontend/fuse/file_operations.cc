@@ -1,7 +1,9 @@
 #include <fcntl.h>
+#include <sys/uio.h>
 
 #include <vector>
 
+#include "common/base/log.h"
 #include "daemon/frontend/fuse/operations.h"
 
 namespace sw::fuse {
@@ -35,7 +37,9 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 
 void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file) {
   Vfs& system = vfs(request);
-  auto created = system.files.create({NodeId{parent}, name}, creation_by(request, mode), is_writable(*file));
+  Names::Creation creation = creation_by(request, mode);
+  creation.will_be_flushed = is_writable(*file);
+  auto created = system.files.create({NodeId{parent}, name}, creation, is_writable(*file));
   // Another client was first. The kernel will look again, and open that file with the usual checks.
   if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))
     created = Error{Errc::kStale, created.error().message};
@@ -46,15 +50,6 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
     if (::fuse_reply_create(request, &entry, file) == 0) return;
     system.files.close(opened.handle);
     system.tree.forget(attributes.node, 1);
-  });
-}
-
-void on_read(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t offset, fuse_file_info* file) {
-  const ByteRange range{static_cast<std::uint64_t>(offset), size};
-  reply(request, vfs(request).files.read(HandleId{file->fh}, range), [&](const ReadReply& data) {
-    std::vector<iovec> vectors;
-    for (const Bytes piece : data.pieces()) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
-    ::fuse_reply_iov(request, vectors.data(), static_cast<int>(vectors.size()));
   });
 }
 
@@ -111,11 +106,28 @@ void on_release(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 
 }  // namespace
 
+void answer_read(Context& context, int connection, const fuse_in_header& header, const fuse_read_in& request) {
+  const auto data = context.vfs->files.read(HandleId{request.fh}, {request.offset, request.size});
+  fuse_out_header start{.len = sizeof start, .unique = header.unique};
+  thread_local std::vector<iovec> pieces;
+  pieces.assign({{&start, sizeof start}});
+  if (data) {
+    for (const Bytes piece : data->pieces()) pieces.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    start.len += static_cast<std::uint32_t>(data->size());
+  } else {
+    start.error = -errno_for(data.error());
+    if (data.failed_with(Errc::kStale)) context.repeats.note(static_cast<pid_t>(header.pid));
+  }
+  // ENOENT is a request that was withdrawn, and ENODEV a mount that has gone.
+  if (::writev(connection, pieces.data(), static_cast<int>(pieces.size())) < 0 && errno != ENOENT && errno != ENODEV) {
+    log::error("{}", system_error("cannot answer a read", errno).message);
+  }
+}
+
 // Two files must never share a needle, so copy_file_range is left to the kernel, which reads and writes.
 void add_file_operations(fuse_lowlevel_ops& table) {
   table.open = on_open;
   table.create = on_create;
-  table.read = on_read;
   table.write = on_write;
   table.flush = on_flush;
   table.fsync = on_fsync;

@@ -51,6 +51,22 @@ ssize_t read_request(int fd, void* buffer, std::size_t size, void* /*context*/) 
   return ::read(fd, buffer, size);
 }
 
+// Has the kernel forget those of the nodes that nothing uses. False if it does not know how, as before Linux 6.18.
+bool prune(int connection, std::span<const UnusedNode> nodes) {
+  constexpr std::int32_t kNotifyPrune = 9;  // newer than libfuse 3.14 and its headers
+  struct {
+    fuse_out_header header;
+    std::uint32_t count;
+    std::array<std::uint32_t, 3> spare;
+  } start{};
+  std::vector<std::uint64_t> numbers;
+  for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));
+  const std::array pieces = {iovec{&start, sizeof start}, iovec{numbers.data(), std::span(numbers).size_bytes()}};
+  start.header = {.len = static_cast<std::uint32_t>(sizeof start + pieces[1].iov_len), .error = kNotifyPrune};
+  start.count = static_cast<std::uint32_t>(numbers.size());
+  return ::writev(connection, pieces.data(), pieces.size()) >= 0 || errno != EINVAL;
+}
+
 // For fusermount3, which mounts for those who may not, and insists on nosuid and nodev.
 std::string mount_options(const MountSettings& settings) {
   std::string options = "-odefault_permissions,subtype=seaweedvfs,fsname=";
@@ -72,7 +88,7 @@ class Session final : public Frontend {
     const std::lock_guard lock(notifier_mutex_);
     notifier_.emplace("fuse-notify", 4);
     receivers_.emplace(
-        session_.get(), [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
+        session_.get(), context_, [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
     return {};
   }
 
@@ -114,20 +130,7 @@ class Session final : public Frontend {
   }
 
   Status drop_pages_now(NodeId node) override {
-    const auto dropped = std::make_shared<std::promise<void>>();
-    const std::future<void> done = dropped->get_future();
-    {
-      const std::shared_lock lock(notifier_mutex_);
-      if (!notifying()) return Error{Errc::kNoLocks, "the mount is ending"};
-      notifier_->submit([this, node, dropped] {
-        ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0);
-        dropped->set_value();
-      });
-    }
-    while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-      if (current_interrupt().stop_requested()) return interrupted_error();
-    }
-    return {};
+    return notify_and_wait([this, node] { ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0); });
   }
 
   void drop_name(NodeId parent, std::string name) override {
@@ -138,8 +141,38 @@ class Session final : public Frontend {
     });
   }
 
+  void release(std::span<const UnusedNode> nodes) override {
+    if (nodes.empty()) return;
+    static_cast<void>(notify_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {
+      if (can_prune_ && (can_prune_ = prune(::fuse_session_fd(session_.get()), nodes))) return;
+      for (const UnusedNode& unused : nodes) {
+        // This is by force. A folder may be somebody's working directory, or have mounts in it.
+        if (unused.kind == FileKind::kDirectory) continue;
+        ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(unused.parent), unused.name.data(), unused.name.size());
+      }
+    }));
+  }
+
  private:
   bool notifying() const { return !stopping_ && notifier_; }
+
+  // On another thread, since the kernel's wait can't be interrupted.
+  Status notify_and_wait(std::function<void()> notify) {
+    const auto sent = std::make_shared<std::promise<void>>();
+    const std::future<void> done = sent->get_future();
+    {
+      const std::shared_lock lock(notifier_mutex_);
+      if (!notifying()) return Error{Errc::kNoLocks, "the mount is ending"};
+      notifier_->submit([notify = std::move(notify), sent] {
+        notify();
+        sent->set_value();
+      });
+    }
+    while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+      if (current_interrupt().stop_requested()) return interrupted_error();
+    }
+    return {};
+  }
 
   Status mount() {
     std::string reason = "fusermount3 failed";
@@ -205,6 +238,8 @@ class Session final : public Frontend {
   Context context_;
   std::unique_ptr<fuse_session, decltype(&::fuse_session_destroy)> session_{nullptr, &::fuse_session_destroy};
   std::optional<Receivers> receivers_;
+
+  std::atomic<bool> can_prune_ = true;
 
   std::mutex queued_mutex_;
   std::set<NodeId> queued_;

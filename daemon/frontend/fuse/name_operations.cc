@@ -15,7 +15,13 @@ void reply_entry(fuse_req_t request, const Result<Attributes>& result) {
 }
 
 void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  reply_entry(request, vfs(request).tree.lookup(NodeId{parent}, name));
+  Vfs& system = vfs(request);
+  const auto found = system.tree.lookup(NodeId{parent}, name);
+  if (!found.failed_with(Errc::kNotFound) || system.options.consistency != Consistency::kRelaxed) {
+    return reply_entry(request, found);
+  }
+  const fuse_entry_param absent{.entry_timeout = seconds(kCacheLifetime)};
+  ::fuse_reply_entry(request, &absent);
 }
 
 void on_forget(fuse_req_t request, fuse_ino_t node, std::uint64_t count) {

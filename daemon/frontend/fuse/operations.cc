@@ -11,6 +11,8 @@ void on_init(void* user_data, fuse_conn_info* connection) {
   // left to the kernel, which then sends ordinary changes of attributes.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ | FUSE_CAP_ATOMIC_O_TRUNC |
                                              FUSE_CAP_HANDLE_KILLPRIV);
+  // The filer's listings carry attributes whether or not we pass them on, and a lookup later would cost a call.
+  connection->want &= ~static_cast<unsigned>(FUSE_CAP_READDIRPLUS_AUTO);
   connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
   // Only with this does the kernel ask for the size before every read, as it must once a lock has been gained.
   if (static_cast<Context*>(user_data)->vfs->locks) connection->want |= connection->capable & FUSE_CAP_AUTO_INVAL_DATA;
@@ -44,7 +46,7 @@ fuse_entry_param to_entry(const Attributes& attributes) {
   return {.ino = raw(attributes.node),
           .attr = to_stat(attributes),
           .attr_timeout = seconds(attributes.valid_for),
-          .entry_timeout = seconds(attributes.valid_for)};
+          .entry_timeout = seconds(attributes.name_valid_for)};
 }
 
 void reply_error(fuse_req_t request, const Error& error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fuse_lowlevel.h>
+#include <linux/fuse.h>
 
 #include <atomic>
 #include <mutex>
@@ -35,6 +36,9 @@ struct Context {
 };
 
 fuse_lowlevel_ops operations(const VfsOptions& options);
+
+// Reads bypass libfuse, which puts every request in one list under one lock.
+void answer_read(Context& context, int connection, const fuse_in_header& header, const fuse_read_in& request);
 
 // Each is one file's share of the table.
 void add_name_operations(fuse_lowlevel_ops& table);

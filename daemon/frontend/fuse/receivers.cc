@@ -19,7 +19,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kMostServing = 256;
-constexpr std::size_t kMostIdle = 16;
+constexpr std::size_t kMostIdle = 32;
 constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
 
 // An interrupt can be read before its request has been registered.
@@ -46,8 +46,10 @@ fuse_in_header header_of(Bytes request) {
 
 }  // namespace
 
-Receivers::Receivers(fuse_session* session, std::function<void()> on_init, std::function<void()> on_gone)
+Receivers::Receivers(fuse_session* session, Context& context, std::function<void()> on_init,
+                     std::function<void()> on_gone)
     : session_(session),
+      context_(context),
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
       watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
@@ -61,8 +63,9 @@ Receivers::Receivers(fuse_session* session, std::function<void()> on_init, std::
 Receivers::~Receivers() {
   std::unique_lock lock(mutex_);
   stopping_ = true;
-  while (reading_ + serving_ > 0) {
+  while (!std::ranges::all_of(receivers_, &Receiver::finished)) {
     for (Receiver& receiver : receivers_) {
+      const std::lock_guard own_lock(receiver.mutex);
       if (!receiver.finished && receiver.request == 0) ::pthread_kill(receiver.thread.native_handle(), wake_signal());
     }
     changed_.wait_for(lock, 5ms);
@@ -74,7 +77,10 @@ Receivers::~Receivers() {
 void Receivers::interrupt_all() {
   const std::lock_guard lock(mutex_);
   interrupt_all_ = true;
-  for (Receiver& receiver : receivers_) receiver.interrupt.request_stop();
+  for (Receiver& receiver : receivers_) {
+    const std::lock_guard own_lock(receiver.mutex);
+    receiver.interrupt.request_stop();
+  }
 }
 
 void Receivers::add_receiver() {
@@ -95,7 +101,8 @@ void Receivers::receive(Receiver& self) {
     const ssize_t length = ::read(::fuse_session_fd(session_), buffer.data(), buffer.size());
     // ENOENT is a request that was withdrawn.
     if (length < 0 && errno != EINTR && errno != EAGAIN && errno != ENOENT) break;
-    if (!dispatch(self, buffer.bytes().first(length < 0 ? 0 : static_cast<std::size_t>(length)))) return;
+    if (length > 0) dispatch(self, buffer.bytes().first(static_cast<std::size_t>(length)));
+    if ((stopping_ || reading_ > kMostIdle) && retire(self)) return;
   }
   if (errno != ENODEV) log::error("{}", system_error("cannot read /dev/fuse", errno).message);
   on_gone_();
@@ -104,51 +111,89 @@ void Receivers::receive(Receiver& self) {
   self.finished = true;
 }
 
-// False if this thread is no longer needed.
-bool Receivers::dispatch(Receiver& self, MutableBytes request) {
-  std::unique_lock lock(mutex_);
+// False if it has meanwhile become the last one to read.
+bool Receivers::retire(Receiver& self) {
+  const std::lock_guard lock(mutex_);
+  self.finished = --reading_ > 0 || stopping_;
+  if (!self.finished) ++reading_;
+  return self.finished;
+}
+
+void Receivers::dispatch(Receiver& self, MutableBytes request) {
   if (header_of(request).opcode == FUSE_INTERRUPT) {
+    std::unique_lock lock(mutex_);
     interrupts_.emplace(read_at<fuse_interrupt_in>(request, sizeof(fuse_in_header)).unique, Duration());
     changed_.notify_all();
+    lock.unlock();
     // Lock waits have no thread here, and have asked libfuse to tell them of any signal.
     const fuse_buf buffer{.size = request.size(), .mem = request.data()};
-    lock.unlock();
     ::fuse_session_process_buf(session_, &buffer);
-    lock.lock();
-  } else if (!request.empty() && serving_ >= kMostServing) {
-    parked_.emplace_back(request.begin(), request.end());
-  } else if (!request.empty()) {
-    ++serving_;
-    if (--reading_ == 0 && !stopping_) add_receiver();
-    serve(lock, self, request);
-    while (!parked_.empty()) {
-      Request next = std::move(parked_.front());
-      parked_.pop_front();
-      serve(lock, self, next);
-    }
-    --serving_;
-    ++reading_;
+    return;
   }
-  if (!stopping_ && reading_ <= kMostIdle) return true;
-  --reading_;
-  self.finished = true;
+  if (!any_parked_ && admit()) {
+    serve_admitted(self, request);
+  } else {
+    park(request);
+  }
+  // Both after parking and after making room, so that whichever comes second sees the other.
+  while (any_parked_ && admit()) {
+    if (auto next = unpark()) {
+      serve_admitted(self, *next);
+    } else {
+      --serving_;
+    }
+  }
+}
+
+bool Receivers::admit() {
+  for (std::size_t count = serving_; count < kMostServing;) {
+    if (serving_.compare_exchange_weak(count, count + 1)) return true;
+  }
   return false;
 }
 
-void Receivers::serve(std::unique_lock<std::mutex>& lock, Receiver& self, MutableBytes request) {
+void Receivers::park(Bytes request) {
+  const std::lock_guard lock(mutex_);
+  parked_.emplace_back(request.begin(), request.end());
+  any_parked_ = true;
+}
+
+std::optional<Receivers::Request> Receivers::unpark() {
+  const std::lock_guard lock(mutex_);
+  any_parked_ = parked_.size() > 1;
+  if (parked_.empty()) return std::nullopt;
+  Request next = std::move(parked_.front());
+  parked_.pop_front();
+  return next;
+}
+
+void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
+  if (--reading_ == 0) {
+    const std::lock_guard lock(mutex_);
+    if (!stopping_) add_receiver();
+  }
+  const InterruptScope scope(take_up(self, request));
   const fuse_in_header header = header_of(request);
+  if (header.opcode == FUSE_READ) {
+    answer_read(context_, ::fuse_session_fd(session_), header, read_at<fuse_read_in>(request, sizeof header));
+  } else {
+    const fuse_buf buffer{.size = request.size(), .mem = request.data()};
+    ::fuse_session_process_buf(session_, &buffer);
+  }
+  if (header.opcode == FUSE_INIT) on_init_();
+  take_up(self, {});
+  ++reading_;
+  --serving_;
+}
+
+// An empty request stands for none.
+std::stop_token Receivers::take_up(Receiver& self, Bytes request) {
+  const fuse_in_header header = header_of(request);
+  const std::lock_guard lock(self.mutex);
   if (self.interrupt.stop_requested() && !interrupt_all_) self.interrupt = {};
   self.request = header.unique;
   self.caller = static_cast<pid_t>(header.pid);
-  const InterruptScope scope(self.interrupt.get_token());
-  lock.unlock();
-
-  const fuse_buf buffer{.size = request.size(), .mem = request.data()};
-  ::fuse_session_process_buf(session_, &buffer);
-  if (header.opcode == FUSE_INIT) on_init_();
-
-  lock.lock();
-  self.request = 0;
+  return self.interrupt.get_token();
 }
 
 // The kernel reports only the first signal, so an interrupted request is watched for as long as it lasts.
@@ -167,8 +212,10 @@ void Receivers::watch_interrupts(const std::stop_token& stop) {
 
 // False if the request is not here.
 bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
-  if (const auto server = std::ranges::find(receivers_, request, &Receiver::request); server != receivers_.end()) {
-    if (asked_to_end(server->caller, age)) server->interrupt.request_stop();
+  for (Receiver& server : receivers_) {
+    const std::lock_guard lock(server.mutex);
+    if (server.request != request) continue;
+    if (asked_to_end(server.caller, age)) server.interrupt.request_stop();
     return true;
   }
   const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });

@@ -2,12 +2,14 @@
 
 #include <fuse_lowlevel.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <list>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <thread>
 #include <vector>
@@ -17,15 +19,17 @@
 
 namespace sw::fuse {
 
+struct Context;
+
 // The threads that take requests from the kernel. Each serves the request that it read, since handing it over costs
 // as much as an RDMA READ. One is always left reading, so that interrupts arrive whatever the others wait for; past
-// the limit on threads, it parks requests for them.
+// the limit on threads, it parks requests for them. Short of that, they share no lock.
 //
 // This replaces libfuse's loop, which drops a request that it reads after being told to exit.
 class Receivers {
  public:
   // `on_init` is called once the kernel's INIT is answered, and `on_gone` when the mount has been removed.
-  Receivers(fuse_session* session, std::function<void()> on_init, std::function<void()> on_gone);
+  Receivers(fuse_session* session, Context& context, std::function<void()> on_init, std::function<void()> on_gone);
 
   // Every request that was read is answered first.
   ~Receivers();
@@ -36,7 +40,9 @@ class Receivers {
  private:
   struct Receiver {
     std::thread thread;
-    bool finished = false;
+    bool finished = false;  // under the common mutex
+
+    std::mutex mutex;
     std::uint64_t request = 0;  // the one being served, or 0
     pid_t caller = 0;
     std::stop_source interrupt;
@@ -44,8 +50,13 @@ class Receivers {
   using Request = std::vector<std::byte>;
 
   void receive(Receiver& self);
-  bool dispatch(Receiver& self, MutableBytes request);
-  void serve(std::unique_lock<std::mutex>& lock, Receiver& self, MutableBytes request);
+  void dispatch(Receiver& self, MutableBytes request);
+  bool admit();
+  void park(Bytes request);
+  std::optional<Request> unpark();
+  void serve_admitted(Receiver& self, MutableBytes request);
+  std::stop_token take_up(Receiver& self, Bytes request);
+  bool retire(Receiver& self);
   void watch_interrupts(const std::stop_token& stop);
 
   // These need the mutex.
@@ -53,18 +64,21 @@ class Receivers {
   bool deliver_interrupt(std::uint64_t request, Duration age);
 
   fuse_session* const session_;
+  Context& context_;
   const std::function<void()> on_init_;
   const std::function<void()> on_gone_;
 
-  std::mutex mutex_;
+  std::atomic<std::size_t> reading_ = 0;
+  std::atomic<std::size_t> serving_ = 0;
+  std::atomic<bool> any_parked_ = false;
+  std::atomic<bool> interrupt_all_ = false;
+  std::atomic<bool> stopping_ = false;
+
+  std::mutex mutex_;  // before any receiver's
   std::condition_variable_any changed_;
   std::list<Receiver> receivers_;
-  std::size_t reading_ = 0;
-  std::size_t serving_ = 0;
   std::deque<Request> parked_;
   std::map<std::uint64_t, Duration> interrupts_;  // by request: how long it has been watched
-  bool interrupt_all_ = false;
-  bool stopping_ = false;
 
   std::jthread watcher_;
 };

@@ -7,6 +7,12 @@ namespace {
 
 constexpr std::size_t kMostSuspects = 8;
 
+// A node, its chunk list if that is short, and what this frontend keeps of it.
+constexpr std::uint64_t kNameBytes = 2 * kNodeBytes;
+
+// These stay even if open files have taken all the memory.
+constexpr std::size_t kLeastNames = 256;
+
 Result<std::vector<std::string>> names_in(std::string_view path) {
   if (!path.starts_with('/')) return fail(Errc::kInvalid, "the module sent a path that does not start with a slash");
   std::vector<std::string> names;
@@ -18,8 +24,8 @@ Result<std::vector<std::string>> names_in(std::string_view path) {
 
 }  // namespace
 
-Paths::Paths(Tree& tree, Inodes& inodes, Pusher& pusher, std::size_t most_names)
-    : tree_(tree), inodes_(inodes), pusher_(pusher), most_names_(most_names) {}
+Paths::Paths(Tree& tree, Inodes& inodes, Pusher& pusher)
+    : tree_(tree), inodes_(inodes), pusher_(pusher), most_names_(tree.meter()->limit() / kNameBytes) {}
 
 Result<InodePtr> Paths::named(std::string_view path) {
   SW_ASSIGN(auto names, names_in(path));
@@ -130,7 +136,7 @@ void Paths::bind(const Slot& slot, const InodePtr& inode) {
     if (earlier != inode && kept) objects.push_back(std::move(earlier));
   }
   name.objects = std::move(objects);
-  if (names_.size() > most_names_) evict();
+  if (names_.size() > (tree_.meter()->nearly_full() ? kLeastNames : most_names_)) evict();
 }
 
 void Paths::vacate(const Slot& slot) {
@@ -145,7 +151,7 @@ void Paths::touch(const Name& name) const {
 
 // In batches, since each push of a folder costs the module all of that folder's names.
 void Paths::evict() {
-  for (std::size_t left = most_names_ / 64 + 1; left > 0; --left) {
+  for (std::size_t left = names_.size() / 64 + 1; left > 0; --left) {
     const auto oldest = names_.find(*by_age_.front());
     const Name& name = oldest->second;
     if (std::ranges::any_of(name.objects, [](const InodePtr& inode) { return inode->node().is_open(); })) {

@@ -14,8 +14,6 @@ namespace sw::kmod {
 // least recently are pushed out of both. Safe from any thread.
 class Paths {
  public:
-  static constexpr std::size_t kMostNames = 200'000;
-
   // A place in a folder.
   struct Slot {
     InodePtr folder;
@@ -27,7 +25,7 @@ class Paths {
   // What an open file that uses a path may be: never empty, and the newest first.
   using Suspects = std::vector<InodePtr>;
 
-  Paths(Tree& tree, Inodes& inodes, Pusher& pusher, std::size_t most_names = kMostNames);
+  Paths(Tree& tree, Inodes& inodes, Pusher& pusher);
 
   // These ask the filer for names that they don't know.
   Result<InodePtr> named(std::string_view path);

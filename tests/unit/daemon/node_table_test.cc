@@ -16,7 +16,8 @@ Instant at(int second) {
 }
 
 struct Table {
-  NodeTable table{FilerPath(), std::make_shared<Node>(kRootNode, 1, folder(""), at(0))};
+  std::shared_ptr<MemoryMeter> meter = std::make_shared<MemoryMeter>(kMiB);
+  NodeTable table{FilerPath(), folder(""), at(0), {meter, 1}};
 
   NodeId bind(NodeId parent, const Entry& entry, int second = 1) {
     return (*table.bind(parent, entry, at(second)))->id();
@@ -51,6 +52,41 @@ TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
   CHECK(bind(kRootNode, link) == linked);
   table.unbind({kRootNode, "d"}, at(2));
   CHECK(table.place(linked)->path.str() == "/c");
+}
+
+TEST_CASE_FIXTURE(Table, "only leaves that have lain unused and are closed are offered up") {
+  const NodeId parent = bind(kRootNode, folder("a"));
+  const NodeId idle = bind(parent, file("idle", 7));
+  const NodeId busy = bind(parent, file("busy", 8));
+  (*table.node(bind(parent, file("open", 9))))->add_opener(false);
+  CHECK(table.unused(100).empty());
+  (*table.node(busy))->note_use();
+  const auto unused = table.unused(100);
+  REQUIRE(unused.size() == 1);
+  CHECK(unused[0].node == idle);
+  CHECK(unused[0].name == "idle");
+}
+
+TEST_CASE_FIXTURE(Table, "a node's memory is counted for as long as it lives") {
+  const std::uint64_t before = meter->used();
+  Entry entry = file("f", 7);
+  entry.metadata.xattrs["user.big"] = std::string(10'000, 'x');
+  const NodeId id = bind(kRootNode, entry);
+  CHECK(meter->used() > before + 10'000);
+  table.forget(id, 1);
+  CHECK(meter->used() == before);
+}
+
+TEST_CASE_FIXTURE(Table, "an answer that an event has overtaken is not trusted") {
+  const auto node = *table.node(bind(kRootNode, file("f", 7), 1));
+  CHECK(node->renew(at(10), at(0)));
+  CHECK(node->fresh(at(10)));
+  CHECK_FALSE(node->renew(at(20), at(2)));
+  node->expire(at(22));
+  node->accept(file("f", 7), at(21));
+  CHECK_FALSE(node->renew(at(23), at(0)));
+  node->accept(file("f", 7), at(23));
+  CHECK(node->renew(at(30), at(0)));
 }
 
 }  // namespace
