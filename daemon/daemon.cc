@@ -8,6 +8,7 @@
 
 #include "common/base/parse.h"
 #include "common/base/service.h"
+#include "daemon/data/disk_cache/disk_cache.h"
 #include "daemon/frontend/fuse/fuse_mount.h"
 #include "daemon/frontend/kmod/module_frontend.h"
 #include "daemon/host/mount_table.h"
@@ -90,6 +91,20 @@ Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, con
   }
 }
 
+// Null if it is off.
+Result<std::unique_ptr<DiskCache>> open_disk_cache(const Settings& settings, const Outlet& outlet, Filer& filer,
+                                                   ChunkSource& cluster, const Clock& clock) {
+  if (!settings.caches_on_disk()) return std::unique_ptr<DiskCache>();
+  // A filer draws this number when it first finds its store empty.
+  SW_ASSIGN(std::string identity, filer.read_value("filer.store.id"));
+  return DiskCache::open({.folder = settings.cache_dir,
+                          .size = settings.cache_size.value_or(kUsualCacheSize),
+                          .memory = settings.disk_cache_pool_bytes(),
+                          .cluster = std::move(identity),
+                          .mount_point = outlet.mount_point},
+                         cluster, clock);
+}
+
 Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shutdown, Presence& presence,
              DirectStarter start_direct) {
   const Clock& clock = system_clock();
@@ -113,7 +128,8 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   HttpNeedles needles(*http, *scratch, settings.volume_access);
   Transport transport(volumes, needles, std::move(direct), retry_time, clock);
   ClusterSource cluster(transport);
-  ChunkCache cache(cluster, *pool, clock);
+  SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));
+  ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock);
 
   Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads}, retry_time, clock);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));

@@ -51,6 +51,18 @@ Result<std::string> parse_folder(std::string_view text) {
   return std::string(text);
 }
 
+// A mount's daemon does not run in the folder where the mount was asked for.
+Result<std::string> parse_cache_dir(std::string_view text) {
+  if (text.empty() || text.starts_with('/')) return std::string(text);
+  return fail(Errc::kInvalid, "'{}' is not an absolute path; give one such as {}", text, host::kUnitsCacheDir);
+}
+
+Result<std::uint64_t> parse_cache_size(std::string_view text) {
+  SW_ASSIGN(const std::uint64_t size, parse_size(text, 0, 1024 * 1024 * kGiB));
+  if (size == 0 || size >= 16 * kMiB) return size;
+  return fail(Errc::kInvalid, "'{}' is too small; give at least 16M, with its unit, or 0 for no cache", text);
+}
+
 Result<RdmaMode> parse_rdma_mode(std::string_view text) {
   const std::string word = lowercase(trim(text));
   if (word == "auto") return RdmaMode::kAuto;
@@ -191,6 +203,9 @@ Status Settings::check() const {
                 "--chunk-size is over an eighth of the memory budget; lower it, or add --memory-budget={}M",
                 chunk_size * 8 / kMiB);
   }
+  if (cache_dir.empty() && cache_size.value_or(0) > 0) {
+    return fail(Errc::kInvalid, "--cache-size needs a folder; add one such as --cache-dir={}", host::kUnitsCacheDir);
+  }
   if (vfs.quota > 0 && placement.collection.empty()) {
     return fail(Errc::kInvalid, "--quota limits a collection; name one with --collection");
   }
@@ -213,6 +228,10 @@ OptionTable define_options(Settings& settings) {
   settings.memory_budget = std::clamp(usable_memory() / 2 / kMiB * kMiB, kLeastBudget, kUsualBudget);
   table.add({"memory-budget", "SIZE", "", "For buffers and cached names; 512MiB, or half the cgroup's limit if less"},
             settings.memory_budget, [](std::string_view text) { return parse_size(text, kLeastBudget, 1024 * kGiB); });
+  table.add({"cache-dir", "DIR", "", "A folder on a local disk, to keep chunks in across restarts"}, settings.cache_dir,
+            parse_cache_dir);
+  table.add({"cache-size", "SIZE", "", "The most that --cache-dir holds; 10GiB unless given, and 0 turns it off"},
+            settings.cache_size, parse_cache_size);
   table.add({"retry-time", "DURATION", "60s", "How long a call waits for a cluster that does not answer"},
             settings.vfs.retry_time, [](std::string_view text) { return parse_duration(text, 0s, 24h * 365); });
   add_file_options(table, settings);

@@ -24,6 +24,8 @@ inline constexpr Duration kUsualMountTimeout = std::chrono::seconds(60);
 // The module gives up on a request after 30 s, and does not tell the daemon.
 inline constexpr Duration kLongestModuleRetry = std::chrono::seconds(20);
 
+inline constexpr std::uint64_t kUsualCacheSize = 10 * kGiB;
+
 // Everything that a user can tell the daemon.
 struct Settings {
   std::vector<FilerAddress> filers;
@@ -39,6 +41,8 @@ struct Settings {
   bool io_uring = false;
   log::Level log_level{};
   std::uint64_t memory_budget = 0;
+  std::string cache_dir;
+  std::optional<std::uint64_t> cache_size;
   bool allow_other = false;
   std::uint64_t chunk_size = 0;
   bool fsync_uploads = false;
@@ -53,8 +57,11 @@ struct Settings {
   // and needles being decoded or encrypted.
   std::uint64_t metadata_bytes() const;
   std::uint64_t read_pool_bytes() const { return 3 * scratch_pool_bytes(); }
-  std::uint64_t write_pool_bytes() const { return 3 * scratch_pool_bytes(); }
+  std::uint64_t write_pool_bytes() const { return 3 * scratch_pool_bytes() - disk_cache_pool_bytes(); }
   std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }
+  std::uint64_t disk_cache_pool_bytes() const { return caches_on_disk() ? scratch_pool_bytes() : 0; }
+
+  bool caches_on_disk() const { return !cache_dir.empty() && cache_size != 0U; }
 
   // What no single option can tell.
   Status check() const;

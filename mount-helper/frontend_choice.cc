@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
 #include "common/base/parse.h"
+#include "daemon/host/units.h"
 
 namespace sw::helper {
 namespace {
@@ -21,7 +23,7 @@ constexpr auto kAboutMounting =
 bool is_tuning(std::string_view name) {
   constexpr auto kTuning =
       std::to_array<std::string_view>({"log-level", "memory-budget", "retry-time", "io-uring", "lock-lease",
-                                       "orphan-time", "chunk-size", "volume-access"});
+                                       "orphan-time", "chunk-size", "volume-access", "cache-dir", "cache-size"});
   return name.starts_with("rdma") || std::ranges::count(kTuning, name) != 0;
 }
 
@@ -89,6 +91,12 @@ Choice without_daemon(const Wish& wish, const ModuleView& view) {
                                    tree ? describe_tree(*tree) : "another release")};
 }
 
+bool sandbox_allows_cache(const Settings& settings) {
+  const auto relative =
+      std::filesystem::path(settings.cache_dir).lexically_normal().lexically_relative(host::kUnitsCacheDir);
+  return !settings.caches_on_disk() || *relative.begin() != "..";
+}
+
 Choice best_choice(const Wish& wish, const ModuleView& view) {
   const Settings& settings = wish.configuration.settings;
   if (const auto reason = need_for_fuse(wish)) return {Step::kFuse, *reason};
@@ -126,9 +134,16 @@ std::optional<std::string> need_for_fuse(const Wish& wish) {
 }
 
 Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view) {
+  const Settings& settings = wish.configuration.settings;
+  const bool insists = settings.frontend == FrontendKind::kModule;
   Choice choice = best_choice(wish, view);
-  if (choice.step == Step::kFuse && wish.configuration.settings.frontend == FrontendKind::kModule) {
+  if (choice.step == Step::kFuse && insists) {
     return fail(Errc::kUnavailable, "frontend=kmod, but {}; drop that option to get FUSE", choice.reason);
+  }
+  // Whoever insists may have widened the sandbox. If not, the daemon says how.
+  const bool needs_daemon = choice.step == Step::kStartDaemon || choice.step == Step::kStopDaemon;
+  if (needs_daemon && view.sandboxed && !insists && !sandbox_allows_cache(settings)) {
+    return Choice{Step::kFuse, fmt::format("the module's unit can keep a cache only in {}", host::kUnitsCacheDir)};
   }
   return choice;
 }

@@ -25,6 +25,7 @@ struct ModuleView {
   Device device = Device::kUnusable;
   std::optional<host::Sighting> daemon;  // the latest that published a record
   bool awaited = false;                  // another helper is about to mount with that daemon
+  bool sandboxed = false;                // a new daemon would be one of systemd's units
 };
 
 struct Choice {

@@ -21,13 +21,6 @@ using namespace std::chrono_literals;
 constexpr const char* kLogDir = "/var/log/seaweedfs-vfs";
 constexpr Duration kTimeToStop = 10s;
 
-// systemd would mount in its own namespace, where a caller in another one, or in a chroot, might not see it.
-bool systemd_serves_us() {
-  std::error_code unknown;
-  return fs::is_directory("/run/systemd/system", unknown) &&
-         fs::equivalent("/proc/1/ns/mnt", "/proc/self/ns/mnt", unknown) && fs::equivalent("/proc/1/root", "/", unknown);
-}
-
 // The build folder, an installation that was moved, and the one that was configured.
 fs::path daemon_program() {
   std::error_code unknown;
@@ -89,6 +82,13 @@ void end_child(Child& child) {
 }
 
 }  // namespace
+
+// systemd would mount in its own namespace, where a caller in another one, or in a chroot, might not see it.
+bool systemd_serves_us() {
+  std::error_code unknown;
+  return fs::is_directory("/run/systemd/system", unknown) &&
+         fs::equivalent("/proc/1/ns/mnt", "/proc/self/ns/mnt", unknown) && fs::equivalent("/proc/1/root", "/", unknown);
+}
 
 Status launch(const host::Unit& unit, const OptionValues& options, int mount_point, Instant give_up,
               const std::function<void()>& meanwhile) {

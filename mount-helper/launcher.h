@@ -10,6 +10,9 @@
 
 namespace sw::helper {
 
+// Whether launch() starts a unit, or else a plain process.
+bool systemd_serves_us();
+
 // Returns once the daemon is ready, calling `meanwhile` now and then. After a failure, which gives the daemon's own
 // reason if it had one, nothing of it is left.
 Status launch(

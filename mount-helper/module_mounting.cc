@@ -37,7 +37,8 @@ ModuleView::Device try_device() {
 }
 
 ModuleView look(const Settings& settings, const Turns& turns) {
-  ModuleView view{.daemon = module_daemon(settings), .awaited = turns.others_await_daemon()};
+  ModuleView view{
+      .daemon = module_daemon(settings), .awaited = turns.others_await_daemon(), .sandboxed = systemd_serves_us()};
   view.device = view.daemon && view.daemon->running ? ModuleView::Device::kHeld : try_device();
   view.module = host::ModuleState::read();
   return view;

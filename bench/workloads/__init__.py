@@ -1,8 +1,8 @@
 """Every workload, by the name that selects it."""
 
-from . import (ceilings, data_loader, delay, git_status, many_writers, model, random_read,
-               round_trips, scale, sequential_read, sequential_write, small_files, small_writes)
-from . import rdma_read
+from . import (ceilings, data_loader, delay, exporter_scale, git_status, many_writers, model,
+               random_read, rdma_read, round_trips, scale, sequential_read, sequential_write,
+               small_files, small_writes)
 
 WORKLOADS = {
     "read": sequential_read.ONE_READER,
@@ -29,4 +29,5 @@ WORKLOADS = {
     "listing": scale.LISTING,
     "walk": scale.WALK,
     "rdma": rdma_read.WORKLOAD,
+    "exporter": exporter_scale.WORKLOAD,
 }

@@ -67,6 +67,26 @@ TEST_CASE_FIXTURE(Host, "what only FUSE can do picks FUSE") {
   CHECK(step("a:1", "allow_other,retry-time=20s") == Step::kStartDaemon);
 }
 
+TEST_CASE_FIXTURE(Host, "a cache that the module's unit could not write picks FUSE") {
+  CHECK(step("a:1", "cache-dir=/nvme") == Step::kStartDaemon);
+  view.sandboxed = true;
+  for (const char* outside : {"/nvme", "/var/cache/seaweedfs-vfs-2", "/var/cache/seaweedfs-vfs/../apt"}) {
+    CHECK(step("a:1", std::string("cache-dir=") + outside) == Step::kFuse);
+  }
+  for (const char* options : {"", "cache-dir=/var/cache/seaweedfs-vfs", "cache-dir=/var/cache/seaweedfs-vfs/models/",
+                              "cache-dir=/nvme,cache-size=0", "cache-dir=/nvme,frontend=kmod"}) {
+    CHECK(step("a:1", options) == Step::kStartDaemon);
+  }
+}
+
+TEST_CASE_FIXTURE(Host, "a running daemon's cache counts only for a mount that names one") {
+  view.sandboxed = true;
+  serve("a:1", "cache-dir=/nvme,cache-size=1G");
+  CHECK(step("a:1") == Step::kMount);
+  CHECK(step("a:1", "cache-dir=/nvme,cache-size=1024M") == Step::kMount);
+  check_fuse("cache-dir", "a:1", "cache-dir=/other");
+}
+
 TEST_CASE_FIXTURE(Host, "distributed-locks must match the module's parameter") {
   check_fuse("distributed_locks=0", "a:1", "distributed-locks");
   view.module->distributed_locks = true;
