@@ -22,7 +22,8 @@ using namespace std::chrono_literals;
 constexpr int kMostReads = 256;
 constexpr int kMostReleases = 4096;
 constexpr int kLongestMessage = 256 * 1024;
-constexpr int kMostThreads = 256;
+// Those that wait for room must leave threads for those that hand it back.
+constexpr int kMostThreads = 2 * LeaseTable::kMostWaiting;
 constexpr Duration kLongestBatch = 1s;
 constexpr auto kShutdownGrace = 200ms;
 
@@ -72,7 +73,7 @@ void to_message(const Result<Capability>& answer, pb::PrepareRdmaReadResponse& r
 
 ReadRequest from_message(const pb::PrepareRdmaReadRequest& read) {
   return {FileId{VolumeId{read.volume_id()}, NeedleId{read.needle_id()}, Cookie{read.cookie()}}, read.offset(),
-          read.length(), read.may_widen()};
+          read.length(), read.may_widen(), read.rdma_ip()};
 }
 
 grpc::Status too_many(std::string_view what, int most) {
@@ -85,20 +86,25 @@ class Service final : public pb::VolumeServer::Service {
 
   grpc::Status GetRdmaEndpoint(grpc::ServerContext* /*context*/, const pb::GetRdmaEndpointRequest* /*request*/,
                                pb::GetRdmaEndpointResponse* reply) override {
-    const auto endpoint = exporter_.endpoint();
-    reply->set_ok(endpoint.ok());
-    if (endpoint) {
-      reply->set_rdma_ip(endpoint->host);
-      reply->set_rdma_port(endpoint->port);
-    } else {
-      reply->set_reason(endpoint.error().message);
+    const auto endpoints = exporter_.endpoints();
+    reply->set_ok(endpoints.ok());
+    if (!endpoints) {
+      reply->set_reason(endpoints.error().message);
+      return {};
+    }
+    reply->set_rdma_ip(endpoints->front().host);
+    reply->set_rdma_port(endpoints->front().port);
+    for (const HostPort& endpoint : *endpoints) {
+      pb::RdmaEndpoint& listed = *reply->add_endpoints();
+      listed.set_rdma_ip(endpoint.host);
+      listed.set_rdma_port(endpoint.port);
     }
     return {};
   }
 
   grpc::Status PrepareRdmaRead(grpc::ServerContext* context, const pb::PrepareRdmaReadRequest* request,
                                pb::PrepareRdmaReadResponse* reply) override {
-    to_message(prepare(*context, {from_message(*request)}, ClientId{request->client_id()}).front(), *reply);
+    to_message(prepare(*context, {from_message(*request)}, ClientId{request->client_id()}, {}).front(), *reply);
     return {};
   }
 
@@ -109,7 +115,13 @@ class Service final : public pb::VolumeServer::Service {
     if (auto status = release(client, request->release_lease_ids()); !status.ok()) return status;
     std::vector<ReadRequest> reads;
     std::ranges::transform(request->reads(), std::back_inserter(reads), from_message);
-    for (const auto& answer : prepare(*context, reads, client)) to_message(answer, *reply->add_reads());
+    const Duration wait = request->wait_ms() * 1ms;
+    for (const auto& answer : prepare(*context, reads, client, wait)) to_message(answer, *reply->add_reads());
+
+    const Advice advice = exporter_.advice_for(client);
+    reply->set_share_bytes(advice.share);
+    reply->set_crowded(advice.crowded);
+    if (const auto endpoints = exporter_.endpoints()) reply->set_endpoint_count(endpoints->size());
     return {};
   }
 
@@ -120,10 +132,10 @@ class Service final : public pb::VolumeServer::Service {
 
  private:
   std::vector<Result<Capability>> prepare(const grpc::ServerContext& context, const std::vector<ReadRequest>& reads,
-                                          ClientId client) {
+                                          ClientId client, Duration wait_for_room) {
     const Duration patience =
         std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
-    auto answers = exporter_.prepare(reads, client, patience);
+    auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience));
     if (context.IsCancelled()) {
       // The client will never learn of these leases, so it could not hand them back.
       for (const auto& answer : answers) {

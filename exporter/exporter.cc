@@ -1,5 +1,6 @@
 #include "exporter/exporter.h"
 
+#include <algorithm>
 #include <map>
 
 #include "common/base/log.h"
@@ -36,37 +37,51 @@ Result<ByteRange> range_in(const Needle& needle, const ReadRequest& request) {
 Exporter::Exporter(VolumeFolders folders, ExportPolicy policy, VolumeServer& server, const Clock& clock)
     : policy_(policy),
       clock_(clock),
+      leases_(clock, policy.pin_budget, policy.lease + policy.read_timeout),
+      whole_volumes_(leases_, clock, policy.lease + policy.read_timeout + LeaseTable::kKeepUnleased),
       volumes_(std::move(folders), server, clock, key_lifetime(policy), [this](Opening opening) { revoke(opening); }),
-      leases_(disabled(policy.enabled ? "the listener is starting" : "the exporter runs with --rdma.enabled=false")) {}
+      outage_(disabled(policy.enabled ? "the listener is starting" : "the exporter runs with --rdma.enabled=false")) {}
 
 void Exporter::attach(std::shared_ptr<Fabric> fabric) {
-  replace_leases(std::make_shared<LeaseTable>(std::move(fabric), clock_, policy_.pin_budget,
-                                              policy_.lease + policy_.read_timeout));
+  const std::lock_guard lock(mutex_);
+  fabrics_.push_back(std::move(fabric));
 }
 
-void Exporter::detach(const std::string& why) {
-  replace_leases(disabled(why));
+void Exporter::detach(const Fabric& fabric) {
+  std::unique_lock lock(mutex_);
+  std::erase_if(fabrics_, [&](const FabricPtr& attached) { return attached.get() == &fabric; });
+  lock.unlock();
+  revoke(fabric);
 }
 
-Result<HostPort> Exporter::endpoint() const {
-  SW_ASSIGN(const auto table, leases());
-  return table->fabric().endpoint();
+void Exporter::explain_outage(std::string_view why) {
+  const std::lock_guard lock(mutex_);
+  outage_ = disabled(why);
+}
+
+Result<std::vector<HostPort>> Exporter::endpoints() const {
+  const std::lock_guard lock(mutex_);
+  if (fabrics_.empty()) return outage_;
+  std::vector<HostPort> addresses;
+  std::ranges::transform(fabrics_, std::back_inserter(addresses), &Fabric::endpoint);
+  return addresses;
 }
 
 std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> requests, ClientId client,
-                                                  Duration patience) {
+                                                  Duration patience, Duration wait_for_room) {
   const Instant give_up = clock_.now() + patience;
   std::map<VolumeId, Result<std::shared_ptr<Volume>>> acquired;
   std::vector<Result<Capability>> answers;
 
   const auto answer = [&](const ReadRequest& request) -> Result<Capability> {
-    if (!policy_.enabled) return leases().error();
-    if (!answers.empty() && clock_.now() >= give_up) return Error{refusal::kBusy, "busy: the batch ran out of time"};
+    if (!policy_.enabled) return endpoints().error();
+    const bool ahead = !answers.empty();
+    if (ahead && clock_.now() >= give_up) return Error{refusal::kBusy, "busy: the batch ran out of time"};
     auto volume = acquired.find(request.id.volume);
     if (volume == acquired.end())
       volume = acquired.emplace(request.id.volume, volumes_.acquire(request.id.volume)).first;
     SW_TRY(volume->second);
-    return prepare_in(**volume->second, request, client);
+    return prepare_in(*volume->second, request, {client, ahead, ahead ? Duration() : wait_for_room}, give_up);
   };
 
   answers.reserve(requests.size());
@@ -80,19 +95,18 @@ std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> r
 }
 
 void Exporter::release(ClientId client, std::span<const LeaseId> lease_ids) {
-  if (const auto table = leases()) (*table)->release(client, lease_ids);
+  leases_.release(client, lease_ids);
 }
 
 void Exporter::release_all(ClientId client) {
-  if (const auto table = leases(); table && client != ClientId{}) (*table)->release_all(client);
+  if (client != ClientId{}) leases_.release_all(client);
 }
 
 void Exporter::check_files_and_leases() {
   volumes_.check_files();
-  const auto table = leases();
-  if (!table) return;
+  whole_volumes_.sweep();
   const WallTime now = clock_.wall_time();
-  const auto behind = (*table)->sweep([&](const RegionName& region) {
+  const auto behind = leases_.sweep([&](const RegionName& region) {
     const auto volume = volumes_.find_open(region.volume, region.opening);
     return volume && now < region.needle.expires && volume->still_holds(region.needle);
   });
@@ -100,61 +114,83 @@ void Exporter::check_files_and_leases() {
   for (const VolumeId id : behind) volumes_.keep_watching(id);
 }
 
-Result<std::shared_ptr<LeaseTable>> Exporter::leases() const {
+Result<Exporter::FabricPtr> Exporter::fabric_at(std::string_view ip) const {
   const std::lock_guard lock(mutex_);
-  return leases_;
+  if (fabrics_.empty()) return outage_;
+  const auto named = std::ranges::find_if(fabrics_, [&](const FabricPtr& one) { return one->endpoint().host == ip; });
+  return named != fabrics_.end() ? *named : fabrics_.front();
 }
 
-// The old table goes with the argument, after the lock.
-void Exporter::replace_leases(Result<std::shared_ptr<LeaseTable>> table) {
+bool Exporter::is_attached(const FabricPtr& fabric) const {
   const std::lock_guard lock(mutex_);
-  std::swap(leases_, table);
+  return std::ranges::find(fabrics_, fabric) != fabrics_.end();
 }
 
 // The needle is judged before the fabric is looked for: its verdict holds whenever RDMA comes back.
-Result<Capability> Exporter::prepare_in(const Volume& volume, const ReadRequest& request, ClientId client) {
-  SW_ASSIGN(const Needle needle, volume.find(request.id, clock_.wall_time()));
-  SW_ASSIGN(const ByteRange range, range_in(needle, request));
-  const bool partial = range.length < needle.length;
-  if (partial && needle.length <= kLongestChecked) SW_TRY(needle.check_crc(volume.dat()));
-  SW_ASSIGN(const auto table, leases());
+Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, const ReadRequest& request,
+                                        const Claim& claim, Instant give_up) {
+  SW_ASSIGN(const Needle needle, volume->find(request.id, clock_.wall_time()));
+  SW_ASSIGN(ByteRange range, range_in(needle, request));
+  const ByteRange all{0, needle.length};
+  if (range != all && needle.length <= kLongestChecked) SW_TRY(needle.check_crc(volume->dat()));
+  SW_ASSIGN(const FabricPtr fabric, fabric_at(request.rdma_ip));
+  const bool may_widen = request.may_widen && range != all && all.length <= kLongestRange;
 
-  const RegionName exact{volume.opening(), volume.id(), needle, range.offset, range.length};
-  const RegionName whole{volume.opening(), volume.id(), needle, 0, needle.length};
-  bool widened = partial && request.may_widen && worth_widening(whole, volume, *table);
-  auto grant = table->grant(widened ? whole : exact, volume.dat(), client);
-  if (!grant && std::exchange(widened, false)) grant = table->grant(exact, volume.dat(), client);
+  // Each leaves `range` as what it has granted.
+  const auto in_whole_volume = [&]() -> std::optional<Grant> {
+    if (policy_.scope != Scope::kVolume) return std::nullopt;
+    const auto payload = whole_volumes_.find(volume, fabric, needle.in_file(all), (give_up - clock_.now()) / 2);
+    if (!payload) return std::nullopt;
+    if (may_widen) range = all;
+    return Grant{kNoLease, payload->part(range.offset, range.length)};
+  };
+  const auto in_own_region = [&]() -> Result<Grant> {
+    const RegionName whole{volume->opening(), volume->id(), needle, 0, needle.length, fabric};
+    if (may_widen && worth_widening(whole, *volume)) {
+      if (auto widened = leases_.grant(whole, volume->dat(), {.client = claim.client, .ahead = true})) {
+        range = all;
+        return widened;
+      }
+    }
+    const RegionName exact{volume->opening(), volume->id(), needle, range.offset, range.length, fabric};
+    return leases_.grant(exact, volume->dat(),
+                         {claim.client, claim.ahead, std::min(claim.wait, give_up - clock_.now())});
+  };
+  const std::optional<Grant> shared = in_whole_volume();
+  const Result<Grant> grant = shared ? Result<Grant>(*shared) : in_own_region();
+
+  // A revocation that ran meanwhile has missed what we registered, or started to.
+  const bool volume_changed = !volumes_.find_open(volume->id(), volume->opening());
+  const bool fabric_lost = !is_attached(fabric);
+  if (volume_changed) revoke(volume->opening());
+  if (fabric_lost) revoke(*fabric);
   SW_TRY(grant);
-
-  // A revocation that ran while we were registering has missed this region.
-  if (!volumes_.find_open(volume.id(), volume.opening())) {
-    table->revoke(volume.opening());
-    return Error{refusal::kBusy, "busy: the volume has just changed"};
-  }
-  return Capability{table->fabric().endpoint(),
-                    *grant,
-                    widened ? ByteRange{0, needle.length} : range,
-                    needle.length,
-                    needle.crc,
-                    policy_.lease};
+  if (volume_changed) return Error{refusal::kBusy, "busy: the volume has just changed"};
+  if (fabric_lost) return Error{refusal::kBusy, "busy: the listener was just lost"};
+  return Capability{fabric->endpoint(), *grant, range, needle.length, needle.crc, policy_.lease};
 }
 
-bool Exporter::worth_widening(const RegionName& whole, const Volume& volume, const LeaseTable& table) {
-  if (whole.length > kLongestRange) return false;
-  if (table.has_region(whole)) return true;
+bool Exporter::worth_widening(const RegionName& whole, const Volume& volume) {
+  if (leases_.has_region(whole)) return true;
   if (!volume.dat().in_memory(whole.in_file())) return false;
   // A small needle has just been read whole for its CRC, so a copy adds little.
-  if (!table.fabric().copies() || whole.length <= kLongestChecked) return true;
+  if (!whole.fabric->copies() || whole.length <= kLongestChecked) return true;
 
   const std::lock_guard lock(mutex_);
-  if (asked_once_.erase(whole) != 0) return true;
+  if (asked_once_.erase({whole.opening, whole.needle.id}) != 0) return true;
   if (asked_once_.size() >= kMostAskedOnce) asked_once_.clear();
-  asked_once_.insert(whole);
+  asked_once_.emplace(whole.opening, whole.needle.id);
   return false;
 }
 
 void Exporter::revoke(Opening opening) {
-  if (const auto table = leases()) (*table)->revoke(opening);
+  whole_volumes_.revoke(opening);
+  leases_.revoke(opening);
+}
+
+void Exporter::revoke(const Fabric& fabric) {
+  whole_volumes_.revoke(fabric);
+  leases_.revoke(fabric);
 }
 
 }  // namespace sw::exporter

@@ -15,6 +15,7 @@
 #include "exporter/fabric.h"
 #include "exporter/lease_table.h"
 #include "exporter/volume_set.h"
+#include "exporter/whole_volumes.h"
 
 namespace sw::exporter {
 
@@ -23,6 +24,7 @@ struct ReadRequest {
   std::uint64_t offset = 0;
   std::uint64_t length = 0;  // 0 means to the end
   bool may_widen = false;
+  std::string rdma_ip;  // of the fabric that the key is wanted on; if there is none such, the first is used
 };
 
 struct Capability {
@@ -34,11 +36,15 @@ struct Capability {
   Duration lease{};
 };
 
+// What a key opens.
+enum class Scope { kNeedle, kVolume };
+
 struct ExportPolicy {
   bool enabled = true;
   std::uint64_t pin_budget = 0;
   Duration lease{};
   Duration read_timeout{};  // a region stays this long past its lease, for READs still in flight
+  Scope scope = Scope::kNeedle;
 };
 
 // Decides who may READ what, and for how long. Every error is a refusal. Safe from any thread.
@@ -51,14 +57,22 @@ class Exporter {
   // Grants nothing until a fabric is attached.
   Exporter(VolumeFolders folders, ExportPolicy policy, VolumeServer& server, const Clock& clock);
 
-  // Both revoke every key of the fabric that was attached before. `why` tells clients the cause and the cure.
+  // All fabrics share the one pin budget. Detaching one revokes its keys.
   void attach(std::shared_ptr<Fabric> fabric);
-  void detach(const std::string& why);
+  void detach(const Fabric& fabric);
 
-  Result<HostPort> endpoint() const;
+  // The cause and the cure that clients are told whenever no fabric is attached.
+  void explain_outage(std::string_view why);
 
-  // One answer for each request. All but the first are refused as busy once `patience` has run out.
-  std::vector<Result<Capability>> prepare(std::span<const ReadRequest> requests, ClientId client, Duration patience);
+  // Never empty.
+  Result<std::vector<HostPort>> endpoints() const;
+
+  // One answer for each request. The first may wait for room in the pin budget. The others count as read-ahead, and are
+  // refused as busy beyond the client's share, or once `patience` has run out.
+  std::vector<Result<Capability>> prepare(std::span<const ReadRequest> requests, ClientId client, Duration patience,
+                                          Duration wait_for_room = {});
+
+  Advice advice_for(ClientId client) const { return leases_.advice_for(client); }
 
   void release(ClientId client, std::span<const LeaseId> lease_ids);
   void release_all(ClientId client);
@@ -69,19 +83,26 @@ class Exporter {
   void check_mounts() { volumes_.check_mounts(); }
 
  private:
-  Result<std::shared_ptr<LeaseTable>> leases() const;
-  void replace_leases(Result<std::shared_ptr<LeaseTable>> table);
-  Result<Capability> prepare_in(const Volume& volume, const ReadRequest& request, ClientId client);
-  bool worth_widening(const RegionName& whole, const Volume& volume, const LeaseTable& table);
+  using FabricPtr = std::shared_ptr<Fabric>;
+
+  Result<FabricPtr> fabric_at(std::string_view ip) const;
+  bool is_attached(const FabricPtr& fabric) const;
+  Result<Capability> prepare_in(const std::shared_ptr<Volume>& volume, const ReadRequest& request, const Claim& claim,
+                                Instant give_up);
+  bool worth_widening(const RegionName& whole, const Volume& volume);
   void revoke(Opening opening);
+  void revoke(const Fabric& fabric);
 
   const ExportPolicy policy_;
   const Clock& clock_;
+  LeaseTable leases_;
+  WholeVolumes whole_volumes_;
   VolumeSet volumes_;
 
   mutable std::mutex mutex_;
-  Result<std::shared_ptr<LeaseTable>> leases_;  // or why there is no fabric
-  std::set<RegionName> asked_once_;             // large needles that are not yet worth a copy
+  std::vector<FabricPtr> fabrics_;
+  Error outage_;
+  std::set<std::pair<Opening, NeedleId>> asked_once_;  // large needles that are not yet worth a copy
 };
 
 }  // namespace sw::exporter

@@ -36,8 +36,12 @@ class Fabric {
   virtual std::size_t most_exposures() const = 0;
 
   // Opens exactly `range` of the file, for reading. An error is a refusal. The result may outlive the file, and must
-  // not outlive the fabric.
+  // not outlive the fabric. Loading a long range ends early if the thread is interrupted.
   virtual Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) = 0;
+
+  // The same without loading or pinning anything, on a device that pages on demand.
+  virtual bool pages_on_demand() const = 0;
+  virtual Result<std::unique_ptr<Exposure>> expose_unpinned(const ReadOnlyFile& file, ByteRange range) = 0;
 };
 
 }  // namespace sw::exporter

@@ -1,15 +1,19 @@
 #include "exporter/lease_table.h"
 
+#include <algorithm>
+#include <limits>
+
+#include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/random.h"
-#include "exporter/mapping.h"
 #include "exporter/refusal.h"
 
 namespace sw::exporter {
 
-LeaseTable::LeaseTable(std::shared_ptr<Fabric> fabric, const Clock& clock, std::uint64_t pin_budget, Duration hold_for)
-    : fabric_(std::move(fabric)),
-      clock_(clock),
+using std::chrono::steady_clock;
+
+LeaseTable::LeaseTable(const Clock& clock, std::uint64_t pin_budget, Duration hold_for)
+    : clock_(clock),
       pin_budget_(pin_budget),
       hold_for_(hold_for),
       // Random, so that an id from before a restart releases nothing.
@@ -20,18 +24,19 @@ bool LeaseTable::has_region(const RegionName& name) const {
   return regions_.contains(name);
 }
 
-Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat, ClientId client) {
-  const std::uint64_t cost = size_in_pages(name.in_file());
-  if (cost > pin_budget_) return fail(refusal::kTooLarge, "larger than the pin budget of {}", format_size(pin_budget_));
-
+Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat, const Claim& claim) {
+  const std::uint64_t cost = name.cost();
+  const ClientId client = claim.client;
   Lock lock(mutex_);
+  if (cost > budget()) return fail(refusal::kTooLarge, "larger than the pin budget of {}", format_size(budget()));
   end_expired_leases();
   if (leases_.size() >= kMostLeases) return Error{refusal::kBusy, "busy: too many leases"};
+  if (claim.ahead && !has_room_ahead(name, client)) return Error{refusal::kBusy, "busy: beyond this client's share"};
   if (const auto known = regions_.find(name); known != regions_.end()) return add_lease(known, client);
 
-  SW_TRY(reserve(lock, cost));
+  SW_TRY(reserve(lock, name, claim));
   lock.unlock();
-  auto exposure = fabric_->expose(dat, name.in_file());
+  auto exposure = name.fabric->expose(dat, name.in_file());
   lock.lock();
   if (!exposure) {
     unreserve(cost);
@@ -54,6 +59,11 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
   return granted;
 }
 
+Advice LeaseTable::advice_for(ClientId client) const {
+  const Lock lock(mutex_);
+  return {share_of(client), !waiting_.empty() || clock_.now() < crowded_until_};
+}
+
 void LeaseTable::release(ClientId client, std::span<const LeaseId> leases) {
   const Lock lock(mutex_);
   for (const LeaseId id : leases) {
@@ -68,21 +78,56 @@ void LeaseTable::release_all(ClientId client) {
   }
 }
 
+bool LeaseTable::set_aside(std::uint64_t bytes) {
+  const Lock lock(mutex_);
+  if (bytes > budget() - pin_budget_ / 8) return false;
+  set_aside_ += bytes;
+  return true;
+}
+
+void LeaseTable::put_back(std::uint64_t bytes) {
+  const Lock lock(mutex_);
+  set_aside_ -= bytes;
+  room_.notify_all();
+}
+
+Status LeaseTable::vacate() {
+  Lock lock(mutex_);
+  while (!make_room(lock, 0, std::numeric_limits<std::size_t>::max())) {
+    crowded_until_ = clock_.now() + kCrowdedFor;
+    const auto may_fit = [&] { return pinned_bytes_ <= budget() || !unleased_.empty(); };
+    if (!room_.wait(lock, current_interrupt(), may_fit)) return interrupted_error();
+  }
+  return {};
+}
+
 void LeaseTable::revoke(Opening opening) {
   Lock lock(mutex_);
-  std::vector<Regions::node_type> revoked;
+  revoke_among(lock, regions_.lower_bound({opening}), regions_.lower_bound({Opening{raw(opening) + 1}}),
+               [&](const RegionName& name) { return name.opening == opening; });
+}
+
+void LeaseTable::revoke(const Fabric& fabric) {
+  Lock lock(mutex_);
+  revoke_among(lock, regions_.begin(), regions_.end(),
+               [&](const RegionName& name) { return name.fabric.get() == &fabric; });
+}
+
+// Every doomed region lies between `first` and `last`.
+void LeaseTable::revoke_among(Lock& lock, Regions::iterator first, Regions::iterator last,
+                              const std::function<bool(const RegionName&)>& doomed) {
+  std::vector<Regions::iterator> found;
+  for (; first != last; ++first) {
+    if (doomed(first->first)) found.push_back(first);
+  }
+  if (found.empty()) return;
+  std::ranges::partition(found, [](Regions::iterator region) { return region->second.leases > 0; });
   for (auto lease = leases_.begin(); lease != leases_.end();) {
-    const auto region = lease->second.region;
-    if (region->first.opening != opening) {
-      ++lease;
-      continue;
-    }
-    lease = end_lease(lease);
-    if (region->second.leases == 0) revoked.push_back(take_out(region));
+    lease = doomed(lease->second.region->first) ? end_lease(lease) : std::next(lease);
   }
-  for (auto region = regions_.lower_bound({opening}); region != regions_.end() && region->first.opening == opening;) {
-    revoked.push_back(take_out(region++));
-  }
+  std::vector<Regions::node_type> revoked;
+  revoked.reserve(found.size());
+  for (const auto region : found) revoked.push_back(take_out(region));
   for (auto& region : revoked) destroy(lock, std::move(region));
 }
 
@@ -101,7 +146,7 @@ std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)
     behind.insert(name.volume);
   }
 
-  std::vector<RegionName> unwanted(unleased_.begin(), unleased_.end());
+  std::vector<RegionName> unwanted = next_to_judge();
   lock.unlock();
   std::erase_if(unwanted, wanted);
   lock.lock();
@@ -112,30 +157,93 @@ std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)
   return behind;
 }
 
-Status LeaseTable::reserve(Lock& lock, std::uint64_t cost) {
-  while (pinned_bytes_ + cost > pin_budget_ || pinned_regions_ >= fabric_->most_exposures()) {
-    if (unleased_.empty()) return Error{refusal::kBusy, "busy: everything that may be pinned is leased"};
+std::vector<RegionName> LeaseTable::next_to_judge() {
+  std::vector<RegionName> names;
+  auto region = regions_.lower_bound(last_judged_);
+  for (std::size_t left = std::min(regions_.size(), kMostJudgedPerSweep); left > 0; --left, ++region) {
+    if (region == regions_.end()) region = regions_.begin();
+    if (region->second.leases == 0) names.push_back(region->first);
+    if (left == 1) last_judged_ = region->first;
+  }
+  last_judged_.fabric.reset();
+  return names;
+}
+
+std::uint64_t LeaseTable::held_by(ClientId client) const {
+  const auto found = held_.find(client);
+  return found == held_.end() ? 0 : found->second;
+}
+
+// An equal part of three quarters of the budget, or whatever the others have left of its first half.
+std::uint64_t LeaseTable::share_of(ClientId client) const {
+  const std::uint64_t own = held_by(client);
+  const std::uint64_t clients = held_.size() + (own == 0 ? 1 : 0) + waiting_.size();
+  const std::uint64_t others = claimed_bytes() - std::min(own, claimed_bytes());
+  return std::max(budget() / 4 * 3 / clients, budget() / 2 - std::min(others, budget() / 2));
+}
+
+bool LeaseTable::has_room_ahead(const RegionName& name, ClientId client) const {
+  if (!waiting_.empty() || held_by(client) + name.cost() > share_of(client)) return false;
+  if (const auto known = regions_.find(name); known != regions_.end() && known->second.leases > 0) return true;
+  return claimed_bytes() + name.cost() <= budget() / 4 * 3 &&
+         pinned_regions_ - unleased_.size() < name.fabric->most_exposures() * 3 / 4;
+}
+
+Status LeaseTable::reserve(Lock& lock, const RegionName& name, const Claim& claim) {
+  const Instant give_up = steady_clock::now() + claim.wait;
+  const auto takes_room = [&] {
+    return (waiting_.empty() || waiting_.front() == &claim) &&
+           make_room(lock, name.cost(), name.fabric->most_exposures());
+  };
+  bool found = takes_room();
+  if (!found && !claim.ahead) {
+    if (claim.wait > Duration() && waiting_.size() < kMostWaiting) {
+      const auto place = waiting_.insert(waiting_.end(), &claim);
+      const auto deadline = [&] { return std::min(give_up, last_turnover_ + kLongestStandstill); };
+      while (!found && steady_clock::now() < deadline()) {
+        room_.wait_until(lock, deadline());
+        found = takes_room();
+      }
+      waiting_.erase(place);
+      room_.notify_all();
+    }
+    crowded_until_ = clock_.now() + kCrowdedFor;
+  }
+  if (!found) return Error{refusal::kBusy, "busy: everything that may be pinned is leased"};
+  pinned_bytes_ += name.cost();
+  ++pinned_regions_;
+  last_turnover_ = steady_clock::now();
+  return {};
+}
+
+bool LeaseTable::make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions) {
+  while (pinned_bytes_ + cost > budget() || pinned_regions_ >= most_regions) {
+    if (unleased_.empty()) return false;
     destroy(lock, take_out(regions_.find(unleased_.front())));
   }
-  pinned_bytes_ += cost;
-  ++pinned_regions_;
-  return {};
+  return true;
 }
 
 void LeaseTable::unreserve(std::uint64_t cost) {
   pinned_bytes_ -= cost;
   --pinned_regions_;
+  room_.notify_all();
 }
 
 Grant LeaseTable::add_lease(Regions::iterator region, ClientId client) {
-  if (region->second.leases++ == 0) unleased_.erase(region->second.place_in_unleased);
+  if (region->second.leases++ == 0) unmark_unleased(region);
+  held_[client] += region->first.cost();
   const LeaseId id{next_lease_++};
   leases_.emplace_hint(leases_.end(), id, Lease{client, region, clock_.now() + hold_for_});
   return {id, region->second.exposure->remote()};
 }
 
 LeaseTable::Leases::iterator LeaseTable::end_lease(Leases::iterator lease) {
-  if (const auto region = lease->second.region; --region->second.leases == 0) mark_unleased(region);
+  const auto region = lease->second.region;
+  if (--region->second.leases == 0) mark_unleased(region);
+  if (const auto holder = held_.find(lease->second.client); (holder->second -= region->first.cost()) == 0) {
+    held_.erase(holder);
+  }
   return leases_.erase(lease);
 }
 
@@ -147,11 +255,20 @@ void LeaseTable::end_expired_leases() {
 void LeaseTable::mark_unleased(Regions::iterator region) {
   region->second.unleased_since = clock_.now();
   region->second.place_in_unleased = unleased_.insert(unleased_.end(), region->first);
+  unleased_bytes_ += region->first.cost();
+  last_turnover_ = steady_clock::now();
+  room_.notify_all();
+}
+
+void LeaseTable::unmark_unleased(Regions::iterator region) {
+  unleased_.erase(region->second.place_in_unleased);
+  unleased_bytes_ -= region->first.cost();
+  last_turnover_ = steady_clock::now();
 }
 
 // The region has no lease.
 LeaseTable::Regions::node_type LeaseTable::take_out(Regions::iterator region) {
-  unleased_.erase(region->second.place_in_unleased);
+  unmark_unleased(region);
   return regions_.extract(region);
 }
 
@@ -160,7 +277,7 @@ void LeaseTable::destroy(Lock& lock, Regions::node_type region) {
   lock.unlock();
   region.mapped().exposure.reset();
   lock.lock();
-  unreserve(size_in_pages(region.key().in_file()));
+  unreserve(region.key().cost());
 }
 
 }  // namespace sw::exporter

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -10,11 +11,13 @@
 #include <mutex>
 #include <set>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "exporter/fabric.h"
+#include "exporter/mapping.h"
 #include "exporter/needle.h"
 #include "exporter/volume.h"
 
@@ -22,15 +25,20 @@ namespace sw::exporter {
 
 enum class LeaseId : std::uint64_t {};
 
-// A byte-exact range of one needle's payload.
+// Of a key that pins nothing of its own.
+inline constexpr LeaseId kNoLease{};
+
+// A byte-exact range of one needle's payload, on one fabric.
 struct RegionName {
   Opening opening{};
   VolumeId volume{};
   Needle needle;
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
+  std::shared_ptr<Fabric> fabric;
 
   ByteRange in_file() const { return needle.in_file({offset, length}); }
+  std::uint64_t cost() const { return size_in_pages(in_file()); }
   auto operator<=>(const RegionName&) const = default;
 };
 
@@ -39,35 +47,66 @@ struct Grant {
   rdma::RemoteRange remote;
 };
 
-// The regions that are registered on one fabric, and the leases on them. A region is registered for its first lease
+// Who asks for a lease, and how badly.
+struct Claim {
+  ClientId client{};
+  bool ahead = false;  // for bytes that nobody is waiting for yet
+  Duration wait{};     // for room, in real time
+};
+
+// How a client can spare the pin budget.
+struct Advice {
+  std::uint64_t share = 0;  // the most that it should hold leases on
+  bool crowded = false;     // reads have lately found no room
+};
+
+// The regions of needles, and the leases on them, within the pin budget. A region is registered for its first lease
 // and kept for reuse after its last, until its room is needed. Safe from any thread; no lock is held while a region is
 // registered or revoked.
+//
+// So that no client starves, a claim ahead is granted only within the client's share, and never from the last quarter
+// of the budget. Other claims may take any room, and wait for it in order of arrival.
 class LeaseTable {
  public:
   static constexpr std::size_t kMostLeases = 262'144;
   static constexpr Duration kKeepUnleased = std::chrono::minutes(1);
-  // Keeps a sweep short, since whoever sweeps also looks for changed volumes.
+  // These keep a sweep short, since whoever sweeps also looks for changed volumes.
   static constexpr std::size_t kMostAgedPerSweep = 256;
+  static constexpr std::size_t kMostJudgedPerSweep = 2048;
+
+  static constexpr std::size_t kMostWaiting = 128;
+  // Once no room has changed hands for this long its holders are idle or dead, and waiting would only delay HTTP.
+  static constexpr Duration kLongestStandstill = std::chrono::seconds(1);
+  static constexpr Duration kCrowdedFor = std::chrono::seconds(2);
 
   // No more than `pin_budget` bytes of pages are ever pinned. A lease that is not released ends after `hold_for`.
-  LeaseTable(std::shared_ptr<Fabric> fabric, const Clock& clock, std::uint64_t pin_budget, Duration hold_for);
+  LeaseTable(const Clock& clock, std::uint64_t pin_budget, Duration hold_for);
 
-  const Fabric& fabric() const { return *fabric_; }
   bool has_region(const RegionName& name) const;
 
   // `dat` is the file that `name` lies in. An error is a refusal.
-  Result<Grant> grant(const RegionName& name, const ReadOnlyFile& dat, ClientId client);
+  Result<Grant> grant(const RegionName& name, const ReadOnlyFile& dat, const Claim& claim);
+  Advice advice_for(ClientId client) const;
 
   // Ignores leases that have ended or are another client's.
   void release(ClientId client, std::span<const LeaseId> leases);
   void release_all(ClientId client);
 
-  // Revokes a volume's regions now, the leased ones first.
+  // Takes bytes out of the budget for others to pin, unless that would leave needles less than an eighth of it. They
+  // may be pinned only once vacate() has succeeded.
+  bool set_aside(std::uint64_t bytes);
+  void put_back(std::uint64_t bytes);
+
+  // Waits until the regions fit in what is left of the budget. Fails only if the thread is interrupted.
+  Status vacate();
+
+  // Revoke a volume's or a fabric's regions now, the leased ones first.
   void revoke(Opening opening);
+  void revoke(const Fabric& fabric);
 
   // Ends the leases whose time is up. Then revokes up to kMostAgedPerSweep regions that have had none for
-  // kKeepUnleased, and all without one that are no longer `wanted`, which is called with no lock held. Returns the
-  // volumes whose aged regions are left for a later sweep.
+  // kKeepUnleased; and of the next kMostJudgedPerSweep in turn, those without one that are no longer `wanted`, which is
+  // called with no lock held. Returns the volumes whose aged regions are left for a later sweep.
   std::set<VolumeId> sweep(const std::function<bool(const RegionName&)>& wanted);
 
  private:
@@ -89,16 +128,25 @@ class LeaseTable {
   using Lock = std::unique_lock<std::mutex>;
 
   // All of these need the lock. Those that are given it let go of it for a while.
-  Status reserve(Lock& lock, std::uint64_t cost);
+  std::uint64_t budget() const { return pin_budget_ - set_aside_; }
+  std::uint64_t claimed_bytes() const { return pinned_bytes_ - unleased_bytes_; }
+  std::uint64_t held_by(ClientId client) const;
+  std::uint64_t share_of(ClientId client) const;
+  bool has_room_ahead(const RegionName& name, ClientId client) const;
+  Status reserve(Lock& lock, const RegionName& name, const Claim& claim);
+  bool make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions);
   void unreserve(std::uint64_t cost);
   Grant add_lease(Regions::iterator region, ClientId client);
   Leases::iterator end_lease(Leases::iterator lease);
   void end_expired_leases();
   void mark_unleased(Regions::iterator region);
+  void unmark_unleased(Regions::iterator region);
+  std::vector<RegionName> next_to_judge();
+  void revoke_among(Lock& lock, Regions::iterator first, Regions::iterator last,
+                    const std::function<bool(const RegionName&)>& doomed);
   Regions::node_type take_out(Regions::iterator region);
   void destroy(Lock& lock, Regions::node_type region);
 
-  const std::shared_ptr<Fabric> fabric_;
   const Clock& clock_;
   const std::uint64_t pin_budget_;
   const Duration hold_for_;
@@ -111,6 +159,15 @@ class LeaseTable {
   // These two count regions that are still being registered or revoked as well.
   std::uint64_t pinned_bytes_ = 0;
   std::size_t pinned_regions_ = 0;
+  std::uint64_t unleased_bytes_ = 0;
+  std::uint64_t set_aside_ = 0;
+  std::unordered_map<ClientId, std::uint64_t> held_;  // bytes, for each client that has a lease
+  RegionName last_judged_;                            // with no fabric, which it would keep open
+
+  std::condition_variable_any room_;
+  std::list<const Claim*> waiting_;  // in order of arrival
+  Instant last_turnover_;            // in real time, as waits are
+  Instant crowded_until_ = Instant::min();
 };
 
 }  // namespace sw::exporter

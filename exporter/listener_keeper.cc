@@ -1,5 +1,9 @@
 #include "exporter/listener_keeper.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "exporter/verbs_fabric.h"
@@ -12,58 +16,105 @@ constexpr const char* kMemlockCure = "raise it with `ulimit -l unlimited` or Lim
 }  // namespace
 
 ListenerKeeper::ListenerKeeper(ListenerOptions options, PinBudget budget, Exporter& exporter)
-    : options_(std::move(options)), budget_(budget), exporter_(exporter) {}
+    : options_(std::move(options)), budget_(budget), exporter_(exporter) {
+  for (const HostPort& address : options_.addresses) posts_.emplace_back().address = address;
+}
+
+// Each listener's thread looks at every post.
+ListenerKeeper::~ListenerKeeper() {
+  for (Post& post : posts_) post.listener.reset();
+}
 
 void ListenerKeeper::tend() {
-  if (lost_) {
-    exporter_.detach("the listener was lost");
-    listener_.reset();
-    lost_ = false;
+  bool bound_one = false;
+  std::vector<std::string> new_failures;
+  for (Post& post : posts_) {
+    if (post.lost) abandon(post);
+    if (post.listener) continue;
+    const Status status = bind(post);
+    bound_one |= status.ok();
+    const std::string failure = status ? "" : status.error().message;
+    if (std::exchange(post.failure, failure) != failure && !status) new_failures.push_back(failure);
   }
-  if (listener_) return;
 
-  const Status status = bind();
-  const std::string failure = status ? "" : status.error().message;
-  if (std::exchange(last_failure_, failure) == failure || status) return;
-  exporter_.detach(failure);
-  log::warning("RDMA listener not bound: {}. Until it is, reads are not eligible and go by HTTP; still trying",
-               failure);
+  const bool serving = exporter_.endpoints().ok();
+  for (const std::string& failure : new_failures) {
+    exporter_.explain_outage(failure);
+    log::warning("RDMA listener not bound: {}. Until it is, {}; still trying", failure,
+                 serving ? "reads use the other addresses" : "reads are not eligible and go by HTTP");
+  }
+  if (bound_one) log::info("RDMA listener active");
 }
 
 std::string ListenerKeeper::state() const {
-  if (listener_) return fmt::format("serving RDMA on {} ({})", listener_->address(), listener_->device()->name());
-  return "no RDMA listener, so reads go by HTTP: " + last_failure_;
+  std::vector<std::string> bound;
+  for (const Post& post : posts_) {
+    if (!post.listener) continue;
+    bound.push_back(fmt::format("{} ({})", post.listener->address(), post.listener->device()->name()));
+  }
+  if (bound.empty()) return "no RDMA listener, so reads go by HTTP: " + posts_.front().failure;
+  return fmt::format("serving RDMA on {}", fmt::join(bound, ", "));
 }
 
-Status ListenerKeeper::bind() {
-  auto bound = rdma::Listener::bind(options_.address, options_.fabric);
+Status ListenerKeeper::bind(Post& post) {
+  auto bound = rdma::Listener::bind(post.address, options_.fabric);
   if (bound.failed_with(Errc::kExists) && options_.any_port_will_do) {
-    bound = rdma::Listener::bind({options_.address.host, 0}, options_.fabric);
+    bound = rdma::Listener::bind({post.address.host, 0}, options_.fabric);
   }
   SW_ASSIGN(auto listener, std::move(bound));
   if (budget_.bytes < kLeastPinBudget) return fail(Errc::kNoSpace, "the memlock limit is too low; {}", kMemlockCure);
 
   SW_TRY(listener->listen({
-      .disconnected = [this](ClientId client) { exporter_.release_all(client); },
+      .connected =
+          [this, &post](ClientId client, const HostPort& /*peer*/) {
+            const std::lock_guard lock(mutex_);
+            post.clients.insert(client);
+          },
+      .disconnected =
+          [this, &post](ClientId client) {
+            std::unique_lock lock(mutex_);
+            post.clients.extract(client);
+            lock.unlock();
+            release_if_gone(client);
+          },
       .lost =
-          [this](const Error& cause) {
+          [&post](const Error& cause) {
             log::warning("RDMA listener lost: {}", cause.message);
-            lost_ = true;
+            post.lost = true;
           },
   }));
   log::info("RDMA listener bound on {}", listener->address());
 
-  auto fabric = std::make_shared<VerbsFabric>(*listener);
+  post.fabric = std::make_shared<VerbsFabric>(*listener);
   log::info("device {}, pin budget {}, {}", listener->device()->name(), format_size(budget_.bytes),
-            fabric->copies() ? "regions are private copies: this kernel can't pin a read-only file mapping"
-                             : "regions are shared mappings, with no copy");
+            post.fabric->copies() ? "regions are private copies: this kernel can't pin a read-only file mapping"
+                                  : "regions are shared mappings, with no copy");
   if (budget_.cut_by_memlock) {
     log::warning("the memlock limit cuts the pin budget to {}; {}", format_size(budget_.bytes), kMemlockCure);
   }
-  exporter_.attach(std::move(fabric));
-  listener_ = std::move(listener);
-  log::info("RDMA listener active");
+  exporter_.attach(post.fabric);
+  post.listener = std::move(listener);
   return {};
+}
+
+void ListenerKeeper::abandon(Post& post) {
+  exporter_.explain_outage("the listener was lost");
+  exporter_.detach(*post.fabric);
+  post.fabric.reset();
+  post.listener.reset();
+  post.lost = false;
+
+  std::unique_lock lock(mutex_);
+  const auto clients = std::exchange(post.clients, {});
+  lock.unlock();
+  for (const ClientId client : clients) release_if_gone(client);
+}
+
+void ListenerKeeper::release_if_gone(ClientId client) {
+  std::unique_lock lock(mutex_);
+  if (std::ranges::any_of(posts_, [&](const Post& post) { return post.clients.contains(client); })) return;
+  lock.unlock();
+  exporter_.release_all(client);
 }
 
 }  // namespace sw::exporter

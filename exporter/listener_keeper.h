@@ -1,8 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <string>
+#include <unordered_set>
 
 #include "common/base/result.h"
 #include "common/rdma/listener.h"
@@ -12,27 +15,39 @@
 
 namespace sw::exporter {
 
-// Keeps an RDMA listener bound and attached to the exporter, which must outlive it. For one thread at a time.
+// Keeps an RDMA listener bound on each address and attached to the exporter, which must outlive it. Ends a client's
+// leases with its last connection. For one thread at a time.
 class ListenerKeeper {
  public:
   ListenerKeeper(ListenerOptions options, PinBudget budget, Exporter& exporter);
+  ~ListenerKeeper();
 
-  // Binds if there is no listener or it was lost. Call it regularly: a failure is logged only when it is a new one.
+  // Binds where there is no listener or it was lost. Call it regularly: a failure is logged only when it is a new one.
   void tend();
 
-  // Whether the listener is up, in one line for people.
+  // Which listeners are up, in one line for people.
   std::string state() const;
 
  private:
-  Status bind();
+  struct Post {
+    HostPort address;
+    std::string failure;
+    std::atomic<bool> lost = false;
+    std::unordered_multiset<ClientId> clients;  // one for each connection; under the mutex
+    std::shared_ptr<Fabric> fabric;
+    std::unique_ptr<rdma::Listener> listener;
+  };
+
+  Status bind(Post& post);
+  void abandon(Post& post);
+  void release_if_gone(ClientId client);
 
   const ListenerOptions options_;
   const PinBudget budget_;
   Exporter& exporter_;
 
-  std::string last_failure_;
-  std::atomic<bool> lost_ = false;
-  std::unique_ptr<rdma::Listener> listener_;
+  std::mutex mutex_;
+  std::list<Post> posts_;
 };
 
 }  // namespace sw::exporter

@@ -1,5 +1,6 @@
 // sw-rdma-volume: lets clients READ a stock volume server's needles by RDMA.
 
+#include <absl/synchronization/mutex.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -46,6 +47,8 @@ Status run(const Options& options) {
   const sigset_t stop_signals = block_stop_signals();
   std::signal(SIGPIPE, SIG_IGN);
   raise_descriptor_limit();
+  // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const service::Watchdog watchdog;
 
   if (const auto found = resolve(options.volume_server_grpc); !found) {
@@ -53,7 +56,8 @@ Status run(const Options& options) {
   }
   const auto budget = PinBudget::choose(options.pin_budget, usable_memory(), memlock_limit());
   const auto server = volume_server_at(options.volume_server_grpc);
-  Exporter exporter(options.folders, {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout}, *server,
+  Exporter exporter(options.folders,
+                    {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout, options.scope}, *server,
                     system_clock());
   SW_ASSIGN(const auto control_plane, ControlPlane::start(options.control_plane, exporter));
   log::info("control plane listening on {}", options.control_plane);

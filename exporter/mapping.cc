@@ -27,19 +27,25 @@ Result<Mapping> Mapping::of_file(int fd, ByteRange range) {
   void* start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, static_cast<off_t>(range.offset - lead));
   if (start == MAP_FAILED) return system_error("mmap", errno);
   const MutableBytes pages(static_cast<std::byte*>(start), size);
-  return Mapping(pages, pages.subspan(lead, range.length));
+  return Mapping(pages, pages.subspan(lead, range.length), false);
 }
 
 Result<Mapping> Mapping::anonymous(std::uint64_t length) {
   const std::uint64_t size = size_in_pages({0, length});
-  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return system_error("mmap", errno);
   const MutableBytes pages(static_cast<std::byte*>(start), size);
-  return Mapping(pages, pages.first(length));
+  return Mapping(pages, pages.first(length), true);
 }
 
 Mapping::~Mapping() {
   if (!pages_.empty()) ::munmap(pages_.data(), pages_.size());
+}
+
+void Mapping::populate(ByteRange part) const {
+  const std::uint64_t offset = static_cast<std::uint64_t>(bytes_.data() - pages_.data()) + part.offset;
+  ::madvise(pages_.data() + offset / page_size() * page_size(), size_in_pages({offset, part.length}),
+            writable_ ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
 bool Mapping::resident() const {

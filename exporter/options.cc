@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "common/base/config_file.h"
@@ -22,7 +23,7 @@ constexpr std::uint16_t kDefaultRdmaPort = 18516;
 struct Addresses {
   std::string ip;
   std::optional<std::string> bind_ip;
-  std::optional<std::string> rdma_ip;
+  std::vector<std::string> rdma_ips;
   std::uint16_t port = 0;
   std::optional<std::uint16_t> grpc_port;
   std::optional<std::uint16_t> volume_grpc_port;
@@ -40,6 +41,24 @@ Result<std::string> parse_folder(std::string_view text) {
   return path;
 }
 
+Status add_hosts(std::string_view list, std::vector<std::string>& hosts) {
+  const std::vector<std::string> items = split_list(list);
+  if (items.empty()) return Error{Errc::kInvalid, "no address is given; write it like 192.168.7.6,192.168.8.6"};
+  for (const std::string& item : items) {
+    SW_ASSIGN(std::string host, parse_host(item));
+    if (std::ranges::find(hosts, host) == hosts.end()) hosts.push_back(std::move(host));
+  }
+  if (hosts.size() <= ListenerOptions::kMostAddresses) return {};
+  return fail(Errc::kInvalid, "too many addresses; give at most {}", ListenerOptions::kMostAddresses);
+}
+
+Result<Scope> parse_scope(std::string_view text) {
+  const std::string word = lowercase(trim(text));
+  if (word == "needle") return Scope::kNeedle;
+  if (word == "volume") return Scope::kVolume;
+  return fail(Errc::kInvalid, "\"{}\" is not a scope; write needle or volume", text);
+}
+
 void add_address_options(OptionTable& table, Addresses& typed) {
   table.add({"ip", "HOST", "", "The volume server's -ip (required)"}, typed.ip, parse_host);
   table.add({"port", "PORT", "8080", "The volume server's HTTP port"}, typed.port, parse_port);
@@ -48,8 +67,8 @@ void add_address_options(OptionTable& table, Addresses& typed) {
             parse_port);
   table.add({"volume.grpc.port", "PORT", "", "The volume server's gRPC port (default: --port + 10000)"},
             typed.volume_grpc_port, parse_port);
-  table.add({"rdma.ip", "HOST", "", "This machine's address on the RDMA network (default: --ip)"}, typed.rdma_ip,
-            parse_host);
+  table.add({"rdma.ip", "HOST[,HOST]", "", "This machine's address on each RDMA device to use (default: --ip)"},
+            [&typed](std::string_view list) { return add_hosts(list, typed.rdma_ips); });
   table.add({"rdma.port", "PORT", "", "The RDMA port (default: 18516, or a free one if that is taken)"},
             typed.rdma_port, parse_port);
 }
@@ -66,6 +85,8 @@ void add_other_options(OptionTable& table, Options& options) {
   table.add({"dir.idx", "DIR", "", "The volume server's index folder, if it has one"}, options.folders.index,
             [](std::string_view text) { return text.empty() ? any_text(text) : parse_folder(text); });
   table.add({"rdma.enabled", "", "true", "With false, refuse every read"}, options.rdma_enabled, parse_bool);
+  table.add({"rdma.scope", "SCOPE", "needle", "What one key opens: a needle, or on a trusted fabric its whole volume"},
+            options.scope, parse_scope);
   table.add({"rdma.pin-budget", "SIZE", "", "The most memory to pin (default: a quarter of it, within memlock)"},
             options.pin_budget,
             [](std::string_view text) { return parse_size(text, kLeastPinBudget, 1024 * 1024 * kGiB); });
@@ -91,8 +112,11 @@ Status settle_addresses(const Addresses& typed, Options& options) {
             port_or_default(typed.volume_grpc_port, "volume.grpc.port", typed.port, kGrpcPortOffset));
   options.control_plane = {typed.bind_ip.value_or(typed.ip), own_port};
   options.volume_server_grpc = {typed.ip, volume_port};
-  options.listener.address = {typed.rdma_ip.value_or(typed.ip), typed.rdma_port.value_or(kDefaultRdmaPort)};
-  options.listener.any_port_will_do = options.listener.address.port == kDefaultRdmaPort;
+  const std::uint16_t rdma_port = typed.rdma_port.value_or(kDefaultRdmaPort);
+  for (const std::string& host : typed.rdma_ips.empty() ? std::vector{typed.ip} : typed.rdma_ips) {
+    options.listener.addresses.push_back({host, rdma_port});
+  }
+  options.listener.any_port_will_do = rdma_port == kDefaultRdmaPort;
   return {};
 }
 

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "common/base/clock.h"
 #include "common/base/host_port.h"
 #include "common/base/log.h"
 #include "common/base/result.h"
 #include "common/rdma/fabric_options.h"
+#include "exporter/exporter.h"
 #include "exporter/volume.h"
 
 namespace sw::exporter {
@@ -15,8 +17,10 @@ namespace sw::exporter {
 inline constexpr const char* kProgram = "sw-rdma-volume";
 
 struct ListenerOptions {
-  HostPort address;
-  bool any_port_will_do = false;  // if that one is taken
+  static constexpr std::size_t kMostAddresses = 8;
+
+  std::vector<HostPort> addresses;  // each with the same port
+  bool any_port_will_do = false;    // if that one is taken
   rdma::FabricOptions fabric;
 };
 
@@ -27,6 +31,7 @@ struct Options {
   VolumeFolders folders;
   bool rdma_enabled = true;
   ListenerOptions listener;
+  Scope scope = Scope::kNeedle;
   std::optional<std::uint64_t> pin_budget;
   Duration lease{};
   Duration read_timeout{};

@@ -1,7 +1,9 @@
 #include "exporter/verbs_fabric.h"
 
 #include <algorithm>
+#include <functional>
 
+#include "common/base/interrupt.h"
 #include "common/rdma/region.h"
 #include "exporter/mapping.h"
 #include "exporter/refusal.h"
@@ -11,6 +13,9 @@ namespace {
 
 // Each exposure is a mapping, and Linux allows a process 65,530 of those by default.
 constexpr std::uint64_t kMostMappings = 50'000;
+
+// A registration can't be interrupted, so a longer range is brought into memory beforehand, this much at a time.
+constexpr std::uint64_t kLoadedAtOnce = 16 * kMiB;
 
 class MappedRegion final : public Exposure {
  public:
@@ -24,8 +29,17 @@ class MappedRegion final : public Exposure {
 
 using ExposureResult = Result<std::unique_ptr<Exposure>>;
 
-ExposureResult expose_mapping(const std::shared_ptr<rdma::Device>& device, Mapping mapping) {
-  SW_ASSIGN(auto region, rdma::Region::expose(device, mapping.bytes()));
+Status load_in_steps(std::uint64_t length, const std::function<Status(ByteRange)>& load) {
+  for (std::uint64_t at = 0; at < length; at += kLoadedAtOnce) {
+    if (current_interrupt().stop_requested()) return interrupted_error();
+    SW_TRY(load({at, std::min(kLoadedAtOnce, length - at)}));
+  }
+  return {};
+}
+
+ExposureResult expose_mapping(const std::shared_ptr<rdma::Device>& device, Mapping mapping,
+                              rdma::Paging paging = rdma::Paging::kPinned) {
+  SW_ASSIGN(auto region, rdma::Region::expose(device, mapping.bytes(), paging));
   return std::make_unique<MappedRegion>(std::move(mapping), std::move(region));
 }
 
@@ -33,12 +47,21 @@ ExposureResult expose_in_place(const std::shared_ptr<rdma::Device>& device, cons
   // Else the pages of a cold range would be faulted in a few at a time.
   file.prefetch(range);
   SW_ASSIGN(auto mapping, Mapping::of_file(file.fd(), range));
+  if (range.length > kLoadedAtOnce) {
+    SW_TRY(load_in_steps(range.length, [&](ByteRange step) {
+      mapping.populate(step);
+      return Status();
+    }));
+  }
   return expose_mapping(device, std::move(mapping));
 }
 
 ExposureResult expose_copy(const std::shared_ptr<rdma::Device>& device, const ReadOnlyFile& file, ByteRange range) {
   SW_ASSIGN(auto mapping, Mapping::anonymous(range.length));
-  SW_TRY(file.read(range.offset, mapping.bytes()));
+  SW_TRY(load_in_steps(range.length, [&](ByteRange step) {
+    mapping.populate(step);
+    return file.read(range.offset + step.offset, mapping.bytes().subspan(step.offset, step.length));
+  }));
   return expose_mapping(device, std::move(mapping));
 }
 
@@ -68,6 +91,11 @@ Result<std::unique_ptr<Exposure>> VerbsFabric::expose(const ReadOnlyFile& file, 
   auto exposure = expose_copy(device_, file, range);
   if (exposure || exposure.failed_with(refusal::kCorrupt)) return exposure;
   return fail(refusal::kBusy, "busy: {}", exposure.error().message);
+}
+
+Result<std::unique_ptr<Exposure>> VerbsFabric::expose_unpinned(const ReadOnlyFile& file, ByteRange range) {
+  SW_ASSIGN(auto mapping, Mapping::of_file(file.fd(), range));
+  return expose_mapping(device_, std::move(mapping), rdma::Paging::kOnDemand);
 }
 
 }  // namespace sw::exporter

@@ -29,6 +29,14 @@ std::optional<std::uint64_t> longest_message(ibv_context* context, int ports) {
   return longest;
 }
 
+bool pages_on_demand(ibv_context* context) {
+  ibv_device_attr_ex attributes{};
+  if (ibv_query_device_ex(context, nullptr, &attributes) != 0) return false;
+  const ibv_odp_caps& paging = attributes.odp_caps;
+  return (paging.general_caps & IBV_ODP_SUPPORT) != 0 &&
+         (paging.per_transport_caps.rc_odp_caps & IBV_ODP_SUPPORT_READ) != 0;
+}
+
 std::shared_ptr<ibv_context*> list_contexts(int* count) {
   return {rdma_get_devices(count), [](ibv_context** list) {
             if (list != nullptr) rdma_free_devices(list);
@@ -95,6 +103,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_context* context, const FabricO
       .queue_depth = static_cast<std::uint32_t>(std::min(attributes.max_qp_wr, attributes.max_cqe)),
       .reads_as_initiator = reads_limit(attributes.max_qp_init_rd_atom),
       .reads_as_target = reads_limit(attributes.max_qp_rd_atom),
+      .pages_on_demand = pages_on_demand(context),
   };
   std::shared_ptr<Device> device(new Device(context, domain, name, limits));
   set_nonblocking(context->async_fd);

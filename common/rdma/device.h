@@ -23,6 +23,7 @@ struct DeviceLimits {
   std::uint32_t queue_depth = 0;        // of a send queue together with its completion queue
   std::uint8_t reads_as_initiator = 0;  // outstanding on one connection
   std::uint8_t reads_as_target = 0;
+  bool pages_on_demand = false;  // peers can READ memory that is not pinned
 };
 
 // An open card with one protection domain. Its asynchronous events are drained and logged by a thread of its own.

@@ -32,9 +32,10 @@ Result<ibv_mr*> register_memory(const Device& device, Bytes bytes, std::uint64_t
 
 }  // namespace
 
-Result<Region> Region::expose(std::shared_ptr<Device> device, Bytes bytes) {
+Result<Region> Region::expose(std::shared_ptr<Device> device, Bytes bytes, Paging paging) {
   const std::uint64_t base = random_base_for(bytes.data());
-  SW_ASSIGN(ibv_mr* const registration, register_memory(*device, bytes, base, IBV_ACCESS_REMOTE_READ));
+  const unsigned access = IBV_ACCESS_REMOTE_READ | (paging == Paging::kOnDemand ? IBV_ACCESS_ON_DEMAND : 0);
+  SW_ASSIGN(ibv_mr* const registration, register_memory(*device, bytes, base, access));
   return Region(std::move(device), registration, base);
 }
 

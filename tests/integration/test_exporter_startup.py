@@ -51,6 +51,8 @@ def start(tmp_path):
     ("--ip 127.0.0.1 --dir . --rdma.lease soon", ["--rdma.lease", "soon"]),
     ("--ip 127.0.0.1 --dir . --rdma.pin-budget 1", ["--rdma.pin-budget"]),
     ("--ip 127.0.0.1 --dir . --rdma.enabled=maybe", ["--rdma.enabled", "maybe"]),
+    ("--ip 127.0.0.1 --dir . --rdma.scope all", ["--rdma.scope", "needle or volume"]),
+    ("--ip 127.0.0.1 --dir . --rdma.ip a,b,c,d,e,f,g,h,i", ["--rdma.ip", "at most 8"]),
     ("--ip 127.0.0.1 --dir . --rdma.tos 256", ["--rdma.tos"]),
     ("--ip 127.0.0.1 --dir . --ip.bind 203.0.113.1", ["203.0.113.1", "address of this machine"]),
 ])

@@ -22,6 +22,15 @@ def grant(client: Rpc, chunk: Chunk, **fields: object) -> Message:
     return wait_until(attempt, f"a capability for {chunk.file_id}")
 
 
+def grant_in_volume(client: Rpc, chunk: Chunk) -> Message:
+    """For --rdma.scope=volume: asks until the key is no longer one for the needle alone."""
+    def attempt() -> Message:
+        reply = grant(client, chunk)
+        return None if reply.lease_id else reply
+
+    return wait_until(attempt, f"a key to volume {chunk.volume_id}")
+
+
 def read(capability: Message, start: int = 0, length: int | None = None) -> bytes:
     """READs all that was granted, or `length` bytes from `start` bytes into it."""
     return rdma_read(capability.rdma_ip, capability.rdma_port, capability.remote_addr + start,

@@ -68,9 +68,9 @@ def start_exporter(cluster: Cluster,
     """Starts an exporter of the test's own, on a free control port. Later flags win."""
     with ExitStack() as running:
         def start(*flags: str, prefix: Arguments = ()) -> Exporter:
+            usual = PATIENT_EXPORTER if "--rdma.ip" in flags else exporter_flags
             return running.enter_context(Exporter(
-                cluster.volume, *exporter_flags, *flags, grpc_port=free_port(cluster.ip),
-                prefix=prefix))
+                cluster.volume, *usual, *flags, grpc_port=free_port(cluster.ip), prefix=prefix))
 
         yield start
 

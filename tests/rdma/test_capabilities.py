@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from capabilities import grant, is_denied, prepare, read, wait_for_revocation
+from capabilities import grant, grant_in_volume, is_denied, prepare, read, wait_for_revocation
 from fabric import IN_GUEST, probe_command, second_fabric
 from harness import Chunk, free_port, request, wait_until
 
@@ -139,6 +139,34 @@ def test_the_pin_budget_holds_and_leases_are_handed_back(cluster, own_client):
     assert read(grant(client, chunks[3])) == bodies[3]
     assert is_denied(second)
     assert not is_denied(third)
+
+
+def test_in_volume_scope_a_key_opens_its_volume_as_far_as_the_budget_goes(cluster, own_client,
+                                                                          collection):
+    exporter, client = own_client("--rdma.scope=volume", "--rdma.pin-budget", "1MiB")
+    exporter.wait_for_rdma()
+    idle = pinned_bytes(exporter)
+    bodies = [os.urandom(size * KIB) for size in (100, 100, 300, 600, 20)]
+
+    def append(number):
+        return cluster.filer.upload(bodies[number], collection=collection)
+
+    chunks = [append(0), append(1)]
+    first, second = (grant_in_volume(client, chunk) for chunk in chunks)
+    assert first.rkey == second.rkey
+    starts = [cluster.volume.payload_offset(chunk) for chunk in chunks]
+    assert read(first, starts[1] - starts[0]) == read(second) == bodies[1]
+    assert is_denied(first, -starts[0] - 1, 1)
+
+    grown = grant_in_volume(client, append(2))
+    assert (read(grown), read(first)) == (bodies[2], bodies[0])
+
+    append(3)
+    beyond = grant(client, append(4))
+    assert read(beyond) == bodies[4]
+    assert is_denied(beyond, -1, 1)
+    assert exporter.log_lines("served by needle past its first .* does not fit in the pin budget")
+    assert 500 * KIB <= pinned_bytes(exporter) - idle <= 1024 * KIB
 
 
 def test_a_second_exporter_takes_a_free_port(client, own_client):

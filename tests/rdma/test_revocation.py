@@ -1,14 +1,19 @@
-"""Keys fail on real verbs once their volume has changed, long before their lease is over."""
+"""Keys fail on real verbs once their volume has changed, long before their lease is over.
+
+Each test holds two: one to a needle, and one to its whole volume.
+"""
 
 import json
 import os
 import shutil
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from capabilities import grant, prepare, read, wait_for_revocation
-from harness import Cluster, Exporter, Rpc, request, wait_until
+from capabilities import grant, grant_in_volume, prepare, read, wait_for_revocation
+from harness import Cluster, Exporter, Rpc, free_port, request, wait_until
 
 ADMIN = Path(__file__).resolve().with_name("volume_admin.proto")
 NOT_REGISTERED = "volume not registered"
@@ -40,22 +45,44 @@ def site(tmp_path_factory):
     shutil.rmtree(cluster.volume.data_dir)
 
 
-def exporter_for(server, fabric):
-    return Exporter(server, "--rdma.ip", fabric.ip, "--rdma.lease", "1h")
+@dataclass
+class Watchers:
+    """An exporter of each scope beside one server, and a client of each."""
+
+    exporters: list[Exporter]
+    clients: list[Rpc]
+
+    @classmethod
+    def start(cls, running, server, fabric):
+        exporters = [running.enter_context(Exporter(
+            server, "--rdma.ip", fabric.ip, "--rdma.lease", "1h", "--rdma.scope", scope,
+            grpc_port=free_port(server.ip))) for scope in ("needle", "volume")]
+        for exporter in exporters:
+            exporter.wait_for_rdma()
+        return cls(exporters, [running.enter_context(one.connect()) for one in exporters])
+
+    def keys(self, chunk, data=DATA):
+        """One from each, which works."""
+        keys = [grant(self.clients[0], chunk), grant_in_volume(self.clients[1], chunk)]
+        assert [read(key) for key in keys] == [data, data]
+        return keys
+
+    def wait_for_refusal(self, chunk, reason):
+        wait_until(lambda: all(prepare(client, chunk).reason.startswith(reason)
+                               for client in self.clients), "a refusal")
+
+
+def wait_for_all_revoked(keys):
+    for key in keys:
+        wait_for_revocation(key, DATA)
 
 
 @pytest.fixture(scope="module")
-def watcher(site, fabric):
-    with exporter_for(site.volume, fabric) as running:
-        running.wait_for_rdma()
-        yield running
-        assert running.stop() == 0
-
-
-@pytest.fixture(scope="module")
-def client(watcher):
-    with watcher.connect() as connected:
-        yield connected
+def watchers(site, fabric):
+    with ExitStack() as running:
+        started = Watchers.start(running, site.volume, fabric)
+        yield started
+        assert [exporter.stop() for exporter in started.exporters] == [0, 0]
 
 
 @pytest.fixture(scope="module")
@@ -76,10 +103,8 @@ def chunk(site, collection, garbage):
 
 
 @pytest.fixture
-def key(client, chunk):
-    capability = grant(client, chunk)
-    assert read(capability) == DATA
-    return capability
+def keys(watchers, chunk):
+    return watchers.keys(chunk)
 
 
 def holds_files(exporter, collection):
@@ -89,24 +114,28 @@ def holds_files(exporter, collection):
 
 
 @pytest.fixture
-def expect_gone(watcher, client, collection, chunk, key):
-    def check():
-        wait_for_revocation(key, DATA)
-        wait_until(lambda: not holds_files(watcher, collection), "the files to be let go")
-        wait_until(lambda: prepare(client, chunk).reason == NOT_REGISTERED, "a refusal")
+def expect_gone(watchers, collection, chunk, keys):
+    def holders():
+        return [one for one in watchers.exporters if holds_files(one, collection)]
 
-    assert holds_files(watcher, collection)
+    def check():
+        wait_for_all_revoked(keys)
+        wait_until(lambda: not holders(), "the files to be let go")
+        watchers.wait_for_refusal(chunk, NOT_REGISTERED)
+
+    assert holders() == watchers.exporters
     return check
 
 
-def test_vacuum(site, admin, client, garbage, chunk, key):
-    bystander = grant(client, site.filer.upload(b"bystander"))
+def test_vacuum(site, admin, watchers, garbage, chunk, keys):
+    bystanders = watchers.keys(site.filer.upload(b"bystander"), b"bystander")
     site.delete_needle(garbage)
     admin.stream("VacuumVolumeCompact", volume_id=chunk.volume_id)
     admin.call("VacuumVolumeCommit", volume_id=chunk.volume_id)
-    wait_for_revocation(key, DATA)
-    assert read(grant(client, chunk)) == DATA
-    assert read(bystander) == b"bystander"
+    wait_for_all_revoked(keys)
+    watchers.keys(chunk)
+    wait_for_all_revoked(keys)
+    assert [read(key) for key in bystanders] == [b"bystander"] * 2
 
 
 def test_delete(admin, chunk, expect_gone):
@@ -114,20 +143,20 @@ def test_delete(admin, chunk, expect_gone):
     expect_gone()
 
 
-def test_unmount_and_mount(admin, client, chunk, expect_gone):
+def test_unmount_and_mount(admin, watchers, chunk, expect_gone):
     admin.call("VolumeUnmount", volume_id=chunk.volume_id)
     expect_gone()
     admin.call("VolumeMount", volume_id=chunk.volume_id)
-    assert read(grant(client, chunk)) == DATA
+    watchers.keys(chunk)
 
 
-def test_truncation(site, client, chunk, key):
+def test_truncation(site, watchers, chunk, keys):
     os.truncate(site.volume.dat_path(chunk.volume_id), 100)
-    wait_for_revocation(key, DATA)
-    wait_until(lambda: prepare(client, chunk).reason.startswith("corrupt"), "a refusal")
+    wait_for_all_revoked(keys)
+    watchers.wait_for_refusal(chunk, "corrupt")
 
 
-def test_erasure_coding_and_back(admin, client, collection, chunk, expect_gone):
+def test_erasure_coding_and_back(admin, watchers, collection, chunk, expect_gone):
     volume = {"volume_id": chunk.volume_id, "collection": collection}
     admin.call("VolumeMarkReadonly", volume_id=chunk.volume_id)
     admin.call("VolumeEcShardsGenerate", **volume)
@@ -136,9 +165,9 @@ def test_erasure_coding_and_back(admin, client, collection, chunk, expect_gone):
     expect_gone()
 
     admin.call("VolumeEcShardsToVolume", **volume)
-    wait_until(lambda: prepare(client, chunk).reason == NOT_REGISTERED, "a refusal")
+    watchers.wait_for_refusal(chunk, NOT_REGISTERED)
     admin.call("VolumeMount", volume_id=chunk.volume_id)
-    assert read(grant(client, chunk)) == DATA
+    watchers.keys(chunk)
 
 
 @pytest.mark.parametrize("keep_local", [False, True])
@@ -155,15 +184,13 @@ def test_move(site, fabric, admin, collection, chunk, expect_gone):
     # Its one slot goes to the moved volume, so the master puts nothing else there.
     with (site.new_volume_server("-max=1") as target,
           Rpc(target.grpc_address, ADMIN) as target_admin,
-          exporter_for(target, fabric) as target_exporter,
-          target_exporter.connect() as target_client):
-        target_exporter.wait_for_rdma()
+          ExitStack() as running):
+        there = Watchers.start(running, target, fabric)
         target_admin.stream("VolumeCopy", volume_id=chunk.volume_id, collection=collection,
                             source_data_node=site.volume.address)
         admin.call("VolumeDelete", volume_id=chunk.volume_id)
         expect_gone()
-        moved = grant(target_client, chunk)
-        assert read(moved) == DATA
+        moved = there.keys(chunk)
 
         target.kill()
-        wait_for_revocation(moved, DATA)
+        wait_for_all_revoked(moved)

@@ -212,10 +212,11 @@ TEST_CASE("without RDMA nothing is granted, and the reason is told") {
     Rig rig;
     rig.volume.put(1, "data");
     REQUIRE(rig.prepare(1).ok());
-    rig.exporter.detach("no device");
+    rig.exporter.explain_outage("no device");
+    rig.exporter.detach(*rig.fabric);
     CHECK(rig.fabric->regions() == 0);
     CHECK(rig.fetch(1) == "RDMA disabled: no device");
-    CHECK(rig.exporter.endpoint().failed_with(refusal::kDisabled));
+    CHECK(rig.exporter.endpoints().failed_with(refusal::kDisabled));
     rig.exporter.attach(rig.fabric);
     CHECK(rig.fetch(1) == "data");
   }

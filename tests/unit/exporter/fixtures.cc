@@ -6,6 +6,7 @@
 #include <fstream>
 #include <random>
 #include <stdexcept>
+#include <thread>
 
 #include "common/base/log.h"
 #include "common/seaweed/checksum.h"
@@ -27,7 +28,7 @@ class FakeFabric::Key final : public Exposure {
  public:
   Key(FakeFabric& fabric, std::string bytes, std::uint64_t pinned) : fabric_(fabric), pinned_(pinned) {
     const std::lock_guard lock(fabric_.mutex_);
-    remote_ = {.address = 4096, .key = ++fabric_.last_key_, .length = bytes.size()};
+    remote_ = {.address = kBase, .key = ++fabric_.last_key_, .length = bytes.size()};
     fabric_.live_[remote_.key] = std::move(bytes);
     fabric_.pinned_ += pinned_;
     fabric_.peak_pinned_ = std::max(fabric_.peak_pinned_, fabric_.pinned_);
@@ -48,16 +49,27 @@ class FakeFabric::Key final : public Exposure {
 };
 
 Result<std::unique_ptr<Exposure>> FakeFabric::expose(const ReadOnlyFile& file, ByteRange range) {
+  return make_key(file, range, size_in_pages(range));
+}
+
+Result<std::unique_ptr<Exposure>> FakeFabric::expose_unpinned(const ReadOnlyFile& file, ByteRange range) {
+  return make_key(file, range, 0);
+}
+
+Result<std::unique_ptr<Exposure>> FakeFabric::make_key(const ReadOnlyFile& file, ByteRange range,
+                                                       std::uint64_t pinned) {
   std::string bytes(range.length, '\0');
   SW_TRY(file.read(range.offset, std::as_writable_bytes(std::span(bytes))));
   if (while_exposing) SW_TRY(while_exposing());
-  return std::make_unique<Key>(*this, std::move(bytes), size_in_pages(range));
+  return std::make_unique<Key>(*this, std::move(bytes), pinned);
 }
 
 std::optional<std::string> FakeFabric::read(const Capability& capability) const {
   const std::lock_guard lock(mutex_);
-  const auto found = live_.find(capability.grant.remote.key);
-  return found == live_.end() ? std::nullopt : std::optional(found->second);
+  const rdma::RemoteRange& remote = capability.grant.remote;
+  const auto found = live_.find(remote.key);
+  if (found == live_.end() || capability.endpoint != address) return std::nullopt;
+  return found->second.substr(remote.address - kBase, remote.length);
 }
 
 std::size_t FakeFabric::regions() const {
@@ -71,6 +83,15 @@ TemporaryFolder::TemporaryFolder() : path(fs::canonical(fs::temp_directory_path(
 
 TemporaryFolder::~TemporaryFolder() {
   fs::remove_all(path);
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  const Instant deadline = std::chrono::steady_clock::now() + 60s;
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(200us);
+  }
+  return true;
 }
 
 std::string big_endian(std::uint64_t value, int bytes) {
@@ -140,8 +161,9 @@ void VolumeWriter::remove(std::uint64_t id) const {
   append_file(idx, index_record(id, offset, 0xffffffff, format_.width));
 }
 
-Rig::Rig(std::uint64_t pin_budget, bool enabled)
-    : exporter({{data.path, more_data.path}, index.path}, {enabled, pin_budget, kLease, kReadTimeout}, server, clock) {
+Rig::Rig(std::uint64_t pin_budget, bool enabled, Scope scope)
+    : exporter({{data.path, more_data.path}, index.path}, {enabled, pin_budget, kLease, kReadTimeout, scope}, server,
+               clock) {
   log::set_level(log::Level::kError);
   server.mounted[kVolume] = {};
   if (enabled) exporter.attach(fabric);

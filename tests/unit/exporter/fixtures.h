@@ -22,12 +22,12 @@ inline constexpr WallTime kWrittenAt{1'700'000'000s};
 
 class FakeClock final : public Clock {
  public:
-  Instant now() const override { return Instant(elapsed_); }
-  WallTime wall_time() const override { return kWrittenAt + elapsed_; }
-  void advance(Duration by) { elapsed_ += by; }
+  Instant now() const override { return Instant(elapsed_.load()); }
+  WallTime wall_time() const override { return kWrittenAt + elapsed_.load(); }
+  void advance(Duration by) { elapsed_ = elapsed_.load() + by; }
 
  private:
-  Duration elapsed_{};
+  std::atomic<Duration> elapsed_{};
 };
 
 class FakeVolumeServer final : public VolumeServer {
@@ -43,23 +43,30 @@ class FakeVolumeServer final : public VolumeServer {
 // Keeps a copy of each exposed range, as pinned pages would.
 class FakeFabric final : public Fabric {
  public:
-  HostPort endpoint() const override { return {"192.0.2.1", 18516}; }
+  HostPort endpoint() const override { return address; }
   bool copies() const override { return copying; }
   std::size_t most_exposures() const override { return region_limit; }
   Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) override;
+  bool pages_on_demand() const override { return paging; }
+  Result<std::unique_ptr<Exposure>> expose_unpinned(const ReadOnlyFile& file, ByteRange range) override;
 
-  // What a key opens; nothing once it is revoked.
+  // What a capability gives; nothing once it is revoked.
   std::optional<std::string> read(const Capability& capability) const;
   std::size_t regions() const;
   std::uint64_t peak_pinned() const { return peak_pinned_; }
 
+  HostPort address{"192.0.2.1", 18516};
   std::size_t region_limit = 1000;
+  bool paging = false;
   bool copying = false;
   std::function<Status()> while_exposing;
   std::function<void()> after_revoking;
 
  private:
   class Key;
+  static constexpr std::uint64_t kBase = 4096;
+
+  Result<std::unique_ptr<Exposure>> make_key(const ReadOnlyFile& file, ByteRange range, std::uint64_t pinned);
 
   mutable std::mutex mutex_;
   std::map<std::uint32_t, std::string> live_;
@@ -78,6 +85,9 @@ class TemporaryFolder {
 
   std::string path;
 };
+
+// Polls in real time, for what another thread does. Only a failing test waits long.
+bool eventually(const std::function<bool()>& condition);
 
 std::string big_endian(std::uint64_t value, int bytes);
 std::string pattern(std::size_t size, unsigned seed = 1);
@@ -120,7 +130,7 @@ struct Rig {
   static constexpr Duration kLease = 10s;
   static constexpr Duration kReadTimeout = 2s;
 
-  explicit Rig(std::uint64_t pin_budget = 64 * kMiB, bool enabled = true);
+  explicit Rig(std::uint64_t pin_budget = 64 * kMiB, bool enabled = true, Scope scope = Scope::kNeedle);
 
   Result<Capability> prepare(const ReadRequest& request, ClientId client = kClient);
   Result<Capability> prepare(std::uint64_t id, std::uint64_t offset = 0, std::uint64_t length = 0);

@@ -113,10 +113,10 @@ TEST_CASE("the number of leases is bounded") {
   Rig rig;
   rig.volume.put(1, "data");
   const auto dat = ReadOnlyFile::open(rig.volume.dat);
-  LeaseTable table(rig.fabric, rig.clock, kMiB, 1s);
-  const RegionName name{.length = 1};
+  LeaseTable table(rig.clock, kMiB, 1s);
+  const RegionName name{.length = 1, .fabric = rig.fabric};
   std::size_t granted = 0;
-  while (granted <= LeaseTable::kMostLeases && table.grant(name, *dat, kClient)) ++granted;
+  while (granted <= LeaseTable::kMostLeases && table.grant(name, *dat, {kClient})) ++granted;
   CHECK(granted == LeaseTable::kMostLeases);
 }
 
@@ -144,6 +144,49 @@ TEST_CASE("threads that stream through a small budget get the right bytes and st
   CHECK(right > 0);
   CHECK(wrong == 0);
   CHECK(rig.fabric->peak_pinned() <= 10 * TightRig::page());
+}
+
+TEST_CASE("each key is for the fabric that was asked for, and dies with that one alone") {
+  TightRig rig;
+  const auto other = std::make_shared<FakeFabric>();
+  other->address.host = "198.51.100.1";
+  rig.exporter.attach(other);
+  CHECK(*rig.exporter.endpoints() == std::vector{rig.fabric->address, other->address});
+  const ReadRequest there{.id = {Rig::kVolume, NeedleId{1}, kCookie}, .rdma_ip = other->address.host};
+  const auto first = *rig.prepare(1);
+  const auto second = *rig.prepare(there);
+  CHECK(other->read(second) == TightRig::payload(1));
+  CHECK(rig.prepare(2).failed_with(refusal::kBusy));
+
+  rig.exporter.detach(*other);
+  CHECK(other->regions() == 0);
+  CHECK(rig.fabric->read(first) == TightRig::payload(1));
+  CHECK(rig.fabric->read(*rig.prepare(there)) == TightRig::payload(1));
+  CHECK(rig.prepare(2).ok());
+}
+
+TEST_CASE("a fabric that is lost during a registration keeps no region") {
+  TightRig rig;
+  rig.fabric->while_exposing = [&] {
+    rig.exporter.detach(*rig.fabric);
+    return Status();
+  };
+  CHECK(rig.prepare(1).failed_with(refusal::kBusy));
+  CHECK(rig.fabric->regions() == 0);
+}
+
+TEST_CASE("a sweep judges a bounded number of regions, and each gets its turn") {
+  constexpr std::size_t kRegions = LeaseTable::kMostJudgedPerSweep * 3 / 2;
+  Rig rig;
+  rig.fabric->region_limit = kRegions;
+  rig.volume.put(1, pattern(kRegions));
+  for (std::size_t offset = 0; offset < kRegions; ++offset) rig.release(*rig.prepare(1, offset, 1));
+  rig.wait();
+  rig.volume.remove(1);
+  rig.wait();
+  CHECK(rig.fabric->regions() == kRegions - LeaseTable::kMostJudgedPerSweep);
+  rig.wait();
+  CHECK(rig.fabric->regions() == 0);
 }
 
 TEST_CASE("the pin budget is a quarter of memory, or what was asked for, within memlock") {
