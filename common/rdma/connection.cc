@@ -12,8 +12,9 @@ Connection::Connection(std::unique_ptr<QueuePair> queue_pair) : queue_pair_(std:
 Status Connection::read(const RemoteRange& source, Buffer& destination, Duration timeout) {
   if (source.length > destination.size()) return Error{Errc::kInvalid, "buffer too small"};
   const Instant start = steady_clock::now();
+  ++load_;
   std::unique_lock lock(mutex_);
-  const auto entry = transfers_.try_emplace(next_id_++).first;
+  const auto entry = begin_transfer();
   Transfer& transfer = entry->second;
 
   const auto deadline = [&] {
@@ -43,10 +44,13 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
   }
   if (transfer.posted > 0) {
     transfer.quarantined = std::exchange(destination, Buffer());
+  } else if (outcome) {
+    spare_.push_back(transfers_.extract(entry));
   } else {
     transfers_.erase(entry);
   }
   hand_over_polling();
+  --load_;
   return outcome;
 }
 
@@ -54,6 +58,14 @@ std::optional<Error> Connection::fault() {
   const std::lock_guard lock(mutex_);
   notice_disconnect();
   return fault_;
+}
+
+Connection::Transfers::iterator Connection::begin_transfer() {
+  if (spare_.empty()) return transfers_.try_emplace(next_id_++).first;
+  Transfers::node_type node = std::move(spare_.back());
+  spare_.pop_back();
+  node.key() = next_id_++;
+  return transfers_.insert(transfers_.end(), std::move(node));
 }
 
 // Posts as much as there is room for, and returns how many bytes that was.

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "common/base/buffer_pool.h"
 #include "common/base/clock.h"
@@ -39,6 +41,9 @@ class Connection {
   // What broke the connection, if anything has; kUnavailable if the peer ended it. Does not wait.
   std::optional<Error> fault();
 
+  // How many reads are under way.
+  std::size_t load() const { return load_.load(std::memory_order_relaxed); }
+
   std::string description() const { return queue_pair_->description(); }
 
  private:
@@ -53,6 +58,7 @@ class Connection {
   using Transfers = std::map<std::uint64_t, Transfer>;
 
   // All of these need the mutex held.
+  Transfers::iterator begin_transfer();
   std::uint64_t post_slices(Transfers::iterator transfer, const RemoteRange& source, std::byte* destination);
   void poll_or_wait(std::unique_lock<std::mutex>& lock, Transfer& transfer, Instant deadline);
   void record(const Completion& completion);
@@ -60,8 +66,11 @@ class Connection {
   void break_with(const Error& cause);
   void hand_over_polling();
 
+  std::atomic<std::size_t> load_ = 0;
+
   std::mutex mutex_;
   Transfers transfers_;
+  std::vector<Transfers::node_type> spare_;  // of reads that succeeded, so that later ones allocate nothing
   std::uint64_t next_id_ = 1;
   std::size_t posted_ = 0;
   bool polling_ = false;

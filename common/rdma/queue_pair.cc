@@ -12,6 +12,7 @@
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/rdma/device.h"
+#include "common/rdma/neighbours.h"
 #include "common/rdma/region.h"
 #include "common/rdma/verbs.h"
 
@@ -71,10 +72,11 @@ class VerbsQueuePair final : public QueuePair {
     rdma_destroy_qp(id_.get());
   }
 
-  // The device that the route to `peer` leads through.
-  Result<ibv_context*> find_route(const SocketAddress& peer, Instant deadline) {
+  // The device that the route to `peer` leads through. `source` may be null.
+  Result<ibv_context*> find_route(const sockaddr* source, const SocketAddress& peer, Instant deadline) {
     const auto patience = [&] { return std::max(milliseconds_until(deadline), 1); };
-    if (rdma_resolve_addr(id_.get(), nullptr, const_cast<sockaddr*>(peer.get()), patience()) != 0) {
+    if (rdma_resolve_addr(id_.get(), const_cast<sockaddr*>(source), const_cast<sockaddr*>(peer.get()), patience()) !=
+        0) {
       return system_error("no RDMA route", errno, Errc::kUnavailable);
     }
     SW_TRY(await(RDMA_CM_EVENT_ADDR_RESOLVED, "no RDMA route", deadline));
@@ -141,7 +143,7 @@ class VerbsQueuePair final : public QueuePair {
     return {};
   }
 
-  std::vector<Completion> poll(Duration patience) override {
+  std::span<const Completion> poll(Duration patience) override {
     const Instant start = steady_clock::now();
     do {
       if (auto ready = take_completions(); !ready.empty()) return ready;
@@ -186,14 +188,14 @@ class VerbsQueuePair final : public QueuePair {
     }
   }
 
-  std::vector<Completion> take_completions() {
+  std::span<const Completion> take_completions() {
     std::array<ibv_wc, kCompletionsPerPoll> polled;
     const int count = ibv_poll_cq(completions_.get(), polled.size(), polled.data());
-    std::vector<Completion> ready;
+    ready_.clear();
     for (const ibv_wc& done : std::span(polled).first(std::max(count, 0))) {
-      ready.push_back({done.wr_id, status_of(done.status)});
+      ready_.push_back({done.wr_id, status_of(done.status)});
     }
-    return ready;
+    return ready_;
   }
 
   std::shared_ptr<const Landing> landing_;
@@ -202,6 +204,7 @@ class VerbsQueuePair final : public QueuePair {
   CompletionChannelHandle wakeups_;
   CompletionQueueHandle completions_;
   std::uint32_t depth_ = 0;
+  std::vector<Completion> ready_;
 
   std::mutex event_mutex_;
   bool disconnected_ = false;
@@ -228,17 +231,30 @@ class VerbsConnector final : public Connector {
     return outcome;
   }
 
-  Result<std::unique_ptr<QueuePair>> connect(const HostPort& peer, ClientId client, Duration timeout) override {
+  std::vector<Route> routes_to(const HostPort& peer) override {
+    std::vector<Route> routes;
+    for (std::string& source : sources_beside(peer, options_)) routes.push_back({peer, std::move(source)});
+    if (routes.empty()) routes.push_back({peer});
+    return routes;
+  }
+
+  Result<std::unique_ptr<QueuePair>> connect(const Route& route, ClientId client, Duration timeout) override {
+    const HostPort& peer = route.peer;
     const Instant deadline = steady_clock::now() + timeout;
     const auto with_cure = [&](const Error& failure) {
       return fail(failure.code, "{}; check that `rping` reaches {} from here", failure.message, peer.host);
     };
     SW_ASSIGN(const auto addresses, resolve(peer));
+    std::vector<SocketAddress> sources;
+    if (!route.source.empty()) {
+      SW_ASSIGN(sources, resolve({route.source, 0}));
+    }
     SW_ASSIGN(ChannelHandle channel, open_channel());
     SW_ASSIGN(IdHandle id, open_id(*channel, options_));
     auto queue_pair = std::make_unique<VerbsQueuePair>(std::move(channel), std::move(id));
 
-    const auto context = queue_pair->find_route(addresses.front(), deadline);
+    const auto context =
+        queue_pair->find_route(sources.empty() ? nullptr : sources.front().get(), addresses.front(), deadline);
     if (!context) return with_cure(context.error());
     SW_ASSIGN(auto landing, landing_on(*context));
     SW_TRY(queue_pair->create_queues(std::move(landing)));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,13 +42,22 @@ class QueuePair {
   virtual Status post_read(std::uint64_t id, const RemoteRange& source, std::byte* destination) = 0;
 
   // The completions so far, in order of posting. Waits up to `patience` for the first; may return early with none.
-  virtual std::vector<Completion> poll(Duration patience) = 0;
+  // They last until the next poll.
+  virtual std::span<const Completion> poll(Duration patience) = 0;
 
   // Whether the peer has ended the connection, or the device is gone. Does not wait.
   virtual bool disconnected() = 0;
 
   // Moves to the error state, which flushes whatever is posted.
   virtual void shut() = 0;
+};
+
+// One way to a peer.
+struct Route {
+  HostPort peer;
+  std::string source;  // the local address to start from; if empty, the system's routing table decides
+
+  bool operator==(const Route&) const = default;
 };
 
 // Makes connections whose READs land in one piece of memory. Safe from any thread.
@@ -61,8 +71,12 @@ class Connector {
 
   virtual ~Connector() = default;
 
-  // The route to `peer` decides the device, the GID and the MTU. An error names the cause and the cure.
-  virtual Result<std::unique_ptr<QueuePair>> connect(const HostPort& peer, ClientId client, Duration timeout) = 0;
+  // One for each allowed device that has an address on the peer's own subnet, where several interfaces are on it.
+  // Otherwise the system's route alone.
+  virtual std::vector<Route> routes_to(const HostPort& peer) = 0;
+
+  // The route decides the device, the GID and the MTU. An error names the cause and the cure.
+  virtual Result<std::unique_ptr<QueuePair>> connect(const Route& route, ClientId client, Duration timeout) = 0;
 };
 
 }  // namespace sw::rdma

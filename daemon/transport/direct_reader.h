@@ -22,7 +22,7 @@ struct NeedleRange {
 };
 
 struct DirectRead {
-  HostPort server;  // the volume server's HTTP address
+  const HostPort& server;  // the volume server's HTTP address
   NeedleRange wanted;
 
   // The range starts at 0 and is all that the chunk uses of its needle, so the needle's CRC must be checked before
@@ -46,6 +46,7 @@ class DirectReader {
   // Fills `destination`, a pooled buffer of the range's length, and waits no longer than the configured timeouts.
   // An error's message is the short reason for the fallback's log line; the caller then uses HTTP. If a READ may
   // still be running after a failure, the reader keeps the buffer until it is safe, and leaves `destination` empty.
+  // kUnavailable means that this server has no RDMA just now, whatever the needle: another replica may.
   virtual Status read(const DirectRead& request, Buffer& destination) = 0;
 
   // Waits for a connection to this server's exporter. An error names the cause and the cure. A server that grants keys

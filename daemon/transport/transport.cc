@@ -30,16 +30,12 @@ Transport::Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct,
 Status Transport::read(const ChunkRead& request, Buffer& destination) {
   const Chunk& chunk = request.chunk;
   bool direct_tried = false;
-  return try_servers(chunk.id, request.speculative, [&](const HostPort& server) -> Status {
+  return try_servers(chunk.id, request.speculative, [&](const Replicas& replicas, std::size_t place) -> Status {
     if (!std::exchange(direct_tried, true)) {
-      const Status direct = read_direct(server, request, destination);
-      if (direct) {
-        log::debug("rdma read OK: {} ({} B) via {}", chunk.id, request.range.length, server);
-        return {};
-      }
-      log_fallback(chunk.id, direct.error().message);
+      if (read_direct(replicas, request, destination)) return {};
       if (destination.size() != request.range.length) destination = Buffer::on_heap(request.range.length);
     }
+    const HostPort& server = replicas[place].address;
     return request.whole() ? http_.read_whole(server, chunk, destination.bytes())
                            : http_.read_range(server, chunk.id, request.range.offset, destination.bytes());
   });
@@ -48,38 +44,78 @@ Status Transport::read(const ChunkRead& request, Buffer& destination) {
 Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
   log_fallback(manifest.id, ineligibility(manifest));
   std::vector<Chunk> members;
-  SW_TRY(try_servers(manifest.id, false, [&](const HostPort& server) -> Status {
-    SW_ASSIGN(members, http_.read_manifest(server, manifest));
+  SW_TRY(try_servers(manifest.id, false, [&](const Replicas& replicas, std::size_t place) -> Status {
+    SW_ASSIGN(members, http_.read_manifest(replicas[place].address, manifest));
     return {};
   }));
   return members;
 }
 
-Status Transport::read_direct(const HostPort& server, const ChunkRead& request, Buffer& destination) {
-  if (const char* reason = ineligibility(request.chunk)) return Error{Errc::kUnsupported, reason};
-  SW_TRY(direct_);
-  if (!destination.pooled()) return Error{Errc::kUnsupported, "larger than the buffer pool"};
-  return (*direct_)->read({.server = server,
+bool Transport::read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination) {
+  const FileId id = request.chunk.id;
+  const char* obstacle = ineligibility(request.chunk);
+  if (obstacle == nullptr && !direct_) obstacle = direct_.error().message.c_str();
+  if (obstacle == nullptr && !destination.pooled()) obstacle = "larger than the buffer pool";
+  if (obstacle != nullptr) {
+    log_fallback(id, obstacle);
+    return false;
+  }
+
+  Status first;
+  for (std::size_t place = 0; place < replicas.equals() && destination.pooled(); ++place) {
+    Status status = read_direct_from(replicas, place, request, destination);
+    if (status) {
+      log::debug("rdma read OK: {} ({} B) via {}", id, request.range.length, replicas[place].address);
+      return true;
+    }
+    const bool others_may = status.failed_with(Errc::kUnavailable);
+    if (place == 0) first = std::move(status);
+    if (!others_may) break;
+  }
+  log_fallback(id, first.error().message);
+  return false;
+}
+
+Status Transport::read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
+                                   Buffer& destination) {
+  const auto upcoming = [&] { return upcoming_on(replicas, place, request); };
+  return (*direct_)->read({.server = replicas[place].address,
                            .wanted = {request.chunk.id, request.range},
                            .verify = request.whole(),
-                           .upcoming = [&] { return upcoming_on(server, request); },
-                           .grpc_port = volumes_.grpc_port(server),
+                           .upcoming = std::cref(upcoming),
+                           .grpc_port = replicas[place].grpc_port,
                            .witness = &http_},
                           destination);
 }
 
-std::vector<NeedleRange> Transport::upcoming_on(const HostPort& server, const ChunkRead& request) {
+// The chunks that will be asked of the replica at `place`, if those before it go on having no RDMA.
+std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request) {
+  const auto passed_over = [&](const HostPort& server) {
+    for (std::size_t before = 0; before < place; ++before) {
+      if (replicas[before].address == server) return true;
+    }
+    return false;
+  };
+  const auto comes_here = [&](const FileId& id) {
+    const auto theirs = volumes_.known_replicas(id);
+    // For a volume that is not on this server, asking costs only a refusal.
+    if (!theirs) return true;
+    for (std::size_t at = 0; at < theirs->equals(); ++at) {
+      if (const HostPort& server = (*theirs)[at].address; !passed_over(server))
+        return server == replicas[place].address;
+    }
+    return false;
+  };
+
   std::vector<NeedleRange> ranges;
   if (!request.upcoming) return ranges;
   for (const Chunk& chunk : request.upcoming()) {
-    if (ineligibility(chunk) != nullptr) continue;
-    // For a volume that is not on this server, asking costs only a refusal.
-    if (volumes_.likely_server(chunk.id.volume).value_or(server) == server)
-      ranges.push_back({chunk.id, {0, chunk.range.length}});
+    if (ineligibility(chunk) == nullptr && comes_here(chunk.id)) ranges.push_back({chunk.id, {0, chunk.range.length}});
   }
   return ranges;
 }
 
+template <typename Attempt>
 Status Transport::try_servers(FileId id, bool speculative, const Attempt& attempt) {
   Status first = one_round(id, attempt);
   if (first || speculative || first.failed_with(Errc::kInterrupted)) return first;
@@ -89,12 +125,14 @@ Status Transport::try_servers(FileId id, bool speculative, const Attempt& attemp
   });
 }
 
+template <typename Attempt>
 Status Transport::one_round(FileId id, const Attempt& attempt) {
-  const auto servers = volumes_.servers(id.volume);
-  if (!servers) return fail(servers.error().code, "needle {}; {}", id, servers.error().message);
-  Error failure{Errc::kNotFound, fmt::format("needle {}", id)};
-  for (const HostPort& server : *servers) {
-    Status status = attempt(server);
+  const auto replicas = volumes_.replicas(id);
+  if (!replicas) return fail(replicas.error().code, "needle {}; {}", id, replicas.error().message);
+  Error failure{Errc::kNotFound};
+  for (std::size_t place = 0; place < replicas->size(); ++place) {
+    const HostPort& server = (*replicas)[place].address;
+    Status status = attempt(*replicas, place);
     if (status || status.failed_with(Errc::kInterrupted)) return status;
     const Error& error = status.error();
     if (error.code == Errc::kUnavailable) volumes_.suspect(server);
@@ -103,7 +141,7 @@ Status Transport::one_round(FileId id, const Attempt& attempt) {
     if (failure.code != Errc::kUnavailable && error.code != Errc::kNotFound) failure.code = error.code;
     failure.message += fmt::format("; {}: {}", server, error.message);
   }
-  return failure;
+  return fail(failure.code, "needle {}{}", id, failure.message);
 }
 
 }  // namespace sw

@@ -28,8 +28,8 @@ struct ChunkRead {
   bool whole() const { return range.length == chunk.range.length; }
 };
 
-// Brings a chunk's plain bytes from the cluster: by RDMA if it can, else by HTTP, then from other replicas, then from
-// fresh locations. Safe from any thread.
+// Brings a chunk's plain bytes from the cluster: by RDMA if one of the nearest replicas offers it, else by HTTP, then
+// from other replicas, then from fresh locations. Safe from any thread.
 //
 // kNotFound and kCorrupt are every replica's answer; the caller may hold an old chunk list.
 class Transport {
@@ -45,12 +45,15 @@ class Transport {
   Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
 
  private:
-  using Attempt = std::function<Status(const HostPort& server)>;
-
+  // An attempt takes the replicas and the place of the one to try, and returns a Status.
+  template <typename Attempt>
   Status try_servers(FileId id, bool speculative, const Attempt& attempt);
+  template <typename Attempt>
   Status one_round(FileId id, const Attempt& attempt);
-  Status read_direct(const HostPort& server, const ChunkRead& request, Buffer& destination);
-  std::vector<NeedleRange> upcoming_on(const HostPort& server, const ChunkRead& request);
+
+  bool read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
+  Status read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request, Buffer& destination);
+  std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request);
 
   VolumeDirectory& volumes_;
   HttpNeedles& http_;

@@ -1,6 +1,7 @@
 #include "daemon/transport/volume_directory.h"
 
 #include <algorithm>
+#include <span>
 
 #include "common/base/hash.h"
 #include "common/base/random.h"
@@ -13,8 +14,7 @@ using namespace std::chrono_literals;
 // A server relays reads of a volume that has left it, so an old location may never fail by itself.
 constexpr Duration kLocationLifetime = 60s;
 constexpr Duration kSuspicion = 30s;
-constexpr std::size_t kMostVolumes = 65536;
-constexpr std::size_t kMostServers = 65536;
+constexpr std::size_t kMostVolumesInShard = 1024;
 
 }  // namespace
 
@@ -26,73 +26,105 @@ const HostPort& VolumeDirectory::address_of(const VolumeLocation& location) cons
   return route_.access == VolumeAccess::kPublicUrl ? location.public_address : location.address;
 }
 
-Result<std::vector<HostPort>> VolumeDirectory::servers(VolumeId volume) {
+Result<Replicas> VolumeDirectory::replicas(const FileId& id) {
   const Instant now = clock_.now();
-  std::unique_lock lock(mutex_);
-  if (const auto known = volumes_.find(volume); known != volumes_.end()) {
-    if (now < known->second.expires) return healthy_first(known->second.servers, now);
+  auto& [mutex, volumes] = volumes_.of(raw(id.volume));
+  std::unique_lock lock(mutex);
+  const auto answer = [&](Servers servers) {
+    lock.unlock();
+    return in_order(std::move(servers), id, now);
+  };
+  if (const auto known = volumes.find(id.volume); known != volumes.end()) {
+    if (now < known->second.expires) return answer(known->second.servers);
     // Only this call waits for the filer; the others go on with what is known, unless that has failed.
     if (known->second.expires != Instant()) known->second.expires = now + kSuspicion;
   }
   lock.unlock();
-  auto located = filer_.locate(volume);
+  auto located = filer_.locate(id.volume);
   lock.lock();
 
   if (!located) {
     // The servers may well be up while the filer is not.
-    const auto known = volumes_.find(volume);
-    if (known == volumes_.end() || located.failed_with(Errc::kInterrupted)) return located.error();
+    const auto known = volumes.find(id.volume);
+    if (known == volumes.end() || located.failed_with(Errc::kInterrupted)) return located.error();
     known->second.expires = clock_.now() + kSuspicion;
-    return healthy_first(known->second.servers, now);
+    return answer(known->second.servers);
   }
-  std::ranges::sort(*located, {}, [&](const VolumeLocation& location) {
-    const bool elsewhere = !route_.data_center.empty() && location.data_center != route_.data_center;
-    return std::pair(elsewhere, stable_hash(location.address.host, {location.address.port, raw(volume), salt_}));
-  });
-  std::vector<HostPort> servers;
-  for (const VolumeLocation& location : *located) {
-    servers.push_back(address_of(location));
-    if (grpc_ports_.size() >= kMostServers) grpc_ports_.erase(grpc_ports_.begin());
-    if (location.grpc_port) grpc_ports_[servers.back()] = *location.grpc_port;
-  }
-  servers.erase(std::unique(servers.begin(), servers.end()), servers.end());
-  if (volumes_.size() >= kMostVolumes) volumes_.erase(volumes_.begin());
-  volumes_[volume] = {servers, now + kLocationLifetime};
-  return healthy_first(std::move(servers), now);
+  if (volumes.size() >= kMostVolumesInShard) volumes.erase(volumes.begin());
+  const Known& fresh = volumes[id.volume] = {servers_at(*std::move(located)), now + kLocationLifetime};
+  return answer(fresh.servers);
 }
 
-std::optional<HostPort> VolumeDirectory::likely_server(VolumeId volume) {
-  const std::lock_guard lock(mutex_);
-  const auto known = volumes_.find(volume);
-  if (known == volumes_.end()) return std::nullopt;
-  return healthy_first(known->second.servers, clock_.now()).front();
+std::optional<Replicas> VolumeDirectory::known_replicas(const FileId& id) const {
+  auto& [mutex, volumes] = volumes_.of(raw(id.volume));
+  std::unique_lock lock(mutex);
+  const auto known = volumes.find(id.volume);
+  if (known == volumes.end()) return std::nullopt;
+  Servers servers = known->second.servers;
+  lock.unlock();
+  return in_order(std::move(servers), id, clock_.now());
 }
 
-std::optional<std::uint16_t> VolumeDirectory::grpc_port(const HostPort& server) {
-  const std::lock_guard lock(mutex_);
-  const auto known = grpc_ports_.find(server);
-  if (known == grpc_ports_.end()) return std::nullopt;
-  return known->second;
-}
-
-std::vector<HostPort> VolumeDirectory::healthy_first(std::vector<HostPort> servers, Instant now) {
-  if (suspected_until_.empty()) return servers;
-  std::erase_if(suspected_until_, [now](const auto& suspect) { return suspect.second < now; });
-  auto healthy_end = servers.begin();
-  for (auto at = servers.begin(); at != servers.end(); ++at) {
-    if (!suspected_until_.contains(*at)) std::iter_swap(healthy_end++, at);
+VolumeDirectory::Servers VolumeDirectory::servers_at(std::vector<VolumeLocation> locations) const {
+  const auto elsewhere = [&](const VolumeLocation& location) {
+    return !route_.data_center.empty() && location.data_center != route_.data_center;
+  };
+  std::ranges::sort(locations, {}, elsewhere);
+  std::vector<Replica> servers;
+  for (const VolumeLocation& location : locations) {
+    const HostPort& address = address_of(location);
+    if (servers.size() == Replicas::kMost || std::ranges::count(servers, address, &Replica::address) > 0) continue;
+    const std::uint64_t seed = stable_hash(address.host, {address.port, salt_});
+    servers.push_back({address, location.grpc_port, elsewhere(location), seed});
   }
-  return servers;
+  return std::make_shared<const std::vector<Replica>>(std::move(servers));
+}
+
+// By rendezvous hashing, so that a server's coming or going moves no other server's needles.
+Replicas VolumeDirectory::in_order(Servers servers, const FileId& id, Instant now) const {
+  Replicas replicas;
+  replicas.all_ = std::move(servers);
+  replicas.equals_ = replicas.size();
+  if (replicas.size() <= 1) return replicas;
+
+  const auto suspects = now < all_cleared_.load() ? suspected_until_.get() : nullptr;
+  const auto suspected = [&](const HostPort& server) {
+    if (!suspects) return false;
+    const auto found = suspects->find(server);
+    return found != suspects->end() && now < found->second;
+  };
+  struct Rank {
+    std::uint8_t tier;
+    std::uint64_t draw;
+    std::uint8_t index;
+  };
+  std::array<Rank, Replicas::kMost> storage;
+  const auto ranks = std::span(storage).first(replicas.size());
+  for (std::size_t index = 0; index < ranks.size(); ++index) {
+    const Replica& server = (*replicas.all_)[index];
+    ranks[index] = {static_cast<std::uint8_t>((suspected(server.address) ? 2 : 0) + (server.elsewhere ? 1 : 0)),
+                    stable_hash("", {server.seed, raw(id.needle)}), static_cast<std::uint8_t>(index)};
+  }
+  std::ranges::sort(ranks, {}, [](const Rank& rank) { return std::pair(rank.tier, rank.draw); });
+  std::ranges::transform(ranks, replicas.order_.begin(), &Rank::index);
+  replicas.equals_ = std::ranges::count(ranks, ranks.front().tier, &Rank::tier);
+  return replicas;
 }
 
 void VolumeDirectory::doubt(VolumeId volume) {
-  const std::lock_guard lock(mutex_);
-  if (const auto known = volumes_.find(volume); known != volumes_.end()) known->second.expires = {};
+  auto& [mutex, volumes] = volumes_.of(raw(volume));
+  const std::lock_guard lock(mutex);
+  if (const auto known = volumes.find(volume); known != volumes.end()) known->second.expires = {};
 }
 
 void VolumeDirectory::suspect(const HostPort& server) {
-  const std::lock_guard lock(mutex_);
-  suspected_until_[server] = clock_.now() + kSuspicion;
+  const std::lock_guard lock(suspecting_);
+  const Instant now = clock_.now();
+  auto suspects = *suspected_until_.get();
+  std::erase_if(suspects, [now](const auto& suspect) { return suspect.second <= now; });
+  suspects[server] = now + kSuspicion;
+  suspected_until_.set(std::move(suspects));
+  all_cleared_ = now + kSuspicion;
 }
 
 }  // namespace sw

@@ -1,14 +1,46 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/sharded.h"
 #include "daemon/filer/filer.h"
 #include "daemon/transport/http_needles.h"
+#include "daemon/transport/read_mostly.h"
 
 namespace sw {
+
+struct Replica {
+  HostPort address;
+  std::optional<std::uint16_t> grpc_port;  // if the filer named one
+  bool elsewhere = false;                  // not in the preferred data centre
+  std::uint64_t seed = 0;                  // of its place in each needle's order
+};
+
+// The servers to try for one needle, best first.
+class Replicas {
+ public:
+  // Of more than this many, the nearest are used.
+  static constexpr std::size_t kMost = 32;
+
+  std::size_t size() const { return all_->size(); }
+  const Replica& operator[](std::size_t place) const { return (*all_)[order_[place]]; }
+
+  // How many are as near and as healthy as the first.
+  std::size_t equals() const { return equals_; }
+
+ private:
+  friend class VolumeDirectory;
+
+  std::shared_ptr<const std::vector<Replica>> all_;
+  std::array<std::uint8_t, kMost> order_{};
+  std::size_t equals_ = 0;
+};
 
 // Remembers which servers hold each volume, and which of them have failed lately. Safe from any thread.
 class VolumeDirectory {
@@ -24,14 +56,12 @@ class VolumeDirectory {
   // Where to send requests for this server.
   const HostPort& address_of(const VolumeLocation& location) const;
 
-  // The servers to try, best first. The order is steady, and differs between mounts to spread their load.
-  Result<std::vector<HostPort>> servers(VolumeId volume);
+  // Healthy servers come first, and among those the near ones. Among equals the order differs between needles and
+  // between mounts, which spreads the load, and is steady for one needle, which keeps its lease in use.
+  Result<Replicas> replicas(const FileId& id);
 
-  // The first of those, if the volume has been seen before. Never waits.
-  std::optional<HostPort> likely_server(VolumeId volume);
-
-  // What the filer last gave as this server's gRPC port, if anything. Never waits.
-  std::optional<std::uint16_t> grpc_port(const HostPort& server);
+  // The same, if the volume has been seen before. Never waits.
+  std::optional<Replicas> known_replicas(const FileId& id) const;
 
   // The next call for this volume asks the filer again.
   void doubt(VolumeId volume);
@@ -40,22 +70,26 @@ class VolumeDirectory {
   void suspect(const HostPort& server);
 
  private:
+  using Servers = std::shared_ptr<const std::vector<Replica>>;
+
   struct Known {
-    std::vector<HostPort> servers;
+    Servers servers;
     Instant expires;
   };
 
-  std::vector<HostPort> healthy_first(std::vector<HostPort> servers, Instant now);
+  Servers servers_at(std::vector<VolumeLocation> locations) const;
+  Replicas in_order(Servers servers, const FileId& id, Instant now) const;
 
   VolumeLocator& filer_;
   const Route route_;
   const Clock& clock_;
   const std::uint64_t salt_;
 
-  std::mutex mutex_;
-  std::unordered_map<VolumeId, Known> volumes_;
-  std::map<HostPort, std::uint16_t> grpc_ports_;
-  std::map<HostPort, Instant> suspected_until_;
+  Sharded<std::unordered_map<VolumeId, Known>> volumes_;
+
+  std::mutex suspecting_;
+  ReadMostly<std::map<HostPort, Instant>> suspected_until_;
+  std::atomic<Instant> all_cleared_{Instant::min()};  // the latest of those times
 };
 
 }  // namespace sw

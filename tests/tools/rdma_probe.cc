@@ -55,7 +55,7 @@ Result<int> probe(const std::vector<std::string_view>& words) {
   const std::size_t granules = request.source.length / BufferPool::kGranule + 1;
   SW_ASSIGN(const auto pool, BufferPool::create(granules * BufferPool::kGranule));
   SW_ASSIGN(const auto connector, rdma::Connector::open({}, pool->arena(), kPatience));
-  SW_ASSIGN(auto queue_pair, connector->connect(request.peer, request.client, kPatience));
+  SW_ASSIGN(auto queue_pair, connector->connect({request.peer}, request.client, kPatience));
   rdma::Connection connection(std::move(queue_pair));
 
   Buffer buffer = pool->try_take(request.source.length).value();

@@ -6,17 +6,24 @@ namespace sw {
 
 void CapabilityCache::add(const FileId& id, Capability capability, Instant asked) {
   const Instant post_before = asked + capability.lease_time - capability.lease_time / 4;
-  leased_bytes_ += capability.remote.length;
-  leases_.emplace(id, Lease{std::make_shared<const Capability>(std::move(capability)), post_before, asked});
+  ++count_;
+  pinned_bytes_ += capability.pinned_bytes();
+  auto& [mutex, needles] = shard_of(id);
+  const std::lock_guard lock(mutex);
+  needles.leases.emplace(id, Lease{std::make_shared<const Capability>(std::move(capability)), post_before, asked});
 }
 
 bool CapabilityCache::covers(const NeedleRange& wanted, Instant now) const {
-  const auto [first, last] = leases_.equal_range(wanted.id);
+  auto& [mutex, needles] = shard_of(wanted.id);
+  const std::lock_guard lock(mutex);
+  const auto [first, last] = needles.leases.equal_range(wanted.id);
   return std::any_of(first, last, [&](const auto& entry) { return entry.second.allows(wanted.range, now); });
 }
 
 std::shared_ptr<const Capability> CapabilityCache::use(const NeedleRange& wanted, Instant now) {
-  for (auto [entry, last] = leases_.equal_range(wanted.id); entry != last; ++entry) {
+  auto& [mutex, needles] = shard_of(wanted.id);
+  const std::lock_guard lock(mutex);
+  for (auto [entry, last] = needles.leases.equal_range(wanted.id); entry != last; ++entry) {
     Lease& lease = entry->second;
     if (!lease.allows(wanted.range, now)) continue;
     lease.last_used = now;
@@ -27,40 +34,76 @@ std::shared_ptr<const Capability> CapabilityCache::use(const NeedleRange& wanted
 }
 
 void CapabilityCache::retire(const FileId& id) {
-  for (auto [entry, last] = leases_.equal_range(id); entry != last; ++entry) entry->second.post_before = Instant::min();
+  auto& [mutex, needles] = shard_of(id);
+  const std::lock_guard lock(mutex);
+  for (auto [entry, last] = needles.leases.equal_range(id); entry != last; ++entry) {
+    entry->second.post_before = Instant::min();
+  }
 }
 
-std::vector<LeaseId> CapabilityCache::take_finished(Instant now, Also also) {
-  std::vector<LeaseId> finished;
-  for (auto entry = leases_.begin(); entry != leases_.end() && finished.size() < kMostLeases;) {
-    const Lease& lease = entry->second;
-    const bool unwanted = lease.use == Use::kUsedUp || now >= lease.post_before ||
-                          also == (lease.use == Use::kUnread ? Also::kUnread : Also::kPartlyRead);
-    entry = unwanted && !lease.in_use() ? hand_back(entry, finished) : std::next(entry);
+void CapabilityCache::retire(const HostPort& endpoint) {
+  for (auto& [mutex, needles] : shards_) {
+    const std::lock_guard lock(mutex);
+    for (auto& [id, lease] : needles.leases) {
+      if (lease.capability->endpoint == endpoint) lease.post_before = Instant::min();
+    }
   }
-  if (leases_.size() > kMostLeases || leased_bytes_ > kMostLeasedBytes) shed_oldest(finished);
+}
+
+std::vector<LeaseId> CapabilityCache::take_finished(Instant now, Also also, std::uint64_t most_bytes) {
+  std::vector<LeaseId> finished;
+  for (auto& [mutex, needles] : shards_) {
+    const std::lock_guard lock(mutex);
+    Leases& leases = needles.leases;
+    for (auto entry = leases.begin(); entry != leases.end() && finished.size() < kMostLeases;) {
+      const Lease& lease = entry->second;
+      const bool unwanted =
+          lease.use == Use::kUsedUp || now >= lease.post_before || (also == Also::kUnread && lease.use == Use::kUnread);
+      entry = unwanted && !lease.in_use() ? hand_back(leases, entry, finished) : std::next(entry);
+    }
+  }
+  if (count_ > kMostLeases || pinned_bytes_ > kMostLeasedBytes) {
+    // A quarter below our own limits, so that the sort is rare.
+    shed_oldest(kMostLeases / 4 * 3, std::min(most_bytes, kMostLeasedBytes / 4 * 3), finished);
+  } else if (pinned_bytes_ > most_bytes) {
+    shed_oldest(kMostLeases, most_bytes, finished);
+  }
   return finished;
 }
 
-// Goes a quarter below the limits, so that the sort is rare.
-void CapabilityCache::shed_oldest(std::vector<LeaseId>& finished) {
-  std::vector<Leases::iterator> idle;
-  for (auto entry = leases_.begin(); entry != leases_.end(); ++entry) {
-    if (!entry->second.in_use()) idle.push_back(entry);
+void CapabilityCache::shed_oldest(std::size_t most_leases, std::uint64_t most_bytes, std::vector<LeaseId>& finished) {
+  struct Candidate {
+    Instant last_used;
+    FileId id;
+    const Capability* capability;
+  };
+  std::vector<Candidate> candidates;
+  for (auto& [mutex, needles] : shards_) {
+    const std::lock_guard lock(mutex);
+    for (const auto& [id, lease] : needles.leases) candidates.push_back({lease.last_used, id, lease.capability.get()});
   }
-  std::ranges::sort(idle, {}, [](Leases::iterator entry) { return entry->second.last_used; });
-  for (const auto entry : idle) {
-    const bool low_enough = leases_.size() <= kMostLeases / 4 * 3 && leased_bytes_ <= kMostLeasedBytes / 4 * 3;
-    if (low_enough || finished.size() == kMostLeases) return;
-    hand_back(entry, finished);
+  // Of one batch, the last would be read last.
+  std::ranges::sort(candidates, {},
+                    [](const Candidate& one) { return std::pair(one.last_used, ~raw(one.capability->lease)); });
+  for (const Candidate& candidate : candidates) {
+    if ((count_ <= most_leases && pinned_bytes_ <= most_bytes) || finished.size() == kMostLeases) return;
+    if (count_ <= most_leases && candidate.capability->pinned_bytes() == 0) continue;
+    auto& [mutex, needles] = shard_of(candidate.id);
+    const std::lock_guard lock(mutex);
+    const auto [first, last] = needles.leases.equal_range(candidate.id);
+    const auto entry =
+        std::find_if(first, last, [&](const auto& one) { return one.second.capability.get() == candidate.capability; });
+    if (!entry->second.in_use()) hand_back(needles.leases, entry, finished);
   }
 }
 
-CapabilityCache::Leases::iterator CapabilityCache::hand_back(Leases::iterator lease, std::vector<LeaseId>& finished) {
+CapabilityCache::Leases::iterator CapabilityCache::hand_back(Leases& leases, Leases::iterator lease,
+                                                             std::vector<LeaseId>& finished) {
   const Capability& capability = *lease->second.capability;
-  finished.push_back(capability.lease);
-  leased_bytes_ -= capability.remote.length;
-  return leases_.erase(lease);
+  if (capability.lease != kNoLease) finished.push_back(capability.lease);
+  --count_;
+  pinned_bytes_ -= capability.pinned_bytes();
+  return leases.erase(lease);
 }
 
 void CapabilityCache::remember(const FileId& id, Refusal refusal, Instant now) {
@@ -71,15 +114,21 @@ void CapabilityCache::remember(const FileId& id, Refusal refusal, Instant now) {
     case Refusal::kTooLarge:
       return;
     default:
-      if (refusals_.size() >= kMostRefusals) refusals_.clear();
-      refusals_[refusal == Refusal::kVolumeNotRegistered ? FileId{id.volume} : id] = {refusal, now + kRefusalLife};
+      break;
   }
+  const FileId key = refusal == Refusal::kVolumeNotRegistered ? FileId{id.volume} : id;
+  auto& [mutex, needles] = shard_of(key);
+  const std::lock_guard lock(mutex);
+  if (needles.refusals.size() >= kMostRefusalsInShard) needles.refusals.clear();
+  needles.refusals[key] = {refusal, now + kRefusalLife};
 }
 
 std::optional<Refusal> CapabilityCache::refusal(const FileId& id, Instant now) const {
   for (const FileId& key : {id, FileId{id.volume}}) {
-    const auto found = refusals_.find(key);
-    if (found != refusals_.end() && now < found->second.until) return found->second.refusal;
+    auto& [mutex, needles] = shard_of(key);
+    const std::lock_guard lock(mutex);
+    const auto found = needles.refusals.find(key);
+    if (found != needles.refusals.end() && now < found->second.until) return found->second.refusal;
   }
   return std::nullopt;
 }

@@ -1,5 +1,6 @@
 #include "daemon/transport/rdma/control_client.h"
 
+#include <algorithm>
 #include <limits>
 #include <mutex>
 
@@ -56,20 +57,28 @@ class GrpcControlClient final : public ControlClient {
  public:
   explicit GrpcControlClient(Result<HostPort> exporter) : exporter_(std::move(exporter)) {}
 
-  Result<HostPort> endpoint(Duration timeout) override {
+  Result<std::vector<HostPort>> endpoints(Duration timeout) override {
     SW_ASSIGN(const auto reply, call(&Stub::GetRdmaEndpoint, pb::GetRdmaEndpointRequest(), timeout));
     if (!reply.ok()) return fail(Errc::kUnsupported, "the exporter at {} says: {}", *exporter_, reply.reason());
-    HostPort address = endpoint_from(reply.rdma_ip(), reply.rdma_port());
-    if (address.host.empty() || address.port == 0) return not_an_exporter("it names no RDMA address");
-    return address;
+    std::vector addresses{endpoint_from(reply.rdma_ip(), reply.rdma_port())};
+    for (const pb::RdmaEndpoint& listed : reply.endpoints()) {
+      HostPort address = endpoint_from(listed.rdma_ip(), listed.rdma_port());
+      if (addresses.size() == kMostEndpoints || std::ranges::count(addresses, address) > 0) continue;
+      addresses.push_back(std::move(address));
+    }
+    if (std::ranges::any_of(addresses, [](const HostPort& one) { return one.host.empty() || one.port == 0; })) {
+      return not_an_exporter("it names no RDMA address");
+    }
+    return addresses;
   }
 
-  Result<std::vector<PrepareAnswer>> prepare(rdma::ClientId client, std::span<const PrepareRequest> requests,
-                                             std::span<const LeaseId> finished, Duration timeout) override {
+  Result<PreparedBatch> prepare(rdma::ClientId client, std::span<const PrepareRequest> requests,
+                                std::span<const LeaseId> finished, Duration timeout) override {
     pb::PrepareRdmaReadBatchRequest batch;
     batch.set_client_id(raw(client));
+    batch.set_wait_ms(static_cast<std::uint32_t>(timeout / 2 / std::chrono::milliseconds(1)));
     for (const LeaseId lease : finished) batch.add_release_lease_ids(raw(lease));
-    for (const auto& [wanted, may_widen] : requests) {
+    for (const auto& [wanted, may_widen, endpoint] : requests) {
       pb::PrepareRdmaReadRequest& read = *batch.add_reads();
       read.set_volume_id(raw(wanted.id.volume));
       read.set_needle_id(raw(wanted.id.needle));
@@ -77,13 +86,16 @@ class GrpcControlClient final : public ControlClient {
       read.set_offset(wanted.range.offset);
       read.set_length(wanted.range.length);
       read.set_may_widen(may_widen);
+      read.set_rdma_ip(endpoint.host);
     }
     SW_ASSIGN(const auto reply, call(&Stub::PrepareRdmaReadBatch, batch, timeout));
     if (reply.reads_size() != batch.reads_size()) return not_an_exporter("it does not answer each read once");
-    std::vector<PrepareAnswer> answers;
-    answers.reserve(requests.size());
-    for (const auto& read : reply.reads()) answers.push_back(answer_from(read));
-    return answers;
+    PreparedBatch prepared{.crowded = reply.crowded()};
+    prepared.answers.reserve(requests.size());
+    for (const auto& read : reply.reads()) prepared.answers.push_back(answer_from(read));
+    if (reply.share_bytes() != 0) prepared.share = reply.share_bytes();
+    if (reply.endpoint_count() != 0) prepared.endpoints = std::min<std::size_t>(reply.endpoint_count(), kMostEndpoints);
+    return prepared;
   }
 
   Status release(rdma::ClientId client, std::span<const LeaseId> finished, Duration timeout) override {

@@ -17,6 +17,9 @@ namespace sw {
 
 enum class LeaseId : std::uint64_t {};
 
+// Of a capability that pins nothing of its own, and so need not be handed back.
+inline constexpr LeaseId kNoLease{};
+
 // The right to READ part of one needle, as the exporter stated it.
 struct Capability {
   HostPort endpoint;
@@ -28,6 +31,7 @@ struct Capability {
   Duration lease_time{};
 
   ByteRange range() const { return {offset, remote.length}; }
+  std::uint64_t pinned_bytes() const { return lease == kNoLease ? 0 : remote.length; }
 };
 
 enum class Refusal {
@@ -46,9 +50,17 @@ enum class Refusal {
 struct PrepareRequest {
   NeedleRange wanted;
   bool may_widen = false;
+  HostPort endpoint;  // that the key is wanted for
 };
 
 using PrepareAnswer = std::variant<Capability, Refusal>;
+
+struct PreparedBatch {
+  std::vector<PrepareAnswer> answers;
+  std::optional<std::uint64_t> share;  // the most bytes to hold leases on
+  bool crowded = false;                // others need each lease back as soon as it is used up
+  std::optional<std::size_t> endpoints;
+};
 
 // Errors name the cause and the cure: kTimedOut or kUnavailable if the exporter was not reached.
 // Safe from any thread.
@@ -56,12 +68,15 @@ class ControlClient {
  public:
   virtual ~ControlClient() = default;
 
-  // Where to connect; kUnsupported if the exporter has RDMA off.
-  virtual Result<HostPort> endpoint(Duration timeout) = 0;
+  static constexpr std::size_t kMostEndpoints = 8;
 
-  // Hands back `finished`, then answers each request, in order. At most 256 requests and 4096 leases.
-  virtual Result<std::vector<PrepareAnswer>> prepare(rdma::ClientId client, std::span<const PrepareRequest> requests,
-                                                     std::span<const LeaseId> finished, Duration timeout) = 0;
+  // Where to connect, never nowhere; kUnsupported if the exporter has RDMA off.
+  virtual Result<std::vector<HostPort>> endpoints(Duration timeout) = 0;
+
+  // Hands back `finished`, then answers each request, in order. At most 256 requests and 4096 leases. The first may
+  // wait half of the timeout for room in the pin budget.
+  virtual Result<PreparedBatch> prepare(rdma::ClientId client, std::span<const PrepareRequest> requests,
+                                        std::span<const LeaseId> finished, Duration timeout) = 0;
 
   virtual Status release(rdma::ClientId client, std::span<const LeaseId> finished, Duration timeout) = 0;
 };

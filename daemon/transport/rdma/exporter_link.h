@@ -1,64 +1,99 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <unordered_set>
 #include <vector>
 
 #include "daemon/transport/rdma/capability_cache.h"
+#include "daemon/transport/rdma/connection_set.h"
 #include "daemon/transport/rdma/control_client.h"
 #include "daemon/transport/rdma/link.h"
 
 namespace sw {
 
-// One connection to an exporter, with the capabilities that were granted to it. They end together: the exporter drops
-// a client id's leases when its connection closes. Safe from any thread.
+// The connections to an exporter, with the capabilities that were granted to them. They end together: the exporter
+// drops a client id's leases when its last connection closes. Safe from any thread; only a read that needs a control
+// call takes the link's own lock.
+//
+// It keeps to the share of the pin budget that the exporter advises. At that limit, calls wait in turn for READs to
+// end, so that each one hands back room for several more.
 class ExporterLink final : public Link {
  public:
-  // What one control call prepares, beyond the read that caused it.
+  // How far beyond the read that causes a control call a stream is prepared.
   static constexpr std::size_t kMostUpcoming = 127;
   static constexpr std::uint64_t kMostUpcomingBytes = 64 * kMiB;
 
-  struct Identity {
-    HostPort server;    // the volume server's HTTP address
-    HostPort endpoint;  // the exporter's RDMA address
-    rdma::ClientId client{};
-  };
-
-  // `timeout` bounds each control call and each READ. `control` and `clock` must outlive the link.
-  ExporterLink(Identity identity, std::unique_ptr<rdma::QueuePair> queue_pair, ControlClient& control,
+  // `timeout` bounds each control call, each wait for one, and each READ. The references must outlive the link.
+  ExporterLink(const ConnectionSet::Terms& terms, rdma::Connector& connector, ControlClient& control,
                const Clock& clock, Duration timeout);
 
+  // As ConnectionSet::open.
+  std::optional<Setback> open(const std::vector<HostPort>& endpoints) { return connections_.open(endpoints); }
+
+  // Whether it is fit for an exporter that listens at these addresses.
+  bool fits(const std::vector<HostPort>& endpoints);
+
   std::optional<Setback> read(const DirectRead& request, Buffer& destination) override;
-  void release_idle_leases() override;
+  std::optional<Setback> fault() override { return connections_.fault(); }
   bool starts_on_trial() const override { return false; }
+  std::string description() const override { return connections_.description(); }
+
+  bool holds_leases() const override { return !cache_.empty(); }
+  bool owes_leases() const override { return owes_leases_; }
+  void release_leases(bool idle) override;
+
+  bool can_widen() const override { return endpoints_changed_ || connections_.can_widen(); }
+  void widen() override;
 
  private:
-  using Grant = std::variant<std::shared_ptr<const Capability>, Setback>;
+  using CapabilityPtr = std::shared_ptr<const Capability>;
+  using Grant = std::variant<CapabilityPtr, Setback>;
 
+  std::optional<Grant> known_answer(const NeedleRange& wanted);
   Grant obtain(const DirectRead& request);
   std::optional<Setback> transfer(const DirectRead& request, const Capability& capability, Buffer& destination);
+  void finish(CapabilityPtr capability, ByteRange range);
 
   // These need the mutex held.
-  std::optional<Grant> known_answer(const NeedleRange& wanted);
+  std::optional<Grant> await_turn(std::unique_lock<std::mutex>& lock, const DirectRead& request, std::uint64_t ticket,
+                                  std::vector<NeedleRange>& upcoming);
+  bool may_call(std::uint64_t ticket, std::uint64_t length) const;
   std::vector<PrepareRequest> plan_batch(const DirectRead& request, const std::vector<NeedleRange>& upcoming) const;
   Grant prepare(std::unique_lock<std::mutex>& lock, const std::vector<PrepareRequest>& batch);
-  std::optional<Setback> admit(const NeedleRange& wanted, const PrepareAnswer& answer, Instant asked);
+  std::optional<Setback> admit(const PrepareRequest& request, const PrepareAnswer& answer, Instant asked);
 
-  const Identity identity_;
+  const HostPort server_;
+  const rdma::ClientId client_;
   ControlClient& control_;
   const Clock& clock_;
   const Duration timeout_;
 
-  std::mutex mutex_;
-  std::condition_variable answered_;
+  ConnectionSet connections_;
   CapabilityCache cache_;
+
+  // The exporter's latest advice.
+  std::atomic<std::uint64_t> share_ = std::numeric_limits<std::uint64_t>::max();
+  std::atomic<bool> crowded_ = false;
+  std::atomic<bool> endpoints_changed_ = false;
+
+  std::atomic<bool> owes_leases_ = false;
+  std::atomic<std::uint64_t> asking_bytes_ = 0;   // of the reads that caused the calls that are under way
+  std::atomic<std::uint64_t> reading_bytes_ = 0;  // of the leases that READs under way will use up
+  std::atomic<std::size_t> paced_ = 0;            // reads that may be waiting for those to fall
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::set<std::uint64_t> queue_;  // the tickets of reads that have neither an answer nor a call under way
+  std::uint64_t next_ticket_ = 0;
   std::unordered_set<FileId> asked_for_;  // whole needles in control calls that are under way
   std::uint64_t failed_calls_ = 0;
   Setback last_failure_;
-  bool exporter_is_full_ = false;
 };
 
 }  // namespace sw

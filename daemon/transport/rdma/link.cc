@@ -33,19 +33,11 @@ Setback Setback::of_connection(Scope scope, const Error& fault) {
   }
 }
 
-std::optional<Setback> Link::fault() {
-  if (const auto cause = connection_->fault()) return Setback::of_connection(Scope::kConnection, *cause);
-  return std::nullopt;
-}
-
-std::optional<Setback> Link::fetch(const rdma::RemoteRange& source, Buffer& destination, Duration timeout) {
-  const Status done = connection_->read(source, destination, timeout);
-  if (done) return std::nullopt;
-  if (done.failed_with(Errc::kBusy)) return Setback{Scope::kRead, done.error()};
-  if (done.failed_with(Errc::kInterrupted)) {
-    return Setback::of_connection(Scope::kBystander, connection_->fault().value());
-  }
-  return Setback::of_connection(Scope::kConnection, done.error());
+std::optional<Setback> Setback::of_transfer(rdma::Connection& connection, const Status& outcome) {
+  if (outcome) return std::nullopt;
+  if (outcome.failed_with(Errc::kBusy)) return Setback{Scope::kRead, outcome.error()};
+  if (outcome.failed_with(Errc::kInterrupted)) return of_connection(Scope::kBystander, connection.fault().value());
+  return of_connection(Scope::kConnection, outcome.error());
 }
 
 }  // namespace sw

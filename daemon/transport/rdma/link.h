@@ -14,6 +14,7 @@ namespace sw {
 struct Setback {
   enum class Scope {
     kRead,        // this read alone
+    kRoute,       // one of several routes failed, and the read deserves a try on another
     kControl,     // the control plane; the connection is unharmed
     kConnection,  // this read found the connection unfit
     kBystander,   // the connection broke under this read, which deserves another try
@@ -30,9 +31,12 @@ struct Setback {
 
   static Setback of_connecting(const HostPort& endpoint, const Error& failure);
   static Setback of_connection(Scope scope, const Error& fault);
+
+  // For what a READ on `connection` came to. Nothing on success.
+  static std::optional<Setback> of_transfer(rdma::Connection& connection, const Status& outcome);
 };
 
-// One connection to a volume server's memory, and the way to get keys for it. Safe from any thread.
+// Connections to a volume server's memory, and the way to get keys for it. Safe from any thread.
 class Link {
  public:
   virtual ~Link() = default;
@@ -40,29 +44,24 @@ class Link {
   // As DirectReader::read. Nothing on success.
   virtual std::optional<Setback> read(const DirectRead& request, Buffer& destination) = 0;
 
-  // For when reads have stopped: hands back the leases that no next prepare will. May make a control call.
-  virtual void release_idle_leases() = 0;
+  // Why the link is unfit, if it is. Does not wait.
+  virtual std::optional<Setback> fault() = 0;
 
   // Whether RDMA counts as in use only once a read has succeeded.
   virtual bool starts_on_trial() const = 0;
 
-  // Why the connection is unfit, if it is. Does not wait.
-  std::optional<Setback> fault();
+  // The RDMA addresses at the other end and the settings in force, for people.
+  virtual std::string description() const = 0;
 
-  const HostPort& endpoint() const { return endpoint_; }
-  virtual std::string description() const { return connection_->description(); }
+  // Leases normally go back with the next prepare. A link owes some if they can't wait for that. Releasing may make a
+  // control call; once reads have stopped, `idle` makes it include those that were prepared in vain.
+  virtual bool holds_leases() const { return false; }
+  virtual bool owes_leases() const { return false; }
+  virtual void release_leases(bool /*idle*/) {}
 
- protected:
-  // `endpoint` is the RDMA address at the other end.
-  Link(HostPort endpoint, std::shared_ptr<rdma::Connection> connection)
-      : endpoint_(std::move(endpoint)), connection_(std::move(connection)) {}
-
-  // One READ. Nothing on success.
-  std::optional<Setback> fetch(const rdma::RemoteRange& source, Buffer& destination, Duration timeout);
-
- private:
-  const HostPort endpoint_;
-  const std::shared_ptr<rdma::Connection> connection_;
+  // Widening makes further connections, and so waits. One thread at a time may do it.
+  virtual bool can_widen() const { return false; }
+  virtual void widen() {}
 };
 
 using LinkOrSetback = std::variant<std::shared_ptr<Link>, Setback>;

@@ -1,21 +1,23 @@
 #include "daemon/transport/rdma/rdma_reader.h"
 
+#include <condition_variable>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/thread_pool.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/transport/rdma/server_path.h"
+#include "daemon/transport/read_mostly.h"
 
 namespace sw {
 namespace {
 
 constexpr std::size_t kMostBackgroundThreads = 32;
+constexpr std::size_t kMostQueuePairs = 32;
 
-// A server that has not been read for this long loses its connection, and is probed no more.
+// A server that has not been read for this long loses its connections.
 constexpr Duration kForgetAfter = std::chrono::minutes(10);
 
 HostPort without_case(const HostPort& address) {
@@ -53,20 +55,32 @@ class RdmaReader final : public DirectReader {
     if (!destination.pooled() || destination.size() != request.wanted.range.length || request.wanted.range.empty()) {
       return Error{Errc::kInvalid, "no registered buffer"};
     }
-    return path_to(request.server)->read(request, destination);
+    const auto paths = paths_.get();
+    const auto known = paths->find(request.server);
+    if (known == paths->end()) return path_to(request.server)->read(request, destination);
+    return known->second->read(request, destination);
   }
 
   Status connect(const HostPort& server) override { return path_to(server)->connect(); }
 
  private:
+  using Paths = std::map<HostPort, std::shared_ptr<ServerPath>>;
+
   std::shared_ptr<ServerPath> path_to(const HostPort& server) {
     const std::lock_guard lock(mutex_);
-    std::shared_ptr<ServerPath>& path = paths_[server];
-    if (!path) {
-      const PathContext context{*connector_,           background_,       clock_, options_.connect_timeout,
-                                options_.read_timeout, bind_vendor_client};
-      path = std::make_shared<ServerPath>(server, make_control_client(exporter_of(server)), context);
-    }
+    Paths paths = *paths_.get();
+    auto [entry, is_new] = paths.try_emplace(server);
+    if (!is_new) return entry->second;
+    const PathContext context{.connector = *connector_,
+                              .background = background_,
+                              .clock = clock_,
+                              .connect_timeout = options_.connect_timeout,
+                              .read_timeout = options_.read_timeout,
+                              .bind_vendor = bind_vendor_client,
+                              .queue_pairs = options_.queue_pairs,
+                              .wake = [this] { wake(); }};
+    auto path = entry->second = std::make_shared<ServerPath>(server, make_control_client(exporter_of(server)), context);
+    paths_.set(std::move(paths));
     return path;
   }
 
@@ -79,31 +93,56 @@ class RdmaReader final : public DirectReader {
                 server.port, kExporterPortOffset);
   }
 
+  void wake() {
+    const std::lock_guard lock(mutex_);
+    woken_ = true;
+    alarm_.notify_one();
+  }
+
   void tend_until(const std::stop_token& stop) {
     name_this_thread("rdma-tend");
-    const InterruptScope scope(stop);
-    while (interruptible_sleep(ServerPath::kFirstPause)) {
-      for (const auto& path : take_stock()) path->tend();
+    while (!stop.stop_requested()) {
+      const std::optional<Duration> pause = tend_all();
+      std::unique_lock lock(mutex_);
+      const auto woken = [&] { return std::exchange(woken_, false); };
+      if (pause) {
+        alarm_.wait_for(lock, stop, *pause, woken);
+      } else {
+        alarm_.wait(lock, stop, woken);
+      }
     }
   }
 
-  // Forgets the paths that are out of use, and returns the rest.
-  std::vector<std::shared_ptr<ServerPath>> take_stock() {
-    const Instant now = clock_.now();
-    std::vector<std::shared_ptr<ServerPath>> kept;
-    const std::lock_guard lock(mutex_);
-    std::erase_if(paths_, [&](const auto& entry) { return now - entry.second->last_used() > kForgetAfter; });
-    kept.reserve(paths_.size());
-    for (const auto& [server, path] : paths_) kept.push_back(path);
-    return kept;
+  // Forgets the paths that are out of use. Returns how soon there is more to do, if ever.
+  std::optional<Duration> tend_all() {
+    std::optional<Duration> pause;
+    std::vector<HostPort> unused;
+    const auto paths = paths_.get();
+    for (const auto& [server, path] : *paths) {
+      const Duration left = path->tend() ? ServerPath::kFirstPause : path->last_used() + kForgetAfter - clock_.now();
+      if (left > Duration()) {
+        pause = std::min(left, pause.value_or(left));
+      } else {
+        unused.push_back(server);
+      }
+    }
+    if (!unused.empty()) {
+      const std::lock_guard lock(mutex_);
+      Paths kept = *paths_.get();
+      for (const HostPort& server : unused) kept.erase(server);
+      paths_.set(std::move(kept));
+    }
+    return pause;
   }
 
   const RdmaReaderOptions options_;
   const std::unique_ptr<rdma::Connector> connector_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::map<HostPort, std::shared_ptr<ServerPath>> paths_;
+  std::mutex mutex_;  // not for reading the paths
+  ReadMostly<Paths> paths_;
+  std::condition_variable_any alarm_;
+  bool woken_ = false;
 
   // Last, so that they stop first.
   ThreadPool background_;
@@ -120,6 +159,9 @@ void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options) {
   table.add({"rdma.read-timeout", "TIME", format_duration(options.read_timeout),
              "How long a control call may take, or a READ may stall, before HTTP is used"},
             options.read_timeout, parse_timeout);
+  table.add({"rdma.queue-pairs", "N", std::to_string(options.queue_pairs),
+             "How many connections to one server concurrent reads may spread over; each route gets one anyway"},
+            options.queue_pairs, [](std::string_view text) { return parse_number(text, 1, kMostQueuePairs); });
   table.add({"rdma.exporter", "VOLUME_ADDR=HOST:PORT", "",
              "Where a volume server's exporter is, if not at its HTTP port + 20000; may be repeated"},
             [&options](std::string_view text) { return add_exporters(text, options.exporters); });

@@ -19,6 +19,7 @@ struct RdmaReaderOptions {
   rdma::FabricOptions fabric;
   Duration connect_timeout = std::chrono::seconds(1);
   Duration read_timeout = std::chrono::seconds(2);
+  std::size_t queue_pairs = 4;
 
   // From a volume server's HTTP address to its exporter's control plane, where that is not at the default port.
   std::map<HostPort, HostPort> exporters;

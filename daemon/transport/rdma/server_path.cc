@@ -30,47 +30,82 @@ ServerPath::ServerPath(HostPort server, std::unique_ptr<ControlClient> control, 
       last_used_(context.clock.now()) {}
 
 Status ServerPath::read(const DirectRead& request, Buffer& destination) {
-  for (bool retrying = false;; retrying = true) {
-    SW_ASSIGN(const std::shared_ptr<Link> link, usable_link(request, retrying));
+  // Nobody watches a dormant path's connection.
+  bool patient = stir() && !check_link();
+  for (bool retrying = false;; retrying = patient = true) {
+    auto view = view_.get();
+    if (wants_sample_ || (request.grpc_port && request.grpc_port != view->grpc_port)) note_request(request);
+    if (!view->link && (patient || !view->refusal)) {
+      await_set_up();
+      view = view_.get();
+    }
+    const std::shared_ptr<Link>& link = view->link;
+    if (!link) return view->refusal.value_or(Error{Errc::kUnavailable, "connecting"});
+
     const auto setback = link->read(request, destination);
+    stir();
+    if (link->owes_leases()) {
+      const std::lock_guard lock(mutex_);
+      start_release(false);
+    }
     if (!setback) {
-      note_success(link);
+      if (view->review_from && context_.clock.now() >= *view->review_from) note_success(link);
       return {};
     }
-    if (setback->scope != Scope::kRead) trip(link, *setback);
-    if (retrying || setback->scope != Scope::kBystander || !destination.pooled()) return setback->reason;
+    const Scope scope = setback->scope;
+    if (scope != Scope::kRead && scope != Scope::kRoute) trip(link, *setback);
+    if (retrying || (scope != Scope::kBystander && scope != Scope::kRoute) || !destination.pooled()) {
+      return setback->reason;
+    }
   }
 }
 
 Status ServerPath::connect() {
+  if (stir()) check_link();
   std::unique_lock lock(mutex_);
-  last_used_ = context_.clock.now();
   if (outage_ || !link_) start_probe();
   probed_.wait(lock, [&] { return !probing_; });
   if (!outage_) return {};
   return fail(outage_->reason.code, "{}: {}", outage_->reason.message, outage_->detail);
 }
 
-Result<std::shared_ptr<Link>> ServerPath::usable_link(const DirectRead& request, bool patient) {
-  std::unique_lock lock(mutex_);
-  last_used_ = context_.clock.now();
-  last_wanted_ = request.wanted;
+// Notes a use, and says whether the path was dormant.
+bool ServerPath::stir() {
+  if (activity_ == Activity::kRead || activity_.exchange(Activity::kRead) != Activity::kDormant) return false;
+  context_.wake();
+  return true;
+}
+
+void ServerPath::note_request(const DirectRead& request) {
+  const std::lock_guard lock(mutex_);
+  sample_ = request.wanted;
+  wants_sample_ = false;
   if (request.grpc_port) grpc_port_ = request.grpc_port;
-  const bool first_use = !link_ && !outage_;
-  if (first_use) start_probe();
-  if (first_use || patient) {
-    probed_.wait_until(lock, probe_started_ + context_.connect_timeout, [&] { return !probing_; });
-  }
-  if (!outage_ && link_) return link_;
-  // Only the read that met a fault reports it as its own.
-  if (outage_ && outage_->scope == Scope::kControl) return outage_->reason;
-  return Error{Errc::kUnavailable, outage_ ? "reconnecting" : "connecting"};
+  if (view_.get()->grpc_port != grpc_port_) publish();
+}
+
+void ServerPath::await_set_up() {
+  std::unique_lock lock(mutex_);
+  if (!link_ && !outage_) start_probe();
+  probed_.wait_until(lock, probe_started_ + context_.connect_timeout, [&] { return !probing_; });
 }
 
 void ServerPath::note_success(const std::shared_ptr<Link>& link) {
   const std::lock_guard lock(mutex_);
-  if (link == link_ && !outage_) report_use();
-  if (faults_ > 0 && !outage_ && context_.clock.now() >= probation_ends_) faults_ = 0;
+  if (link != link_ || outage_) return;
+  report_use();
+  if (context_.clock.now() >= probation_ends_) faults_ = 0;
+  publish();
+}
+
+// False if it has just found the link unfit.
+bool ServerPath::check_link() {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Link> link = link_;
+  lock.unlock();
+  const auto fault = link ? link->fault() : std::nullopt;
+  if (fault) trip(link, *fault);
+  return !fault;
 }
 
 void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback) {
@@ -88,6 +123,8 @@ void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback)
     next_probe_ = now + pause_after(faults_ - 1, kLongestFaultPause);
   }
   ++faults_;
+  wants_sample_ = true;
+  publish();
 }
 
 void ServerPath::report_outage(const Setback& setback) {
@@ -101,7 +138,20 @@ void ServerPath::report_outage(const Setback& setback) {
 void ServerPath::report_use() {
   if (std::exchange(logged_use_, true)) return;
   logged_outage_.reset();
-  log::info("RDMA to {} is in use: connected to {} ({})", server_, link_->endpoint(), link_->description());
+  log::info("RDMA to {} is in use: connected to {}", server_, link_->description());
+}
+
+void ServerPath::publish() {
+  View view{.grpc_port = grpc_port_};
+  if (outage_) {
+    // Only the read that met a fault reports it as its own.
+    view.refusal = {Errc::kUnavailable, outage_->scope == Scope::kControl ? outage_->reason.message : "reconnecting"};
+  } else {
+    view.link = link_;
+    if (faults_ > 0) view.review_from = probation_ends_;
+    if (!logged_use_) view.review_from = Instant::min();
+  }
+  view_.set(std::move(view));
 }
 
 void ServerPath::start_probe() {
@@ -110,10 +160,38 @@ void ServerPath::start_probe() {
   context_.background.submit([self = shared_from_this()] { self->probe(); });
 }
 
+void ServerPath::start_release(bool idle) {
+  if (!link_ || std::exchange(releasing_, true)) return;
+  context_.background.submit([self = shared_from_this(), link = link_, idle]() mutable {
+    std::unique_lock lock(self->mutex_, std::defer_lock);
+    while (true) {
+      const bool stopping = current_interrupt().stop_requested();
+      if (!stopping) link->release_leases(idle);
+      lock.lock();
+      if (stopping || !link->owes_leases()) break;
+      lock.unlock();
+      idle = false;
+    }
+    self->releasing_ = false;
+    lock.unlock();
+    link.reset();
+  });
+}
+
+void ServerPath::start_widening() {
+  if (std::exchange(widening_, true)) return;
+  context_.background.submit([self = shared_from_this(), link = link_]() mutable {
+    if (!current_interrupt().stop_requested()) link->widen();
+    link.reset();
+    const std::lock_guard lock(self->mutex_);
+    self->widening_ = false;
+  });
+}
+
 void ServerPath::probe() {
   std::unique_lock lock(mutex_);
   if (!current_interrupt().stop_requested()) {
-    std::shared_ptr<Link> existing = link_;
+    const std::shared_ptr<Link> existing = link_;
     lock.unlock();
     auto outcome = set_up(existing);
     lock.lock();
@@ -127,60 +205,61 @@ void ServerPath::probe() {
       failed_probes_ = 0;
       if (link_ && !link_->starts_on_trial()) report_use();
     }
+    publish();
   }
   probing_ = false;
   probed_.notify_all();
 }
 
-LinkOrSetback ServerPath::set_up(std::shared_ptr<Link> existing) {
+LinkOrSetback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
   log::debug("rdma probe via {}", server_);
-  const auto endpoint = control_->endpoint(context_.connect_timeout);
-  if (!endpoint) {
+  const auto endpoints = control_->endpoints(context_.connect_timeout);
+  if (!endpoints) {
     // A firewall that knows nothing of exporters gives a timeout.
-    const bool absent = endpoint.failed_with(Errc::kUnavailable) || endpoint.failed_with(Errc::kTimedOut);
-    return (absent ? ask_volume_server() : std::nullopt).value_or(Setback::of_control(endpoint.error()));
+    const bool absent = endpoints.failed_with(Errc::kUnavailable) || endpoints.failed_with(Errc::kTimedOut);
+    return (absent ? ask_volume_server() : std::nullopt).value_or(Setback::of_control(endpoints.error()));
   }
-  if (std::dynamic_pointer_cast<ExporterLink>(existing) && existing->endpoint() == *endpoint && !existing->fault()) {
-    return existing;
-  }
+  if (const auto kept = std::dynamic_pointer_cast<ExporterLink>(existing); kept && kept->fits(*endpoints)) return kept;
 
-  const rdma::ClientId client{random_u64() | 1};
-  auto queue_pair = context_.connector.connect(*endpoint, client, context_.connect_timeout);
-  if (!queue_pair) return Setback::of_connecting(*endpoint, queue_pair.error());
-  return std::make_shared<ExporterLink>(ExporterLink::Identity{server_, *endpoint, client}, *std::move(queue_pair),
-                                        *control_, context_.clock, context_.read_timeout);
+  const ConnectionSet::Terms terms{server_, rdma::ClientId{random_u64() | 1}, context_.queue_pairs,
+                                   context_.connect_timeout};
+  auto link =
+      std::make_shared<ExporterLink>(terms, context_.connector, *control_, context_.clock, context_.read_timeout);
+  if (auto setback = link->open(*endpoints)) return *std::move(setback);
+  return link;
 }
 
 std::optional<LinkOrSetback> ServerPath::ask_volume_server() {
   std::unique_lock lock(mutex_);
   const auto port = grpc_port_;
-  const auto needle = std::exchange(last_wanted_, std::nullopt);
+  const auto needle = std::exchange(sample_, std::nullopt);
+  wants_sample_ = true;
   lock.unlock();
   if (!port) return std::nullopt;
   return vendor_.set_up({server_.host, *port}, needle);
 }
 
-void ServerPath::tend() {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<Link> link = link_;
-  lock.unlock();
-  if (link) {
-    if (const auto fault = link->fault()) trip(link, *fault);
-  }
+bool ServerPath::tend() {
+  if (activity_ == Activity::kDormant) return false;
+  const bool was_read = activity_.exchange(Activity::kQuiet) == Activity::kRead;
+  check_link();
 
-  lock.lock();
+  const std::lock_guard lock(mutex_);
   const Instant now = context_.clock.now();
+  if (was_read) last_used_ = now;
+  const bool idle = now - last_used_ >= kIdleAfter;
+  bool has_work = !idle;
   if (outage_) {
-    if (now >= next_probe_) start_probe();
-  } else if (link_ && now - last_used_ >= kIdleAfter && !std::exchange(releasing_, true)) {
-    context_.background.submit([self = shared_from_this(), idle = link_]() mutable {
-      if (!current_interrupt().stop_requested()) idle->release_idle_leases();
-      idle.reset();
-      const std::lock_guard finished(self->mutex_);
-      self->releasing_ = false;
-    });
+    has_work = now - last_used_ < kProbeFor;
+    if (has_work && now >= next_probe_) start_probe();
+  } else if (link_ && !idle) {
+    if (link_->can_widen()) start_widening();
+  } else if (link_ && link_->holds_leases()) {
+    start_release(true);
   }
-  lock.unlock();
+  if (has_work || probing_ || releasing_ || widening_) return true;
+  Activity quiet = Activity::kQuiet;
+  return !activity_.compare_exchange_strong(quiet, Activity::kDormant);
 }
 
 Instant ServerPath::last_used() const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,6 +13,7 @@
 #include "daemon/transport/rdma/control_client.h"
 #include "daemon/transport/rdma/link.h"
 #include "daemon/transport/rdma/vendor_finder.h"
+#include "daemon/transport/read_mostly.h"
 
 namespace sw {
 
@@ -22,12 +25,16 @@ struct PathContext {
   Duration connect_timeout;
   Duration read_timeout;
   VendorFinder::Bind bind_vendor;
+  std::size_t queue_pairs = 1;
+
+  // Called when a path that needed no tending needs it again.
+  std::function<void()> wake = [] {};
 };
 
 // The RDMA path to one volume server, with its breaker: through its exporter, or where none answers, to the server
 // itself. The first reads wait for the set-up, for a bounded time. After a failure, reads are refused at once until a
 // probe in the background has brought the path back. Each change is logged once. Own it through a shared_ptr. Safe from
-// any thread.
+// any thread; reads take its lock only around a change.
 class ServerPath : public std::enable_shared_from_this<ServerPath> {
  public:
   // The pause before the next probe doubles from the first value. Probes that fail cost readers nothing; a path that
@@ -39,8 +46,9 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   // How long a timeout is held against a path, whatever succeeds meanwhile.
   static constexpr Duration kProbation = std::chrono::seconds(60);
 
-  // After this long without a read, leases are handed back by a call of their own.
+  // After this long without a read, leases are handed back by a call of their own; and after this long, probes stop.
   static constexpr Duration kIdleAfter = std::chrono::seconds(1);
+  static constexpr Duration kProbeFor = std::chrono::seconds(60);
 
   ServerPath(HostPort server, std::unique_ptr<ControlClient> control, const PathContext& context);
 
@@ -48,30 +56,51 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   Status read(const DirectRead& request, Buffer& destination);
   Status connect();
 
-  // Call it a few times a second: notices a dead connection, and starts probes and releases that are due. Does not
-  // wait.
-  void tend();
+  // Notices a dead connection, and starts the probes, releases and connections that are due. Does not wait. One thread
+  // calls it a few times a second for as long as it returns true, and again after the context's `wake`.
+  bool tend();
 
+  // As of the last tending.
   Instant last_used() const;
 
  private:
-  // `patient` waits for a probe that is under way.
-  Result<std::shared_ptr<Link>> usable_link(const DirectRead& request, bool patient);
+  // Since the last tending.
+  enum class Activity { kRead, kQuiet, kDormant };
+
+  // What a read needs to know of the state below. With neither a link nor a refusal, it has to wait for the set-up.
+  struct View {
+    std::shared_ptr<Link> link;
+    std::optional<Error> refusal;
+    std::optional<std::uint16_t> grpc_port;
+    std::optional<Instant> review_from;  // when a success would change the state
+  };
+
+  bool stir();
+  void note_request(const DirectRead& request);
+  void await_set_up();
   void note_success(const std::shared_ptr<Link>& link);
+  bool check_link();
   void trip(const std::shared_ptr<Link>& link, const Setback& setback);
   void probe();
-  LinkOrSetback set_up(std::shared_ptr<Link> existing);
+  LinkOrSetback set_up(const std::shared_ptr<Link>& existing);
   std::optional<LinkOrSetback> ask_volume_server();
 
   // These need the mutex held.
   void start_probe();
+  void start_release(bool idle);
+  void start_widening();
   void report_outage(const Setback& setback);
   void report_use();
+  void publish();
 
   const HostPort server_;
   const std::unique_ptr<ControlClient> control_;
   const PathContext context_;
   VendorFinder vendor_;  // for the probe
+
+  ReadMostly<View> view_;
+  std::atomic<Activity> activity_ = Activity::kDormant;
+  std::atomic<bool> wants_sample_ = true;
 
   mutable std::mutex mutex_;
   std::condition_variable probed_;
@@ -80,9 +109,10 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   std::optional<std::string> logged_outage_;
   bool logged_use_ = false;
   std::optional<std::uint16_t> grpc_port_;
-  std::optional<NeedleRange> last_wanted_;  // by a read since the volume server was last asked
+  std::optional<NeedleRange> sample_;  // wanted by a read since the volume server was last asked
   bool probing_ = false;
   bool releasing_ = false;
+  bool widening_ = false;
   Instant probe_started_;  // in real time, as waits are
   Instant next_probe_;
   Instant probation_ends_;

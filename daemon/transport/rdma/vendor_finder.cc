@@ -79,7 +79,7 @@ LinkOrSetback VendorFinder::connect(std::unique_ptr<VendorClient> client, const 
   const HostPort& endpoint = std::get<VendorGrant>(*answer).endpoint;
   std::shared_ptr<rdma::Connection> connection = connection_.lock();
   if (!connection || endpoint != endpoint_ || connection->fault()) {
-    auto queue_pair = connector_.connect(endpoint, rdma::ClientId{}, connect_timeout_);
+    auto queue_pair = connector_.connect({endpoint}, rdma::ClientId{}, connect_timeout_);
     if (!queue_pair) return Setback::of_connecting(endpoint, queue_pair.error());
     connection_ = connection = std::make_shared<rdma::Connection>(*std::move(queue_pair));
     endpoint_ = endpoint;

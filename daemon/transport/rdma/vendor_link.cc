@@ -28,9 +28,10 @@ Result<bool> equals_http(const DirectRead& request, Bytes bytes) {
 
 VendorLink::VendorLink(const Identity& identity, std::shared_ptr<rdma::Connection> connection,
                        std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout)
-    : Link(identity.endpoint, std::move(connection)),
-      server_(identity.server),
+    : server_(identity.server),
       control_(identity.control),
+      endpoint_(identity.endpoint),
+      connection_(std::move(connection)),
       client_(std::move(client)),
       refuted_(refuted),
       timeout_(timeout) {}
@@ -50,7 +51,13 @@ Setback VendorLink::failure(const HostPort& control, const Error& cause) {
 }
 
 std::string VendorLink::description() const {
-  return fmt::format("{}, whole needles only, keys from the volume server at {}", Link::description(), control_);
+  return fmt::format("{} ({}, whole needles only, keys from the volume server at {})", endpoint_,
+                     connection_->description(), control_);
+}
+
+std::optional<Setback> VendorLink::fault() {
+  if (const auto cause = connection_->fault()) return Setback::of_connection(Scope::kConnection, *cause);
+  return std::nullopt;
 }
 
 std::optional<Setback> VendorLink::read(const DirectRead& request, Buffer& destination) {
@@ -74,7 +81,7 @@ std::optional<Setback> VendorLink::transfer(const DirectRead& request, Buffer& d
   if (!answer) return failure(control_, answer.error());
   const auto* grant = std::get_if<VendorGrant>(&*answer);
   if (grant == nullptr) return Setback::of_read(Errc::kUnsupported, "refused");
-  if (grant->endpoint != endpoint()) {
+  if (grant->endpoint != endpoint_) {
     return Setback{Scope::kBystander,
                    {Errc::kUnavailable, "volume server moved"},
                    fmt::format("it now listens on {}; reconnecting", grant->endpoint)};
@@ -83,7 +90,7 @@ std::optional<Setback> VendorLink::transfer(const DirectRead& request, Buffer& d
     return oddity({Errc::kInvalid, "bad capability"},
                   fmt::format("it granted {} bytes of {}", grant->remote.length, length));
   }
-  return fetch(grant->remote.part(0, length), destination, timeout_);
+  return Setback::of_transfer(*connection_, connection_->read(grant->remote.part(0, length), destination, timeout_));
 }
 
 std::optional<Setback> VendorLink::check(const DirectRead& request, Bytes bytes, std::uint32_t crc) {

@@ -25,7 +25,7 @@ class VendorLink final : public Link {
              std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout);
 
   std::optional<Setback> read(const DirectRead& request, Buffer& destination) override;
-  void release_idle_leases() override {}  // there is no call for that
+  std::optional<Setback> fault() override;
   bool starts_on_trial() const override { return true; }
   std::string description() const override;
 
@@ -43,6 +43,8 @@ class VendorLink final : public Link {
 
   const HostPort server_;
   const HostPort control_;
+  const HostPort endpoint_;
+  const std::shared_ptr<rdma::Connection> connection_;
   const std::unique_ptr<VendorClient> client_;
   std::atomic<bool>& refuted_;
   const Duration timeout_;

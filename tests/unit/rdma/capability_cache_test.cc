@@ -44,8 +44,8 @@ TEST_CASE("leases are handed back by how they were used") {
   SUBCASE("when idle") {
     CHECK(cache.take_finished(kStart, Also::kUnread) == Ids{LeaseId{3}});
   }
-  SUBCASE("when the exporter is full") {
-    CHECK(cache.take_finished(kStart, Also::kPartlyRead) == Ids{LeaseId{2}});
+  SUBCASE("beyond the share") {
+    CHECK(cache.take_finished(kStart, Also::kNothing, 100) == Ids{LeaseId{3}});
   }
   SUBCASE("near their end") {
     CHECK(cache.take_finished(kStart + 8s, Also::kNothing).size() == 2);

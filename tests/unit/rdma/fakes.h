@@ -18,6 +18,8 @@
 
 namespace sw::fake {
 
+inline const HostPort kServer{"volume", 8080};
+
 // Only a failing test waits this long.
 inline constexpr Duration kForever = std::chrono::seconds(60);
 inline constexpr Duration kBrief = std::chrono::milliseconds(5);
@@ -118,11 +120,12 @@ class QueuePair final : public rdma::QueuePair {
     return {};
   }
 
-  std::vector<rdma::Completion> poll(Duration patience) override {
+  std::span<const rdma::Completion> poll(Duration patience) override {
     std::unique_lock lock(wire_.mutex_);
     wire_.changed_.wait_for(lock, patience,
                             [&] { return !wire_.done_.empty() || (wire_.disconnected_ && !wire_.is_shut); });
-    return std::exchange(wire_.done_, {});
+    polled_ = std::exchange(wire_.done_, {});
+    return polled_;
   }
 
   bool disconnected() override {
@@ -138,6 +141,7 @@ class QueuePair final : public rdma::QueuePair {
 
  private:
   Wire& wire_;
+  std::vector<rdma::Completion> polled_;
 };
 
 struct Connector final : rdma::Connector {
@@ -145,7 +149,9 @@ struct Connector final : rdma::Connector {
   std::atomic<std::size_t> connections = 0;
   std::set<rdma::ClientId> clients;
 
-  Result<std::unique_ptr<rdma::QueuePair>> connect(const HostPort& /*peer*/, rdma::ClientId client,
+  std::vector<rdma::Route> routes_to(const HostPort& peer) override { return {{peer}}; }
+
+  Result<std::unique_ptr<rdma::QueuePair>> connect(const rdma::Route& /*route*/, rdma::ClientId client,
                                                    Duration /*timeout*/) override {
     clients.insert(client);
     return std::make_unique<QueuePair>(wires.at(connections++));

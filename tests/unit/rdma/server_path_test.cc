@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 using fake::eventually;
 using fake::kBrief;
 using fake::kForever;
+using fake::kServer;
 
 constexpr std::uint64_t kNeedleLength = 2000;
 
@@ -38,14 +39,14 @@ struct FakeExporter final : ControlClient {
   std::atomic<std::uint64_t> granted = 0;
   std::atomic<std::uint64_t> released = 0;
 
-  Result<HostPort> endpoint(Duration /*timeout*/) override {
+  Result<std::vector<HostPort>> endpoints(Duration /*timeout*/) override {
     ++probes;
     SW_TRY(before_endpoint());
-    return listening;
+    return std::vector{listening};
   }
 
-  Result<std::vector<PrepareAnswer>> prepare(rdma::ClientId /*client*/, std::span<const PrepareRequest> requests,
-                                             std::span<const LeaseId> finished, Duration /*timeout*/) override {
+  Result<PreparedBatch> prepare(rdma::ClientId /*client*/, std::span<const PrepareRequest> requests,
+                                std::span<const LeaseId> finished, Duration /*timeout*/) override {
     ++prepares;
     SW_TRY(before_prepare());
     released += finished.size();
@@ -60,7 +61,7 @@ struct FakeExporter final : ControlClient {
                                       .lease_time = 10s});
       edit(request.wanted.id, answers.back());
     }
-    return answers;
+    return PreparedBatch{answers};
   }
 
   Status release(rdma::ClientId /*client*/, std::span<const LeaseId> finished, Duration /*timeout*/) override {
@@ -78,7 +79,7 @@ struct Rig {
     auto control = std::make_unique<FakeExporter>();
     exporter = control.get();
     path = std::make_shared<ServerPath>(
-        HostPort{"volume", 8080}, std::move(control),
+        kServer, std::move(control),
         PathContext{connector, background, clock, connect_timeout, read_timeout, stock_server});
   }
 
@@ -88,13 +89,15 @@ struct Rig {
     if (const Status status = path->read(request, buffer); !status) return status.error().message;
     return fake::holds(buffer, address_of(request.wanted.id) + request.wanted.range.offset) ? "ok" : "wrong bytes";
   }
-  std::string read(std::uint64_t number) const { return read({.wanted = whole(number), .verify = true}); }
+  std::string read(std::uint64_t number) const {
+    return read({.server = kServer, .wanted = whole(number), .verify = true});
+  }
   std::string read_part(std::uint64_t number, ByteRange range) const {
-    return read({.wanted = {whole(number).id, range}});
+    return read({.server = kServer, .wanted = {whole(number).id, range}});
   }
 
   std::string stream(std::uint64_t number, std::uint64_t last) const {
-    return read({.wanted = whole(number), .verify = true, .upcoming = [=] {
+    return read({.server = kServer, .wanted = whole(number), .verify = true, .upcoming = [=] {
                    std::vector<NeedleRange> next;
                    for (auto later = number + 1; later <= std::min(last, number + 31); ++later) {
                      next.push_back(whole(later));

@@ -21,13 +21,13 @@ struct LateExporter final : ControlClient {
   std::atomic<Errc> absence = Errc::kUnavailable;
   std::atomic<bool> running = false;
 
-  Result<HostPort> endpoint(Duration /*timeout*/) override {
+  Result<std::vector<HostPort>> endpoints(Duration /*timeout*/) override {
     if (!running) return Error{absence, "start it"};
-    return HostPort{"192.0.2.1", 18516};
+    return std::vector<HostPort>{{"192.0.2.1", 18516}};
   }
-  Result<std::vector<PrepareAnswer>> prepare(rdma::ClientId /*client*/, std::span<const PrepareRequest> requests,
-                                             std::span<const LeaseId> /*finished*/, Duration /*timeout*/) override {
-    return std::vector<PrepareAnswer>(requests.size(), Refusal::kGzip);
+  Result<PreparedBatch> prepare(rdma::ClientId /*client*/, std::span<const PrepareRequest> requests,
+                                std::span<const LeaseId> /*finished*/, Duration /*timeout*/) override {
+    return PreparedBatch{std::vector<PrepareAnswer>(requests.size(), Refusal::kGzip)};
   }
   Status release(rdma::ClientId /*client*/, std::span<const LeaseId> /*finished*/, Duration /*timeout*/) override {
     return {};
@@ -90,7 +90,7 @@ struct VendorRig {
     auto control = std::make_unique<LateExporter>();
     exporter = control.get();
     const auto bind = [this](const HostPort& address, Duration) { return server.bind(address); };
-    path = std::make_shared<ServerPath>(HostPort{"volume", 8080}, std::move(control),
+    path = std::make_shared<ServerPath>(fake::kServer, std::move(control),
                                         PathContext{connector, background, clock, kForever, kForever, bind});
   }
 
@@ -99,8 +99,9 @@ struct VendorRig {
     const NeedleRange wanted{{VolumeId{1}, NeedleId{number}, Cookie{9}},
                              part.value_or(ByteRange{0, server.needle_length})};
     Buffer buffer = pool->try_take(wanted.range.length).value();
-    const Status status =
-        path->read({.wanted = wanted, .verify = !part, .grpc_port = grpc_port, .witness = &server}, buffer);
+    const Status status = path->read(
+        {.server = fake::kServer, .wanted = wanted, .verify = !part, .grpc_port = grpc_port, .witness = &server},
+        buffer);
     if (!status) return status.error().message;
     return fake::holds(buffer, address_of(wanted.id) + wanted.range.offset) ? "ok" : "served other bytes";
   }
