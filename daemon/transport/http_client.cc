@@ -167,7 +167,8 @@ class Exchange final : public HttpResponse {
 
   Status receive_more() {
     if (!pending_.empty()) std::memmove(inbox_.data(), pending_.data(), pending_.size());
-    SW_ASSIGN(const std::size_t count, stream_.receive(std::span(inbox_).subspan(pending_.size()), stall_limit_));
+    SW_ASSIGN(const std::size_t count,
+              stream_.receive_answer(std::span(inbox_).subspan(pending_.size()), stall_limit_));
     pending_ = std::span(inbox_).first(pending_.size() + count);
     if (count > 0) return {};
     if (!parser_.is_header_done() || !parser_.need_eof()) return closed();

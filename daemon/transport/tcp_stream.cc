@@ -11,6 +11,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
+#include "common/base/spin.h"
 
 namespace sw {
 namespace {
@@ -73,6 +74,20 @@ Status TcpStream::send(std::span<const Bytes> pieces, Duration stall_limit) {
     if (sent > 0) left.front() = {static_cast<std::byte*>(left.front().iov_base) + sent, left.front().iov_len - sent};
   }
   return {};
+}
+
+Result<std::size_t> TcpStream::receive_answer(MutableBytes out, Duration stall_limit) {
+  static Spinner spinner(std::chrono::microseconds(400));
+  Result<std::size_t> received = std::size_t{0};
+  const auto poll = [&] {
+    const ssize_t count = ::recv(socket_.get(), out.data(), out.size(), MSG_DONTWAIT);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    received = count < 0 ? system_error("receive", errno, Errc::kUnavailable)
+                         : Result<std::size_t>(static_cast<std::size_t>(count));
+    return true;
+  };
+  spinner.wait(poll, [&] { received = receive(out, stall_limit); });
+  return received;
 }
 
 Result<std::size_t> TcpStream::receive(MutableBytes out, Duration stall_limit) {

@@ -1,6 +1,7 @@
 #include "daemon/frontend/fuse/receivers.h"
 
 #include <linux/fuse.h>
+#include <poll.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -103,12 +104,19 @@ void Receivers::receive(Receiver& self) {
     if (length < 0 && errno != EINTR && errno != EAGAIN && errno != ENOENT) break;
     if (length > 0) dispatch(self, buffer.bytes().first(static_cast<std::size_t>(length)));
     if ((stopping_ || reading_ > kMostIdle) && retire(self)) return;
+    if (length > 0 && serving_ == 0) expect_request();
   }
   if (errno != ENODEV) log::error("{}", system_error("cannot read /dev/fuse", errno).message);
   on_gone_();
   const std::lock_guard lock(mutex_);
   --reading_;
   self.finished = true;
+}
+
+// A lone caller that has just been answered often comes straight back.
+void Receivers::expect_request() {
+  pollfd connection{.fd = ::fuse_session_fd(session_), .events = POLLIN};
+  spinner_.wait([&] { return serving_ > 0 || ::poll(&connection, 1, 0) != 0; }, [] {});
 }
 
 // False if it has meanwhile become the last one to read.

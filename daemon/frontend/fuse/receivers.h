@@ -16,6 +16,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
+#include "common/base/spin.h"
 
 namespace sw::fuse {
 
@@ -50,6 +51,7 @@ class Receivers {
   using Request = std::vector<std::byte>;
 
   void receive(Receiver& self);
+  void expect_request();
   void dispatch(Receiver& self, MutableBytes request);
   bool admit();
   void park(Bytes request);
@@ -73,6 +75,7 @@ class Receivers {
   std::atomic<bool> any_parked_ = false;
   std::atomic<bool> interrupt_all_ = false;
   std::atomic<bool> stopping_ = false;
+  Spinner spinner_{std::chrono::microseconds(80)};
 
   std::mutex mutex_;  // before any receiver's
   std::condition_variable_any changed_;

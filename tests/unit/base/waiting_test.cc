@@ -4,6 +4,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/retry.h"
+#include "common/base/spin.h"
 #include "common/base/thread_pool.h"
 
 namespace sw {
@@ -36,6 +37,33 @@ TEST_CASE("a pool that ends interrupts its tasks, and drops none") {
     for (int i = 0; i < 5; ++i) pool.submit([&] { interrupted += interruptible_sleep(1h) ? 0 : 1; });
   }
   CHECK(interrupted == 5);
+}
+
+TEST_CASE("an answer that polling finds is not slept for") {
+  int polls = 0;
+  Spinner(1h).wait([&] { return ++polls == 3; }, [] { FAIL("it slept"); });
+  CHECK(polls == 3);
+}
+
+TEST_CASE("polling that is in vain grows rare, and comes back once it pays") {
+  Spinner spinner(0s);
+  int polls = 0;
+  int sleeps = 0;
+  for (int i = 0; i < 1000; ++i) spinner.wait([&] { return ++polls < 0; }, [&] { ++sleeps; });
+  CHECK(sleeps == 1000);
+  CHECK(polls < 20);
+
+  sleeps = 0;
+  for (int i = 0; i < 1000; ++i) spinner.wait([] { return true; }, [&] { ++sleeps; });
+  CHECK(sleeps <= 256);
+}
+
+TEST_CASE("nobody polls while another waits") {
+  Spinner spinner(0s);
+  bool slept = false;
+  const auto second = [&] { spinner.wait([] { return true; }, [&] { slept = true; }); };
+  spinner.wait([] { return false; }, second);
+  CHECK(slept);
 }
 
 }  // namespace
