@@ -16,6 +16,7 @@ constexpr std::size_t kLittle = 128 * kKiB;
 struct FileWriter::Upload {
   ByteRange range;
   std::vector<Page> pages;
+  ChunkTag tag{};
   std::optional<Chunk> chunk;
 
   std::vector<Bytes> pieces(ByteRange wanted) const {
@@ -38,6 +39,24 @@ struct FileWriter::Uploads {
   std::condition_variable_any progress;
   std::size_t running = 0;
   std::optional<Error> failure;
+
+  Result<Chunk> store(WriteBack& shared, const Upload& upload) const {
+    return shared.uploader().store(target, upload.pieces(upload.range), upload.tag);
+  }
+
+  // With the mutex held.
+  void settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) {
+    if (chunk) {
+      chunk->range = upload.range;
+      upload.chunk = *std::move(chunk);
+    } else if (!failure) {
+      failure = chunk.error();
+      abandoned.request_stop();  // the others would each wait out the retry time too
+    }
+    upload.pages = std::vector<Page>();
+    shared.sending_bytes_ -= upload.range.length;
+    if (--running == 0) progress.notify_all();
+  }
 };
 
 FileWriter::FileWriter(WriteBack& shared, UploadTarget target)
@@ -123,44 +142,50 @@ bool FileWriter::send_fullest_window() {
   return true;
 }
 
-void FileWriter::send_window(std::uint64_t window) {
+// The uploads that it returns count as running.
+std::vector<std::shared_ptr<FileWriter::Upload>> FileWriter::close_window(std::uint64_t window) {
   unsent_bytes_ -= window_bytes_.extract(window).mapped();
+  std::vector<std::shared_ptr<Upload>> runs;
   const auto last = pages_.lower_bound((window + 1) * shared_.chunk_size());
   for (auto at = pages_.lower_bound(window * shared_.chunk_size()); at != last;) {
-    auto upload = std::make_shared<Upload>();
+    const auto& upload = runs.emplace_back(std::make_shared<Upload>());
     upload->range.offset = at->first;
     for (; at != last && at->first == upload->range.end(); at = pages_.erase(at)) {
       upload->range.length += at->second.length;
       upload->pages.push_back(std::move(at->second));
     }
-    start(upload);
+    const bool follows_another = !sent_.empty() && sent_.front()->range.end() <= upload->range.offset;
+    upload->tag = follows_another ? ChunkTag::kAnyUnique : ChunkTag::kMd5OfBytes;
+    sent_.push_back(upload);
+    sent_ranges_.assign(upload->range, upload.get());
+    ++uploads_->running;
+    shared_.sending_bytes_ += upload->range.length;
   }
+  return runs;
+}
+
+void FileWriter::send_window(std::uint64_t window) {
+  for (const auto& upload : close_window(window)) start(upload);
 }
 
 void FileWriter::start(const std::shared_ptr<Upload>& upload) {
-  const bool follows_another = !sent_.empty() && sent_.front()->range.end() <= upload->range.offset;
-  const ChunkTag tag = follows_another ? ChunkTag::kAnyUnique : ChunkTag::kMd5OfBytes;
-  sent_.push_back(upload);
-  sent_ranges_.assign(upload->range, upload.get());
-  ++uploads_->running;
-  shared_.sending_bytes_ += upload->range.length;
-  shared_.senders_.submit([&shared = shared_, uploads = uploads_, upload, tag] {
+  shared_.senders_.submit([&shared = shared_, uploads = uploads_, upload] {
     const InterruptScope scope(uploads->abandoned.get_token());
-    auto chunk = uploads->abandoned.stop_requested()
-                     ? interrupted_error()
-                     : shared.uploader().store(uploads->target, upload->pieces(upload->range), tag);
+    auto chunk = uploads->abandoned.stop_requested() ? interrupted_error() : uploads->store(shared, *upload);
     const std::lock_guard lock(uploads->mutex);
-    if (chunk) {
-      chunk->range = upload->range;
-      upload->chunk = *std::move(chunk);
-    } else if (!uploads->failure) {
-      uploads->failure = chunk.error();
-      uploads->abandoned.request_stop();  // the others would each wait out the retry time too
-    }
-    upload->pages = std::vector<Page>();
-    shared.sending_bytes_ -= upload->range.length;
-    if (--uploads->running == 0) uploads->progress.notify_all();
+    uploads->settle(shared, *upload, std::move(chunk));
   });
+}
+
+// Sends the only window. This thread would just wait, and handing a small upload over costs as much as making it.
+void FileWriter::send_here(std::unique_lock<std::mutex>& lock) {
+  const auto runs = close_window(window_bytes_.begin()->first);
+  for (const auto& other : std::span(runs).subspan(1)) start(other);
+  lock.unlock();
+  auto chunk = uploads_->store(shared_, *runs.front());
+  lock.lock();
+  if (chunk.failed_with(Errc::kInterrupted)) return start(runs.front());
+  uploads_->settle(shared_, *runs.front(), std::move(chunk));
 }
 
 bool FileWriter::send_rest() {
@@ -176,8 +201,9 @@ bool FileWriter::sent_within(Duration patience) {
 }
 
 Result<std::vector<Chunk>> FileWriter::drain() {
-  send_rest();
   std::unique_lock lock(uploads_->mutex);
+  if (window_bytes_.size() == 1 && unsent_bytes_ <= kLittle && !uploads_->failure) send_here(lock);
+  while (!window_bytes_.empty()) send_window(window_bytes_.begin()->first);
   if (!uploads_->progress.wait(lock, current_interrupt(), [&] { return uploads_->running == 0; })) {
     return interrupted_error();
   }

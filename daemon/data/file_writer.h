@@ -65,8 +65,10 @@ class FileWriter {
   std::size_t new_page_size(std::uint64_t offset, std::size_t wanted) const;
   std::uint64_t limit_after(std::uint64_t offset) const;
   void count_new_bytes(ByteRange range);
+  std::vector<std::shared_ptr<Upload>> close_window(std::uint64_t window);
   void send_window(std::uint64_t window);
   void start(const std::shared_ptr<Upload>& upload);
+  void send_here(std::unique_lock<std::mutex>& lock);
 
   WriteBack& shared_;
   const std::shared_ptr<Uploads> uploads_;  // shared with the senders; its mutex guards what follows
