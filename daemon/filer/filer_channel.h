@@ -40,7 +40,8 @@ class FilerChannel {
  public:
   using Stub = filer_pb::SeaweedFiler::Stub;
   template <typename Request, typename Reply>
-  using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Reply*);
+  using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Reply>> (Stub::*)(grpc::ClientContext*, const Request&,
+                                                                                   grpc::CompletionQueue*);
 
   FilerChannel(HostPort address, Duration retry_time, const Clock& clock)
       : address_(std::move(address)), retry_time_(retry_time), clock_(clock), stub_(connect(address_)) {}
@@ -51,14 +52,42 @@ class FilerChannel {
     return std::clamp<Duration>(retry_time_, std::chrono::seconds(5), std::chrono::seconds(30));
   }
 
+  // One attempt at a call. It starts at once, and answer() must be called, once. The time limit is kept here, since a
+  // deadline that gRPC knows of costs both ends a timer.
+  template <typename Reply>
+  class Started {
+   public:
+    template <typename Request>
+    Started(FilerChannel& channel, Method<Request, Reply> method, const Request& request, Duration limit)
+        : channel_(channel), call_(std::nullopt), deadline_(std::chrono::system_clock::now() + limit) {
+      channel_.called_.store(true, std::memory_order_relaxed);
+      (channel_.stub().*method)(&call_.context, request, &queue_)->Finish(&reply_, &status_, this);
+    }
+
+    Result<Reply> answer() {
+      void* tag = nullptr;
+      bool ok = false;
+      if (queue_.AsyncNext(&tag, &ok, deadline_) == grpc::CompletionQueue::TIMEOUT) {
+        call_.context.TryCancel();
+        queue_.Next(&tag, &ok);
+        if (status_.error_code() == grpc::CANCELLED) status_ = {grpc::DEADLINE_EXCEEDED, "Deadline Exceeded"};
+      }
+      if (!status_.ok()) return channel_.to_error(status_);
+      return std::move(reply_);
+    }
+
+   private:
+    FilerChannel& channel_;
+    grpc::CompletionQueue queue_;
+    Call call_;
+    const std::chrono::system_clock::time_point deadline_;
+    Reply reply_;
+    grpc::Status status_;
+  };
+
   template <typename Request, typename Reply>
   Result<Reply> once(Method<Request, Reply> method, const Request& request, Duration limit) {
-    Call call(limit);
-    called_.store(true, std::memory_order_relaxed);
-    Reply reply;
-    const grpc::Status status = (stub_.get()->*method)(&call.context, request, &reply);
-    if (!status.ok()) return to_error(status);
-    return reply;
+    return Started<Reply>(*this, method, request, limit).answer();
   }
 
   template <typename Attempt>

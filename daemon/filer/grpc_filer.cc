@@ -54,8 +54,8 @@ class GrpcFiler final : public Filer {
       : options_(std::move(options)), channel_(options_.address, options_.retry_time, clock) {}
 
   Status read_settings() {
-    SW_ASSIGN(const auto reply, channel_.once(&Stub::GetFilerConfiguration, filer_pb::GetFilerConfigurationRequest(),
-                                              kFirstContactTimeout));
+    SW_ASSIGN(const auto reply, channel_.once(&Stub::AsyncGetFilerConfiguration,
+                                              filer_pb::GetFilerConfigurationRequest(), kFirstContactTimeout));
     settings_.version = reply.version();
     settings_.encrypts = reply.cipher();
     SW_ASSIGN(settings_.buckets, FilerPath::parse(reply.dir_buckets().empty() ? "/buckets" : reply.dir_buckets()));
@@ -72,29 +72,17 @@ class GrpcFiler final : public Filer {
 
   Result<Entry> lookup(const FilerPath& path) override {
     SW_ASSIGN(auto reply,
-              channel_.ask(&Stub::LookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
+              channel_.ask(&Stub::AsyncLookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
     return entry_in(reply, path);
   }
 
   std::function<Result<Entry>()> start_lookup(const FilerPath& path) override {
-    struct Pending {
-      explicit Pending(Duration timeout) : call(timeout) {}
-      grpc::CompletionQueue queue;
-      Call call;
-      filer_pb::LookupDirectoryEntryResponse reply;
-      grpc::Status status;
-    };
-    const auto pending = std::make_shared<Pending>(channel_.timeout());
-    channel_.stub()
-        .AsyncLookupDirectoryEntry(&pending->call.context, naming<filer_pb::LookupDirectoryEntryRequest>(path),
-                                   &pending->queue)
-        ->Finish(&pending->reply, &pending->status, this);
-    return [this, pending, path]() -> Result<Entry> {
-      void* tag = nullptr;
-      bool ok = false;
-      pending->queue.Next(&tag, &ok);
-      if (!pending->status.ok()) return channel_.to_error(pending->status);
-      return entry_in(pending->reply, path);
+    const auto call = std::make_shared<FilerChannel::Started<filer_pb::LookupDirectoryEntryResponse>>(
+        channel_, &Stub::AsyncLookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path),
+        channel_.timeout());
+    return [this, call, path]() -> Result<Entry> {
+      SW_ASSIGN(auto reply, call->answer());
+      return entry_in(reply, path);
     };
   }
 
@@ -110,26 +98,26 @@ class GrpcFiler final : public Filer {
   Status fetch_remote(const FilerPath& path) override {
     const auto request = naming<filer_pb::CacheRemoteObjectToLocalClusterRequest>(path);
     SW_TRY(channel_.patiently(
-        [&] { return channel_.once(&Stub::CacheRemoteObjectToLocalCluster, request, kLongTimeout); }));
+        [&] { return channel_.once(&Stub::AsyncCacheRemoteObjectToLocalCluster, request, kLongTimeout); }));
     return {};
   }
 
   Result<Capacity> capacity() override {
     filer_pb::StatisticsRequest request;
     place(request);
-    SW_ASSIGN(const auto reply, channel_.ask(&Stub::Statistics, request));
+    SW_ASSIGN(const auto reply, channel_.ask(&Stub::AsyncStatistics, request));
     return Capacity{reply.total_size(), reply.used_size(), reply.file_count()};
   }
 
   Result<WallTime> time() override {
-    SW_ASSIGN(const auto reply, channel_.ask(&Stub::Ping, filer_pb::PingRequest()));
+    SW_ASSIGN(const auto reply, channel_.ask(&Stub::AsyncPing, filer_pb::PingRequest()));
     return WallTime(std::chrono::nanoseconds(reply.start_time_ns()));
   }
 
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override {
     filer_pb::LookupVolumeRequest request;
     request.add_volume_ids(std::to_string(raw(volume)));
-    const auto reply = channel_.once(&Stub::LookupVolume, request, kLocateTimeout);
+    const auto reply = channel_.once(&Stub::AsyncLookupVolume, request, kLocateTimeout);
     if (reply.failed_with(Errc::kInterrupted)) return reply.error();
     if (!reply) return Error{Errc::kUnavailable, reply.error().message};
 
@@ -150,7 +138,7 @@ class GrpcFiler final : public Filer {
     request.set_path(path.str());
     request.set_ttl_sec(volume_ttl(ttl));
     request.set_count(count);
-    SW_ASSIGN(const auto reply, channel_.once(&Stub::AssignVolume, request, kAssignTimeout));
+    SW_ASSIGN(const auto reply, channel_.once(&Stub::AsyncAssignVolume, request, kAssignTimeout));
     if (!reply.error().empty()) return assign_failure(reply.error());
     const auto location = decode_location(reply.location());
     if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());
@@ -184,7 +172,7 @@ class GrpcFiler final : public Filer {
     request.set_o_excl(true);
     // The filer's own check would turn a parent that has become a file into a folder.
     request.set_skip_check_parent_directory(true);
-    SW_ASSIGN(auto reply, channel_.change(&Stub::CreateEntry, request));
+    SW_ASSIGN(auto reply, channel_.change(&Stub::AsyncCreateEntry, request));
     if (reply.error_code() == filer_pb::ENTRY_ALREADY_EXISTS || reply.error().ends_with("already exists")) {
       return Error{Errc::kExists, reply.error()};
     }
@@ -195,7 +183,7 @@ class GrpcFiler final : public Filer {
   Result<Entry> update(const FilerPath& path, const Entry& entry) override {
     auto request = storing<filer_pb::UpdateEntryRequest>(path, entry);
     expect_unchanged(entry, has_conditions_, request);
-    SW_ASSIGN(auto reply, channel_.change(&Stub::UpdateEntry, request));
+    SW_ASSIGN(auto reply, channel_.change(&Stub::AsyncUpdateEntry, request));
     return what_was_stored(request, reply);
   }
 
@@ -216,14 +204,14 @@ class GrpcFiler final : public Filer {
     request.set_new_directory(to.parent().str());
     request.set_new_name(std::string(to.name()));
     request.add_signatures(signature_);
-    SW_TRY(channel_.change(&Stub::AtomicRenameEntry, request, kLongTimeout));
+    SW_TRY(channel_.change(&Stub::AsyncAtomicRenameEntry, request, kLongTimeout));
     return {};
   }
 
   Result<std::string> read_value(std::string_view key) override {
     filer_pb::KvGetRequest request;
     request.set_key(std::string(key));
-    SW_ASSIGN(const auto reply, channel_.ask(&Stub::KvGet, request));
+    SW_ASSIGN(const auto reply, channel_.ask(&Stub::AsyncKvGet, request));
     SW_TRY(in_band(reply));
     return reply.value();
   }
@@ -232,7 +220,7 @@ class GrpcFiler final : public Filer {
     filer_pb::KvPutRequest request;
     request.set_key(std::string(key));
     request.set_value(std::string(value));
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::KvPut, request));
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncKvPut, request));
     return in_band(reply);
   }
 
@@ -241,7 +229,7 @@ class GrpcFiler final : public Filer {
     request.set_name(std::string(name));
     request.set_seconds_to_lock(lease.count());
     request.set_owner(client_name());
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::DistributedLock, request));
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncDistributedLock, request));
     if (reply.error().find("lock already owned") != std::string::npos) return Error{Errc::kWouldBlock, reply.error()};
     // Such as a filer that has not yet joined its peers.
     if (!reply.error().empty() || reply.renew_token().empty()) {
@@ -254,7 +242,7 @@ class GrpcFiler final : public Filer {
     filer_pb::UnlockRequest request;
     request.set_name(std::string(name));
     request.set_renew_token(std::string(token));
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::DistributedUnlock, request));
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncDistributedUnlock, request));
     return in_band(reply);
   }
 
@@ -303,7 +291,7 @@ class GrpcFiler final : public Filer {
     request.set_is_delete_data(true);
     request.set_if_not_modified_after(unless_modified_after);
     request.add_signatures(signature_);
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::DeleteEntry, request));
+    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncDeleteEntry, request));
     if (reply.error().empty()) return reply.has_metadata_event();
     if (reply.error().ends_with("fail to delete non-empty folder: " + path.str()))
       return Error{Errc::kNotEmpty, reply.error()};
@@ -321,7 +309,9 @@ class GrpcFiler final : public Filer {
     return {Errc::kUnavailable, error.message};
   }
 
-  bool master_answers() { return channel_.once(&Stub::Statistics, filer_pb::StatisticsRequest(), kLocateTimeout).ok(); }
+  bool master_answers() {
+    return channel_.once(&Stub::AsyncStatistics, filer_pb::StatisticsRequest(), kLocateTimeout).ok();
+  }
 
   template <typename Request>
   Request storing(const FilerPath& path, const Entry& entry) const {
