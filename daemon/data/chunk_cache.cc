@@ -12,6 +12,11 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kFetchThreads = 16;
 
+// For fetches ahead of at least kBulk: one lane for each processor.
+constexpr std::size_t kBulk = 2 * kMiB;
+constexpr unsigned kLeastLanes = 2;
+constexpr Duration kLanePatience = 10ms;
+
 // One reader's read-ahead does not evict what another is about to read.
 constexpr Duration kAbandonedAfter = 2s;
 
@@ -33,7 +38,11 @@ struct ChunkCache::Slot {
 };
 
 ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock)
-    : source_(source), pool_(pool), clock_(clock), fetchers_("fetch", kFetchThreads) {}
+    : source_(source),
+      pool_(pool),
+      clock_(clock),
+      lanes_(std::max(kLeastLanes, std::thread::hardware_concurrency()), kLanePatience),
+      fetchers_("fetch", kFetchThreads) {}
 
 std::uint64_t ChunkCache::largest_unit() const {
   return pool_.capacity() / 3;
@@ -55,6 +64,13 @@ bool ChunkCache::holds(const Unit& unit) const {
   auto& [mutex, shelf] = shard_of(unit.read);
   const std::lock_guard lock(mutex);
   return shelf.slots.contains(key_of(unit.read));
+}
+
+bool ChunkCache::is_ready(const Unit& unit) const {
+  auto& [mutex, shelf] = shard_of(unit.read);
+  const std::lock_guard lock(mutex);
+  const auto found = shelf.slots.find(key_of(unit.read));
+  return found != shelf.slots.end() && found->second->state == Slot::State::kReady;
 }
 
 Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, ReadReply& reply) {
@@ -115,6 +131,8 @@ bool ChunkCache::prefetch(Unit unit) {
 
   unit.read.speculative = true;
   fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read)] {
+    std::optional<Lanes::Turn> turn;
+    if (request.range.length >= kBulk && !queued.expired()) turn.emplace(lanes_);
     std::unique_lock task_lock(shard_of(request).mutex);
     const SlotPtr claimed = queued.lock();
     if (!claimed || claimed->state != Slot::State::kQueued || current_interrupt().stop_requested()) return;

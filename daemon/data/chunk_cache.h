@@ -10,6 +10,7 @@
 #include "common/base/sharded.h"
 #include "common/base/thread_pool.h"
 #include "daemon/data/chunk_source.h"
+#include "daemon/data/lanes.h"
 #include "daemon/data/read_reply.h"
 
 namespace sw {
@@ -34,7 +35,9 @@ class ChunkCache {
   std::uint64_t largest_unit() const;
   std::uint64_t largest_window() const;
 
+  // Whether it is here or on its way; and whether it is here.
   bool holds(const Unit& unit) const;
+  bool is_ready(const Unit& unit) const;
 
   // Appends `part` of the unit, counted from the chunk's first byte, fetching the unit if need be.
   Result<Served> read(const Unit& unit, ByteRange part, ReadReply& reply);
@@ -76,6 +79,7 @@ class ChunkCache {
   BufferPool& pool_;
   const Clock& clock_;
   Shelves shelves_;
+  Lanes lanes_;
 
   ThreadPool fetchers_;  // last, so that it stops first
 };

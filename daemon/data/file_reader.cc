@@ -39,6 +39,14 @@ void FileReader::prefetch() {
   if (const auto map = chunk_map()) fetch_ahead(*map, {0, content_->size}, {});
 }
 
+bool FileReader::is_at_hand() {
+  if (std::ranges::any_of(content_->chunks, &Chunk::manifest)) return false;
+  const auto map = chunk_map();
+  return map && std::ranges::all_of((*map)->extents({0, content_->size}), [&](const ChunkMap::Extent& extent) {
+           return cache_.is_ready(unit_at(*map, extent, extent.in_chunk().offset, false));
+         });
+}
+
 Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
   if (mapped_.load(std::memory_order_acquire)) return map_;
   SW_ASSIGN(const auto lock, lock_interruptibly(map_mutex_));

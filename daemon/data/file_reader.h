@@ -28,6 +28,9 @@ class FileReader {
   // Starts to fetch all of a short file, if there is room. Does not wait.
   void prefetch();
 
+  // Whether all of a short file could be read just now without waiting.
+  bool is_at_hand();
+
   // Fetches the manifests on first use. Fails for a file that can't be read at all.
   Result<std::shared_ptr<const ChunkMap>> chunk_map();
 

@@ -40,7 +40,7 @@ Directories::~Directories() = default;
 Result<HandleId> Directories::open(NodeId id) {
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   // The filer lists a missing folder as an empty one.
-  SW_TRY(tree_.refresh(*node));
+  if (tree_.must_check_at_open(*node)) SW_TRY(tree_.refresh(*node));
   SW_ASSIGN(const auto place, tree_.nodes().place(id));
   const auto parent = tree_.nodes().node(place.name.parent);
 

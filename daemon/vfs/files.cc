@@ -14,7 +14,8 @@ constexpr int kMostVersionsPerRead = 8;
 // Bounds the memory for a file's uncommitted chunks, and the size of the update.
 constexpr std::size_t kMostPendingChunks = 65536;
 
-constexpr std::uint64_t kSmallFile = kMiB;
+// Up to this size, a file that is at hand goes into the page cache as it is opened.
+constexpr std::uint64_t kLargestFill = 256 * kKiB;
 
 }  // namespace
 
@@ -25,7 +26,8 @@ struct Files::Handle {
   Node::Epoch opened_in{};
 };
 
-Files::Files(Services& services, Names& names) : with_(services), names_(names) {}
+Files::Files(Services& services, Names& names)
+    : with_(services), names_(names), file_ahead_(services.tree.nodes(), services.data.cache) {}
 
 Files::~Files() = default;
 
@@ -36,38 +38,54 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   node->add_opener(opening.writable);
   const HandleId number = handles_.add(handle);
   auto opened = [&]() -> Result<Opened> {
-    if (opening.writable) {
-      SW_TRY(with_.tree.catch_up(*node));
-      if (node->metadata()->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
-      if (node->metadata()->inode == 0) {
-        // Without a stored number, a file that takes its name later could not be told from it.
-        SW_TRY(
-            with_.committer.change(id, {.edit = [&, changed = node->metadata()->changed](Metadata& metadata) -> Status {
-                                     metadata.changed = changed;
-                                     return {};
-                                   }}));
-      }
-    } else if (with_.options.consistency != Consistency::kRelaxed || !with_.tree.trusts(*node)) {
-      fetch_if_small(*node);
-      SW_TRY(with_.tree.catch_up(*node));
-    }
+    if (node->being_filled()) SW_TRY(lock_interruptibly(node->changing()));
+    const bool small_and_unread = !opening.writable && node->size() <= FileAhead::kSmallFile && node->first_look();
+    SW_TRY(opening.writable ? check_for_writing(*node) : check_for_reading(*node, small_and_unread));
     SW_ASSIGN(const auto view, view_of(*node, {}));
     with_.tree.make_room();
     if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
     if (!view.kernel_pages_current) with_.kernel.drop_attributes(id);
     handle->opened_in = view.epoch;
-    return Opened{number, view.kernel_pages_current};
+    const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
+    return Opened{number, fill ? fill_pages(*node, view) : view.kernel_pages_current};
   }();
   if (!opened) close(number);
   return opened;
 }
 
-// Such a file is nearly always opened to be read, and is nearly always unchanged, so its fetch need not wait for the
-// check.
-void Files::fetch_if_small(Node& node) {
-  if (node.size() > kSmallFile || !node.first_look()) return;
-  const auto view = node.view({}, with_.data.transport, with_.data.cache);
-  if (view) view->reader->prefetch();
+Status Files::check_for_writing(Node& node) {
+  SW_TRY(with_.tree.catch_up(node));
+  const auto known = node.metadata();
+  if (known->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
+  if (known->inode != 0) return {};
+  // Without a stored number, a file that takes its name later could not be told from it.
+  SW_TRY(with_.committer.change(node.id(), {.edit = [&](Metadata& metadata) -> Status {
+                                  metadata.changed = known->changed;
+                                  return {};
+                                }}));
+  return {};
+}
+
+Status Files::check_for_reading(Node& node, bool small_and_unread) {
+  if (small_and_unread) file_ahead_.on_open(node);
+  if (!with_.tree.must_check_at_open(node)) return {};
+  // Such a file is nearly always opened to be read, and nearly always unchanged, so its fetch need not wait.
+  if (const auto view = small_and_unread ? node.view({}, with_.data.transport, with_.data.cache) : std::nullopt) {
+    view->reader->prefetch();
+  }
+  return with_.tree.catch_up(node);
+}
+
+// Saves the kernel a read, and the question about the atime that follows one. False if it must not keep its pages.
+bool Files::fill_pages(Node& node, const Node::View& view) {
+  ReadReply bytes;
+  if (view.size == 0 || view.size > kLargestFill || !view.reader->is_at_hand()) return true;
+  // A truncate must not come between, since filling lengthens a file.
+  const std::unique_lock lock(node.changing(), std::try_to_lock);
+  const auto current = lock ? node.view({}, with_.data.transport, with_.data.cache) : std::nullopt;
+  if (!current || current->reader != view.reader || !node.begin_filling(view.epoch)) return true;
+  if (view.reader->read({0, view.size}, bytes)) with_.kernel.fill_pages(node.id(), bytes.pieces());
+  return node.end_filling(view.epoch);
 }
 
 Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& name, const Names::Creation& creation,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/vfs/file_ahead.h"
 #include "daemon/vfs/handle_table.h"
 #include "daemon/vfs/names.h"
 
@@ -14,6 +15,9 @@ class Files {
     // The kernel can be made to look the file up again and then repeat the call, which is the only sure way to give it
     // a new size. It does that once, so not if this is the repeat.
     bool repeatable = false;
+
+    // Its reads will look in the kernel's page cache.
+    bool through_pages = false;
   };
 
   struct Opened {
@@ -61,7 +65,9 @@ class Files {
  private:
   struct Handle;
 
-  void fetch_if_small(Node& node);
+  Status check_for_writing(Node& node);
+  Status check_for_reading(Node& node, bool small_and_unread);
+  bool fill_pages(Node& node, const Node::View& view);
   Result<Node::View> view_of(Node& node, ByteRange range);
   Result<Node::View> local_view_of(Node& node, ByteRange range);
   Result<ReadReply> read_current(Handle& handle, ByteRange range);
@@ -71,6 +77,7 @@ class Files {
 
   Services& with_;
   Names& names_;
+  FileAhead file_ahead_;
   HandleTable<Handle> handles_;
 };
 

@@ -245,6 +245,28 @@ bool Node::first_look() {
   return !std::exchange(looked_at_, true);
 }
 
+std::shared_ptr<const Content> Node::unread_content() const {
+  const std::lock_guard lock(mutex_);
+  return looked_at_ ? nullptr : content_;
+}
+
+bool Node::begin_filling(Epoch epoch) {
+  const std::lock_guard lock(mutex_);
+  being_filled_ = openers_ == 1 && pending_.empty() && epoch_ == epoch && kernel_size_ == size_;
+  return being_filled_;
+}
+
+bool Node::end_filling(Epoch epoch) {
+  const std::lock_guard lock(mutex_);
+  being_filled_ = false;
+  return epoch_ == epoch;
+}
+
+bool Node::being_filled() const {
+  const std::lock_guard lock(mutex_);
+  return being_filled_;
+}
+
 std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache) {
   const std::lock_guard lock(mutex_);
   if (!content_) return std::nullopt;

@@ -126,6 +126,16 @@ class Node {
   // True once for each version of the bytes, until which the kernel has none of them.
   bool first_look();
 
+  // The bytes that nobody has looked at yet; null if somebody has, or if the chunk list is not at hand.
+  std::shared_ptr<const Content> unread_content() const;
+
+  // Between these two, bytes are being put into the kernel's cache, by the only opener and with changing() held. The
+  // first refuses if there is another opener, or if the bytes are no longer those of `epoch`; the second says whether
+  // they still are. A later opener must wait meanwhile: its write would hold a page and wait for changing().
+  bool begin_filling(Epoch epoch);
+  bool end_filling(Epoch epoch);
+  bool being_filled() const;
+
   // With the patches for `range`. Nothing if the chunk list is not at hand.
   std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache);
 
@@ -201,6 +211,7 @@ class Node {
   std::uint32_t openers_ = 0;
   std::uint32_t writable_openers_ = 0;
   bool looked_at_ = false;
+  bool being_filled_ = false;
   bool new_ = false;
   bool creation_time_may_change_ = false;
   bool hidden_ = false;

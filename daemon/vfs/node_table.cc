@@ -111,6 +111,16 @@ std::shared_ptr<Node> NodeTable::linked(const std::string& hard_link_id) const {
   return found == by_hard_link_.end() ? nullptr : records_.at(found->second).node;
 }
 
+std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t most) const {
+  std::vector<Named> found;
+  const std::lock_guard lock(mutex_);
+  for (auto at = bindings_.upper_bound(name);
+       at != bindings_.end() && at->first.parent == name.parent && found.size() < most; ++at) {
+    found.push_back({at->first.text, records_.at(at->second.node).node});
+  }
+  return found;
+}
+
 std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metadata& metadata) const {
   const std::lock_guard lock(mutex_);
   if (const auto name = name_of_locked(path)) {

@@ -32,6 +32,11 @@ class NodeTable {
     FilerPath path;
   };
 
+  struct Named {
+    std::string name;
+    std::shared_ptr<Node> node;
+  };
+
   // `root` has its inode number filled in.
   NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context);
 
@@ -52,6 +57,9 @@ class NodeTable {
   std::shared_ptr<Node> named(const Name& name) const;
   std::optional<Name> name_of(const FilerPath& path) const;
   std::shared_ptr<Node> linked(const std::string& hard_link_id) const;
+
+  // Up to `most` of the known names that come after this one in its folder, in order.
+  std::vector<Named> following(const Name& name, std::size_t most) const;
 
   // The node that was last at `path`, with or without a name, if it is this object.
   std::shared_ptr<Node> last_seen_at(const FilerPath& path, const Metadata& metadata) const;

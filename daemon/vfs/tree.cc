@@ -17,6 +17,7 @@ Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCac
     : filer_(filer),
       kernel_(kernel),
       clock_(clock),
+      consistency_(options.consistency),
       meter_(std::make_shared<MemoryMeter>(options.memory)),
       freshness_(options.consistency),
       nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency)}),

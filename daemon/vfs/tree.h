@@ -47,6 +47,9 @@ class Tree {
   // Whether what we know of the node can be used without asking the filer.
   bool trusts(Node& node);
 
+  // For reading a file or a folder.
+  bool must_check_at_open(Node& node) { return consistency_ != Consistency::kRelaxed || !trusts(node); }
+
   // These ask the filer only once the cached answer has expired.
   Result<Attributes> attributes(NodeId id);
   Result<std::shared_ptr<const Metadata>> metadata(NodeId id);
@@ -74,6 +77,7 @@ class Tree {
   Filer& filer_;
   KernelCache& kernel_;
   const Clock& clock_;
+  const Consistency consistency_;
   const std::shared_ptr<MemoryMeter> meter_;
   Freshness freshness_;
   NodeTable nodes_;

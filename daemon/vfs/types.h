@@ -86,6 +86,10 @@ class KernelCache {
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;
 
+  // Puts all of a file's bytes into the cache, if the kernel allows that; done on return. Nothing may be reading or
+  // writing the file.
+  virtual void fill_pages(NodeId /*node*/, std::span<const Bytes> /*pieces*/) {}
+
   // Asks the kernel to forget these unless they are in use; done on return. The caller must hold nothing that a request
   // needs. For a kernel that tells us what it has forgotten.
   virtual void release(std::span<const UnusedNode> /*nodes*/) {}

@@ -5,6 +5,7 @@
 #include "daemon/vfs/directories.h"
 #include "daemon/vfs/files.h"
 #include "daemon/vfs/locks/locks.h"
+#include "daemon/vfs/name_ahead.h"
 #include "daemon/vfs/names.h"
 
 namespace sw {
@@ -14,6 +15,7 @@ struct Vfs : Services {
   Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache)
       : Services(chosen, source, root, tools, cache),
         directories(tree, hidden, filer, clock),
+        name_ahead(tree, directories, clock),
         names(*this),
         files(*this, names),
         attributes(*this),
@@ -29,6 +31,7 @@ struct Vfs : Services {
   }
 
   Directories directories;
+  NameAhead name_ahead;
   Names names;
   Files files;
   AttributeEditor attributes;

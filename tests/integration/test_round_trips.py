@@ -62,7 +62,7 @@ def test_a_cold_small_file(filer, proxy, small_files, watching, flags, listed, m
         assert sorted(os.listdir(mount.path)) == sorted(NAMES)
     read_all(mount)
     calls = calls_by_name(filer)
-    assert {calls[name] for name in NAMES} == {most_calls}
+    assert max(calls[name] for name in NAMES) == most_calls
     assert {len(proxy.gets(chunk.file_id)) for chunk in small_files.values()} == {1}
 
 

@@ -28,7 +28,8 @@ void describe(fuse_req_t request, const Files::Opened& opened, fuse_file_info& f
 void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
   Files& files = vfs(request).files;
   const Files::Opening opening{.writable = is_writable(*file),
-                               .repeatable = !context(request).repeats.take(::fuse_req_ctx(request)->pid)};
+                               .repeatable = !context(request).repeats.take(::fuse_req_ctx(request)->pid),
+                               .through_pages = !has_flags(*file, O_DIRECT)};
   reply(request, files.open(NodeId{node}, opening), [&](const Files::Opened& opened) {
     describe(request, opened, *file);
     if (::fuse_reply_open(request, file) != 0) files.close(opened.handle);

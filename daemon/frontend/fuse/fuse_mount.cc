@@ -141,6 +141,18 @@ class Session final : public Frontend {
     });
   }
 
+  void fill_pages(NodeId node, std::span<const Bytes> pieces) override {
+    struct {
+      fuse_out_header header;
+      fuse_notify_store_out store;
+    } start{.store = {.nodeid = raw(node), .size = static_cast<std::uint32_t>(total_size(pieces))}};
+    start.header = {.len = static_cast<std::uint32_t>(sizeof start) + start.store.size, .error = FUSE_NOTIFY_STORE};
+    std::vector<iovec> vectors = {{&start, sizeof start}};
+    for (const Bytes piece : pieces) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+    // What the kernel does not take, it will ask for.
+    std::ignore = ::writev(::fuse_session_fd(session_.get()), vectors.data(), static_cast<int>(vectors.size()));
+  }
+
   void release(std::span<const UnusedNode> nodes) override {
     if (nodes.empty()) return;
     static_cast<void>(notify_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {

@@ -16,7 +16,7 @@ void reply_entry(fuse_req_t request, const Result<Attributes>& result) {
 
 void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Vfs& system = vfs(request);
-  const auto found = system.tree.lookup(NodeId{parent}, name);
+  const auto found = system.name_ahead.lookup(NodeId{parent}, name);
   if (!found.failed_with(Errc::kNotFound) || system.options.consistency != Consistency::kRelaxed) {
     return reply_entry(request, found);
   }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+
+#include "daemon/data/chunk_cache.h"
+#include "daemon/vfs/node_table.h"
+
+namespace sw {
+
+// Read-ahead across small files. When those of a listed folder are opened in its order, as by tar and rsync, the next
+// ones are fetched before they are asked for. Safe from any thread.
+class FileAhead {
+ public:
+  static constexpr std::uint64_t kSmallFile = kMiB;
+
+  FileAhead(NodeTable& nodes, ChunkCache& cache) : nodes_(nodes), cache_(cache) {}
+
+  // A small file has been opened for its first reading. Does not wait.
+  void on_open(const Node& node);
+
+ private:
+  struct Cursor {
+    NodeTable::Name opened;
+    NodeTable::Name fetched;  // as far as this
+    std::size_t streak = 0;
+    std::size_t lead = 0;  // files between the two
+    std::uint64_t last_used = 0;
+  };
+
+  // These need the mutex.
+  Cursor& cursor_for(const NodeTable::Name& name, const Node& node);
+  std::vector<Chunk> advance(Cursor& cursor);
+
+  NodeTable& nodes_;
+  ChunkCache& cache_;
+
+  std::mutex mutex_;
+  std::array<Cursor, 16> cursors_;
+  std::uint64_t tick_ = 0;
+};
+
+}  // namespace sw

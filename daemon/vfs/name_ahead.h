@@ -1,0 +1,73 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "daemon/vfs/directories.h"
+
+namespace sw {
+
+// Read-ahead for names. A program that looks up one file after another in a folder, as git and data loaders do, is
+// answered from a listing, which costs the filer a tenth as much for each. Safe from any thread.
+//
+// A listed entry answers one lookup at most, only for a name that the kernel does not have, and only while the event
+// stream vouches for it. That a name is missing is always the filer's own word.
+class NameAhead {
+ public:
+  NameAhead(Tree& tree, Directories& directories, const Clock& clock);
+
+  // As Tree::lookup.
+  Result<Attributes> lookup(NodeId parent, std::string_view name);
+
+ private:
+  static constexpr std::uint32_t kFirstPatience = 4;
+  static constexpr std::uint32_t kFirstPage = 128;
+
+  struct Listed {
+    Entry entry;
+    Instant asked_at;
+  };
+
+  struct Folder {
+    Folder(NodeId node, std::shared_ptr<MemoryMeter> meter) : id(node), charge(std::move(meter)) {}
+
+    const NodeId id;
+    std::map<std::string, Listed, std::less<>> entries;
+    MemoryMeter::Charge charge;
+    std::uint64_t bytes = 0;
+
+    // Since the last page.
+    std::uint32_t misses = 0;
+    std::uint32_t hits = 0;
+
+    std::uint32_t patience = kFirstPatience;  // misses that call for a page
+    std::uint32_t page = 0;                   // the last one's length
+    bool fits_one_page = true;
+  };
+
+  std::optional<Listed> take(NodeId parent, std::string_view name);
+  bool still_holds(NodeId parent, const Listed& listed);
+  std::optional<ListQuery> note_miss(NodeId parent, std::string_view name);
+  void list(NodeId parent, const ListQuery& query);
+  bool is_settled(const Metadata& metadata) const;
+
+  // These need the mutex.
+  Folder& folder(NodeId id);
+  void resize(Folder& folder, std::uint64_t bytes);
+  void shed();
+
+  Tree& tree_;
+  Directories& directories_;
+  const Clock& clock_;
+
+  std::mutex mutex_;
+  std::list<Folder> folders_;  // least recently used first
+  std::unordered_map<NodeId, std::list<Folder>::iterator> places_;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace sw

@@ -1,0 +1,44 @@
+#include "daemon/data/lanes.h"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <thread>
+#include <vector>
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST_CASE("no more transfers run than there are lanes") {
+  Lanes lanes(2, 1h);
+  std::atomic<int> running = 0;
+  std::atomic<bool> crowded = false;
+  {
+    std::vector<std::jthread> threads(8);
+    std::ranges::generate(threads, [&] {
+      return std::jthread([&] {
+        for (int round = 0; round < 200; ++round) {
+          const Lanes::Turn turn(lanes);
+          if (++running > 2) crowded = true;
+          std::this_thread::yield();
+          --running;
+        }
+      });
+    });
+  }
+  CHECK_FALSE(crowded);
+}
+
+TEST_CASE("a slow transfer gives its lane up, but not before its time") {
+  Lanes lanes(1, 20ms);
+  const Instant start = std::chrono::steady_clock::now();
+  const Lanes::Turn slow(lanes);
+  const Lanes::Turn next(lanes);
+  CHECK(std::chrono::steady_clock::now() - start >= 20ms);
+}
+
+}  // namespace
+}  // namespace sw
