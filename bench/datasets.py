@@ -1,6 +1,7 @@
 """The files that workloads read, and the ways of reading them that several share."""
 
 import io
+import mmap
 import random
 import tarfile
 from dataclasses import dataclass
@@ -39,6 +40,14 @@ class LargeFile:
         offsets = range(0, self.size, BLOCK)
         chosen = random.Random(count).sample(offsets, min(count, len(offsets) // 10))
         return [self.job(offset, BLOCK) for offset in chosen]
+
+    def make_room(self) -> None:
+        """Touches and frees the memory that the file's pages are about to take.
+
+        A virtual machine's host takes idle memory back, and the first use of it can then cost more
+        than the whole read.
+        """
+        mmap.mmap(-1, self.size * 5 // 4, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
     def stream_rate(self, mount: FuseProcess, readers: int = 1,
                     content: Content | None = None) -> float:

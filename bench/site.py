@@ -4,6 +4,7 @@ import http.client
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,6 +30,9 @@ Trial = Callable[[FuseProcess], T]
 Upload = tuple[str, int, Iterable[bytes | memoryview]]
 
 _UPLOADERS = 4
+
+# Clients are warier of a file that is still changing, which a data set is not.
+_REST_SECONDS = 2
 
 
 def take_turns(runs: int, sides: Sequence[tuple[str, Callable[[], T]]]) -> list[list[T]]:
@@ -112,6 +116,7 @@ class Site:
     def store_files(self, files: SmallFiles) -> None:
         self.store([(f"{files.path}/{job.name}", job.length, noise().pieces(job.origin, job.length))
                     for job in files.jobs()])
+        time.sleep(_REST_SECONDS)
 
     def store(self, uploads: Sequence[Upload]) -> None:
         """Through the filer's HTTP port. None is under way once this has returned or raised."""

@@ -29,6 +29,7 @@ Side = tuple[str, Callable[[], float]]
 
 def _streaming(file: LargeFile, content: Content) -> Trial[float]:
     def trial(mount: FuseProcess) -> float:
+        file.make_room()
         rate = file.stream_rate(mount, content=content)
         file.verify(mount, content)
         return rate

@@ -40,6 +40,7 @@ def measure(rig: Rig) -> list[Row]:
                 Client("weed mount", partial(WeedMount, host_port(PROXY_IP, filer_port))))
 
     def trial(mount: FuseProcess) -> tuple[float, float]:
+        file.make_room()
         rates = file.stream_rate(mount), files.tar_rate(mount)
         file.verify(mount)
         return rates

@@ -43,9 +43,11 @@ def measure_loading(rig: Rig) -> list[Row]:
     random.Random(0).shuffle(tensors)
 
     def load(mount: FuseProcess) -> float:
+        file.make_room()
         return timed_reads("map", _THREADS, mount / file.path, [header, *tensors])
 
     def cat(mount: FuseProcess) -> float:
+        file.make_room()
         seconds, _ = timed_command(["cat", mount / file.path], discard=True)
         file.verify(mount)
         return seconds

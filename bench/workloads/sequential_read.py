@@ -13,6 +13,7 @@ def measure_one_reader(rig: Rig) -> list[Row]:
     file = rig.shared.site.large_file(rig.mib)
 
     def trial(mount: FuseProcess) -> tuple[float, float, float, float]:
+        file.make_room()
         spent = mount.cpu_seconds()
         cold = file.stream_rate(mount)
         cpu = (mount.cpu_seconds() - spent) * GIB / file.size
@@ -38,6 +39,7 @@ def measure_several_readers(rig: Rig) -> list[Row]:
     file = rig.shared.site.large_file(rig.mib)
 
     def trial(mount: FuseProcess) -> float:
+        file.make_room()
         rate = file.stream_rate(mount, _READERS)
         file.verify(mount)
         return rate
