@@ -41,11 +41,11 @@ void CapabilityCache::retire(const FileId& id) {
   }
 }
 
-void CapabilityCache::retire(const HostPort& endpoint) {
+void CapabilityCache::retire_except(const std::vector<HostPort>& endpoints) {
   for (auto& [mutex, needles] : shards_) {
     const std::lock_guard lock(mutex);
     for (auto& [id, lease] : needles.leases) {
-      if (lease.capability->endpoint == endpoint) lease.post_before = Instant::min();
+      if (std::ranges::count(endpoints, lease.capability->endpoint) == 0) lease.post_before = Instant::min();
     }
   }
 }

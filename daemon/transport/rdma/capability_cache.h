@@ -39,9 +39,9 @@ class CapabilityCache {
   // caller holds the pointer.
   std::shared_ptr<const Capability> use(const NeedleRange& wanted, Instant now);
 
-  // Offers this needle's capabilities no more, or those for this address.
+  // Offers this needle's capabilities no more, or those for any address but these.
   void retire(const FileId& id);
-  void retire(const HostPort& endpoint);
+  void retire_except(const std::vector<HostPort>& endpoints);
 
   // Forgets leases that are no longer worth their pinned memory, and then the least recently used until they pin no
   // more than `most_bytes`. Returns those that the exporter needs back, at most kMostLeases.

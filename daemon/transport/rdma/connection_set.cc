@@ -50,6 +50,7 @@ std::optional<Setback> ConnectionSet::open(const std::vector<HostPort>& endpoint
       // Reads are waiting, so a route that is much slower than this one is left to widen().
       patience = std::min(patience, std::max(kLeastPatience, 4 * (steady_clock::now() - start)));
     }
+    if (current_interrupt().stop_requested()) break;
   }
   return reached ? std::nullopt : first_failure;
 }

@@ -95,8 +95,7 @@ std::optional<Setback> ExporterLink::transfer(const DirectRead& request, const C
   }
   const rdma::RemoteRange source = capability.remote.part(range.offset - capability.offset, range.length);
   if (auto setback = connections_.fetch(capability.endpoint, source, destination, timeout_)) {
-    if (setback->scope == Scope::kRoute && !connections_.reaches(capability.endpoint))
-      cache_.retire(capability.endpoint);
+    if (setback->scope == Scope::kRoute) cache_.retire_except(connections_.endpoints());
     return setback;
   }
   if (request.verify && !checksum_matches(crc32c(destination.bytes()), capability.crc)) {
@@ -254,6 +253,8 @@ void ExporterLink::release_leases(bool idle) {
 }
 
 void ExporterLink::widen() {
+  // An address that comes back may have a new listener, which knows none of the old keys.
+  cache_.retire_except(connections_.endpoints());
   if (!endpoints_changed_.exchange(false) && !connections_.route_is_due()) return connections_.widen(nullptr);
   log::debug("rdma probe via {}", server_);
   const auto endpoints = control_.endpoints(timeout_);

@@ -1,12 +1,14 @@
 // Scripted verbs and time, for the faults that real ones can't produce on demand.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <condition_variable>
 #include <cstring>
 #include <deque>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -19,6 +21,8 @@
 namespace sw::fake {
 
 inline const HostPort kServer{"volume", 8080};
+inline const HostPort kFirstAddress{"192.0.2.1", 18516};
+inline const HostPort kSecondAddress{"198.51.100.1", 18516};
 
 // Only a failing test waits this long.
 inline constexpr Duration kForever = std::chrono::seconds(60);
@@ -144,18 +148,42 @@ class QueuePair final : public rdma::QueuePair {
   std::vector<rdma::Completion> polled_;
 };
 
-struct Connector final : rdma::Connector {
-  std::array<Wire, 4> wires;
+// Gives out its wires in order.
+class Connector final : public rdma::Connector {
+ public:
+  std::array<Wire, 8> wires;
+  std::array<rdma::Route, 8> routes;  // of each wire that has been given out
+  std::vector<std::string> sources{""};
+  std::atomic<std::size_t> attempts = 0;
   std::atomic<std::size_t> connections = 0;
   std::set<rdma::ClientId> clients;
 
-  std::vector<rdma::Route> routes_to(const HostPort& peer) override { return {{peer}}; }
+  // Decides whether new connections to this peer fail.
+  void block(const HostPort& peer, bool blocked = true) {
+    const std::lock_guard lock(mutex_);
+    blocked_[peer] = blocked;
+  }
 
-  Result<std::unique_ptr<rdma::QueuePair>> connect(const rdma::Route& /*route*/, rdma::ClientId client,
+  std::vector<rdma::Route> routes_to(const HostPort& peer) override {
+    std::vector<rdma::Route> found(sources.size());
+    std::ranges::transform(sources, found.begin(),
+                           [&](const std::string& source) { return rdma::Route{peer, source}; });
+    return found;
+  }
+
+  Result<std::unique_ptr<rdma::QueuePair>> connect(const rdma::Route& route, rdma::ClientId client,
                                                    Duration /*timeout*/) override {
+    const std::lock_guard lock(mutex_);
+    ++attempts;
+    if (blocked_[route.peer]) return Error{Errc::kUnavailable, "no RDMA route"};
     clients.insert(client);
+    routes.at(connections) = route;
     return std::make_unique<QueuePair>(wires.at(connections++));
   }
+
+ private:
+  std::mutex mutex_;
+  std::map<HostPort, bool> blocked_;
 };
 
 class Clock final : public sw::Clock {

@@ -41,6 +41,8 @@ TEST_CASE_FIXTURE(Parsed, "bad values are refused") {
   CHECK_FALSE(table.set("rdma.tos", "256"));
   CHECK_FALSE(table.set("rdma.devices", ","));
   CHECK_FALSE(table.set("rdma.read-timeout", "0"));
+  CHECK_FALSE(table.set("rdma.queue-pairs", "0"));
+  CHECK_FALSE(table.set("rdma.queue-pairs", "33"));
   for (const char* text : {"", "a:1", "a:1=", "a=b:1", "a:1=b", "a:1=b:2=c:3"}) {
     CHECK_FALSE(table.set("rdma.exporter", text));
   }

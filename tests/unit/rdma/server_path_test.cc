@@ -5,9 +5,8 @@
 #include <future>
 #include <limits>
 
-#include "common/seaweed/checksum.h"
 #include "daemon/transport/rdma/capability_cache.h"
-#include "tests/unit/rdma/fakes.h"
+#include "tests/unit/rdma/exporter_rig.h"
 
 namespace sw {
 namespace {
@@ -16,114 +15,8 @@ using namespace std::chrono_literals;
 using fake::eventually;
 using fake::kBrief;
 using fake::kForever;
-using fake::kServer;
-
-constexpr std::uint64_t kNeedleLength = 2000;
-
-NeedleRange whole(std::uint64_t number) {
-  return {{VolumeId{1}, NeedleId{number}, Cookie{9}}, {0, kNeedleLength}};
-}
-
-std::uint64_t address_of(const FileId& id) {
-  return raw(id.needle) * kMiB;
-}
-
-// Grants every needle whole. Set the hooks only while no call is under way.
-struct FakeExporter final : ControlClient {
-  HostPort listening{"192.0.2.1", 18516};
-  std::function<Status()> before_endpoint = [] { return Status(); };
-  std::function<Status()> before_prepare = [] { return Status(); };
-  std::function<void(const FileId&, PrepareAnswer&)> edit = [](const FileId&, PrepareAnswer&) {};
-  std::atomic<int> probes = 0;
-  std::atomic<int> prepares = 0;
-  std::atomic<std::uint64_t> granted = 0;
-  std::atomic<std::uint64_t> released = 0;
-
-  Result<std::vector<HostPort>> endpoints(Duration /*timeout*/) override {
-    ++probes;
-    SW_TRY(before_endpoint());
-    return std::vector{listening};
-  }
-
-  Result<PreparedBatch> prepare(rdma::ClientId /*client*/, std::span<const PrepareRequest> requests,
-                                std::span<const LeaseId> finished, Duration /*timeout*/) override {
-    ++prepares;
-    SW_TRY(before_prepare());
-    released += finished.size();
-    std::vector<PrepareAnswer> answers;
-    for (const PrepareRequest& request : requests) {
-      const std::uint64_t address = address_of(request.wanted.id);
-      answers.emplace_back(Capability{.endpoint = listening,
-                                      .remote = {address, 7, kNeedleLength},
-                                      .needle_length = kNeedleLength,
-                                      .crc = crc32c(fake::remote_bytes(address, kNeedleLength)),
-                                      .lease = LeaseId{++granted},
-                                      .lease_time = 10s});
-      edit(request.wanted.id, answers.back());
-    }
-    return PreparedBatch{answers};
-  }
-
-  Status release(rdma::ClientId /*client*/, std::span<const LeaseId> finished, Duration /*timeout*/) override {
-    released += finished.size();
-    return {};
-  }
-};
-
-Result<std::unique_ptr<VendorClient>> stock_server(const HostPort& /*address*/, Duration /*timeout*/) {
-  return nullptr;
-}
-
-struct Rig {
-  explicit Rig(Duration connect_timeout = kForever, Duration read_timeout = kForever) {
-    auto control = std::make_unique<FakeExporter>();
-    exporter = control.get();
-    path = std::make_shared<ServerPath>(
-        kServer, std::move(control),
-        PathContext{connector, background, clock, connect_timeout, read_timeout, stock_server});
-  }
-
-  // "ok" if the right bytes came, else the reason.
-  std::string read(const DirectRead& request) const {
-    Buffer buffer = pool->try_take(request.wanted.range.length).value();
-    if (const Status status = path->read(request, buffer); !status) return status.error().message;
-    return fake::holds(buffer, address_of(request.wanted.id) + request.wanted.range.offset) ? "ok" : "wrong bytes";
-  }
-  std::string read(std::uint64_t number) const {
-    return read({.server = kServer, .wanted = whole(number), .verify = true});
-  }
-  std::string read_part(std::uint64_t number, ByteRange range) const {
-    return read({.server = kServer, .wanted = {whole(number).id, range}});
-  }
-
-  std::string stream(std::uint64_t number, std::uint64_t last) const {
-    return read({.server = kServer, .wanted = whole(number), .verify = true, .upcoming = [=] {
-                   std::vector<NeedleRange> next;
-                   for (auto later = number + 1; later <= std::min(last, number + 31); ++later) {
-                     next.push_back(whole(later));
-                   }
-                   return next;
-                 }});
-  }
-
-  std::future<std::string> start(std::uint64_t number) const {
-    return std::async(std::launch::async, [this, number] { return read(number); });
-  }
-
-  bool recovers() const {
-    return eventually([&] {
-      path->tend();
-      return read(99) == "ok";
-    });
-  }
-
-  std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
-  fake::Clock clock;
-  fake::Connector connector;
-  ThreadPool background{"test", 2};
-  FakeExporter* exporter = nullptr;
-  std::shared_ptr<ServerPath> path;
-};
+using fake::Rig;
+using fake::whole;
 
 TEST_CASE_FIXTURE(Rig, "a stream makes one control call for each window, and hands every lease back") {
   for (std::uint64_t number = 1; number <= 512; ++number) REQUIRE(stream(number, 512) == "ok");
@@ -131,6 +24,7 @@ TEST_CASE_FIXTURE(Rig, "a stream makes one control call for each window, and han
   CHECK(exporter->granted == 512);
   CHECK(exporter->released == 480);
 
+  path->tend();
   clock.advance(ServerPath::kIdleAfter);
   path->tend();
   CHECK(eventually([&] { return exporter->released == 512; }));
@@ -245,7 +139,7 @@ TEST_CASE_FIXTURE(Rig, "a stale key fails its own read; those flushed with it ar
 
 TEST_CASE_FIXTURE(Rig, "READs go to the address in the capability") {
   CHECK(read(1) == "ok");
-  exporter->listening.port = 18517;
+  exporter->listen_at({{"192.0.2.1", 18517}});
   CHECK(read(2) == "ok");
   CHECK(connector.wires[0].posts == 1);
   CHECK(connector.wires[1].posts == 1);
