@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
@@ -189,20 +190,28 @@ bool LeaseTable::has_room_ahead(const RegionName& name, ClientId client) const {
          pinned_regions_ - unleased_.size() < name.fabric->most_exposures() * 3 / 4;
 }
 
+// Once there is room for those before it too. Waiting until they had taken theirs would let one thread at a time
+// through, and such a queue keeps itself alive long after the shortage.
+bool LeaseTable::is_turn_of(const RegionName& name, Waiting::const_iterator place) const {
+  if (place == waiting_.begin()) return true;
+  const auto before = static_cast<std::size_t>(std::distance(waiting_.begin(), place));
+  return std::accumulate(waiting_.begin(), place, claimed_bytes() + name.cost()) <= budget() &&
+         pinned_regions_ - unleased_.size() + before < name.fabric->most_exposures();
+}
+
 Status LeaseTable::reserve(Lock& lock, const RegionName& name, const Claim& claim) {
   const Instant give_up = steady_clock::now() + claim.wait;
-  const auto takes_room = [&] {
-    return (waiting_.empty() || waiting_.front() == &claim) &&
-           make_room(lock, name.cost(), name.fabric->most_exposures());
+  const auto takes_room = [&](Waiting::const_iterator place) {
+    return is_turn_of(name, place) && make_room(lock, name.cost(), name.fabric->most_exposures());
   };
-  bool found = takes_room();
+  bool found = takes_room(waiting_.end());
   if (!found && !claim.ahead) {
     if (claim.wait > Duration() && waiting_.size() < kMostWaiting) {
-      const auto place = waiting_.insert(waiting_.end(), &claim);
+      const auto place = waiting_.insert(waiting_.end(), name.cost());
       const auto deadline = [&] { return std::min(give_up, last_turnover_ + kLongestStandstill); };
       while (!found && steady_clock::now() < deadline()) {
         room_.wait_until(lock, deadline());
-        found = takes_room();
+        found = takes_room(place);
       }
       waiting_.erase(place);
       room_.notify_all();

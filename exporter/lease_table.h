@@ -125,6 +125,7 @@ class LeaseTable {
     Instant ends;
   };
   using Leases = std::map<LeaseId, Lease>;
+  using Waiting = std::list<std::uint64_t>;  // the cost of each claim, in order of arrival
   using Lock = std::unique_lock<std::mutex>;
 
   // All of these need the lock. Those that are given it let go of it for a while.
@@ -133,6 +134,7 @@ class LeaseTable {
   std::uint64_t held_by(ClientId client) const;
   std::uint64_t share_of(ClientId client) const;
   bool has_room_ahead(const RegionName& name, ClientId client) const;
+  bool is_turn_of(const RegionName& name, Waiting::const_iterator place) const;
   Status reserve(Lock& lock, const RegionName& name, const Claim& claim);
   bool make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions);
   void unreserve(std::uint64_t cost);
@@ -165,8 +167,8 @@ class LeaseTable {
   RegionName last_judged_;                            // with no fabric, which it would keep open
 
   std::condition_variable_any room_;
-  std::list<const Claim*> waiting_;  // in order of arrival
-  Instant last_turnover_;            // in real time, as waits are
+  Waiting waiting_;
+  Instant last_turnover_;  // in real time, as waits are
   Instant crowded_until_ = Instant::min();
 };
 

@@ -99,6 +99,27 @@ TEST_CASE_FIXTURE(Crowd, "those who wait for room get it in order of arrival") {
   CHECK(fabric->peak_pinned() == 16 * page());
 }
 
+TEST_CASE_FIXTURE(Crowd, "a waiter that is slow to take its room holds up nobody for whom there is room too") {
+  const auto held = fill_budget();
+  std::atomic<bool> evicting = false;
+  std::atomic<bool> let_go = false;
+  fabric->after_revoking = [&] {
+    if (!evicting.exchange(true)) let_go.wait(false);
+  };
+  auto slow = start_waiting(1, 20);
+  release(held[0]);
+  CHECK(eventually([&] { return evicting.load(); }));
+
+  release(held[1]);
+  release(held[2]);
+  CHECK(ask(2, 21).size() == 1);
+  let_go = true;
+  let_go.notify_one();
+  CHECK(slow.get() == 1);
+  CHECK(fabric->peak_pinned() == 16 * page());
+  fabric->after_revoking = nullptr;
+}
+
 TEST_CASE_FIXTURE(Crowd, "a wait ends when its time is up, or when no room is changing hands") {
   fill_budget();
   CHECK(ask(1, 20, 1, 1ms).empty());
