@@ -1,7 +1,9 @@
 """Asking an exporter for capabilities, and using them, with no daemon in between."""
 
+from pathlib import Path
+
 from fabric import ReadFailed, rdma_read
-from harness import Chunk, Rpc, wait_until
+from harness import Chunk, Exporter, Rpc, wait_until
 from harness.rpc import Message
 
 
@@ -29,6 +31,11 @@ def grant_in_volume(client: Rpc, chunk: Chunk) -> Message:
         return None if reply.lease_id else reply
 
     return wait_until(attempt, f"a key to volume {chunk.volume_id}")
+
+
+def pinned_bytes(exporter: Exporter) -> int:
+    status = Path(f"/proc/{exporter.pid}/status").read_text()
+    return int(status.split("VmPin:")[1].split()[0]) * 1024
 
 
 def read(capability: Message, start: int = 0, length: int | None = None) -> bytes:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from capabilities import grant, grant_in_volume, is_denied, prepare, read, wait_for_revocation
+from capabilities import (grant, grant_in_volume, is_denied, pinned_bytes, prepare, read,
+                          wait_for_revocation)
 from fabric import IN_GUEST, probe_command, second_fabric
 from harness import Chunk, free_port, request, wait_until
 
@@ -34,11 +35,6 @@ def own_client(start_exporter):
     yield start
     for connected in clients:
         connected.close()
-
-
-def pinned_bytes(exporter):
-    status = Path(f"/proc/{exporter.pid}/status").read_text()
-    return int(status.split("VmPin:")[1].split()[0]) * KIB
 
 
 def test_a_key_opens_its_needle_and_not_one_byte_more(cluster, client, collection):
