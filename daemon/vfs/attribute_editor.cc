@@ -5,6 +5,8 @@
 namespace sw {
 namespace {
 
+constexpr std::uint16_t kSetIds = 06000;
+
 Error too_large() {
   return {Errc::kFileTooLarge, "a file can't be that large"};
 }
@@ -27,7 +29,7 @@ Status check_xattr_room(const Metadata& metadata) {
 
 }  // namespace
 
-Result<Attributes> AttributeEditor::update(NodeId id, const Update& update) {
+Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Caller caller) {
   if (update.size > kLargestWritableFile) return too_large();
   const auto edit = [&](Metadata& metadata) -> Status {
     metadata.permissions = update.permissions.value_or(metadata.permissions);
@@ -39,15 +41,16 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update) {
   };
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
   SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
-  if (node->is_new() && !update.size) {
-    hold(node, [&](Node::Pending& pending, Node::Held& held) {
-      if (update.permissions) held.permissions = update.permissions;
-      if (update.uid) held.uid = update.uid;
-      if (update.gid) held.gid = update.gid;
-      if (update.accessed) held.accessed = update.accessed;
+  // A privilege must be stored in its turn, for a later chown to clear it.
+  if (node->is_being_made_by(caller) && !update.size && (update.permissions.value_or(0) & kSetIds) == 0) {
+    hold(node, [&, shown = node->metadata()](Node::Pending& pending, HeldAttributes& held) {
+      if (update.permissions) held.permissions.set(shown->permissions, *update.permissions);
+      if (update.uid) held.uid.set(shown->uid, *update.uid);
+      if (update.gid) held.gid.set(shown->gid, *update.gid);
+      if (update.accessed) held.accessed.set(shown->accessed, *update.accessed);
       if (!update.modified) return;
       pending.modified = update.modified;
-      pending.modified_before = node->metadata()->modified;
+      pending.modified_before = shown->modified;
     });
   } else {
     SW_TRY(with_.committer.change(*node, {.edit = edit, .content = {.new_size = update.size}}));
@@ -57,12 +60,12 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update) {
 }
 
 void AttributeEditor::hold(const std::shared_ptr<Node>& node,
-                           const std::function<void(Node::Pending&, Node::Held&)>& change) {
+                           const std::function<void(Node::Pending&, HeldAttributes&)>& change) {
   Node::Pending pending = node->pending();
-  Node::Held held = pending.held ? *pending.held : Node::Held();
+  HeldAttributes held = pending.held ? *pending.held : HeldAttributes();
   held.changed = with_.now();
   change(pending, held);
-  pending.held = std::make_shared<const Node::Held>(std::move(held));
+  pending.held = std::make_shared<const HeldAttributes>(std::move(held));
   node->set_pending(std::move(pending), 0);
   with_.committer.schedule(node);
 }
@@ -104,7 +107,8 @@ Result<std::string> AttributeEditor::xattr_names(NodeId id) {
   return names;
 }
 
-Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode) {
+Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode,
+                                  Caller caller) {
   SW_TRY(check_xattr_name(name));
   if (!is_utf8(name)) return fail(Errc::kBadEncoding, "an attribute's name must be UTF-8");
   const auto edit = [&](Metadata& metadata) -> Status {
@@ -116,11 +120,13 @@ Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_
   };
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
   SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
-  // The other modes are promises about what every client has stored.
-  if (!node->is_new() || mode != XattrMode::kAny) return with_.committer.change(*node, {.edit = edit});
+  // The other modes are promises about what every client has stored, and other kinds of attribute give privileges.
+  const bool may_wait =
+      mode == XattrMode::kAny && name.starts_with("user.") && !node->metadata()->xattrs.contains(name);
+  if (!may_wait || !node->is_being_made_by(caller)) return with_.committer.change(*node, {.edit = edit});
   Metadata trial = *node->metadata();
   SW_TRY(edit(trial));
-  hold(node, [&](Node::Pending& /*pending*/, Node::Held& held) { held.xattrs[std::string(name)] = value; });
+  hold(node, [&](Node::Pending& /*pending*/, HeldAttributes& held) { held.new_xattrs.emplace(name, value); });
   return {};
 }
 

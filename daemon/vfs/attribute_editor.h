@@ -6,9 +6,9 @@
 
 namespace sw {
 
-// Changes attributes, sizes and extended attributes. Each call is committed before it returns, except on a file that is
-// still being made: `cp -a` and tar set its attributes before they close it, and that close commits all at once. Safe
-// from any thread.
+// Changes attributes, sizes and extended attributes. Each call is committed before it returns, except one by the thread
+// that is still making the file: `cp -a` and tar set its attributes before they close it, and that close commits all at
+// once. Safe from any thread.
 class AttributeEditor {
  public:
   // All of a node's extended attributes together: the list of their names, and names and values.
@@ -34,21 +34,22 @@ class AttributeEditor {
 
   explicit AttributeEditor(Services& services) : with_(services) {}
 
-  Result<Attributes> update(NodeId id, const Update& update);
+  Result<Attributes> update(NodeId id, const Update& update, Caller caller = kUnknownCaller);
 
   // What fallocate does, except that no room is set aside. A zeroed range is a hole too.
   Status allocate(NodeId id, ByteRange range, Allocation how);
 
   Result<std::string> xattr(NodeId id, std::string_view name);
   Result<std::string> xattr_names(NodeId id);  // each ends in a NUL
-  Status set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode);
+  Status set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode,
+                   Caller caller = kUnknownCaller);
   Status remove_xattr(NodeId id, std::string_view name);
 
  private:
   Status check_xattr_name(std::string_view name) const;
 
   // Needs node.changing().
-  void hold(const std::shared_ptr<Node>& node, const std::function<void(Node::Pending&, Node::Held&)>& change);
+  void hold(const std::shared_ptr<Node>& node, const std::function<void(Node::Pending&, HeldAttributes&)>& change);
 
   Services& with_;
 };

@@ -66,7 +66,12 @@ void Coherence::on_event(const Event& event) {
     if (!side) continue;
     freshness.note_change(side->path.name(), now);
     const auto named = node_at(side->path);
-    if (named) doubt(named, left || !named->is(side->metadata));
+    const bool name_too = named && (left || !named->is(side->metadata));
+    // A check of the node would go by only one of its names.
+    if (const auto name = name_too && nodes.name_count(named->id()) > 1 ? nodes.name_of(side->path) : std::nullopt) {
+      with_.kernel.take_back_name(name->parent, name->text);
+    }
+    doubt(named, name_too);
     std::set affected = {named};
     for (const auto& node :
          {nodes.linked(side->metadata.hard_link_id), nodes.last_seen_at(side->path, side->metadata)}) {

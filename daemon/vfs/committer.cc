@@ -20,7 +20,7 @@ constexpr std::size_t kFragmented = 1024;
 constexpr Duration kLongestOverlap = 2ms;
 
 // For this long, the entry that we have just created stands in for a lookup.
-constexpr Duration kInfancy = 100ms;
+constexpr Duration kInfancy = 20ms;
 
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
@@ -152,7 +152,7 @@ class Committer::Attempts {
     } else {
       edited.content = std::move(current.content);
     }
-    metadata.changed = change_.edit || !change_.content.empty() || pending_.empty() ? now : pending_.changed();
+    metadata.changed = change_.edit || !change_.content.empty() ? now : pending_.changed().value_or(now);
     if (pending_.held) pending_.held->apply_to(metadata);
     if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
     if (change_.edit) SW_TRY(change_.edit(metadata));

@@ -120,7 +120,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   SW_ASSIGN(const Attributes attributes, with_.tree.adopt(name.parent, stored, with_.clock.now()));
   SW_ASSIGN(const auto node, with_.tree.nodes().node(attributes.node));
   if (with_.tree.freshness().changed_since(name.text, asked_at)) node->expire(with_.clock.now());
-  if (creation.will_be_flushed) node->born(std::move(stored));
+  if (creation.writer) node->born(std::move(stored), *creation.writer);
   return attributes;
 }
 
@@ -217,15 +217,17 @@ Status Names::unlink(const Name& name) {
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
   SW_TRY(with_.moves.settle(lock.path()));
   DoubtUnlessDone doubt(node, with_.clock);
+  const Version version = node->version();
   const auto erased = may_erase_unseen(*node, lock.path())
                           ? with_.filer.remove_unless_newer(lock.path(), known->modified.seconds)
                           : Result<bool>(false);
   if (erased && *erased) {
     mark_removed(*node, name);
   } else {
-    const Status unlinked = unlink_checked(node, name, lock.path());
+    const bool in_doubt = erased.failed_with(Errc::kUnavailable);
+    const Status unlinked = unlink_checked(node, name, lock.path(), in_doubt ? std::optional(version) : std::nullopt);
     const bool gone = unlinked.failed_with(Errc::kNotFound) || unlinked.failed_with(Errc::kStale);
-    if (!gone || !erased.failed_with(Errc::kUnavailable)) SW_TRY(unlinked);
+    if (!gone || !in_doubt) SW_TRY(unlinked);
     if (gone) mark_removed(*node, name);  // by the call whose answer was lost
   }
   doubt.done();
@@ -242,9 +244,10 @@ bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
          !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
 }
 
-Status Names::unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path) {
+Status Names::unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path,
+                             const std::optional<Version>& only) {
   SW_ASSIGN(const auto entry, with_.tree.entry_at(name, path, node.get()));
-  if (!entry) return missing(path);
+  if (!entry || (only && Version::of(*entry) != *only)) return missing(path);
   if (entry->metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", path);
   return drop_name(node, name, path, *entry);
 }

@@ -17,7 +17,7 @@ class Names {
     std::uint32_t gid = 0;
     std::uint32_t device = 0;
     std::string symlink_target;
-    bool will_be_flushed = false;  // by a writer who is told if that fails
+    std::optional<Caller> writer;  // who will flush it, and is told if that fails
   };
 
   explicit Names(Services& services) : with_(services) {}
@@ -41,7 +41,8 @@ class Names {
   Result<Entry> insert(const FilerPath& path, const Entry& entry);
   Status erase(const FilerPath& path, const Entry& entry);
   bool may_erase_unseen(Node& node, const FilerPath& path);
-  Status unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path);
+  Status unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path,
+                        const std::optional<Version>& only);
   void mark_removed(Node& node, const Name& name);
   Status check_empty(const FilerPath& folder);
   Status drop_name(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path, const Entry& entry);

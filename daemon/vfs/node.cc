@@ -23,23 +23,15 @@ Node::Epoch next(Node::Epoch epoch) {
 
 }  // namespace
 
-void Node::Held::apply_to(Metadata& metadata) const {
-  metadata.permissions = permissions.value_or(metadata.permissions);
-  metadata.uid = uid.value_or(metadata.uid);
-  metadata.gid = gid.value_or(metadata.gid);
-  metadata.accessed = accessed.value_or(metadata.accessed);
-  for (const auto& [name, value] : xattrs) metadata.xattrs.insert_or_assign(name, value);
-}
-
-Timestamp Node::Pending::changed() const {
-  return held ? held->changed : modified.value_or(Timestamp());
+std::optional<Timestamp> Node::Pending::changed() const {
+  return held ? held->changed : modified;
 }
 
 void Node::Pending::modify(Timestamp now, const Metadata& stored) {
   modified = now;
   modified_before = stored.modified;
   if (!held) return;
-  auto later = std::make_shared<Held>(*held);
+  auto later = std::make_shared<HeldAttributes>(*held);
   later->changed = now;
   held = std::move(later);
 }
@@ -160,6 +152,11 @@ std::uint64_t Node::size() const {
   return size_locked();
 }
 
+Version Node::version() const {
+  const std::lock_guard lock(mutex_);
+  return {metadata_->changed, fingerprint_};
+}
+
 std::uint64_t Node::size_locked() const {
   return std::max(size_, pending_.writer ? pending_.writer->end() : 0);
 }
@@ -179,7 +176,7 @@ Attributes Node::report(Instant now) {
           .size = kernel_size_,
           .stored_bytes = pending_.writer ? kernel_size_ : stored_bytes_,
           .modified = pending_.modified.value_or(metadata_->modified),
-          .changed = pending_.empty() ? metadata_->changed : pending_.changed(),
+          .changed = pending_.changed().value_or(metadata_->changed),
           .accessed = metadata_->accessed};
 }
 
@@ -290,8 +287,9 @@ void Node::distrust_kernel_pages() {
   epoch_ = next(epoch_);
 }
 
-void Node::born(Entry entry) {
+void Node::born(Entry entry, Caller maker) {
   const std::lock_guard lock(mutex_);
+  maker_ = maker;
   new_ = true;
   birth_entry_ = std::make_unique<Entry>(std::move(entry));
 }
@@ -299,6 +297,11 @@ void Node::born(Entry entry) {
 bool Node::is_new() const {
   const std::lock_guard lock(mutex_);
   return new_;
+}
+
+bool Node::is_being_made_by(Caller caller) const {
+  const std::lock_guard lock(mutex_);
+  return new_ && caller == maker_ && caller != kUnknownCaller;
 }
 
 void Node::no_longer_new() {
@@ -321,9 +324,13 @@ Node::Pending Node::pending() const {
 
 void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
   const std::lock_guard lock(mutex_);
-  const bool other_attributes = pending.held != pending_.held;
+  if (pending.held != pending_.held) {
+    Metadata stored = *metadata_;
+    if (pending_.held) pending_.held->take_from(stored);
+    pending_.held = pending.held;
+    set_metadata(std::move(stored));
+  }
   pending_ = std::move(pending);
-  if (other_attributes) set_metadata(*metadata_);
   kernel_size_ = std::max(kernel_size_, kernel_wrote_to);
 }
 

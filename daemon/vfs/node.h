@@ -7,6 +7,7 @@
 
 #include "daemon/data/file_reader.h"
 #include "daemon/data/file_writer.h"
+#include "daemon/vfs/held_attributes.h"
 #include "daemon/vfs/memory_meter.h"
 #include "daemon/vfs/types.h"
 
@@ -29,29 +30,17 @@ class Node {
     bool kernel_pages_current = true;
   };
 
-  // Attributes that were set on a file just made, and that go with its first commit.
-  struct Held {
-    Timestamp changed;
-    std::optional<std::uint16_t> permissions;
-    std::optional<std::uint32_t> uid;
-    std::optional<std::uint32_t> gid;
-    std::optional<Timestamp> accessed;
-    std::map<std::string, std::string> xattrs;
-
-    void apply_to(Metadata& metadata) const;
-  };
-
   // What the next commit has to store.
   struct Pending {
     std::shared_ptr<FileWriter> writer;
     std::optional<std::uint64_t> appended_at;  // the size before, if all the writes were appends
     std::optional<Timestamp> modified;
     Timestamp modified_before;  // the entry's, when that was set
-    std::shared_ptr<const Held> held;
+    std::shared_ptr<const HeldAttributes> held;
 
     bool from_user() const { return writer || held; }  // as opposed to a folder's times
     bool empty() const { return !from_user() && !modified; }
-    Timestamp changed() const;
+    std::optional<Timestamp> changed() const;
     void modify(Timestamp now, const Metadata& stored);
   };
 
@@ -99,6 +88,7 @@ class Node {
 
   std::shared_ptr<const Metadata> metadata() const;
   std::uint64_t size() const;
+  Version version() const;
 
   // For a reply to the kernel, which is taken to know this size from now on.
   Attributes report(Instant now);
@@ -145,8 +135,9 @@ class Node {
   // Changes. Writes and commits need changing().
 
   // This mount has just made the file, as `entry`, for a writer who will flush it. It is new until then.
-  void born(Entry entry);
+  void born(Entry entry, Caller maker);
   bool is_new() const;
+  bool is_being_made_by(Caller caller) const;
   void no_longer_new();
 
   // That entry, once, if nothing has been heard of the file since, and it was made after `then`.
@@ -210,6 +201,7 @@ class Node {
   Epoch kernel_epoch_{};
   std::uint32_t openers_ = 0;
   std::uint32_t writable_openers_ = 0;
+  Caller maker_{};
   bool looked_at_ = false;
   bool being_filled_ = false;
   bool new_ = false;

@@ -159,6 +159,16 @@ std::size_t NodeTable::name_count(NodeId id) const {
   return found == records_.end() ? 0 : found->second.names.size();
 }
 
+bool NodeTable::is_named_from_root(NodeId id) const {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t depth = 0; id != kRootNode; ++depth) {
+    const auto found = records_.find(id);
+    if (found == records_.end() || found->second.names.empty() || depth == kDeepestPath) return false;
+    id = found->second.names.back().parent;
+  }
+  return true;
+}
+
 void NodeTable::link(NodeId id, const Name& name, Instant now) {
   const std::lock_guard lock(mutex_);
   if (!records_.contains(id) || !records_.contains(name.parent)) return;
@@ -180,15 +190,16 @@ void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
   if (const auto found = records_.find(id); found != records_.end()) found->second.elsewhere = std::move(path);
 }
 
-void NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
+bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
   const std::lock_guard lock(mutex_);
   const auto found = records_.find(id);
-  if (found == records_.end()) return;
+  if (found == records_.end()) return false;
   if (std::ranges::count(found->second.names, place.name) > 0) {
     unbind_locked(place.name, asked_at);
-  } else if (found->second.elsewhere == place.path) {
-    found->second.elsewhere.reset();
+    return !bindings_.contains(place.name);
   }
+  if (found->second.elsewhere == place.path) found->second.elsewhere.reset();
+  return false;
 }
 
 void NodeTable::hold(NodeId id) {

@@ -72,6 +72,9 @@ class NodeTable {
 
   std::size_t name_count(NodeId id) const;
 
+  // Whether the node and every folder above it has a name.
+  bool is_named_from_root(NodeId id) const;
+
   // After this mount has made the change in the filer.
   void link(NodeId id, const Name& name, Instant now);
   void rename(NodeId id, const Place& from, const Place& to, Instant now);
@@ -79,8 +82,8 @@ class NodeTable {
   // Where to look once the node has no name: it was hidden here, or renamed by another client. Nothing to clear it.
   void set_elsewhere(NodeId id, std::optional<FilerPath> path);
 
-  // That place has turned out to be wrong.
-  void rule_out(NodeId id, const Place& place, Instant asked_at);
+  // That place has turned out to be wrong. True if the node has lost a name by that.
+  bool rule_out(NodeId id, const Place& place, Instant asked_at);
 
   // Takes and gives up references. A node leaves when it has neither references nor children.
   void hold(NodeId id);

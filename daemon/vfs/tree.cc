@@ -56,13 +56,19 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   return attributes;
 }
 
+// Events find a node only by its names.
 bool Tree::renew(Node& node, Instant now) {
-  return node.renew(now, freshness_.holds_if_asked_after(now));
+  return nodes_.is_named_from_root(node.id()) && node.renew(now, freshness_.holds_if_asked_after(now));
 }
 
 bool Tree::trusts(Node& node) {
   const Instant now = clock_.now();
   return renew(node, now) || node.fresh(now);
+}
+
+bool Tree::must_check_at_open(Node& node) {
+  // The lock waits out an unlink or a rename here that has not seen the file open.
+  return consistency_ != Consistency::kRelaxed || !use(node.id()) || !trusts(node);
 }
 
 Result<Attributes> Tree::attributes(NodeId id) {
@@ -100,7 +106,8 @@ Result<Tree::Located> Tree::refresh(Node& node) {
     }
     if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
     if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted folder {} has been removed", place.path);
-    nodes_.rule_out(node.id(), place, asked_at);
+    // The kernel could otherwise still reach the node by that name, once it has been found under another.
+    if (nodes_.rule_out(node.id(), place, asked_at)) kernel_.take_back_name(place.name.parent, place.name.text);
   }
 }
 

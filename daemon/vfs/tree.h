@@ -48,7 +48,7 @@ class Tree {
   bool trusts(Node& node);
 
   // For reading a file or a folder.
-  bool must_check_at_open(Node& node) { return consistency_ != Consistency::kRelaxed || !trusts(node); }
+  bool must_check_at_open(Node& node);
 
   // These ask the filer only once the cached answer has expired.
   Result<Attributes> attributes(NodeId id);

@@ -17,6 +17,10 @@ enum class HandleId : std::uint64_t {};
 
 inline constexpr NodeId kRootNode{1};
 
+// The thread that made a request.
+enum class Caller : std::int32_t {};
+inline constexpr Caller kUnknownCaller{0};
+
 // How long the daemon and the kernel together may trust a name or attributes with nothing to vouch for them.
 inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
 
@@ -85,6 +89,10 @@ class KernelCache {
 
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;
+
+  // The same, for a name that turned out to be wrong in the course of some other request. For a kernel that keeps names
+  // on our word.
+  virtual void take_back_name(NodeId /*parent*/, const std::string& /*name*/) {}
 
   // Puts all of a file's bytes into the cache, if the kernel allows that; done on return. Nothing may be reading or
   // writing the file.

@@ -1,6 +1,7 @@
 """A folder that several clients work in, and the proof that what they left there is safe."""
 
 import os
+import time
 
 from reading import assert_same, opened
 from writing import needle_exists, vacuum_collection
@@ -34,6 +35,14 @@ class Place:
         proxy = self.proxy()
         proxy.withhold_events()
         return self.mount(via=proxy)
+
+    def listening_mount(self, *flags, via=None):
+        """One that has subscribed to events, and has no earlier ones to hear."""
+        time.sleep(1.1)  # A new subscription replays the last second.
+        proxy = via or self.proxy()
+        mount = self.mount(*flags, via=proxy)
+        mount.wait_for(lambda: proxy.requests("SubscribeMetadata"), "a subscription")
+        return mount
 
     def put(self, name, data):
         self.filer.put(self.path(name), data, collection=self.collection)

@@ -2,8 +2,12 @@
 
 import errno
 import os
+import stat
+import subprocess
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -98,6 +102,70 @@ def test_an_answer_that_its_own_event_overtakes_is_not_kept(place, question):
     wait_until(lambda: mode(mount / "file") == 0o600, "the mode", SOON)
 
 
+def test_a_replaced_name_is_not_kept_alive_by_another_link(place):
+    place.put("file", b"old")
+    place.put("newer", b"new")
+    other, mount = place.mount(), place.listening_mount()
+    os.link(mount / "file", mount / "link")
+    os.rename(other / "newer", other / "file")
+    wait_until(lambda: (mount / "file").read_bytes() == b"new", "the new file", SOON)
+    assert (mount / "link").read_bytes() == b"old"
+
+
+def test_a_rename_that_a_commit_meets_before_its_event_frees_the_old_name(place):
+    place.put("log", b"one\n")
+    proxy = place.proxy()
+    released = threading.Event()
+
+    def held_back(_, forward):
+        for event in forward():
+            released.wait(60)
+            yield event
+
+    proxy.intercept("SubscribeMetadata", held_back)
+    mount = place.listening_mount(via=proxy)
+    with opened(mount / "log", os.O_WRONLY) as descriptor:
+        os.pwrite(descriptor, b"two\n", 4)
+        place.filer.rename(place.path("log"), place.path("log.1"))
+        threading.Timer(0.2, released.set).start()
+        os.fsync(descriptor)
+        wait_until(lambda: not (mount / "log").exists(), "the old name to go", SOON)
+        (mount / "log").write_bytes(b"fresh\n")
+    place.check({"log": b"fresh\n", "log.1": b"one\ntwo\n"})
+
+
+def test_files_in_a_folder_that_was_renamed_elsewhere_stay_current(place, consistency):
+    place.put("before/file", b"old")
+    other, mount = place.mount(), place.listening_mount(consistency)
+    with opened(mount / "before") as folder:
+        def read():
+            with open(os.open("file", os.O_RDONLY, dir_fd=folder), "rb") as file:
+                return file.read()
+
+        os.rename(other / "before", other / "after")
+        wait_until(lambda: not (mount / "before").exists(), "the move", SOON)
+        assert wait_until(read, "the folder to be followed", SOON, ignoring=(OSError,)) == b"old"
+        (other / "after/file").write_bytes(b"new")
+        wait_until(lambda: read() == b"new", "the new bytes", SOON, ignoring=(OSError,))
+
+
+def test_a_relaxed_open_does_not_slip_past_an_unlink(place):
+    place.put("file", b"data")
+    proxy = place.proxy()
+    mount = place.listening_mount("--consistency=relaxed", via=proxy)
+    (mount / "file").stat()
+    openings = []
+    with ThreadPoolExecutor(1) as thread:
+        def open_meanwhile():
+            openings.append(thread.submit((mount / "file").open, "rb"))
+            time.sleep(0.3)
+
+        proxy.before("DeleteEntry", open_meanwhile, "file")
+        (mount / "file").unlink()
+    with raises_errno(errno.ENOENT):
+        openings[0].result()
+
+
 def test_a_name_that_was_just_freed_elsewhere_can_be_taken(place):
     place.put("lock", b"")
     place.filer.mkdir(place.path("folder"))
@@ -184,6 +252,58 @@ def test_attributes_of_a_new_file_that_stays_open_are_stored_soon(place):
         os.fchmod(descriptor, 0o604)
         wait_until(lambda: place.filer.lookup(place.path("file")).attributes.file_mode == 0o604,
                    "the mode", SOON)
+
+
+@pytest.mark.parametrize("ours", [0o4755, 0o666])
+def test_attributes_of_a_new_file_do_not_undo_later_ones(place, ours):
+    other = place.mount()
+    with opened(place.mount() / "file", os.O_WRONLY | os.O_CREAT) as descriptor:
+        os.write(descriptor, b"data")
+        os.fchmod(descriptor, ours)
+        os.setxattr(descriptor, "user.a", b"ours")
+        if ours & stat.S_ISUID:
+            os.chown(other / "file", 12, 34)
+        else:
+            os.chmod(other / "file", 0o600)
+        os.setxattr(other / "file", "user.a", b"theirs")
+    entry = place.filer.lookup(place.path("file"))
+    assert entry.attributes.file_mode == (0o755 if ours & stat.S_ISUID else 0o600)
+    assert entry.extended["xattr-user.a"] == b"theirs"
+
+
+def test_another_thread_has_its_chmod_of_a_new_file_stored_at_once(place):
+    mount = place.mount()
+    with opened(mount / "file", os.O_WRONLY | os.O_CREAT) as descriptor:
+        os.write(descriptor, b"data")
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(os.chmod, mount / "file", 0o600).result()
+        assert place.filer.lookup(place.path("file")).attributes.file_mode == 0o600
+
+
+# In a process of its own, since the interpreter's lock is held during msync.
+STORE_TWICE = """
+import mmap, os, sys
+memory = mmap.mmap(os.open(sys.argv[1], os.O_RDWR), 4)
+os.utime(sys.argv[1], (5, 5))
+for data in (b"once", b"more"):
+    memory[:] = data
+    memory.flush()
+"""
+
+
+def test_mapped_writes_under_a_set_mtime_survive_a_refused_commit(place):
+    place.filer.create(place.path("file"), [place.upload(b"....")], attributes={"inode": 77})
+    proxy = place.proxy()
+    mount = place.mount(via=proxy)
+
+    def refuse(*_):
+        raise Refusal()
+
+    for handler in (lambda _, forward: forward(), lambda _, forward: forward(), refuse):
+        proxy.intercept("UpdateEntry", handler, "file")
+    subprocess.run([sys.executable, "-c", STORE_TWICE, mount / "file"], check=True)
+    assert (mount / "file").stat().st_ctime > LONG_AGO
+    place.check({"file": b"more"})
 
 
 def test_close_reports_attributes_that_could_not_be_stored(place):

@@ -113,6 +113,7 @@ def test_a_random_hit_reads_little_of_the_disk(caching, new_file, fetches):
     file = new_file("file", 2 * CHUNK)
     warm(caching(), file)
     mount = caching()
+    read_direct(mount / file.path, 8192, 4096)  # The first read also loads OpenSSL's settings.
     at, fetched, before = CHUNK + 8192, fetches(file), bytes_read()
     assert read_direct(mount / file.path, at, 4096) == file.data[at:at + 4096]
     assert 4096 < bytes_read() - before < 16 * KIB

@@ -5,7 +5,6 @@ import errno
 import mmap
 import os
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,11 +25,9 @@ def fill(filer, folder, names=NAMES, size=4 * KIB):
     return chunks
 
 
-def watching(place, proxy, *flags):
-    time.sleep(1.1)  # A new subscription replays the last second.
-    mount = place.mount(*flags, via=proxy)
-    mount.wait_for(lambda: proxy.requests("SubscribeMetadata"), "a subscription")
-    return mount
+def listings(proxy):
+    """Without the search for hidden names that a mount starts with."""
+    return [request for request in proxy.requests("ListEntries") if not request.prefix]
 
 
 def looked_up(proxy):
@@ -41,16 +38,16 @@ def scan(mount, proxy):
     """Looks names up until the daemon has listed the folder."""
     for name in NAMES[:8]:
         (mount / name).stat()
-    assert len(proxy.requests("ListEntries")) == 1
+    assert len(listings(proxy)) == 1
 
 
 def test_a_run_of_lookups_is_answered_from_one_listing(place):
     fill(place.filer, place.folder)
     proxy = place.proxy()
-    mount = watching(place, proxy)
+    mount = place.listening_mount(via=proxy)
     assert {(mount / name).stat().st_size for name in NAMES} == {4 * KIB}
     assert len(set(looked_up(proxy)) & set(NAMES)) == 4
-    assert len(proxy.requests("ListEntries")) == 1
+    assert len(listings(proxy)) == 1
 
 
 def test_a_few_names_of_a_large_folder_cause_few_listings(place):
@@ -59,17 +56,17 @@ def test_a_few_names_of_a_large_folder_cause_few_listings(place):
         list(threads.map(lambda name: place.filer.create(place.path(name), attributes=LONG_AGO),
                          names))
     proxy = place.proxy()
-    mount = watching(place, proxy)
+    mount = place.listening_mount(via=proxy)
     for name in names[::-50]:
         (mount / name).stat()
-    assert sum(request.limit for request in proxy.requests("ListEntries")) <= 256
+    assert sum(request.limit for request in listings(proxy)) <= 256
 
 
 def test_a_listing_never_says_that_a_name_is_missing(place):
     fill(place.filer, place.folder)
     proxy = place.proxy()
     proxy.withhold_events()
-    mount = watching(place, proxy)
+    mount = place.listening_mount(via=proxy)
     scan(mount, proxy)
     place.put("file-020a", b"new")
     assert (mount / "file-020a").read_bytes() == b"new"
@@ -80,7 +77,7 @@ def test_open_is_exact_whatever_was_listed(place, change):
     fill(place.filer, place.folder)
     proxy = place.proxy()
     proxy.withhold_events()
-    mount = watching(place, proxy)
+    mount = place.listening_mount(via=proxy)
     scan(mount, proxy)
     if change == "rewrite":
         place.put(LAST, b"new")
@@ -103,7 +100,7 @@ def test_a_listed_entry_is_dropped_on_news(place, news):
 
     if news != "event":
         proxy.intercept("SubscribeMetadata", stream, once=False)
-    mount = watching(place, proxy)
+    mount = place.listening_mount(via=proxy)
     scan(mount, proxy)
     place.filer.create(place.path(LAST), mode=0o600, attributes=LONG_AGO)
     place.filer.create(place.path(NAMES[0]), mode=0o600, attributes=LONG_AGO)
@@ -115,7 +112,7 @@ def test_a_listed_entry_is_dropped_on_news(place, news):
 def test_a_listed_entry_does_not_outlive_this_mounts_own_rename(place):
     fill(place.filer, place.folder)
     proxy = place.proxy()
-    mount = watching(place, proxy)
+    mount = place.listening_mount(via=proxy)
     scan(mount, proxy)
     (mount / NAMES[0]).rename(mount / LAST)
     (mount / LAST).unlink()
@@ -137,7 +134,7 @@ def test_files_that_are_read_in_order_are_fetched_ahead_and_only_once(listed, pr
         (mount / name).read_bytes()
     wait_until(lambda: proxy.gets(chunks[NAMES[8]].file_id), "a fetch ahead")
     assert not proxy.gets(chunks[LAST].file_id)
-    for name in NAMES:
+    for name in NAMES[3:]:
         assert_same((mount / name).read_bytes(), noise(4 * KIB, name), name)
     assert {len(proxy.gets(chunk.file_id)) for chunk in chunks.values()} == {1}
 

@@ -1,6 +1,7 @@
 """One budget bounds names, listings and buffers together."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -28,6 +29,7 @@ def tree(cluster):
         cluster.filer.mkdir(f"/heavy/{number}")
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(create, range(FILES)))
+    time.sleep(1.1)  # A new mount would be sent the last second's events.
     yield "/heavy"
     cluster.filer.delete("/heavy")
 

@@ -39,7 +39,7 @@ void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fie
   if (has(FUSE_SET_ATTR_SIZE)) update.size = given->st_size;
   if (has(FUSE_SET_ATTR_MTIME)) update.modified = has(FUSE_SET_ATTR_MTIME_NOW) ? now : to_timestamp(given->st_mtim);
   if (has(FUSE_SET_ATTR_ATIME)) update.accessed = has(FUSE_SET_ATTR_ATIME_NOW) ? now : to_timestamp(given->st_atim);
-  reply_attributes(request, vfs(request).attributes.update(NodeId{node}, update));
+  reply_attributes(request, vfs(request).attributes.update(NodeId{node}, update, caller_of(request)));
 }
 
 void on_readlink(fuse_req_t request, fuse_ino_t node) {
@@ -61,7 +61,7 @@ void on_setxattr(fuse_req_t request, fuse_ino_t node, const char* name, const ch
   const Mode mode = (flags & XATTR_CREATE) != 0    ? Mode::kCreate
                     : (flags & XATTR_REPLACE) != 0 ? Mode::kReplace
                                                    : Mode::kAny;
-  reply_status(request, vfs(request).attributes.set_xattr(NodeId{node}, name, {value, size}, mode));
+  reply_status(request, vfs(request).attributes.set_xattr(NodeId{node}, name, {value, size}, mode, caller_of(request)));
 }
 
 void on_removexattr(fuse_req_t request, fuse_ino_t node, const char* name) {

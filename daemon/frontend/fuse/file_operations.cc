@@ -39,7 +39,7 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file) {
   Vfs& system = vfs(request);
   Names::Creation creation = creation_by(request, mode);
-  creation.will_be_flushed = is_writable(*file);
+  if (is_writable(*file)) creation.writer = caller_of(request);
   auto created = system.files.create({NodeId{parent}, name}, creation, is_writable(*file));
   // Another client was first. The kernel will look again, and open that file with the usual checks.
   if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))

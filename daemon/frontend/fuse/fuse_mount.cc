@@ -141,6 +141,8 @@ class Session final : public Frontend {
     });
   }
 
+  void take_back_name(NodeId parent, const std::string& name) override { drop_name(parent, name); }
+
   void fill_pages(NodeId node, std::span<const Bytes> pieces) override {
     struct {
       fuse_out_header header;

@@ -54,6 +54,9 @@ inline Context& context(fuse_req_t request) {
 inline Vfs& vfs(fuse_req_t request) {
   return *context(request).vfs;
 }
+inline Caller caller_of(fuse_req_t request) {
+  return Caller{::fuse_req_ctx(request)->pid};
+}
 inline double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
