@@ -38,7 +38,7 @@ def check_with_server(server: VolumeServer, volume_id: int, image: VolumeImage) 
         reply = request("GET", server.address, f"/{volume_id},{sample.needle_id:016x}{COOKIE:08x}",
                         check=False)
         if (reply.body if reply.status == 200 else None) != sample.payload:
-            raise RuntimeError(f"the volume server reads {sample} of volume {volume_id} differently")
+            raise RuntimeError(f"the server reads {sample} of volume {volume_id} differently")
 
 
 def use(client: Rpc, volume_id: int, image: VolumeImage) -> None:
@@ -47,11 +47,6 @@ def use(client: Rpc, volume_id: int, image: VolumeImage) -> None:
                             cookie=COOKIE)
         if not reply.reason.startswith("RDMA disabled" if sample.payload else "not found"):
             raise RuntimeError(f"the exporter says of {sample} in volume {volume_id}: {reply}")
-
-
-def cpu_seconds(pid: int) -> float:
-    """From the clock that clock_getcpuclockid(3) names: /proc counts only whole ticks."""
-    return time.clock_gettime(~pid << 3 | 2)
 
 
 def seconds_to_notice_unmount(server: VolumeServer, exporter: Exporter, volume_id: int) -> float:
@@ -76,9 +71,9 @@ def one_run(server: VolumeServer, volume_ids: Sequence[int], image: VolumeImage,
             if closed := exporter.log_lines("closed and its keys revoked"):
                 raise RuntimeError(f"not all volumes stayed indexed: {closed[0]}")
             time.sleep(min(_SETTLING_SECONDS, idle_seconds * 2))
-            before = cpu_seconds(exporter.pid)
+            before = exporter.cpu_seconds()
             time.sleep(idle_seconds)
-            idle_percent = 100 * (cpu_seconds(exporter.pid) - before) / idle_seconds
+            idle_percent = 100 * (exporter.cpu_seconds() - before) / idle_seconds
         return Run(seconds_to_serve, exporter.peak_memory() / (image.live * len(volume_ids)),
                    idle_percent,
                    seconds_to_notice_unmount(server, exporter, volume_ids[len(volume_ids) // 2]))
