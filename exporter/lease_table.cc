@@ -250,9 +250,9 @@ Grant LeaseTable::add_lease(Regions::iterator region, ClientId client) {
 LeaseTable::Leases::iterator LeaseTable::end_lease(Leases::iterator lease) {
   const auto region = lease->second.region;
   if (--region->second.leases == 0) mark_unleased(region);
-  if (const auto holder = held_.find(lease->second.client); (holder->second -= region->first.cost()) == 0) {
-    held_.erase(holder);
-  }
+  const auto holder = held_.find(lease->second.client);
+  holder->second -= region->first.cost();
+  if (holder->second == 0) held_.erase(holder);
   return leases_.erase(lease);
 }
 

@@ -219,7 +219,7 @@ LinkOrSetback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
     const bool absent = endpoints.failed_with(Errc::kUnavailable) || endpoints.failed_with(Errc::kTimedOut);
     return (absent ? ask_volume_server() : std::nullopt).value_or(Setback::of_control(endpoints.error()));
   }
-  if (const auto kept = std::dynamic_pointer_cast<ExporterLink>(existing); kept && kept->fits(*endpoints)) return kept;
+  if (auto kept = std::dynamic_pointer_cast<ExporterLink>(existing); kept && kept->fits(*endpoints)) return kept;
 
   const ConnectionSet::Terms terms{server_, rdma::ClientId{random_u64() | 1}, context_.queue_pairs,
                                    context_.connect_timeout};
