@@ -45,6 +45,13 @@ fuse_in_header header_of(Bytes request) {
   return read_at<fuse_in_header>(request, 0);
 }
 
+// Its caller has copying to do before it can come back.
+bool moves_bulk(Bytes request) {
+  constexpr std::size_t kBulk = 64 * kKiB;
+  const bool reads = header_of(request).opcode == FUSE_READ;
+  return (reads ? read_at<fuse_read_in>(request, sizeof(fuse_in_header)).size : request.size()) > kBulk;
+}
+
 }  // namespace
 
 Receivers::Receivers(fuse_session* session, Context& context, std::function<void()> on_init,
@@ -102,9 +109,11 @@ void Receivers::receive(Receiver& self) {
     const ssize_t length = ::read(::fuse_session_fd(session_), buffer.data(), buffer.size());
     // ENOENT is a request that was withdrawn.
     if (length < 0 && errno != EINTR && errno != EAGAIN && errno != ENOENT) break;
-    if (length > 0) dispatch(self, buffer.bytes().first(static_cast<std::size_t>(length)));
+    const MutableBytes request = buffer.bytes().first(static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
+    const bool brief = !request.empty() && !moves_bulk(request);
+    if (!request.empty()) dispatch(self, request);
     if ((stopping_ || reading_ > kMostIdle) && retire(self)) return;
-    if (length > 0 && serving_ == 0) expect_request();
+    if (brief && serving_ == 0) expect_request();
   }
   if (errno != ENODEV) log::error("{}", system_error("cannot read /dev/fuse", errno).message);
   on_gone_();
