@@ -15,7 +15,7 @@ constexpr std::size_t kFetchThreads = 16;
 // For fetches ahead of at least kBulk: one lane for each processor.
 constexpr std::size_t kBulk = 2 * kMiB;
 constexpr unsigned kLeastLanes = 2;
-constexpr Duration kLanePatience = 10ms;
+constexpr Duration kLanePatience = 20ms;
 
 // One reader's read-ahead does not evict what another is about to read.
 constexpr Duration kAbandonedAfter = 2s;

@@ -23,6 +23,9 @@ constexpr Duration kLongestIdle = 20s;  // volume servers close a connection aft
 constexpr std::size_t kMostIdlePerServer = 64;
 constexpr std::size_t kLongestHeader = 16 * kKiB;
 
+// The volume server sends even one page in two parts, the second right behind the first.
+constexpr std::size_t kShortBody = 64 * kKiB;
+
 // Connections that are between requests. Each processor has its own, and takes another's before it would make one.
 class IdleConnections {
  public:
@@ -136,7 +139,9 @@ class Exchange final : public HttpResponse {
     std::copy_n(pending_.data(), filled, out.data());
     pending_ = pending_.subspan(filled);
     while (filled < out.size()) {
-      SW_ASSIGN(const std::size_t count, stream_.receive(out.subspan(filled), stall_limit_));
+      const MutableBytes rest = out.subspan(filled);
+      SW_ASSIGN(const std::size_t count, out.size() <= kShortBody ? stream_.receive_answer(rest, stall_limit_)
+                                                                  : stream_.receive(rest, stall_limit_));
       if (count == 0) return closed();
       filled += count;
     }

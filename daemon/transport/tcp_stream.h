@@ -21,7 +21,7 @@ class TcpStream {
   // At least one byte, or 0 once the peer has closed.
   Result<std::size_t> receive(MutableBytes out, Duration stall_limit);
 
-  // The same, for the start of a server's answer, which may be only microseconds away.
+  // The same, for bytes that may be only microseconds away.
   Result<std::size_t> receive_answer(MutableBytes out, Duration stall_limit);
 
  private:
