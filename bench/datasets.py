@@ -88,6 +88,10 @@ class SmallFiles:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(data)
 
+    def shuffled_rate(self, mount: FuseProcess, workers: int, epoch: int) -> float:
+        order = random.Random(epoch).sample(self.jobs(), self.count)
+        return self.count / timed_reads("files", workers, mount / self.path, order)
+
     def tar_rate(self, mount: FuseProcess) -> float:
         seconds, output = timed_command(["tar", "--create", "--directory", mount / self.path, "."])
         with tarfile.open(fileobj=io.BytesIO(output)) as archive:

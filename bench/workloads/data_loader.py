@@ -1,23 +1,19 @@
 """Worker processes that read a whole data set of small files, in a new order each epoch."""
 
-import random
-
 from harness.mount import FuseProcess
 
-from ..load import timed_reads
 from ..report import Row, times, versus
 from ..rig import Rig, Workload
 
-_WORKERS = 8
+WORKERS = 8
+KIB = 100
 
 
 def measure(rig: Rig) -> list[Row]:
-    files = rig.shared.site.small_files(rig.count(20_000), 100)
-    epochs = [random.Random(epoch).sample(files.jobs(), files.count) for epoch in (1, 2)]
+    files = rig.shared.site.small_files(rig.count(20_000), KIB)
 
     def trial(mount: FuseProcess) -> list[float]:
-        return [files.count / timed_reads("files", _WORKERS, mount / files.path, order)
-                for order in epochs]
+        return [files.shuffled_rate(mount, WORKERS, epoch) for epoch in (1, 2)]
 
     ours, theirs = rig.compare(rig.shared.site, trial)
     our_first, our_second = zip(*ours)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 from harness import Cluster, Mount, Process, WeedMount, host_port, program
 from harness.mount import FuseProcess
@@ -12,9 +14,15 @@ from scripts.support.console import step
 from ..report import Row, above_times, versus
 from ..rig import Rig, Workload
 from ..site import Client, Site, take_turns
-from . import small_files
+from . import data_loader, small_files
 
 _DELAY_MICROSECONDS = 1000
+
+
+class _Rates(NamedTuple):
+    read: float
+    tar: float
+    loader: float
 
 
 class Relay(Process):
@@ -35,20 +43,23 @@ def measure(rig: Rig) -> list[Row]:
     volume = cluster.new_volume_server(advertised_ip=PROXY_IP)
     filer_port = cluster.filer.port
     ports = [port + offset for port in (volume.port, filer_port) for offset in (0, GRPC_OFFSET)]
-    site = Site(cluster.filer,
-                Client("sw-rdma-kd", partial(Mount, host_port(PROXY_IP, filer_port + GRPC_OFFSET))),
+    far_filer = host_port(PROXY_IP, filer_port + GRPC_OFFSET)
+    site = Site(cluster.filer, Client("sw-rdma-kd", partial(Mount, far_filer)),
                 Client("weed mount", partial(WeedMount, host_port(PROXY_IP, filer_port))))
+    relaxed = Client("sw-rdma-kd, relaxed",
+                     lambda path: Mount(far_filer, path, "--consistency=relaxed"))
 
-    def trial(mount: FuseProcess) -> tuple[float, float]:
+    def trial(mount: FuseProcess) -> _Rates:
         file.make_room()
-        rates = file.stream_rate(mount), files.tar_rate(mount)
+        rates = _Rates(file.stream_rate(mount), files.tar_rate(mount),
+                       samples.shuffled_rate(mount, data_loader.WORKERS, epoch=1))
         file.verify(mount)
         return rates
 
-    def side(client: Client, microseconds: int) -> tuple[str, Callable[[], tuple[float, float]]]:
+    def side(client: Client, microseconds: int) -> tuple[str, Callable[[], _Rates]]:
         name, attempt = client.side(rig.directory, trial)
 
-        def relayed() -> tuple[float, float]:
+        def relayed() -> _Rates:
             with Relay(rig, microseconds, ports):
                 return attempt()
 
@@ -60,21 +71,28 @@ def measure(rig: Rig) -> list[Row]:
                 cluster.start()
             file = site.large_file(rig.mib)
             files = site.small_files(rig.count(small_files.COUNT), small_files.KIB)
+            samples = site.small_files(rig.count(small_files.COUNT), data_loader.KIB)
         sides = take_turns(rig.runs, [side(client, delay) for delay in (0, _DELAY_MICROSECONDS)
-                                      for client in (site.ours, site.theirs)])
+                                      for client in (site.ours, relaxed, site.theirs)])
     finally:
         cluster.stop()
 
-    rows = []
-    for index, (work, unit) in enumerate(((f"Cold read of {rig.mib} MiB", "MiB/s"),
-                                          (f"Cold tar of {files.count:,} files", "files/s"))):
-        ours_near, theirs_near, ours_far, theirs_far = (
-            [rates[index] for rates in runs] for runs in sides)
-        near = versus(f"{work}, relayed at once", ours_near, theirs_near, unit)
-        rows += [near, versus(f"{work}, 1 ms away", ours_far, theirs_far, unit,
-                              above_times(near.ratio))]
-    return rows
+    ours_near, relaxed_near, theirs_near, ours_far, relaxed_far, theirs_far = sides
+
+    def rows(work: str, unit: str, pick: Callable[[_Rates], float], near: list[_Rates],
+             far: list[_Rates]) -> list[Row]:
+        at_once = versus(f"{work}, relayed at once", [*map(pick, near)],
+                         [*map(pick, theirs_near)], unit)
+        return [at_once, versus(f"{work}, 1 ms away", [*map(pick, far)], [*map(pick, theirs_far)],
+                                unit, above_times(at_once.ratio))]
+
+    return [
+        *rows(f"Cold read of {rig.mib} MiB", "MiB/s", attrgetter("read"), ours_near, ours_far),
+        *rows("Data loader", "files/s", attrgetter("loader"), ours_near, ours_far),
+        *rows("Cold tar", "files/s", attrgetter("tar"), ours_near, ours_far),
+        *rows("Cold tar, relaxed", "files/s", attrgetter("tar"), relaxed_near, relaxed_far),
+    ]
 
 
-WORKLOAD = Workload("a cold read and a cold tar, with and without 1 ms of delay to the servers",
-                    measure, default_mib=1024)
+WORKLOAD = Workload("large and small cold reads, with and without 1 ms of delay to the servers",
+                    measure, default_mib=512)
