@@ -1,6 +1,9 @@
 #include "daemon/vfs/directories.h"
 
+#include <condition_variable>
 #include <map>
+
+#include "common/base/interrupt.h"
 
 namespace sw {
 namespace {
@@ -16,6 +19,13 @@ constexpr std::uint64_t kPagesInBudget = 32;
 
 }  // namespace
 
+struct Directories::NextPage {
+  std::string after;
+  std::mutex mutex;
+  std::condition_variable_any arrived;
+  std::optional<Result<Page>> page;
+};
+
 // Entries are indexed in the order in which this handle first saw them.
 struct Directories::Listing {
   std::shared_ptr<Node> folder;
@@ -23,6 +33,8 @@ struct Directories::Listing {
 
   std::mutex mutex;
   std::optional<Page> page;
+  std::shared_ptr<NextPage> next;
+  bool slow = false;  // a page that was fetched ahead has failed or grown old
   std::uint64_t first_index = 0;
   std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
 
@@ -56,6 +68,7 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
   const std::lock_guard lock(listing->mutex);
   if (position == 0) {
     listing->page.reset();
+    listing->next.reset();
     listing->resume_after = {{0, ""}};
   }
   // Before any item is made, so that a failure can't lose the references that items carry.
@@ -83,11 +96,38 @@ void Directories::close(HandleId handle) {
 Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
   while (!listing.covers(index)) {
     const auto [first_index, after] = *std::prev(listing.resume_after.upper_bound(index));
-    SW_ASSIGN(listing.page, fetch(listing.folder->id(), {.after = after}));
+    SW_ASSIGN(listing.page, page_after(listing, after));
     listing.first_index = first_index;
-    if (listing.page->more) listing.resume_after[listing.end_index()] = listing.page->last_name;
+    if (!listing.page->more) continue;
+    listing.resume_after[listing.end_index()] = listing.page->last_name;
+    if (!listing.slow && !tree_.meter()->nearly_full()) fetch_next(listing);
   }
   return {};
+}
+
+Result<Directories::Page> Directories::page_after(Listing& listing, const std::string& name) {
+  if (const auto next = std::exchange(listing.next, nullptr); next && next->after == name) {
+    std::unique_lock lock(next->mutex);
+    if (!next->arrived.wait(lock, current_interrupt(), [&] { return next->page.has_value(); }))
+      return interrupted_error();
+    Result<Page>& page = *next->page;
+    listing.slow = !page || clock_.now() > page->asked_at + kCacheLifetime / 2;
+    if (!listing.slow) return std::move(page);
+  }
+  return fetch(listing.folder->id(), {.after = name});
+}
+
+void Directories::fetch_next(Listing& listing) {
+  listing.next = std::make_shared<NextPage>();
+  listing.next->after = listing.page->last_name;
+  fetchers_.submit([this, folder = listing.folder->id(), wanted = std::weak_ptr(listing.next)] {
+    const auto next = wanted.lock();
+    if (!next) return;
+    auto page = fetch(folder, {.after = next->after});
+    const std::lock_guard lock(next->mutex);
+    next->page.emplace(std::move(page));
+    next->arrived.notify_all();
+  });
 }
 
 Result<Directories::Page> Directories::fetch(NodeId folder, ListQuery query) {

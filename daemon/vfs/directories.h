@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "common/base/thread_pool.h"
 #include "daemon/vfs/handle_table.h"
 #include "daemon/vfs/hidden_files.h"
 #include "daemon/vfs/tree.h"
@@ -17,7 +18,7 @@ struct DirectoryItem {
   Attributes attributes;
 };
 
-// Lists folders of any size, one page in memory per open folder. Safe from any thread.
+// Lists folders of any size, with one page in memory per open folder and the next on its way. Safe from any thread.
 class Directories {
  public:
   // Whether the reply has room for an item of this name; saying yes uses that room up.
@@ -47,8 +48,11 @@ class Directories {
 
  private:
   struct Listing;
+  struct NextPage;
 
   Status load_page_at(Listing& listing, std::uint64_t index);
+  Result<Page> page_after(Listing& listing, const std::string& name);
+  void fetch_next(Listing& listing);
   Attributes describe(const Listing& listing, const Entry& entry, bool with_node);
 
   Tree& tree_;
@@ -56,6 +60,7 @@ class Directories {
   Filer& filer_;
   const Clock& clock_;
   HandleTable<Listing> listings_;
+  ThreadPool fetchers_{"list-ahead", 4};  // last, so that it stops first
 };
 
 }  // namespace sw

@@ -5,6 +5,7 @@ import errno
 import mmap
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -50,11 +51,27 @@ def test_a_run_of_lookups_is_answered_from_one_listing(place):
     assert len(listings(proxy)) == 1
 
 
-def test_a_few_names_of_a_large_folder_cause_few_listings(place):
-    names = [f"{number:04}" for number in range(3000)]
+def crowd(place, count):
+    names = [f"{number:04}" for number in range(count)]
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda name: place.filer.create(place.path(name), attributes=LONG_AGO),
                          names))
+    return names
+
+
+def test_a_listing_fetches_its_next_page_early_but_does_not_use_an_old_one(place):
+    names = crowd(place, 1100)
+    proxy = place.proxy()
+    with os.scandir(place.mount(via=proxy).path) as entries:
+        first = next(entries).name
+        wait_until(lambda: len(listings(proxy)) == 2, "the second page")
+        time.sleep(0.6)
+        place.put("later", b"")
+        assert [first, *(entry.name for entry in entries)] == [*names, "later"]
+
+
+def test_a_few_names_of_a_large_folder_cause_few_listings(place):
+    names = crowd(place, 3000)
     proxy = place.proxy()
     mount = place.listening_mount(via=proxy)
     for name in names[::-50]:
