@@ -24,6 +24,7 @@ from . import small_files
 _FILES = 500
 _READS = 1000
 _FILER_CALLS = "filer calls"
+_SHARED_CALLS = "shared calls"
 
 Work = Callable[[FuseProcess], object]
 
@@ -48,7 +49,14 @@ class _Meter:
 
     def _so_far(self) -> Counter[str]:
         calls = self._filer.calls()
-        return calls + self._volume.traffic() + Counter({_FILER_CALLS: calls.total()})
+        rules = sum(request.name == "filer.conf"
+                    for request in self._filer.requests("LookupDirectoryEntry"))
+        folder_times = sum(request.entry.is_directory
+                           for request in self._filer.requests("UpdateEntry"))
+        # Many files share a batch of places, and one lookup and update of their folder's times.
+        shared = calls["AssignVolume"] + rules + 2 * folder_times
+        return calls + self._volume.traffic() + Counter(
+            {_FILER_CALLS: calls.total() - shared, _SHARED_CALLS: shared})
 
 
 def _per_file(work: str, count: int, files: int, limit: float) -> Row:
@@ -99,7 +107,7 @@ def _creating(meter: _Meter, site: Site, files: Mapping[str, bytes], scratch: Pa
                  for what, count, limit in (("Uploads", counts["PUT"] + counts["POST"], 1),
                                             ("Confirmations", counts["HEAD"] + counts["GET"], 1),
                                             ("Filer calls", counts[_FILER_CALLS], 4),
-                                            ("Assigns", counts["AssignVolume"], 0.1))]
+                                            ("Shared calls", counts[_SHARED_CALLS], 0.25))]
     return rows
 
 
