@@ -58,7 +58,7 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
   const Name name{parent, entry.name};
   const auto bound = bindings_.find(name);
   Record* record = bound == bindings_.end() ? nullptr : &records_.at(bound->second.node);
-  if (record != nullptr && asked_at < bound->second.since) {
+  if (record != nullptr && (asked_at < bound->second.since || record->node->committed_since(asked_at))) {
     ++record->references;
     return record->node;
   }

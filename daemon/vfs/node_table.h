@@ -47,7 +47,7 @@ class NodeTable {
   Result<Place> place(NodeId id) const;
 
   // The node for an entry that the filer, asked at `asked_at`, showed in `parent`, with one more reference.
-  // A name that has changed here since then is left as it is.
+  // A name that has changed here since then, or whose node has, is left as it is.
   Result<std::shared_ptr<Node>> bind(NodeId parent, const Entry& entry, Instant asked_at);
 
   // The filer, asked at `asked_at`, no longer had this name's node there.

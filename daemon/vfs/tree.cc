@@ -92,7 +92,7 @@ Result<std::shared_ptr<Node>> Tree::current(NodeId id) {
 }
 
 Result<Tree::Located> Tree::refresh(Node& node) {
-  while (true) {
+  for (bool asked_again = false;;) {
     NodeTable::Place place;
     SW_ASSIGN(auto lock, locks_.use([&]() -> Result<std::vector<FilerPath>> {
       SW_ASSIGN(place, nodes_.place(node.id()));
@@ -105,6 +105,8 @@ Result<Tree::Located> Tree::refresh(Node& node) {
       return Located{std::move(lock), *std::move(entry)};
     }
     if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
+    // A commit can give a file the number or the link id that it is known by, which an earlier answer lacks.
+    if (entry && node.committed_since(asked_at) && !std::exchange(asked_again, true)) continue;
     if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted folder {} has been removed", place.path);
     // The kernel could otherwise still reach the node by that name, once it has been found under another.
     if (nodes_.rule_out(node.id(), place, asked_at)) kernel_.take_back_name(place.name.parent, place.name.text);

@@ -149,6 +149,21 @@ def test_files_in_a_folder_that_was_renamed_elsewhere_stay_current(place, consis
         wait_until(lambda: read() == b"new", "the new bytes", SOON, ignoring=(OSError,))
 
 
+@pytest.mark.parametrize("question", ["LookupDirectoryEntry", "ListEntries"])
+def test_an_answer_from_before_our_commit_does_not_pass_for_another_file(place, question):
+    place.filer.create(place.path("file"))  # It has no inode number until it is opened for writing.
+    proxy = place.proxy()
+    mount = place.listening_mount(via=proxy)
+    (mount / "file").stat()
+    writers = []
+    proxy.after(question, lambda: writers.append((mount / "file").open("r+b")),
+                "file" if question == "LookupDirectoryEntry" else None)
+    os.listdir(mount.path) if question == "ListEntries" else (mount / "file").read_bytes()
+    with writers[0] as writer:
+        writer.write(b"data")
+    place.check({"file": b"data"})
+
+
 def test_a_relaxed_open_does_not_slip_past_an_unlink(place):
     place.put("file", b"data")
     proxy = place.proxy()
