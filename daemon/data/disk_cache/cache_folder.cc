@@ -145,7 +145,7 @@ Status CacheFolder::store(const ChunkName& name, Bytes image) {
 Status CacheFolder::trim() {
   const std::lock_guard lock(mutex_);
   SW_ASSIGN(Ledger ledger, open_ledger());
-  const Status made = make_room(ledger, 0);
+  Status made = make_room(ledger, 0);
   SW_TRY(ledger.save());
   return made;
 }

@@ -158,7 +158,8 @@ class Session final : public Frontend {
   void release(std::span<const UnusedNode> nodes) override {
     if (nodes.empty()) return;
     static_cast<void>(notify_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {
-      if (can_prune_ && (can_prune_ = prune(::fuse_session_fd(session_.get()), nodes))) return;
+      if (can_prune_ && prune(::fuse_session_fd(session_.get()), nodes)) return;
+      can_prune_ = false;
       for (const UnusedNode& unused : nodes) {
         // This is by force. A folder may be somebody's working directory, or have mounts in it.
         if (unused.kind == FileKind::kDirectory) continue;

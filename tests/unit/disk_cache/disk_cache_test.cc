@@ -276,6 +276,7 @@ TEST_CASE_FIXTURE(Rig, "two caches in one folder stay within the size together")
   std::atomic<int> wrong = 0;
   {
     std::vector<std::jthread> readers;
+    readers.reserve(4);
     for (unsigned reader = 0; reader < 4; ++reader) {
       readers.emplace_back([&, reader] {
         DiskCache& through = reader % 2 == 0 ? *cache : *second;
@@ -354,7 +355,7 @@ TEST_CASE_FIXTURE(Rig, "while the disk is stuck, a start and reads go on, and wh
 }
 
 TEST_CASE_FIXTURE(Rig, "exporters are not told of upcoming chunks that are on the disk") {
-  const std::vector<Chunk> next = {chunk_of(2, 10), chunk_of(3, 10)};
+  std::vector<Chunk> next = {chunk_of(2, 10), chunk_of(3, 10)};
   fetches(next[0]);
   Buffer buffer = Buffer::on_heap(10);
   REQUIRE(cache->read({.chunk = chunk_of(1, 10), .range = {0, 10}, .upcoming = [&] { return next; }}, buffer).ok());
