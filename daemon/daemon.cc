@@ -190,7 +190,9 @@ Status run(int argc, const char* const* argv, Presence& presence, DirectStarter 
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.
   ::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
-  ::mallopt(M_ARENA_MAX, 4);
+  // With several heaps, the room that forgotten nodes leave in one is of no use to the threads of another, and the
+  // budget is overrun by half. Reads take their small blocks from each thread's own cache, without this heap's lock.
+  ::mallopt(M_ARENA_MAX, 1);
 
   const Shutdown shutdown;
   const service::Watchdog watchdog;

@@ -41,7 +41,7 @@ def test_a_walk_makes_the_kernel_forget_names(cluster, new_mount, tree):
         for _ in range(2):
             seen = [path for path in mount.path.rglob("*") if path.is_file()]
             assert len(seen) == FILES
-        assert mount.peak_memory() - idle < 3 * METADATA_SHARE
+        assert mount.peak_memory() - idle < 2 * METADATA_SHARE
 
         # What is in use has kept its name, and what was forgotten comes back.
         assert os.readlink(f"/proc/self/fd/{held}") == str(mount / "0/0")
