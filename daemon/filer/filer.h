@@ -149,7 +149,8 @@ class Filer : public VolumeLocator {
   // go with all that it holds.
   virtual Status remove(const FilerPath& path) = 0;
 
-  // As remove, unless what is there has a later mtime than `seconds`. False if nothing was removed.
+  // As remove, unless what is there has a later mtime than `seconds`. False if nothing was removed, for whatever
+  // reason.
   virtual Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) = 0;
 
   // Replaces a file at `to`, and merges into a folder there; makes missing parents, even out of files.

@@ -52,6 +52,8 @@ class FilerChannel {
     return std::clamp<Duration>(retry_time_, std::chrono::seconds(5), std::chrono::seconds(30));
   }
 
+  bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
+
   // One attempt at a call. It starts at once, and answer() must be called, once. The time limit is kept here, since a
   // deadline that gRPC knows of costs both ends a timer.
   template <typename Reply>
@@ -73,6 +75,7 @@ class FilerChannel {
         if (status_.error_code() == grpc::CANCELLED) status_ = {grpc::DEADLINE_EXCEEDED, "Deadline Exceeded"};
       }
       if (!status_.ok()) return channel_.to_error(status_);
+      channel_.answered_at_.store(channel_.clock_.now(), std::memory_order_relaxed);
       return std::move(reply_);
     }
 
@@ -177,6 +180,7 @@ class FilerChannel {
   const Clock& clock_;
   const std::unique_ptr<Stub> stub_;
   std::atomic<bool> called_ = false;
+  std::atomic<Instant> answered_at_ = Instant::min();
 };
 
 }  // namespace sw

@@ -18,6 +18,7 @@ constexpr Duration kFirstContactTimeout = 3s;
 constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file or a tree
 constexpr Duration kAssignTimeout = 30s;
 constexpr Duration kLocateTimeout = 5s;
+constexpr Duration kJustNow = 20ms;
 constexpr std::pair kFirstWithConditions{4, 41};
 constexpr std::pair kFirstToReportRemovals{4, 18};
 
@@ -193,7 +194,8 @@ class GrpcFiler final : public Filer {
   }
 
   Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) override {
-    if (!reports_removals_) return false;
+    // A change can't be interrupted, so only a question may be the first to find that the filer hangs.
+    if (!reports_removals_ || !channel_.answered_within(kJustNow)) return false;
     return delete_entry(path, seconds);
   }
 

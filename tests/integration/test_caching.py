@@ -222,6 +222,19 @@ def test_unlink_spares_a_folder_that_has_taken_a_cached_name(place):
     assert stored_names(place.cluster, place.folder) == ["name"]
 
 
+def test_unlink_sends_no_change_to_a_filer_that_may_be_away(place):
+    """A change can't be interrupted, and may be made long after it has been reported as failed."""
+    place.filer.create(place.path("name"), attributes={"mtime": LONG_AGO})
+    proxy = place.proxy()
+    mount = place.listening_mount("--retry-time=0s", via=proxy)
+    assert (mount / "name").is_file()
+    proxy.refuse("LookupDirectoryEntry", "name")
+    time.sleep(0.5)
+    with raises_errno(errno.EIO):
+        (mount / "name").unlink()
+    assert not proxy.requests("DeleteEntry")
+
+
 def test_unlink_of_a_cached_name_that_has_gone_says_so(place):
     place.filer.create(place.path("name"), attributes={"mtime": LONG_AGO})
     mount = place.deaf_mount()
