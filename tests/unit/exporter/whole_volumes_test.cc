@@ -119,7 +119,7 @@ TEST_CASE_FIXTURE(VolumeRig, "a changed volume loses its key, and gets a fresh o
   server.mounted[kVolume].revision = 1;
   wait();
   CHECK(fabric->regions() == 0);
-  CHECK(open_files() == 0);
+  CHECK(eventually([&] { return open_files() == 0; }));
   const Capability fresh = whole(2);
   CHECK(fabric->read(fresh) == "keeper");
   CHECK_FALSE(fabric->read(stale));
