@@ -7,6 +7,7 @@
 #include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "daemon/transport/rdma/pause.h"
 
 namespace sw {
 namespace {
@@ -202,7 +203,7 @@ std::string ConnectionSet::description() const {
 }
 
 void ConnectionSet::rest(Route& route) {
-  route.next_attempt = clock_.now() + std::min(kFirstPause * (1 << std::min(route.failures++, 16U)), kLongestPause);
+  route.next_attempt = clock_.now() + doubled_pause(kFirstPause, route.failures++, kLongestPause);
 }
 
 void ConnectionSet::publish() {

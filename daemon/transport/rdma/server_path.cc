@@ -8,15 +8,12 @@
 #include "common/base/random.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/transport/rdma/exporter_link.h"
+#include "daemon/transport/rdma/pause.h"
 
 namespace sw {
 namespace {
 
 using Scope = Setback::Scope;
-
-Duration pause_after(unsigned repeats, Duration longest) {
-  return std::min(ServerPath::kFirstPause * (1 << std::min(repeats, 16U)), longest);
-}
 
 }  // namespace
 
@@ -120,7 +117,7 @@ void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback)
   if (faults_ == 0) {
     start_probe();
   } else {
-    next_probe_ = now + pause_after(faults_ - 1, kLongestFaultPause);
+    next_probe_ = now + doubled_pause(kFirstPause, faults_ - 1, kLongestFaultPause);
   }
   ++faults_;
   wants_sample_ = true;
@@ -198,7 +195,7 @@ void ServerPath::probe() {
 
     if (const auto* setback = std::get_if<Setback>(&outcome)) {
       report_outage(*setback);
-      next_probe_ = context_.clock.now() + pause_after(failed_probes_++, kLongestProbePause);
+      next_probe_ = context_.clock.now() + doubled_pause(kFirstPause, failed_probes_++, kLongestProbePause);
     } else {
       link_ = std::get<0>(std::move(outcome));
       outage_.reset();
