@@ -5,8 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from harness import Filer
-from scripts.support.console import MIB, step
+from scripts.support.console import MIB
 
 
 class SampleFile:
@@ -18,11 +17,6 @@ class SampleFile:
         self.size = mib * MIB
         self.data = os.urandom(self.size)
         self._received = mmap.mmap(-1, self.size, mmap.MAP_PRIVATE)  # Aligned, unlike a bytearray.
-
-    def store(self, filer: Filer) -> None:
-        with step(f"Storing {self.size // MIB} MiB"):
-            filer.put(self.path, self.data, {"Content-Type": "application/octet-stream"})
-            os.sync()  # Or writeback would compete with the first run.
 
     def read_rate(self, path: Path) -> float:
         """MiB/s from open to close, in reads of 1 MiB. Raises RuntimeError on a wrong byte.
