@@ -107,6 +107,7 @@ def _creating(meter: _Meter, site: Site, files: Mapping[str, bytes], scratch: Pa
                  for what, count, limit in (("Uploads", counts["PUT"] + counts["POST"], 1),
                                             ("Confirmations", counts["HEAD"] + counts["GET"], 1),
                                             ("Filer calls", counts[_FILER_CALLS], 4),
+                                            ("Assigns", counts["AssignVolume"], 0.1),
                                             ("Shared calls", counts[_SHARED_CALLS], 0.25))]
     return rows
 
