@@ -13,6 +13,7 @@
 #include "daemon/frontend/kmod/module_frontend.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/presence.h"
+#include "daemon/startup.h"
 
 namespace sw {
 namespace {
@@ -116,7 +117,7 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   VfsOptions opening = settings.vfs;
   opening.read_only |= settings.mount_flags.read_only();
   SW_ASSIGN(const Entry root, open_root(filer, opening, outlet.covered));
-  SW_ASSIGN(const auto pool, BufferPool::create(settings.read_pool_bytes()));
+  SW_ASSIGN(const auto pool, BufferPool::create(read_pool_bytes(settings)));
   Transport::Direct direct = Error{};
   SW_TRY(start_direct(settings, filer, *http, *pool, clock, direct));
 

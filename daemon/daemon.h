@@ -1,7 +1,7 @@
 // The whole life of sw-rdma-kd: it reads its options, joins its parts, and serves until it is told to end.
 #pragma once
 
-#include "daemon/startup.h"
+#include "daemon/rdma_start.h"
 
 namespace sw {
 

@@ -1,12 +1,6 @@
 #include "daemon/startup.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <random>
-#include <set>
-
-#include "common/base/random.h"
-#include "common/base/retry.h"
 
 namespace sw {
 namespace {
@@ -14,52 +8,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kProbeTimeout = 1s;
-constexpr Duration kRequireTimeout = 5s;
-constexpr std::size_t kLargestTopology = 16 * kMiB;
 
 bool speaks_http(HttpClient& http, const HostPort& address) {
   return http.send({.server = address, .target = "/healthz", .stall_limit = kProbeTimeout}).ok();
-}
-
-// A master's /dir/status nests its volume servers in data centres and racks; only they have a "Url".
-void add_volume_servers(HttpClient& http, const HostPort& master, std::set<HostPort>& servers) {
-  const auto response = http.send({.server = master, .target = "/dir/status", .stall_limit = kRequireTimeout});
-  if (!response) return;
-  const auto body = (*response)->text(kLargestTopology);
-  if (!body) return;
-  bool url_follows = false;
-  const auto notice = [&](int /*depth*/, nlohmann::json::parse_event_t event, const nlohmann::json& item) {
-    if (url_follows && item.is_string()) {
-      if (const auto address = HostPort::parse(item.get<std::string>())) servers.insert(*address);
-    }
-    url_follows = event == nlohmann::json::parse_event_t::key && item == "Url";
-    return true;
-  };
-  if (nlohmann::json::parse(*body, notice, false).is_discarded()) log::debug("master {} sent no topology", master);
-}
-
-Status connect_to_any_exporter(const Settings& settings, Filer& filer, HttpClient& http, DirectReader& reader,
-                               const Clock& clock) {
-  const Instant give_up = clock.now() + kRequireTimeout;
-  std::set<HostPort> servers;
-  for (const auto& [server, exporter] : settings.rdma.exporters) servers.insert(server);
-  for (const HostPort& master : filer.settings().masters) add_volume_servers(http, master, servers);
-
-  Error failure{Errc::kUnavailable, "no master named a volume server; name one with --rdma.exporter"};
-  // In random order, so that a few dead servers can't use up the time at every start.
-  std::vector<HostPort> order(servers.begin(), servers.end());
-  std::ranges::shuffle(order, std::mt19937_64(random_u64()));
-  for (const HostPort& server : order) {
-    Status connected = reader.connect(server);
-    if (connected) return connected;
-    failure.message = fmt::format("volume server {}: {}", server, connected.error().message);
-    if (clock.now() > give_up) break;
-  }
-  return failure;
-}
-
-Error required(const Error& cause) {
-  return fail(Errc::kUnavailable, "--rdma=require, but {}; or use --rdma=auto to read over HTTP", cause.message);
 }
 
 Error diagnose(const HostPort& address, const Error& failure, HttpClient& http) {
@@ -93,27 +44,6 @@ Result<ReachedFiler> reach_filer(const Settings& settings, HttpClient& http, con
     all.message += (all.message.empty() ? "" : ". And ") + failure.message;
   }
   return all;
-}
-
-Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
-                  Transport::Direct& direct) {
-  if (settings.rdma_mode == RdmaMode::kOff || settings.volume_access == VolumeAccess::kFilerProxy) {
-    log::info("RDMA is not in use: {}; reading over HTTP",
-              settings.rdma_mode == RdmaMode::kOff ? "--rdma=off" : "--volume-access=filer-proxy");
-    direct = Error{Errc::kUnsupported, "RDMA disabled"};
-    return {};
-  }
-  direct = make_rdma_reader(settings.rdma, pool, clock);
-  if (settings.rdma_mode == RdmaMode::kRequire) {
-    if (!direct) return required(direct.error());
-    const Status connected = retry_unavailable(
-        clock, kRequireTimeout, [&] { return connect_to_any_exporter(settings, filer, http, **direct, clock); });
-    if (!connected) return required(connected.error());
-  } else if (!direct) {
-    log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);
-    direct = Error{Errc::kUnsupported, "no RDMA device"};
-  }
-  return {};
 }
 
 }  // namespace sw

@@ -17,8 +17,4 @@ struct ReachedFiler {
 // Tries each filer once, in order. kUnavailable if one of them may yet come up.
 Result<ReachedFiler> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock);
 
-// Fails only under --rdma=require. Otherwise a lack of RDMA is logged, and becomes the reason for every fallback.
-Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
-                  Transport::Direct& direct);
-
 }  // namespace sw
