@@ -9,26 +9,28 @@ Runs the named suites, or all of them, and ends with the totals. A suite that ru
   unit         the C++ unit tests
   scripts      ./run, the guest, the demo and the benchmark
   integration  real mounts of a real SeaweedFS
+  faults       the same, while servers die, freeze and move their volumes
   system       the packages, and systemd in a guest. SW_REBUILD_TESTS=1 adds the two tests that compile it all again
   rdma-6.1     tests/rdma in a SoftRoCE guest, on Linux 6.1
   rdma-6.12    the same on Linux 6.12
   rdma-host    the same on this machine's own RDMA device; skipped if it has none
   rdma         those three
 
-A path under tests/scripts, tests/integration, tests/system or tests/rdma may stand for a suite. Options go to pytest,
-or for unit to ctest:  ./run test integration -k listing -x
+A path under tests/scripts, tests/integration, tests/faults, tests/system or tests/rdma may stand for a suite. Options
+go to pytest, or for unit to ctest:  ./run test integration -k listing -x
 USAGE
 }
 
 # Fills `suites` with names, `targets` with what each one runs, and `options` with the rest.
 select_suites() {
   local names name
-  (($# > 0)) || set -- unit scripts integration system rdma
+  (($# > 0)) || set -- unit scripts integration faults system rdma
   while [[ $# -gt 0 && $1 != -* ]]; do
     case $1 in
-      unit | scripts | integration | system | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
+      unit | scripts | integration | faults | system | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
       tests/scripts*) names=(scripts) ;;
       tests/integration*) names=(integration) ;;
+      tests/faults*) names=(faults) ;;
       tests/system*) names=(system) ;;
       rdma | tests/rdma*) names=(rdma-6.1 rdma-6.12 rdma-host) ;;
       *) die "no suite '$1'; see ./run test --help" ;;
