@@ -18,6 +18,8 @@ _ENVIRONMENT = {
     **{f"WEED_MASTER_VOLUME_GROWTH_COPY_{copies}": "1" for copies in ("1", "2", "3", "OTHER")},
     # The S3 client of remote storage must never look for a cloud's credentials.
     "AWS_EC2_METADATA_DISABLED": "true",
+    # Go listens with Multipath TCP, whose sockets take no filter: `cut_off` needs one.
+    "GODEBUG": "multipathtcp=0",
 }
 
 # Both the access key and the secret, for S3 clients that insist on signing.
@@ -159,7 +161,7 @@ class Cluster:
     def spawn(self) -> None:
         """Starts the servers. Several clusters can then warm up side by side."""
         self.master.start()
-        self.master.wait_for(lambda: "IsLeader" in self._ask_master("/cluster/status"),
+        self.master.wait_for(lambda: "IsLeader" in self.ask_master("/cluster/status"),
                              "the master to lead", ignoring=(OSError,))
         servers = [*self.volume_servers, self.filer_server]
         for server in servers:
@@ -175,7 +177,7 @@ class Cluster:
         Until then it refuses to assign, but only once it has a volume: hence two attempts.
         """
         for _ in range(2):
-            self.master.wait_for(lambda: "fid" in self._ask_master("/dir/assign"),
+            self.master.wait_for(lambda: "fid" in self.ask_master("/dir/assign"),
                                  "the master to assign file ids", ignoring=(OSError,))
 
     def stop(self) -> None:
@@ -206,7 +208,7 @@ class Cluster:
 
     def registered_servers(self) -> set[str]:
         """The addresses of the volume servers that the master believes to be up."""
-        topology = self._ask_master("/dir/status")["Topology"]
+        topology = self.ask_master("/dir/status")["Topology"]
         return {node["Url"] for center in topology["DataCenters"] or []
                 for rack in center["Racks"] or [] for node in rack["DataNodes"] or []}
 
@@ -254,5 +256,5 @@ class Cluster:
         self.shell(f"ec.encode -collection={collection} -volumeId={volume_id} -force")
         wait_until(lambda: self.holders(volume_id), f"the shards of volume {volume_id}")
 
-    def _ask_master(self, target: str) -> Any:
+    def ask_master(self, target: str) -> Any:
         return json.loads(request("GET", self.master.address, target).body)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
+from .partition import drop_packets, pass_packets
 from .waiting import PATIENCE, wait_until
 
 T = TypeVar("T")
@@ -93,6 +94,18 @@ class Process:
 
     def thaw(self) -> None:
         self.send_signal(signal.SIGCONT)
+
+    def cut_off(self) -> None:
+        """Silently drops all that its TCP clients send. It runs on, and can still call others."""
+        drop_packets(self.pid)
+
+    def recover(self) -> None:
+        """Undoes `kill`, `freeze` or `cut_off`. Does nothing to a healthy program."""
+        if self.running:
+            pass_packets(self.pid)
+            self.thaw()
+        else:
+            self.start()
 
     def wait(self, timeout: float = PATIENCE) -> int:
         """Waits for the end. Returns the exit status, or minus the number of a fatal signal."""
