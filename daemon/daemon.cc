@@ -13,6 +13,7 @@
 #include "daemon/frontend/kmod/module_frontend.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/presence.h"
+#include "daemon/reload.h"
 #include "daemon/startup.h"
 
 namespace sw {
@@ -28,16 +29,16 @@ class Shutdown {
   Shutdown() {
     ::sigemptyset(&signals_);
     for (const int number : {SIGTERM, SIGINT}) ::sigaddset(&signals_, number);
-    ::pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    with_reload_ = signals_;
+    ::sigaddset(&with_reload_, SIGHUP);
+    ::pthread_sigmask(SIG_BLOCK, &with_reload_, nullptr);
     std::signal(SIGPIPE, SIG_IGN);
-    std::signal(SIGHUP, SIG_IGN);
   }
 
   static void request() { ::kill(::getpid(), SIGTERM); }
 
-  void wait() const {
-    int number = 0;
-    ::sigwait(&signals_, &number);
+  void wait(const std::function<void()>& on_reload) const {
+    for (int number = 0; ::sigwait(&with_reload_, &number) == 0 && number == SIGHUP;) on_reload();
   }
 
   bool comes_within(std::chrono::nanoseconds time) const {
@@ -47,6 +48,7 @@ class Shutdown {
 
  private:
   sigset_t signals_{};
+  sigset_t with_reload_{};
 };
 
 // Who the file system is served to.
@@ -106,8 +108,9 @@ Result<std::unique_ptr<DiskCache>> open_disk_cache(const Settings& settings, con
                          cluster, clock);
 }
 
-Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shutdown, Presence& presence,
+Status serve(const Configuration& configuration, const Outlet& outlet, const Shutdown& shutdown, Presence& presence,
              DirectStarter start_direct) {
+  const Settings& settings = configuration.settings;
   const Clock& clock = system_clock();
   const auto http = make_http_client(clock);
   auto awaited = await_filer(settings, *http, clock, shutdown);
@@ -149,7 +152,7 @@ Status serve(const Settings& settings, const Outlet& outlet, const Shutdown& shu
   presence.ready(status, host::mount_on(point).value_or(host::Mount()).device);
   log::info("{}", status);
 
-  shutdown.wait();
+  shutdown.wait([&] { reload(configuration, presence.reread()); });
   presence.stopping();
   if (gone) presence.forget_options();
   Status stopped = outlet.frontend->stop();
@@ -205,7 +208,7 @@ Status run(int argc, const char* const* argv, Presence& presence, DirectStarter 
   }
   SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed)));
   SW_TRY(presence.starting(configuration));
-  return serve(settings, outlet, shutdown, presence, start_direct);
+  return serve(configuration, outlet, shutdown, presence, start_direct);
 }
 
 }  // namespace

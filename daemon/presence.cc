@@ -25,7 +25,8 @@ Status check_left_mounts(const Settings& settings, const std::filesystem::path& 
 
 Result<Configuration> Presence::configure(const OptionValues& flags) {
   const auto name = last_value(flags, "unit");
-  if (!name) return Configuration::load(flags, "");
+  given_ = flags;
+  if (!name) return reread();
   SW_ASSIGN(unit_, host::Unit::parse(*name));
   helper_ = host::WaitingHelper::find(*unit_);
 
@@ -38,7 +39,12 @@ Result<Configuration> Presence::configure(const OptionValues& flags) {
   } else if (const auto filer = unit_->filer()) {
     implied = {{"filer", *filer, *name}, {"mount", "", *name}};
   }
-  return Configuration::load(overlay(implied, flags), kDefaultConfigFile);
+  given_ = overlay(implied, flags);
+  return reread();
+}
+
+Result<Configuration> Presence::reread() const {
+  return Configuration::load(given_, unit_ ? kDefaultConfigFile : "");
 }
 
 bool Presence::dismissed() const {

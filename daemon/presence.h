@@ -15,6 +15,9 @@ class Presence {
   // Adds to the flags what --unit implies, and the config file.
   Result<Configuration> configure(const OptionValues& flags);
 
+  // The same, with the config file as it is now.
+  Result<Configuration> reread() const;
+
   // Whether this is the unit of a FUSE mount that has since been unmounted.
   bool dismissed() const;
 
@@ -36,6 +39,7 @@ class Presence {
  private:
   void publish();
 
+  OptionValues given_;
   std::optional<host::Unit> unit_;
   host::WaitingHelper helper_;
   host::Record record_;
