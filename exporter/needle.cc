@@ -27,6 +27,7 @@ enum Flag : std::uint8_t {
   kHasMime = 0x04,
   kHasModified = 0x08,
   kHasTtl = 0x10,
+  kUnassigned = 0x40,
   kChunkList = 0x80,
 };
 
@@ -50,6 +51,8 @@ std::uint64_t ttl_seconds(std::uint8_t count, std::uint8_t unit) {
 // `bytes` is not empty.
 Result<Fields> parse_fields(Bytes bytes) {
   Fields fields{.flags = load_big_endian<std::uint8_t>(bytes, 0)};
+  // A later SeaweedFS might mark another encoding of the payload with it.
+  if ((fields.flags & kUnassigned) != 0) return Error{refusal::kCorrupt, "unknown volume format: a needle's flag 0x40"};
   std::size_t at = 1;
   const auto room_for = [&](std::size_t size) -> Status {
     if (at + size > bytes.size()) return corrupt("the needle's fields overrun it");
@@ -106,7 +109,7 @@ Result<Superblock> Superblock::read(const ReadOnlyFile& dat) {
   std::array<std::byte, 8> bytes{};
   SW_TRY(dat.read(0, bytes));
   const Superblock superblock{load_big_endian<std::uint8_t>(bytes, 0), load_big_endian<std::uint16_t>(bytes, 4)};
-  if (superblock.version < 1 || superblock.version > 3) {
+  if (superblock.version < 1 || superblock.version > kNewestVersion) {
     return fail(refusal::kCorrupt, "unknown volume format {}", superblock.version);
   }
   return superblock;

@@ -14,6 +14,8 @@
 namespace sw::exporter {
 
 struct Superblock {
+  static constexpr std::uint8_t kNewestVersion = 3;
+
   std::uint8_t version = 0;    // of the needle layout, 1 to 3
   std::uint16_t revision = 0;  // grows with each vacuum
 

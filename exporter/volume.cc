@@ -26,8 +26,10 @@ Status check_not_being_copied(const std::string& stem) {
   return {};
 }
 
-Error tiered_out_error() {
-  return {Errc::kUnsupported, "it is tiered out"};
+Status check_eligible(const VolumeInfo& info) {
+  if (info.tiered_out) return Error{Errc::kUnsupported, "it is tiered out"};
+  if (info.unknown_format == nullptr) return {};
+  return fail(refusal::kCorrupt, "unknown volume format: the {} in its .vif", info.unknown_format);
 }
 
 Result<ReadOnlyFile> open_part(std::string path) {
@@ -41,7 +43,7 @@ Result<std::shared_ptr<Volume>> open_in(const std::string& folder, const std::st
   std::string stem = folder + "/" + name;
   SW_TRY(check_not_being_copied(stem));
   const VolumeInfo info = VolumeInfo::read(stem + ".vif");
-  if (info.tiered_out) return tiered_out_error();
+  SW_TRY(check_eligible(info));
 
   SW_ASSIGN(auto dat, open_part(stem + ".dat"));
   // As in the volume server, an index beside the data comes first.
@@ -102,16 +104,17 @@ Status Volume::follow_files() {
   SW_ASSIGN(const auto superblock, Superblock::read(dat_));
   if (superblock != superblock_) return Error{Errc::kStale, "its data file was rewritten"};
   SW_TRY(check_not_being_copied(stem_));
-  if (tiered_out()) return tiered_out_error();
+  SW_TRY(follow_info());
   return index_.catch_up(idx_, *idx_size);
 }
 
-bool Volume::tiered_out() {
+Status Volume::follow_info() {
   const std::string path = stem_ + ".vif";
   struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) return false;
+  if (::stat(path.c_str(), &status) != 0) return {};
   const decltype(vif_stamp_) stamp(status.st_size, status.st_ctim.tv_sec * 1'000'000'000LL + status.st_ctim.tv_nsec);
-  return std::exchange(vif_stamp_, stamp) != stamp && VolumeInfo::read(path).tiered_out;
+  if (std::exchange(vif_stamp_, stamp) == stamp) return {};
+  return check_eligible(VolumeInfo::read(path));
 }
 
 std::optional<NeedleLocation> Volume::locate(NeedleId id) const {

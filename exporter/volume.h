@@ -58,7 +58,7 @@ class Volume {
  private:
   Status refresh_locked();
   Status follow_files();
-  bool tiered_out();
+  Status follow_info();
   std::optional<NeedleLocation> locate(NeedleId id) const;
 
   const VolumeId id_;

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "exporter/needle.h"
+
 namespace sw::exporter {
 
 VolumeInfo VolumeInfo::read(const std::string& path) {
@@ -19,6 +21,11 @@ VolumeInfo VolumeInfo::read(const std::string& path) {
   if (const auto offset_bytes = json.find("bytesOffset"); offset_bytes != json.end()) {
     if (*offset_bytes == 4) info.index_width = IndexWidth::kStandard;
     if (*offset_bytes == 5) info.index_width = IndexWidth::kLargeDisk;
+    if (!info.index_width && *offset_bytes != 0) info.unknown_format = "bytesOffset";
+  }
+  // In both fields, 0 stands for "not set".
+  if (const auto version = json.find("version"); version != json.end()) {
+    if (!version->is_number_unsigned() || *version > Superblock::kNewestVersion) info.unknown_format = "version";
   }
   return info;
 }

@@ -269,6 +269,29 @@ TEST_CASE("an unknown format is refused") {
   CHECK(rig.fetch(1) == "unknown volume format 4");
 }
 
+TEST_CASE("a .vif that names an unknown format is refused, whenever it is written") {
+  for (const std::string vif : {R"({"bytesOffset": 6})", R"({"bytesOffset": "4"})", R"({"version": 4})",
+                                R"({"version": -1, "bytesOffset": 4})"}) {
+    CAPTURE(vif);
+    Rig rig;
+    rig.volume.put(1, "data");
+    write_file(rig.data / "1.vif", R"({"version": 0, "bytesOffset": 0, "unheard of": 1})");
+    const auto held = rig.prepare(1);
+    REQUIRE(held.ok());
+    write_file(rig.data / "1.vif", vif);
+    CHECK(rig.fetch(1).starts_with("unknown volume format"));
+    CHECK_FALSE(rig.fabric->read(*held));
+  }
+}
+
+TEST_CASE("a needle with an unknown flag is refused, and its neighbours are not") {
+  Rig rig;
+  rig.volume.put(1, "data", {.flags = 0x40});
+  rig.volume.put(2, "plain");
+  CHECK(rig.fetch(1).starts_with("unknown volume format"));
+  CHECK(rig.fetch(2) == "plain");
+}
+
 TEST_CASE("garbage in either file never yields other bytes") {
   constexpr unsigned kNeedles = 6;
   int served = 0;
