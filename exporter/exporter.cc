@@ -68,7 +68,7 @@ Result<std::vector<HostPort>> Exporter::endpoints() const {
 }
 
 std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> requests, ClientId client,
-                                                  Duration patience, Duration wait_for_room) {
+                                                  Duration patience, Duration wait_for_room, std::string_view machine) {
   const Instant give_up = clock_.now() + patience;
   std::map<VolumeId, Result<std::shared_ptr<Volume>>> acquired;
   std::vector<Result<Capability>> answers;
@@ -81,7 +81,7 @@ std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> r
     if (volume == acquired.end())
       volume = acquired.emplace(request.id.volume, volumes_.acquire(request.id.volume)).first;
     SW_TRY(volume->second);
-    return prepare_in(*volume->second, request, {client, ahead, ahead ? Duration() : wait_for_room}, give_up);
+    return prepare_in(*volume->second, request, {client, ahead, ahead ? Duration() : wait_for_room, machine}, give_up);
   };
 
   answers.reserve(requests.size());
@@ -147,14 +147,15 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
   const auto in_own_region = [&]() -> Result<Grant> {
     const RegionName whole{volume->opening(), volume->id(), needle, 0, needle.length, fabric};
     if (may_widen && worth_widening(whole, *volume)) {
-      if (auto widened = leases_.grant(whole, volume->dat(), {.client = claim.client, .ahead = true})) {
+      if (auto widened =
+              leases_.grant(whole, volume->dat(), {.client = claim.client, .ahead = true, .machine = claim.machine})) {
         range = all;
         return widened;
       }
     }
     const RegionName exact{volume->opening(), volume->id(), needle, range.offset, range.length, fabric};
     return leases_.grant(exact, volume->dat(),
-                         {claim.client, claim.ahead, std::min(claim.wait, give_up - clock_.now())});
+                         {claim.client, claim.ahead, std::min(claim.wait, give_up - clock_.now()), claim.machine});
   };
   const std::optional<Grant> shared = in_whole_volume();
   const Result<Grant> grant = shared ? Result<Grant>(*shared) : in_own_region();

@@ -68,9 +68,9 @@ class Exporter {
   Result<std::vector<HostPort>> endpoints() const;
 
   // One answer for each request. The first may wait for room in the pin budget. The others count as read-ahead, and are
-  // refused as busy beyond the client's share, or once `patience` has run out.
+  // refused as busy beyond the client's share, or once `patience` has run out. `machine` is as in Claim.
   std::vector<Result<Capability>> prepare(std::span<const ReadRequest> requests, ClientId client, Duration patience,
-                                          Duration wait_for_room = {});
+                                          Duration wait_for_room = {}, std::string_view machine = {});
 
   Advice advice_for(ClientId client) const { return leases_.advice_for(client); }
 

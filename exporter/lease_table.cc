@@ -31,9 +31,9 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
   Lock lock(mutex_);
   if (cost > budget()) return fail(refusal::kTooLarge, "larger than the pin budget of {}", format_size(budget()));
   end_expired_leases();
-  if (leases_.size() >= kMostLeases) return Error{refusal::kBusy, "busy: too many leases"};
+  SW_TRY(check_limits(claim));
   if (claim.ahead && !has_room_ahead(name, client)) return Error{refusal::kBusy, "busy: beyond this client's share"};
-  if (const auto known = regions_.find(name); known != regions_.end()) return add_lease(known, client);
+  if (const auto known = regions_.find(name); known != regions_.end()) return add_lease(known, claim);
 
   SW_TRY(reserve(lock, name, claim));
   lock.unlock();
@@ -48,11 +48,11 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
   if (is_new) {
     region->second.exposure = *std::move(exposure);
     mark_unleased(region);
-    return add_lease(region, client);
+    return add_lease(region, claim);
   }
 
   // Another thread registered the same range meanwhile.
-  const Grant granted = add_lease(region, client);
+  const Grant granted = add_lease(region, claim);
   lock.unlock();
   exposure->reset();
   lock.lock();
@@ -183,6 +183,17 @@ std::uint64_t LeaseTable::share_of(ClientId client) const {
   return std::max(budget() / 4 * 3 / clients, budget() / 2 - std::min(others, budget() / 2));
 }
 
+Status LeaseTable::check_limits(const Claim& claim) const {
+  if (leases_.size() >= kMostLeases) return Error{refusal::kBusy, "busy: too many leases"};
+  if (const auto own = machines_.find(claim.machine); own != machines_.end() && own->second >= kMostLeasesPerMachine) {
+    return fail(refusal::kBusy, "busy: this address holds {} leases; hand some back", kMostLeasesPerMachine);
+  }
+  if (held_by(claim.client) > budget() / 4 * 3 && clock_.now() < hoarding_banned_until_) {
+    return Error{refusal::kBusy, "busy: this client holds most of the pin budget; hand some leases back"};
+  }
+  return {};
+}
+
 bool LeaseTable::has_room_ahead(const RegionName& name, ClientId client) const {
   if (!waiting_.empty() || held_by(client) + name.cost() > share_of(client)) return false;
   if (const auto known = regions_.find(name); known != regions_.end() && known->second.leases > 0) return true;
@@ -217,6 +228,8 @@ Status LeaseTable::reserve(Lock& lock, const RegionName& name, const Claim& clai
       room_.notify_all();
     }
     crowded_until_ = clock_.now() + kCrowdedFor;
+    // For long enough that the leases of a client that hands none back run out meanwhile.
+    if (!found && held_by(claim.client) < budget() / 4) hoarding_banned_until_ = clock_.now() + 2 * hold_for_;
   }
   if (!found) return Error{refusal::kBusy, "busy: everything that may be pinned is leased"};
   pinned_bytes_ += name.cost();
@@ -239,11 +252,14 @@ void LeaseTable::unreserve(std::uint64_t cost) {
   room_.notify_all();
 }
 
-Grant LeaseTable::add_lease(Regions::iterator region, ClientId client) {
+Grant LeaseTable::add_lease(Regions::iterator region, const Claim& claim) {
   if (region->second.leases++ == 0) unmark_unleased(region);
-  held_[client] += region->first.cost();
+  held_[claim.client] += region->first.cost();
+  auto machine = machines_.find(claim.machine);
+  if (machine == machines_.end()) machine = machines_.emplace(claim.machine, 0).first;
+  ++machine->second;
   const LeaseId id{next_lease_++};
-  leases_.emplace_hint(leases_.end(), id, Lease{client, region, clock_.now() + hold_for_});
+  leases_.emplace_hint(leases_.end(), id, Lease{claim.client, machine, region, clock_.now() + hold_for_});
   return {id, region->second.exposure->remote()};
 }
 
@@ -253,6 +269,7 @@ LeaseTable::Leases::iterator LeaseTable::end_lease(Leases::iterator lease) {
   const auto holder = held_.find(lease->second.client);
   holder->second -= region->first.cost();
   if (holder->second == 0) held_.erase(holder);
+  if (--lease->second.machine->second == 0) machines_.erase(lease->second.machine);
   return leases_.erase(lease);
 }
 

@@ -11,6 +11,8 @@
 #include <mutex>
 #include <set>
 #include <span>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -50,8 +52,9 @@ struct Grant {
 // Who asks for a lease, and how badly.
 struct Claim {
   ClientId client{};
-  bool ahead = false;  // for bytes that nobody is waiting for yet
-  Duration wait{};     // for room, in real time
+  bool ahead = false;        // for bytes that nobody is waiting for yet
+  Duration wait{};           // for room, in real time
+  std::string_view machine;  // where the request came from, which a client can't choose as it can its id
 };
 
 // How a client can spare the pin budget.
@@ -65,10 +68,12 @@ struct Advice {
 // registered or revoked.
 //
 // So that no client starves, a claim ahead is granted only within the client's share, and never from the last quarter
-// of the budget. Other claims may take any room, and wait for it in order of arrival.
+// of the budget. Other claims may take any room, and wait for it in order of arrival; but a client that holds
+// over three quarters gets no more while others go short.
 class LeaseTable {
  public:
   static constexpr std::size_t kMostLeases = 262'144;
+  static constexpr std::size_t kMostLeasesPerMachine = kMostLeases / 4;
   static constexpr Duration kKeepUnleased = std::chrono::minutes(1);
   // These keep a sweep short, since whoever sweeps also looks for changed volumes.
   static constexpr std::size_t kMostAgedPerSweep = 256;
@@ -119,8 +124,11 @@ class LeaseTable {
   };
   using Regions = std::map<RegionName, Region>;
 
+  using Machines = std::map<std::string, std::size_t, std::less<>>;  // how many leases, for each that has any
+
   struct Lease {
     ClientId client{};
+    Machines::iterator machine;
     Regions::iterator region;
     Instant ends;
   };
@@ -133,12 +141,13 @@ class LeaseTable {
   std::uint64_t claimed_bytes() const { return pinned_bytes_ - unleased_bytes_; }
   std::uint64_t held_by(ClientId client) const;
   std::uint64_t share_of(ClientId client) const;
+  Status check_limits(const Claim& claim) const;
   bool has_room_ahead(const RegionName& name, ClientId client) const;
   bool is_turn_of(const RegionName& name, Waiting::const_iterator place) const;
   Status reserve(Lock& lock, const RegionName& name, const Claim& claim);
   bool make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions);
   void unreserve(std::uint64_t cost);
-  Grant add_lease(Regions::iterator region, ClientId client);
+  Grant add_lease(Regions::iterator region, const Claim& claim);
   Leases::iterator end_lease(Leases::iterator lease);
   void end_expired_leases();
   void mark_unleased(Regions::iterator region);
@@ -157,6 +166,7 @@ class LeaseTable {
   Regions regions_;
   std::list<RegionName> unleased_;  // longest without a lease first
   Leases leases_;                   // ids only grow, so this is also the order in which they end
+  Machines machines_;
   std::uint64_t next_lease_;
   // These two count regions that are still being registered or revoked as well.
   std::uint64_t pinned_bytes_ = 0;
@@ -170,6 +180,7 @@ class LeaseTable {
   Waiting waiting_;
   Instant last_turnover_;  // in real time, as waits are
   Instant crowded_until_ = Instant::min();
+  Instant hoarding_banned_until_ = Instant::min();
 };
 
 }  // namespace sw::exporter

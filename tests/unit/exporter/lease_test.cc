@@ -109,15 +109,48 @@ TEST_CASE("two registrations of one range at once leave one region") {
   CHECK(rig.prepare(2).ok());
 }
 
-TEST_CASE("the number of leases is bounded") {
+TEST_CASE("the number of leases is bounded, for each machine and in all") {
   Rig rig;
   rig.volume.put(1, "data");
   const auto dat = ReadOnlyFile::open(rig.volume.dat);
   LeaseTable table(rig.clock, kMiB, 1s);
   const RegionName name{.length = 1, .fabric = rig.fabric};
-  std::size_t granted = 0;
-  while (granted <= LeaseTable::kMostLeases && table.grant(name, *dat, {kClient})) ++granted;
-  CHECK(granted == LeaseTable::kMostLeases);
+  const auto take_all = [&](std::string_view machine) {
+    std::size_t granted = 0;
+    // Changing its id does not help a client.
+    while (granted <= LeaseTable::kMostLeases &&
+           table.grant(name, *dat, {.client = ClientId{granted % 3}, .machine = machine})) {
+      ++granted;
+    }
+    return granted;
+  };
+  CHECK(take_all("a") == LeaseTable::kMostLeasesPerMachine);
+  CHECK(table.grant(name, *dat, {.machine = "a"}).error().message.ends_with("hand some back"));
+  for (const char* machine : {"b", "c", "d"}) CHECK(take_all(machine) == LeaseTable::kMostLeasesPerMachine);
+  CHECK(table.grant(name, *dat, {.machine = "e"}).error().message == "busy: too many leases");
+  rig.clock.advance(1s);
+  CHECK(table.grant(name, *dat, {.machine = "a"}));
+}
+
+TEST_CASE("a client that hands nothing back can't keep the whole budget from another") {
+  constexpr std::uint64_t kPage = 4096;
+  constexpr std::uint64_t kPages = 16;
+  constexpr ClientId kOther{8};
+  Rig rig;
+  rig.volume.put(1, pattern(4 * kPages * kPage));
+  const auto dat = ReadOnlyFile::open(rig.volume.dat);
+  LeaseTable table(rig.clock, kPages * kPage, 1s);
+  std::uint64_t pages = 0;
+  const auto take = [&](ClientId client) {
+    return table.grant({.offset = kPage * pages++, .length = 1, .fabric = rig.fabric}, *dat, {client});
+  };
+  for (std::uint64_t held = 0; held < kPages; ++held) REQUIRE(take(kClient));
+  CHECK_FALSE(take(kOther));
+
+  rig.clock.advance(1s);
+  for (std::uint64_t held = 0; held <= kPages / 4 * 3; ++held) REQUIRE(take(kClient));
+  CHECK(take(kClient).error().message.starts_with("busy: this client holds most of the pin budget"));
+  CHECK(take(kOther));
 }
 
 TEST_CASE("threads that stream through a small budget get the right bytes and stay inside it") {
