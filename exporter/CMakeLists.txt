@@ -1,7 +1,7 @@
 # All that runs without gRPC or a device.
 sw_library(sw_exporter
-  SOURCES exporter.cc lease_table.cc mapping.cc needle.cc needle_index.cc pin_budget.cc read_only_file.cc volume.cc
-          folder_watch.cc volume_info.cc volume_set.cc whole_volumes.cc
+  SOURCES admission.cc doorkeeper.cc exporter.cc folder_watch.cc lease_table.cc mapping.cc needle.cc needle_index.cc
+          pin_budget.cc read_only_file.cc volume.cc volume_info.cc volume_set.cc whole_volumes.cc
   PUBLIC sw_base sw_seaweed
   PRIVATE nlohmann_json::nlohmann_json)
 

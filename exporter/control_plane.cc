@@ -4,12 +4,9 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
-#include <sys/socket.h>
-
-#include <cerrno>
 
 #include "common/base/log.h"
-#include "common/base/unique_fd.h"
+#include "exporter/doorkeeper.h"
 #include "exporter/refusal.h"
 #include "proto/volume_server.grpc.pb.h"
 
@@ -26,6 +23,10 @@ constexpr int kLongestMessage = 256 * 1024;
 constexpr int kMostThreads = 2 * LeaseTable::kMostWaiting;
 constexpr Duration kLongestBatch = 1s;
 constexpr auto kShutdownGrace = 200ms;
+constexpr int kMostCallsPerConnection = 1024;
+constexpr auto kLongestHandshake = 20s;
+// Longer than the daemon keeps a connection that it does not use.
+constexpr auto kLongestIdle = 15min;
 
 pb::RdmaRefusal to_message(Errc code) {
   switch (code) {
@@ -78,6 +79,12 @@ ReadRequest from_message(const pb::PrepareRdmaReadRequest& read) {
 
 grpc::Status too_many(std::string_view what, int most) {
   return {grpc::INVALID_ARGUMENT, fmt::format("too many {}; send at most {} in one call", what, most)};
+}
+
+// gRPC names a peer like "ipv4:10.0.0.7:41234".
+std::string machine_of(const grpc::ServerContext& context) {
+  const std::string peer = context.peer();
+  return peer.substr(0, peer.rfind(':'));
 }
 
 class Service final : public pb::VolumeServer::Service {
@@ -135,7 +142,7 @@ class Service final : public pb::VolumeServer::Service {
                                           ClientId client, Duration wait_for_room) {
     const Duration patience =
         std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
-    auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience));
+    auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience), machine_of(context));
     if (context.IsCancelled()) {
       // The client will never learn of these leases, so it could not hand them back.
       for (const auto& answer : answers) {
@@ -156,52 +163,51 @@ class Service final : public pb::VolumeServer::Service {
   Exporter& exporter_;
 };
 
-// gRPC does not say why it could not listen, so try the same ourselves.
-Error explain_listen_failure(const HostPort& address) {
-  const auto candidates = resolve(address);
-  if (!candidates) return fail(Errc::kInvalid, "{}; check --ip and --ip.bind", candidates.error().message);
-  const SocketAddress& first = candidates->front();
-  const UniqueFd probe(::socket(first.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int cause = probe && ::bind(probe.get(), first.get(), first.length) == 0 ? EAGAIN : errno;
-  const char* cure = cause == EADDRNOTAVAIL || cause == EAFNOSUPPORT
-                         ? "give --ip or --ip.bind an address of this machine"
-                         : "stop what is using the port, or choose another with --grpc.port";
-  return fail(Errc::kIo, "{}; {}", system_error(fmt::format("can't listen on {}", address), cause).message, cure);
-}
-
 class GrpcControlPlane final : public ControlPlane {
  public:
   explicit GrpcControlPlane(Exporter& exporter) : service_(exporter) {}
 
   ~GrpcControlPlane() override {
+    doorkeeper_.reset();
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 
-  Status listen(const HostPort& address) {
+  Status listen(const HostPort& address, const Admission& admission,
+                const std::shared_ptr<grpc::ServerCredentials>& credentials) {
+    SW_ASSIGN(doorkeeper_, Doorkeeper::bind(address, admission));
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    // Else a second exporter on this port would silently take half of the calls.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsPerConnection);
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, static_cast<int>(kLongestHandshake / 1ms));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, static_cast<int>(kLongestIdle / 1ms));
     builder.SetMaxReceiveMessageSize(kLongestMessage);
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
-    builder.AddListeningPort(address.str(), grpc::InsecureServerCredentials());
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
     builder.RegisterService(&service_);
     server_ = builder.BuildAndStart();
-    if (!server_) return explain_listen_failure(address);
+    if (!server_) return fail(Errc::kIo, "gRPC can't serve {}; --log-level debug shows why", address);
+    doorkeeper_->start([this](UniqueFd socket) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd = socket.release()};
+      acceptor_->HandleNewConnection(&connection);
+    });
     return {};
   }
 
  private:
   Service service_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::unique_ptr<Doorkeeper> doorkeeper_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& address, Exporter& exporter) {
+Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& address, const Admission& admission,
+                                                          Exporter& exporter) {
   gpr_set_log_function([](gpr_log_func_args* entry) { log::debug("gRPC: {}", entry->message); });
   auto plane = std::make_unique<GrpcControlPlane>(exporter);
-  SW_TRY(plane->listen(address));
+  SW_TRY(plane->listen(address, admission, grpc::InsecureServerCredentials()));
   return plane;
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/base/host_port.h"
 #include "common/base/result.h"
+#include "exporter/admission.h"
 #include "exporter/exporter.h"
 
 namespace sw::exporter {
@@ -14,7 +15,8 @@ class ControlPlane {
   virtual ~ControlPlane() = default;
 
   // `exporter` must outlive the result.
-  static Result<std::unique_ptr<ControlPlane>> start(const HostPort& address, Exporter& exporter);
+  static Result<std::unique_ptr<ControlPlane>> start(const HostPort& address, const Admission& admission,
+                                                     Exporter& exporter);
 };
 
 }  // namespace sw::exporter

@@ -15,8 +15,8 @@ constexpr const char* kMemlockCure = "raise it with `ulimit -l unlimited` or Lim
 
 }  // namespace
 
-ListenerKeeper::ListenerKeeper(ListenerOptions options, PinBudget budget, Exporter& exporter)
-    : options_(std::move(options)), budget_(budget), exporter_(exporter) {
+ListenerKeeper::ListenerKeeper(ListenerOptions options, Admission admission, PinBudget budget, Exporter& exporter)
+    : options_(std::move(options)), admission_(std::move(admission)), budget_(budget), exporter_(exporter) {
   for (const HostPort& address : options_.addresses) posts_.emplace_back().address = address;
 }
 
@@ -26,10 +26,14 @@ ListenerKeeper::~ListenerKeeper() {
 }
 
 void ListenerKeeper::tend() {
+  for (Post& post : posts_) {
+    if (post.lost) abandon(post);
+  }
+  rdma::Device::close_unplugged();
+
   bool bound_one = false;
   std::vector<std::string> new_failures;
   for (Post& post : posts_) {
-    if (post.lost) abandon(post);
     if (post.listener) continue;
     const Status status = bind(post);
     bound_one |= status.ok();
@@ -65,6 +69,9 @@ Status ListenerKeeper::bind(Post& post) {
   if (budget_.bytes < kLeastPinBudget) return fail(Errc::kNoSpace, "the memlock limit is too low; {}", kMemlockCure);
 
   SW_TRY(listener->listen({
+      .admit = [this](const HostPort& peer, std::size_t open_from_host,
+                      std::size_t open_in_all) { return admission_.judge(peer.host, open_from_host, open_in_all); },
+      .refused = [&post](const HostPort& peer, const Error& cause) { post.refusals.note(peer, cause); },
       .connected =
           [this, &post](ClientId client, const HostPort& /*peer*/) {
             const std::lock_guard lock(mutex_);

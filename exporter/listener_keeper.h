@@ -19,7 +19,7 @@ namespace sw::exporter {
 // leases with its last connection. For one thread at a time.
 class ListenerKeeper {
  public:
-  ListenerKeeper(ListenerOptions options, PinBudget budget, Exporter& exporter);
+  ListenerKeeper(ListenerOptions options, Admission admission, PinBudget budget, Exporter& exporter);
   ~ListenerKeeper();
 
   // Binds where there is no listener or it was lost. Call it regularly: a failure is logged only when it is a new one.
@@ -34,6 +34,7 @@ class ListenerKeeper {
     std::string failure;
     std::atomic<bool> lost = false;
     std::unordered_multiset<ClientId> clients;  // one for each connection; under the mutex
+    RefusalLog refusals{"an RDMA"};             // for the listener's thread
     std::shared_ptr<Fabric> fabric;
     std::unique_ptr<rdma::Listener> listener;
   };
@@ -43,6 +44,7 @@ class ListenerKeeper {
   void release_if_gone(ClientId client);
 
   const ListenerOptions options_;
+  const Admission admission_;
   const PinBudget budget_;
   Exporter& exporter_;
 

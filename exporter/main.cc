@@ -59,10 +59,10 @@ Status run(const Options& options) {
   Exporter exporter(options.folders,
                     {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout, options.scope}, *server,
                     system_clock());
-  SW_ASSIGN(const auto control_plane, ControlPlane::start(options.control_plane, exporter));
+  SW_ASSIGN(const auto control_plane, ControlPlane::start(options.control_plane, options.admission, exporter));
   log::info("control plane listening on {}", options.control_plane);
 
-  ListenerKeeper keeper(options.listener, budget, exporter);
+  ListenerKeeper keeper(options.listener, options.admission, budget, exporter);
   std::list<Periodic> chores;
   if (options.rdma_enabled) {
     service::ready("binding the RDMA listener");

@@ -84,6 +84,12 @@ void add_other_options(OptionTable& table, Options& options) {
             });
   table.add({"dir.idx", "DIR", "", "The volume server's index folder, if it has one"}, options.folders.index,
             [](std::string_view text) { return text.empty() ? any_text(text) : parse_folder(text); });
+  table.add({"allow", "CIDR[,CIDR]", "", "The networks that may connect, by gRPC and by RDMA (default: all)"},
+            [&options](std::string_view list) { return options.admission.allow(list); });
+  table.add({"connections-per-address", "N", std::to_string(options.admission.per_address),
+             "How many connections one client address may have to each listener"},
+            options.admission.per_address,
+            [](std::string_view text) { return parse_number(text, 1, Admission::kMostConnections); });
   table.add({"rdma.enabled", "", "true", "With false, refuse every read"}, options.rdma_enabled, parse_bool);
   table.add({"rdma.scope", "SCOPE", "needle", "What one key opens: a needle, or on a trusted fabric its whole volume"},
             options.scope, parse_scope);

@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/result.h"
 #include "common/rdma/fabric_options.h"
+#include "exporter/admission.h"
 #include "exporter/exporter.h"
 #include "exporter/volume.h"
 
@@ -28,6 +29,7 @@ struct ListenerOptions {
 struct Options {
   HostPort control_plane;
   HostPort volume_server_grpc;
+  Admission admission;
   VolumeFolders folders;
   bool rdma_enabled = true;
   ListenerOptions listener;

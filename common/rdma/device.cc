@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <span>
 
 #include "common/base/log.h"
+#include "common/rdma/contexts.h"
+#include "common/rdma/device_events.h"
 #include "common/rdma/event_thread.h"
 #include "common/rdma/verbs.h"
 
@@ -37,12 +38,6 @@ bool pages_on_demand(ibv_context* context) {
          (paging.per_transport_caps.rc_odp_caps & IBV_ODP_SUPPORT_READ) != 0;
 }
 
-std::shared_ptr<ibv_context*> list_contexts(int* count) {
-  return {rdma_get_devices(count), [](ibv_context** list) {
-            if (list != nullptr) rdma_free_devices(list);
-          }};
-}
-
 // Why librdmacm lists nothing.
 Error explain_empty_list() {
   int count = 0;
@@ -59,14 +54,13 @@ Error explain_empty_list() {
 }  // namespace
 
 Result<std::vector<std::shared_ptr<Device>>> Device::open_all(const FabricOptions& options) {
-  int count = 0;
-  const auto contexts = list_contexts(&count);
-  if (!contexts || count <= 0) return explain_empty_list();
+  const auto contexts = list_contexts();
+  if (contexts.empty()) return explain_empty_list();
 
   std::vector<std::shared_ptr<Device>> devices;
   std::vector<std::string> skipped;
-  for (ibv_context* context : std::span(contexts.get(), count)) {
-    if (auto device = open(context, options)) {
+  for (const ContextHandle& context : contexts) {
+    if (auto device = open(context.get(), options)) {
       devices.push_back(*std::move(device));
     } else {
       log::debug("skipping an RDMA device: {}", device.error().message);
@@ -77,8 +71,11 @@ Result<std::vector<std::shared_ptr<Device>>> Device::open_all(const FabricOption
   return devices;
 }
 
-Result<std::shared_ptr<Device>> Device::open(ibv_context* context, const FabricOptions& options) {
+Result<std::shared_ptr<Device>> Device::open(ibv_context* context, const FabricOptions& options, log::Level outage) {
   const std::string name = ibv_get_device_name(context->device);
+  const auto contexts = list_contexts();
+  const auto handle = std::ranges::find(contexts, context, &ContextHandle::get);
+  if (handle == contexts.end()) return fail(Errc::kUnavailable, "{} has been removed", name);
   if (!options.allows(name)) return fail(Errc::kUnavailable, "{} is not in --rdma.devices (add it to use it)", name);
 
   // There a READ's destination must be open to remote writes, which would let one server write over others' data.
@@ -105,34 +102,40 @@ Result<std::shared_ptr<Device>> Device::open(ibv_context* context, const FabricO
       .reads_as_target = reads_limit(attributes.max_qp_rd_atom),
       .pages_on_demand = pages_on_demand(context),
   };
-  std::shared_ptr<Device> device(new Device(context, domain, name, limits));
+  std::shared_ptr<Device> device(new Device(*handle, domain, name, limits));
   set_nonblocking(context->async_fd);
-  SW_ASSIGN(device->events_,
-            EventThread::start("rdma-events", context->async_fd, [self = device.get()] { return self->log_event(); }));
+  SW_ASSIGN(device->events_, EventThread::start("rdma-events", context->async_fd,
+                                                [self = device.get(), verbose = options.verbose, outage] {
+                                                  return self->log_event(verbose, outage);
+                                                }));
   return device;
 }
 
-Device::Device(ibv_context* context, ibv_pd* domain, std::string name, const DeviceLimits& limits)
-    : listed_(list_contexts(nullptr)), context_(context), domain_(domain), name_(std::move(name)), limits_(limits) {}
+bool Device::close_unplugged() {
+  return close_unplugged_contexts();
+}
+
+Device::Device(ContextHandle context, ibv_pd* domain, std::string name, const DeviceLimits& limits)
+    : context_(std::move(context)), domain_(domain), name_(std::move(name)), limits_(limits) {}
 
 Device::~Device() {
   events_.reset();
   ibv_dealloc_pd(domain_);
 }
 
-bool Device::log_event() {
+bool Device::plugged_in() const {
+  return is_plugged_in(*context_);
+}
+
+bool Device::log_event(bool verbose, log::Level outage) {
   ibv_async_event event{};
-  if (ibv_get_async_event(context_, &event) != 0) return errno == EAGAIN || errno == EINTR;
+  if (ibv_get_async_event(context(), &event) != 0) return errno == EAGAIN || errno == EINTR;
   const ibv_event_type type = event.event_type;
   ibv_ack_async_event(&event);
 
-  // Trouble with one queue pair, such as a peer's READ with a stale key, is reported by its completions.
-  log::Level level = log::Level::kDebug;
-  if (type == IBV_EVENT_PORT_ACTIVE) level = log::Level::kInfo;
-  if (type == IBV_EVENT_PORT_ERR || type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR) {
-    level = log::Level::kWarning;
+  if (const auto report = report_of(type, verbose, outage); report && log::enabled(report->level)) {
+    log::write(report->level, fmt::format("RDMA device {}: {}", name_, report->text));
   }
-  if (log::enabled(level)) log::write(level, fmt::format("RDMA device {}: {}", name_, ibv_event_type_str(type)));
   return true;
 }
 

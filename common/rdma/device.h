@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/log.h"
 #include "common/base/result.h"
 #include "common/rdma/fabric_options.h"
 
@@ -33,8 +34,14 @@ class Device {
   // The allowed devices that open and have an active port. Never empty: the error names the cause and the cure.
   static Result<std::vector<std::shared_ptr<Device>>> open_all(const FabricOptions& options);
 
-  // For use inside common/rdma. `context` is librdmacm's.
-  static Result<std::shared_ptr<Device>> open(ibv_context* context, const FabricOptions& options);
+  // For use inside common/rdma. `context` is librdmacm's. The loss of a port is logged at `outage`: a client warns of
+  // the paths that it breaks instead.
+  static Result<std::shared_ptr<Device>> open(ibv_context* context, const FabricOptions& options,
+                                              log::Level outage = log::Level::kInfo);
+
+  // The removal of a device may wait for this, so call it every few seconds. Returns whether an unplugged one is still
+  // open, because something that was made on it has yet to be destroyed.
+  static bool close_unplugged();
 
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
@@ -43,17 +50,17 @@ class Device {
   const std::string& name() const { return name_; }
   const DeviceLimits& limits() const { return limits_; }
 
+  bool plugged_in() const;
+
   // For use inside common/rdma.
-  ibv_context* context() const { return context_; }
+  ibv_context* context() const { return context_.get(); }
   ibv_pd* domain() const { return domain_; }
 
  private:
-  Device(ibv_context* context, ibv_pd* domain, std::string name, const DeviceLimits& limits);
-  bool log_event();
+  Device(std::shared_ptr<ibv_context> context, ibv_pd* domain, std::string name, const DeviceLimits& limits);
+  bool log_event(bool verbose, log::Level outage);
 
-  // librdmacm closes the context of an unplugged card unless a list that holds it is still out.
-  const std::shared_ptr<ibv_context*> listed_;
-  ibv_context* const context_;
+  const std::shared_ptr<ibv_context> context_;
   ibv_pd* const domain_;
   const std::string name_;
   const DeviceLimits limits_;

@@ -24,6 +24,9 @@ void add_fabric_options(OptionTable& table, FabricOptions& options) {
               options.devices.insert(options.devices.end(), names.begin(), names.end());
               return {};
             });
+  table.add({"rdma.verbose", "", "false",
+             "Log each queue pair's events, such as IBV_EVENT_QP_ACCESS_ERR, and each failed READ"},
+            options.verbose, parse_bool);
 }
 
 }  // namespace sw::rdma

@@ -14,11 +14,12 @@ namespace sw::rdma {
 struct FabricOptions {
   std::optional<std::uint8_t> tos;   // absent: the system's default
   std::vector<std::string> devices;  // empty: all
+  bool verbose = false;              // log every event of a queue pair, and every failed READ
 
   bool allows(std::string_view device) const;
 };
 
-// Adds --rdma.tos and --rdma.devices.
+// Adds --rdma.tos, --rdma.devices and --rdma.verbose.
 void add_fabric_options(OptionTable& table, FabricOptions& options);
 
 }  // namespace sw::rdma

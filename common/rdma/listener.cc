@@ -5,8 +5,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <map>
 #include <unordered_map>
+#include <vector>
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/rdma/event_thread.h"
 #include "common/rdma/verbs.h"
@@ -14,7 +17,19 @@
 namespace sw::rdma {
 namespace {
 
+using std::chrono::steady_clock;
+
 constexpr int kBacklog = 1024;
+
+// A peer that dies with its machine sends no disconnect. It is found out by a WRITE of no bytes, which its card
+// acknowledges if it lives. Eight tries, 4.096 us * 2^17 apart, take about four seconds.
+constexpr std::size_t kMostChecks = 128;
+constexpr Duration kBetweenChecks = std::chrono::seconds(1);
+constexpr std::uint8_t kCheckTimeoutExponent = 17;
+constexpr std::uint8_t kCheckRetries = 7;
+
+// There is room for the checks of connections that have ended meanwhile, too.
+constexpr int kCompletions = 2 * kMostChecks;
 
 HostPort numeric(const sockaddr_storage& storage) {
   const socklen_t length = storage.ss_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
@@ -66,7 +81,7 @@ class VerbsListener final : public Listener {
   const HostPort& address() const override { return address_; }
   const std::shared_ptr<Device>& device() const override { return device_; }
 
-  // The target of READs posts nothing, so its queues are the smallest there are and never complete anything.
+  // The target of READs posts only one check at a time, so its queues are the smallest there are.
   Result<QueuePairHandle> create_queue_pair() const {
     ibv_qp_init_attr wanted{};
     wanted.send_cq = wanted.recv_cq = completions_.get();
@@ -82,7 +97,9 @@ class VerbsListener final : public Listener {
     IdHandle id;
     QueuePairHandle queue_pair;
     ClientId client{};
-    std::uint64_t arrival = 0;
+    std::string host;
+    std::uint64_t check = 0;  // the one that is under way
+    Instant checked;
   };
 
   void handle(const ManagerEvent& event) {
@@ -99,16 +116,61 @@ class VerbsListener final : public Listener {
   void admit(const ManagerEvent& request) {
     IdHandle id(request.id);
     const HostPort from = numeric(id->route.addr.dst_storage);
-    auto queue_pair = accept(*id, std::min(request.reads_wanted, device_->limits().reads_as_target));
-    if (!queue_pair) {
-      log::warning("rejecting an RDMA connection from {}: {}", from, queue_pair.error().message);
-      rdma_reject(id.get(), nullptr, 0);
-      return;
-    }
+    finish_checks();
+    auto queue_pair = [&]() -> Result<QueuePairHandle> {
+      const auto count = open_from_.find(from.host);
+      if (events_.admit) SW_TRY(events_.admit(from, count == open_from_.end() ? 0 : count->second, peers_.size()));
+      return accept(*id, std::min(request.reads_wanted, device_->limits().reads_as_target));
+    }();
+    if (!queue_pair) return reject(*id, from, queue_pair.error());
     log::debug("RDMA connection from {} ({})", from, describe(**queue_pair));
-    if (peers_.size() >= kMostConnections) dismiss_oldest();
-    peers_.emplace(request.id, Peer{std::move(id), *std::move(queue_pair), request.client, ++arrivals_});
+    peers_.emplace(request.id, Peer{std::move(id), *std::move(queue_pair), request.client, from.host});
+    ++open_from_[from.host];
     if (request.client != ClientId{} && events_.connected) events_.connected(request.client, from);
+  }
+
+  void reject(rdma_cm_id& id, const HostPort& from, const Error& cause) {
+    if (events_.refused) events_.refused(from, cause);
+    const std::string private_data = private_data_for(cause);
+    rdma_reject(&id, private_data.data(), private_data.size());
+    if (cause.code == Errc::kQuota) start_checks(&from.host);
+    if (cause.code == Errc::kBusy || cause.code == Errc::kNoSpace) start_checks(nullptr);
+  }
+
+  // Of one host's connections or of all, those that were checked longest ago.
+  void start_checks(const std::string* host) {
+    const Instant now = steady_clock::now();
+    std::vector<Peer*> due;
+    for (auto& [id, peer] : peers_) {
+      if (peer.check == 0 && now - peer.checked >= kBetweenChecks && (host == nullptr || peer.host == *host)) {
+        due.push_back(&peer);
+      }
+    }
+    std::ranges::sort(due, {}, &Peer::checked);
+    for (Peer* peer : due) {
+      if (checks_.size() == kMostChecks) return;
+      ibv_send_wr request{};
+      request.wr_id = ++last_check_;
+      request.opcode = IBV_WR_RDMA_WRITE;
+      request.send_flags = IBV_SEND_SIGNALED;
+      ibv_send_wr* refused = nullptr;
+      peer->checked = now;
+      if (ibv_post_send(peer->queue_pair.get(), &request, &refused) != 0) {
+        dismiss(peer->id.get());
+        continue;
+      }
+      peer->check = request.wr_id;
+      checks_[peer->check] = peer;
+    }
+  }
+
+  void finish_checks() {
+    for (ibv_wc done{}; ibv_poll_cq(completions_.get(), 1, &done) > 0;) {
+      const auto check = checks_.extract(done.wr_id);
+      if (!check) continue;
+      check.mapped()->check = 0;
+      if (done.status != IBV_WC_SUCCESS) dismiss(check.mapped()->id.get());
+    }
   }
 
   // The queue pair is taken through its states here, not by librdmacm, which would give the data that it sends the
@@ -124,6 +186,8 @@ class VerbsListener final : public Listener {
       settings.qp_access_flags = IBV_ACCESS_REMOTE_READ;
       settings.max_dest_rd_atomic = reads;
       settings.max_rd_atomic = 0;
+      settings.timeout = kCheckTimeoutExponent;
+      settings.retry_cnt = kCheckRetries;
       if (options_.tos) settings.ah_attr.grh.traffic_class = *options_.tos;
       if (const int failure = ibv_modify_qp(queue_pair.get(), &settings, mask); failure != 0) {
         return system_error("ibv_modify_qp", failure);
@@ -142,15 +206,10 @@ class VerbsListener final : public Listener {
     const ClientId client = found->second.client;
     log::debug("RDMA connection from {} ended", numeric(id->route.addr.dst_storage));
     rdma_disconnect(id);
+    checks_.erase(found->second.check);
+    if (--open_from_[found->second.host] == 0) open_from_.erase(found->second.host);
     peers_.erase(found);
     if (client != ClientId{} && events_.disconnected) events_.disconnected(client);
-  }
-
-  void dismiss_oldest() {
-    rdma_cm_id* id = std::ranges::min_element(peers_, {}, [](const auto& peer) { return peer.second.arrival; })->first;
-    log::info("{} RDMA connections are open: closing the oldest, from {}", peers_.size(),
-              numeric(id->route.addr.dst_storage));
-    dismiss(id);
   }
 
   const FabricOptions options_;
@@ -163,7 +222,9 @@ class VerbsListener final : public Listener {
   // Used only by the thread, which is last so that it stops first.
   ListenerEvents events_;
   std::unordered_map<rdma_cm_id*, Peer> peers_;
-  std::uint64_t arrivals_ = 0;
+  std::unordered_map<std::string, std::size_t> open_from_;
+  std::map<std::uint64_t, Peer*> checks_;
+  std::uint64_t last_check_ = 0;
   std::unique_ptr<EventThread> thread_;
 };
 
@@ -179,9 +240,9 @@ Result<std::unique_ptr<Listener>> Listener::bind(const HostPort& address, const 
     id = bind_id(*channel, candidates[next], options);
   }
   SW_TRY(id);
-  auto device = Device::open((*id)->verbs, options);
+  auto device = Device::open((*id)->verbs, options, log::Level::kWarning);
   if (!device) return fail(Errc::kUnavailable, "can't use {}: {}", address.host, device.error().message);
-  CompletionQueueHandle completions(ibv_create_cq((*device)->context(), 1, nullptr, nullptr, 0));
+  CompletionQueueHandle completions(ibv_create_cq((*device)->context(), kCompletions, nullptr, nullptr, 0));
   if (!completions) return pinning_error("can't create a completion queue", errno);
 
   auto listener = std::make_unique<VerbsListener>(options, std::move(channel), *std::move(id), *std::move(device),

@@ -15,6 +15,13 @@ namespace sw::rdma {
 // Called one at a time on the listener's thread, never after its destructor returns. Each may be empty; none may
 // destroy the listener.
 struct ListenerEvents {
+  // Whether a peer may connect, beside the connections that are open; it is told the error's message. On kQuota its
+  // host's other connections are checked for life, and on kBusy everybody's, so that a later try may find room.
+  std::function<Status(const HostPort& peer, std::size_t open_from_host, std::size_t open_in_all)> admit;
+
+  // By `admit`, or because the device failed.
+  std::function<void(const HostPort& peer, const Error&)> refused;
+
   std::function<void(ClientId, const HostPort& peer)> connected;
 
   // Once for each `connected`, when that connection can READ no more. Not called for those that the destructor ends.
@@ -28,9 +35,6 @@ struct ListenerEvents {
 // no client id are accepted too, without events. Destroying it ends every connection.
 class Listener {
  public:
-  // One more ends the oldest: a peer that died without disconnecting is never noticed, and a live one reconnects.
-  static constexpr std::size_t kMostConnections = 16384;
-
   // `address` may be a name, but not a wildcard; port 0 takes a free one. Each error names the cause and the cure:
   // kExists if the port is in use, kUnavailable with no usable device, kInvalid for an address that is on none,
   // kNoSpace if memlock is too low for a connection's queues.

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <span>
 
+#include "common/base/log.h"
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/rdma/device.h"
@@ -64,7 +65,8 @@ struct Landing {
 
 class VerbsQueuePair final : public QueuePair {
  public:
-  VerbsQueuePair(ChannelHandle channel, IdHandle id) : channel_(std::move(channel)), id_(std::move(id)) {}
+  VerbsQueuePair(ChannelHandle channel, IdHandle id, bool verbose)
+      : verbose_(verbose), channel_(std::move(channel)), id_(std::move(id)) {}
 
   ~VerbsQueuePair() override {
     if (id_->qp == nullptr) return;
@@ -178,6 +180,7 @@ class VerbsQueuePair final : public QueuePair {
     while (true) {
       if (const auto event = take_event(*channel_)) {
         if (event->type == expected) return {};
+        if (!event->reason.empty()) return fail(Errc::kDenied, "refused: {}", event->reason);
         if (event->type == RDMA_CM_EVENT_REJECTED) return fail(Errc::kUnavailable, "{}: rejected", otherwise);
         if (event->status < 0) return system_error(otherwise, -event->status, Errc::kUnavailable);
         return fail(Errc::kUnavailable, "{}: {}", otherwise, rdma_event_str(event->type));
@@ -193,11 +196,16 @@ class VerbsQueuePair final : public QueuePair {
     const int count = ibv_poll_cq(completions_.get(), polled.size(), polled.data());
     ready_.clear();
     for (const ibv_wc& done : std::span(polled).first(std::max(count, 0))) {
+      if (verbose_ && done.status != IBV_WC_SUCCESS) {
+        log::info("RDMA device {}: a READ on queue pair {} failed: {} (vendor error {:#x})", landing_->device->name(),
+                  done.qp_num, ibv_wc_status_str(done.status), done.vendor_err);
+      }
       ready_.push_back({done.wr_id, status_of(done.status)});
     }
     return ready_;
   }
 
+  const bool verbose_;
   std::shared_ptr<const Landing> landing_;
   const ChannelHandle channel_;
   const IdHandle id_;
@@ -251,16 +259,24 @@ class VerbsConnector final : public Connector {
     }
     SW_ASSIGN(ChannelHandle channel, open_channel());
     SW_ASSIGN(IdHandle id, open_id(*channel, options_));
-    auto queue_pair = std::make_unique<VerbsQueuePair>(std::move(channel), std::move(id));
+    auto queue_pair = std::make_unique<VerbsQueuePair>(std::move(channel), std::move(id), options_.verbose);
 
     const auto context =
         queue_pair->find_route(sources.empty() ? nullptr : sources.front().get(), addresses.front(), deadline);
     if (!context) return with_cure(context.error());
     SW_ASSIGN(auto landing, landing_on(*context));
     SW_TRY(queue_pair->create_queues(std::move(landing)));
-    if (const Status made = queue_pair->establish(client, read_timeout_, deadline); !made)
-      return with_cure(made.error());
+    if (const Status made = queue_pair->establish(client, read_timeout_, deadline); !made) {
+      return made.failed_with(Errc::kDenied) ? made.error() : with_cure(made.error());
+    }
     return queue_pair;
+  }
+
+  bool shed_unplugged() override {
+    if (!Device::close_unplugged()) return false;
+    const std::lock_guard lock(mutex_);
+    std::erase_if(landings_, [](const auto& entry) { return !entry.second->device->plugged_in(); });
+    return true;
   }
 
  private:

@@ -77,6 +77,9 @@ class Connector {
 
   // The route decides the device, the GID and the MTU. An error names the cause and the cure.
   virtual Result<std::unique_ptr<QueuePair>> connect(const Route& route, ClientId client, Duration timeout) = 0;
+
+  // Lets go of unplugged devices; call it every few seconds. True while queue pairs on one have yet to be destroyed.
+  virtual bool shed_unplugged() { return false; }
 };
 
 }  // namespace sw::rdma

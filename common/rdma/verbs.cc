@@ -14,6 +14,7 @@ namespace sw::rdma {
 namespace {
 
 constexpr std::string_view kMagic = "SWR1";
+constexpr std::size_t kLongestRejection = 148;  // InfiniBand's limit, and so RoCE's
 
 // The transport pads private data with zeros.
 ClientId client_in(std::string_view private_data) {
@@ -22,6 +23,12 @@ ClientId client_in(std::string_view private_data) {
     std::memcpy(&big_endian, private_data.data() + kMagic.size(), sizeof(big_endian));
   }
   return ClientId{be64toh(big_endian)};
+}
+
+std::string reason_in(std::string_view private_data) {
+  if (!private_data.starts_with(kMagic)) return "";
+  private_data.remove_prefix(kMagic.size());
+  return std::string(private_data.substr(0, private_data.find('\0')));
 }
 
 }  // namespace
@@ -56,11 +63,15 @@ std::optional<ManagerEvent> take_event(rdma_event_channel& channel) {
   rdma_cm_event* event = nullptr;
   if (rdma_get_cm_event(&channel, &event) != 0) return std::nullopt;
   ManagerEvent copy{.type = event->event, .status = event->status, .id = event->id};
+  const rdma_conn_param& terms = event->param.conn;
+  const auto private_data = [&] {
+    return std::string_view(static_cast<const char*>(terms.private_data), terms.private_data_len);
+  };
   if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
-    const rdma_conn_param& request = event->param.conn;
-    copy.reads_wanted = request.responder_resources;
-    copy.client = client_in({static_cast<const char*>(request.private_data), request.private_data_len});
+    copy.reads_wanted = terms.responder_resources;
+    copy.client = client_in(private_data());
   }
+  if (event->event == RDMA_CM_EVENT_REJECTED) copy.reason = reason_in(private_data());
   rdma_ack_cm_event(event);
   return copy;
 }
@@ -69,6 +80,10 @@ std::string private_data_for(ClientId client) {
   if (client == ClientId{}) return "";
   const std::uint64_t big_endian = htobe64(static_cast<std::uint64_t>(client));
   return std::string(kMagic).append(reinterpret_cast<const char*>(&big_endian), sizeof(big_endian));
+}
+
+std::string private_data_for(const Error& refusal) {
+  return (std::string(kMagic) + refusal.message).substr(0, kLongestRejection);
 }
 
 std::string describe(ibv_qp& queue_pair) {

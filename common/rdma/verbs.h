@@ -37,6 +37,9 @@ struct ManagerEvent {
   // Of a connection request.
   ClientId client{};
   std::uint8_t reads_wanted = 0;
+
+  // Of a rejection, if an exporter gave one.
+  std::string reason;
 };
 
 void set_nonblocking(int fd);
@@ -50,6 +53,9 @@ std::optional<ManagerEvent> take_event(rdma_event_channel& channel);
 
 // What a client sends with its connection request: nothing for id 0.
 std::string private_data_for(ClientId client);
+
+// What an exporter sends with a rejection. A long reason is cut.
+std::string private_data_for(const Error& refusal);
 
 // The settings in force on a connected queue pair, as its device reports them.
 std::string describe(ibv_qp& queue_pair);

@@ -53,6 +53,9 @@ def start(tmp_path):
     ("--ip 127.0.0.1 --dir . --rdma.enabled=maybe", ["--rdma.enabled", "maybe"]),
     ("--ip 127.0.0.1 --dir . --rdma.scope all", ["--rdma.scope", "needle or volume"]),
     ("--ip 127.0.0.1 --dir . --rdma.ip a,b,c,d,e,f,g,h,i", ["--rdma.ip", "at most 8"]),
+    ("--ip 127.0.0.1 --dir . --allow 10.0.0.0/33", ["--allow", "not a network"]),
+    ("--ip 127.0.0.1 --dir . --allow ,", ["--allow", "no network"]),
+    ("--ip 127.0.0.1 --dir . --connections-per-address 0", ["--connections-per-address"]),
     ("--ip 127.0.0.1 --dir . --rdma.tos 256", ["--rdma.tos"]),
     ("--ip 127.0.0.1 --dir . --ip.bind 203.0.113.1", ["203.0.113.1", "address of this machine"]),
 ])
