@@ -5,8 +5,10 @@
 #include <random>
 #include <set>
 
+#include "common/base/parse.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/transport/rdma/late_reader.h"
 
 namespace sw {
 namespace {
@@ -15,6 +17,13 @@ using namespace std::chrono_literals;
 
 constexpr Duration kRequireTimeout = 5s;
 constexpr std::size_t kLargestTopology = 16 * kMiB;
+
+// A smaller pool could not hold a chunk of 8 MiB whole, whose CRC would then go unchecked.
+constexpr std::uint64_t kLeastShrunkPool = 24 * kMiB;
+
+bool wants_rdma(const Settings& settings) {
+  return settings.rdma_mode != RdmaMode::kOff && settings.volume_access != VolumeAccess::kFilerProxy;
+}
 
 // A master's /dir/status nests its volume servers in data centres and racks; only they have a "Url".
 void add_volume_servers(HttpClient& http, const HostPort& master, std::set<HostPort>& servers) {
@@ -60,12 +69,19 @@ Error required(const Error& cause) {
 }  // namespace
 
 std::uint64_t read_pool_bytes(const Settings& settings) {
-  return settings.read_pool_bytes();
+  const std::uint64_t wanted = settings.read_pool_bytes();
+  if (!wants_rdma(settings)) return wanted;
+  const std::uint64_t shrunk = std::max(pinnable_bytes(settings.rdma).value_or(wanted), kLeastShrunkPool);
+  if (shrunk >= wanted) return wanted;
+  log::warning(
+      "memlock shrinks the read pool from {} to {}; raise it with `ulimit -l unlimited` or LimitMEMLOCK=infinity",
+      format_size(wanted), format_size(shrunk));
+  return shrunk;
 }
 
 Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
                   Transport::Direct& direct) {
-  if (settings.rdma_mode == RdmaMode::kOff || settings.volume_access == VolumeAccess::kFilerProxy) {
+  if (!wants_rdma(settings)) {
     log::info("RDMA is not in use: {}; reading over HTTP",
               settings.rdma_mode == RdmaMode::kOff ? "--rdma=off" : "--volume-access=filer-proxy");
     direct = Error{Errc::kUnsupported, "RDMA disabled"};
@@ -79,7 +95,8 @@ Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, Buff
     if (!connected) return required(connected.error());
   } else if (!direct) {
     log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);
-    direct = Error{Errc::kUnsupported, "no RDMA device"};
+    direct = std::make_unique<LateReader>(
+        [options = settings.rdma, &pool, &clock] { return make_rdma_reader(options, pool, clock); }, clock);
   }
   return {};
 }

@@ -19,6 +19,7 @@ namespace sw {
 struct NeedleRange {
   FileId id;
   ByteRange range;
+  std::int64_t stamp = 0;  // the chunk's: it tells apart two uses of one file id, which a restarted master can cause
 };
 
 struct DirectRead {

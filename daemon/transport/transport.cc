@@ -80,7 +80,7 @@ Status Transport::read_direct_from(const Replicas& replicas, std::size_t place, 
                                    Buffer& destination) {
   const auto upcoming = [&] { return upcoming_on(replicas, place, request); };
   return (*direct_)->read({.server = replicas[place].address,
-                           .wanted = {request.chunk.id, request.range},
+                           .wanted = {request.chunk.id, request.range, request.chunk.stamp},
                            .verify = request.whole(),
                            .upcoming = std::cref(upcoming),
                            .grpc_port = replicas[place].grpc_port,
@@ -110,7 +110,8 @@ std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::s
   std::vector<NeedleRange> ranges;
   if (!request.upcoming) return ranges;
   for (const Chunk& chunk : request.upcoming()) {
-    if (ineligibility(chunk) == nullptr && comes_here(chunk.id)) ranges.push_back({chunk.id, {0, chunk.range.length}});
+    if (ineligibility(chunk) == nullptr && comes_here(chunk.id))
+      ranges.push_back({chunk.id, {0, chunk.range.length}, chunk.stamp});
   }
   return ranges;
 }

@@ -4,20 +4,21 @@
 
 namespace sw {
 
-void CapabilityCache::add(const FileId& id, Capability capability, Instant asked) {
+void CapabilityCache::add(const NeedleRange& wanted, Capability capability, Instant asked) {
   const Instant post_before = asked + capability.lease_time - capability.lease_time / 4;
   ++count_;
   pinned_bytes_ += capability.pinned_bytes();
-  auto& [mutex, needles] = shard_of(id);
+  auto& [mutex, needles] = shard_of(wanted.id);
   const std::lock_guard lock(mutex);
-  needles.leases.emplace(id, Lease{std::make_shared<const Capability>(std::move(capability)), post_before, asked});
+  needles.leases.emplace(
+      wanted.id, Lease{std::make_shared<const Capability>(std::move(capability)), wanted.stamp, post_before, asked});
 }
 
 bool CapabilityCache::covers(const NeedleRange& wanted, Instant now) const {
   auto& [mutex, needles] = shard_of(wanted.id);
   const std::lock_guard lock(mutex);
   const auto [first, last] = needles.leases.equal_range(wanted.id);
-  return std::any_of(first, last, [&](const auto& entry) { return entry.second.allows(wanted.range, now); });
+  return std::any_of(first, last, [&](const auto& entry) { return entry.second.allows(wanted, now); });
 }
 
 std::shared_ptr<const Capability> CapabilityCache::use(const NeedleRange& wanted, Instant now) {
@@ -25,7 +26,7 @@ std::shared_ptr<const Capability> CapabilityCache::use(const NeedleRange& wanted
   const std::lock_guard lock(mutex);
   for (auto [entry, last] = needles.leases.equal_range(wanted.id); entry != last; ++entry) {
     Lease& lease = entry->second;
-    if (!lease.allows(wanted.range, now)) continue;
+    if (!lease.allows(wanted, now)) continue;
     lease.last_used = now;
     lease.use = wanted.range == lease.capability->range() ? Use::kUsedUp : Use::kPartlyRead;
     return lease.capability;

@@ -30,8 +30,9 @@ class CapabilityCache {
     kUnread,  // prepared for reads that have not come
   };
 
-  // `asked` is a time from before the request was sent.
-  void add(const FileId& id, Capability capability, Instant asked);
+  // The capability will serve only reads with the id and the stamp of `wanted`. `asked` is a time from before the
+  // request was sent.
+  void add(const NeedleRange& wanted, Capability capability, Instant asked);
 
   bool covers(const NeedleRange& wanted, Instant now) const;
 
@@ -62,11 +63,14 @@ class CapabilityCache {
 
   struct Lease {
     std::shared_ptr<const Capability> capability;
+    std::int64_t stamp = 0;
     Instant post_before;
     Instant last_used;
     Use use = Use::kUnread;
 
-    bool allows(ByteRange range, Instant now) const { return now < post_before && capability->range().contains(range); }
+    bool allows(const NeedleRange& wanted, Instant now) const {
+      return now < post_before && stamp == wanted.stamp && capability->range().contains(wanted.range);
+    }
     bool in_use() const { return capability.use_count() > 1; }
   };
   using Leases = std::unordered_multimap<FileId, Lease>;

@@ -181,11 +181,16 @@ std::optional<Setback> ConnectionSet::fault() {
   if (broken.size() == up) return Setback::of_connection(Scope::kConnection, broken.front().second);
 
   for (const auto& [route, cause] : broken) {
-    log::info("RDMA to {} goes without {}: {}; trying it again later", terms_.server, name_of(route->way),
-              cause.message);
+    if (clock_.now() - route->connected >= kProbation) route->failures = 0;
+    const std::string line = fmt::format("RDMA to {} goes without {}: {}; trying it again later", terms_.server,
+                                         name_of(route->way), cause.message);
+    if (route->failures == 0) {
+      log::warning("{}", line);
+    } else {
+      log::info("{}", line);
+    }
     route->reported_down = true;
     route->connections.clear();
-    if (clock_.now() - route->connected >= kProbation) route->failures = 0;
     rest(*route);
   }
   publish();

@@ -1,6 +1,7 @@
 #include "daemon/transport/rdma/control_client.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <mutex>
 
@@ -51,6 +52,13 @@ PrepareAnswer answer_from(const pb::PrepareRdmaReadResponse& reply) {
                     .crc = reply.crc(),
                     .lease = LeaseId{reply.lease_id()},
                     .lease_time = std::chrono::milliseconds(reply.lease_ms())};
+}
+
+// gRPC tells this from a port that nobody listens on only in words.
+bool was_hung_up_on(const grpc::Status& status) {
+  const std::string text = status.error_message();
+  return std::ranges::any_of(std::array{"Socket closed", "reset by peer", "Broken pipe"},
+                             [&](const char* words) { return text.find(words) != std::string::npos; });
 }
 
 class GrpcControlClient final : public ControlClient {
@@ -134,6 +142,12 @@ class GrpcControlClient final : public ControlClient {
   Error error_from(const grpc::Status& status) const {
     switch (status.error_code()) {
       case grpc::StatusCode::UNAVAILABLE:
+        if (was_hung_up_on(status)) {
+          return fail(
+              Errc::kUnavailable,
+              "{} closed the connection; sw-rdma-volume has stopped, or its log says why it refuses this machine",
+              *exporter_);
+        }
         return fail(Errc::kUnavailable,
                     "nothing answers at {}; run sw-rdma-volume beside the volume server, or give its address with "
                     "--rdma.exporter",

@@ -40,7 +40,8 @@ Setback setback_for(Refusal refusal) {
 
 bool is_sound(const Capability& capability, ByteRange wanted) {
   const std::uint64_t length = capability.remote.length;
-  return length <= capability.needle_length && capability.offset <= capability.needle_length - length &&
+  return length <= CapabilityCache::kMostLeasedBytes && length <= capability.needle_length &&
+         capability.offset <= capability.needle_length - length &&
          capability.remote.address <= std::numeric_limits<std::uint64_t>::max() - length &&
          capability.range().contains(wanted);
 }
@@ -235,7 +236,7 @@ std::optional<Setback> ExporterLink::admit(const PrepareRequest& request, const 
                    fmt::format("it now listens on {}; reconnecting", capability.endpoint)};
   }
   if (!is_sound(capability, wanted.range)) return Setback::of_read(Errc::kInvalid, "bad capability");
-  cache_.add(wanted.id, capability, asked);
+  cache_.add(wanted, capability, asked);
   return std::nullopt;
 }
 

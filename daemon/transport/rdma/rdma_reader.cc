@@ -5,8 +5,11 @@
 #include <thread>
 #include <vector>
 
+#include "common/base/log.h"
+#include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/base/thread_pool.h"
+#include "common/rdma/device.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/transport/rdma/server_path.h"
 #include "daemon/transport/read_mostly.h"
@@ -19,6 +22,9 @@ constexpr std::size_t kMostQueuePairs = 32;
 
 // A server that has not been read for this long loses its connections.
 constexpr Duration kForgetAfter = std::chrono::minutes(10);
+
+constexpr Duration kBetweenDeviceChecks = std::chrono::seconds(2);
+constexpr std::uint64_t kLeastLanding = kMiB;
 
 HostPort without_case(const HostPort& address) {
   return {lowercase(address.host), address.port};
@@ -44,9 +50,10 @@ Status add_exporters(std::string_view text, std::map<HostPort, HostPort>& export
 
 class RdmaReader final : public DirectReader {
  public:
-  RdmaReader(RdmaReaderOptions options, std::unique_ptr<rdma::Connector> connector, const Clock& clock)
+  RdmaReader(RdmaReaderOptions options, std::unique_ptr<rdma::Connector> connector, Bytes landing, const Clock& clock)
       : options_(std::move(options)),
         connector_(std::move(connector)),
+        landing_(landing),
         clock_(clock),
         background_("rdma-probe", kMostBackgroundThreads),
         tender_([this](const std::stop_token& stop) { tend_until(stop); }) {}
@@ -54,6 +61,9 @@ class RdmaReader final : public DirectReader {
   Status read(const DirectRead& request, Buffer& destination) override {
     if (!destination.pooled() || destination.size() != request.wanted.range.length || request.wanted.range.empty()) {
       return Error{Errc::kInvalid, "no registered buffer"};
+    }
+    if (destination.data() + destination.size() > landing_.data() + landing_.size()) {
+      return Error{Errc::kNoSpace, "beyond memlock"};
     }
     const auto paths = paths_.get();
     const auto known = paths->find(request.server);
@@ -102,15 +112,24 @@ class RdmaReader final : public DirectReader {
   void tend_until(const std::stop_token& stop) {
     name_this_thread("rdma-tend");
     while (!stop.stop_requested()) {
-      const std::optional<Duration> pause = tend_all();
+      const Duration pause = std::min(check_devices(), tend_all().value_or(kBetweenDeviceChecks));
       std::unique_lock lock(mutex_);
-      const auto woken = [&] { return std::exchange(woken_, false); };
-      if (pause) {
-        alarm_.wait_for(lock, stop, *pause, woken);
-      } else {
-        alarm_.wait(lock, stop, woken);
-      }
+      alarm_.wait_for(lock, stop, pause, [&] { return std::exchange(woken_, false); });
     }
+  }
+
+  // The removal of a device waits for its queue pairs, even those of idle paths. Returns when to call it again.
+  Duration check_devices() {
+    const Instant now = std::chrono::steady_clock::now();
+    if (now >= next_device_check_) {
+      const bool in_the_way = connector_->shed_unplugged();
+      const auto paths = paths_.get();
+      if (in_the_way) {
+        for (const auto& [server, path] : *paths) path->check_link();
+      }
+      next_device_check_ = now + (in_the_way ? ServerPath::kFirstPause : kBetweenDeviceChecks);
+    }
+    return next_device_check_ - now;
   }
 
   // Forgets the paths that are out of use. Returns how soon there is more to do, if ever.
@@ -137,7 +156,9 @@ class RdmaReader final : public DirectReader {
 
   const RdmaReaderOptions options_;
   const std::unique_ptr<rdma::Connector> connector_;
+  const Bytes landing_;  // the start of the pool, where a light load stays
   const Clock& clock_;
+  Instant next_device_check_;  // for the tender
 
   std::mutex mutex_;  // not for reading the paths
   ReadMostly<Paths> paths_;
@@ -167,10 +188,28 @@ void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options) {
             [&options](std::string_view text) { return add_exporters(text, options.exporters); });
 }
 
+std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options) {
+  const auto limit = memlock_limit();
+  if (!limit) return std::nullopt;
+  const auto devices = rdma::Device::open_all(options.fabric);
+  if (!devices) return std::nullopt;
+  // The queues of connections count against the limit too.
+  const std::uint64_t each = (*limit - std::min(*limit / 8, 256 * kMiB)) / devices->size() / kMiB * kMiB;
+  return each >= kLeastLanding ? std::optional(each) : std::nullopt;
+}
+
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock) {
-  SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, pool.arena(), options.read_timeout));
-  return std::make_unique<RdmaReader>(options, std::move(connector), clock);
+  const MutableBytes landing =
+      pool.arena().first(std::min(pinnable_bytes(options).value_or(pool.capacity()), pool.capacity()));
+  SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, landing, options.read_timeout));
+  if (landing.size() < pool.capacity()) {
+    log::warning(
+        "memlock lets RDMA fill only {} of the read pool, and reads beyond that go by HTTP; raise it with "
+        "`ulimit -l unlimited` or LimitMEMLOCK=infinity",
+        format_size(landing.size()));
+  }
+  return std::make_unique<RdmaReader>(options, std::move(connector), landing, clock);
 }
 
 }  // namespace sw

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "common/base/buffer_pool.h"
 #include "common/base/clock.h"
@@ -28,8 +29,13 @@ struct RdmaReaderOptions {
 // Adds every --rdma.* option.
 void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options);
 
-// Opens the devices, so call it only after any fork. Fails, naming the cause and the cure, if none is usable or
-// memlock is too low for the pool. `pool` and `clock` must outlive the reader.
+// These two open the devices, so call them only after any fork.
+
+// How much of a pool memlock lets each device pin. Nothing if memlock is no limit, or there would be no RDMA anyway.
+std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options);
+
+// Fails, naming the cause and the cure, if no device is usable or memlock allows next to nothing. If the pool is more
+// than is pinnable, reads into the rest are refused. `pool` and `clock` must outlive the reader.
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock);
 

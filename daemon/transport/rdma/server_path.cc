@@ -91,11 +91,11 @@ void ServerPath::note_success(const std::shared_ptr<Link>& link) {
   const std::lock_guard lock(mutex_);
   if (link != link_ || outage_) return;
   report_use();
+  warned_ = false;
   if (context_.clock.now() >= probation_ends_) faults_ = 0;
   publish();
 }
 
-// False if it has just found the link unfit.
 bool ServerPath::check_link() {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Link> link = link_;
@@ -126,7 +126,13 @@ void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback)
 
 void ServerPath::report_outage(const Setback& setback) {
   if (std::exchange(logged_outage_, setback.reason.message) != setback.reason.message) {
-    log::info("RDMA to {} is not in use ({}): {}", server_, setback.reason.message, setback.detail);
+    const std::string line =
+        fmt::format("RDMA to {} is not in use ({}): {}", server_, setback.reason.message, setback.detail);
+    if (logged_use_ && !std::exchange(warned_, true)) {
+      log::warning("{}", line);
+    } else {
+      log::info("{}", line);
+    }
   }
   logged_use_ = false;
   outage_ = setback;
@@ -146,7 +152,7 @@ void ServerPath::publish() {
   } else {
     view.link = link_;
     if (faults_ > 0) view.review_from = probation_ends_;
-    if (!logged_use_) view.review_from = Instant::min();
+    if (!logged_use_ || warned_) view.review_from = Instant::min();
   }
   view_.set(std::move(view));
 }

@@ -33,7 +33,8 @@ struct PathContext {
 
 // The RDMA path to one volume server, with its breaker: through its exporter, or where none answers, to the server
 // itself. The first reads wait for the set-up, for a bounded time. After a failure, reads are refused at once until a
-// probe in the background has brought the path back. Each change is logged once. Own it through a shared_ptr. Safe from
+// probe in the background has brought the path back. Each change is logged once, and the first of an outage that ends a
+// use is a warning. Own it through a shared_ptr. Safe from
 // any thread; reads take its lock only around a change.
 class ServerPath : public std::enable_shared_from_this<ServerPath> {
  public:
@@ -60,6 +61,9 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   // calls it a few times a second for as long as it returns true, and again after the context's `wake`.
   bool tend();
 
+  // Notices a dead connection, even on a path that needs no tending. False if it has just found one.
+  bool check_link();
+
   // As of the last tending.
   Instant last_used() const;
 
@@ -79,7 +83,6 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   void note_request(const DirectRead& request);
   void await_set_up();
   void note_success(const std::shared_ptr<Link>& link);
-  bool check_link();
   void trip(const std::shared_ptr<Link>& link, const Setback& setback);
   void probe();
   LinkOrSetback set_up(const std::shared_ptr<Link>& existing);
@@ -108,6 +111,7 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   std::optional<Setback> outage_;  // with no link either, the next read is a first one
   std::optional<std::string> logged_outage_;
   bool logged_use_ = false;
+  bool warned_ = false;  // and no read has succeeded since
   std::optional<std::uint16_t> grpc_port_;
   std::optional<NeedleRange> sample_;  // wanted by a read since the volume server was last asked
   bool probing_ = false;

@@ -18,7 +18,7 @@ FileId needle(std::uint64_t number) {
 }
 
 void grant(CapabilityCache& cache, std::uint64_t number, ByteRange range = {0, 100}, Instant asked = kStart) {
-  cache.add(needle(number),
+  cache.add({needle(number), range},
             {.remote = {0, 0, range.length}, .offset = range.offset, .lease = LeaseId{number}, .lease_time = 10s},
             asked);
 }
@@ -32,6 +32,17 @@ TEST_CASE("a capability serves its own range and cookie, until the last quarter 
   CHECK_FALSE(cache.use({needle(1), {49, 2}}, kStart));
   CHECK_FALSE(cache.use({needle(1), {149, 2}}, kStart));
   CHECK_FALSE(cache.use({{VolumeId{1}, NeedleId{1}, Cookie{8}}, {50, 1}}, kStart));
+}
+
+TEST_CASE("a file id that is handed out again does not get the earlier needle's capability") {
+  CapabilityCache cache;
+  grant(cache, 1);
+  const NeedleRange again{needle(1), {0, 100}, 5};
+  CHECK_FALSE(cache.covers(again, kStart));
+  CHECK_FALSE(cache.use(again, kStart));
+  cache.add(again, {.remote = {0, 0, 100}, .lease = LeaseId{2}, .lease_time = 10s}, kStart);
+  CHECK(cache.use(again, kStart)->lease == LeaseId{2});
+  CHECK(cache.use({needle(1), {0, 100}}, kStart)->lease == LeaseId{1});
 }
 
 TEST_CASE("leases are handed back by how they were used") {

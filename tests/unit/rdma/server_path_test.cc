@@ -99,6 +99,9 @@ TEST_CASE_FIXTURE(Rig, "no READ is posted under a capability that does not fit")
       {[](Capability& granted) { ++granted.offset; }, "bad capability"},
       {[](Capability& granted) { granted.offset = kHuge; }, "bad capability"},
       {[](Capability& granted) { granted.remote.length = kHuge; }, "bad capability"},
+      {[](Capability& granted) { granted.remote.length = 0; }, "bad capability"},
+      {[](Capability& granted) { ++granted.remote.length; }, "bad capability"},
+      {[](Capability& granted) { granted.remote.length = granted.needle_length = kHuge / 2; }, "bad capability"},
       {[](Capability& granted) { granted.remote.address = kHuge - 5; }, "bad capability"},
       {[](Capability& granted) { granted.lease_time = 0s; }, "lease too short"},
       {[](Capability& granted) { ++granted.needle_length; }, "clipped needle"},
@@ -199,6 +202,42 @@ TEST_CASE("reads wait for a slow set-up only until the connect timeout") {
   gate.set_value();
   CHECK(rig.recovers());
   CHECK(rig.exporter->probes == 1);
+}
+
+TEST_CASE("a READ that completes after its timeout touches no buffer that is in use again") {
+  Rig rig(kForever, kBrief);
+  fake::Wire& stalled = rig.connector.wires[0];
+  stalled.automatic = false;
+  stalled.flushes = false;
+
+  // At the last moment at which a device could, with every byte that the pool will give in use.
+  std::vector<Buffer> in_use;
+  stalled.on_destroy = [&] {
+    while (auto buffer = rig.pool->try_take(BufferPool::kGranule)) {
+      std::ranges::fill(in_use.emplace_back(*std::move(buffer)).bytes(), std::byte{0});
+    }
+    stalled.complete();
+  };
+  CHECK(rig.read(1) == "READ timed out");
+  REQUIRE(eventually([&] { return stalled.destroyed.load(); }));
+  CHECK(in_use.size() == rig.pool->capacity() / BufferPool::kGranule - 1);
+  CHECK(std::ranges::all_of(in_use, [](const Buffer& buffer) {
+    return std::ranges::all_of(buffer.bytes(), [](std::byte byte) { return byte == std::byte{0}; });
+  }));
+  in_use.clear();
+  CHECK(rig.recovers());
+  CHECK(eventually([&] { return rig.pool->used() == 0; }));
+}
+
+TEST_CASE_FIXTURE(Rig, "a needle that is stored again under its file id is asked for again") {
+  const auto read_with = [&](std::int64_t stamp) {
+    return read({.server = fake::kServer, .wanted = {whole(1).id, {5, 5}, stamp}});
+  };
+  CHECK(read_with(1) == "ok");
+  CHECK(read_with(1) == "ok");
+  CHECK(exporter->prepares == 1);
+  CHECK(read_with(2) == "ok");
+  CHECK(exporter->prepares == 2);
 }
 
 TEST_CASE("a path whose READs keep timing out is rested, though some succeed") {
