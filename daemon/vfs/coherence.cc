@@ -1,5 +1,8 @@
 #include "daemon/vfs/coherence.h"
 
+#include <deque>
+
+#include "common/base/interrupt.h"
 #include "common/base/log.h"
 
 namespace sw {
@@ -14,6 +17,10 @@ constexpr Duration kOverlap = 1s;
 
 // An event that is later than this shows that the stream is behind.
 constexpr Duration kLate = 1s;
+
+// For a stream that keeps breaking.
+constexpr Duration kBetweenAudits = 5s;
+constexpr std::size_t kAuditBatch = 256;
 
 // Mounts set a folder's times whenever a name in it comes or goes.
 bool only_touches_folder(const Event& event) {
@@ -30,6 +37,7 @@ bool only_touches_folder(const Event& event) {
 Coherence::Coherence(Services& services, Files& files)
     : with_(services),
       files_(files),
+      auditor_("audit", 1),
       checkers_("coherence", 4),
       watcher_("events", 200ms, [this] { watch(); }),
       timer_("open-files", kOpenFileCheck, [this] { check_open_files(); }) {}
@@ -40,7 +48,10 @@ void Coherence::watch() {
   if (!now) return;
   const WallTime since = std::min(seen_until_.value_or(*now), *now) - kOverlap;
   // A filer that has restarted has lost its newest events.
-  if (seen_until_) with_.kernel.missed_changes();
+  if (seen_until_) {
+    with_.kernel.missed_changes();
+    start_audit();
+  }
   if (!seen_until_) seen_until_ = *now;
   same_moment_ = {*now, with_.clock.now()};
   check_open_files();
@@ -135,6 +146,37 @@ void Coherence::doubt(const std::shared_ptr<Node>& node, bool name_too) {
 void Coherence::check_open_files() {
   for (const auto& node : files_.open_nodes()) {
     if (!node->asked_since(with_.clock.now() - kCacheLifetime)) doubt(node);
+  }
+}
+
+void Coherence::start_audit() {
+  if (audit_due_.exchange(true)) return;
+  auditor_.submit([this] {
+    audit_due_ = false;
+    audit(with_.clock.now());
+    static_cast<void>(interruptible_sleep(kBetweenAudits));
+  });
+}
+
+// The kernel keeps names, and an open file's pages, without asking. To drop every name would cost it all of its pages,
+// so those that it may still trust are looked up, one at a time.
+void Coherence::audit(Instant began) {
+  for (const auto& node : files_.open_nodes()) doubt(node);
+  const Instant trusted_from = began - with_.tree.freshness().watched_lifetime() - kCacheLifetime;
+  std::deque<NodeTable::Name> places = {{kRootNode, ""}};
+  while (!places.empty() && !current_interrupt().stop_requested()) {
+    const NodeTable::Name after = std::move(places.front());
+    places.pop_front();
+    const auto batch = with_.tree.nodes().following(after, kAuditBatch);
+    if (batch.size() == kAuditBatch) places.push_front({after.parent, batch.back().name});
+    for (const auto& [name, node] : batch) {
+      if (node->kind() == FileKind::kDirectory) places.push_back({node->id(), ""});
+      const bool in_doubt = !node->asked_since(Instant::min());
+      if (node->asked_since(began) || (!in_doubt && !node->asked_since(trusted_from))) continue;
+      // This takes back a name that is wrong. A filer that is away breaks the stream too, which starts another audit.
+      const Status checked = with_.tree.catch_up(*node);
+      if (checked.failed_with(Errc::kUnavailable) || checked.failed_with(Errc::kInterrupted)) return;
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <set>
 
 #include "daemon/vfs/files.h"
@@ -22,6 +23,8 @@ class Coherence {
   void follow(const Event::Side& before, const std::optional<Event::Side>& after);
   void doubt(const std::shared_ptr<Node>& node, bool name_too = false);
   void check_open_files();
+  void start_audit();
+  void audit(Instant began);
 
   Services& with_;
   Files& files_;
@@ -32,7 +35,9 @@ class Coherence {
 
   std::mutex mutex_;
   std::set<NodeId> queued_;
+  std::atomic<bool> audit_due_ = false;
 
+  ThreadPool auditor_;
   ThreadPool checkers_;
   Periodic watcher_;
   Periodic timer_;

@@ -2,13 +2,19 @@
 
 import shutil
 import signal
+import sys
+import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import Mount
+from harness import Chunk, Mount, request
 from harness.load import Load
+from harness.paths import SOURCE_DIR
 from harness.redundant import RedundantCluster
+
+sys.path.append(str(SOURCE_DIR / "tests/integration"))  # for its ways of reading
+pytest.register_assert_rewrite("reading")
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +48,21 @@ def new_mount(cluster, tmp_path):
         yield start
         cluster.recover()
         assert {mount.stop() for mount in mounts if mount.running} <= {0}
+
+
+@pytest.fixture
+def lone_chunk(cluster):
+    """`lone_chunk(server, data)` stores a needle that has no replica, and returns its Chunk."""
+    def upload(server, data):
+        file_id = cluster.ask_master(f"/dir/assign?replication=000&collection=lone{server.port}"
+                                     f"&dataNode={server.address}")["fid"]
+        request("PUT", server.address, f"/{file_id}", data,
+                {"Content-Type": "application/octet-stream"})
+        chunk = Chunk(file_id, 0, len(data), time.time_ns())
+        assert cluster.holders(chunk.volume_id) == [server]
+        return chunk
+
+    return upload
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ class Load(Process):
     """
 
     def __init__(self, folder: Path, log_path: Path, *, seed: int = 1, workers: int = 3,
-                 rate: float = 12, writing: bool = True) -> None:
+                 rate: float = 48, writing: bool = True) -> None:
         self._report = log_path.with_suffix(".json")
         self._digests: dict[str, str] = {}
         super().__init__([sys.executable, "-I", _PROGRAM, folder, self._report, f"--seed={seed}",

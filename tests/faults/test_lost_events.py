@@ -1,0 +1,63 @@
+"""Changes whose events never arrive, because the stream broke."""
+
+import os
+import threading
+import time
+
+import pytest
+
+from harness import wait_until
+from harness.filer_proxy import FilerProxy, Refusal
+from reading import opened
+
+# Far less than the 30 s, or the hour, after which caches would expire by themselves.
+SOON = 12
+
+
+@pytest.mark.parametrize("consistency", ["close-to-open", "relaxed"])
+def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, consistency):
+    filer = cluster.filer
+    for name in ("removed", "rewritten", "kept", "deep/er/removed", "moved/inner"):
+        filer.put(f"{folder}/{name}", b"old")
+    other = new_mount("--root", folder)
+    (other / "open").write_bytes(b"old")
+    broken, ended = threading.Event(), threading.Event()
+    turns = iter([broken])
+
+    def silent_stream(*_):
+        next(turns, ended).wait(120)
+        raise Refusal()
+
+    with FilerProxy(filer) as proxy:
+        proxy.intercept("SubscribeMetadata", silent_stream, once=False)
+        mount = new_mount("--consistency", consistency, "--root", folder, "--log-level", "debug",
+                          filer=proxy.address)
+        try:
+            mount.wait_for(lambda: proxy.requests("SubscribeMetadata"), "a subscription")
+            for path in mount.path.rglob("*"):
+                assert path.is_dir() or path.read_bytes() == b"old"
+            with opened(mount / "open") as descriptor:
+                assert os.pread(descriptor, 10, 0) == b"old"
+                filer.delete(f"{folder}/removed")
+                filer.delete(f"{folder}/deep/er/removed")
+                filer.rename(f"{folder}/moved", f"{folder}/elsewhere")
+                filer.put(f"{folder}/rewritten", b"new")
+                with opened(other / "open", os.O_WRONLY) as writer:
+                    os.write(writer, b"new")
+                time.sleep(1.2)
+                # This asks only the kernel's cache of names.
+                assert os.access(mount / "removed", os.F_OK)
+                broken.set()
+
+                for name in ("removed", "deep/er/removed", "moved"):
+                    wait_until(lambda: not os.access(mount / name, os.F_OK), f"{name} to go", SOON)
+                wait_until(lambda: os.pread(descriptor, 3, 0) == b"new", "the open file", SOON)
+            assert (mount / "rewritten").read_bytes() == b"new"
+
+            mark = mount.log_mark()
+            assert (mount / "kept").read_bytes() == b"old"
+            assert not mount.log_lines("rdma read", mark), "an unchanged file lost its pages"
+            assert mount.stop() == 0
+        finally:
+            broken.set()
+            ended.set()
