@@ -15,6 +15,7 @@
 #include "daemon/presence.h"
 #include "daemon/reload.h"
 #include "daemon/startup.h"
+#include "daemon/transport/watched_client.h"
 
 namespace sw {
 namespace {
@@ -129,7 +130,8 @@ Status serve(const Configuration& configuration, const Outlet& outlet, const Shu
       filer, {settings.volume_access, reached.address.http.value_or(HostPort()), settings.placement.data_center},
       clock);
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
-  HttpNeedles needles(*http, *scratch, settings.volume_access);
+  WatchedClient volume_http(*http, clock);
+  HttpNeedles needles(volume_http, *scratch, settings.volume_access);
   Transport transport(volumes, needles, std::move(direct), retry_time, clock);
   ClusterSource cluster(transport);
   SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));

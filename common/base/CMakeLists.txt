@@ -1,6 +1,6 @@
 sw_library(sw_base
   SOURCES buffer_pool.cc clock.cc config_file.cc host_port.cc interrupt.cc log.cc log_file.cc memory_limits.cc options.cc parse.cc
-          periodic.cc random.cc result.cc retry.cc service.cc small_file.cc spin.cc thread_pool.cc
+          periodic.cc random.cc result.cc retry.cc service.cc small_file.cc spin.cc stall.cc thread_pool.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE Boost::headers PkgConfig::SYSTEMD cxxopts::cxxopts spdlog::spdlog)
 set_source_files_properties(options.cc PROPERTIES COMPILE_DEFINITIONS SW_VERSION="${PROJECT_VERSION}")

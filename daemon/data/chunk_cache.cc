@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 
@@ -53,7 +54,8 @@ std::uint64_t ChunkCache::largest_window() const {
 }
 
 ChunkCache::Key ChunkCache::key_of(const ChunkRead& read) {
-  return {read.chunk.id, read.chunk.stamp, read.range.offset, read.range.length};
+  const std::uint64_t use = stable_hash(read.chunk.etag, {static_cast<std::uint64_t>(read.chunk.stamp)});
+  return {read.chunk.id, use, read.range.offset, read.range.length};
 }
 
 ChunkCache::Shelves::Shard& ChunkCache::shard_of(const ChunkRead& read) const {

@@ -49,8 +49,8 @@ class ChunkCache {
   bool prefetch(Unit unit);
 
  private:
-  // The stamp tells apart two uses of one file id, which a restarted master can cause.
-  using Key = std::tuple<FileId, std::int64_t, std::uint64_t, std::uint64_t>;
+  // A hash of stamp and ETag tells apart two uses of one file id, which a restarted master can cause.
+  using Key = std::tuple<FileId, std::uint64_t, std::uint64_t, std::uint64_t>;
   struct Slot;
   using SlotPtr = std::shared_ptr<Slot>;
 

@@ -102,16 +102,26 @@ Status FileReader::read_extent(const MapPtr& map, const ChunkMap::Extent& extent
   for (ByteRange left = extent.in_chunk(); !left.empty();) {
     const ChunkCache::Unit unit = unit_at(map, extent, left.offset, advice.streaming);
     const ByteRange part = left.intersect(unit.read.range);
-    if (advice.streaming || only_whole(*extent.chunk) || cache_.holds(unit)) {
-      SW_ASSIGN(const auto served, cache_.read(unit, part, reply));
-      if (served == ChunkCache::Served::kAfterWait) {
-        const std::lock_guard lock(read_ahead_mutex_);
-        read_ahead_.on_stall(advice);
-      }
-    } else {
-      SW_TRY(cache_.read_through({.chunk = *extent.chunk, .range = part}, reply));
-    }
+    SW_TRY(transport_.persist(extent.chunk->id, [&] {
+      Status status = read_part(unit, part, advice, reply);
+      if (status.failed_with(Errc::kUnavailable)) reply.flatten();  // the wait may be long
+      return status;
+    }));
     left = ByteRange::between(part.end(), left.end());
+  }
+  return {};
+}
+
+Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const ReadAhead::Advice& advice,
+                             ReadReply& reply) {
+  const Chunk& chunk = unit.read.chunk;
+  if (!advice.streaming && !only_whole(chunk) && !cache_.holds(unit)) {
+    return cache_.read_through({.chunk = chunk, .range = part}, reply);
+  }
+  SW_ASSIGN(const auto served, cache_.read(unit, part, reply));
+  if (served == ChunkCache::Served::kAfterWait) {
+    const std::lock_guard lock(read_ahead_mutex_);
+    read_ahead_.on_stall(advice);
   }
   return {};
 }

@@ -42,6 +42,7 @@ class FileReader {
   Status read_as(ByteRange range, const ReadAhead::Advice& advice, ReadReply& reply);
   Status read_extent(const MapPtr& map, const ChunkMap::Extent& extent, const ReadAhead::Advice& advice,
                      ReadReply& reply);
+  Status read_part(const ChunkCache::Unit& unit, ByteRange part, const ReadAhead::Advice& advice, ReadReply& reply);
   void fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead::Advice& advice);
 
   const std::shared_ptr<const Content> content_;

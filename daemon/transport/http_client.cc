@@ -46,6 +46,14 @@ class IdleConnections {
     if (kept.size() < kMostIdlePerServer) kept.push_back({std::move(stream), clock_.now()});
   }
 
+  // After one has timed out. The others may lead to an address that the server's name no longer has.
+  void close_all(const HostPort& server) {
+    for (auto& [mutex, rack] : racks_) {
+      const std::lock_guard lock(mutex);
+      rack.idle.erase(server);
+    }
+  }
+
  private:
   struct Idle {
     TcpStream stream;
@@ -198,8 +206,9 @@ class BeastClient final : public HttpClient {
 
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
     auto response = try_connections(request);
-    if (response.failed_with(Errc::kTimedOut)) return Error{Errc::kUnavailable, response.error().message};
-    return response;
+    if (!response.failed_with(Errc::kTimedOut)) return response;
+    idle_.close_all(request.server);
+    return Error{Errc::kUnavailable, response.error().message};
   }
 
  private:

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
@@ -16,12 +18,15 @@ namespace sw {
 
 // Must be safe to send twice: it is repeated if a kept connection turns out to be closed.
 struct HttpRequest {
+  using Relays = std::function<std::vector<HostPort>()>;
+
   std::string_view method = "GET";
   HostPort server;
   std::string target;   // path and query, already escaped
   std::string headers;  // each line ends in CRLF
   std::span<const Bytes> body;
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
+  Relays relays_to;  // whom the server waits for before it answers; may be empty, and is called only after a stall
 };
 
 // A response whose body has still to be read. One thread at a time; must not outlive its client.
@@ -45,6 +50,10 @@ class HttpClient {
  public:
   virtual ~HttpClient() = default;
   virtual Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) = 0;
+
+  // For a client that remembers which servers have stopped answering.
+  virtual bool any_silent() const { return false; }
+  virtual bool is_silent(const HostPort& /*server*/) { return false; }
 };
 
 std::unique_ptr<HttpClient> make_http_client(const Clock& clock);

@@ -160,19 +160,20 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
 }
 
 Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
-                                 WriteStyle style) {
+                                 WriteStyle style, const HttpRequest::Relays& replicas) {
   Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
   if (!style.encrypt) {
-    SW_TRY(put(server, place, plain, style.sync));
+    SW_TRY(put(server, place, plain, style.sync, replicas));
     return chunk;
   }
   SW_ASSIGN(const Buffer sealed, take_scratch(scratch_, chunk.range.length + kCipherOverhead));
   SW_ASSIGN(chunk.cipher_key, encrypt(plain, sealed.bytes()));
-  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style.sync));
+  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style.sync, replicas));
   return chunk;
 }
 
-Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync) {
+Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
+                        const HttpRequest::Relays& replicas) {
   // With any other content type, the server may compress the needle.
   std::string headers = "Content-Type: application/octet-stream\r\n";
   if (!place.token.empty()) headers += "Authorization: Bearer " + place.token + "\r\n";
@@ -182,7 +183,8 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
                                                .target = url_prefix_ + place.name + (sync ? "?fsync=true" : ""),
                                                .headers = std::move(headers),
                                                .body = stored,
-                                               .stall_limit = kUploadStallLimit}));
+                                               .stall_limit = kUploadStallLimit,
+                                               .relays_to = replicas}));
     if (response->status() != 201 && response->status() != 204) return refusal(*response);
     SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
   }

@@ -39,10 +39,16 @@ class HttpNeedles final : public NeedleWitness {
 
   // Stores the bytes, never compressed, and then makes sure that the server has them. The chunk that it returns starts
   // at offset 0.
-  Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style);
+  Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style,
+                      const HttpRequest::Relays& replicas);
+
+  // As HttpClient's.
+  bool any_silent() const { return http_.any_silent(); }
+  bool is_silent(const HostPort& server) const { return http_.is_silent(server); }
 
  private:
-  Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync);
+  Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
+             const HttpRequest::Relays& replicas);
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 
   HttpClient& http_;

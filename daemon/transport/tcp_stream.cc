@@ -12,6 +12,7 @@
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/spin.h"
+#include "common/base/stall.h"
 
 namespace sw {
 namespace {
@@ -29,6 +30,7 @@ Result<std::size_t> persist(const char* what, Duration limit, Call call) {
       return system_error(what, errno, Errc::kUnavailable);
     }
     if (current_interrupt().stop_requested()) return interrupted_error();
+    SW_TRY(report_stall(waited + kSlice));
   }
   return fail(Errc::kTimedOut, "{}: no progress in {}", what, format_duration(limit));
 }

@@ -8,6 +8,10 @@
 namespace sw {
 namespace {
 
+// The kernel asks again for a page that it failed to read ahead, which must not double the caller's wait.
+constexpr Duration kGivingUpHolds = std::chrono::seconds(1);
+constexpr std::size_t kMostGivenUp = 4096;
+
 // Why the chunk itself rules RDMA out, or null.
 const char* ineligibility(const Chunk& chunk) {
   if (chunk.manifest) return "manifest";
@@ -19,6 +23,10 @@ const char* ineligibility(const Chunk& chunk) {
 // This line and the one for success are documented; people's scripts match them.
 void log_fallback(FileId id, std::string_view reason) {
   log::debug("rdma read {} failed ({}); HTTP fallback", id, reason);
+}
+
+Error unplaced(FileId id, const Error& why) {
+  return fail(why.code, "needle {}; {}", id, why.message);
 }
 
 }  // namespace
@@ -44,11 +52,35 @@ Status Transport::read(const ChunkRead& request, Buffer& destination) {
 Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
   log_fallback(manifest.id, ineligibility(manifest));
   std::vector<Chunk> members;
-  SW_TRY(try_servers(manifest.id, false, [&](const Replicas& replicas, std::size_t place) -> Status {
+  const auto from = [&](const Replicas& replicas, std::size_t place) -> Status {
     SW_ASSIGN(members, http_.read_manifest(replicas[place].address, manifest));
     return {};
-  }));
+  };
+  SW_TRY(persist(manifest.id, [&] { return try_servers(manifest.id, false, from); }));
   return members;
+}
+
+Status Transport::wait_for_servers(FileId id, const std::function<Status()>& attempt) {
+  const bool again = just_gave_up(id);
+  Status status = retry_unavailable(clock_, again ? Duration::zero() : retry_time_, [&]() -> Status {
+    volumes_.doubt(id.volume);
+    // Here the filer is waited for with no buffer in hand.
+    if (const auto found = volumes_.replicas(id); !found) return unplaced(id, found.error());
+    return attempt();
+  });
+  if (!again && status.failed_with(Errc::kUnavailable)) give_up(id);
+  return status;
+}
+
+bool Transport::just_gave_up(FileId id) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(given_up_, [old = clock_.now() - kGivingUpHolds](const auto& entry) { return entry.second < old; });
+  return given_up_.contains(id);
+}
+
+void Transport::give_up(FileId id) {
+  const std::lock_guard lock(mutex_);
+  if (given_up_.size() < kMostGivenUp) given_up_[id] = clock_.now();
 }
 
 bool Transport::read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination) {
@@ -119,17 +151,16 @@ std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::s
 template <typename Attempt>
 Status Transport::try_servers(FileId id, bool speculative, const Attempt& attempt) {
   Status first = one_round(id, attempt);
-  if (first || speculative || first.failed_with(Errc::kInterrupted)) return first;
-  return retry_unavailable(clock_, retry_time_, [&] {
-    volumes_.doubt(id.volume);
-    return one_round(id, attempt);
-  });
+  if (first || speculative || first.failed_with(Errc::kInterrupted) || first.failed_with(Errc::kUnavailable))
+    return first;
+  volumes_.doubt(id.volume);
+  return one_round(id, attempt);
 }
 
 template <typename Attempt>
 Status Transport::one_round(FileId id, const Attempt& attempt) {
   const auto replicas = volumes_.replicas(id);
-  if (!replicas) return fail(replicas.error().code, "needle {}; {}", id, replicas.error().message);
+  if (!replicas) return unplaced(id, replicas.error());
   Error failure{Errc::kNotFound};
   for (std::size_t place = 0; place < replicas->size(); ++place) {
     const HostPort& server = (*replicas)[place].address;
@@ -141,6 +172,10 @@ Status Transport::one_round(FileId id, const Attempt& attempt) {
     // A server that is away may yet have the needle, so that outranks the others' answers.
     if (failure.code != Errc::kUnavailable && error.code != Errc::kNotFound) failure.code = error.code;
     failure.message += fmt::format("; {}: {}", server, error.message);
+  }
+  // A server says the same of a needle that it lacks as of a volume that is unmounted.
+  if (failure.code == Errc::kNotFound && !replicas->confirmed()) {
+    return fail(Errc::kUnavailable, "needle {}{}; the filer names no server for its volume", id, failure.message);
   }
   return fail(failure.code, "needle {}{}", id, failure.message);
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "common/base/buffer_pool.h"
@@ -39,8 +41,17 @@ class Transport {
 
   Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock);
 
-  // Fills `destination`, which has the range's length. It may be swapped for another buffer on the way.
+  // Fills `destination`, which has the range's length. It may be swapped for another buffer on the way. It does
+  // not wait for a server that is away, since that would hold the buffer: kUnavailable is for `persist`.
   Status read(const ChunkRead& request, Buffer& destination);
+
+  // Calls `attempt`, which reads the needle `id`, and repeats it for up to the retry time while it says kUnavailable.
+  // After such a failure it must hold nothing that other reads need.
+  template <typename Attempt>
+  Status persist(FileId id, const Attempt& attempt) {
+    Status first = attempt();
+    return first.failed_with(Errc::kUnavailable) ? wait_for_servers(id, std::cref(attempt)) : first;
+  }
 
   Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
 
@@ -51,6 +62,10 @@ class Transport {
   template <typename Attempt>
   Status one_round(FileId id, const Attempt& attempt);
 
+  Status wait_for_servers(FileId id, const std::function<Status()>& attempt);
+  bool just_gave_up(FileId id);
+  void give_up(FileId id);
+
   bool read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
   Status read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request, Buffer& destination);
   std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request);
@@ -60,6 +75,9 @@ class Transport {
   const Direct direct_;
   const Duration retry_time_;
   const Clock& clock_;
+
+  std::mutex mutex_;
+  std::map<FileId, Instant> given_up_;
 };
 
 }  // namespace sw

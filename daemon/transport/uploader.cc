@@ -1,5 +1,7 @@
 #include "daemon/transport/uploader.h"
 
+#include <algorithm>
+
 #include "common/base/log.h"
 #include "common/base/retry.h"
 #include "daemon/transport/needle_codec.h"
@@ -16,6 +18,12 @@ constexpr std::size_t kMostBatches = 256;
 // Well inside the 10 s that a token lasts.
 constexpr Duration kPlaceLifetime = std::chrono::seconds(4);
 
+// The master goes on assigning to a silent server for a minute or more, and can't be told not to. So we draw again; but
+// only a few times, for a while, once that has been in vain.
+constexpr int kMostDraws = 48;
+constexpr int kFewDraws = 4;
+constexpr Duration kBetweenSearches = std::chrono::seconds(5);
+
 }  // namespace
 
 Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style,
@@ -27,6 +35,7 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
   while (true) {
     auto chunk = store_once(target, pieces);
     if (chunk) {
+      chunk->stamp = clock_.wall_time().time_since_epoch().count();
       const std::string id = chunk->id.str();
       SW_ASSIGN(chunk->etag,
                 tag == ChunkTag::kMd5OfBytes ? md5_in_base64(pieces) : md5_in_base64(std::array{as_bytes(id)}));
@@ -39,11 +48,12 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
 Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces) {
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
-  auto chunk = http_.write(server, place, pieces, style_);
+  auto chunk = http_.write(server, place, pieces, style_, [&] { return holders(place.id); });
   if (chunk || chunk.failed_with(Errc::kInterrupted)) return chunk;
 
   const std::string& reason = chunk.error().message;
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);
+  volumes_.doubt(place.id.volume);
   const std::lock_guard lock(mutex_);
   batches_.clear();
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
@@ -70,7 +80,7 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) 
     count = std::exchange(batch.next_count, std::min(kLargestBatch, 4 * batch.next_count));
   }
 
-  SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
+  SW_ASSIGN(auto places, assign_around_silence(target, count));
   if (places.size() > 1) {
     const bool shared = filer_.places_alike(folder.path);
     const std::lock_guard lock(mutex_);
@@ -79,6 +89,31 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) 
     batch.expires = now + kPlaceLifetime;
   }
   return std::move(places.front());
+}
+
+// Failing all else, it gives a place whose replica is silent: the server there may still reach what we can't.
+Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarget& target, int count) {
+  if (!http_.any_silent()) return filer_.assign(target.path, target.ttl, count);
+  const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
+  const bool search = clock_.now() >= search_again_at_.load();
+  std::vector<Assignment> best;
+  for (int draw = 0; draw < (search ? kMostDraws : kFewDraws); ++draw) {
+    SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
+    const bool reachable = !silent(volumes_.address_of(places.front().location));
+    if (reachable && std::ranges::none_of(holders(places.front().id), silent)) return places;
+    if (reachable || best.empty()) best = std::move(places);
+  }
+  if (search) search_again_at_ = clock_.now() + kBetweenSearches;
+  return best;
+}
+
+// None if the filer can't say.
+std::vector<HostPort> Uploader::holders(const FileId& id) {
+  std::vector<HostPort> servers;
+  if (const auto replicas = volumes_.replicas(id)) {
+    for (std::size_t place = 0; place < replicas->size(); ++place) servers.push_back((*replicas)[place].address);
+  }
+  return servers;
 }
 
 }  // namespace sw

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -28,7 +29,7 @@ class Uploader {
            const Clock& clock);
 
   // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
-  // offset 0 and has no stamp.
+  // offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
   Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag = ChunkTag::kMd5OfBytes);
 
  private:
@@ -40,6 +41,8 @@ class Uploader {
 
   Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces);
   Result<Assignment> next_place(const UploadTarget& target, bool small);
+  Result<std::vector<Assignment>> assign_around_silence(const UploadTarget& target, int count);
+  std::vector<HostPort> holders(const FileId& id);
 
   VolumeLocator& filer_;
   VolumeDirectory& volumes_;
@@ -47,6 +50,8 @@ class Uploader {
   const WriteStyle style_;
   const Duration retry_time_;
   const Clock& clock_;
+
+  std::atomic<Instant> search_again_at_{Instant::min()};
 
   std::mutex mutex_;
   std::map<UploadTarget, Batch> batches_;  // for one file, or for all in a folder

@@ -30,12 +30,14 @@ Result<Replicas> VolumeDirectory::replicas(const FileId& id) {
   const Instant now = clock_.now();
   auto& [mutex, volumes] = volumes_.of(raw(id.volume));
   std::unique_lock lock(mutex);
-  const auto answer = [&](Servers servers) {
+  const auto answer = [&](Known known) {
     lock.unlock();
-    return in_order(std::move(servers), id, now);
+    Replicas replicas = in_order(std::move(known.servers), id, now);
+    replicas.confirmed_ = known.confirmed;
+    return replicas;
   };
   if (const auto known = volumes.find(id.volume); known != volumes.end()) {
-    if (now < known->second.expires) return answer(known->second.servers);
+    if (now < known->second.expires) return answer(known->second);
     // Only this call waits for the filer; the others go on with what is known, unless that has failed.
     if (known->second.expires != Instant()) known->second.expires = now + kSuspicion;
   }
@@ -48,11 +50,12 @@ Result<Replicas> VolumeDirectory::replicas(const FileId& id) {
     const auto known = volumes.find(id.volume);
     if (known == volumes.end() || located.failed_with(Errc::kInterrupted)) return located.error();
     known->second.expires = clock_.now() + kSuspicion;
-    return answer(known->second.servers);
+    known->second.confirmed = false;
+    return answer(known->second);
   }
   if (volumes.size() >= kMostVolumesInShard) volumes.erase(volumes.begin());
   const Known& fresh = volumes[id.volume] = {servers_at(*std::move(located)), now + kLocationLifetime};
-  return answer(fresh.servers);
+  return answer(fresh);
 }
 
 std::optional<Replicas> VolumeDirectory::known_replicas(const FileId& id) const {

@@ -34,12 +34,16 @@ class Replicas {
   // How many are as near and as healthy as the first.
   std::size_t equals() const { return equals_; }
 
+  // False if the filer, when last asked, knew of no server or did not answer: the volume may be elsewhere, or nowhere.
+  bool confirmed() const { return confirmed_; }
+
  private:
   friend class VolumeDirectory;
 
   std::shared_ptr<const std::vector<Replica>> all_;
   std::array<std::uint8_t, kMost> order_{};
   std::size_t equals_ = 0;
+  bool confirmed_ = true;
 };
 
 // Remembers which servers hold each volume, and which of them have failed lately. Safe from any thread.
@@ -75,6 +79,7 @@ class VolumeDirectory {
   struct Known {
     Servers servers;
     Instant expires;
+    bool confirmed = true;
   };
 
   Servers servers_at(std::vector<VolumeLocation> locations) const;

@@ -1,0 +1,79 @@
+#include "daemon/transport/liveness.h"
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kProbeLimit = 2s;
+constexpr Duration kAnswerHolds = 1s;
+constexpr Duration kBetweenProbes = 250ms;
+constexpr Duration kForgetAfter = 1h;  // without a caller: it may have left the cluster for good
+constexpr std::size_t kMostProbes = 16;
+constexpr std::size_t kMostServers = 4096;
+
+}  // namespace
+
+Liveness::Liveness(HttpClient& http, const Clock& clock)
+    : http_(http), clock_(clock), waiters_("await-server", kMostProbes), examiners_("probe", kMostProbes) {}
+
+void Liveness::doubt(const HostPort& server) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(records_, [old = clock_.now() - kAnswerHolds](const auto& entry) {
+    return entry.second.state == State::kAnswered && entry.second.at < old;
+  });
+  if (records_.size() < kMostServers && records_.try_emplace(server).second) {
+    examiners_.submit([this, server] { examine(server); });
+  }
+}
+
+bool Liveness::is_silent(const HostPort& server) {
+  if (!any_silent()) return false;
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(server);
+  if (found == records_.end() || found->second.state != State::kSilent) return false;
+  found->second.at = clock_.now();
+  return true;
+}
+
+// Go's HTTP server answers this itself. Any status will do.
+Status Liveness::probe(const HostPort& server) {
+  if (current_interrupt().stop_requested()) return interrupted_error();
+  SW_TRY(http_.send({.method = "OPTIONS", .server = server, .target = "*", .stall_limit = kProbeLimit}));
+  return {};
+}
+
+void Liveness::examine(const HostPort& server) {
+  const Status answer = probe(server);
+  if (answer.failed_with(Errc::kInterrupted)) return;
+  const bool silent = answer.failed_with(Errc::kUnavailable);
+  if (silent) {
+    log::warning("volume server {} does not answer ({}); it is left out until it does", server, answer.error().message);
+  }
+  const std::lock_guard lock(mutex_);
+  records_[server] = {silent ? State::kSilent : State::kAnswered, clock_.now()};
+  if (!silent) return;
+  ++silent_count_;
+  waiters_.submit([this, server] { await_return(server); });
+}
+
+void Liveness::await_return(const HostPort& server) {
+  if (!interruptible_sleep(kBetweenProbes)) return;
+  const Status answer = probe(server);
+  if (answer.failed_with(Errc::kInterrupted)) return;
+  const bool silent = answer.failed_with(Errc::kUnavailable);
+  std::unique_lock lock(mutex_);
+  if (silent && clock_.now() < records_.at(server).at + kForgetAfter) {
+    waiters_.submit([this, server] { await_return(server); });
+    return;
+  }
+  records_.erase(server);
+  --silent_count_;
+  lock.unlock();
+  if (!silent) log::info("volume server {} answers again", server);
+}
+
+}  // namespace sw

@@ -1,0 +1,78 @@
+"""Volumes that are vacuumed, moved, encoded, unmounted or filled while they are in use."""
+
+import errno
+import os
+import random
+import subprocess
+
+import pytest
+
+from harness import wait_until
+from harness.maintenance import Maintenance
+from reading import MIB, assert_same, noise, raises_errno, read_direct
+
+
+@pytest.mark.parametrize("kind", Maintenance.KINDS)
+def test_maintenance_goes_unnoticed(cluster, new_mount, under_load, folder, kind):
+    collection = kind.replace("_", "")
+    cluster.spread_volumes(collection)
+    mount = new_mount("--collection", collection)
+    with under_load(mount) as load:
+        volume_id = cluster.filer.chunks(f"{folder}/worker-0/0")[0].volume_id
+        if kind == "vacuum":
+            cluster.delete_needle(wait_until(
+                lambda: (chunk := cluster.filer.upload(b"garbage", collection=collection))
+                and chunk.volume_id == volume_id and chunk, "a needle in that volume"))
+            cluster.vacuum(volume_id)  # This one makes sure that it happens.
+        getattr(Maintenance(cluster, volume_id, lambda: load.advance(10), random.Random(1)), kind)()
+    assert not mount.log_lines("error: ")
+
+
+def test_a_read_waits_for_the_only_copy_to_be_mounted_again(cluster, new_mount, folder, lone_chunk):
+    data = noise(2 * MIB)  # A small file would be fetched whole by the first read.
+    chunk = lone_chunk(cluster.volume, data)
+    cluster.filer.create(f"{folder}/file", [chunk])
+    mount = new_mount()
+    assert read_direct(mount / f"{folder}/file", 4096, 4096) == data[4096:8192]
+    place = f"-node {cluster.volume.address} -volumeId {chunk.volume_id}"
+    cluster.shell(f"volume.unmount {place}")
+    with subprocess.Popen(["cat", mount / f"{folder}/file"], stdout=subprocess.PIPE) as cat:
+        try:
+            mount.wait_for(lambda: cat.poll() is not None or mount.log_lines("waiting up to"),
+                           "the read to wait")
+        finally:
+            cluster.shell(f"volume.mount {place}")
+        assert_same(cat.communicate()[0], data)
+
+
+@pytest.fixture
+def small_disk(cluster):
+    """Adds a server of the disk type "tiny". Call the result to give it room."""
+    if os.geteuid() != 0:
+        pytest.skip("mounting a small disk needs root")
+    server = cluster.new_volume_server("-disk=tiny")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tiny", server.data_dir], check=True)
+    server.start()
+    yield lambda: subprocess.run(["mount", "-o", "remount,size=64m", server.data_dir], check=True)
+    server.kill()
+    cluster.volume_servers.remove(server)
+    subprocess.run(["umount", "-l", server.data_dir], check=True)
+
+
+def test_a_full_disk_gives_enospc_until_there_is_room(cluster, small_disk, new_mount, folder,
+                                                      tmp_path):
+    data = noise(3 * MIB)
+    cluster.filer.mkdir(folder)
+    tiny = ("--disk-type=tiny", "--replication=000", "--root", folder)
+    hasty, patient = new_mount(*tiny, "--retry-time=2s"), new_mount(*tiny)
+    with raises_errno(errno.ENOSPC):
+        (hasty / "refused").write_bytes(data)
+
+    (tmp_path / "data").write_bytes(data)
+    with subprocess.Popen(["cp", tmp_path / "data", patient / "waited"]) as copy:
+        patient.wait_for_log("waiting up to")
+        small_disk()
+    assert copy.returncode == 0
+    (hasty / "refused").write_bytes(data)
+    for name in ("refused", "waited"):
+        assert_same(cluster.filer.get(f"{folder}/{name}"), data)
