@@ -6,6 +6,7 @@ import pytest
 
 from harness.load import Load
 from harness.redundant import OUTAGES
+from harness.usage import Trend
 
 
 def answers(connection):
@@ -54,3 +55,8 @@ def test_the_load_notices_a_lost_write(tmp_path):
     (tmp_path / "files/worker-0/0").write_bytes(b"")
     with pytest.raises(AssertionError, match="worker-0/0"):
         load.verify(tmp_path / "files")
+
+
+def test_a_steady_leak_counts_as_growth_and_a_late_spike_does_not():
+    assert Trend.of("daemon", "descriptors", [20 + second / 60 for second in range(1800)]).grows
+    assert not Trend.of("daemon", "descriptors", [20] * 1700 + [90] * 100).grows

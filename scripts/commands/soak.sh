@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+
+command_usage() {
+  cat <<'USAGE'
+Usage: ./run soak [--minutes N] [--seed S] [--guest] [--logs DIR]
+
+Starts a throw-away cluster with three volume servers and two filers, and breaks it at random under two mounts whose
+every byte is checked. It fails on a wrong byte, a lost write, an error, or a daemon or exporter that keeps growing.
+
+  --minutes N  for how long faults are made (default 30)
+  --seed S     repeats the faults and the load of an earlier run (default: random, and printed)
+  --guest      run in a SoftRoCE guest, so that reads go by RDMA; otherwise they go by HTTP
+  --logs DIR   where the logs of a failed run are kept (default build/soak)
+USAGE
+}
+
+command_main() {
+  local minutes=30 seed=$RANDOM guest=false logs=$SW_BUILD_DIR/soak soak
+  while (($# > 0)); do
+    case $1 in
+      --minutes | --seed | --logs) (($# > 1)) || die "$1 needs a value; see ./run soak --help" ;;&
+      --minutes) minutes=$2 && shift ;;
+      --seed) seed=$2 && shift ;;
+      --logs) logs=$(cd "$CALLER_DIR" && realpath -m -- "$2") && shift ;;
+      --guest) guest=true ;;
+      *) die "unknown option '$1'; see ./run soak --help" ;;
+    esac
+    shift
+  done
+  [[ $minutes =~ ^[1-9][0-9]{0,4}$ ]] || die "--minutes takes a positive whole number, not '$minutes'"
+  [[ $seed =~ ^[0-9]+$ ]] || die "--seed takes a whole number, not '$seed'"
+
+  soak=(scripts/python -m scripts.soak --minutes "$minutes" --seed "$seed" --logs "$logs")
+  ensure_packages build mount test
+  if $guest; then
+    ensure_packages guest
+    soak=(scripts/guest --seconds $((minutes * 60 + 1200)) --out "$logs" "${soak[@]}" --rdma-ip "$GUEST_IP")
+  fi
+  ensure_weed
+  build_programs
+  run_child "${soak[@]}"
+}

@@ -1,0 +1,1 @@
+"""./run soak: random faults under a load that checks every byte."""
