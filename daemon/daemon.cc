@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 
 #include "common/base/parse.h"
 #include "common/base/service.h"
@@ -15,41 +14,31 @@
 #include "daemon/presence.h"
 #include "daemon/reload.h"
 #include "daemon/startup.h"
+#include "daemon/succession.h"
 #include "daemon/transport/watched_client.h"
 
 namespace sw {
 namespace {
 
 using namespace std::chrono_literals;
+using Role = handover::Estate::Role;
 
 constexpr Duration kBetweenAttempts = 250ms;
 
-// Blocks the signals that end the daemon in this thread and in all that it starts, so that one wait sees them.
-class Shutdown {
- public:
-  Shutdown() {
-    ::sigemptyset(&signals_);
-    for (const int number : {SIGTERM, SIGINT}) ::sigaddset(&signals_, number);
-    with_reload_ = signals_;
-    ::sigaddset(&with_reload_, SIGHUP);
-    ::pthread_sigmask(SIG_BLOCK, &with_reload_, nullptr);
-    std::signal(SIGPIPE, SIG_IGN);
-  }
+enum class Ending {
+  kFinal,
+  kHandOver,  // this process is to become the next daemon
+  kRestart,   // systemd is to start it
+};
 
-  static void request() { ::kill(::getpid(), SIGTERM); }
+// What joins this daemon to the host, and to those before and after it.
+struct Life {
+  explicit Life(std::span<const char* const> command_line) : succession(command_line, estate) {}
 
-  void wait(const std::function<void()>& on_reload) const {
-    for (int number = 0; ::sigwait(&with_reload_, &number) == 0 && number == SIGHUP;) on_reload();
-  }
-
-  bool comes_within(std::chrono::nanoseconds time) const {
-    const timespec limit{.tv_sec = time / 1s, .tv_nsec = (time % 1s).count()};
-    return ::sigtimedwait(&signals_, nullptr, &limit) > 0;
-  }
-
- private:
-  sigset_t signals_{};
-  sigset_t with_reload_{};
+  Signals signals;
+  Presence presence;
+  handover::Estate estate;
+  Succession succession;
 };
 
 // Who the file system is served to.
@@ -59,38 +48,57 @@ struct Outlet {
   std::filesystem::path mount_point;  // empty for the module
 };
 
-Result<Outlet> open_module(const Settings& settings, UniqueFd handed) {
-  Outlet outlet{.covered = {.kind = FileKind::kDirectory, .permissions = 0755, .uid = ::geteuid(), .gid = ::getegid()}};
+Metadata plain_folder() {
+  return {.kind = FileKind::kDirectory, .permissions = 0755, .uid = ::geteuid(), .gid = ::getegid()};
+}
+
+Result<Outlet> open_module(const Settings& settings, UniqueFd handed, handover::Estate& estate) {
+  Outlet outlet{.covered = plain_folder()};
   if (handed) {
     SW_ASSIGN(outlet.covered, fuse::folder_metadata(handed.get()));
   }
-  SW_ASSIGN(outlet.frontend,
-            kmod::make_module_frontend(
-                {.device_fd = settings.device_fd, .state_dir = settings.state_dir, .io_uring = settings.io_uring}));
+  SW_ASSIGN(
+      outlet.frontend,
+      kmod::make_module_frontend(
+          {.device_fd = settings.device_fd, .state_dir = settings.state_dir, .io_uring = settings.io_uring}, estate));
   return outlet;
 }
 
-Result<Outlet> open_fuse(const Settings& settings, UniqueFd handed) {
+Result<fuse::MountPoint> mount_point_of(const Settings& settings, UniqueFd handed, const handover::Estate& estate) {
+  if (handed) return fuse::MountPoint::adopt(settings.mount_point, std::move(handed));
+  if (!estate.inherited()) return fuse::MountPoint::check(settings.mount_point);
+  return fuse::MountPoint{estate.saved().fuse_mount.at(0).point, plain_folder()};
+}
+
+Result<Outlet> open_fuse(const Settings& settings, UniqueFd handed, handover::Estate& estate) {
   if (settings.io_uring) log::info("--io-uring is for the module; FUSE uses its plain transport");
-  SW_ASSIGN(auto point, handed ? fuse::MountPoint::adopt(settings.mount_point, std::move(handed))
-                               : fuse::MountPoint::check(settings.mount_point));
+  SW_ASSIGN(auto point, mount_point_of(settings, std::move(handed), estate));
   Outlet outlet{.covered = point.covered, .mount_point = point.path};
   const std::string source = settings.fsname.empty() ? describe_tree(settings) : settings.fsname;
-  outlet.frontend = fuse::make_fuse_mount({std::move(point), source, settings.allow_other, settings.mount_flags});
+  outlet.frontend =
+      fuse::make_fuse_mount({std::move(point), source, settings.allow_other, settings.mount_flags}, estate);
   return outlet;
 }
 
-// kInterrupted if the daemon is told to end first.
-Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, const Clock& clock,
-                                 const Shutdown& shutdown) {
-  const Duration patience = settings.mount_timeout.value_or(settings.unit.empty() ? 0s : kUsualMountTimeout);
+// kInterrupted if the daemon is told to end first. For an inherited mount, whose frontend is `waiting`, it never gives
+// up.
+Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, const Clock& clock, Life& life,
+                                 Frontend* waiting = nullptr) {
+  const Duration patience = life.estate.inherited()
+                                ? 24h * 365
+                                : settings.mount_timeout.value_or(settings.unit.empty() ? 0s : kUsualMountTimeout);
   const Instant give_up = clock.now() + patience;
+  const Instant overdue = clock.now() + settings.vfs.retry_time;
   for (bool first = true;; first = false) {
     auto reached = reach_filer(settings, http, clock);
     if (!reached.failed_with(Errc::kUnavailable) || clock.now() >= give_up) return reached;
-    if (first) log::info("waiting up to {} for the filer: {}", format_duration(patience), reached.error().message);
+    if (first) {
+      log::info("waiting {}for the filer: {}",
+                life.estate.inherited() ? "" : "up to " + format_duration(patience) + " ", reached.error().message);
+    }
     service::status("waiting for the filer: " + reached.error().message);
-    if (shutdown.comes_within(kBetweenAttempts))
+    if (waiting != nullptr && clock.now() > overdue) waiting->turn_away();
+    if (life.signals.end_within(kBetweenAttempts) || life.estate.unmounted())
       return Error{Errc::kInterrupted, "stopped while waiting for the filer"};
   }
 }
@@ -109,13 +117,45 @@ Result<std::unique_ptr<DiskCache>> open_disk_cache(const Settings& settings, con
                          cluster, clock);
 }
 
-Status serve(const Configuration& configuration, const Outlet& outlet, const Shutdown& shutdown, Presence& presence,
-             DirectStarter start_direct) {
+// 0 if there is no such mount.
+dev_t inherited_fuse_device(const handover::Estate& estate) {
+  const auto& mounts = estate.saved().fuse_mount;
+  return mounts.contains(0) ? mounts.at(0).device : 0;
+}
+
+// For a daemon that ends before it has served.
+Ending abandon(Life& life) {
+  if (!life.estate.inherited()) return Ending::kFinal;
+  if (life.signals.restarting()) return Ending::kRestart;
+  const auto mounts = life.estate.saved().fuse_mount;
+  const bool unmounted = life.estate.unmounted();
+  life.estate.give_up();
+  if (unmounted) life.presence.forget_options();
+  if (!unmounted && mounts.contains(0)) host::detach_mount(mounts.at(0).point, mounts.at(0).device);
+  return Ending::kFinal;
+}
+
+Ending await_ending(const Configuration& configuration, Life& life) {
+  using enum Signals::Request;
+  for (auto request = life.signals.wait(); request != kStop; request = life.signals.wait()) {
+    if (request == kReload) reload(configuration, life.presence.reread());
+    if (request == kRestart) break;
+    if (request != kHandOver) continue;
+    const Status tried = life.succession.try_successor(life.signals);
+    if (tried) return Ending::kHandOver;
+    if (tried.failed_with(Errc::kInterrupted)) break;
+    log::error("not handing over, so this daemon goes on: {}", tried.error().message);
+  }
+  return life.signals.restarting() && life.estate.check() ? Ending::kRestart : Ending::kFinal;
+}
+
+Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, Life& life, DirectStarter start_direct) {
+  Presence& presence = life.presence;
   const Settings& settings = configuration.settings;
   const Clock& clock = system_clock();
   const auto http = make_http_client(clock);
-  auto awaited = await_filer(settings, *http, clock, shutdown);
-  if (awaited.failed_with(Errc::kInterrupted)) return {};
+  auto awaited = await_filer(settings, *http, clock, life, life.estate.inherited() ? outlet.frontend.get() : nullptr);
+  if (awaited.failed_with(Errc::kInterrupted)) return abandon(life);
   SW_ASSIGN(const ReachedFiler reached, std::move(awaited));
   Filer& filer = *reached.client;
   VfsOptions opening = settings.vfs;
@@ -140,57 +180,111 @@ Status serve(const Configuration& configuration, const Outlet& outlet, const Shu
   Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads}, retry_time, clock);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
   WriteBack write_back(uploader, *write_pool, settings.chunk_size);
-  Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend);
+  life.succession.save(configuration);
+  const bool resumes = life.estate.inherited();
+  const dev_t inherited_device = inherited_fuse_device(life.estate);
+  const handover::Heritage heritage{outlet.mount_point.empty() ? nullptr : &life.estate.store(), life.estate.saved()};
+  Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend, heritage);
 
   std::atomic<bool> gone = false;
   SW_TRY(outlet.frontend->start(vfs, [&gone] {
     gone = true;
-    Shutdown::request();
+    Signals::request_stop();
   }));
   const std::string point = outlet.mount_point.string();
   const std::string what = fmt::format("filer {} (SeaweedFS {})", reached.address.grpc, filer.settings().version);
   const std::string status = point.empty() ? fmt::format("serving {} to the seaweedvfs module", what)
                                            : fmt::format("mounted {} on {}", what, point);
-  presence.ready(status, host::mount_on(point).value_or(host::Mount()).device);
-  log::info("{}", status);
+  presence.ready(status, resumes ? inherited_device : host::mount_on(point).value_or(host::Mount()).device);
+  log::info("{}{}", resumes ? "took over: " : "", status);
 
-  shutdown.wait([&] { reload(configuration, presence.reread()); });
+  const Ending ending = await_ending(configuration, life);
+  if (ending != Ending::kFinal && !gone) {
+    log::info("handing over to the next daemon");
+    outlet.frontend->hand_over();
+    return ending;
+  }
+  life.estate.give_up();
   presence.stopping();
   if (gone) presence.forget_options();
-  Status stopped = outlet.frontend->stop();
+  const Status stopped = outlet.frontend->stop();
   if (!point.empty()) log::info("unmounted {}", point);
   SW_TRY(vfs.finish());
-  return stopped;
+  SW_TRY(stopped);
+  return Ending::kFinal;
 }
 
-// A unit that starts again finds its predecessor's mount. That stays until the filer answers, or programs would write
-// to the folder beneath. False if this daemon is not needed.
-Result<bool> clear_the_way(const Settings& settings, const Shutdown& shutdown, const Presence& presence) {
-  const auto reached = await_filer(settings, *make_http_client(system_clock()), system_clock(), shutdown);
+// A unit that starts again with nothing inherited finds its predecessor's dead mount. That stays until the filer
+// answers, or programs would write to the folder beneath. False if this daemon is not needed.
+Result<bool> clear_the_way(const Settings& settings, Life& life) {
+  const auto reached = await_filer(settings, *make_http_client(system_clock()), system_clock(), life);
   const bool stopped = reached.failed_with(Errc::kInterrupted);
   if (!stopped) SW_TRY(reached);
   host::detach_dead_mount(settings.mount_point);
   // The next use of an automount starts a daemon of its own.
   const auto below = host::mount_on(settings.mount_point);
-  return !stopped && !presence.dismissed() && (!below || below->type != "autofs");
+  return !stopped && !life.presence.dismissed() && (!below || below->type != "autofs");
 }
 
-Status stand_down() {
+Ending stand_down() {
   constexpr std::string_view kReason = "nothing to mount: it has been unmounted, or is left to an automount";
   log::info("{}", kReason);
   service::ready(kReason);
+  return Ending::kFinal;
+}
+
+// A running daemon asks whether this one could take its mount over.
+Status stand_trial(const OptionValues& flags, Life& life) {
+  SW_TRY(life.estate.read());
+  auto configured = life.presence.configure(flags, false);
+  if (life.presence.dismissed()) configured = life.succession.earlier_configuration();
+  SW_ASSIGN(const Configuration configuration, std::move(configured));
+  SW_TRY(configuration.settings.check());
+  SW_TRY(life.succession.check(configuration.settings));
+  SW_TRY(reach_filer(configuration.settings, *make_http_client(system_clock()), system_clock()));
+  Succession::pass_trial();
   return {};
 }
 
-Status run(int argc, const char* const* argv, Presence& presence, DirectStarter start_direct) {
+// Lets go of an inherited mount that can't be served, so that a new one is made.
+Status read_estate(Life& life) {
+  Status read = life.estate.read();
+  const bool predecessor_might =
+      life.estate.role() != Role::kFallback && life.estate.descriptors().contains(host::kProgram);
+  if (read || predecessor_might) return read;
+  log::error("cannot take the mount over: {}", read.error().message);
+  life.estate.give_up();
+  return {};
+}
+
+Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter start_direct) {
+  Presence& presence = life.presence;
+  handover::Estate& estate = life.estate;
   SW_ASSIGN(const auto flags, known_options().read_command_line(argc, argv));
-  if (!flags) return {};
-  SW_ASSIGN(Configuration configuration, presence.configure(*flags));
+  if (!flags) return Ending::kFinal;
+  if (estate.role() == Role::kTrial) {
+    SW_TRY(stand_trial(*flags, life));
+    return Ending::kFinal;
+  }
+  auto configured = presence.configure(*flags, true);
+  UniqueFd handed = presence.take_mount_point();
+  if (handed || !estate.inherited()) estate.give_up();  // a helper wants a new mount
+  if (estate.unmounted()) {
+    abandon(life);
+    return stand_down();
+  }
+  if (estate.inherited()) SW_TRY(read_estate(life));
+  // A mount that was dismissed can still have open files, or bind mounts.
+  if (estate.inherited() && (estate.role() == Role::kFallback || presence.dismissed())) {
+    configured = life.succession.earlier_configuration();
+  }
+  SW_ASSIGN(Configuration configuration, std::move(configured));
   Settings& settings = configuration.settings;
   log::set_level(settings.log_level);
   for (const std::string& warning : configuration.warnings) log::warning("{}", warning);
-  if (presence.dismissed()) return stand_down();
+  if (!estate.inherited() && presence.dismissed()) return stand_down();
   SW_TRY(settings.check());
+  if (estate.inherited()) SW_TRY(life.succession.check(settings));
   settings.vfs.memory = settings.metadata_bytes();
   const bool by_fuse = !settings.mount_point.empty();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
@@ -200,26 +294,36 @@ Status run(int argc, const char* const* argv, Presence& presence, DirectStarter 
   // budget is overrun by half. Reads take their small blocks from each thread's own cache, without this heap's lock.
   ::mallopt(M_ARENA_MAX, 1);
 
-  const Shutdown shutdown;
   const service::Watchdog watchdog;
-  UniqueFd handed = presence.take_mount_point();
-  if (by_fuse && !handed && !settings.unit.empty()) {
+  if (by_fuse && !handed && !estate.inherited() && !settings.unit.empty()) {
     SW_TRY(presence.starting(configuration));
-    SW_ASSIGN(const bool needed, clear_the_way(settings, shutdown, presence));
+    SW_ASSIGN(const bool needed, clear_the_way(settings, life));
     if (!needed) return stand_down();
   }
-  SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed)));
-  SW_TRY(presence.starting(configuration));
-  return serve(configuration, outlet, shutdown, presence, start_direct);
+  SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed), estate));
+  SW_TRY(presence.starting(configuration, inherited_fuse_device(estate)));
+  return serve(configuration, outlet, life, start_direct);
 }
 
 }  // namespace
 
 int run_daemon(int argc, const char* const* argv, DirectStarter start_direct) {
-  Presence presence;
-  const Status status = run(argc, argv, presence, start_direct);
+  Life life({argv, static_cast<std::size_t>(argc)});
+  Result<Ending> ending = run(argc, argv, life, start_direct);
+  if (ending && *ending == Ending::kRestart) return kRestartStatus;
+  const bool hands_over = ending && *ending == Ending::kHandOver;
+  if (hands_over) ending = life.succession.become_successor();
+  if (!ending && (hands_over || life.estate.inherited())) {
+    if (hands_over || life.estate.role() != Role::kFallback) {
+      log::error("the earlier daemon goes on, since the new one can't start: {}", ending.error().message);
+      ending = life.succession.become_predecessor();
+    }
+    // Any other kind of error would have systemd stop trying, and let go of the mount.
+    ending = Error{Errc::kIo, ending.error().message};
+  }
+  const Status status = ending ? Status() : ending.error();
   const int exit_status = status ? 0 : log::report_fatal("sw-rdma-kd", status.error());
-  presence.ended(status);
+  life.presence.ended(status);
   return exit_status;
 }
 

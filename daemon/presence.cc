@@ -23,12 +23,12 @@ Status check_left_mounts(const Settings& settings, const std::filesystem::path& 
 
 }  // namespace
 
-Result<Configuration> Presence::configure(const OptionValues& flags) {
+Result<Configuration> Presence::configure(const OptionValues& flags, bool greet_helper) {
   const auto name = last_value(flags, "unit");
   given_ = flags;
   if (!name) return reread();
   SW_ASSIGN(unit_, host::Unit::parse(*name));
-  helper_ = host::WaitingHelper::find(*unit_);
+  if (greet_helper) helper_ = host::WaitingHelper::find(*unit_);
 
   OptionValues implied;
   if (const auto handed = host::read_record(unit_->options_file())) {
@@ -52,9 +52,10 @@ bool Presence::dismissed() const {
   return unit_ && unit_->is_fuse() && !std::filesystem::exists(unit_->options_file(), unknown) && !unknown;
 }
 
-Status Presence::starting(const Configuration& configuration) {
+Status Presence::starting(const Configuration& configuration, dev_t fuse_device) {
   const Settings& settings = configuration.settings;
   record_.options = configuration.options;
+  record_.device = fuse_device;
   if (settings.mount_point.empty()) {
     const std::filesystem::path file = host::module_record_file(settings.state_dir);
     SW_TRY(check_left_mounts(settings, file));

@@ -13,7 +13,8 @@ namespace sw {
 class Presence {
  public:
   // Adds to the flags what --unit implies, and the config file.
-  Result<Configuration> configure(const OptionValues& flags);
+  // With `greet_helper`, it also takes the call of a mount helper that is waiting.
+  Result<Configuration> configure(const OptionValues& flags, bool greet_helper);
 
   // The same, with the config file as it is now.
   Result<Configuration> reread() const;
@@ -25,8 +26,8 @@ class Presence {
   UniqueFd take_mount_point() { return helper_.take_mount_point(); }
 
   // Publishes what will be served. For the module, call it with the device open; it then fails if mounts of other files
-  // are left from an earlier daemon.
-  Status starting(const Configuration& configuration);
+  // are left from an earlier daemon. `fuse_device` is that of an inherited mount.
+  Status starting(const Configuration& configuration, dev_t fuse_device = 0);
 
   void ready(std::string_view status, dev_t fuse_device);
   void stopping();

@@ -1,6 +1,6 @@
 sw_library(sw_mount_helper
-  SOURCES arguments.cc child.cc frontend_choice.cc fuse_mounting.cc launcher.cc module_mount.cc module_mounting.cc
-          mount_command.cc request.cc turns.cc umount_command.cc waiting.cc
+  SOURCES arguments.cc frontend_choice.cc fuse_mounting.cc launcher.cc module_mount.cc module_mounting.cc
+          mount_command.cc request.cc supervisor.cc turns.cc umount_command.cc waiting.cc
   PUBLIC sw_configuration)
 set_source_files_properties(launcher.cc PROPERTIES COMPILE_DEFINITIONS SW_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
 

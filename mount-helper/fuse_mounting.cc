@@ -63,6 +63,8 @@ Status dismiss_successors(const std::filesystem::path& point, Instant give_up) {
     const auto daemon = host::read_record(unit.record_file());
     const bool running = daemon && daemon->running;
     if (running && daemon->record.phase != host::Record::Phase::kStarting) continue;
+    // One that is taking a mount over ends by itself, once nothing uses that.
+    if (running && daemon->record.device != 0) continue;
 
     ::unlink(file.path().c_str());
     if (running && daemon->pid > 0) ::kill(daemon->pid, SIGTERM);

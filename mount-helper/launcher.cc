@@ -7,9 +7,10 @@
 #include <csignal>
 
 #include "common/base/small_file.h"
+#include "daemon/host/child.h"
 #include "daemon/host/helper_socket.h"
 #include "daemon/host/record.h"
-#include "mount-helper/child.h"
+#include "mount-helper/supervisor.h"
 #include "mount-helper/waiting.h"
 
 namespace sw::helper {
@@ -21,10 +22,15 @@ using namespace std::chrono_literals;
 constexpr const char* kLogDir = "/var/log/seaweedfs-vfs";
 constexpr Duration kTimeToStop = 10s;
 
+fs::path own_program() {
+  std::error_code unknown;
+  return fs::read_symlink("/proc/self/exe", unknown);
+}
+
 // The build folder, an installation that was moved, and the one that was configured.
 fs::path daemon_program() {
   std::error_code unknown;
-  const fs::path here = fs::read_symlink("/proc/self/exe", unknown).parent_path();
+  const fs::path here = own_program().parent_path();
   for (const fs::path& folder : {here, here.parent_path() / "bin"}) {
     if (folder.is_absolute() && fs::exists(folder / "sw-rdma-kd", unknown)) return folder / "sw-rdma-kd";
   }
@@ -44,22 +50,23 @@ void allow_pinning() {
   ::setrlimit(RLIMIT_MEMLOCK, &limit);
 }
 
-Result<Child> spawn_daemon(const host::Unit& unit) {
+Result<host::Child> spawn_daemon(const host::Unit& unit) {
   std::error_code ignored;
   fs::create_directories(kLogDir, ignored);
   const fs::path path = log_file(unit);
   const UniqueFd log(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640));
   if (!log) return system_error("cannot open the log " + path.string(), errno);
   allow_pinning();
-  return Child::start_daemon({daemon_program(), "--unit=" + unit.name()}, log.get());
+  return host::Child::start_daemon({own_program(), std::string(kSuperviseFlag), daemon_program(), unit.name()},
+                                   log.get());
 }
 
-Command systemctl(const char* verb, const host::Unit& unit) {
+host::Command systemctl(const char* verb, const host::Unit& unit) {
   return {"systemctl", "--no-ask-password", verb, "--", unit.name()};
 }
 
-// `starter` is the daemon itself, or a systemctl that ends once the daemon is ready.
-Status await_report(const host::Unit& unit, host::AwaitedDaemon& daemon, Child& starter, Instant give_up,
+// `starter` is the daemon's supervisor, or a systemctl that ends once the daemon is ready.
+Status await_report(const host::Unit& unit, host::AwaitedDaemon& daemon, host::Child& starter, Instant give_up,
                     const std::function<void()>& meanwhile) {
   while (true) {
     const std::optional<int> ended = starter.poll();
@@ -75,9 +82,12 @@ Status await_report(const host::Unit& unit, host::AwaitedDaemon& daemon, Child& 
   }
 }
 
-void end_child(Child& child) {
+void end_child(host::Child& child) {
   child.signal(SIGTERM);
-  if (!wait_until([&] { return child.poll().has_value(); }, after(kTimeToStop), "")) child.signal(SIGKILL);
+  if (!wait_until([&] { return child.poll().has_value(); }, after(kTimeToStop), "")) {
+    child.signal(SIGKILL);
+    ::kill(-child.pid(), SIGKILL);  // a supervisor leads a group, with its daemon in it
+  }
   child.wait();
 }
 
@@ -98,7 +108,7 @@ Status launch(const host::Unit& unit, const OptionValues& options, int mount_poi
   SW_TRY(replace_small_file(unit.options_file(), host::Record{.options = options}.encode()));
 
   // "start" would do nothing while the unit's last run is still being cleared away.
-  auto starter = by_systemd ? Child::start(systemctl("restart", unit)) : spawn_daemon(unit);
+  auto starter = by_systemd ? host::Child::start(systemctl("restart", unit)) : spawn_daemon(unit);
   Status outcome = starter ? await_report(unit, daemon, *starter, give_up, meanwhile) : starter.error();
   if (outcome) {
     if (by_systemd) starter->wait();
@@ -106,7 +116,7 @@ Status launch(const host::Unit& unit, const OptionValues& options, int mount_poi
   }
   if (starter) end_child(*starter);
   // Otherwise it would be restarted. The reason that matters is in hand already.
-  if (by_systemd && run(systemctl("stop", unit))) std::ignore = run(systemctl("reset-failed", unit));
+  if (by_systemd && host::run(systemctl("stop", unit))) std::ignore = host::run(systemctl("reset-failed", unit));
   ::unlink(unit.options_file().c_str());
   return outcome;
 }

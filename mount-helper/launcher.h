@@ -1,4 +1,4 @@
-// Starts daemons: through systemd where that runs, and else as children that outlive the helper.
+// Starts daemons: through systemd where that runs, and else under a supervisor that outlives the helper.
 #pragma once
 
 #include <functional>

@@ -8,6 +8,7 @@
 #include "common/base/unique_fd.h"
 #include "daemon/host/mount_table.h"
 #include "mount-helper/commands.h"
+#include "mount-helper/supervisor.h"
 #include "mount-helper/waiting.h"
 
 namespace sw::helper {
@@ -50,6 +51,10 @@ Status enter_namespace(const std::string& file) {
 }
 
 Status run(const std::string& name, std::span<const std::string> words) {
+  if (words.size() == 4 && words[1] == kSuperviseFlag) {
+    SW_ASSIGN(const auto unit, host::Unit::parse(words[3]));
+    return supervise(words[2], unit);
+  }
   const bool unmounts = name.starts_with("umount");
   SW_ASSIGN(Arguments arguments, Arguments::parse(words, unmounts ? "flnrv" : "sfnv"));
   if (arguments.has('h') || arguments.has('V')) {

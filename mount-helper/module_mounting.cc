@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "mount-helper/child.h"
+#include "daemon/host/child.h"
 #include "mount-helper/launcher.h"
 #include "mount-helper/module_mount.h"
 
@@ -16,9 +16,9 @@ using Step = Choice::Step;
 // It declares no alias, so nothing loads it by itself. Most hosts don't have it, and the view shows that.
 void load_module(const Settings& settings) {
   if (host::ModuleState::read()) return;
-  Command command = {"modprobe", "--quiet", "seaweedvfs"};
+  host::Command command = {"modprobe", "--quiet", "seaweedvfs"};
   if (settings.vfs.distributed_locks) command.emplace_back("distributed_locks=1");
-  std::ignore = run(command);
+  std::ignore = host::run(command);
 }
 
 std::optional<host::Sighting> module_daemon(const Settings& settings) {

@@ -1,9 +1,9 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include "daemon/host/child.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/host/record.h"
-#include "mount-helper/child.h"
 #include "mount-helper/commands.h"
 #include "mount-helper/fuse_mounting.h"
 #include "mount-helper/launcher.h"
@@ -50,10 +50,10 @@ Status umount_command(const Arguments& arguments) {
   const auto daemon = mount ? host::find_fuse_daemon(mount->device) : std::nullopt;
   const UniqueFd process(daemon ? static_cast<int>(::syscall(SYS_pidfd_open, daemon->pid, 0)) : -1);
 
-  Command command = {"umount", "--internal-only"};
+  host::Command command = {"umount", "--internal-only"};
   if (!arguments.switches.empty()) command.push_back("-" + arguments.switches);
   command.insert(command.end(), {"--", point});
-  SW_ASSIGN(Child umount, Child::start(command));
+  SW_ASSIGN(host::Child umount, host::Child::start(command));
   if (umount.wait() != 0) return Error{Errc::kIo, umount.complaint()};
 
   if (!daemon) return dismiss_successors(point, after(kTimeToGiveUp));

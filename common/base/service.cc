@@ -4,6 +4,7 @@
 
 #include <boost/locale/utf.hpp>
 #include <cstdint>
+#include <cstdlib>
 #include <string>
 
 #include "common/base/log.h"
@@ -31,8 +32,8 @@ std::string status_variable(std::string_view text) {
   return "STATUS=" + line;
 }
 
-void notify(const std::string& variables) {
-  if (const int result = ::sd_notify(0, variables.c_str()); result < 0) {
+void notify(const std::string& variables, int fd = -1) {
+  if (const int result = ::sd_pid_notify_with_fds(0, 0, variables.c_str(), &fd, fd < 0 ? 0 : 1); result < 0) {
     log::debug("{}", system_error("can't notify systemd", -result).message);
   }
 }
@@ -53,6 +54,27 @@ void stopping() {
 
 void failed(std::string_view text) {
   notify(status_variable(text));
+}
+
+// Polling a FUSE connection would cost every request a call.
+void store_descriptor(std::string_view name, int fd) {
+  notify(fmt::format("FDSTORE=1\nFDPOLL=0\nFDNAME={}", name), fd);
+}
+
+void remove_descriptor(std::string_view name) {
+  notify(fmt::format("FDSTOREREMOVE=1\nFDNAME={}", name));
+}
+
+std::vector<std::pair<std::string, UniqueFd>> stored_descriptors() {
+  char** names = nullptr;
+  const int count = ::sd_listen_fds_with_names(1, &names);
+  std::vector<std::pair<std::string, UniqueFd>> stored;
+  for (int index = 0; index < count; ++index) {
+    stored.emplace_back(names[index], SD_LISTEN_FDS_START + index);
+    std::free(names[index]);
+  }
+  std::free(static_cast<void*>(names));
+  return stored;
 }
 
 Watchdog::Watchdog() {

@@ -3,9 +3,12 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/periodic.h"
+#include "common/base/unique_fd.h"
 
 namespace sw::service {
 
@@ -21,6 +24,11 @@ void stopping();
 
 // Why the program is about to exit. systemd keeps it as the unit's StatusText.
 void failed(std::string_view text);
+
+// The descriptor store, which a unit's next process inherits. Call the last before any thread has been started.
+void store_descriptor(std::string_view name, int fd);
+void remove_descriptor(std::string_view name);
+std::vector<std::pair<std::string, UniqueFd>> stored_descriptors();
 
 // Pings systemd while it lives, if the unit has WatchdogSec. That takes a thread, so block signals first.
 class Watchdog {

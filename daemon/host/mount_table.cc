@@ -11,6 +11,7 @@
 
 #include "common/base/log.h"
 #include "common/base/small_file.h"
+#include "daemon/host/child.h"
 
 namespace sw::host {
 namespace {
@@ -76,6 +77,15 @@ void detach_dead_mount(const std::filesystem::path& point) {
   if (::statx(AT_FDCWD, point.c_str(), AT_STATX_FORCE_SYNC, STATX_MODE, &status) == 0 || errno != ENOTCONN) return;
   if (::umount2(point.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0) {
     log::info("removed the mount that a dead daemon left on {}", point.string());
+  }
+}
+
+void detach_mount(const std::filesystem::path& point, dev_t device) {
+  const auto mount = mount_on(point);
+  if (!mount || mount->device != device) return;
+  if (::umount2(point.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW) == 0 || errno != EPERM) return;
+  if (const Status done = run({"fusermount3", "-u", "-z", "--", point}); !done) {
+    log::warning("cannot unmount {}: {}", point.string(), done.error().message);
   }
 }
 

@@ -40,6 +40,10 @@ void ask_for_umount_helper(const Mount& mount, std::string_view user_options);
 // Takes away our FUSE mount on `point` if its daemon has died. This does touch the mount.
 void detach_dead_mount(const std::filesystem::path& point);
 
+// Takes away the mount on `point` if it has this device, with fusermount3 for a user who may not. Never waits for its
+// users, and does not touch it.
+void detach_mount(const std::filesystem::path& point, dev_t device);
+
 // Where the kernel keeps the settings of a FUSE file system, for as long as anything uses it.
 std::filesystem::path backing_device_folder(dev_t device);
 

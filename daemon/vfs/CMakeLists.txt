@@ -3,4 +3,4 @@ sw_library(sw_vfs
           hidden_files.cc memory_meter.cc moves.cc name_ahead.cc names.cc node.cc node_table.cc path_locks.cc space.cc
           tree.cc trimmer.cc
           locks/leases.cc locks/lock_store.cc locks/lock_waiters.cc locks/locks.cc locks/range_table.cc
-  PUBLIC sw_data)
+  PUBLIC sw_data sw_handover_state)

@@ -37,6 +37,7 @@ struct Directories::Listing {
   bool slow = false;  // a page that was fetched ahead has failed or grown old
   std::uint64_t first_index = 0;
   std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
+  handover::Slot slot;
 
   std::uint64_t end_index() const { return first_index + page->entries.size(); }
   bool covers(std::uint64_t index) const {
@@ -44,8 +45,27 @@ struct Directories::Listing {
   }
 };
 
-Directories::Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock)
-    : tree_(tree), hidden_(hidden), filer_(filer), clock_(clock) {}
+Directories::Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock,
+                         const handover::Heritage& heritage)
+    : tree_(tree),
+      hidden_(hidden),
+      filer_(filer),
+      clock_(clock),
+      store_(heritage.store),
+      listings_(heritage.numbers_from()) {
+  for (const auto& [number, saved] : heritage.saved.listings) {
+    const auto folder = tree_.nodes().node(NodeId{saved.folder});
+    if (!folder) continue;
+    auto listing = std::make_shared<Listing>();
+    listing->folder = *folder;
+    listing->parent_inode = saved.parent_inode;
+    std::uint64_t index = saved.first_index;
+    for (const std::string& name : saved.resume_after) listing->resume_after[index++] = name;
+    listing->slot = handover::Slot(store_);
+    handover::save(listing->slot, number, saved);
+    listings_.restore(HandleId{number}, std::move(listing));
+  }
+}
 
 Directories::~Directories() = default;
 
@@ -59,7 +79,22 @@ Result<HandleId> Directories::open(NodeId id) {
   auto listing = std::make_shared<Listing>();
   listing->folder = node;
   listing->parent_inode = parent ? (*parent)->inode() : node->inode();
-  return listings_.add(std::move(listing));
+  listing->slot = handover::Slot(store_);
+  const HandleId handle = listings_.add(listing);
+  handover::save(listing->slot, raw(handle), handover::SavedListing{raw(id), listing->parent_inode});
+  return handle;
+}
+
+// Indexes shift as names come and go, so the next daemon needs the name before each that the kernel may ask for.
+void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index) {
+  if (!listing.slot.has_store() || first_index == end_index) return;
+  handover::SavedListing saved{raw(listing.folder->id()), listing.parent_inode, first_index};
+  for (std::uint64_t index = first_index; index <= end_index; ++index) {
+    saved.resume_after.push_back(index == listing.first_index
+                                     ? listing.resume_after[index]
+                                     : listing.page->entries[index - listing.first_index - 1].name);
+  }
+  handover::save(listing.slot, raw(handle), saved);
 }
 
 Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint64_t position, bool with_nodes,
@@ -81,11 +116,13 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
     const std::uint64_t inode = position == 0 ? listing->folder->inode() : listing->parent_inode;
     items.push_back({name, position + 1, {.inode = inode, .kind = FileKind::kDirectory}});
   }
+  const std::uint64_t first_index = position - kDotEntries;
   for (; position - kDotEntries < listing->end_index(); ++position) {
     const Entry& entry = listing->page->entries[position - kDotEntries - listing->first_index];
     if (!reserve(entry.name)) break;
     items.push_back({entry.name, position + 1, describe(*listing, entry, with_nodes)});
   }
+  save(handle, *listing, first_index, position - kDotEntries);
   return items;
 }
 

@@ -31,7 +31,7 @@ class Directories {
     std::unique_ptr<MemoryMeter::Charge> charge;
   };
 
-  Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock);
+  Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock, const handover::Heritage& heritage);
   ~Directories();
 
   Result<HandleId> open(NodeId id);
@@ -50,6 +50,7 @@ class Directories {
   struct Listing;
   struct NextPage;
 
+  static void save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index);
   Status load_page_at(Listing& listing, std::uint64_t index);
   Result<Page> page_after(Listing& listing, const std::string& name);
   void fetch_next(Listing& listing);
@@ -59,6 +60,7 @@ class Directories {
   HiddenFiles& hidden_;
   Filer& filer_;
   const Clock& clock_;
+  handover::StateStore* const store_;
   HandleTable<Listing> listings_;
   ThreadPool fetchers_{"list-ahead", 4};  // last, so that it stops first
 };

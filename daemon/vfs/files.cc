@@ -24,19 +24,41 @@ struct Files::Handle {
   bool writable = false;
   std::uint64_t losses_before = 0;
   Node::Epoch opened_in{};
+  handover::Slot slot;
 };
 
-Files::Files(Services& services, Names& names)
-    : with_(services), names_(names), file_ahead_(services.tree.nodes(), services.data.cache) {}
+Files::Files(Services& services, Names& names, const handover::Heritage& heritage)
+    : with_(services),
+      names_(names),
+      store_(heritage.store),
+      file_ahead_(services.tree.nodes(), services.data.cache),
+      handles_(heritage.numbers_from()) {
+  for (const auto& [number, saved] : heritage.saved.files) {
+    const auto node = with_.tree.nodes().node(NodeId{saved.node});
+    if (!node) continue;
+    const bool pinned = (*node)->mtime_pinned();
+    (*node)->add_opener(saved.writable);
+    (*node)->pin_mtime(pinned);
+    add(std::make_shared<Handle>(Handle{*node, saved.writable, saved.losses_before}), HandleId{number});
+  }
+}
 
 Files::~Files() = default;
+
+HandleId Files::add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored) {
+  handle->slot = handover::Slot(store_);
+  if (restored) handles_.restore(*restored, handle);
+  const HandleId id = restored ? *restored : handles_.add(handle);
+  save(handle->slot, raw(id), handover::SavedFile{raw(handle->node->id()), handle->writable, handle->losses_before});
+  return id;
+}
 
 Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
   const auto handle = std::make_shared<Handle>(Handle{node, opening.writable, node->loss().count});
   // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
   node->add_opener(opening.writable);
-  const HandleId number = handles_.add(handle);
+  const HandleId number = add(handle);
   auto opened = [&]() -> Result<Opened> {
     if (node->being_filled()) SW_TRY(lock_interruptibly(node->changing()));
     const bool small_and_unread = !opening.writable && node->size() <= FileAhead::kSmallFile && node->first_look();
@@ -94,7 +116,7 @@ Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& na
   SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
   SW_ASSIGN(handle->node, with_.tree.nodes().node(attributes.node));
   handle->node->add_opener(writable);
-  return std::pair(attributes, Opened{handles_.add(handle), true});
+  return std::pair(attributes, Opened{add(handle), true});
 }
 
 Result<ReadReply> Files::read(HandleId id, ByteRange range) {
@@ -252,6 +274,10 @@ Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, Sought soug
     if (next.empty() || next[0].range.offset > at) return at;
     at = next[0].range.end();
   }
+}
+
+void Files::closing(HandleId id) {
+  if (const auto handle = handles_.find(id)) (*handle)->slot.clear();
 }
 
 void Files::close(HandleId id) {

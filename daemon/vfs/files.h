@@ -34,7 +34,7 @@ class Files {
   enum class Access { kAny, kWritable };
   enum class Sought { kData, kHole };
 
-  Files(Services& services, Names& names);
+  Files(Services& services, Names& names, const handover::Heritage& heritage);
   ~Files();
 
   // Checks the file with the filer, unless it is for reading and consistency is relaxed. kStale asks the kernel to look
@@ -58,6 +58,9 @@ class Files {
 
   Result<std::uint64_t> seek(HandleId id, std::uint64_t offset, Sought sought);
 
+  // The kernel is done with the handle, and won't say so again: the next daemon must not take it for open.
+  void closing(HandleId id);
+
   void close(HandleId id);
 
   std::vector<std::shared_ptr<Node>> open_nodes(Access least = Access::kAny) const;
@@ -65,6 +68,7 @@ class Files {
  private:
   struct Handle;
 
+  HandleId add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored = std::nullopt);
   Status check_for_writing(Node& node);
   Status check_for_reading(Node& node, bool small_and_unread);
   bool fill_pages(Node& node, const Node::View& view);
@@ -77,6 +81,7 @@ class Files {
 
   Services& with_;
   Names& names_;
+  handover::StateStore* const store_;
   FileAhead file_ahead_;
   HandleTable<Handle> handles_;
 };

@@ -14,12 +14,19 @@ namespace sw {
 template <typename Handle>
 class HandleTable {
  public:
+  explicit HandleTable(std::uint64_t numbers_from) : last_id_(numbers_from) {}
+
   HandleId add(std::shared_ptr<Handle> handle) {
     const HandleId id{++last_id_};
+    restore(id, std::move(handle));
+    return id;
+  }
+
+  // Under the number that an earlier daemon gave it.
+  void restore(HandleId id, std::shared_ptr<Handle> handle) {
     auto& [mutex, handles] = shards_.of(raw(id));
     const std::lock_guard lock(mutex);
     handles.emplace(id, std::move(handle));
-    return id;
   }
 
   Result<std::shared_ptr<Handle>> find(HandleId id) const {
@@ -49,7 +56,7 @@ class HandleTable {
 
  private:
   Sharded<std::unordered_map<HandleId, std::shared_ptr<Handle>>> shards_;
-  std::atomic<std::uint64_t> last_id_ = 0;
+  std::atomic<std::uint64_t> last_id_;
 };
 
 }  // namespace sw

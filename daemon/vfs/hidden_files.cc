@@ -23,16 +23,60 @@ std::string lease_key(std::string_view mount_id) {
   return fmt::format("sw-rdma/v1/mount/{}", mount_id);
 }
 
+std::string mount_id_in(const handover::SavedState& saved) {
+  const auto found = saved.hidden.find(0);
+  const bool usable =
+      found != saved.hidden.end() && found->second.text.size() == kIdDigits && check_name(found->second.text);
+  return usable ? found->second.text : fmt::format("{:016x}", random_u64());
+}
+
+handover::Slot slot_with(handover::StateStore* store, std::uint64_t key, const std::string& text) {
+  handover::Slot slot(store);
+  save(slot, key, handover::SavedHidden{text});
+  return slot;
+}
+
 }  // namespace
 
-HiddenFiles::HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock)
+HiddenFiles::HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock,
+                         const handover::Heritage& heritage)
     : tree_(tree),
       filer_(filer),
       moves_(moves),
       options_(options),
       clock_(clock),
-      mount_id_(fmt::format("{:016x}", random_u64())),
+      store_(heritage.store),
+      mount_id_(mount_id_in(heritage.saved)),
+      saved_id_(slot_with(store_, 0, mount_id_)),
+      hidden_(inherit(heritage.saved)),
+      last_number_(heritage.numbers_from()),
       timer_("hidden-files", std::min<Duration>(options.orphan_time / 8, 10s), [this] { maintain(); }) {}
+
+HiddenFiles::Hidden HiddenFiles::saved(NodeId node, FilerPath path) const {
+  handover::Slot slot = slot_with(store_, raw(node), path.str());
+  return {std::move(path), std::move(slot)};
+}
+
+// What is left out here falls to the sweep.
+HiddenFiles::Table HiddenFiles::inherit(const handover::SavedState& state) const {
+  std::set<std::uint64_t> open;
+  for (const auto& [handle, file] : state.files) open.insert(file.node);
+  Table table;
+  for (const auto& [number, hidden] : state.hidden) {
+    const auto node = tree_.nodes().node(NodeId{number});
+    const auto path = FilerPath::parse(hidden.text);
+    if (!node || !path || !is_hidden_name(path->name()) || !open.contains(number)) continue;
+    // The earlier daemon may have died before it moved the file, or before the replacement came.
+    const auto entry = filer_.lookup(*path);
+    if (entry.failed_with(Errc::kNotFound)) continue;
+    const auto origin = entry ? entry->metadata.displaced_from : std::nullopt;
+    const bool comes_back = origin && filer_.lookup(*origin).failed_with(Errc::kNotFound);
+    (*node)->set_hidden(!comes_back);
+    tree_.nodes().set_elsewhere(NodeId{number}, comes_back ? *origin : *path);
+    if (!comes_back) table.emplace(NodeId{number}, saved(NodeId{number}, *path));
+  }
+  return table;
+}
 
 Status HiddenFiles::hide(const std::shared_ptr<Node>& node, const Tree::Name& name, const FilerPath& path,
                          const Entry& entry) {
@@ -42,7 +86,7 @@ Status HiddenFiles::hide(const std::shared_ptr<Node>& node, const Tree::Name& na
   const FilerPath& folder = bucket.within(options_.root) ? bucket : options_.root;
   std::unique_lock lock(mutex_);
   const FilerPath hidden = folder.child(fmt::format("{}{}{}.{}", kHiddenPrefix, kVersion, mount_id_, ++last_number_));
-  hidden_.emplace(node->id(), hidden);
+  hidden_.emplace(node->id(), saved(node->id(), hidden));
   lock.unlock();
 
   if (Status moved = moves_.move(path, hidden, entry); !moved) {
@@ -58,7 +102,7 @@ Status HiddenFiles::hide(const std::shared_ptr<Node>& node, const Tree::Name& na
 
 Status HiddenFiles::restore(Node& node, const FilerPath& path, const Entry& entry) {
   std::unique_lock lock(mutex_);
-  const FilerPath hidden = hidden_.extract(node.id()).mapped();
+  const FilerPath hidden = hidden_.extract(node.id()).mapped().path;
   lock.unlock();
   // If this fails, the sweep puts it back, or removes it if the name has been taken.
   if (!filer_.lookup(path).failed_with(Errc::kNotFound)) return fail(Errc::kBusy, "the name may be taken");
@@ -81,7 +125,7 @@ void HiddenFiles::release(Node& node) {
   tree_.nodes().set_elsewhere(node.id(), std::nullopt);
   // Nobody waits for this, so a stat through another link may come at any moment.
   node.begin_commit();
-  if (!filer_.remove(hidden.mapped())) notice(hidden.mapped().parent());
+  if (!filer_.remove(hidden.mapped().path)) notice(hidden.mapped().path.parent());
   node.lost_hidden_name(clock_.now());
 }
 
@@ -89,8 +133,8 @@ void HiddenFiles::release_all() {
   std::unique_lock lock(mutex_);
   const auto all = std::exchange(hidden_, {});
   lock.unlock();
-  for (const auto& [id, path] : all) {
-    if (!filer_.remove(path)) return;
+  for (const auto& [id, hidden] : all) {
+    if (!filer_.remove(hidden.path)) return;
   }
   const std::lock_guard lease_lock(lease_mutex_);
   if (leased_ && !filer_.write_value(lease_key(mount_id_), "")) log::debug("the mount's lease is left to run out");
@@ -164,7 +208,7 @@ Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
   const std::string_view owner = name.substr(kHiddenPrefix.size() + kVersion.size(), kIdDigits);
   if (owner == mount_id_) {
     const std::lock_guard lock(mutex_);
-    return std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.name() == name; });
+    return std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.path.name() == name; });
   }
   SW_ASSIGN(const WallTime now, filer_.time());
   SW_ASSIGN(const std::string ends, filer_.read_value(lease_key(owner)));

@@ -17,7 +17,8 @@ namespace sw {
 // of mounts whose lease has run out. Safe from any thread.
 class HiddenFiles {
  public:
-  HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock);
+  HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock,
+              const handover::Heritage& heritage);
 
   // These need node.changing(), and the caller owns the path.
   Status hide(const std::shared_ptr<Node>& node, const Tree::Name& name, const FilerPath& path, const Entry& entry);
@@ -35,6 +36,14 @@ class HiddenFiles {
   void notice(const FilerPath& folder);
 
  private:
+  struct Hidden {
+    FilerPath path;
+    handover::Slot slot;
+  };
+  using Table = std::map<NodeId, Hidden>;
+
+  Hidden saved(NodeId node, FilerPath path) const;
+  Table inherit(const handover::SavedState& state) const;
   Status renew_lease();
   void maintain();
   Status sweep(const FilerPath& folder);
@@ -47,16 +56,18 @@ class HiddenFiles {
   Moves& moves_;
   const VfsOptions& options_;
   const Clock& clock_;
+  handover::StateStore* const store_;
   const std::string mount_id_;
+  const handover::Slot saved_id_;
 
   std::timed_mutex lease_mutex_;  // held across calls to the filer
   Instant renew_at_;
   bool leased_ = false;
 
   mutable std::mutex mutex_;
-  std::map<NodeId, FilerPath> hidden_;
+  Table hidden_;
   std::set<FilerPath> to_sweep_;
-  std::uint64_t last_number_ = 0;
+  std::uint64_t last_number_;
 
   // Only the timer's.
   Instant next_round_;

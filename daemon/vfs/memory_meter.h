@@ -49,6 +49,9 @@ class MemoryMeter {
 // What a node takes with all of its records, but without its name, its chunk list and any long attributes.
 inline constexpr std::uint64_t kNodeBytes = 1024;
 
+// And what is kept of it for the next daemon, likewise.
+inline constexpr std::uint64_t kSavedNodeBytes = 192;
+
 // What these hold on the heap, with the allocator's overhead.
 std::uint64_t heap_bytes(const std::string& text);
 std::uint64_t heap_bytes(const Metadata& metadata);

@@ -347,9 +347,15 @@ Status Names::rename(const Name& from, const Name& to, bool may_replace) {
   const DoubtUnlessDone displaced(victim.node, with_.clock);
   DoubtUnlessDone moved(mover.node, with_.clock);
   if (target) mover.node->expect_new_creation_time();
-  SW_TRY(target ? replace(victim.node, to, paths, *source, *target)
-                : with_.moves.move(paths.path(0), paths.path(1), *source));
-  with_.tree.nodes().rename(mover.node->id(), {from, paths.path(0)}, {to, paths.path(1)}, with_.clock.now());
+  // If we die meanwhile, the next daemon looks in both places.
+  NodeTable& nodes = with_.tree.nodes();
+  const bool hinted = !with_.hidden.holds(*mover.node);
+  if (hinted) nodes.set_elsewhere(mover.node->id(), paths.path(1));
+  const Status status = target ? replace(victim.node, to, paths, *source, *target)
+                               : with_.moves.move(paths.path(0), paths.path(1), *source);
+  if (status) nodes.rename(mover.node->id(), {from, paths.path(0)}, {to, paths.path(1)}, with_.clock.now());
+  if (hinted) nodes.set_elsewhere(mover.node->id(), std::nullopt);
+  SW_TRY(status);
   moved.done();
   with_.committer.touch(from.parent);
   with_.committer.touch(to.parent);

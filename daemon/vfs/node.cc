@@ -21,6 +21,28 @@ Node::Epoch next(Node::Epoch epoch) {
   return Node::Epoch{raw(epoch) + 1};
 }
 
+std::uint16_t name_bytes(const std::string& name, const Node::Context& context) {
+  return static_cast<std::uint16_t>(2 * heap_bytes(name) +
+                                    (context.store != nullptr ? kSavedNodeBytes + name.size() : 0));
+}
+
+Metadata metadata_of(const handover::SavedNode& saved) {
+  const Timestamp modified{static_cast<std::int64_t>(saved.modified)};
+  return {.kind = FileKind{saved.kind},
+          .permissions = saved.permissions,
+          .uid = saved.uid,
+          .gid = saved.gid,
+          .links = saved.links,
+          .inode = saved.inode_is_stored ? saved.inode : 0,
+          .created = static_cast<std::int64_t>(saved.created),
+          .modified = modified,
+          .changed = modified,
+          .accessed = modified,
+          .symlink_target = saved.symlink_target,
+          .hard_link_id = saved.hard_link_id,
+          .md5 = saved.md5};
+}
+
 }  // namespace
 
 std::optional<Timestamp> Node::Pending::changed() const {
@@ -41,10 +63,71 @@ Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at,
       inode_(inode),
       kind_(entry.metadata.kind),
       most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
-      name_bytes_(static_cast<std::uint16_t>(2 * heap_bytes(entry.name))),
+      name_bytes_(name_bytes(entry.name, context)),
       known_at_(asked_at),
-      charge_(context.meter) {
+      charge_(context.meter),
+      slot_(context.store) {
   take(entry);
+}
+
+Node::Node(NodeId id, const handover::SavedNode& saved, std::string_view name, const Context& context)
+    : id_(id),
+      inode_(saved.inode),
+      kind_(FileKind{saved.kind}),
+      mtime_pinned_(saved.mtime_pinned),
+      most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
+      name_bytes_(name_bytes(std::string(name), context)),
+      metadata_(std::make_shared<const Metadata>(metadata_of(saved))),
+      expired_at_(known_at_),
+      size_(saved.size),
+      stored_bytes_(saved.size),
+      fingerprint_(saved.kernel_pages),
+      kernel_size_(saved.uncommitted ? kLargestFile : saved.kernel_size),
+      epoch_(saved.kernel_pages == 0 ? next(Epoch{}) : Epoch{}),
+      looked_at_(true),
+      creation_time_may_change_(saved.creation_time_may_change),
+      hidden_(saved.hidden),
+      charge_(context.meter),
+      slot_(context.store) {
+  if (saved.losses > 0 || saved.uncommitted) {
+    loss_ = std::make_unique<Loss>(Loss{saved.losses + (saved.uncommitted ? 1 : 0),
+                                        {Errc::kIo, "writes to this file were lost with an earlier daemon"},
+                                        saved.loss_reported && !saved.uncommitted});
+  }
+  recount();
+  save();
+}
+
+void Node::save(std::uint64_t kernel_pages) {
+  if (!slot_.has_store()) return;
+  const Metadata& known = *metadata_;
+  handover::save(slot_, raw(id_),
+                 handover::SavedNode{.kind = raw(kind_),
+                                     .inode = inode_,
+                                     .inode_is_stored = known.inode != 0,
+                                     .created = static_cast<std::uint64_t>(known.created),
+                                     .creation_time_may_change = creation_time_may_change_,
+                                     .symlink_target = known.symlink_target,
+                                     .hard_link_id = known.hard_link_id,
+                                     .md5 = known.md5,
+                                     .permissions = known.permissions,
+                                     .uid = known.uid,
+                                     .gid = known.gid,
+                                     .links = known.links,
+                                     .modified = static_cast<std::uint64_t>(known.modified.seconds),
+                                     .size = size_,
+                                     .hidden = hidden_,
+                                     .kernel_size = kernel_size_,
+                                     .kernel_pages = kernel_pages,
+                                     .mtime_pinned = mtime_pinned_,
+                                     .uncommitted = pending_.from_user(),
+                                     .losses = loss_ ? loss_->count : 0,
+                                     .loss_reported = !loss_ || loss_->reported});
+}
+
+void Node::save_with_pages() {
+  const std::lock_guard lock(mutex_);
+  if (kind_ == FileKind::kRegular) save(kernel_epoch_ == epoch_ && !pending_.from_user() ? fingerprint_ : 0);
 }
 
 bool Node::is(const Metadata& found) const {
@@ -92,6 +175,7 @@ void Node::take(const Entry& entry) {
     content_ = std::make_shared<const Content>(entry.content);
   }
   recount();
+  save();
 }
 
 void Node::set_metadata(Metadata metadata) {
@@ -163,7 +247,8 @@ std::uint64_t Node::size_locked() const {
 
 Attributes Node::report(Instant now) {
   const std::lock_guard lock(mutex_);
-  kernel_size_ = size_locked();
+  const std::uint64_t told_before = std::exchange(kernel_size_, size_locked());
+  if (told_before != kernel_size_) save();
   return {.node = id_,
           .valid_for = std::max(now, fresh_until()) - now,
           .inode = inode_,
@@ -183,11 +268,13 @@ Attributes Node::report(Instant now) {
 void Node::expect_new_creation_time() {
   const std::lock_guard lock(mutex_);
   creation_time_may_change_ = true;
+  save();
 }
 
 void Node::set_hidden(bool hidden) {
   const std::lock_guard lock(mutex_);
   hidden_ = hidden;
+  save();
 }
 
 void Node::lost_name(Timestamp time) {
@@ -208,6 +295,7 @@ void Node::count_lost_name(Timestamp time) {
   changed->changed = time;
   metadata_ = std::move(changed);
   expired_at_ = std::max(expired_at_, known_at_);
+  save();
 }
 
 bool Node::removed() const {
@@ -217,8 +305,8 @@ bool Node::removed() const {
 void Node::add_opener(bool writable) {
   const std::lock_guard lock(mutex_);
   if (writable && writable_openers_++ == 0) mtime_pinned_ = false;  // no older mapping is left
-  // An empty file has no list to fetch.
-  if (++openers_ == 1 && size_ == 0) content_ = std::make_shared<const Content>();
+  // An empty file has no list to fetch. Without a fingerprint, the size is only an earlier daemon's word.
+  if (++openers_ == 1 && size_ == 0 && fingerprint_ != 0) content_ = std::make_shared<const Content>();
   note_use();
 }
 
@@ -277,6 +365,11 @@ std::optional<Node::View> Node::view(ByteRange range, Transport& transport, Chun
   return view;
 }
 
+bool Node::kernel_pages_current() const {
+  const std::lock_guard lock(mutex_);
+  return kernel_epoch_ == epoch_;
+}
+
 void Node::kernel_dropped_pages(Epoch epoch) {
   const std::lock_guard lock(mutex_);
   kernel_epoch_ = std::max(kernel_epoch_, epoch);
@@ -330,8 +423,10 @@ void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
     pending_.held = pending.held;
     set_metadata(std::move(stored));
   }
+  const bool first = pending.from_user() != pending_.from_user();
   pending_ = std::move(pending);
   kernel_size_ = std::max(kernel_size_, kernel_wrote_to);
+  if (first) save();
 }
 
 void Node::touch(Timestamp time, Instant now) {
@@ -372,6 +467,7 @@ void Node::fail_commit(const Error& cause, Instant now) {
   if (std::exchange(pending_, {}).from_user()) {
     loss_ = std::make_unique<Loss>(Loss{loss_ ? loss_->count + 1 : 1, cause, false});
     epoch_ = next(epoch_);
+    save();
   }
 }
 
@@ -387,7 +483,7 @@ Node::Loss Node::loss() const {
 
 void Node::loss_reported() {
   const std::lock_guard lock(mutex_);
-  if (loss_) loss_->reported = true;
+  if (loss_ && !std::exchange(loss_->reported, true)) save();
 }
 
 std::uint64_t inode_number(const Entry& entry, std::uint64_t parent_inode) {

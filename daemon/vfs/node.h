@@ -7,6 +7,7 @@
 
 #include "daemon/data/file_reader.h"
 #include "daemon/data/file_writer.h"
+#include "daemon/handover/saved_state.h"
 #include "daemon/vfs/held_attributes.h"
 #include "daemon/vfs/memory_meter.h"
 #include "daemon/vfs/types.h"
@@ -48,6 +49,7 @@ class Node {
   struct Context {
     std::shared_ptr<MemoryMeter> meter;
     std::size_t most_kept_chunks = 0;  // the longest chunk list that a closed file keeps
+    handover::StateStore* store = nullptr;
   };
 
   // Writes that were accepted and then could not be stored.
@@ -59,6 +61,12 @@ class Node {
 
   // `asked_at` is when the question that brought `entry` was put to the filer.
   Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context);
+
+  // As an earlier daemon left it. It is expired, and what was uncommitted is a loss.
+  Node(NodeId id, const handover::SavedNode& saved, std::string_view name, const Context& context);
+
+  // For when the kernel can learn nothing more from this daemon: lets the next one keep the kernel's pages.
+  void save_with_pages();
 
   NodeId id() const { return id_; }
   std::uint64_t inode() const { return inode_; }
@@ -129,6 +137,7 @@ class Node {
   // With the patches for `range`. Nothing if the chunk list is not at hand.
   std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache);
 
+  bool kernel_pages_current() const;
   void kernel_dropped_pages(Epoch epoch);
   void distrust_kernel_pages();
 
@@ -171,6 +180,7 @@ class Node {
   void set_metadata(Metadata metadata);
   bool worth_keeping(const Content& content) const;
   void recount();
+  void save(std::uint64_t kernel_pages = 0);
   bool expired() const { return expired_at_ >= known_at_; }
   Instant fresh_until() const;
   void count_lost_name(Timestamp time);
@@ -213,6 +223,7 @@ class Node {
   std::unique_ptr<Loss> loss_;
   std::unique_ptr<Entry> birth_entry_;
   MemoryMeter::Charge charge_;
+  handover::Slot slot_;
 };
 
 // What stat shows as the inode number: the stored one, else one derived from the entry's place.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/base/log.h"
+
 namespace sw {
 namespace {
 
@@ -18,6 +20,54 @@ Error stale() {
 NodeTable::NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context)
     : root_path_(std::move(root_path)), context_(std::move(context)) {
   records_[kRootNode].node = std::make_shared<Node>(kRootNode, root.metadata.inode, root, asked_at, context_);
+}
+
+void NodeTable::restore(const handover::Heritage& heritage) {
+  const handover::SavedState& saved = heritage.saved;
+  const std::lock_guard lock(mutex_);
+  last_id_ += heritage.numbers_from();
+  // The filer has no entry for "/", so a chmod of it lives only here.
+  if (const auto root = saved.nodes.find(raw(kRootNode)); root != saved.nodes.end() && root_path_.is_root()) {
+    records_[kRootNode].node = std::make_shared<Node>(kRootNode, root->second, "", context_);
+  }
+  std::vector<std::pair<NodeId, const handover::SavedPlace&>> restored;
+  for (const auto& [number, place] : saved.places) {
+    const auto node = saved.nodes.find(number);
+    if (number <= raw(kRootNode) || node == saved.nodes.end()) continue;
+    const std::string_view name = place.names.empty() ? std::string_view() : place.names.back().text;
+    Record& record = add_record(std::make_shared<Node>(NodeId{number}, node->second, name, context_));
+    record.references = place.references;
+    if (auto path = FilerPath::parse(place.elsewhere); path && !place.elsewhere.empty()) record.elsewhere = *path;
+    nameless_.insert(NodeId{number});
+    restored.emplace_back(NodeId{number}, place);
+  }
+  for (const auto& [id, place] : restored) {
+    for (const auto& [parent, text] : place.names) {
+      const Name name{NodeId{parent}, text};
+      if (records_.contains(name.parent) && check_name(text) && !bindings_.contains(name)) rebind(id, name, {});
+    }
+    if (Record& record = records_.at(id); record.names.empty()) record.save();
+  }
+  for (const auto& [id, place] : restored) {
+    if (saved.nodes.at(raw(id)).uncommitted) {
+      const auto where = place_locked(id);
+      log::error("the last writes to {} may have been lost with an earlier daemon",
+                 where ? where->path.str() : "a removed file");
+    }
+    collect(id);
+  }
+}
+
+void NodeTable::save_with_pages() const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, record] : records_) record.node->save_with_pages();
+}
+
+void NodeTable::Record::save() {
+  if (!slot.has_store()) return;
+  handover::SavedPlace place{.elsewhere = elsewhere ? elsewhere->str() : "", .references = references};
+  for (const Name& name : names) place.names.push_back({raw(name.parent), name.text});
+  handover::save(slot, raw(node->id()), place);
 }
 
 Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {
@@ -59,12 +109,12 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
   const auto bound = bindings_.find(name);
   Record* record = bound == bindings_.end() ? nullptr : &records_.at(bound->second.node);
   if (record != nullptr && (asked_at < bound->second.since || record->node->committed_since(asked_at))) {
-    ++record->references;
+    record->count(record->references + 1);
     return record->node;
   }
   const bool same = record != nullptr && record->node->is(entry.metadata);
   if (!same) record = &record_for(entry, parent, asked_at);
-  ++record->references;
+  record->count(record->references + 1);
   if (!same) rebind(record->node->id(), name, asked_at);
   return record->node;
 }
@@ -180,14 +230,19 @@ void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant no
   if (records_.contains(id) && records_.contains(to.name.parent)) rebind(id, to.name, now);
   unbind_locked(from.name, now);
   for (const NodeId nameless : nameless_) {
-    std::optional<FilerPath>& elsewhere = records_.at(nameless).elsewhere;
-    if (elsewhere && elsewhere->within(from.path)) elsewhere = elsewhere->moved(from.path, to.path);
+    Record& record = records_.at(nameless);
+    if (!record.elsewhere || !record.elsewhere->within(from.path)) continue;
+    record.elsewhere = record.elsewhere->moved(from.path, to.path);
+    record.save();
   }
 }
 
 void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = records_.find(id); found != records_.end()) found->second.elsewhere = std::move(path);
+  const auto found = records_.find(id);
+  if (found == records_.end()) return;
+  found->second.elsewhere = std::move(path);
+  found->second.save();
 }
 
 bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
@@ -198,20 +253,23 @@ bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
     unbind_locked(place.name, asked_at);
     return !bindings_.contains(place.name);
   }
-  if (found->second.elsewhere == place.path) found->second.elsewhere.reset();
+  if (found->second.elsewhere == place.path) {
+    found->second.elsewhere.reset();
+    found->second.save();
+  }
   return false;
 }
 
 void NodeTable::hold(NodeId id) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = records_.find(id); found != records_.end()) ++found->second.references;
+  if (const auto found = records_.find(id); found != records_.end()) found->second.count(found->second.references + 1);
 }
 
 void NodeTable::forget(NodeId id, std::uint64_t count) {
   const std::lock_guard lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return;
-  found->second.references -= std::min(count, found->second.references);
+  found->second.count(found->second.references - std::min(count, found->second.references));
   collect(id);
 }
 
@@ -251,12 +309,18 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
     record.elsewhere.reset();
     return record;
   }
-  const NodeId id{++last_id_};
+  return add_record(std::make_shared<Node>(NodeId{++last_id_}, inode, entry, asked_at, context_));
+}
+
+NodeTable::Record& NodeTable::add_record(std::shared_ptr<Node> node) {
+  const NodeId id = node->id();
+  const auto metadata = node->metadata();
   Record& record = records_[id];
-  record.inode = inode;
-  record.node = std::make_shared<Node>(id, inode, entry, asked_at, context_);
-  by_inode_.emplace(inode, id);
-  if (const std::string& link = entry.metadata.hard_link_id; !link.empty() && by_hard_link_.emplace(link, id).second) {
+  record.inode = node->inode();
+  record.node = std::move(node);
+  record.slot = handover::Slot(context_.store);
+  by_inode_.emplace(record.inode, id);
+  if (const std::string& link = metadata->hard_link_id; !link.empty() && by_hard_link_.emplace(link, id).second) {
     record.hard_link_id = link;
   }
   return record;
@@ -268,6 +332,7 @@ void NodeTable::rebind(NodeId id, const Name& name, Instant now) {
   Record& record = records_.at(id);
   bindings_.emplace(name, Binding{id, now});
   record.names.push_back(name);
+  record.save();
   nameless_.erase(id);
   ++records_.at(name.parent).children;
   if (displaced) collect(*displaced);
@@ -279,6 +344,7 @@ NodeId NodeTable::remove_name(const Name& name) {
   --records_.at(name.parent).children;
   Record& record = records_.at(id);
   std::erase(record.names, name);
+  record.save();
   if (record.names.empty()) nameless_.insert(id);
   return id;
 }
@@ -290,6 +356,7 @@ void NodeTable::collect(NodeId id) {
     if (found == records_.end() || found->first == kRootNode) continue;
     Record& record = found->second;
     if (record.references > 0 || record.children > 0) continue;
+    record.slot = {};
     for (const Name& name : std::vector(record.names)) {
       remove_name(name);
       suspects.push_back(name.parent);

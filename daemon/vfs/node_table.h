@@ -16,8 +16,7 @@ namespace sw {
 
 // The nodes that the kernel knows, and their names. Safe from any thread; no call waits for the cluster.
 //
-// SeaweedFS finds files only by path, so this is what a successor process would need. It is therefore plain values
-// joined by numbers, and changes only here; a Node is just a cache that a lookup can refill.
+// SeaweedFS finds files only by path, so every change here is saved for the next daemon.
 class NodeTable {
  public:
   struct Name {
@@ -39,6 +38,12 @@ class NodeTable {
 
   // `root` has its inode number filled in.
   NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context);
+
+  // Takes over an earlier daemon's nodes. Call it before anything else.
+  void restore(const handover::Heritage& heritage);
+
+  // See Node::save_with_pages.
+  void save_with_pages() const;
 
   // kStale if the number is unknown.
   Result<std::shared_ptr<Node>> node(NodeId id) const;
@@ -92,7 +97,7 @@ class NodeTable {
   // Up to `most` names of nodes that have not been used since the last time round. Each call goes on from the last.
   std::vector<UnusedNode> unused(std::size_t most);
 
-  // How many nodes have left so far.
+  // Rises by one for each node that leaves.
   std::uint64_t departures() const;
 
  private:
@@ -104,6 +109,10 @@ class NodeTable {
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
     std::shared_ptr<Node> node;
+    handover::Slot slot;
+
+    void count(std::uint64_t now) { slot.set_counter(references = now); }
+    void save();
   };
 
   struct Binding {
@@ -118,6 +127,7 @@ class NodeTable {
   void unbind_locked(const Name& name, Instant asked_at);
   void rebind(NodeId id, const Name& name, Instant now);
   Record& record_for(const Entry& entry, NodeId parent, Instant asked_at);
+  Record& add_record(std::shared_ptr<Node> node);
   NodeId remove_name(const Name& name);
   void collect(NodeId id);
 

@@ -8,17 +8,18 @@ namespace sw {
 
 // What the file system's operations are built from. Everything given to it must outlive it.
 struct Services {
-  Services(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache)
+  Services(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache,
+           const handover::Heritage& heritage)
       : options(chosen),
         filer(source),
         data(tools),
         kernel(cache),
         clock(tools.clock),
-        tree(filer, options, root, kernel, clock),
+        tree(filer, options, root, kernel, clock, heritage),
         mutexes(filer, options.distributed_locks, options.retry_time, clock),
         space(filer, options.quota),
         moves(filer, options.retry_time, clock),
-        hidden(tree, filer, moves, options, clock),
+        hidden(tree, filer, moves, options, clock, heritage),
         committer(tree, filer, mutexes, moves, data, kernel, options) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }

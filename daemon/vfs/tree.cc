@@ -13,15 +13,18 @@ std::size_t most_kept_chunks(Consistency consistency) {
 
 }  // namespace
 
-Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock)
+Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock,
+           const handover::Heritage& heritage)
     : filer_(filer),
       kernel_(kernel),
       clock_(clock),
       consistency_(options.consistency),
       meter_(std::make_shared<MemoryMeter>(options.memory)),
       freshness_(options.consistency),
-      nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency)}),
-      trimmer_(nodes_, *meter_, kernel) {}
+      nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency), heritage.store}),
+      trimmer_(nodes_, *meter_, kernel) {
+  nodes_.restore(heritage);
+}
 
 Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   const Status valid = check_name(name);

@@ -27,7 +27,8 @@ class Tree {
 
   // `root` is the entry at the mounted path, with its inode number filled in. The filer stores none for "/", so there
   // it stands in for one.
-  Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock);
+  Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock,
+       const handover::Heritage& heritage);
 
   NodeTable& nodes() { return nodes_; }
   Freshness& freshness() { return freshness_; }

@@ -12,15 +12,16 @@ namespace sw {
 
 // The file system, as a frontend sees it. Everything given to it must outlive it.
 struct Vfs : Services {
-  Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache)
-      : Services(chosen, source, root, tools, cache),
-        directories(tree, hidden, filer, clock),
+  Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache,
+      const handover::Heritage& heritage)
+      : Services(chosen, source, root, tools, cache, heritage),
+        directories(tree, hidden, filer, clock, heritage),
         name_ahead(tree, directories, clock),
         names(*this),
-        files(*this, names),
+        files(*this, names, heritage),
         attributes(*this),
         coherence(*this, files),
-        locks(options.distributed_locks ? std::make_unique<Locks>(*this) : nullptr) {}
+        locks(options.distributed_locks ? std::make_unique<Locks>(*this, heritage) : nullptr) {}
 
   // Once the frontend has stopped. Fails if writes were lost.
   Status finish() {
@@ -28,6 +29,12 @@ struct Vfs : Services {
     if (locks) locks->release_all();
     hidden.release_all();
     return flushed;
+  }
+
+  // In its place, if another daemon will go on from what is saved. Lost writes are then reported to their writers.
+  void leave() {
+    static_cast<void>(committer.flush_all());
+    tree.nodes().save_with_pages();
   }
 
   Directories directories;

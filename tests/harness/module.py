@@ -61,6 +61,14 @@ class SimulatedModule(ModuleDaemon):
             self._inherited = [theirs.fileno()]
             super().spawn()
 
+    def resume(self, kept: Mapping[str, int]) -> None:
+        """Starts a successor as a keeper would: with these descriptors, on the same device."""
+        self._inherited = list(kept.values())
+        self._env["SW_RDMA_DESCRIPTORS"] = ",".join(f"{name}:{fd}" for name, fd in kept.items())
+        ModuleDaemon.spawn(self)
+        del self._env["SW_RDMA_DESCRIPTORS"]
+        self.wait_ready()
+
     def __exit__(self, *_: object) -> None:
         self.stop()
         self.device.close()

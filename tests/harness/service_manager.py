@@ -1,5 +1,6 @@
 """The two things that systemd gives a service: a socket for notifications, and the journal."""
 
+import os
 import socket
 import uuid
 from typing import Self
@@ -16,6 +17,7 @@ class NotifySocket:
     def __init__(self) -> None:
         name = f"sw-notify-{uuid.uuid4().hex}"
         self.env = {"NOTIFY_SOCKET": f"@{name}"}
+        self.stored: dict[str, int] = {}  # the descriptor store, as of the last `receive`
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.bind(f"\0{name}")
         self._socket.settimeout(PATIENCE)
@@ -25,8 +27,17 @@ class NotifySocket:
 
     def __exit__(self, *_: object) -> None:
         self._socket.close()
+        for descriptor in self.stored.values():
+            os.close(descriptor)
 
     def receive(self) -> dict[str, str]:
-        """The variables of the next message."""
-        lines = self._socket.recv(65536).decode().split("\n")
-        return dict(line.split("=", 1) for line in lines)
+        """The variables of the next message that is not for the descriptor store."""
+        while True:
+            message, descriptors, *_ = socket.recv_fds(self._socket, 65536, 1)
+            variables = dict(line.split("=", 1) for line in message.decode().split("\n"))
+            if "FDSTORE" in variables:
+                [self.stored[variables["FDNAME"]]] = descriptors
+            elif "FDSTOREREMOVE" in variables:
+                os.close(self.stored.pop(variables["FDNAME"]))
+            else:
+                return variables

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from container import SECONDS
 from harness import free_port, program, wait_until
 from harness.filer_proxy import FilerProxy
 from reading import MIB, noise
+from supervised import Supervised
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can use mount(8)")
 
@@ -258,7 +260,9 @@ def test_a_filer_that_comes_late(host, cluster, filer, folder):
 def test_a_signal_during_the_wait(host, nowhere, victim, number, reason):
     mounting = host.begin("mount", "-t", "seaweedvfs", nowhere, "/mnt/a")
     wait_until(lambda: "waiting up to" in log_of_a(host), "the daemon to wait")
-    os.kill(*host.processes(victim), number)
+    [pid] = [pid for pid in host.processes(victim)
+             if b"--supervise" not in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    os.kill(pid, number)
     assert reason in mounting.communicate(timeout=SECONDS)[0]
     assert mounting.returncode == FAILED
     check_nothing_is_left(host)
@@ -274,8 +278,7 @@ def test_the_helper_ends_with_mount(host, nowhere):
 
 def test_mounting_again_replaces_a_dead_mount(host, filer, folder):
     host.mount(filer, "/mnt/a")
-    os.kill(*host.processes(), signal.SIGKILL)
-    wait_until(lambda: not host.processes(), "the daemon to die")
+    Supervised(host).kill_all()
     host.mount(filer, "/mnt/a")
     assert host.mounts() == ["/mnt/a"]
     assert (host / f"/mnt/a{folder}/file").read_bytes() == b"hello"
@@ -285,8 +288,7 @@ def test_a_unit_that_restarts_after_a_crash_mounts_the_same(host, filer, nowhere
     (host / CONFIG).write_text(f"FILER={filer}\nROOT={folder}\n")
     host.mount("-o", "noexec", "none", "/mnt/a")
     (host / CONFIG).write_text(f"FILER={nowhere}\n")
-    os.kill(*host.processes(), signal.SIGKILL)
-    wait_until(lambda: not host.processes(), "the daemon to die")
+    Supervised(host).kill_all()
     with host.begin(program("sw-rdma-kd"), "--unit=seaweed-vfs-fuse@mnt-a.service") as daemon:
         assert any("mounted filer" in line for line in daemon.stdout)
         assert "noexec" in host.flags()

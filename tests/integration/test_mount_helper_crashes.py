@@ -1,13 +1,13 @@
-"""A FUSE daemon dies, and its unit starts again while the administrator acts too."""
+"""A FUSE daemon dies with its keeper, and its unit starts again while the administrator acts."""
 
 import os
-import signal
 
 import pytest
 
 from container import SECONDS
-from harness import program, wait_until
+from harness import program
 from harness.filer_proxy import FilerProxy
+from supervised import Supervised
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can use mount(8)")
 
@@ -27,8 +27,7 @@ def source(host, proxy, folder):
 
 
 def crash(host):
-    os.kill(*host.processes(), signal.SIGKILL)
-    wait_until(lambda: not host.processes(), "the daemon to die")
+    Supervised(host).kill_all()
 
 
 def restart(host, until):

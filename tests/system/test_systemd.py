@@ -200,18 +200,76 @@ def test_an_upgrade_keeps_the_config_and_restarts_nothing(machine, packages, tmp
     machine.run("ls /mnt/boot")
 
 
-def test_crashed_daemons_come_back(machine):
+@pytest.fixture
+def holder(machine):
+    """Checks that a process which has kept a file open on /mnt/boot can still use it."""
+    machine.run("""
+        rm -f /run/held /run/go /run/seen
+        echo before >/mnt/boot/held
+        systemd-run --quiet --collect bash -c '
+            exec 3>>/mnt/boot/held 4</mnt/boot/held; touch /run/held
+            until [ -e /run/go ]; do sleep 0.3; done
+            { echo after >&3 && exec 3>&- && cat <&4; } >/run/seeing 2>&1; mv /run/see{ing,n}'""")
+    machine.until("test -e /run/held")
+
+    def check():
+        machine.run("touch /run/go")
+        machine.until("test -e /run/seen")
+        assert machine.run("cat /run/seen").split() == ["before", "after"]
+
+    return check
+
+
+def takeovers(unit):
+    return f"$(journalctl --sync; journalctl -o cat -p 6..6 -u {unit} | grep -c '^took over')"
+
+
+def test_a_restart_keeps_the_mount_and_its_open_files(machine, holder):
+    unit = fuse_unit("boot")
+    before = machine.show(unit)["MainPID"]
+    machine.run(f"systemctl restart {unit}")
+    state = machine.show(unit)
+    assert state["MainPID"] != before
+    assert (state["Result"], state["NFileDescriptorStore"]) == ("success", "3")
+    # This way the process stays the same.
+    machine.run(f"kill -USR2 {state['MainPID']}")
+    machine.until(f"(({takeovers(unit)} == 2))")
+    assert machine.show(unit)["MainPID"] == state["MainPID"]
+    holder()
+    machine.assert_reads_by_rdma("/mnt/boot", unit)
+
+
+def test_a_reload_or_restart_with_a_bad_config_keeps_the_mount(machine, holder):
+    unit = fuse_unit("boot")
+    machine.run(f"echo CHUNK_SIZE=many >>{CONFIG}; systemctl reload {unit}")
+    try:
+        machine.until(f"journalctl -o cat -p err -u {unit} | grep -q '^not reloaded.*CHUNK_SIZE'")
+        machine.run(f"systemctl restart {unit}")
+    finally:
+        machine.write(CONFIG, PATIENT_CONFIG)
+    assert "the earlier daemon goes on" in machine.run(f"journalctl -o cat -p err -u {unit}")
+    holder()
+
+
+def test_stopping_a_restarted_unit_unmounts(machine):
+    unit = fuse_unit("hand")
+    machine.run(f"""mount -t seaweedvfs none /mnt/hand; systemctl restart {unit}; ls /mnt/hand
+                    systemctl stop {unit}""")
+    assert machine.attempt("findmnt /mnt/hand").returncode == 1
+    assert machine.show(unit)["NFileDescriptorStore"] == "0"
+
+
+def test_crashed_daemons_come_back(machine, holder):
     machine.run("ls /mnt/auto")
     units = [fuse_unit("boot"), fuse_unit("auto"), EXPORTER]
     machine.run(f"systemctl kill --signal KILL {' '.join(units)}")
-    for unit in (fuse_unit("boot"), EXPORTER):
+    assert machine.run("echo back >/mnt/auto/back; cat /mnt/boot/back") == "back"
+    holder()
+    for unit in units:
         machine.until(f"(($(systemctl show -P NRestarts {unit}) == 1)) && "
                       f"systemctl is-active --quiet {unit}")
-    # This one only clears the dead mount away, and leaves the rest to the automount.
-    machine.until("! grep -q ' /mnt/auto fuse' /proc/mounts")
     machine.until(f"systemctl show -P StatusText {EXPORTER} | grep -q 'serving RDMA'")
     machine.assert_reads_by_rdma("/mnt/boot", fuse_unit("boot"))
-    assert machine.run("echo back >/mnt/auto/back; cat /mnt/boot/back") == "back"
     assert machine.run("grep -c ' /mnt/boot ' /proc/mounts") == "1"
 
 

@@ -97,6 +97,7 @@ void on_lseek(fuse_req_t request, fuse_ino_t /*node*/, off_t offset, int whence,
 }
 
 void on_release(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  vfs(request).files.closing(HandleId{file->fh});
   if (const auto& locks = vfs(request).locks) locks->handle_closed(NodeId{node}, HandleId{file->fh});
   const auto closed = vfs(request).tree.nodes().node(NodeId{node});
   const std::uint64_t losses = closed ? (*closed)->loss().count : 0;

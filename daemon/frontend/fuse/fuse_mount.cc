@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/fuse.h>
-#include <poll.h>
 #include <sys/mount.h>
 #include <sys/uio.h>
 
@@ -16,6 +15,7 @@
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/base/thread_pool.h"
+#include "daemon/frontend/fuse/connection.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/receivers.h"
 #include "daemon/host/mount_table.h"
@@ -40,6 +40,7 @@ void on_libfuse_message(fuse_log_level /*level*/, const char* format, va_list ar
 
 // Before 3.17, libfuse leaves parallel lookups out of its reply to INIT, which is always the first thing it writes.
 ssize_t write_reply(int fd, iovec* pieces, int count, void* context) {
+  if (static_cast<Context*>(context)->repeating_init) return 0;
   std::atomic<bool>& answered = static_cast<Context*>(context)->init_answered;
   if (!answered.load() && !answered.exchange(true) && count == 2 && pieces[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE) {
     static_cast<fuse_init_out*>(pieces[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
@@ -52,16 +53,14 @@ ssize_t read_request(int fd, void* buffer, std::size_t size, void* /*context*/) 
 }
 
 // Has the kernel forget those of the nodes that nothing uses. False if it does not know how, as before Linux 6.18.
-bool prune(int connection, std::span<const UnusedNode> nodes) {
+bool prune(int connection, std::span<std::uint64_t> numbers) {
   constexpr std::int32_t kNotifyPrune = 9;  // newer than libfuse 3.14 and its headers
   struct {
     fuse_out_header header;
     std::uint32_t count;
     std::array<std::uint32_t, 3> spare;
   } start{};
-  std::vector<std::uint64_t> numbers;
-  for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));
-  const std::array pieces = {iovec{&start, sizeof start}, iovec{numbers.data(), std::span(numbers).size_bytes()}};
+  const std::array pieces = {iovec{&start, sizeof start}, iovec{numbers.data(), numbers.size_bytes()}};
   start.header = {.len = static_cast<std::uint32_t>(sizeof start + pieces[1].iov_len), .error = kNotifyPrune};
   start.count = static_cast<std::uint32_t>(numbers.size());
   return ::writev(connection, pieces.data(), pieces.size()) >= 0 || errno != EINVAL;
@@ -80,16 +79,42 @@ std::string mount_options(const MountSettings& settings) {
 
 class Session final : public Frontend {
  public:
-  explicit Session(MountSettings settings) : settings_(std::move(settings)) {}
+  Session(MountSettings settings, handover::Estate& estate) : settings_(std::move(settings)), estate_(estate) {}
+
+  void turn_away() override {
+    if (inherit_requests()) fuse::turn_away(clone_.get(), unanswered_);
+  }
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
     context_.vfs = &vfs;
-    SW_TRY(mount());
-    const std::lock_guard lock(notifier_mutex_);
-    notifier_.emplace("fuse-notify", 4);
-    receivers_.emplace(
-        session_.get(), context_, [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
+    saved_mount_ = handover::Slot(&estate_.store());
+    context_.save_init = [this](Bytes init) { save_mount(init); };
+    SW_TRY(open_session());
+    SW_TRY(estate_.inherited() ? resume() : mount());
+    estate_.take_charge();
+    {
+      const std::lock_guard lock(notifier_mutex_);
+      notifier_.emplace("fuse-notify", 4);
+      receivers_.emplace(
+          session_.get(), context_, std::exchange(unanswered_, {}),
+          [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
+    }
+    for (const auto& node : vfs.files.open_nodes()) {
+      if (!node->kernel_pages_current()) drop_pages(node->id());
+    }
     return {};
+  }
+
+  void hand_over() override {
+    context_.backlog.start_collecting();
+    stop_serving();
+    context_.vfs->leave();
+    estate_.store().retain_all();
+    for (std::uint64_t turn = 0; std::string & request : context_.backlog.take()) {
+      handover::Slot slot(&estate_.store());
+      save(slot, ++turn, handover::SavedRequest{std::move(request)});
+    }
+    estate_.keep(host::kRequests, ::fuse_session_fd(session_.get()));
   }
 
   Status stop() override {
@@ -97,14 +122,7 @@ class Session final : public Frontend {
     // Dropping a file's pages first writes out those that were changed through a mapping.
     for (const auto& node : context_.vfs->files.open_nodes(Files::Access::kWritable)) drop_pages(node->id());
     receivers_->interrupt_all();
-    if (context_.vfs->locks) context_.vfs->locks->stop_waiting();
-    // A notification may be waiting for a read, so the receivers have to outlast it.
-    {
-      const std::lock_guard lock(notifier_mutex_);
-      stopping_ = true;
-    }
-    notifier_.reset();
-    receivers_.reset();
+    stop_serving();
     unmount();
     const std::uint64_t lost = context_.lost_at_release - lost_before;
     if (lost > 0) return fail(Errc::kIo, "the last writes to {} mapped files could not be stored", lost);
@@ -125,19 +143,19 @@ class Session final : public Frontend {
       std::unique_lock queue_lock(queued_mutex_);
       queued_.erase(node);
       queue_lock.unlock();
-      ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0);
+      send_drop_pages(node);
     });
   }
 
   Status drop_pages_now(NodeId node) override {
-    return notify_and_wait([this, node] { ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0); });
+    return notify_and_wait([this, node] { send_drop_pages(node); });
   }
 
   void drop_name(NodeId parent, std::string name) override {
     const std::shared_lock lock(notifier_mutex_);
     if (!notifying()) return;
     notifier_->submit([this, parent, name = std::move(name)] {
-      ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(parent), name.data(), name.size());
+      send([&] { ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(parent), name.data(), name.size()); });
     });
   }
 
@@ -158,18 +176,44 @@ class Session final : public Frontend {
   void release(std::span<const UnusedNode> nodes) override {
     if (nodes.empty()) return;
     static_cast<void>(notify_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {
-      if (can_prune_ && prune(::fuse_session_fd(session_.get()), nodes)) return;
+      std::vector<std::uint64_t> numbers;
+      for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));
+      if (can_prune_ && prune(::fuse_session_fd(session_.get()), numbers)) return;
       can_prune_ = false;
-      for (const UnusedNode& unused : nodes) {
-        // This is by force. A folder may be somebody's working directory, or have mounts in it.
-        if (unused.kind == FileKind::kDirectory) continue;
-        ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(unused.parent), unused.name.data(), unused.name.size());
-      }
+      send([&] {
+        for (const UnusedNode& unused : nodes) {
+          // This is by force. A folder may be somebody's working directory, or have mounts in it.
+          if (unused.kind == FileKind::kDirectory) continue;
+          ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(unused.parent), unused.name.data(),
+                                             unused.name.size());
+        }
+      });
     }));
   }
 
  private:
   bool notifying() const { return !stopping_ && notifier_; }
+
+  void stop_serving() {
+    if (context_.vfs->locks) context_.vfs->locks->stop_waiting();
+    // A notification may be waiting for a read, so the receivers have to outlast it.
+    {
+      const std::lock_guard lock(notifier_mutex_);
+      stopping_ = true;
+    }
+    notifier_.reset();
+    receivers_.reset();
+  }
+
+  // For a notification that can wait for a request.
+  void send(const std::function<void()>& notify) const {
+    if (!outlived_) return notify();
+    notify_apart(connection_.get(), ::fuse_session_fd(session_.get()), notify);
+  }
+
+  void send_drop_pages(NodeId node) const {
+    send([&] { ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0); });
+  }
 
   // On another thread, since the kernel's wait can't be interrupted.
   Status notify_and_wait(std::function<void()> notify) {
@@ -189,9 +233,7 @@ class Session final : public Frontend {
     return {};
   }
 
-  Status mount() {
-    std::string reason = "fusermount3 failed";
-    complaint = &reason;
+  Status open_session() {
     ::fuse_set_log_func(on_libfuse_message);
     std::string program = "sw-rdma-kd";
     if (context_.vfs->options.read_only) settings_.flags.bits |= MS_RDONLY;
@@ -201,26 +243,74 @@ class Session final : public Frontend {
     fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
     session_.reset(::fuse_session_new(&arguments, &table, sizeof table, &context_));
     ::fuse_opt_free_args(&arguments);
-    Result<int> connection = session_ ? mount_directly() : Error{Errc::kIo, reason};
-    if (connection.failed_with(Errc::kNotPermitted)) {
-      const bool mounted = ::fuse_session_mount(session_.get(), settings_.point.path.c_str()) == 0;
-      connection = mounted ? Result<int>(::fuse_session_fd(session_.get())) : Error{Errc::kIo, reason};
-    }
-    complaint = nullptr;
+    return session_ ? Status() : fail(Errc::kIo, "libfuse does not take the options {}", options);
+  }
+
+  Status mount() {
+    auto connection = mount_directly();
+    if (connection.failed_with(Errc::kNotPermitted)) connection = mount_by_fusermount();
     settings_.point.folder.reset();
     if (!connection) {
       return fail(Errc::kIo,
                   "cannot mount on {} ({}); run as root with CAP_SYS_ADMIN, or install fuse3 and own the folder",
                   settings_.point.path.string(), connection.error().message);
     }
-    static constexpr fuse_custom_io kIo{.writev = write_reply, .read = read_request};
-    ::fuse_session_custom_io(session_.get(), &kIo, *connection);
+    connection_ = *std::move(connection);
+    device_ = host::mount_on(settings_.point.path).value_or(host::Mount()).device;
+    save_mount({});
+    UniqueFd clone = clone_connection(connection_.get());
+    if (clone) estate_.keep(host::kConnection, connection_.get());
+    read_from(clone ? std::move(clone) : handover::duplicate(connection_.get()));
     return {};
   }
 
+  // Takes the requests that the earlier daemon has left to this one, and the descriptor to answer them on.
+  Status inherit_requests() {
+    if (clone_) return {};
+    connection_ = handover::duplicate(estate_.descriptors().find(host::kConnection)->second.get());
+    // After a crash there is no such descriptor, and the kernel has failed them.
+    clone_ = estate_.take(host::kRequests);
+    for (const auto& [turn, request] : estate_.saved().requests) {
+      if (clone_ && request.bytes.size() >= sizeof(fuse_in_header)) unanswered_.push_back(request.bytes);
+    }
+    if (!clone_) clone_ = clone_connection(connection_.get());
+    return clone_ ? Status() : system_error("cannot clone the FUSE connection", errno);
+  }
+
+  Status resume() {
+    SW_TRY(inherit_requests());
+    read_from(std::move(clone_));
+    handover::SavedFuseMount saved = estate_.saved().fuse_mount.at(0);
+    device_ = saved.device;
+    save_mount({});
+    if (saved.init.size() < sizeof(fuse_in_header)) return {};
+    context_.repeating_init = context_.init_answered = true;
+    process(session_.get(), context_, std::as_writable_bytes(std::span(saved.init)));
+    context_.repeating_init = false;
+    return {};
+  }
+
+  void read_from(UniqueFd requests) {
+    static constexpr fuse_custom_io kIo{.writev = write_reply, .read = read_request};
+    ::fuse_session_custom_io(session_.get(), &kIo, requests.release());
+    outlived_ = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection);
+  }
+
+  void save_mount(Bytes init) {
+    save(saved_mount_, 0, handover::SavedFuseMount{settings_.point.path, device_, std::string(as_text(init))});
+  }
+
+  Result<UniqueFd> mount_by_fusermount() {
+    std::string reason = "fusermount3 failed";
+    complaint = &reason;
+    const bool mounted = ::fuse_session_mount(session_.get(), settings_.point.path.c_str()) == 0;
+    complaint = nullptr;
+    if (!mounted) return Error{Errc::kIo, reason};
+    return UniqueFd(::fuse_session_fd(session_.get()));  // read_from() gives the session another
+  }
+
   // libfuse would walk the path, which hangs under a pending automount, and it knows only some of the flags.
-  // Returns the connection's descriptor, for the session to own.
-  Result<int> mount_directly() {
+  Result<UniqueFd> mount_directly() {
     UniqueFd connection(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
     const std::string data =
         fmt::format("fd={},rootmode={:o},user_id={},group_id={},default_permissions{}{}{}", connection.get(), S_IFDIR,
@@ -230,26 +320,26 @@ class Session final : public Frontend {
                 settings_.flags.bits, data.c_str()) != 0) {
       return system_error("mount", errno, errno == EPERM || errno == EACCES ? Errc::kNotPermitted : Errc::kIo);
     }
-    own_device_ = host::mount_on(settings_.point.path).value_or(host::Mount()).device;
-    return connection.release();
+    return connection;
   }
 
   void unmount() {
-    if (!own_device_) return ::fuse_session_unmount(session_.get());
-    const int connection = ::fuse_session_fd(session_.get());
     // Once the kernel has ended the connection, the path and even the device number may be a new mount's.
-    pollfd state{.fd = connection};
-    const bool ended = ::poll(&state, 1, 0) == 1;
-    const auto here = host::mount_on(settings_.point.path);
+    const bool ended = handover::connection_has_ended(connection_.get());
     // Closes the connection, so that unmounting can't wait for us, and leaves libfuse something to close.
-    ::dup3(UniqueFd(::open("/dev/null", O_RDWR | O_CLOEXEC)).get(), connection, O_CLOEXEC);
-    if (!ended && here && here->device == *own_device_) {
-      ::umount2(settings_.point.path.c_str(), MNT_DETACH | UMOUNT_NOFOLLOW);
-    }
+    connection_.reset();
+    ::dup3(UniqueFd(::open("/dev/null", O_RDWR | O_CLOEXEC)).get(), ::fuse_session_fd(session_.get()), O_CLOEXEC);
+    if (!ended) host::detach_mount(settings_.point.path, device_);
   }
 
   MountSettings settings_;
-  std::optional<dev_t> own_device_;  // absent if fusermount3 made the mount
+  handover::Estate& estate_;
+  UniqueFd connection_;
+  UniqueFd clone_;  // until the session has it
+  std::vector<std::string> unanswered_;
+  dev_t device_ = 0;
+  bool outlived_ = false;  // a keeper holds the connection
+  handover::Slot saved_mount_;
   Context context_;
   std::unique_ptr<fuse_session, decltype(&::fuse_session_destroy)> session_{nullptr, &::fuse_session_destroy};
   std::optional<Receivers> receivers_;
@@ -266,8 +356,8 @@ class Session final : public Frontend {
 
 }  // namespace
 
-std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings) {
-  return std::make_unique<Session>(std::move(settings));
+std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings, handover::Estate& estate) {
+  return std::make_unique<Session>(std::move(settings), estate);
 }
 
 }  // namespace sw::fuse

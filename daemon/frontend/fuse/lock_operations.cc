@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "common/base/interrupt.h"
 #include "daemon/frontend/fuse/operations.h"
 
 namespace sw::fuse {
@@ -39,11 +40,16 @@ void set_lock(fuse_req_t request, NodeId node, const FileLock& wanted, bool wait
 
   // Unlike other calls, this one is ended by any signal. The kernel restarts it if the handler asks for that.
   const auto cancel = std::make_shared<std::stop_source>();
+  const std::string bytes(as_text(current_request()));
   ::fuse_req_interrupt_func(request, on_interrupt, cancel.get());
-  locks.set_when_free(node, wanted, cancel->get_token(), [request, cancel](const Status& status) {
+  locks.set_when_free(node, wanted, cancel->get_token(), [request, cancel, bytes](const Status& status) {
     // Waits for an on_interrupt that is running.
     ::fuse_req_interrupt_func(request, nullptr, nullptr);
-    reply_status(request, status);
+    Backlog& backlog = context(request).backlog;
+    if (!backlog.collecting() || !status.failed_with(Errc::kNoLocks)) return reply_status(request, status);
+    if (cancel->stop_requested()) return reply_error(request, interrupted_error());
+    backlog.add(as_bytes(bytes));
+    ::fuse_reply_none(request);
   });
 }
 

@@ -6,7 +6,10 @@ namespace {
 constexpr unsigned kMostBackgroundRequests = 64;
 constexpr std::size_t kMostRepeats = 4096;
 
+thread_local Bytes being_processed;
+
 void on_init(void* user_data, fuse_conn_info* connection) {
+  static_cast<Context*>(user_data)->save_init(current_request());
   // We know when a file's bytes have changed, and an mtime does not. Truncating at open and clearing set-uid bits are
   // left to the kernel, which then sends ordinary changes of attributes.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ | FUSE_CAP_ATOMIC_O_TRUNC |
@@ -40,6 +43,18 @@ fuse_lowlevel_ops operations(const VfsOptions& options) {
   add_attribute_operations(table, options);
   if (options.distributed_locks) add_lock_operations(table);
   return table;
+}
+
+void process(fuse_session* session, Context& context, MutableBytes request) {
+  const auto pass = context.backlog.admit(request);
+  if (!pass) return;
+  being_processed = request;
+  const fuse_buf buffer{.size = request.size(), .mem = request.data()};
+  ::fuse_session_process_buf(session, &buffer);
+}
+
+Bytes current_request() {
+  return being_processed;
 }
 
 fuse_entry_param to_entry(const Attributes& attributes) {

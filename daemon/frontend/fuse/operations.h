@@ -5,9 +5,11 @@
 #include <linux/fuse.h>
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 #include <unordered_set>
 
+#include "daemon/frontend/fuse/backlog.h"
 #include "daemon/frontend/posix.h"
 #include "daemon/vfs/vfs.h"
 
@@ -30,12 +32,21 @@ class Repeats {
 // What a session's user data points to.
 struct Context {
   Vfs* vfs = nullptr;
+  std::function<void(Bytes)> save_init;
+  bool repeating_init = false;  // for libfuse's sake; the kernel has had its answer
   std::atomic<bool> init_answered = false;
   std::atomic<std::uint64_t> lost_at_release = 0;  // files; no caller waits for a release
   Repeats repeats;
+  Backlog backlog;
 };
 
 fuse_lowlevel_ops operations(const VfsOptions& options);
+
+// Has libfuse call the operation, unless the request is left to the next daemon.
+void process(fuse_session* session, Context& context, MutableBytes request);
+
+// The bytes of the request that this thread is processing.
+Bytes current_request();
 
 // Reads bypass libfuse, which puts every request in one list under one lock.
 void answer_read(Context& context, int connection, const fuse_in_header& header, const fuse_read_in& request);

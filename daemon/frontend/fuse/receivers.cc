@@ -29,6 +29,9 @@ constexpr Duration kLookForUnknownRequest = 1s;
 // Most requests end by themselves in far less.
 constexpr Duration kInterruptPoll = 100ms;
 
+// Meanwhile no request is read, not even an interrupt.
+constexpr Duration kLongestEnd = 2min;
+
 // Only a signal gets a thread out of a read of /dev/fuse.
 int wake_signal() {
   return SIGRTMIN;
@@ -54,8 +57,8 @@ bool moves_bulk(Bytes request) {
 
 }  // namespace
 
-Receivers::Receivers(fuse_session* session, Context& context, std::function<void()> on_init,
-                     std::function<void()> on_gone)
+Receivers::Receivers(fuse_session* session, Context& context, const std::vector<std::string>& unanswered,
+                     std::function<void()> on_init, std::function<void()> on_gone)
     : session_(session),
       context_(context),
       on_init_(std::move(on_init)),
@@ -64,16 +67,20 @@ Receivers::Receivers(fuse_session* session, Context& context, std::function<void
   struct sigaction action{};
   action.sa_handler = [](int /*signal*/) {};
   ::sigaction(wake_signal(), &action, nullptr);
+  for (const std::string& request : unanswered) park(as_bytes(request));
   const std::lock_guard lock(mutex_);
   add_receiver();
 }
 
 Receivers::~Receivers() {
+  const Instant last_chance = system_clock().now() + kLongestEnd;
   std::unique_lock lock(mutex_);
   stopping_ = true;
   while (!std::ranges::all_of(receivers_, &Receiver::finished)) {
+    if (system_clock().now() > last_chance) interrupt_all_ = true;
     for (Receiver& receiver : receivers_) {
       const std::lock_guard own_lock(receiver.mutex);
+      if (interrupt_all_) receiver.interrupt.request_stop();
       if (!receiver.finished && receiver.request == 0) ::pthread_kill(receiver.thread.native_handle(), wake_signal());
     }
     changed_.wait_for(lock, 5ms);
@@ -105,6 +112,7 @@ void Receivers::add_receiver() {
 void Receivers::receive(Receiver& self) {
   name_this_thread("fuse");
   const Buffer buffer = Buffer::on_heap(kRequestBytes);
+  serve_parked(self);
   while (true) {
     const ssize_t length = ::read(::fuse_session_fd(session_), buffer.data(), buffer.size());
     // ENOENT is a request that was withdrawn.
@@ -143,9 +151,7 @@ void Receivers::dispatch(Receiver& self, MutableBytes request) {
     changed_.notify_all();
     lock.unlock();
     // Lock waits have no thread here, and have asked libfuse to tell them of any signal.
-    const fuse_buf buffer{.size = request.size(), .mem = request.data()};
-    ::fuse_session_process_buf(session_, &buffer);
-    return;
+    return process(session_, context_, request);
   }
   if (!any_parked_ && admit()) {
     serve_admitted(self, request);
@@ -153,6 +159,10 @@ void Receivers::dispatch(Receiver& self, MutableBytes request) {
     park(request);
   }
   // Both after parking and after making room, so that whichever comes second sees the other.
+  serve_parked(self);
+}
+
+void Receivers::serve_parked(Receiver& self) {
   while (any_parked_ && admit()) {
     if (auto next = unpark()) {
       serve_admitted(self, *next);
@@ -194,8 +204,7 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
   if (header.opcode == FUSE_READ) {
     answer_read(context_, ::fuse_session_fd(session_), header, read_at<fuse_read_in>(request, sizeof header));
   } else {
-    const fuse_buf buffer{.size = request.size(), .mem = request.data()};
-    ::fuse_session_process_buf(session_, &buffer);
+    process(session_, context_, request);
   }
   if (header.opcode == FUSE_INIT) on_init_();
   take_up(self, {});

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -29,10 +30,12 @@ struct Context;
 // This replaces libfuse's loop, which drops a request that it reads after being told to exit.
 class Receivers {
  public:
-  // `on_init` is called once the kernel's INIT is answered, and `on_gone` when the mount has been removed.
-  Receivers(fuse_session* session, Context& context, std::function<void()> on_init, std::function<void()> on_gone);
+  // `on_init` is called once the kernel's INIT is answered, and `on_gone` when the mount has been removed. `unanswered`
+  // holds requests that an earlier daemon has read.
+  Receivers(fuse_session* session, Context& context, const std::vector<std::string>& unanswered,
+            std::function<void()> on_init, std::function<void()> on_gone);
 
-  // Every request that was read is answered first.
+  // Every request that was read is answered first; after two minutes, none waits for the cluster any longer.
   ~Receivers();
 
   // From now on no request waits for the cluster.
@@ -53,6 +56,7 @@ class Receivers {
   void receive(Receiver& self);
   void expect_request();
   void dispatch(Receiver& self, MutableBytes request);
+  void serve_parked(Receiver& self);
   bool admit();
   void park(Bytes request);
   std::optional<Request> unpark();

@@ -26,7 +26,9 @@ class Device {
   // Whether it is certain that no mount exists, and so no open file either.
   bool unused() const { return unused_; }
 
-  // The module fails what is waiting, and drops all of its caches.
+  int descriptor() const { return fd_.get(); }
+
+  // Unless it is kept for the next daemon, the module fails what is waiting, and drops all of its caches.
   void close() { fd_.reset(); }
 
  private:

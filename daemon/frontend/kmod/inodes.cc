@@ -22,6 +22,11 @@ void erase_if_expired(Map& map, typename Map::key_type key) {
 
 }  // namespace
 
+Inode::Inode(std::shared_ptr<Node> node, InodeNumber number, handover::StateStore* store)
+    : node_(std::move(node)), number_(number), slot_(store) {
+  save(slot_, raw(number), handover::SavedModuleInode{node_->kind() == FileKind::kDirectory});
+}
+
 void Inode::told_size(std::uint64_t size) {
   const std::lock_guard lock(mutex_);
   latest_size_ = largest_size_ = size;
@@ -121,7 +126,8 @@ std::vector<InodePtr> Inode::folders() const {
   return folders;
 }
 
-Inodes::Inodes(Tree& tree) : tree_(tree), root_(std::make_shared<Inode>(*tree.nodes().node(kRootNode), kRootNumber)) {
+Inodes::Inodes(Tree& tree, handover::StateStore& store)
+    : tree_(tree), store_(store), root_(std::make_shared<Inode>(*tree.nodes().node(kRootNode), kRootNumber, nullptr)) {
   by_node_.emplace(kRootNode, root_);
   by_number_.emplace(kRootNumber, root_);
 }
@@ -141,7 +147,8 @@ Result<Inodes::Adopted> Inodes::adopt(const Attributes& found) {
     number =
         InodeNumber{stable_hash("", {raw(number), static_cast<std::uint64_t>(node->metadata()->created)}) >> 1 | 2};
   }
-  InodePtr made(new Inode(node, number), [this](const Inode* inode) { drop(*std::unique_ptr<const Inode>(inode)); });
+  InodePtr made(new Inode(node, number, &store_),
+                [this](const Inode* inode) { drop(*std::unique_ptr<const Inode>(inode)); });
   by_node_[node->id()] = by_number_[number] = made;
   return Adopted{std::move(made), succeeds};
 }

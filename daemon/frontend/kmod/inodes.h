@@ -25,7 +25,7 @@ class Inode {
     Instant last_seen;
   };
 
-  Inode(std::shared_ptr<Node> node, InodeNumber number) : node_(std::move(node)), number_(number) {}
+  Inode(std::shared_ptr<Node> node, InodeNumber number, handover::StateStore* store);
 
   Node& node() const { return *node_; }
   NodeId id() const { return node_->id(); }
@@ -69,6 +69,7 @@ class Inode {
  private:
   const std::shared_ptr<Node> node_;
   const InodeNumber number_;
+  handover::Slot slot_;
 
   mutable std::mutex mutex_;
   std::uint64_t latest_size_ = 0;
@@ -83,7 +84,7 @@ class Inode {
 // numbers need not be unique, so the second to come gets another. Safe from any thread; it must outlive its inodes.
 class Inodes {
  public:
-  explicit Inodes(Tree& tree);
+  Inodes(Tree& tree, handover::StateStore& store);
 
   const InodePtr& root() const { return root_; }
 
@@ -97,14 +98,15 @@ class Inodes {
 
   // Null if the module does not know it.
   InodePtr find(NodeId id) const;
+  InodePtr holder_of(InodeNumber number) const;
   std::vector<InodePtr> all() const;
 
  private:
-  InodePtr holder_of(InodeNumber number) const;
   bool has_become(Node& earlier, const Node& later);
   void drop(const Inode& inode);
 
   Tree& tree_;
+  handover::StateStore& store_;
   const InodePtr root_;
 
   mutable std::mutex mutex_;

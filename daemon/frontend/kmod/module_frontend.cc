@@ -3,31 +3,51 @@
 #include <shared_mutex>
 
 #include "common/base/log.h"
+#include "daemon/frontend/kmod/leftovers.h"
 #include "daemon/frontend/kmod/operations.h"
 #include "daemon/frontend/kmod/receivers.h"
 
 namespace sw::kmod {
 namespace {
 
+// The requests that queue meanwhile have 30 s in all.
+constexpr Duration kTimeToFinish = std::chrono::seconds(10);
+
 class ModuleFrontend final : public Frontend {
  public:
-  ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks)
-      : device_(std::move(device)), marks_(std::move(marks)) {}
+  ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks, handover::Estate& estate)
+      : device_(std::move(device)), marks_(std::move(marks)), estate_(estate) {}
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
     const std::lock_guard lock(mutex_);
-    inodes_.emplace(vfs.tree);
+    leftovers_.emplace(handover::Heritage{&estate_.store(), estate_.saved()}, device_);
+    if (!estate_.inherited()) estate_.keep(host::kDevice, device_.descriptor());
+    estate_.take_charge();
+    inodes_.emplace(vfs.tree, estate_.store());
     pusher_.emplace(device_, vfs.clock);
     context_.emplace(vfs, *inodes_, *pusher_, *marks_);
     receivers_.emplace(
-        device_, vfs.clock,
+        device_, vfs.clock, estate_.store(),
         [this](const Request& request, MutableBytes buffer) { return serve(*context_, request, buffer); },
         std::move(on_gone));
+    leftovers_->push(*inodes_, *pusher_);
     serving_ = true;
     return {};
   }
 
+  // The module names files by path, so the next daemon needs none of our nodes. What is lost here stays marked for it.
+  void hand_over() override {
+    Vfs& vfs = context_->vfs;
+    estate_.store().retain_all();
+    leftovers_.reset();
+    pusher_->stop();
+    receivers_->finish(kTimeToFinish);
+    static_cast<void>(stop());
+    static_cast<void>(vfs.finish());
+  }
+
   Status stop() override {
+    leftovers_.reset();
     pusher_->stop();
     receivers_.reset();
     {
@@ -68,6 +88,7 @@ class ModuleFrontend final : public Frontend {
  private:
   Device device_;
   const std::unique_ptr<DirtyMarks> marks_;
+  handover::Estate& estate_;
 
   std::shared_mutex mutex_;
   bool serving_ = false;
@@ -75,18 +96,23 @@ class ModuleFrontend final : public Frontend {
   std::optional<Pusher> pusher_;
   std::optional<Context> context_;
   std::optional<Receivers> receivers_;
+  std::optional<Leftovers> leftovers_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings) {
+Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings, handover::Estate& estate) {
   // First, so that a folder on one of the module's mounts fails rather than waits for us.
   auto marks = DirtyMarks::open(settings.state_dir);
-  SW_ASSIGN(Device device, Device::open(settings.device_fd));
+  std::optional<int> inherited = settings.device_fd;
+  if (const auto kept = estate.descriptors().find(host::kDevice); kept != estate.descriptors().end()) {
+    inherited = handover::duplicate(kept->second.get()).release();
+  }
+  SW_ASSIGN(Device device, Device::open(inherited));
   SW_TRY(marks);
   SW_TRY((*marks)->inherit(device.unused()));
   if (settings.io_uring) log::info("--io-uring is not implemented; the plain transport is in use");
-  return std::make_unique<ModuleFrontend>(std::move(device), *std::move(marks));
+  return std::make_unique<ModuleFrontend>(std::move(device), *std::move(marks), estate);
 }
 
 }  // namespace sw::kmod

@@ -20,7 +20,7 @@ void Pusher::push(const InodePtr& inode) {
     while (!folder && clock_.now() < inode->quiet_until.load()) {
       if (!interruptible_sleep(std::chrono::milliseconds(10))) break;
     }
-    if (current_interrupt().stop_requested()) return;  // closing the device drops everything
+    if (current_interrupt().stop_requested()) return;  // closing the device drops everything, as does a successor
     std::unique_lock queue_lock(mutex_);
     queued_.erase(inode->number());
     queue_lock.unlock();

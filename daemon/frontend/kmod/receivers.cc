@@ -41,9 +41,11 @@ bool must_follow(const Request& later, const Request& earlier) {
 
 }  // namespace
 
-Receivers::Receivers(const Device& device, const Clock& clock, Serve serve, std::function<void()> on_gone)
+Receivers::Receivers(const Device& device, const Clock& clock, handover::StateStore& store, Serve serve,
+                     std::function<void()> on_gone)
     : device_(device),
       clock_(clock),
+      store_(store),
       serve_(std::move(serve)),
       on_gone_(std::move(on_gone)),
       timer_([this](const std::stop_token& stop) { enforce_deadlines(stop); }),
@@ -55,7 +57,11 @@ Receivers::Receivers(const Device& device, const Clock& clock, Serve serve, std:
 }
 
 Receivers::~Receivers() {
-  const Instant last_chance = clock_.now() + kLastChance;
+  finish(kLastChance);
+}
+
+void Receivers::finish(Duration patience) {
+  const Instant last_chance = clock_.now() + patience;
   std::unique_lock lock(mutex_);
   stopping_ = true;
   while (reader_ || !active_.empty()) {
@@ -80,6 +86,8 @@ void Receivers::receive() {
     reader_.reset();
   }
   const auto self = active_.insert(active_.end(), {&*request, clock_.now() + kDeadline});
+  self->slot = handover::Slot(&store_);
+  save(self->slot, request->tag, handover::SavedRequest{});
   if (!timing_) woken_.notify_one();
   if (!stopping_) threads_.submit([this] { receive(); });
   changed_.wait(lock, [&] { return !must_wait(self); });
@@ -90,6 +98,7 @@ void Receivers::receive() {
   }();
   lock.lock();
   const bool in_time = !std::exchange(self->answered, true);
+  self->slot.clear();
   lock.unlock();
   if (!(in_time && device_.send(answer.message)) && answer.undo) answer.undo();
   lock.lock();
@@ -144,6 +153,7 @@ void Receivers::enforce_deadlines(const std::stop_token& stop) {
     for (Active& active : active_) {
       if (clock_.now() > active.deadline) active.interrupt.request_stop();
       if (clock_.now() > active.deadline + kLastChance && !std::exchange(active.answered, true)) {
+        active.slot.clear();
         fail(active.request->tag, ETIMEDOUT);
       }
     }

@@ -9,6 +9,7 @@
 
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/kmod/device.h"
+#include "daemon/handover/saved_state.h"
 
 namespace sw::kmod {
 
@@ -22,10 +23,14 @@ class Receivers {
   // `buffer` holds the request's message, and takes the answer's.
   using Serve = std::function<Answer(const Request& request, MutableBytes buffer)>;
 
-  Receivers(const Device& device, const Clock& clock, Serve serve, std::function<void()> on_gone);
+  Receivers(const Device& device, const Clock& clock, handover::StateStore& store, Serve serve,
+            std::function<void()> on_gone);
 
   // Stops reading, and gives what has been read a moment to finish.
   ~Receivers();
+
+  // The same, with that much time.
+  void finish(Duration patience);
 
  private:
   struct Active {
@@ -33,6 +38,7 @@ class Receivers {
     Instant deadline;
     std::stop_source interrupt;
     bool answered = false;
+    handover::Slot slot;  // so that after a crash, the next daemon can fail it
   };
 
   void receive();
@@ -44,6 +50,7 @@ class Receivers {
 
   const Device& device_;
   const Clock& clock_;
+  handover::StateStore& store_;
   const Serve serve_;
   const std::function<void()> on_gone_;
   bool padding_reported_ = false;  // only the reader's

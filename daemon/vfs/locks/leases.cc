@@ -17,12 +17,37 @@ std::string key_of(LeaseId id) {
 
 }  // namespace
 
-Leases::Leases(Filer& filer, Duration length, Duration retry_time, const Clock& clock)
+Leases::Leases(Filer& filer, Duration length, Duration retry_time, const Clock& clock, handover::StateStore* store)
     : filer_(filer),
       length_(length),
       retry_time_(retry_time),
       clock_(clock),
+      state_(store),
       renewer_("lock-lease", length / kRenewalsPerLease, [this] { renew(); }) {}
+
+std::shared_ptr<Leases::Lease> Leases::adopt(LeaseId id, Instant valid_until) {
+  auto lease = make(id, valid_until);
+  if (clock_.now() >= valid_until) return lease;
+  {
+    const std::lock_guard lock(mutex_);
+    current_ = lease;
+  }
+  renew();
+  return lease;
+}
+
+std::shared_ptr<Leases::Lease> Leases::make(LeaseId id, Instant valid_until) const {
+  auto lease = std::make_shared<Lease>(id, valid_until);
+  lease->slot_ = handover::Slot(state_);
+  extend(*lease, valid_until);
+  return lease;
+}
+
+void Leases::extend(Lease& lease, Instant valid_until) {
+  lease.valid_until_ = valid_until;
+  const std::chrono::nanoseconds time = valid_until.time_since_epoch();
+  save(lease.slot_, raw(lease.id_), handover::SavedLease{static_cast<std::uint64_t>(time.count())});
+}
 
 Result<std::shared_ptr<Leases::Lease>> Leases::hold() {
   if (auto lease = current()) return lease;
@@ -33,7 +58,7 @@ Result<std::shared_ptr<Leases::Lease>> Leases::hold() {
     SW_ASSIGN(const Instant until, store(id));
     const std::lock_guard lock(mutex_);
     if (clock_.now() >= until) return fail(Errc::kUnavailable, "the filer takes longer to answer than --lock-lease");
-    current_ = std::make_shared<Lease>(id, until);
+    current_ = make(id, until);
     return current_;
   });
 }
@@ -65,7 +90,7 @@ void Leases::give_up() {
   std::unique_lock lock(mutex_);
   const auto lease = std::exchange(current_, nullptr);
   if (!lease) return;
-  lease->valid_until_ = {};
+  extend(*lease, {});
   lock.unlock();
   remove(lease->id());
 }
@@ -99,7 +124,7 @@ void Leases::renew() {
     const auto until = store(id);
     lock.lock();
     if (clock_.now() < current_->valid_until_) {
-      if (until) current_->valid_until_ = *until;
+      if (until) extend(*current_, *until);
       return;
     }
     log::error("the lease on this mount's locks was not renewed within {}, so they are lost; see --lock-lease",

@@ -5,6 +5,7 @@
 
 #include "common/base/periodic.h"
 #include "daemon/filer/filer.h"
+#include "daemon/handover/saved_state.h"
 
 namespace sw {
 
@@ -24,9 +25,13 @@ class Leases {
     friend class Leases;
     const LeaseId id_;
     Instant valid_until_;  // under the mutex of Leases
+    handover::Slot slot_;
   };
 
-  Leases(Filer& filer, Duration length, Duration retry_time, const Clock& clock);
+  Leases(Filer& filer, Duration length, Duration retry_time, const Clock& clock, handover::StateStore* store);
+
+  // Goes on with an earlier daemon's lease, which may have run out. Call it before hold().
+  std::shared_ptr<Lease> adopt(LeaseId id, Instant valid_until);
 
   // This mount's lease, or a new one if that has run out. It is renewed while anybody keeps the pointer.
   Result<std::shared_ptr<Lease>> hold();
@@ -45,6 +50,8 @@ class Leases {
 
  private:
   std::shared_ptr<Lease> current() const;
+  std::shared_ptr<Lease> make(LeaseId id, Instant valid_until) const;
+  static void extend(Lease& lease, Instant valid_until);
   Result<Instant> store(LeaseId id);
   void remove(LeaseId id);
   void renew();
@@ -53,6 +60,7 @@ class Leases {
   const Duration length_;
   const Duration retry_time_;
   const Clock& clock_;
+  handover::StateStore* const state_;
 
   std::timed_mutex storing_;  // held across the calls that write our lease
   mutable std::mutex mutex_;

@@ -15,10 +15,39 @@ Error lost_error() {
   return {Errc::kNoLocks, "locks on this file were lost when their lease ran out"};
 }
 
+handover::SavedLocks::Lock to_saved(const FileLock& lock, bool lost) {
+  return {.flock = lock.family == LockFamily::kFlock,
+          .exclusive = lock.mode == LockMode::kExclusive,
+          .lost = lost,
+          .offset = lock.range.offset,
+          .length = lock.range.length,
+          .owner = raw(lock.owner),
+          .handle = raw(lock.handle),
+          .process = static_cast<std::uint32_t>(lock.process)};
+}
+
+FileLock from_saved(const handover::SavedLocks::Lock& lock) {
+  return {.family = lock.flock ? LockFamily::kFlock : LockFamily::kFcntl,
+          .mode = lock.exclusive ? LockMode::kExclusive : LockMode::kShared,
+          .range = {lock.offset, lock.length},
+          .owner = LockOwner{lock.owner},
+          .handle = HandleId{lock.handle},
+          .process = static_cast<pid_t>(lock.process)};
+}
+
 }  // namespace
 
 struct Locks::File {
-  explicit File(std::uint64_t number) : inode(number) {}
+  File(std::uint64_t number, handover::StateStore* state) : inode(number), slot(state) {}
+
+  // Needs the mutex of Locks.
+  void save() {
+    if (!slot.has_store() || (!lease && lost.empty())) return slot.clear();
+    handover::SavedLocks saved{.lease = lease ? raw(lease->id()) : 0};
+    for (const FileLock& lock : table.locks()) saved.locks.push_back(to_saved(lock, false));
+    for (const FileLock& lock : lost) saved.locks.push_back(to_saved(lock, true));
+    handover::save(slot, inode, saved);
+  }
 
   bool lost_by(const FileLock& asker) const {
     return std::ranges::any_of(lost, [&](const FileLock& lock) { return lock.same_owner(asker); });
@@ -37,6 +66,7 @@ struct Locks::File {
   // Under the mutex of Locks.
   std::size_t users = 0;
   Instant holder_closed_at;
+  handover::Slot slot;
 };
 
 // Sole use of a file's record, which exists only while it is in use or has something to remember.
@@ -45,7 +75,7 @@ class Locks::Turn {
   Turn(Locks& locks, std::uint64_t inode) : locks_(locks) {
     const std::lock_guard lock(locks_.mutex_);
     auto& record = locks_.files_[inode];
-    if (!record) record = std::make_shared<File>(inode);
+    if (!record) record = std::make_shared<File>(inode, locks_.state_);
     file_ = record;
     ++file_->users;
   }
@@ -55,6 +85,7 @@ class Locks::Turn {
   ~Turn() {
     const std::lock_guard lock(locks_.mutex_);
     if (held_ && file_->table.locks().empty() && !file_->overdue) file_->lease.reset();
+    if (held_) file_->save();
     if (--file_->users == 0 && !file_->lease && file_->lost.empty()) locks_.files_.erase(file_->inode);
   }
 
@@ -80,9 +111,10 @@ class Locks::Turn {
   std::unique_lock<std::timed_mutex> held_;
 };
 
-Locks::Locks(Services& services)
+Locks::Locks(Services& services, const handover::Heritage& heritage)
     : with_(services),
-      leases_(with_.filer, with_.options.lock_lease, with_.options.retry_time, with_.clock),
+      state_(heritage.store),
+      leases_(with_.filer, with_.options.lock_lease, with_.options.retry_time, with_.clock, state_),
       store_(with_.filer, with_.mutexes, leases_, with_.options.retry_time, with_.clock),
       waiters_({[this](NodeId id, const FileLock& wanted) -> Status {
                   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
@@ -90,7 +122,34 @@ Locks::Locks(Services& services)
                 },
                 [this](NodeId id) { return held_elsewhere(id); }},
                with_.clock),
-      publisher_("lock-publish", 1s, [this] { publish_overdue(); }) {}
+      publisher_("lock-publish", 1s, [this] { publish_overdue(); }) {
+  restore(heritage.saved);
+}
+
+void Locks::restore(const handover::SavedState& saved) {
+  std::map<std::uint64_t, std::shared_ptr<Leases::Lease>> leases;
+  for (const auto& [inode, locks] : saved.locks) {
+    const auto file = std::make_shared<File>(inode, state_);
+    if (const auto lease = saved.leases.find(locks.lease); lease != saved.leases.end()) {
+      const Instant until{std::chrono::nanoseconds(lease->second.valid_until)};
+      auto& adopted = leases[locks.lease];
+      if (!adopted) adopted = leases_.adopt(LeaseId{locks.lease}, until);
+      file->lease = adopted;
+      file->overdue = true;  // a change may have been under way
+    }
+    for (const handover::SavedLocks::Lock& lock : locks.locks) {
+      if (!saved.files.contains(lock.handle)) continue;
+      if (lock.lost || !file->lease) {
+        file->lost.push_back(from_saved(lock));
+      } else {
+        file->table.set(from_saved(lock));
+      }
+    }
+    const std::lock_guard lock(mutex_);
+    file->save();
+    files_.emplace(inode, file);
+  }
+}
 
 Status Locks::try_set(NodeId id, const FileLock& wanted) {
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
@@ -187,6 +246,7 @@ Status Locks::set(Node& node, File& file, const FileLock& wanted) {
   {
     const std::lock_guard lock(mutex_);
     file.table = std::move(after);
+    file.save();  // before others can have what is given up
   }
   if (weakens) {
     publish(file);
@@ -200,6 +260,7 @@ Status Locks::gain(Node& node, File& file, const FileLock& wanted, std::span<con
     SW_ASSIGN(auto lease, leases_.hold());
     const std::lock_guard lock(mutex_);
     file.lease = std::move(lease);
+    file.save();
   }
   Status status = store_.put({file.inode, file.lease->id(), share}, wanted);
   if (status.failed_with(Errc::kWouldBlock)) return status;
@@ -226,6 +287,7 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
     const std::lock_guard lock(mutex_);
     std::erase_if(file.lost, matches);
     file.table.remove_if(matches);
+    file.save();
   }
   if (held) publish(file);
   waiters_.wake(node.id());

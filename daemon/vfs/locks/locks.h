@@ -15,7 +15,7 @@ class Locks {
   // For one file, from one mount.
   static constexpr std::size_t kMostRanges = 4096;
 
-  explicit Locks(Services& services);
+  Locks(Services& services, const handover::Heritage& heritage);
 
   // Takes, changes or (with kNone) gives up a lock on an open file. It waits for the filer, but never for a holder:
   // that is kWouldBlock. If the writes before an unlock are lost, it unlocks and returns their error.
@@ -46,6 +46,7 @@ class Locks {
   struct File;
   class Turn;
 
+  void restore(const handover::SavedState& saved);
   Status set(Node& node, const FileLock& wanted);
   Status set(Node& node, File& file, const FileLock& wanted);
   Status gain(Node& node, File& file, const FileLock& wanted, std::span<const FileLock> share);
@@ -57,6 +58,7 @@ class Locks {
   std::shared_ptr<File> find(std::uint64_t inode);
 
   Services& with_;
+  handover::StateStore* const state_;
   Leases leases_;
   LockStore store_;
 

@@ -1,4 +1,4 @@
-#include "mount-helper/child.h"
+#include "daemon/host/child.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -6,13 +6,13 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <array>
 #include <csignal>
 #include <cstdlib>
 
 #include "common/base/parse.h"
+#include "daemon/host/descriptors.h"
 
-namespace sw::helper {
+namespace sw::host {
 namespace {
 
 constexpr const char* kUsualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -29,32 +29,48 @@ std::string locate(const std::string& program) {
   return "/usr/bin/" + program;
 }
 
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
 }  // namespace
 
-Result<Child> Child::start(const Command& command) {
+Result<Child> Child::start(const Command& command, const Extras& extras) {
   UniqueFd output(::memfd_create("output", MFD_CLOEXEC));
-  SW_ASSIGN(Child child, spawn(command, output.get(), false));
+  SW_ASSIGN(Child child, spawn(command, output.get(), false, extras));
   child.output_ = std::move(output);
   return child;
 }
 
 Result<Child> Child::start_daemon(const Command& command, int log) {
-  return spawn(command, log, true);
+  return spawn(command, log, true, {});
 }
 
-Result<Child> Child::spawn(Command command, int output, bool detached) {
+Result<Child> Child::start_logging(const Command& command, int log, const Extras& extras) {
+  return spawn(command, log, false, extras);
+}
+
+Result<Child> Child::spawn(Command command, int output, bool detached, Extras extras) {
   const std::string program = locate(command.front());
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  std::string path = fmt::format("PATH={}", kUsualPath);
-  const std::array<char*, 2> environment = {path.data(), nullptr};
 
   posix_spawn_file_actions_t files{};
   ::posix_spawn_file_actions_init(&files);
   ::posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&files, output, STDERR_FILENO);
   ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
+  // Copies, above the numbers that are being given out.
+  std::vector<UniqueFd> sources;
+  std::string list;
+  for (int number = STDERR_FILENO + 1; const auto& [name, fd] : extras.descriptors) {
+    const UniqueFd& source = sources.emplace_back(::fcntl(fd, F_DUPFD_CLOEXEC, extras.next_number()));
+    ::posix_spawn_file_actions_adddup2(&files, source.get(), number);
+    list += fmt::format("{}:{},", name, number++);
+  }
+  ::posix_spawn_file_actions_addclosefrom_np(&files, extras.next_number());
+  if (!list.empty()) extras.variables.push_back(fmt::format("{}={}", kDescriptorsVariable, list));
+  extras.variables.push_back(fmt::format("PATH={}", kUsualPath));
   if (detached) ::posix_spawn_file_actions_addchdir_np(&files, "/");
 
   posix_spawnattr_t attributes{};
@@ -62,8 +78,8 @@ Result<Child> Child::spawn(Command command, int output, bool detached) {
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | (detached ? POSIX_SPAWN_SETSID : 0));
 
   Child child;
-  const int failure =
-      ::posix_spawn(&child.pid_, program.c_str(), &files, &attributes, words.data(), environment.data());
+  const int failure = ::posix_spawn(&child.pid_, program.c_str(), &files, &attributes, pointers_to(command).data(),
+                                    pointers_to(extras.variables).data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&files);
   if (failure != 0) return system_error("cannot run " + program, failure);
@@ -102,4 +118,4 @@ Status run(const Command& command) {
   return {};
 }
 
-}  // namespace sw::helper
+}  // namespace sw::host

@@ -1,0 +1,28 @@
+// The descriptors of /dev/fuse.
+//
+// The kernel fails a request when the descriptor that it was read from is closed, and ends the mount when all are. So
+// requests are read from a clone, which dies with the daemon, while a keeper holds the first.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/base/unique_fd.h"
+
+namespace sw::fuse {
+
+// Empty if the kernel can't.
+UniqueFd clone_connection(int connection);
+
+// Answers the requests that are waiting with EIO. Those that the kernel would not send again, such as a release, are
+// added to `kept`, to be served later with the same `clone`.
+void turn_away(int clone, std::vector<std::string>& kept);
+
+// A notification can wait in the kernel for a request to be answered, and no signal ends that. A thread that did so in
+// a killed daemon would keep it from dying, and so the next from starting. This therefore calls `notify` in a process
+// of its own, in which the number `clone` stands for `connection`, and waits for it. It shares our memory and can
+// outlive us, so it must not allocate or take a lock.
+void notify_apart(int connection, int clone, const std::function<void()>& notify);
+
+}  // namespace sw::fuse

@@ -1,0 +1,39 @@
+#include "daemon/frontend/kmod/leftovers.h"
+
+#include <cerrno>
+
+namespace sw::kmod {
+
+Leftovers::Leftovers(const handover::Heritage& heritage, const Device& device) : device_(device) {
+  for (const auto& [tag, request] : heritage.saved.requests) {
+    const ReplyHeader reply{.tag = tag, .negated_errno = -ECONNABORTED};
+    if (tag != 0) device_.send(std::as_bytes(std::span(&reply, 1)));
+  }
+  device_.push(kRootNumber);
+  for (const auto& [number, inode] : heritage.saved.module_inodes) {
+    if (inode.folder) {
+      device_.push(InodeNumber{number});
+    } else {
+      save(files_.emplace_back(InodeNumber{number}, heritage.store).second, number, inode);
+    }
+  }
+}
+
+void Leftovers::push(const Inodes& inodes, Pusher& pusher) {
+  thread_ = std::jthread([this, &inodes, &pusher](const std::stop_token& stop) {
+    name_this_thread("push-leftovers");
+    for (; !files_.empty() && !stop.stop_requested(); files_.pop_back()) {
+      auto& [number, slot] = files_.back();
+      // One that is in use again may need a quiet moment.
+      if (const InodePtr inode = inodes.holder_of(number)) {
+        pusher.push(inode);
+      } else {
+        device_.push(number);
+      }
+      slot.clear();
+    }
+    files_.shrink_to_fit();
+  });
+}
+
+}  // namespace sw::kmod

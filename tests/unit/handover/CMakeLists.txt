@@ -1,0 +1,1 @@
+sw_unit_test(handover_test SOURCES saved_state_test.cc LINK sw_handover_state)
