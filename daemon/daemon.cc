@@ -175,7 +175,8 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   Transport transport(volumes, needles, std::move(direct), retry_time, clock);
   ClusterSource cluster(transport);
   SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));
-  ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock);
+  ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock,
+                   settings.memory_budget / 2);
 
   Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads}, retry_time, clock);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));

@@ -38,10 +38,11 @@ struct ChunkCache::Slot {
   std::condition_variable_any settled;
 };
 
-ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock)
+ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t largest_chunk_list)
     : source_(source),
       pool_(pool),
       clock_(clock),
+      largest_chunk_list_(largest_chunk_list),
       lanes_(std::max(kLeastLanes, std::thread::hardware_concurrency()), kLanePatience),
       fetchers_("fetch", kFetchThreads) {}
 
@@ -150,6 +151,11 @@ Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot
   slot->state = Slot::State::kFetching;
   lock.unlock();
   Status status = [&]() -> Status {
+    std::unique_lock<std::timed_mutex> turn;
+    if (request.range.length > largest_unit()) {
+      reply.flatten();  // it may hold part of the pool, or an earlier chunk of this kind
+      SW_ASSIGN(turn, lock_interruptibly(oversized_turn_));
+    }
     if (slot->buffer.size() == 0) {
       SW_ASSIGN(slot->buffer, take_buffer(request.range.length, reply));
     }

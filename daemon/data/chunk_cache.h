@@ -29,7 +29,10 @@ class ChunkCache {
 
   enum class Served { kAtOnce, kAfterWait };
 
-  ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock);
+  ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t largest_chunk_list = 256 * kMiB);
+
+  // The memory that the members of one file's manifests may take.
+  std::uint64_t largest_chunk_list() const { return largest_chunk_list_; }
 
   // The longest plain chunk that is fetched whole.
   std::uint64_t largest_unit() const;
@@ -78,6 +81,8 @@ class ChunkCache {
   ChunkSource& source_;
   BufferPool& pool_;
   const Clock& clock_;
+  const std::uint64_t largest_chunk_list_;
+  std::timed_mutex oversized_turn_;  // no pool bounds those, so one is fetched at a time
   Shelves shelves_;
   Lanes lanes_;
 

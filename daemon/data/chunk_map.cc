@@ -2,29 +2,53 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_map>
+
+#include "common/base/parse.h"
 
 namespace sw {
 namespace {
 
+// In a ChunkMap, with its piece of the file and the allocator's overhead.
+std::uint64_t memory_for(const Chunk& chunk) {
+  return sizeof chunk + 120 + chunk.etag.size() + chunk.cipher_key.size();
+}
+
 struct Expansion {
   const ManifestReader& read_manifest;
+  const std::uint64_t memory;
+  std::uint64_t used = 0;
   std::vector<Chunk> plain;
-  std::size_t seen = 0;
+  std::unordered_map<FileId, bool> finished;  // for each manifest met so far
 
-  Status add(const std::vector<Chunk>& chunks, int depth) {
-    seen += chunks.size();
-    if (seen > kMostChunks) return fail(Errc::kCorrupt, "the file has over {} chunks", kMostChunks);
-    for (const Chunk& chunk : chunks) {
-      if (!chunk.manifest) {
-        plain.push_back(chunk);
-        continue;
+  Status add(std::vector<Chunk> chunks, int depth) {
+    for (Chunk& chunk : chunks) {
+      if (chunk.manifest) {
+        SW_TRY(add_members(chunk, depth));
+      } else {
+        plain.push_back(std::move(chunk));
       }
-      if (depth == kDeepestManifest) {
-        return fail(Errc::kCorrupt, "manifest {} loops or is nested over {} deep", chunk.id, kDeepestManifest);
-      }
-      SW_ASSIGN(const auto members, read_manifest(chunk));
-      SW_TRY(add(members, depth + 1));
     }
+    return {};
+  }
+
+  Status add_members(const Chunk& manifest, int depth) {
+    // Members carry their own offsets and stamps, so a second mention adds nothing.
+    if (const auto [met, first] = finished.emplace(manifest.id, false); !first) {
+      return met->second ? Status() : fail(Errc::kCorrupt, "manifest {} loops", manifest.id);
+    }
+    if (depth == kDeepestManifest) {
+      return fail(Errc::kCorrupt, "manifest {} is nested over {} deep", manifest.id, kDeepestManifest);
+    }
+    if (finished.size() > kMostManifests) return fail(Errc::kCorrupt, "the file has over {} manifests", kMostManifests);
+    SW_ASSIGN(auto members, read_manifest(manifest));
+    for (const Chunk& member : members) used += memory_for(member);
+    if (used > memory) {
+      return fail(Errc::kCorrupt, "the chunks in the file's manifests take over {} to list; raise --memory-budget",
+                  format_size(memory));
+    }
+    SW_TRY(add(std::move(members), depth + 1));
+    finished[manifest.id] = true;
     return {};
   }
 };
@@ -54,8 +78,9 @@ std::vector<ChunkMap::Extent> ChunkMap::extents(ByteRange range, std::size_t mos
   return found;
 }
 
-Result<std::vector<Chunk>> expand_manifests(const std::vector<Chunk>& chunks, const ManifestReader& read_manifest) {
-  Expansion expansion{read_manifest};
+Result<std::vector<Chunk>> expand_manifests(const std::vector<Chunk>& chunks, const ManifestReader& read_manifest,
+                                            std::uint64_t memory) {
+  Expansion expansion{read_manifest, memory};
   SW_TRY(expansion.add(chunks, 0));
   return std::move(expansion.plain);
 }

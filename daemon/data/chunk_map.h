@@ -38,9 +38,11 @@ class ChunkMap {
 using ManifestReader = std::function<Result<std::vector<Chunk>>(const Chunk& manifest)>;
 
 inline constexpr int kDeepestManifest = 8;
-inline constexpr std::size_t kMostChunks = 4'000'000;
+inline constexpr std::size_t kMostManifests = 16'384;
 
-// Replaces every manifest by its members. Nesting or a count past the limits above is kCorrupt, which ends loops too.
-Result<std::vector<Chunk>> expand_manifests(const std::vector<Chunk>& chunks, const ManifestReader& read_manifest);
+// Replaces every manifest by its members, reading each only once. kCorrupt if they loop, pass the limits above, or list
+// more chunks than a ChunkMap can hold in `memory` bytes.
+Result<std::vector<Chunk>> expand_manifests(const std::vector<Chunk>& chunks, const ManifestReader& read_manifest,
+                                            std::uint64_t memory);
 
 }  // namespace sw

@@ -72,14 +72,15 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
 }
 
 Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunks, bool may_transfer) {
-  return expand_manifests(chunks, [&](const Chunk& manifest) -> Result<std::vector<Chunk>> {
+  const auto read = [&](const Chunk& manifest) -> Result<std::vector<Chunk>> {
     if (!manifests_.contains(manifest.id)) {
       if (!may_transfer) return needs_transfer();
       SW_ASSIGN(auto members, tools_.transport.read_manifest(manifest));
       manifests_.emplace(manifest.id, std::move(members));
     }
     return manifests_.at(manifest.id);
-  });
+  };
+  return expand_manifests(chunks, read, tools_.cache.largest_chunk_list());
 }
 
 // Readers disagree about an entry that has both inline bytes and chunks, or a size beyond its inline bytes.

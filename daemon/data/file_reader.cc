@@ -54,8 +54,9 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
   if (content_->s3_encrypted) return s3_encrypted();
   if (!content_->damage.empty()) return Error{Errc::kCorrupt, content_->damage};
   if (content_->remote_only) return fail(Errc::kIo, "the file's data is only in remote storage");
-  SW_ASSIGN(auto chunks,
-            expand_manifests(content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); }));
+  SW_ASSIGN(auto chunks, expand_manifests(
+                             content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); },
+                             cache_.largest_chunk_list()));
   if (std::ranges::any_of(chunks, &Chunk::s3_encrypted)) return s3_encrypted();
   map_ = std::make_shared<const ChunkMap>(std::move(chunks));
   mapped_.store(true, std::memory_order_release);

@@ -1,5 +1,8 @@
 #include "daemon/filer/entry_codec.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/wire_format_lite.h>
+
 #include <array>
 #include <limits>
 #include <sstream>
@@ -42,6 +45,10 @@ constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 3> kGoSpecialBits 
 // Any of these on an entry means that only the S3 gateway can decrypt it, whatever its chunks say.
 constexpr std::array kS3EncryptionKeys = {"x-seaweedfs-sse-c-iv", "X-Amz-Server-Side-Encryption-Customer-Algorithm",
                                           "x-seaweedfs-sse-s3-key", "x-seaweedfs-sse-kms-key"};
+
+// SeaweedFS writes 10,000 members, of about 100 bytes.
+constexpr std::size_t kMostManifestMembers = 100'000;
+constexpr int kLongestManifestMember = 64 * kKiB;
 
 FileKind decode_kind(const filer_pb::Entry& message) {
   if (message.is_directory()) return FileKind::kDirectory;
@@ -289,16 +296,32 @@ void expect_unchanged(const Entry& entry, bool compare_chunks, filer_pb::UpdateE
   }
 }
 
+// One member at a time: parsed whole, two bytes of input could take a hundred of memory.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes) {
-  filer_pb::FileChunkManifest manifest;
-  if (bytes.size() > std::numeric_limits<int>::max() ||
-      !manifest.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || manifest.chunks().empty()) {
-    return fail(Errc::kCorrupt, "the needle is not a list of chunks");
-  }
+  using Wire = google::protobuf::internal::WireFormatLite;
+  constexpr std::uint32_t kMemberTag =
+      Wire::MakeTag(filer_pb::FileChunkManifest::kChunksFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
+  const auto malformed = [] { return fail(Errc::kCorrupt, "the needle is not a list of chunks"); };
+  if (bytes.size() > std::numeric_limits<int>::max()) return malformed();
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
   std::vector<Chunk> chunks;
-  for (const filer_pb::FileChunk& listed : manifest.chunks()) {
-    SW_ASSIGN(chunks.emplace_back(), decode_chunk(listed));
+  filer_pb::FileChunk member;
+  std::string encoded;
+  for (std::size_t fields = 0; !input.ExpectAtEnd(); ++fields) {
+    if (fields == kMostManifestMembers) return fail(Errc::kCorrupt, "the manifest lists over {} chunks", fields);
+    if (const std::uint32_t tag = input.ReadTag(); tag != kMemberTag) {
+      if (!Wire::SkipField(&input, tag)) return malformed();
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length) || length > kLongestManifestMember || !input.ReadString(&encoded, length) ||
+        !member.ParseFromString(encoded)) {
+      return malformed();
+    }
+    SW_ASSIGN(chunks.emplace_back(), decode_chunk(member));
   }
+  if (chunks.empty()) return malformed();
   return chunks;
 }
 

@@ -20,6 +20,9 @@ constexpr Duration kUploadStallLimit = std::chrono::seconds(30);
 // Small enough to be checksummed while it is still in the processor's cache.
 constexpr std::size_t kStep = 256 * kKiB;
 
+// How much longer than its chunk a needle may be, if the server does not say its length beforehand.
+constexpr std::uint64_t kUnannouncedSurplus = 32 * kMiB;
+
 Error refusal(HttpResponse& response) {
   const unsigned status = response.status();
   const auto body = response.text(4 * kKiB);
@@ -32,6 +35,10 @@ Error refusal(HttpResponse& response) {
 
 Error too_short(std::uint64_t got, std::uint64_t wanted) {
   return fail(Errc::kCorrupt, "short body: {} bytes of {}", got, wanted);
+}
+
+Error too_long(std::uint64_t limit) {
+  return fail(Errc::kCorrupt, "the needle is over {}", format_size(limit));
 }
 
 bool is_gzip(const HttpResponse& response) {
@@ -55,7 +62,8 @@ Status check_crc(const HttpResponse& response, std::uint32_t computed) {
 }
 
 // Reads a needle that is stored plain into `out`. A truncated file uses only the start of it, but the CRC covers all.
-Status receive_plain(HttpResponse& response, MutableBytes out) {
+Status receive_plain(HttpResponse& response, MutableBytes out, std::uint64_t limit) {
+  if (response.content_length() > limit) return too_long(limit);
   std::uint32_t crc = 0;
   for (std::size_t filled = 0; filled < out.size();) {
     const MutableBytes piece = out.subspan(filled, std::min(kStep, out.size() - filled));
@@ -68,7 +76,7 @@ Status receive_plain(HttpResponse& response, MutableBytes out) {
     const Buffer spare = Buffer::on_heap(kStep);
     std::uint64_t surplus = 0;
     for (std::size_t count = kStep; count == kStep; surplus += count) {
-      if (surplus > HttpNeedles::kLargestNeedle) return fail(Errc::kCorrupt, "the response does not end");
+      if (out.size() + surplus > limit) return too_long(limit);
       SW_ASSIGN(count, response.read(spare.bytes()));
       crc = crc32c(spare.bytes().first(count), crc);
     }
@@ -78,6 +86,7 @@ Status receive_plain(HttpResponse& response, MutableBytes out) {
 
 // A needle that has been checked and decrypted, but not yet inflated.
 struct Unsealed {
+  std::unique_lock<std::timed_mutex> turn;  // if `storage` is on the heap
   Buffer storage;
   MutableBytes bytes;
   bool gzip = false;
@@ -92,13 +101,17 @@ Result<Buffer> take_scratch(BufferPool& scratch, std::uint64_t size) {
   return interrupted_error();
 }
 
-Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, BufferPool& scratch) {
-  const auto too_large = [limit] { return fail(Errc::kCorrupt, "the needle is over {}", format_size(limit)); };
-  if (response.content_length() > limit) return too_large();
+Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, BufferPool& scratch,
+                                 std::timed_mutex& heap_turn) {
+  if (response.content_length() > limit) return too_long(limit);
   Unsealed needle{.gzip = is_gzip(response)};
-  SW_ASSIGN(needle.storage, take_scratch(scratch, response.content_length().value_or(limit + 1)));
+  const std::uint64_t room = response.content_length().value_or(limit + 1);
+  if (room > scratch.capacity()) {
+    SW_ASSIGN(needle.turn, lock_interruptibly(heap_turn));
+  }
+  SW_ASSIGN(needle.storage, take_scratch(scratch, room));
   SW_ASSIGN(const std::size_t count, response.read(needle.storage.bytes()));
-  if (count > limit) return too_large();
+  if (count > limit) return too_long(limit);
   needle.bytes = needle.storage.bytes().first(count);
   SW_TRY(check_crc(response, crc32c(needle.bytes)));
   if (!chunk.cipher_key.empty()) {
@@ -119,9 +132,11 @@ Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, F
 
 Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
   SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored));
-  if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out);
+  const std::uint64_t limit =
+      response->content_length() ? kLargestNeedle : std::min(kLargestNeedle, out.size() + kUnannouncedSurplus);
+  if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);
 
-  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, chunk, kLargestNeedle, scratch_));
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, chunk, limit, scratch_, receiving_turn_));
   std::size_t count = std::min(needle.bytes.size(), out.size());
   if (needle.gzip) {
     SW_ASSIGN(count, gunzip(needle.bytes, out));
@@ -156,6 +171,10 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
   }
   SW_ASSIGN(const std::size_t count, response->read(out));
   if (count < out.size()) return too_short(count, out.size());
+  if (response->content_length()) return {};
+  std::array<std::byte, 1> beyond{};
+  SW_ASSIGN(const std::size_t surplus, response->read(beyond));
+  if (surplus > 0) return fail(Errc::kCorrupt, "long body: asked for bytes {}, got more", range);
   return {};
 }
 
@@ -199,9 +218,10 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {
   SW_ASSIGN(const auto response, get(server, manifest.id, kAsStored));
-  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest, scratch_));
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest, scratch_, receiving_turn_));
   if (!needle.gzip) return parse_manifest(needle.bytes);
 
+  SW_ASSIGN(const auto turn, lock_interruptibly(inflating_turn_));
   const Buffer plain = Buffer::on_heap(kLargestManifest + 1);
   SW_ASSIGN(const std::size_t count, gunzip(needle.bytes, plain.bytes()));
   if (count > kLargestManifest) return fail(Errc::kCorrupt, "the manifest is over {}", format_size(kLargestManifest));

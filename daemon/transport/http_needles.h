@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "common/base/buffer_pool.h"
 #include "daemon/filer/filer.h"
 #include "daemon/transport/http_client.h"
@@ -53,6 +55,9 @@ class HttpNeedles final : public NeedleWitness {
 
   HttpClient& http_;
   BufferPool& scratch_;
+  // What is too large for `scratch_` goes on the heap, one at a time.
+  std::timed_mutex receiving_turn_;
+  std::timed_mutex inflating_turn_;
   const std::string url_prefix_;
 };
 

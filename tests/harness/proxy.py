@@ -32,6 +32,9 @@ class Fault(enum.Enum):
     IGNORED_RANGE = "the whole needle comes back, with status 200"
     WRONG_RANGE = "as many bytes as were asked for come back, from the needle's start"
     CHUNKED = "the right bytes come back, in chunked transfer encoding"
+    LONG_BODY = "a well-formed reply holds further bytes after the right ones"
+    LONG_CHUNKED_BODY = "the same, in chunked transfer encoding"
+    ENDLESS_BODY = "the right bytes come back, and then others for ever"
 
 
 _STATUSES = {Fault.NOT_FOUND: 404, Fault.SERVER_ERROR: 500, Fault.TOO_MANY_REQUESTS: 429}
@@ -207,6 +210,8 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
                 body = b""
             elif fault is Fault.FLIPPED_BYTE:
                 body = body[:half] + bytes([body[half] ^ 0xff]) + body[half + 1:]
+            elif fault in (Fault.LONG_BODY, Fault.LONG_CHUNKED_BODY):
+                body += b"more"
 
             headers.pop("Transfer-Encoding", None)
             if self.command != "HEAD":
@@ -214,7 +219,9 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
             if fault is Fault.CUT_BODY:
                 body = body[:half]
                 self.close_connection = True
-            elif fault is Fault.CHUNKED:
+            elif fault is Fault.ENDLESS_BODY:
+                del headers["Content-Length"]
+            elif fault in (Fault.CHUNKED, Fault.LONG_CHUNKED_BODY):
                 del headers["Content-Length"]
                 headers["Transfer-Encoding"] = "chunked"
                 body = b"".join(b"%x\r\n%b\r\n" % (len(part), part)
@@ -225,5 +232,7 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
+            while fault is Fault.ENDLESS_BODY:
+                self.wfile.write(bytes(1 << 20))
 
     return Proxy

@@ -60,8 +60,19 @@ TEST_CASE("of two chunks with one stamp, the one that starts earlier wins") {
 TEST_CASE("a manifest that lists itself is an error") {
   Chunk manifest = chunk(1, {0, 10}, 0);
   manifest.manifest = true;
-  const auto expanded = expand_manifests({manifest}, [](const Chunk& self) { return std::vector{self, self}; });
+  const auto expanded = expand_manifests({manifest}, [](const Chunk& self) { return std::vector{self, self}; }, kMiB);
   CHECK(expanded.failed_with(Errc::kCorrupt));
+}
+
+TEST_CASE("a file may have only so many manifests") {
+  std::vector<Chunk> manifests;
+  while (manifests.size() <= kMostManifests) {
+    manifests.push_back({.id = {.needle = NeedleId{manifests.size()}}, .manifest = true});
+  }
+  const auto read = [](const Chunk& /*manifest*/) { return std::vector<Chunk>(1); };
+  CHECK(expand_manifests(manifests, read, kGiB).failed_with(Errc::kCorrupt));
+  manifests.pop_back();
+  CHECK(expand_manifests(manifests, read, kGiB)->size() == kMostManifests);
 }
 
 }  // namespace
