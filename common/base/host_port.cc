@@ -25,7 +25,8 @@ bool is_name(std::string_view text) {
 bool is_ipv6(std::string_view text) {
   const auto zone = text.find('%');
   in6_addr ignored{};
-  return ::inet_pton(AF_INET6, std::string(text.substr(0, zone)).c_str(), &ignored) == 1 &&
+  return text.find('\0') == std::string_view::npos &&
+         ::inet_pton(AF_INET6, std::string(text.substr(0, zone)).c_str(), &ignored) == 1 &&
          (zone == std::string_view::npos || is_name(text.substr(zone + 1)));
 }
 

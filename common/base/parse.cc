@@ -125,6 +125,7 @@ std::string format_size(std::uint64_t bytes) {
 
 std::string format_duration(Duration duration) {
   const double seconds = std::chrono::duration<double>(duration).count();
+  if (seconds >= 1e5) return fmt::format("{:.0f} s", seconds);  // an exponent could not be typed back
   return seconds < 1 ? fmt::format("{:.4g} ms", seconds * 1000) : fmt::format("{:.6g} s", seconds);
 }
 
