@@ -20,6 +20,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/sanitizers.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common/base)

@@ -9,21 +9,36 @@ target_compile_options(sw_settings INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${SW_WERROR}>:-Werror>)
 target_link_options(sw_settings INTERFACE LINKER:--as-needed)
 
+# Only a build with a sanitizer has precompiled headers.
+function(sw_use_usual_headers name)
+  if(SW_SANITIZE)
+    target_precompile_headers(${name} REUSE_FROM sw_usual_headers)
+  endif()
+endfunction()
+
 # sw_library(NAME SOURCES a.cc ... [PUBLIC target ...] [PRIVATE target ...])
 function(sw_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   add_library(${name} STATIC ${ARG_SOURCES})
   target_link_libraries(${name} PUBLIC sw_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  sw_use_usual_headers(${name})
 endfunction()
 
 # sw_unit_test(NAME SOURCES a_test.cc ... LINK target ...) builds tests/NAME and registers it with CTest.
 function(sw_unit_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
+  if(SW_SANITIZE STREQUAL thread AND NOT name IN_LIST SW_TESTS_WITHOUT_GRPC)
+    return()
+  endif()
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE sw_test_main ${ARG_LINK})
+  sw_use_usual_headers(${name})
   # Compile time matters more than run time here.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  if(SW_SANITIZE)
+    add_dependencies(sw-sanitized-tests ${name})
+  endif()
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()

@@ -7,6 +7,10 @@ Usage: ./run test [SUITE... [OPTION...]]
 Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed.
 
   unit         the C++ unit tests
+  asan-unit    the same under AddressSanitizer and UBSan, and a short run of each fuzzer
+  asan-models  the model tests, on a daemon that is built that way
+  asan         those two
+  tsan         the unit tests that link no gRPC, under ThreadSanitizer
   scripts      ./run, the guest, the demo and the benchmark
   integration  real mounts of a real SeaweedFS
   faults       the same, while servers die, freeze and move their volumes
@@ -17,17 +21,18 @@ Runs the named suites, or all of them, and ends with the totals. A suite that ru
   rdma         those three
 
 A path under tests/scripts, tests/integration, tests/faults, tests/system or tests/rdma may stand for a suite. Options
-go to pytest, or for unit to ctest:  ./run test integration -k listing -x
+go to pytest, or for unit tests to ctest:  ./run test integration -k listing -x
 USAGE
 }
 
 # Fills `suites` with names, `targets` with what each one runs, and `options` with the rest.
 select_suites() {
   local names name
-  (($# > 0)) || set -- unit scripts integration faults system rdma
+  (($# > 0)) || set -- unit asan tsan scripts integration faults system rdma
   while [[ $# -gt 0 && $1 != -* ]]; do
     case $1 in
-      unit | scripts | integration | faults | system | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
+      asan) names=(asan-unit asan-models) ;;
+      unit | asan-unit | asan-models | tsan | scripts | integration | faults | system | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
       tests/scripts*) names=(scripts) ;;
       tests/integration*) names=(integration) ;;
       tests/faults*) names=(faults) ;;
@@ -52,6 +57,14 @@ run_suite() {
     unit)
       run_child ctest --test-dir "$SW_BUILD_DIR" --output-on-failure --output-junit "$3" "${options[@]}"
       ;;
+    asan-unit | tsan)
+      run_child ctest --test-dir "$SW_BUILD_DIR/${1%-*}" --parallel "$(nproc)" --output-on-failure --output-junit "$3" \
+        "${options[@]}"
+      ;;
+    asan-models)
+      run_child env "SW_BUILD_DIR=$SW_BUILD_DIR/asan" scripts/python -m pytest tests/integration/test_models.py \
+        "--junitxml=$3" "${options[@]}"
+      ;;
     rdma-6.*)
       # Compiling the tests is slow under emulation, so leave their bytecode for the guest to find.
       run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
@@ -61,12 +74,22 @@ run_suite() {
   esac
 }
 
+build_for_suite() {
+  case $1 in
+    asan-unit | tsan) build_sanitized "${1%-*}" sw-sanitized-tests ;;
+    asan-models) build_sanitized asan sw-rdma-kd ;;
+    *) [[ -n $built ]] || build all && built=yes ;;
+  esac
+}
+
 command_main() {
-  local suites=() targets=() options=() groups=(build mount) tally=() index suite report status
+  local suites=() targets=() options=() groups=(build mount) tally=() built='' index suite report status
   select_suites "$@"
   for suite in "${suites[@]}"; do
     case $suite in
       unit) ;;
+      asan-unit | tsan) groups+=(sanitize) ;;
+      asan-models) groups+=(sanitize test) ;;
       scripts) groups+=(test guest bench) ;;
       system) groups+=(test guest package system) ;;
       rdma-6.*) groups+=(test guest) ;;
@@ -74,8 +97,8 @@ command_main() {
     esac
   done
   ensure_packages "${groups[@]}"
-  [[ ${suites[*]} == unit ]] || ensure_weed
-  build all
+  [[ " ${groups[*]} " != *" test "* ]] || ensure_weed
+  for suite in "${suites[@]}"; do build_for_suite "$suite"; done
 
   mkdir "$WORK/reports"
   for index in "${!suites[@]}"; do

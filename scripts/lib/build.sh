@@ -20,3 +20,10 @@ build() {
 }
 
 build_programs() { build sw-rdma-kd sw-rdma-volume; }
+
+# build_sanitized asan|tsan TARGET...: with clang, in a folder of that name inside the build folder.
+build_sanitized() {
+  local -A sanitizers=([asan]=address [tsan]=thread)
+  local choices="-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DSW_SANITIZE=${sanitizers[$1]}"
+  SW_BUILD_DIR=$SW_BUILD_DIR/$1 SW_CMAKE_FLAGS=$choices build "${@:2}"
+}
