@@ -166,9 +166,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   SW_TRY(start_direct(settings, filer, *http, *pool, clock, direct));
 
   const Duration retry_time = settings.vfs.retry_time;
-  VolumeDirectory volumes(
-      filer, {settings.volume_access, reached.address.http.value_or(HostPort()), settings.placement.data_center},
-      clock);
+  VolumeDirectory volumes(filer, {settings.volume_access, settings.placement.data_center}, clock);
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
   WatchedClient volume_http(*http, clock);
   HttpNeedles needles(volume_http, *scratch, settings.volume_access);
@@ -296,6 +294,7 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
   ::mallopt(M_ARENA_MAX, 1);
 
   const service::Watchdog watchdog;
+  SW_TRY(read_security(settings));
   if (by_fuse && !handed && !estate.inherited() && !settings.unit.empty()) {
     SW_TRY(presence.starting(configuration));
     SW_ASSIGN(const bool needed, clear_the_way(settings, life));

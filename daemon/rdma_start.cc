@@ -9,6 +9,7 @@
 #include "common/base/random.h"
 #include "common/base/retry.h"
 #include "daemon/transport/rdma/late_reader.h"
+#include "common/security/security.h"
 
 namespace sw {
 namespace {
@@ -27,7 +28,11 @@ bool wants_rdma(const Settings& settings) {
 
 // A master's /dir/status nests its volume servers in data centres and racks; only they have a "Url".
 void add_volume_servers(HttpClient& http, const HostPort& master, std::set<HostPort>& servers) {
-  const auto response = http.send({.server = master, .target = "/dir/status", .stall_limit = kRequireTimeout});
+  HttpRequest request{.server = master, .target = "/dir/status", .stall_limit = kRequireTimeout};
+  auto response = http.send(request);
+  // A cluster may have HTTPS on its volume servers only.
+  request.plain = true;
+  if (!response && current_security()->https) response = http.send(request);
   if (!response) return;
   const auto body = (*response)->text(kLargestTopology);
   if (!body) return;

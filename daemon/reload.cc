@@ -3,6 +3,7 @@
 #include <set>
 
 #include "common/base/log_file.h"
+#include "daemon/startup.h"
 
 namespace sw {
 namespace {
@@ -27,10 +28,11 @@ std::set<std::string> changed_options(const OptionValues& before, const OptionVa
 Status apply(const Configuration& running, const Result<Configuration>& reread) {
   SW_TRY(reread);
   SW_TRY(reread->settings.check());
+  SW_TRY(read_security(reread->settings));
   log::set_level(reread->settings.log_level);
   for (const std::string& warning : reread->warnings) log::warning("{}", warning);
   for (const std::string& name : changed_options(running.options, reread->options)) {
-    if (name != "log-level") log::warning("{} has changed, which takes a restart", name);
+    if (name != "log-level" && name != "security") log::warning("{} has changed, which takes a restart", name);
   }
   return {};
 }

@@ -7,6 +7,7 @@
 
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
+#include "common/base/retry.h"
 #include "daemon/host/units.h"
 
 namespace sw {
@@ -55,6 +56,17 @@ Result<std::string> parse_folder(std::string_view text) {
 Result<std::string> parse_cache_dir(std::string_view text) {
   if (text.empty() || text.starts_with('/')) return std::string(text);
   return fail(Errc::kInvalid, "'{}' is not an absolute path; give one such as {}", text, host::kUnitsCacheDir);
+}
+
+Result<std::string> parse_security_file(std::string_view text) {
+  if (text.empty() || text.starts_with('/') || lowercase(text) == "none") return std::string(text);
+  return fail(Errc::kInvalid, "this is not an absolute path; give one such as /etc/seaweedfs/security.toml, or none");
+}
+
+Result<Duration> parse_retry_time(std::string_view text) {
+  if (lowercase(trim(text)) == "hard") return kEndlessPatience;
+  auto time = parse_duration(text, 0s, 24h * 365);
+  return time ? time : fail(Errc::kInvalid, "{}, or hard", time.error().message);
 }
 
 Result<std::uint64_t> parse_cache_size(std::string_view text) {
@@ -115,12 +127,14 @@ Result<std::string> parse_label(std::string_view text) {
 }
 
 void add_mounting_options(OptionTable& table, Settings& settings) {
-  table.add(
-      {"filer", "HOST:PORT", "", "The filer's gRPC address, such as HOST:18888; of a list, the first that answers"},
-      [&](std::string_view text) { return add_filers(text, settings.filers); });
+  table.add({"filer", "HOST:PORT", "", "The filer's gRPC address, such as HOST:18888; of a list, whichever answers"},
+            [&](std::string_view text) { return add_filers(text, settings.filers); });
   table.add({"mount", "DIR", "", "The folder to mount on by FUSE; without it, the seaweedvfs module is served"},
             settings.mount_point, any_text);
   table.add({"config", "FILE", "", "A file of KEY=value lines, which flags override"}, settings.config_file, any_text);
+  table.add(
+      {"security", "FILE", "", "The cluster's security.toml, or none; if not given, it is sought where weed seeks it"},
+      settings.security_file, parse_security_file);
   table.add({"frontend", "KIND", "auto", "auto, kmod or fuse: what the mount helper may use"}, settings.frontend,
             parse_frontend);
   table.add({"mount-timeout", "DURATION", "", "How long to wait for the filer at the start; 60s for mounts and units"},
@@ -232,8 +246,9 @@ OptionTable define_options(Settings& settings) {
             parse_cache_dir);
   table.add({"cache-size", "SIZE", "", "The most that --cache-dir holds; 10GiB unless given, and 0 turns it off"},
             settings.cache_size, parse_cache_size);
-  table.add({"retry-time", "DURATION", "60s", "How long a call waits for a cluster that does not answer"},
-            settings.vfs.retry_time, [](std::string_view text) { return parse_duration(text, 0s, 24h * 365); });
+  table.add(
+      {"retry-time", "DURATION", "60s", "How long a call waits for a cluster that does not answer; hard is for ever"},
+      settings.vfs.retry_time, parse_retry_time);
   add_file_options(table, settings);
   add_storage_options(table, settings);
   table.add({"rdma", "MODE", "auto", "auto, off, or require: mount only once an RDMA connection has been made"},

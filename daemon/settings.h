@@ -35,6 +35,7 @@ struct Settings {
   host::MountFlags mount_flags;
   std::string fsname;
   std::string config_file;
+  std::string security_file;
   std::string unit;
   std::string state_dir;
   std::optional<int> device_fd;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "common/net/tcp_stream.h"
+#include "common/security/grpc_credentials.h"
+
 namespace sw {
 namespace {
 
@@ -10,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr Duration kProbeTimeout = 1s;
 
 bool speaks_http(HttpClient& http, const HostPort& address) {
-  return http.send({.server = address, .target = "/healthz", .stall_limit = kProbeTimeout}).ok();
+  return http.send({.server = address, .target = "/healthz", .stall_limit = kProbeTimeout, .plain = true}).ok();
 }
 
 Error diagnose(const HostPort& address, const Error& failure, HttpClient& http) {
@@ -24,6 +27,12 @@ Error diagnose(const HostPort& address, const Error& failure, HttpClient& http) 
     const HostPort guess{address.host, offset_port(address.port, kGrpcPortOffset).value_or(18888)};
     return fail(Errc::kIo, "{} is an HTTP port; give the filer's gRPC port instead: --filer {}", address, guess);
   }
+  if (TcpStream::connect(address, kProbeTimeout) && failure.message.find("Deadline Exceeded") == std::string::npos) {
+    return fail(Errc::kUnavailable, "cannot reach {}; the port is open, so {}", failure.message,
+                current_security()->grpc
+                    ? "check that the filer has TLS on, and accepts [grpc.client] of " + current_security()->source
+                    : "if it is the filer's and has TLS on, give the cluster's security.toml with --security");
+  }
   return fail(Errc::kUnavailable,
               "cannot reach {}; check that the filer is running and that this is its gRPC port, usually 18888",
               failure.message);
@@ -31,10 +40,19 @@ Error diagnose(const HostPort& address, const Error& failure, HttpClient& http) 
 
 }  // namespace
 
+Status read_security(const Settings& settings) {
+  SW_ASSIGN(Security security, Security::load(settings.security_file, Security::Role::kClient));
+  const std::string summary = security.summary();
+  SW_TRY(adopt_security_for_grpc(std::move(security)));
+  if (!summary.empty()) log::info("using {}", summary);
+  return {};
+}
+
 Result<ReachedFiler> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock) {
   Error all;
   for (const FilerAddress& address : settings.filers) {
-    auto filer = connect_filer({address.grpc, settings.vfs.retry_time, settings.placement, settings.owners}, clock);
+    auto filer =
+        connect_filer(address, {settings.filers, settings.vfs.retry_time, settings.placement, settings.owners}, clock);
     if (filer) {
       if (!all.message.empty()) log::warning("{}", all.message);
       return ReachedFiler{address, *std::move(filer)};

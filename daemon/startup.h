@@ -14,6 +14,9 @@ struct ReachedFiler {
   std::unique_ptr<Filer> client;
 };
 
+// Takes up keys and certificates, at the start and at each reload. After a failure, the earlier ones stay.
+Status read_security(const Settings& settings);
+
 // Tries each filer once, in order. kUnavailable if one of them may yet come up.
 Result<ReachedFiler> reach_filer(const Settings& settings, HttpClient& http, const Clock& clock);
 

@@ -7,6 +7,7 @@ sw_library(sw_exporter
 
 find_library(GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_grpc++_LIBDIR} REQUIRED)
 
-add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc options.cc verbs_fabric.cc volume_server.cc)
-target_link_libraries(sw-rdma-volume PRIVATE sw_exporter sw_rdma sw_volume_proto ${GRPC_REFLECTION})
+add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc options.cc signing_check.cc verbs_fabric.cc
+                              volume_server.cc)
+target_link_libraries(sw-rdma-volume PRIVATE sw_exporter sw_grpc_security sw_net sw_rdma sw_volume_proto ${GRPC_REFLECTION})
 install(TARGETS sw-rdma-volume COMPONENT volume)

@@ -5,7 +5,10 @@
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
+#include <map>
+
 #include "common/base/log.h"
+#include "common/security/grpc_credentials.h"
 #include "exporter/doorkeeper.h"
 #include "exporter/refusal.h"
 #include "proto/volume_server.grpc.pb.h"
@@ -48,6 +51,8 @@ pb::RdmaRefusal to_message(Errc code) {
       return pb::RDMA_REFUSAL_CORRUPT;
     case refusal::kTooLarge:
       return pb::RDMA_REFUSAL_TOO_LARGE;
+    case refusal::kUnauthorised:
+      return pb::RDMA_REFUSAL_UNAUTHORISED;
     default:
       return pb::RDMA_REFUSAL_BUSY;
   }
@@ -111,7 +116,7 @@ class Service final : public pb::VolumeServer::Service {
 
   grpc::Status PrepareRdmaRead(grpc::ServerContext* context, const pb::PrepareRdmaReadRequest* request,
                                pb::PrepareRdmaReadResponse* reply) override {
-    to_message(prepare(*context, {from_message(*request)}, ClientId{request->client_id()}, {}).front(), *reply);
+    to_message(prepare(*context, {request}, ClientId{request->client_id()}, {}).front(), *reply);
     return {};
   }
 
@@ -120,8 +125,7 @@ class Service final : public pb::VolumeServer::Service {
     if (request->reads_size() > kMostReads) return too_many("reads", kMostReads);
     const ClientId client{request->client_id()};
     if (auto status = release(client, request->release_lease_ids()); !status.ok()) return status;
-    std::vector<ReadRequest> reads;
-    std::ranges::transform(request->reads(), std::back_inserter(reads), from_message);
+    const Reads reads(request->reads().pointer_begin(), request->reads().pointer_end());
     const Duration wait = request->wait_ms() * 1ms;
     for (const auto& answer : prepare(*context, reads, client, wait)) to_message(answer, *reply->add_reads());
 
@@ -138,8 +142,31 @@ class Service final : public pb::VolumeServer::Service {
   }
 
  private:
-  std::vector<Result<Capability>> prepare(const grpc::ServerContext& context, const std::vector<ReadRequest>& reads,
-                                          ClientId client, Duration wait_for_room) {
+  using Reads = std::vector<const pb::PrepareRdmaReadRequest*>;
+
+  // A read without a valid token touches no volume, so its answer tells nothing of what exists.
+  std::vector<Result<Capability>> prepare(const grpc::ServerContext& context, const Reads& reads, ClientId client,
+                                          Duration wait_for_room) {
+    const auto security = current_security();
+    const auto now = std::chrono::system_clock::now();
+    std::vector<ReadRequest> allowed;
+    std::map<std::size_t, Error> denied;
+    for (std::size_t at = 0; at < reads.size(); ++at) {
+      ReadRequest read = from_message(*reads[at]);
+      const Status token = security->read_key ? security->read_key->check(reads[at]->token(), read.id, now) : Status();
+      if (token) {
+        allowed.push_back(std::move(read));
+      } else {
+        denied.emplace(at, token.error());
+      }
+    }
+    auto answers = grant(context, allowed, client, wait_for_room);
+    for (const auto& [at, why] : denied) answers.emplace(answers.begin() + static_cast<std::ptrdiff_t>(at), why);
+    return answers;
+  }
+
+  std::vector<Result<Capability>> grant(const grpc::ServerContext& context, const std::vector<ReadRequest>& reads,
+                                        ClientId client, Duration wait_for_room) {
     const Duration patience =
         std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
     auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience), machine_of(context));
@@ -207,7 +234,7 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& addres
                                                           Exporter& exporter) {
   gpr_set_log_function([](gpr_log_func_args* entry) { log::debug("gRPC: {}", entry->message); });
   auto plane = std::make_unique<GrpcControlPlane>(exporter);
-  SW_TRY(plane->listen(address, admission, grpc::InsecureServerCredentials()));
+  SW_TRY(plane->listen(address, admission, server_credentials()));
   return plane;
 }
 

@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "common/base/log.h"
+#include "common/base/log_file.h"
 #include "common/base/memory_limits.h"
 #include "common/base/periodic.h"
 #include "common/base/service.h"
+#include "common/security/grpc_credentials.h"
 #include "exporter/control_plane.h"
 #include "exporter/exporter.h"
 #include "exporter/listener_keeper.h"
@@ -25,11 +27,12 @@ constexpr Duration kCheckEvery = 500ms;
 constexpr Duration kBindEvery = 2s;
 
 // Before any thread starts, so that all inherit the mask.
-sigset_t block_stop_signals() {
+sigset_t block_signals() {
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGHUP);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }
@@ -42,9 +45,32 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+Status read_security(const Options& options) {
+  SW_ASSIGN(Security security, Security::load(options.security_file, Security::Role::kVolumeServer));
+  if (security.read_key && options.scope == Scope::kVolume) {
+    return fail(Errc::kInvalid,
+                "the cluster signs reads ({}), and with --rdma.scope=volume one token would open a whole volume; "
+                "use --rdma.scope=needle",
+                security.source);
+  }
+  const std::string summary = security.summary();
+  SW_TRY(adopt_security_for_grpc(std::move(security)));
+  if (!summary.empty()) log::info("using {}", summary);
+  return {};
+}
+
+void reload(const Options& options) {
+  if (const Status reopened = log::reopen(); !reopened) log::error("{}", reopened.error().message);
+  if (const Status read = read_security(options); read) {
+    log::info("reloaded");
+  } else {
+    log::error("not reloaded, so the earlier settings stay: {}", read.error().message);
+  }
+}
+
 Status run(const Options& options) {
   log::set_level(options.log_level);
-  const sigset_t stop_signals = block_stop_signals();
+  const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);
   raise_descriptor_limit();
   // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
@@ -54,8 +80,9 @@ Status run(const Options& options) {
   if (const auto found = resolve(options.volume_server_grpc); !found) {
     return fail(Errc::kInvalid, "--ip: {}", found.error().message);
   }
+  SW_TRY(read_security(options));
   const auto budget = PinBudget::choose(options.pin_budget, usable_memory(), memlock_limit());
-  const auto server = volume_server_at(options.volume_server_grpc);
+  const auto server = volume_server_at(options.volume_server_grpc, options.volume_server_http);
   Exporter exporter(options.folders,
                     {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout, options.scope}, *server,
                     system_clock());
@@ -79,8 +106,7 @@ Status run(const Options& options) {
     service::ready(kDisabled);
   }
 
-  int received = 0;
-  sigwait(&stop_signals, &received);
+  for (int received = 0; sigwait(&signals, &received) == 0 && received == SIGHUP;) reload(options);
   log::info("stopping");
   service::stopping();
   return {};

@@ -90,6 +90,8 @@ void add_other_options(OptionTable& table, Options& options) {
              "How many connections one client address may have to each listener"},
             options.admission.per_address,
             [](std::string_view text) { return parse_number(text, 1, Admission::kMostConnections); });
+  table.add({"security", "FILE", "", "The cluster's security.toml, or none (default: where weed looks for it)"},
+            options.security_file, any_text);
   table.add({"rdma.enabled", "", "true", "With false, refuse every read"}, options.rdma_enabled, parse_bool);
   table.add({"rdma.scope", "SCOPE", "needle", "What one key opens: a needle, or on a trusted fabric its whole volume"},
             options.scope, parse_scope);
@@ -118,6 +120,7 @@ Status settle_addresses(const Addresses& typed, Options& options) {
             port_or_default(typed.volume_grpc_port, "volume.grpc.port", typed.port, kGrpcPortOffset));
   options.control_plane = {typed.bind_ip.value_or(typed.ip), own_port};
   options.volume_server_grpc = {typed.ip, volume_port};
+  options.volume_server_http = {typed.ip, typed.port};
   const std::uint16_t rdma_port = typed.rdma_port.value_or(kDefaultRdmaPort);
   for (const std::string& host : typed.rdma_ips.empty() ? std::vector{typed.ip} : typed.rdma_ips) {
     options.listener.addresses.push_back({host, rdma_port});

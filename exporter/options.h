@@ -30,6 +30,8 @@ struct Options {
   HostPort control_plane;
   HostPort volume_server_grpc;
   Admission admission;
+  HostPort volume_server_http;
+  std::string security_file;
   VolumeFolders folders;
   bool rdma_enabled = true;
   ListenerOptions listener;

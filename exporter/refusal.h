@@ -16,6 +16,7 @@ inline constexpr Errc kOutOfRange = Errc::kOutOfRange;
 inline constexpr Errc kCorrupt = Errc::kCorrupt;
 inline constexpr Errc kBusy = Errc::kBusy;
 inline constexpr Errc kTooLarge = Errc::kTooLarge;
+inline constexpr Errc kUnauthorised = Errc::kDenied;
 
 // One answer for a missing needle, a deleted one and a wrong cookie, so that ids can't be probed.
 inline Error not_found() {

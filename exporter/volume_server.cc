@@ -2,6 +2,8 @@
 
 #include <grpcpp/create_channel.h>
 
+#include "common/security/grpc_credentials.h"
+#include "exporter/signing_check.h"
 #include "proto/volume_server.grpc.pb.h"
 
 namespace sw::exporter {
@@ -18,13 +20,13 @@ std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
-  return grpc::CreateCustomChannel("dns:///" + address.str(), grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel("dns:///" + address.str(), channel_credentials(), arguments);
 }
 
 class GrpcVolumeServer final : public VolumeServer {
  public:
-  explicit GrpcVolumeServer(const HostPort& address)
-      : address_(address), stub_(pb::VolumeServer::NewStub(channel_to(address))) {}
+  GrpcVolumeServer(const HostPort& address, const HostPort& http_address)
+      : address_(address), stub_(pb::VolumeServer::NewStub(channel_to(address))), signing_(http_address) {}
 
   Result<MountedVolume> status_of(VolumeId id) override {
     grpc::ClientContext context;
@@ -34,24 +36,29 @@ class GrpcVolumeServer final : public VolumeServer {
     pb::ReadVolumeFileStatusResponse reply;
     const grpc::Status status = stub_->ReadVolumeFileStatus(&context, request, &reply);
 
-    if (status.ok()) return MountedVolume{reply.collection(), static_cast<std::uint16_t>(reply.compaction_revision())};
+    if (status.ok()) {
+      SW_TRY(signing_.check());
+      return MountedVolume{reply.collection(), static_cast<std::uint16_t>(reply.compaction_revision())};
+    }
     if (status.error_message().find("not found volume") != std::string::npos) {
       return Error{Errc::kNotFound, "it is not mounted"};
     }
     return fail(status.error_code() == grpc::DEADLINE_EXCEEDED ? Errc::kTimedOut : Errc::kUnavailable,
-                "the volume server does not answer at {} ({}); start it, or check --ip, --port and --volume.grpc.port",
+                "the volume server does not answer at {} ({}); start it, or check --ip, --port, --volume.grpc.port and "
+                "--security",
                 address_, status.error_message());
   }
 
  private:
   const HostPort address_;
   const std::unique_ptr<pb::VolumeServer::Stub> stub_;
+  SigningCheck signing_;
 };
 
 }  // namespace
 
-std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address) {
-  return std::make_unique<GrpcVolumeServer>(grpc_address);
+std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address, const HostPort& http_address) {
+  return std::make_unique<GrpcVolumeServer>(grpc_address, http_address);
 }
 
 }  // namespace sw::exporter

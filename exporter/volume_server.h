@@ -24,7 +24,7 @@ class VolumeServer {
   virtual Result<MountedVolume> status_of(VolumeId id) = 0;
 };
 
-// Connects on demand, and waits 1.5 s for each answer.
-std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address);
+// Connects on demand, and waits 1.5 s for each answer. A server that fails its SigningCheck is unavailable.
+std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address, const HostPort& http_address);
 
 }  // namespace sw::exporter

@@ -61,6 +61,10 @@ Result<Request> Request::parse(std::string_view source, std::string_view options
   Request request{.remount = sorted.remount, .flags = sorted.flags, .user_space = sorted.user_space};
   for (const auto& [name, value] : sorted.specific) {
     if (std::ranges::count(kAlwaysSo, name) != 0) continue;
+    if (!value && lowercase(name) == "hard") {  // as NFS spells it
+      request.given.push_back({"retry-time", "hard", "option hard"});
+      continue;
+    }
     const OptionTable::Spec* const spec = known_options().find(name);
     if (spec == nullptr) {
       if (!sloppy) return unknown_option(name);

@@ -14,6 +14,7 @@ BuildRequires:  /usr/bin/grpc_cpp_plugin /usr/bin/protoc
 BuildRequires:  cmake(cxxopts) cmake(fmt) cmake(nlohmann_json) cmake(spdlog)
 BuildRequires:  pkgconfig(fuse3) >= 3.14 pkgconfig(grpc++) pkgconfig(libibverbs) pkgconfig(libisal)
 BuildRequires:  pkgconfig(librdmacm) pkgconfig(libsystemd) pkgconfig(mount) pkgconfig(openssl) pkgconfig(protobuf)
+BuildRequires:  pkgconfig(tomlplusplus)
 
 # The verbs providers come with libibverbs.
 Requires:       fuse3 libibverbs rdma-core

@@ -22,6 +22,10 @@ void announce_wait(Instant now, Duration left, const Error& failure) {
   static std::atomic<Instant> next;
   Instant due = next.load();
   if (now < due || !next.compare_exchange_strong(due, now + kBetweenAnnouncements)) return;
+  if (left > kEndlessPatience / 2) {
+    log::warning("waiting for as long as it takes: {}", failure.message);
+    return;
+  }
   log::warning("waiting up to {} more: {}", format_duration(std::chrono::ceil<std::chrono::seconds>(left)),
                failure.message);
 }

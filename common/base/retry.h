@@ -7,6 +7,9 @@
 
 namespace sw {
 
+// As good as for ever, and still safe to add to the time.
+inline constexpr Duration kEndlessPatience = std::chrono::years(100);
+
 // Paces the attempts at one operation: pauses that double from 10 ms to 1 s, until its patience has run out.
 class Backoff {
  public:

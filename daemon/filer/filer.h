@@ -11,6 +11,7 @@
 #include "common/base/clock.h"
 #include "common/base/host_port.h"
 #include "common/base/result.h"
+#include "common/seaweed/server_address.h"
 #include "daemon/filer/entry.h"
 #include "daemon/filer/id_map.h"
 #include "daemon/filer/path.h"
@@ -26,7 +27,7 @@ struct Placement {
 };
 
 struct FilerOptions {
-  HostPort address;  // gRPC
+  std::vector<FilerAddress> addresses;  // all that may be used
   Duration retry_time{};
   Placement placement;
   Owners owners;
@@ -65,6 +66,7 @@ struct VolumeLocation {
   HostPort public_address;
   std::string data_center;
   std::optional<std::uint16_t> grpc_port;
+  HostPort relay;  // the HTTP address of the filer in use, if that is known
 };
 
 // Leave to store one needle, good for a few seconds.
@@ -163,11 +165,12 @@ class Filer : public VolumeLocator {
   virtual Status unlock(std::string_view name, std::string_view token) = 0;
 
   // Passes on other clients' changes below `folder` that came after `since`, until the stream breaks or the thread is
-  // interrupted. Returns why it ended.
+  // interrupted. Returns why it ended. A stream can stall without a sign, so one that is silent for long is opened
+  // anew.
   virtual Error watch(const FilerPath& folder, WallTime since, const std::function<void(const Event&)>& on_event) = 0;
 };
 
-// Makes one attempt, of a few seconds at most. kUnsupported means a gRPC server that is not a filer.
-Result<std::unique_ptr<Filer>> connect_filer(FilerOptions options, const Clock& clock);
+// Makes one attempt to reach `first`, of a few seconds at most. kUnsupported means a gRPC server that is not a filer.
+Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, const Clock& clock);
 
 }  // namespace sw

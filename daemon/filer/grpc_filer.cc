@@ -19,6 +19,9 @@ constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file
 constexpr Duration kAssignTimeout = 30s;
 constexpr Duration kLocateTimeout = 5s;
 constexpr Duration kJustNow = 20ms;
+constexpr Duration kLongestSilence = 20s;  // of the event stream
+constexpr Duration kLongestUnheard = 5s;   // of the filer itself
+constexpr Duration kLongestReplay = 5min;
 constexpr std::pair kFirstWithConditions{4, 41};
 constexpr std::pair kFirstToReportRemovals{4, 18};
 
@@ -30,14 +33,15 @@ Request naming(const FilerPath& path) {
   return request;
 }
 
-std::optional<VolumeLocation> decode_location(const filer_pb::Location& location) {
+std::optional<VolumeLocation> decode_location(const filer_pb::Location& location, const FilerAddress& filer) {
   const auto address = HostPort::parse(location.url());
   if (!address) return std::nullopt;
   const auto public_address = HostPort::parse(location.public_url());
   const bool names_port = location.grpc_port() > 0 && location.grpc_port() <= UINT16_MAX;
   return VolumeLocation{
       *address, public_address ? *public_address : *address, location.data_center(),
-      names_port ? static_cast<std::uint16_t>(location.grpc_port()) : offset_port(address->port, kGrpcPortOffset)};
+      names_port ? static_cast<std::uint16_t>(location.grpc_port()) : offset_port(address->port, kGrpcPortOffset),
+      filer.http.value_or(HostPort())};
 }
 
 // A volume's TTL is at most 255 of some unit, and the filer rounds down, which would end needles before their file.
@@ -51,17 +55,16 @@ std::int32_t volume_ttl(std::chrono::seconds ttl) {
 
 class GrpcFiler final : public Filer {
  public:
-  GrpcFiler(FilerOptions options, const Clock& clock)
-      : options_(std::move(options)), channel_(options_.address, options_.retry_time, clock) {}
+  GrpcFiler(FilerChannel::Connection first, FilerOptions options, const Clock& clock)
+      : options_(std::move(options)),
+        clock_(clock),
+        filers_(options_.addresses, std::move(first), clock),
+        channel_(filers_, options_.retry_time, clock) {}
 
-  Status read_settings() {
-    SW_ASSIGN(const auto reply, channel_.once(&Stub::AsyncGetFilerConfiguration,
-                                              filer_pb::GetFilerConfigurationRequest(), kFirstContactTimeout));
+  Status take_settings(const filer_pb::GetFilerConfigurationResponse& reply) {
     settings_.version = reply.version();
     settings_.encrypts = reply.cipher();
     SW_ASSIGN(settings_.buckets, FilerPath::parse(reply.dir_buckets().empty() ? "/buckets" : reply.dir_buckets()));
-    has_conditions_ = std::pair(reply.major_version(), reply.minor_version()) >= kFirstWithConditions;
-    reports_removals_ = std::pair(reply.major_version(), reply.minor_version()) >= kFirstToReportRemovals;
     for (const std::string_view master : reply.masters()) {
       const auto http = HostPort::parse(master.substr(0, master.find('.', master.rfind(':'))));
       if (http) settings_.masters.push_back(*http);
@@ -125,7 +128,7 @@ class GrpcFiler final : public Filer {
     std::vector<VolumeLocation> found;
     for (const auto& [id, holders] : reply->locations_map()) {
       for (const filer_pb::Location& holder : holders.locations()) {
-        if (auto location = decode_location(holder)) found.push_back(*std::move(location));
+        if (auto location = decode_location(holder, filers_.current()->address)) found.push_back(*std::move(location));
       }
     }
     if (found.empty()) return fail(Errc::kUnavailable, "no server holds volume {}", raw(volume));
@@ -141,7 +144,7 @@ class GrpcFiler final : public Filer {
     request.set_count(count);
     SW_ASSIGN(const auto reply, channel_.once(&Stub::AsyncAssignVolume, request, kAssignTimeout));
     if (!reply.error().empty()) return assign_failure(reply.error());
-    const auto location = decode_location(reply.location());
+    const auto location = decode_location(reply.location(), filers_.current()->address);
     if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());
 
     std::vector<Assignment> places;
@@ -169,6 +172,7 @@ class GrpcFiler final : public Filer {
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
+    SW_TRY(filers_.check_fence(path));
     auto request = storing<filer_pb::CreateEntryRequest>(path, entry);
     request.set_o_excl(true);
     // The filer's own check would turn a parent that has become a file into a folder.
@@ -183,7 +187,7 @@ class GrpcFiler final : public Filer {
 
   Result<Entry> update(const FilerPath& path, const Entry& entry) override {
     auto request = storing<filer_pb::UpdateEntryRequest>(path, entry);
-    expect_unchanged(entry, has_conditions_, request);
+    expect_unchanged(entry, filers_.current()->is_at_least(kFirstWithConditions), request);
     SW_ASSIGN(auto reply, channel_.change(&Stub::AsyncUpdateEntry, request));
     return what_was_stored(request, reply);
   }
@@ -195,18 +199,19 @@ class GrpcFiler final : public Filer {
 
   Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) override {
     // A change can't be interrupted, so only a question may be the first to find that the filer hangs.
-    if (!reports_removals_ || !channel_.answered_within(kJustNow)) return false;
+    if (!filers_.current()->is_at_least(kFirstToReportRemovals) || !filers_.answered_within(kJustNow)) return false;
     return delete_entry(path, seconds);
   }
 
   Status rename(const FilerPath& from, const FilerPath& to) override {
+    SW_TRY(filers_.check_fence(to));
     filer_pb::AtomicRenameEntryRequest request;
     request.set_old_directory(from.parent().str());
     request.set_old_name(std::string(from.name()));
     request.set_new_directory(to.parent().str());
     request.set_new_name(std::string(to.name()));
     request.add_signatures(signature_);
-    SW_TRY(channel_.change(&Stub::AsyncAtomicRenameEntry, request, kLongTimeout));
+    SW_TRY(channel_.vacate(from, &Stub::AsyncAtomicRenameEntry, request, kLongTimeout));
     return {};
   }
 
@@ -249,6 +254,24 @@ class GrpcFiler final : public Filer {
   }
 
   Error watch(const FilerPath& folder, WallTime since, const std::function<void(const Event&)>& on_event) override {
+    const auto connection = filers_.current();
+    while (true) {
+      const Status silent = subscribe(*connection, folder, since, [&](const Event& event) {
+        since = std::max(since, event.time);
+        on_event(event);
+      });
+      if (!silent) return silent.error();
+      const auto pong = channel_.once(&Stub::AsyncPing, filer_pb::PingRequest(), kLocateTimeout);
+      if (!pong) return pong.error();
+      // The filer reads its logs on disk to replay more, which a fleet of idle mounts must not ask of it.
+      since = std::max(since, WallTime(std::chrono::nanoseconds(pong->start_time_ns())) - kLongestReplay);
+    }
+  }
+
+ private:
+  // Succeeds if we ended the stream for its silence.
+  Status subscribe(FilerConnection& connection, const FilerPath& folder, WallTime since,
+                   const std::function<void(const Event&)>& on_event) {
     filer_pb::SubscribeMetadataRequest request;
     request.set_client_name(client_name());
     request.set_path_prefix(folder.str());
@@ -257,21 +280,28 @@ class GrpcFiler final : public Filer {
     request.set_client_id(signature_);
     request.set_client_epoch(++watches_);
     grpc::CompletionQueue queue;
-    Call call(std::nullopt);
-    const auto stream = channel_.stub().AsyncSubscribeMetadata(&call.context, request, &queue, this);
+    Call call(connection, std::nullopt);
+    bool silent = false;
+    const auto await = [&] {
+      const Instant give_up = clock_.now() + kLongestSilence;
+      return channel_.await_aside(queue, [&] {
+        if (!filers_.answered_within(kLongestUnheard)) filers_.ask_for_probe();
+        if (clock_.now() > give_up && !std::exchange(silent, true)) call.context.TryCancel();
+      });
+    };
+    const auto stream = connection.stub->AsyncSubscribeMetadata(&call.context, request, &queue, this);
     filer_pb::SubscribeMetadataResponse reply;
-    for (bool open = channel_.await_aside(queue); open;) {
+    for (bool open = await(); open;) {
       stream->Read(&reply, this);
-      open = channel_.await_aside(queue);
+      open = await();
       if (open) on_event(decode_event(reply));
     }
     grpc::Status status;
     stream->Finish(&status, this);
-    channel_.await_aside(queue);
-    return channel_.to_error(status);
+    await();
+    return silent ? Status() : FilerChannel::to_error(connection, status);
   }
 
- private:
   std::string client_name() const { return fmt::format("sw-rdma-kd-{:08x}", signature_); }
 
   template <typename Request>
@@ -293,7 +323,7 @@ class GrpcFiler final : public Filer {
     request.set_is_delete_data(true);
     request.set_if_not_modified_after(unless_modified_after);
     request.add_signatures(signature_);
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncDeleteEntry, request));
+    SW_ASSIGN(const auto reply, channel_.vacate(path, &Stub::AsyncDeleteEntry, request));
     if (reply.error().empty()) return reply.has_metadata_event();
     if (reply.error().ends_with("fail to delete non-empty folder: " + path.str()))
       return Error{Errc::kNotEmpty, reply.error()};
@@ -338,8 +368,10 @@ class GrpcFiler final : public Filer {
   }
 
   Result<DirectoryPage> list_once(const filer_pb::ListEntriesRequest& request, std::uint64_t enough_bytes) {
-    Call call(channel_.timeout());
-    const auto stream = channel_.stub().ListEntries(&call.context, request);
+    const auto connection = filers_.current();
+    Call call(*connection, channel_.timeout());
+    filers_.call_started();
+    const auto stream = connection->stub->ListEntries(&call.context, request);
     DirectoryPage page;
     filer_pb::ListEntriesResponse reply;
     std::size_t bytes = 0;
@@ -350,7 +382,9 @@ class GrpcFiler final : public Filer {
     }
     const bool cut_short = bytes >= enough_bytes;
     if (cut_short) call.context.TryCancel();
-    if (const grpc::Status status = stream->Finish(); !status.ok() && !cut_short) return channel_.to_error(status);
+    const grpc::Status status = stream->Finish();
+    filers_.call_ended(cut_short || !FilerChannel::went_unanswered(status));
+    if (!status.ok() && !cut_short) return FilerChannel::to_error(*connection, status);
     page.more = cut_short || page.entries.size() >= request.limit();
     return page;
   }
@@ -368,10 +402,10 @@ class GrpcFiler final : public Filer {
   }
 
   const FilerOptions options_;
+  const Clock& clock_;
+  FilerSet filers_;
   FilerChannel channel_;
   FilerSettings settings_;
-  bool has_conditions_ = false;
-  bool reports_removals_ = false;
 
   // Marks our own changes, so that they don't come back as events. Never 0.
   const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;
@@ -380,9 +414,13 @@ class GrpcFiler final : public Filer {
 
 }  // namespace
 
-Result<std::unique_ptr<Filer>> connect_filer(FilerOptions options, const Clock& clock) {
-  auto filer = std::make_unique<GrpcFiler>(std::move(options), clock);
-  SW_TRY(filer->read_settings());
+Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, const Clock& clock) {
+  const auto connection = std::make_shared<FilerConnection>(first);
+  if (const grpc::Status status = connection->greet(kFirstContactTimeout); !status.ok()) {
+    return FilerChannel::to_error(*connection, status);
+  }
+  auto filer = std::make_unique<GrpcFiler>(connection, std::move(options), clock);
+  SW_TRY(filer->take_settings(connection->configuration));
   return filer;
 }
 

@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "common/base/sharded.h"
-#include "daemon/transport/tcp_stream.h"
+#include "common/net/tcp_stream.h"
+#include "common/security/security.h"
 
 namespace sw {
 namespace {
@@ -217,7 +218,9 @@ class BeastClient final : public HttpClient {
       auto stream = idle_.take(request.server);
       const bool reused = stream.has_value();
       if (!reused) {
-        SW_ASSIGN(stream, TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit)));
+        const auto tls = request.plain ? nullptr : current_security()->https;
+        SW_ASSIGN(stream,
+                  TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit), tls.get()));
       }
       auto exchange = std::make_unique<Exchange>(idle_, *std::move(stream), request);
       const Status started = exchange->start(request);

@@ -6,6 +6,7 @@
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/seaweed/checksum.h"
+#include "common/security/security.h"
 #include "daemon/transport/needle_codec.h"
 
 namespace sw {
@@ -23,12 +24,24 @@ constexpr std::size_t kStep = 256 * kKiB;
 // How much longer than its chunk a needle may be, if the server does not say its length beforehand.
 constexpr std::uint64_t kUnannouncedSurplus = 32 * kMiB;
 
+std::string bearing(const std::string& token) {
+  return token.empty() ? "" : "Authorization: Bearer " + token + "\r\n";
+}
+
 Error refusal(HttpResponse& response) {
   const unsigned status = response.status();
   const auto body = response.text(4 * kKiB);
   const std::string detail = fmt::format("HTTP {} {}", status, body ? trim(*body) : "");
   if (status == 404 || status == 301 || status == 302) return fail(Errc::kNotFound, "no such needle (HTTP {})", status);
-  if (status == 401) return fail(Errc::kIo, "the cluster signs requests, which is not supported ({})", trim(detail));
+  if (status == 401) {
+    return fail(
+        Errc::kDenied,
+        "the cluster signs reads and refuses ours; give its security.toml with --security, and check the clocks");
+  }
+  if (status == 400 && detail.find("to an HTTPS server") != std::string::npos) {
+    return fail(Errc::kDenied,
+                "the server speaks only HTTPS; give a security.toml that enables [https.client] with --security");
+  }
   const bool passing = status == 408 || status == 429 || status > 500;
   return {passing ? Errc::kUnavailable : Errc::kCorrupt, std::string(trim(detail))};
 }
@@ -124,6 +137,7 @@ Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std
 }  // namespace
 
 Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers) {
+  headers += bearing(read_token(id));
   SW_ASSIGN(auto response,
             http_.send({.server = server, .target = url_prefix_ + id.str(), .headers = std::move(headers)}));
   if (response->status() != 200 && response->status() != 206) return refusal(*response);
@@ -151,7 +165,7 @@ Result<StoredNeedle> HttpNeedles::describe(const HostPort& server, FileId id, Du
   SW_ASSIGN(const auto response, http_.send({.method = "HEAD",
                                              .server = server,
                                              .target = url_prefix_ + id.str(),
-                                             .headers = kAsStored,
+                                             .headers = kAsStored + bearing(read_token(id)),
                                              .stall_limit = timeout}));
   if (response->status() != 200) return refusal(*response);
   const auto length = parse_digits(response->header("Content-Length"));
@@ -194,8 +208,7 @@ Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place
 Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
                         const HttpRequest::Relays& replicas) {
   // With any other content type, the server may compress the needle.
-  std::string headers = "Content-Type: application/octet-stream\r\n";
-  if (!place.token.empty()) headers += "Authorization: Bearer " + place.token + "\r\n";
+  std::string headers = "Content-Type: application/octet-stream\r\n" + bearing(place.token);
   {
     SW_ASSIGN(const auto response, http_.send({.method = "PUT",
                                                .server = server,
@@ -204,12 +217,17 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
                                                .body = stored,
                                                .stall_limit = kUploadStallLimit,
                                                .relays_to = replicas}));
+    if (response->status() == 401)
+      return fail(Errc::kUnavailable, "the master's write token was refused; check the clocks and keys");
     if (response->status() != 201 && response->status() != 204) return refusal(*response);
     SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
   }
   // A server that no longer has the volume answers 201 and stores nothing. The HEAD can't be pipelined behind the
   // PUT: a 4.18 volume server sometimes leaves such a request unanswered.
-  SW_ASSIGN(const auto check, http_.send({.method = "HEAD", .server = server, .target = url_prefix_ + place.id.str()}));
+  SW_ASSIGN(const auto check, http_.send({.method = "HEAD",
+                                          .server = server,
+                                          .target = url_prefix_ + place.id.str(),
+                                          .headers = bearing(read_token(place.id))}));
   if (check->status() != 200) return refusal(*check);
   std::uint32_t crc = 0;
   for (const Bytes piece : stored) crc = crc32c(piece, crc);

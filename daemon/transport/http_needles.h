@@ -20,7 +20,7 @@ struct WriteStyle {
 // Reads and writes needles on one volume server over HTTP. Safe from any thread.
 //
 // kUnavailable: the server is away or overloaded. kNotFound: it has no such needle. kCorrupt: the answer failed a
-// check. After a failure, `out` holds nothing of use.
+// check. kDenied: it wants a token or TLS that we lack. After a failure, `out` holds nothing of use.
 class HttpNeedles final : public NeedleWitness {
  public:
   // The most that a needle may take, as stored or inflated, when it has to be held whole.

@@ -24,6 +24,9 @@ constexpr int kMostDraws = 48;
 constexpr int kFewDraws = 4;
 constexpr Duration kBetweenSearches = std::chrono::seconds(5);
 
+// Even a hard mount says that the cluster is full.
+constexpr Duration kLongestWaitForRoom = std::chrono::seconds(60);
+
 }  // namespace
 
 Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style,
@@ -32,6 +35,7 @@ Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& 
 
 Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag) {
   Backoff backoff(clock_, retry_time_);
+  const Instant stop_waiting_for_room = clock_.now() + kLongestWaitForRoom;
   while (true) {
     auto chunk = store_once(target, pieces);
     if (chunk) {
@@ -41,6 +45,7 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
                 tag == ChunkTag::kMd5OfBytes ? md5_in_base64(pieces) : md5_in_base64(std::array{as_bytes(id)}));
     }
     if (!chunk.failed_with(Errc::kUnavailable) && !chunk.failed_with(Errc::kNoSpace)) return chunk;
+    if (chunk.failed_with(Errc::kNoSpace) && clock_.now() > stop_waiting_for_room) return chunk;
     SW_TRY(backoff.after(chunk.error()));
   }
 }
@@ -49,7 +54,7 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
   auto chunk = http_.write(server, place, pieces, style_, [&] { return holders(place.id); });
-  if (chunk || chunk.failed_with(Errc::kInterrupted)) return chunk;
+  if (chunk || chunk.failed_with(Errc::kInterrupted) || chunk.failed_with(Errc::kDenied)) return chunk;
 
   const std::string& reason = chunk.error().message;
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);

@@ -22,7 +22,7 @@ VolumeDirectory::VolumeDirectory(VolumeLocator& filer, Route route, const Clock&
     : filer_(filer), route_(std::move(route)), clock_(clock), salt_(random_u64()) {}
 
 const HostPort& VolumeDirectory::address_of(const VolumeLocation& location) const {
-  if (route_.access == VolumeAccess::kFilerProxy) return route_.filer_http;
+  if (route_.access == VolumeAccess::kFilerProxy) return location.relay;
   return route_.access == VolumeAccess::kPublicUrl ? location.public_address : location.address;
 }
 

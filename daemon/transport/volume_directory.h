@@ -51,7 +51,6 @@ class VolumeDirectory {
  public:
   struct Route {
     VolumeAccess access = VolumeAccess::kDirect;
-    HostPort filer_http;      // for kFilerProxy
     std::string data_center;  // servers there are preferred
   };
 

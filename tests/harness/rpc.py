@@ -64,15 +64,20 @@ def schema(proto: str | Path) -> Schema:
 class Rpc:
     """A client of the server at HOST:PORT. A failed call raises grpc.RpcError."""
 
-    def __init__(self, address: str, proto: str | Path) -> None:
+    def __init__(self, address: str, proto: str | Path, credentials: Any = None,
+                 server_name: str = "") -> None:
         self.schema = schema(proto)
-        self.channel = load_grpc().insecure_channel(address, options=[
+        options = [
             ("grpc.enable_http_proxy", 0),
             ("grpc.max_receive_message_length", -1),
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 200),
             ("grpc.use_local_subchannel_pool", 1),
-        ])
+        ]
+        self.channel = (
+            load_grpc().insecure_channel(address, options) if credentials is None
+            else load_grpc().secure_channel(
+                address, credentials, [*options, ("grpc.ssl_target_name_override", server_name)]))
 
     def __enter__(self) -> Self:
         return self

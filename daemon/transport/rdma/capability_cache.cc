@@ -113,6 +113,7 @@ void CapabilityCache::remember(const FileId& id, Refusal refusal, Instant now) {
     case Refusal::kOutOfRange:
     case Refusal::kBusy:
     case Refusal::kTooLarge:
+    case Refusal::kUnauthorised:
       return;
     default:
       break;

@@ -9,8 +9,8 @@
 
 namespace sw {
 
-// A channel in plain gRPC that goes through no proxy, shares no connection and repeats no call. It connects when first
-// used. One that has failed backs off on a schedule of its own, so replace it.
+// A channel under the cluster's TLS, if any, that goes through no proxy, shares no connection and repeats no call. It
+// connects when first used. One that has failed backs off on a schedule of its own, so replace it.
 std::shared_ptr<grpc::Channel> open_control_channel(const HostPort& address, grpc::ChannelArguments arguments = {});
 
 }  // namespace sw

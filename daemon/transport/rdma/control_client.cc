@@ -5,6 +5,7 @@
 #include <limits>
 #include <mutex>
 
+#include "common/security/security.h"
 #include "daemon/transport/rdma/control_channel.h"
 #include "proto/volume_server.grpc.pb.h"
 
@@ -33,6 +34,8 @@ Refusal refusal_from(pb::RdmaRefusal refusal) {
       return Refusal::kCorrupt;
     case pb::RDMA_REFUSAL_TOO_LARGE:
       return Refusal::kTooLarge;
+    case pb::RDMA_REFUSAL_UNAUTHORISED:
+      return Refusal::kUnauthorised;
     default:
       return Refusal::kBusy;
   }
@@ -95,6 +98,7 @@ class GrpcControlClient final : public ControlClient {
       read.set_length(wanted.range.length);
       read.set_may_widen(may_widen);
       read.set_rdma_ip(endpoint.host);
+      read.set_token(read_token(wanted.id));
     }
     SW_ASSIGN(const auto reply, call(&Stub::PrepareRdmaReadBatch, batch, timeout));
     if (reply.reads_size() != batch.reads_size()) return not_an_exporter("it does not answer each read once");

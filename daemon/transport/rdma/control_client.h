@@ -45,6 +45,7 @@ enum class Refusal {
   kCorrupt,
   kBusy,
   kTooLarge,
+  kUnauthorised,
 };
 
 struct PrepareRequest {

@@ -32,6 +32,8 @@ Setback setback_for(Refusal refusal) {
       return Setback::of_read(Errc::kCorrupt, "corrupt needle");
     case Refusal::kTooLarge:
       return Setback::of_read(Errc::kTooLarge, "too large");
+    case Refusal::kUnauthorised:
+      return Setback::of_read(Errc::kDenied, "token refused");
     case Refusal::kBusy:
       break;
   }

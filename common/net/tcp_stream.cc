@@ -1,7 +1,9 @@
-#include "daemon/transport/tcp_stream.h"
+#include "common/net/tcp_stream.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -13,6 +15,7 @@
 #include "common/base/parse.h"
 #include "common/base/spin.h"
 #include "common/base/stall.h"
+#include "common/security/tls_context.h"
 
 namespace sw {
 namespace {
@@ -35,6 +38,34 @@ Result<std::size_t> persist(const char* what, Duration limit, Call call) {
   return fail(Errc::kTimedOut, "{}: no progress in {}", what, format_duration(limit));
 }
 
+// The same for a call of OpenSSL's, which returns a count, or 0 at the end of the stream.
+template <typename Call>
+Result<std::size_t> persist_in_tls(const char* what, SSL* session, Duration limit, Call call) {
+  std::string fault;
+  auto count = persist(what, limit, [&]() -> ssize_t {
+    ::ERR_clear_error();
+    errno = 0;
+    const int result = call();
+    if (result > 0) return result;
+    const int cause = ::SSL_get_error(session, result);
+    if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE) errno = EAGAIN;
+    if (cause == SSL_ERROR_SSL) fault = take_tls_error();
+    return cause == SSL_ERROR_SSL || cause == SSL_ERROR_ZERO_RETURN || errno == 0 ? 0 : -1;
+  });
+  if (fault.empty()) return count;
+  const long verdict = ::SSL_get_verify_result(session);
+  if (verdict != X509_V_OK) fault += fmt::format(" ({})", ::X509_verify_cert_error_string(verdict));
+  return fail(Errc::kUnavailable, "{}: TLS: {}; check [https.client] in security.toml", what, fault);
+}
+
+int as_count(std::size_t size) {
+  return static_cast<int>(std::min<std::size_t>(size, INT_MAX));
+}
+
+Error closed_early() {
+  return {Errc::kUnavailable, "the server closed the connection"};
+}
+
 Result<UniqueFd> connect_to(const SocketAddress& address, Duration timeout) {
   UniqueFd socket(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket) return system_error("socket", errno, Errc::kUnavailable);
@@ -51,19 +82,58 @@ Result<UniqueFd> connect_to(const SocketAddress& address, Duration timeout) {
 
 }  // namespace
 
-Result<TcpStream> TcpStream::connect(const HostPort& server, Duration timeout) {
+Result<TcpStream> TcpStream::connect(const HostPort& server, Duration timeout, SSL_CTX* tls) {
   SW_ASSIGN(const auto addresses, resolve(server));
   Error failure;
   for (const SocketAddress& address : addresses) {
     auto socket = connect_to(address, timeout);
-    if (socket) return TcpStream(*std::move(socket));
+    if (socket) {
+      TcpStream stream(*std::move(socket));
+      if (tls != nullptr) SW_TRY(stream.start_tls(tls, server.host, timeout));
+      return stream;
+    }
     failure = socket.error();
     if (failure.code == Errc::kInterrupted) break;
   }
   return failure;
 }
 
+void TcpStream::EndSession::operator()(SSL* session) const {
+  ::SSL_free(session);
+}
+
+Status TcpStream::start_tls(SSL_CTX* context, const std::string& host, Duration timeout) {
+  session_.reset(::SSL_new(context));
+  SSL* const session = session_.get();
+  if (session == nullptr || ::SSL_set_fd(session, socket_.get()) != 1) {
+    return fail(Errc::kUnavailable, "cannot start TLS: {}", take_tls_error());
+  }
+  const bool numeric = ::X509_VERIFY_PARAM_set1_ip_asc(::SSL_get0_param(session), host.c_str()) == 1;
+  if (!numeric &&
+      (::SSL_set1_host(session, host.c_str()) != 1 || SSL_set_tlsext_host_name(session, host.c_str()) != 1)) {
+    return fail(Errc::kUnavailable, "cannot start TLS: {}", take_tls_error());
+  }
+  SW_ASSIGN(const std::size_t done,
+            persist_in_tls("connect", session, timeout, [&] { return ::SSL_connect(session); }));
+  return done > 0 ? Status() : closed_early();
+}
+
+Status TcpStream::send_by_tls(Bytes bytes, Duration stall_limit) {
+  while (!bytes.empty()) {
+    SW_ASSIGN(const std::size_t sent, persist_in_tls("send", session_.get(), stall_limit, [&] {
+                return ::SSL_write(session_.get(), bytes.data(), as_count(bytes.size()));
+              }));
+    if (sent == 0) return closed_early();
+    bytes = bytes.subspan(sent);
+  }
+  return {};
+}
+
 Status TcpStream::send(std::span<const Bytes> pieces, Duration stall_limit) {
+  if (session_) {
+    for (const Bytes piece : pieces) SW_TRY(send_by_tls(piece, stall_limit));
+    return {};
+  }
   std::vector<iovec> vectors;
   for (const Bytes piece : pieces) {
     if (!piece.empty()) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
@@ -79,6 +149,7 @@ Status TcpStream::send(std::span<const Bytes> pieces, Duration stall_limit) {
 }
 
 Result<std::size_t> TcpStream::receive_answer(MutableBytes out, Duration stall_limit) {
+  if (session_) return receive(out, stall_limit);
   static Spinner spinner(std::chrono::microseconds(400));
   Result<std::size_t> received = std::size_t{0};
   const auto poll = [&] {
@@ -93,6 +164,10 @@ Result<std::size_t> TcpStream::receive_answer(MutableBytes out, Duration stall_l
 }
 
 Result<std::size_t> TcpStream::receive(MutableBytes out, Duration stall_limit) {
+  if (session_) {
+    return persist_in_tls("receive", session_.get(), stall_limit,
+                          [&] { return ::SSL_read(session_.get(), out.data(), as_count(out.size())); });
+  }
   return persist("receive", stall_limit, [&] { return ::recv(socket_.get(), out.data(), out.size(), 0); });
 }
 

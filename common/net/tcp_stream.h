@@ -1,5 +1,8 @@
 #pragma once
 
+#include <openssl/types.h>
+
+#include <memory>
 #include <span>
 
 #include "common/base/bytes.h"
@@ -14,7 +17,8 @@ namespace sw {
 // a wait of `stall_limit` without progress is kTimedOut.
 class TcpStream {
  public:
-  static Result<TcpStream> connect(const HostPort& server, Duration timeout);
+  // With `tls`, all goes through TLS, and the server's certificate must name its host. SIGPIPE must then be ignored.
+  static Result<TcpStream> connect(const HostPort& server, Duration timeout, SSL_CTX* tls = nullptr);
 
   Status send(std::span<const Bytes> pieces, Duration stall_limit);
 
@@ -27,7 +31,15 @@ class TcpStream {
  private:
   explicit TcpStream(UniqueFd socket) : socket_(std::move(socket)) {}
 
+  Status start_tls(SSL_CTX* context, const std::string& host, Duration timeout);
+  Status send_by_tls(Bytes bytes, Duration stall_limit);
+
+  struct EndSession {
+    void operator()(SSL* session) const;
+  };
+
   UniqueFd socket_;
+  std::unique_ptr<SSL, EndSession> session_;
 };
 
 }  // namespace sw

@@ -1,0 +1,6 @@
+sw_library(sw_security
+  SOURCES security.cc security_file.cc tls_context.cc token.cc
+  PUBLIC sw_seaweed
+  PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::TOML)
+
+sw_library(sw_grpc_security SOURCES grpc_credentials.cc PUBLIC sw_security PkgConfig::GRPC)

@@ -1,0 +1,118 @@
+#include "common/security/grpc_credentials.h"
+
+#include <fcntl.h>
+#include <grpcpp/security/credentials.h>
+#include <grpcpp/security/server_credentials.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+
+#include "common/base/log.h"
+#include "common/base/unique_fd.h"
+
+namespace sw {
+namespace {
+
+namespace tls = grpc::experimental;
+
+constexpr unsigned kRereadSeconds = 1;
+
+// A path that leads to text in memory, which can be replaced in one step.
+class MemoryFile {
+ public:
+  Status hold(std::string_view text) {
+    UniqueFd next(::memfd_create("certificates", MFD_CLOEXEC));
+    if (!next || ::write(next.get(), text.data(), text.size()) != std::ssize(text) ||
+        (file_ && ::dup3(next.get(), file_.get(), O_CLOEXEC) < 0)) {
+      return system_error("cannot hold the certificates in memory", errno);
+    }
+    if (!file_) file_ = std::move(next);
+    return {};
+  }
+
+  std::string path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
+
+ private:
+  UniqueFd file_;
+};
+
+// gRPC can renew a live channel's certificates only by watching files. It is given copies, so that it sees no
+// half-made renewal, and none before it has been checked.
+class Provider {
+ public:
+  static Provider& instance() {
+    static auto* const provider = new Provider;  // gRPC's threads outlive main()
+    return *provider;
+  }
+
+  Status hold(const Certificates& certificates) {
+    const std::lock_guard lock(mutex_);
+    SW_TRY(authorities_.hold(certificates.authorities));
+    SW_TRY(key_.hold(certificates.key));
+    return chain_.hold(certificates.chain);
+  }
+
+  void supply(tls::TlsCredentialsOptions& options) {
+    const std::lock_guard lock(mutex_);
+    if (!watcher_) {
+      watcher_ = std::make_shared<tls::FileWatcherCertificateProvider>(key_.path(), chain_.path(), authorities_.path(),
+                                                                       kRereadSeconds);
+    }
+    options.set_certificate_provider(watcher_);
+    options.watch_root_certs();
+    options.watch_identity_key_cert_pairs();
+  }
+
+ private:
+  std::mutex mutex_;
+  MemoryFile authorities_;
+  MemoryFile key_;
+  MemoryFile chain_;
+  std::shared_ptr<tls::FileWatcherCertificateProvider> watcher_;
+};
+
+// Runs once the chain has been verified.
+class CommonNameCheck final : public tls::ExternalCertificateVerifier {
+ public:
+  bool Verify(tls::TlsCustomVerificationCheckRequest* request, std::function<void(grpc::Status)> /*later*/,
+              grpc::Status* now) override {
+    const std::string_view name(request->common_name().data(), request->common_name().size());
+    if (!current_security()->admits(name)) {
+      log::debug("refused the certificate of '{}', which is not in allowed_commonNames", name);
+      *now = {grpc::UNAUTHENTICATED, "the common name is not allowed"};
+    }
+    return true;
+  }
+
+  void Cancel(tls::TlsCustomVerificationCheckRequest* /*request*/) override {}
+};
+
+}  // namespace
+
+Status adopt_security_for_grpc(Security security) {
+  const std::optional<Certificates> certificates = security.grpc;
+  SW_TRY(adopt_security(std::move(security)));
+  return certificates ? Provider::instance().hold(*certificates) : Status();
+}
+
+std::shared_ptr<grpc::ChannelCredentials> channel_credentials() {
+  if (!current_security()->grpc) return grpc::InsecureChannelCredentials();
+  tls::TlsChannelCredentialsOptions options;
+  Provider::instance().supply(options);
+  options.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
+  options.set_check_call_host(false);
+  return tls::TlsCredentials(options);
+}
+
+std::shared_ptr<grpc::ServerCredentials> server_credentials() {
+  if (!current_security()->grpc) return grpc::InsecureServerCredentials();
+  tls::TlsServerCredentialsOptions options(nullptr);
+  Provider::instance().supply(options);
+  options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.set_certificate_verifier(tls::ExternalCertificateVerifier::Create<CommonNameCheck>());
+  return tls::TlsServerCredentials(options);
+}
+
+}  // namespace sw

@@ -1,0 +1,157 @@
+#include "common/security/security.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+#include "common/base/parse.h"
+#include "common/base/small_file.h"
+
+namespace sw {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kUsualTokenSeconds = 60;
+
+struct Adopted {
+  std::mutex mutex;
+  std::shared_ptr<const Security> security = std::make_shared<Security>();
+  std::atomic<std::uint64_t> count = 0;
+};
+
+// Never destroyed, since gRPC's threads outlive main().
+Adopted& adopted() {
+  static auto* const instance = new Adopted;
+  return *instance;
+}
+
+Error in_setting(std::string_view key, const Error& failure) {
+  return fail(Errc::kInvalid, "{}: {}", key, failure.message);
+}
+
+// A relative path is tried beside security.toml, and then from the working folder.
+Result<std::string> read_named_file(const SecurityFile& file, const std::string& key) {
+  const fs::path named = file.value(key);
+  if (named.empty()) return std::string();
+  if (named.string().find("-----") != std::string::npos) {
+    return fail(Errc::kInvalid, "{} holds PEM text; put that in a file, and give its path", key);
+  }
+  std::error_code hidden;
+  const fs::path beside = file.path().parent_path() / named;
+  auto text = read_small_file(fs::exists(beside, hidden) ? beside : named);
+  if (!text) return fail(Errc::kInvalid, "{}: {}; name a PEM file that this user can read", key, text.error().message);
+  if (text->empty()) return fail(Errc::kInvalid, "{}: {} is empty", key, named.string());
+  return text;
+}
+
+Result<Certificates> read_certificates(const SecurityFile& file, const std::string& section, const std::string& ca) {
+  Certificates found;
+  SW_ASSIGN(found.authorities, read_named_file(file, ca));
+  SW_ASSIGN(found.chain, read_named_file(file, section + ".cert"));
+  SW_ASSIGN(found.key, read_named_file(file, section + ".key"));
+  if (found.chain.empty() != found.key.empty()) {
+    return fail(Errc::kInvalid, "[{}] has only one of cert and key; give both", section);
+  }
+  return found;
+}
+
+Status read_signing(const SecurityFile& file, Security& security) {
+  std::string secret = file.value("jwt.signing.read.key");
+  if (secret.empty()) return {};
+  constexpr std::string_view kLifetime = "jwt.signing.read.expires_after_seconds";
+  const std::string typed = file.value(kLifetime);
+  const auto seconds = typed.empty() ? kUsualTokenSeconds : parse_number(typed, 0, INT32_MAX);
+  if (!seconds) return in_setting(kLifetime, seconds.error());
+  security.read_key.emplace(std::move(secret), std::chrono::seconds(*seconds));
+  return {};
+}
+
+Status read_grpc(const SecurityFile& file, const std::string& section, Security& security) {
+  if (file.value(section + ".cert").empty() && file.value(section + ".key").empty()) return {};
+  SW_ASSIGN(Certificates certificates, read_certificates(file, section, "grpc.ca"));
+  if (certificates.authorities.empty()) return fail(Errc::kInvalid, "[{}] needs a ca under [grpc]; add it", section);
+  // gRPC would find a fault only at each handshake, and not say what it is.
+  if (const auto usable = make_tls_context(certificates, true); !usable) return in_setting(section, usable.error());
+  security.grpc = std::move(certificates);
+  security.allowed_names = split_list(file.value(section + ".allowed_commonnames"));
+  security.allowed_suffix = file.value("grpc.allowed_wildcard_domain");
+  return {};
+}
+
+Result<bool> is_on(const SecurityFile& file, std::string_view key) {
+  const std::string typed = file.value(key);
+  auto on = typed.empty() ? false : parse_bool(typed);
+  return on ? on : in_setting(key, on.error());
+}
+
+Status read_https(const SecurityFile& file, Security& security) {
+  SW_ASSIGN(const bool enabled, is_on(file, "https.client.enabled"));
+  if (!enabled) return {};
+  SW_ASSIGN(const bool trusts_anybody, is_on(file, "https.client.insecure_skip_verify"));
+  SW_ASSIGN(const Certificates certificates, read_certificates(file, "https.client", "https.client.ca"));
+  const auto context = make_tls_context(certificates, !trusts_anybody);
+  if (!context) return in_setting("https.client", context.error());
+  security.https = *context;
+  return {};
+}
+
+}  // namespace
+
+Result<Security> Security::from(const SecurityFile& file, Role role) {
+  Security security{.source = file.path().empty() ? "the WEED_ variables" : file.path().string()};
+  Status read = read_signing(file, security);
+  if (read) read = read_grpc(file, role == Role::kClient ? "grpc.client" : "grpc.volume", security);
+  if (read) read = read_https(file, security);
+  if (!read) return in_setting(security.source, read.error());
+  return security;
+}
+
+Result<Security> Security::load(std::string_view choice, Role role) {
+  SW_ASSIGN(const SecurityFile file, SecurityFile::find(choice));
+  return from(file, role);
+}
+
+bool Security::admits(std::string_view common_name) const {
+  if (allowed_names.empty() && allowed_suffix.empty()) return true;
+  return std::ranges::count(allowed_names, common_name) > 0 ||
+         (!allowed_suffix.empty() && common_name.ends_with(allowed_suffix));
+}
+
+std::string Security::summary() const {
+  std::vector<std::string_view> parts;
+  if (read_key) parts.emplace_back("signed reads");
+  if (grpc) parts.emplace_back("mutual TLS for gRPC");
+  if (https) parts.emplace_back("HTTPS");
+  return parts.empty() ? "" : fmt::format("{}, from {}", fmt::join(parts, " and "), source);
+}
+
+Status adopt_security(Security security) {
+  Adopted& now = adopted();
+  const std::lock_guard lock(now.mutex);
+  const auto layers = [](const Security& of) { return std::pair(of.grpc.has_value(), of.https != nullptr); };
+  if (now.count > 0 && layers(*now.security) != layers(security)) {
+    return fail(Errc::kInvalid, "a reload can't turn TLS on or off; restart instead");
+  }
+  now.security = std::make_shared<Security>(std::move(security));
+  ++now.count;
+  return {};
+}
+
+std::shared_ptr<const Security> current_security() {
+  const std::lock_guard lock(adopted().mutex);
+  return adopted().security;
+}
+
+std::string read_token(FileId id) {
+  thread_local std::uint64_t seen = 0;
+  thread_local std::optional<SigningKey> key;
+  if (const std::uint64_t count = adopted().count; std::exchange(seen, count) != count) {
+    key = current_security()->read_key;
+  }
+  return key ? key->sign(id, std::chrono::system_clock::now()) : "";
+}
+
+}  // namespace sw

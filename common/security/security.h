@@ -1,0 +1,50 @@
+// What a locked-down cluster asks of us. A process has one such set, which a reload replaces.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/security/security_file.h"
+#include "common/security/tls_context.h"
+#include "common/security/token.h"
+
+namespace sw {
+
+struct Security {
+  // Whose certificate is presented in gRPC: [grpc.client], or [grpc.volume].
+  enum class Role { kClient, kVolumeServer };
+
+  // Reads and checks every file that the settings name.
+  static Result<Security> from(const SecurityFile& file, Role role);
+
+  // `choice` is as for SecurityFile::find.
+  static Result<Security> load(std::string_view choice, Role role);
+
+  // Whether a gRPC client whose certificate has this common name may call.
+  bool admits(std::string_view common_name) const;
+
+  // Such as "signed reads and HTTPS, from /etc/seaweedfs/security.toml". Empty if nothing is on.
+  std::string summary() const;
+
+  std::string source;
+  std::optional<SigningKey> read_key;
+  std::optional<Certificates> grpc;
+  std::vector<std::string> allowed_names;
+  std::string allowed_suffix;
+  std::shared_ptr<SSL_CTX> https;  // null for plain HTTP
+};
+
+// These are safe from any thread. Until the first adoption, nothing is on.
+
+// Connections that exist stay as they are, so a later set can't turn gRPC's TLS or HTTPS on or off, and is refused.
+Status adopt_security(Security security);
+
+std::shared_ptr<const Security> current_security();
+
+// Empty if reads are not signed. Takes no lock unless the settings have changed.
+std::string read_token(FileId id);
+
+}  // namespace sw

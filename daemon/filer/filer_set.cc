@@ -1,0 +1,169 @@
+#include "daemon/filer/filer_set.h"
+
+#include <absl/synchronization/mutex.h>
+#include <grpc/support/log.h>
+#include <grpcpp/create_channel.h>
+
+#include <algorithm>
+#include <future>
+
+#include "common/base/bytes.h"
+#include "common/base/log.h"
+#include "common/security/grpc_credentials.h"
+#include "daemon/filer/call.h"
+
+namespace sw {
+namespace {
+
+using namespace std::chrono_literals;
+using Connection = std::shared_ptr<FilerConnection>;
+
+constexpr Duration kCheckEvery = 500ms;
+constexpr Duration kProbeLimit = 2s;
+
+// For a filer that has woken to work off what it was sent.
+constexpr Duration kSettling = 2s;
+
+std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
+  static const bool kPrepared [[maybe_unused]] = [] {
+    ::gpr_set_log_function([](gpr_log_func_args* line) { log::trace("grpc: {}", line->message); });
+    // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+    return true;
+  }();
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(256 * kMiB);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // Or a new channel would share the connection that has gone silent.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Small calls are most of our work, so each goes through as little of gRPC as it can.
+  arguments.SetInt(GRPC_ARG_MINIMAL_STACK, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+  return grpc::CreateCustomChannel("dns:///" + address.str(), channel_credentials(), arguments);
+}
+
+bool answers(FilerConnection& connection, Duration limit) {
+  Call call(connection, limit);
+  filer_pb::GetFilerConfigurationResponse ignored;
+  return connection.stub->GetFilerConfiguration(&call.context, {}, &ignored).ok();
+}
+
+// Asks all at once, and returns the first to answer, or null.
+Connection quickest_of(const std::vector<FilerAddress>& addresses) {
+  std::stop_source enough;
+  const std::stop_callback on_interrupt(current_interrupt(), [&enough] { enough.request_stop(); });
+  std::vector<std::future<Connection>> attempts;
+  attempts.reserve(addresses.size());
+  for (const FilerAddress& address : addresses) {
+    attempts.push_back(std::async(std::launch::async, [&enough, &address] {
+      const InterruptScope scope(enough.get_token());
+      auto connection = std::make_shared<FilerConnection>(address);
+      return connection->greet(kProbeLimit).ok() && enough.request_stop() ? connection : nullptr;
+    }));
+  }
+  for (auto& attempt : attempts) {
+    if (Connection winner = attempt.get()) return winner;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+FilerConnection::FilerConnection(FilerAddress to)
+    : address(std::move(to)), stub(filer_pb::SeaweedFiler::NewStub(channel_to(address.grpc))) {}
+
+grpc::Status FilerConnection::greet(Duration limit) {
+  Call call(*this, limit);
+  return stub->GetFilerConfiguration(&call.context, {}, &configuration);
+}
+
+bool FilerConnection::is_at_least(std::pair<int, int> version) const {
+  return std::pair(configuration.major_version(), configuration.minor_version()) >= version;
+}
+
+FilerSet::FilerSet(std::vector<FilerAddress> all, Connection first, const Clock& clock)
+    : all_(std::move(all)),
+      clock_(clock),
+      answered_at_(clock.now()),
+      current_(std::move(first)),
+      prober_("filer-probe", kCheckEvery, [this] { check_current(); }) {}
+
+Connection FilerSet::current() const {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+void FilerSet::call_ended(bool answered) {
+  --waiting_;
+  failed_.store(!answered, std::memory_order_relaxed);
+  if (answered) answered_at_.store(clock_.now(), std::memory_order_relaxed);
+}
+
+void FilerSet::check_current() {
+  if ((waiting_ == 0 && !failed_) || answered_within(kCheckEvery)) return;
+  const Connection used = current();
+  call_started();
+  const bool answered = answers(*used, kProbeLimit);
+  call_ended(answered);
+  if (answered) return;
+  const Connection next = quickest_of(all_);
+  // A filer that has just woken answers on both connections, and is in the middle of our changes.
+  if (next && (next->address.grpc != used->address.grpc || !answers(*used, kProbeLimit))) move_to(next);
+}
+
+void FilerSet::move_to(const Connection& next) {
+  std::unique_lock lock(mutex_);
+  const Connection old = std::exchange(current_, next);
+  lock.unlock();
+  old->abandoned.request_stop();
+  if (old->address.grpc == next->address.grpc) {
+    log::info("connected to filer {} again", next->address.grpc);
+    return;
+  }
+  log::warning("filer {} does not answer; using {} instead", old->address.grpc, next->address.grpc);
+  if (old->configuration.signature() != next->configuration.signature()) {
+    log::warning("filers {} and {} have separate stores, so the latest changes may be missing; give them one store",
+                 old->address.grpc, next->address.grpc);
+  }
+}
+
+void FilerSet::fence(const FilerPath& path, const FilerAddress& silent) {
+  const std::lock_guard lock(mutex_);
+  fences_.push_back({path, silent, clock_.now() + kLongestFence});
+  if (!fence_keeper_) fence_keeper_.emplace("filer-fences", kCheckEvery, [this] { review_fences(); });
+}
+
+Status FilerSet::check_fence(const FilerPath& path) const {
+  const std::lock_guard lock(mutex_);
+  for (const Fence& fence : fences_) {
+    if (!path.within(fence.path) || clock_.now() >= fence.until) continue;
+    return fail(Errc::kUnavailable, "filer {} may yet remove {}", fence.filer.grpc, fence.path);
+  }
+  return {};
+}
+
+void FilerSet::review_fences() {
+  std::unique_lock lock(mutex_);
+  std::erase_if(fences_, [this](const Fence& fence) { return clock_.now() >= fence.until; });
+  if (fences_.empty()) return;
+  const FilerAddress filer = fences_.front().filer;
+  const std::size_t known = fences_.size();
+  lock.unlock();
+
+  const grpc::Status status = FilerConnection(filer).greet(kProbeLimit);
+  const bool gone = status.error_message().find("Connection refused") != std::string::npos;
+  if (!status.ok() && !gone) return;
+  const Instant until = clock_.now() + (gone ? Duration() : kSettling);
+  lock.lock();
+  for (Fence& fence : std::span(fences_).first(known)) {
+    if (fence.filer.grpc == filer.grpc) fence.until = std::min(fence.until, until);
+  }
+}
+
+}  // namespace sw

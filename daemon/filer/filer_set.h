@@ -1,0 +1,82 @@
+// Which filer is in use. Private to this folder.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "common/base/clock.h"
+#include "common/base/periodic.h"
+#include "common/seaweed/server_address.h"
+#include "daemon/filer/path.h"
+#include "proto/filer.grpc.pb.h"
+
+namespace sw {
+
+// One channel to one filer.
+struct FilerConnection {
+  explicit FilerConnection(FilerAddress to);
+
+  // Asks for `configuration`, which no other thread may be reading.
+  grpc::Status greet(Duration limit);
+  bool is_at_least(std::pair<int, int> version) const;
+
+  const FilerAddress address;
+  const std::unique_ptr<filer_pb::SeaweedFiler::Stub> stub;
+  filer_pb::GetFilerConfigurationResponse configuration;
+  std::stop_source abandoned;  // ends the calls that still wait here
+};
+
+// Stays with one connection for as long as that answers. When calls go unanswered and so does a probe, it takes a new
+// connection to whichever filer answers. Safe from any thread.
+class FilerSet {
+ public:
+  // `first` has been greeted.
+  FilerSet(std::vector<FilerAddress> all, std::shared_ptr<FilerConnection> first, const Clock& clock);
+
+  std::shared_ptr<FilerConnection> current() const;
+
+  // Each call reports its start and its end, so that only silence brings a probe.
+  void call_started() { ++waiting_; }
+  void call_ended(bool answered);
+  void ask_for_probe() { failed_ = true; }
+  bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
+
+  // A filer that was only frozen carries out what it was sent when it wakes. An update is conditional, but a remove or
+  // a rename would hit whatever has the name by then. So such a name is not used again until that filer is known to be
+  // done or gone, or kLongestFence has passed.
+  static constexpr Duration kLongestFence = std::chrono::seconds(30);
+  void fence(const FilerPath& path, const FilerAddress& silent);
+
+  // kUnavailable while `path`, or a folder above it, is fenced.
+  Status check_fence(const FilerPath& path) const;
+
+ private:
+  struct Fence {
+    FilerPath path;
+    FilerAddress filer;
+    Instant until;
+  };
+
+  void check_current();
+  void review_fences();
+  void move_to(const std::shared_ptr<FilerConnection>& next);
+
+  const std::vector<FilerAddress> all_;
+  const Clock& clock_;
+  std::atomic<int> waiting_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::atomic<Instant> answered_at_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<FilerConnection> current_;
+  std::vector<Fence> fences_;
+
+  Periodic prober_;
+  std::optional<Periodic> fence_keeper_;
+};
+
+}  // namespace sw

@@ -1,0 +1,120 @@
+"""Filers that fail, with and without a second one, and an event stream that stalls."""
+
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import wait_until
+from harness.filer_proxy import FilerProxy
+from harness.redundant import OUTAGES
+
+SWITCH = "warning: filer .* does not answer; using"
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage):
+    # No call is allowed to wait for the first filer to come back.
+    mount = new_mount("--retry-time", "40s", filer=cluster.filer_addresses)
+    with under_load(mount) as load:
+        getattr(cluster.filer_servers[0], outage)()
+        mount.wait_for_log(SWITCH)
+        load.advance(30)
+    assert len(mount.log_lines(SWITCH)) == 1
+    assert not mount.log_lines("separate stores")
+
+
+def test_reads_through_a_filer_follow_it(cluster, new_mount, under_load):
+    mount = new_mount("--volume-access=filer-proxy", filer=cluster.filer_addresses)
+    with under_load(mount) as load:
+        cluster.filer_servers[0].kill()
+        load.advance(30)
+
+
+def test_events_come_from_the_filer_that_took_over(cluster, new_mount, folder):
+    cluster.filer.put(f"{folder}/file", b"first")
+    mount = new_mount("--consistency=relaxed", filer=cluster.filer_addresses)
+    file = mount / f"{folder}/file"
+    assert file.read_bytes() == b"first"
+    cluster.filer_servers[0].freeze()
+    for text in (b"while nobody listened", b"afterwards"):
+        cluster.filers[1].put(f"{folder}/file", text)
+        wait_until(lambda: file.read_bytes() == text, "the change to show")
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_a_hard_mount_waits_for_its_only_filer(cluster, new_mount, under_load, outage):
+    mount = new_mount("--retry-time", "hard")
+    with under_load(mount):
+        getattr(cluster.filer_server, outage)()
+        if outage == "kill":
+            mount.wait_for_log("waiting for as long as it takes")
+        else:
+            with pytest.raises(subprocess.TimeoutExpired):
+                subprocess.run(["stat", mount / "absent"], timeout=6, check=False)
+
+
+def test_a_stream_that_stalls_is_opened_anew(cluster, new_mount, folder):
+    cluster.filer.put(f"{folder}/file", b"first")
+    with FilerProxy(cluster.filer) as proxy:
+        proxy.withhold_events()
+        mount = new_mount("--consistency=relaxed", filer=proxy.address)
+        wait_until(lambda: proxy.requests("SubscribeMetadata"), "the subscription")
+        proxy.heal()  # The stream that is open stays silent.
+        file = mount / f"{folder}/file"
+        assert file.read_bytes() == b"first"
+        cluster.filer.put(f"{folder}/file", b"second")
+        assert file.read_bytes() == b"first"
+        wait_until(lambda: file.read_bytes() == b"second", "the change to show", 90)
+        assert mount.stop() == 0
+
+
+class Sleeper:
+    """Makes a filer fall silent just as it is sent a change, which it carries out on waking."""
+
+    def __init__(self, proxy, method):
+        self.asleep, self.awake, self.done = (threading.Event() for _ in range(3))
+        proxy.intercept(method, self._hold)
+        proxy.intercept("GetFilerConfiguration", self._probe, once=False)
+
+    def _hold(self, _, forward):
+        self.asleep.set()
+        self.awake.wait(120)
+        try:
+            return forward()
+        finally:
+            self.done.set()
+
+    def _probe(self, _, forward):
+        if self.asleep.is_set():
+            self.done.wait(120)
+        return forward()
+
+
+@pytest.mark.parametrize("method", ["DeleteEntry", "AtomicRenameEntry", "UpdateEntry"])
+def test_a_filer_that_wakes_late_destroys_nothing(cluster, new_mount, folder, method):
+    with FilerProxy(cluster.filer) as proxy, ThreadPoolExecutor() as threads:
+        mount = new_mount(filer=f"{proxy.address},{cluster.filers[1].grpc_address}")
+        (mount / folder).mkdir()
+        file, other = mount / f"{folder}/file", mount / f"{folder}/other"
+        file.write_bytes(b"first")
+        sleeper = Sleeper(proxy, method)
+        if method == "DeleteEntry":
+            file.unlink()
+        elif method == "AtomicRenameEntry":
+            file.rename(other)
+        else:
+            with file.open("r+b") as opened:
+                opened.write(b"FIRST")
+        assert mount.log_lines(SWITCH)
+
+        rewrite = threads.submit(file.write_bytes, b"second")
+        wait_until(lambda: rewrite.done() or mount.log_lines("may yet remove"), "the new write")
+        sleeper.awake.set()
+        assert sleeper.done.wait(60)
+        rewrite.result()
+        assert cluster.filer.get(f"{folder}/file") == b"second"
+        if method == "AtomicRenameEntry":
+            assert cluster.filer.get(f"{folder}/other") == b"first"
+        assert mount.stop() == 0
