@@ -240,6 +240,7 @@ Status stand_trial(const OptionValues& flags, Life& life) {
   SW_ASSIGN(const Configuration configuration, std::move(configured));
   SW_TRY(configuration.settings.check());
   SW_TRY(life.succession.check(configuration.settings));
+  SW_TRY(read_security(configuration.settings));
   SW_TRY(reach_filer(configuration.settings, *make_http_client(system_clock()), system_clock()));
   Succession::pass_trial();
   return {};

@@ -8,8 +8,8 @@
 #include "common/base/parse.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/transport/rdma/late_reader.h"
 #include "common/security/security.h"
+#include "daemon/transport/rdma/late_reader.h"
 
 namespace sw {
 namespace {

@@ -26,8 +26,8 @@ struct HttpRequest {
   std::string headers;  // each line ends in CRLF
   std::span<const Bytes> body;
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
-  Relays relays_to;  // whom the server waits for before it answers; may be empty, and is called only after a stall
-  bool plain = false;                               // even where security.toml asks for HTTPS
+  Relays relays_to;    // whom the server waits for before it answers; may be empty, and is called only after a stall
+  bool plain = false;  // even where security.toml asks for HTTPS
 };
 
 // A response whose body has still to be read. One thread at a time; must not outlive its client.

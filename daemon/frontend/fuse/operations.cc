@@ -3,7 +3,9 @@
 namespace sw::fuse {
 namespace {
 
-constexpr unsigned kMostBackgroundRequests = 64;
+// Reads that wait for a dead server each keep a place, so there are many. Past kCongested, the kernel reads ahead less.
+constexpr unsigned kMostBackgroundRequests = 1024;
+constexpr unsigned kCongested = 48;
 constexpr std::size_t kMostRepeats = 4096;
 
 thread_local Bytes being_processed;
@@ -21,6 +23,7 @@ void on_init(void* user_data, fuse_conn_info* connection) {
   if (static_cast<Context*>(user_data)->vfs->locks) connection->want |= connection->capable & FUSE_CAP_AUTO_INVAL_DATA;
   connection->max_write = kLargestTransfer;
   connection->max_background = kMostBackgroundRequests;
+  connection->congestion_threshold = kCongested;
 }
 
 }  // namespace

@@ -6,20 +6,20 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/signals.h"
+#include "daemon/frontend/fuse/wire.h"
 
 namespace sw::fuse {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostServing = 256;
+constexpr std::size_t kMostServing = 2048;
 constexpr std::size_t kMostIdle = 32;
 constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
 
@@ -28,6 +28,17 @@ constexpr Duration kLookForUnknownRequest = 1s;
 
 // Most requests end by themselves in far less.
 constexpr Duration kInterruptPoll = 100ms;
+constexpr Duration kIdlePoll = 250ms;
+
+// The kernel sends no interrupt for read-ahead, nor for the flush of a killed process. After this we look for
+// ourselves.
+constexpr Duration kStalled = 400ms;
+
+// For a request to heed its interrupt, before it is answered on its behalf.
+constexpr Duration kGrace = 200ms;
+
+// A program that handles Ctrl-C goes on to close its files, and must not need another for each.
+constexpr Duration kLeaveTaking = 3s;
 
 // Meanwhile no request is read, not even an interrupt.
 constexpr Duration kLongestEnd = 2min;
@@ -35,17 +46,6 @@ constexpr Duration kLongestEnd = 2min;
 // Only a signal gets a thread out of a read of /dev/fuse.
 int wake_signal() {
   return SIGRTMIN;
-}
-
-template <typename Wire>
-Wire read_at(Bytes request, std::size_t offset) {
-  Wire value{};
-  if (request.size() >= offset + sizeof value) std::memcpy(&value, request.data() + offset, sizeof value);
-  return value;
-}
-
-fuse_in_header header_of(Bytes request) {
-  return read_at<fuse_in_header>(request, 0);
 }
 
 // Its caller has copying to do before it can come back.
@@ -199,26 +199,30 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
     const std::lock_guard lock(mutex_);
     if (!stopping_) add_receiver();
   }
-  const InterruptScope scope(take_up(self, request));
+  const LateChanges::Reach reach = LateChanges::reach_of(request);
+  const InterruptScope scope(take_up(self, request, reach));
   const fuse_in_header header = header_of(request);
-  if (header.opcode == FUSE_READ) {
+  if (!late_changes_.await(reach)) {
+    answer_interrupted(header.unique);
+  } else if (header.opcode == FUSE_READ) {
     answer_read(context_, ::fuse_session_fd(session_), header, read_at<fuse_read_in>(request, sizeof header));
   } else {
     process(session_, context_, request);
   }
   if (header.opcode == FUSE_INIT) on_init_();
-  take_up(self, {});
+  take_up(self, {}, {});
   ++reading_;
   --serving_;
 }
 
 // An empty request stands for none.
-std::stop_token Receivers::take_up(Receiver& self, Bytes request) {
+std::stop_token Receivers::take_up(Receiver& self, Bytes request, const LateChanges::Reach& reach) {
   const fuse_in_header header = header_of(request);
   const std::lock_guard lock(self.mutex);
   if (self.interrupt.stop_requested() && !interrupt_all_) self.interrupt = {};
   self.request = header.unique;
-  self.caller = static_cast<pid_t>(header.pid);
+  if (self.progress.answered) late_changes_.end(self.progress.reach);
+  self.progress = {.opcode = header.opcode, .caller = static_cast<pid_t>(header.pid), .reach = reach};
   return self.interrupt.get_token();
 }
 
@@ -226,9 +230,13 @@ std::stop_token Receivers::take_up(Receiver& self, Bytes request) {
 void Receivers::watch_interrupts(const std::stop_token& stop) {
   name_this_thread("fuse-interrupts");
   std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !interrupts_.empty(); })) {
+  while (true) {
+    if (serving_ == 0) changed_.wait_for(lock, stop, kIdlePoll - kInterruptPoll, [&] { return !interrupts_.empty(); });
     changed_.wait_for(lock, stop, kInterruptPoll, [] { return false; });
     if (stop.stop_requested()) return;
+    for (Receiver& server : receivers_) free_caller_of(server);
+    for (auto& [caller, left] : leaving_) left -= kInterruptPoll;
+    std::erase_if(leaving_, [](const auto& one) { return one.second <= Duration(); });
     for (auto at = interrupts_.begin(); at != interrupts_.end();) {
       const Duration age = at->second += kInterruptPoll;
       at = deliver_interrupt(at->first, age) || age < kLookForUnknownRequest ? std::next(at) : interrupts_.erase(at);
@@ -236,20 +244,45 @@ void Receivers::watch_interrupts(const std::stop_token& stop) {
   }
 }
 
+void Receivers::interrupt(Receiver& server) {
+  server.interrupt.request_stop();
+  leaving_[server.progress.caller] = kLeaveTaking;
+}
+
+void Receivers::free_caller_of(Receiver& server) {
+  const std::lock_guard lock(server.mutex);
+  Progress& progress = server.progress;
+  if (server.request == 0 || progress.answered) return;
+  const bool stalled = (progress.age += kInterruptPoll) >= kStalled;
+  if (stalled && progress.opcode == FUSE_READ && asked_to_end(progress.caller, {})) interrupt(server);
+  if (server.interrupt.stop_requested()) progress.ignored_for += kInterruptPoll;
+  // What it has written is still stored, only it does not wait for that.
+  const bool dying =
+      stalled && progress.opcode == FUSE_FLUSH && (leaving_.contains(progress.caller) || is_dying(progress.caller));
+  if (!dying && (progress.ignored_for < kGrace || !progress.reach.can_end_late)) return;
+  late_changes_.begin(progress.reach);
+  progress.answered = true;
+  answer_interrupted(server.request);
+}
+
+// The kernel refuses a second answer, whichever that is.
+bool Receivers::answer_interrupted(std::uint64_t request) {
+  const fuse_out_header reply{.len = sizeof reply, .error = -EINTR, .unique = request};
+  return ::write(::fuse_session_fd(session_), &reply, sizeof reply) > 0;
+}
+
 // False if the request is not here.
 bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
   for (Receiver& server : receivers_) {
     const std::lock_guard lock(server.mutex);
     if (server.request != request) continue;
-    if (asked_to_end(server.caller, age)) server.interrupt.request_stop();
+    if (asked_to_end(server.progress.caller, age)) interrupt(server);
     return true;
   }
   const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });
   if (parked == parked_.end()) return false;
-  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid), age)) {
-    const fuse_out_header reply{.len = sizeof reply, .error = -EINTR, .unique = request};
-    if (::write(::fuse_session_fd(session_), &reply, sizeof reply) > 0) parked_.erase(parked);
-  }
+  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid), age) && answer_interrupted(request))
+    parked_.erase(parked);
   return true;
 }
 

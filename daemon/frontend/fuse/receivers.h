@@ -18,6 +18,7 @@
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/base/spin.h"
+#include "daemon/frontend/fuse/late_changes.h"
 
 namespace sw::fuse {
 
@@ -42,13 +43,23 @@ class Receivers {
   void interrupt_all();
 
  private:
+  // Of the request that a receiver serves. Times are counted by the watcher.
+  struct Progress {
+    std::uint32_t opcode = 0;
+    pid_t caller = 0;
+    LateChanges::Reach reach;
+    Duration age{};
+    Duration ignored_for{};  // its interrupt
+    bool answered = false;   // on its behalf
+  };
+
   struct Receiver {
     std::thread thread;
     bool finished = false;  // under the common mutex
 
     std::mutex mutex;
     std::uint64_t request = 0;  // the one being served, or 0
-    pid_t caller = 0;
+    Progress progress;
     std::stop_source interrupt;
   };
   using Request = std::vector<std::byte>;
@@ -61,12 +72,15 @@ class Receivers {
   void park(Bytes request);
   std::optional<Request> unpark();
   void serve_admitted(Receiver& self, MutableBytes request);
-  std::stop_token take_up(Receiver& self, Bytes request);
+  std::stop_token take_up(Receiver& self, Bytes request, const LateChanges::Reach& reach);
+  bool answer_interrupted(std::uint64_t request);
   bool retire(Receiver& self);
   void watch_interrupts(const std::stop_token& stop);
 
   // These need the mutex.
   void add_receiver();
+  void interrupt(Receiver& server);  // and its own
+  void free_caller_of(Receiver& server);
   bool deliver_interrupt(std::uint64_t request, Duration age);
 
   fuse_session* const session_;
@@ -80,12 +94,14 @@ class Receivers {
   std::atomic<bool> interrupt_all_ = false;
   std::atomic<bool> stopping_ = false;
   Spinner spinner_{std::chrono::microseconds(80)};
+  LateChanges late_changes_;
 
   std::mutex mutex_;  // before any receiver's
   std::condition_variable_any changed_;
   std::list<Receiver> receivers_;
   std::deque<Request> parked_;
   std::map<std::uint64_t, Duration> interrupts_;  // by request: how long it has been watched
+  std::map<pid_t, Duration> leaving_;             // threads that were just asked to end, and for how long that counts
 
   std::jthread watcher_;
 };

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "common/base/parse.h"
+#include "common/base/small_file.h"
 
 namespace sw::fuse {
 
@@ -23,6 +24,15 @@ bool asked_to_end(pid_t thread, Duration since_signal) {
     if (line.starts_with("SigBlk:")) blocked = mask();
   }
   return (pending & ~blocked & ending) != 0;
+}
+
+bool is_dying(pid_t thread) {
+  constexpr std::uint64_t kSignalled = 0x400;  // PF_SIGNALED
+  constexpr std::size_t kFlagsField = 6;       // counted after the name, which may hold anything
+  const auto stat = read_small_file(fmt::format("/proc/{}/stat", thread));
+  if (!stat) return false;
+  const auto fields = split_list(std::string_view(*stat).substr(stat->rfind(')') + 1), ' ');
+  return fields.size() > kFlagsField && (parse_digits(fields[kFlagsField]).value_or(0) & kSignalled) != 0;
 }
 
 }  // namespace sw::fuse

@@ -11,4 +11,7 @@ namespace sw::fuse {
 // from a container, any signal counts once the request has gone on for ten seconds more.
 bool asked_to_end(pid_t thread, Duration since_signal);
 
+// Whether a signal has killed this thread, which is now closing its files.
+bool is_dying(pid_t thread);
+
 }  // namespace sw::fuse

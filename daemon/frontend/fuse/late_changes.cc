@@ -1,0 +1,53 @@
+#include "daemon/frontend/fuse/late_changes.h"
+
+#include <algorithm>
+
+#include "common/base/interrupt.h"
+#include "daemon/frontend/fuse/wire.h"
+
+namespace sw::fuse {
+
+LateChanges::Reach LateChanges::reach_of(Bytes request) {
+  const fuse_in_header header = header_of(request);
+  // clang-format off
+  switch (header.opcode) {
+    case FUSE_RENAME: case FUSE_RENAME2: case FUSE_LINK:  // each starts with its other node
+      return {{header.nodeid, read_at<std::uint64_t>(request, sizeof header)}, true, true};
+    case FUSE_SETATTR: case FUSE_MKNOD: case FUSE_MKDIR: case FUSE_SYMLINK: case FUSE_CREATE: case FUSE_UNLINK:
+    case FUSE_RMDIR: case FUSE_SETXATTR: case FUSE_REMOVEXATTR: case FUSE_FALLOCATE: case FUSE_FLUSH: case FUSE_FSYNC:
+      return {{header.nodeid}, true, true};
+    case FUSE_LOOKUP: case FUSE_GETATTR: case FUSE_OPEN: case FUSE_OPENDIR: case FUSE_READLINK: case FUSE_GETXATTR:
+    case FUSE_LISTXATTR: case FUSE_STATFS: case FUSE_LSEEK:
+      return {{header.nodeid}, false, true};
+    case FUSE_READ: case FUSE_WRITE: case FUSE_READDIR: case FUSE_READDIRPLUS: case FUSE_SETLK: case FUSE_SETLKW:
+      return {{header.nodeid}, false, false};
+    default:
+      return {};
+  }
+  // clang-format on
+}
+
+void LateChanges::begin(const Reach& reach) {
+  if (!reach.changes) return;
+  const std::lock_guard lock(mutex_);
+  held_.insert(reach.nodes.begin(), reach.nodes.end());
+  any_ = true;
+}
+
+void LateChanges::end(const Reach& reach) {
+  if (!reach.changes) return;
+  const std::lock_guard lock(mutex_);
+  for (const std::uint64_t node : reach.nodes) held_.erase(held_.find(node));
+  any_ = !held_.empty();
+  ended_.notify_all();
+}
+
+bool LateChanges::await(const Reach& reach) {
+  if (!any_) return true;
+  std::unique_lock lock(mutex_);
+  return ended_.wait(lock, current_interrupt(), [&] {
+    return std::ranges::none_of(reach.nodes, [&](std::uint64_t node) { return node != 0 && held_.contains(node); });
+  });
+}
+
+}  // namespace sw::fuse

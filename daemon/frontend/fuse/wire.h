@@ -1,0 +1,24 @@
+// Looking into a request as the kernel sent it.
+#pragma once
+
+#include <linux/fuse.h>
+
+#include <cstring>
+
+#include "common/base/bytes.h"
+
+namespace sw::fuse {
+
+// All zeros if the request is too short.
+template <typename Wire>
+Wire read_at(Bytes request, std::size_t offset) {
+  Wire value{};
+  if (request.size() >= offset + sizeof value) std::memcpy(&value, request.data() + offset, sizeof value);
+  return value;
+}
+
+inline fuse_in_header header_of(Bytes request) {
+  return read_at<fuse_in_header>(request, 0);
+}
+
+}  // namespace sw::fuse

@@ -1,0 +1,101 @@
+"""Ctrl-C frees a process from whatever it waits for, even on a hard mount."""
+
+import random
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+from harness.filer_proxy import FilerProxy
+
+DATA = random.Random(1).randbytes(3 << 20)
+
+
+@contextmanager
+def program(path, before, call, *, handles_signal):
+    """A process that has run `before`, and runs `call` once the block has begun it."""
+    handler = "lambda *_: os._exit(7)" if handles_signal else "signal.SIG_DFL"
+    script = "\n".join(["import os, signal, sys", f"signal.signal(signal.SIGINT, {handler})",
+                        "path = sys.argv[1]", before, "print(flush=True)", "input()",
+                        "print(flush=True)", call])
+    process = subprocess.Popen([sys.executable, "-I", "-c", script, path], stdin=subprocess.PIPE,
+                               stdout=subprocess.PIPE)
+    try:
+        assert process.stdout.readline()
+        yield process
+    finally:
+        process.kill()  # If it is stuck, it ends with the mount.
+        process.stdin.close()
+        process.stdout.close()
+
+
+def begin(process):
+    process.stdin.write(b"\n")
+    process.stdin.flush()
+    assert process.stdout.readline()
+    stat = Path(f"/proc/{process.pid}/stat")
+    wait_until(lambda: stat.read_text().split()[2] in "SD", "the call to wait")
+
+
+def assert_ctrl_c_frees(process, handles_signal):
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(0.5)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(20) == (7 if handles_signal else -signal.SIGINT)
+
+
+@pytest.mark.parametrize("handles_signal", [False, True])
+def test_reads_and_writes_on_dead_volume_servers(cluster, new_mount, folder, handles_signal):
+    cluster.filer.put(f"{folder}/file", DATA)
+    mount = new_mount("--retry-time", "hard")
+    writing = "file = os.open(path, os.O_WRONLY | os.O_CREAT); os.write(file, b'kept')"
+    calls = {
+        "file": ("file = os.open(path, os.O_RDONLY)", "os.read(file, 1 << 20)"),
+        "synced": (writing, "os.fsync(file)"),
+        "closed": (writing, "os.close(file)"),
+    }
+    if not handles_signal:
+        calls["left-open"] = (writing, "signal.pause()")
+    for server in cluster.volume_servers:
+        server.freeze()
+    for name, (before, call) in calls.items():
+        with program(mount / f"{folder}/{name}", before, call,
+                     handles_signal=handles_signal) as process:
+            begin(process)
+            assert_ctrl_c_frees(process, handles_signal)
+
+    cluster.recover()
+    for name in calls.keys() - {"file"}:
+        wait_until(lambda: cluster.filer.get(f"{folder}/{name}") == b"kept", f"{name} to be stored")
+
+
+@pytest.mark.parametrize(("method", "call", "left"), [
+    ("CreateEntry", "os.mkdir(path + '-new')", {"file": 5, "file-new": None}),
+    ("DeleteEntry", "os.unlink(path)", {}),
+    ("AtomicRenameEntry", "os.rename(path, path + '-new')", {"file-new": 5}),
+    ("UpdateEntry", "os.truncate(path, 2)", {"file": 2}),
+])
+def test_a_change_that_the_filer_holds(cluster, new_mount, folder, method, call, left):
+    cluster.filer.put(f"{folder}/file", b"first")
+    with FilerProxy(cluster.filer) as proxy:
+        mount = new_mount("--retry-time", "hard", filer=proxy.address)
+        held, released = threading.Event(), threading.Event()
+        proxy.before(method, lambda: (held.set(), released.wait(100)))
+        with program(mount / f"{folder}/file", "", call, handles_signal=True) as process:
+            begin(process)
+            assert held.wait(60)
+            assert_ctrl_c_frees(process, True)
+
+        # Whoever comes next waits for the change, and then sees it.
+        with program(mount / f"{folder}/file", "", "os.stat(path)", handles_signal=True) as process:
+            begin(process)
+            assert_ctrl_c_frees(process, True)
+        released.set()
+        assert {path.name: path.stat().st_size if path.is_file() else None
+                for path in (mount / folder).iterdir()} == left
+        assert mount.stop() == 0
