@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import itertools
 import mmap
 import os
 import signal
@@ -266,6 +267,43 @@ def test_a_writer_whose_data_died_with_the_daemon_never_hears_success(place, pro
     assert (mount / "lost").read_bytes() == b"stored"
     assert (mount / "safe").read_bytes() == b"stored too"
     assert f"the last writes to {place.path('lost')} may have been lost" in mount.log()
+
+
+def test_crashes_under_load_lose_nothing_that_was_confirmed(place, host):
+    place.put("steady", noise(4 * MIB))
+    mount = Supervised(host).mount(f"{place.filer.grpc_address}:{place.folder}")
+    done = threading.Event()
+    confirmed, errors = {}, set()
+
+    def work(worker):
+        with opened(mount / "steady", os.O_RDONLY | os.O_DIRECT) as steady:
+            for turn in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
+                name, offset = f"{worker}-{turn}", turn % 1000 * 4096
+                try:
+                    with opened(mount / f"{name}.new", os.O_CREAT | os.O_WRONLY) as file:
+                        for _ in range(4):
+                            os.write(file, name.encode() * 100)
+                            assert os.pread(steady, 4096, offset) == expected[offset:offset + 4096]
+                    (mount / f"{name}.new").rename(mount / name)
+                    confirmed[name] = name.encode() * 400
+                except OSError as error:
+                    errors.add(error.errno)
+                done.wait(0.01)
+
+    expected = noise(4 * MIB)
+    with ThreadPoolExecutor() as pool:
+        workers = [pool.submit(work, worker) for worker in range(3)]
+        try:
+            for _ in range(5):
+                goal = len(confirmed) + 10
+                wait_until(lambda: len(confirmed) > goal or any(w.done() for w in workers), "work")
+                mount.crash()
+        finally:
+            done.set()
+    for worker in workers:
+        worker.result()
+    assert errors <= {errno.ECONNABORTED, errno.EIO}
+    assert {name: place.filer.get(place.path(name)) for name in confirmed} == confirmed
 
 
 def test_a_call_in_flight_fails_once(place, proxy, supervised):
