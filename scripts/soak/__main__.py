@@ -35,6 +35,12 @@ def disk_use(cluster: RedundantCluster) -> float:
                for path in server.data_dir.glob("*.dat")) / MIB
 
 
+def vacuum(cluster: RedundantCluster) -> None:
+    """By number, since the master otherwise rests for 10 s between volumes."""
+    cluster.shell(*(f"volume.vacuum -garbageThreshold=0.0000001 -volumeId={number}"
+                    for number in cluster.volumes()))
+
+
 def make_faults(cluster: RedundantCluster, faults: Faults, loads: list[Load],
                 seconds: float) -> dict[str, list[float]]:
     """Returns, for each kind, the longest step of the load during each fault of that kind."""
@@ -52,7 +58,7 @@ def make_faults(cluster: RedundantCluster, faults: Faults, loads: list[Load],
         longest[name].append(pause)
         print(f": a pause of {pause:.1f} s" if pause else "")
         if time.monotonic() - vacuumed > BETWEEN_VACUUMS:
-            cluster.shell("volume.vacuum -garbageThreshold=0.1")
+            vacuum(cluster)
             vacuumed = time.monotonic()
             print(f"{time.strftime('%T')} vacuumed; the volumes take {disk_use(cluster):.0f} MiB")
     return longest
@@ -89,7 +95,7 @@ def soak(root: Path, minutes: int, seed: int, rdma_ip: str | None) -> None:
         with Gauge(watched) as gauge:
             longest = make_faults(cluster, faults, loads, minutes * 60)
         done = [load.finish() for load in loads]
-        cluster.shell("volume.vacuum -garbageThreshold=0.0000001")
+        vacuum(cluster)  # A needle that was wrongly deleted can be read until then.
         with Mount(cluster.filers[1].grpc_address, root / "mount-fresh") as fresh:
             for number, load in enumerate(loads):
                 load.verify(fresh / str(number))
@@ -124,16 +130,14 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="sw-soak.") as root:
         try:
             soak(Path(root), options.minutes, options.seed, options.rdma_ip)
-        except KeyboardInterrupt:
-            return 130
-        except Exception:
+        except (Exception, KeyboardInterrupt):
             print()
             traceback.print_exc()
             kept = options.logs / f"seed-{options.seed}"
             kept.mkdir(parents=True, exist_ok=True)
             for log in [*Path(root).glob("*.log"), *Path(root).glob("cluster/*.log")]:
                 shutil.copy(log, kept)
-            print(f"The soak FAILED with --seed {options.seed}. The logs are in {kept}")
+            print(f"The soak DID NOT PASS with --seed {options.seed}. The logs are in {kept}")
             return 1
     print("The soak passed")
     return 0
