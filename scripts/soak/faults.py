@@ -26,7 +26,10 @@ class Faults:
     def __iter__(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Names and faults without end, in shuffled rounds that each hold every kind."""
         cluster = self._cluster
-        kinds: dict[str, Callable[[], None]] = {"reload a daemon": self._reload}
+        kinds: dict[str, Callable[[], None]] = {
+            "reload a daemon": partial(self._signal, self._mounts, signal.SIGHUP, "reloaded"),
+            "hand a mount over": partial(self._signal, self._mounts[-1:], signal.SIGUSR2,
+                                         "took over")}
         for outage in OUTAGES:
             for role, servers, spare in (("a volume server", cluster.volume_servers, True),
                                          ("a filer", cluster.filer_servers, True),
@@ -46,6 +49,7 @@ class Faults:
             load.advance(10)
 
     def _outage(self, servers: Sequence[Process], outage: str, spare: bool) -> None:
+        self._cluster.spread_volumes()  # A crash can leave a volume read-only.
         getattr(self._random.choice(servers), outage)()
         time.sleep(self._random.uniform(0.2, 8))
         if spare and self._random.random() < 0.7:  # The rest come back while calls still wait.
@@ -57,10 +61,9 @@ class Faults:
         folder = self._random.randrange(len(self._mounts))
         chunk = self._random.choice(self._cluster.filer.chunks(f"/{folder}/worker-0/0"))
         getattr(Maintenance(self._cluster, chunk.volume_id, self.advance, self._random), kind)()
-        self._cluster.spread_volumes()
 
-    def _reload(self) -> None:
-        mount = self._random.choice(self._mounts)
+    def _signal(self, mounts: Sequence[Mount], number: int, sign: str) -> None:
+        mount = self._random.choice(mounts)
         mark = mount.log_mark()
-        mount.send_signal(signal.SIGHUP)
-        mount.wait_for_log("reloaded", mark)
+        mount.send_signal(number)
+        mount.wait_for_log(sign, mark)

@@ -17,7 +17,7 @@ class Progress:
     steps: list[int]  # finished by each worker
     written: int  # bytes
     checked: int  # bytes
-    pauses: list[float]  # the length in seconds of each step that took over one
+    pauses: list[float]  # the length in seconds of each step that took over one, oldest first
 
 
 class Load(Process):

@@ -20,6 +20,8 @@ LASTING = 2
 LARGEST = 10 * MIB
 LEAST_STEP = 64 * KIB  # what a step counts as against the rate
 
+pauses: list[float] = []
+
 
 @contextmanager
 def opened(path: Path, flags: int) -> Iterator[int]:
@@ -36,7 +38,6 @@ class Worker:
         self.random = random.Random(seed)
         self.files: dict[str, bytearray] = {}
         self.steps = self.written = self.checked = 0
-        self.pauses: list[float] = []
 
     def populate(self) -> None:
         self.folder.mkdir(parents=True)
@@ -55,7 +56,7 @@ class Worker:
                 self.random.choice(reads)(str(self.random.randrange(FILES)))
             self.steps += 1
             if (took := time.monotonic() - start) > 1:
-                self.pauses.append(round(took, 2))
+                pauses.append(round(took, 2))
                 print(f"{time.strftime('%T')} {self.folder.name}: a step took {took:.1f} s")
             stopping.wait(max(self.written + self.checked - moved, LEAST_STEP) / rate - took)
         if (listed := sorted(os.listdir(self.folder))) != sorted(self.files):
@@ -138,7 +139,7 @@ def write_report(path: Path, workers: list[Worker], digests: dict[str, str]) -> 
         "steps": [worker.steps for worker in workers],
         "written": sum(worker.written for worker in workers),
         "checked": sum(worker.checked for worker in workers),
-        "pauses": [pause for worker in workers for pause in worker.pauses]}}))
+        "pauses": list(pauses)}}))
     draft.rename(path)
 
 
