@@ -1,13 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
@@ -18,16 +16,14 @@ namespace sw {
 
 // Must be safe to send twice: it is repeated if a kept connection turns out to be closed.
 struct HttpRequest {
-  using Relays = std::function<std::vector<HostPort>()>;
-
   std::string_view method = "GET";
   HostPort server;
   std::string target;   // path and query, already escaped
   std::string headers;  // each line ends in CRLF
   std::span<const Bytes> body;
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
-  Relays relays_to;    // whom the server waits for before it answers; may be empty, and is called only after a stall
-  bool plain = false;  // even where security.toml asks for HTTPS
+  std::span<const HostPort> relays_to;              // whom the server waits for before it answers
+  bool plain = false;                               // even where security.toml asks for HTTPS
 };
 
 // A response whose body has still to be read. One thread at a time; must not outlive its client.

@@ -17,6 +17,7 @@ namespace {
 constexpr const char* kAsStored = "Accept-Encoding: gzip\r\n";
 
 constexpr Duration kUploadStallLimit = std::chrono::seconds(30);
+constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
 
 // Small enough to be checksummed while it is still in the processor's cache.
 constexpr std::size_t kStep = 256 * kKiB;
@@ -66,12 +67,16 @@ Result<std::uint32_t> recorded_crc(const HttpResponse& response) {
   return static_cast<std::uint32_t>(*recorded);
 }
 
-Status check_crc(const HttpResponse& response, std::uint32_t computed) {
-  SW_ASSIGN(const std::uint32_t recorded, recorded_crc(response));
+Status check_crc(std::uint32_t computed, std::uint32_t recorded) {
   if (!checksum_matches(computed, recorded)) {
     return fail(Errc::kCorrupt, "bad CRC: computed {:08x}, recorded {:08x}", computed, recorded);
   }
   return {};
+}
+
+Status check_crc(const HttpResponse& response, std::uint32_t computed) {
+  SW_ASSIGN(const std::uint32_t recorded, recorded_crc(response));
+  return check_crc(computed, recorded);
 }
 
 // Reads a needle that is stored plain into `out`. A truncated file uses only the start of it, but the CRC covers all.
@@ -193,7 +198,7 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
 }
 
 Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
-                                 WriteStyle style, const HttpRequest::Relays& replicas) {
+                                 WriteStyle style, std::span<const HostPort> replicas) {
   Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
   if (!style.encrypt) {
     SW_TRY(put(server, place, plain, style.sync, replicas));
@@ -206,32 +211,48 @@ Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place
 }
 
 Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
-                        const HttpRequest::Relays& replicas) {
-  // With any other content type, the server may compress the needle.
-  std::string headers = "Content-Type: application/octet-stream\r\n" + bearing(place.token);
-  {
-    SW_ASSIGN(const auto response, http_.send({.method = "PUT",
-                                               .server = server,
-                                               .target = url_prefix_ + place.name + (sync ? "?fsync=true" : ""),
-                                               .headers = std::move(headers),
-                                               .body = stored,
-                                               .stall_limit = kUploadStallLimit,
-                                               .relays_to = replicas}));
-    if (response->status() == 401)
-      return fail(Errc::kUnavailable, "the master's write token was refused; check the clocks and keys");
-    if (response->status() != 201 && response->status() != 204) return refusal(*response);
-    SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
-  }
-  // A server that no longer has the volume answers 201 and stores nothing. The HEAD can't be pipelined behind the
-  // PUT: a 4.18 volume server sometimes leaves such a request unanswered.
-  SW_ASSIGN(const auto check, http_.send({.method = "HEAD",
-                                          .server = server,
-                                          .target = url_prefix_ + place.id.str(),
-                                          .headers = bearing(read_token(place.id))}));
-  if (check->status() != 200) return refusal(*check);
+                        std::span<const HostPort> replicas) {
+  SW_TRY(upload(server, place, stored, sync ? "?fsync=true" : "", replicas));
   std::uint32_t crc = 0;
   for (const Bytes piece : stored) crc = crc32c(piece, crc);
-  return check_crc(*check, crc);
+
+  // A server that no longer has the volume answers 201 and stores nothing, be it to us or to the server that
+  // replicates. And for ten minutes after a move, that one still sends its copies to the old place.
+  bool compared = false;
+  for (const HostPort& replica : replicas) {
+    auto copy = describe(replica, place.id, kCheckStallLimit);
+    if (copy.failed_with(Errc::kNotFound)) {
+      SW_TRY(upload(replica, place, stored, sync ? "?type=replicate&fsync=true" : "?type=replicate", {}));
+      SW_ASSIGN(copy, describe(replica, place.id, kCheckStallLimit));
+    }
+    if (copy.failed_with(Errc::kUnavailable)) continue;
+    SW_TRY(copy);
+    if (copy->gzip) continue;  // as replication may make it
+    SW_TRY(check_crc(crc, copy->crc));
+    compared = true;
+  }
+  if (compared) return {};  // a replica got its bytes from the server, so that is spared a question
+  // The HEAD can't be pipelined behind the PUT: a 4.18 volume server sometimes leaves such a request unanswered.
+  SW_ASSIGN(const StoredNeedle first, describe(server, place.id, kCheckStallLimit));
+  return check_crc(crc, first.crc);
+}
+
+Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
+                           std::string_view query, std::span<const HostPort> relays_to) {
+  // With any other content type, the server may compress the needle.
+  std::string headers = "Content-Type: application/octet-stream\r\n" + bearing(place.token);
+  SW_ASSIGN(const auto response, http_.send({.method = "PUT",
+                                             .server = server,
+                                             .target = fmt::format("{}{}{}", url_prefix_, place.name, query),
+                                             .headers = std::move(headers),
+                                             .body = stored,
+                                             .stall_limit = kUploadStallLimit,
+                                             .relays_to = relays_to}));
+  if (response->status() == 401)
+    return fail(Errc::kUnavailable, "the master's write token was refused; check the clocks and keys");
+  if (response->status() != 201 && response->status() != 204) return refusal(*response);
+  SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
+  return {};
 }
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {

@@ -39,10 +39,10 @@ class HttpNeedles final : public NeedleWitness {
 
   Result<std::vector<Chunk>> read_manifest(const HostPort& server, const Chunk& manifest);
 
-  // Stores the bytes, never compressed, and then makes sure that the server has them. The chunk that it returns starts
-  // at offset 0.
+  // Stores the bytes, never compressed, and then makes sure that they are there, also on `replicas`, the volume's other
+  // servers, as far as those can be reached. The chunk that it returns starts at offset 0.
   Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style,
-                      const HttpRequest::Relays& replicas);
+                      std::span<const HostPort> replicas);
 
   // As HttpClient's.
   bool any_silent() const { return http_.any_silent(); }
@@ -50,7 +50,9 @@ class HttpNeedles final : public NeedleWitness {
 
  private:
   Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
-             const HttpRequest::Relays& replicas);
+             std::span<const HostPort> replicas);
+  Status upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, std::string_view query,
+                std::span<const HostPort> relays_to);
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 
   HttpClient& http_;

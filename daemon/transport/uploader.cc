@@ -1,6 +1,7 @@
 #include "daemon/transport/uploader.h"
 
 #include <algorithm>
+#include <set>
 
 #include "common/base/log.h"
 #include "common/base/retry.h"
@@ -17,6 +18,11 @@ constexpr std::size_t kMostBatches = 256;
 
 // Well inside the 10 s that a token lasts.
 constexpr Duration kPlaceLifetime = std::chrono::seconds(4);
+
+// A volume that is being moved takes no uploads for at least 5 s.
+constexpr Duration kReplicasLifetime = std::chrono::seconds(4);
+constexpr Duration kLoneServerLifetime = std::chrono::seconds(60);
+constexpr std::size_t kMostVolumes = 4096;
 
 // The master goes on assigning to a silent server for a minute or more, and can't be told not to. So we draw again; but
 // only a few times, for a while, once that has been in vain.
@@ -53,14 +59,14 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
 Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces) {
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
-  auto chunk = http_.write(server, place, pieces, style_, [&] { return holders(place.id); });
+  auto chunk = http_.write(server, place, pieces, style_, other_holders(place));
   if (chunk || chunk.failed_with(Errc::kInterrupted) || chunk.failed_with(Errc::kDenied)) return chunk;
 
   const std::string& reason = chunk.error().message;
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);
-  volumes_.doubt(place.id.volume);
   const std::lock_guard lock(mutex_);
   batches_.clear();
+  holders_.erase(place.id.volume);
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
   const bool full = reason.find("no space left") != std::string::npos;
   return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
@@ -105,20 +111,31 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarg
   for (int draw = 0; draw < (search ? kMostDraws : kFewDraws); ++draw) {
     SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
     const bool reachable = !silent(volumes_.address_of(places.front().location));
-    if (reachable && std::ranges::none_of(holders(places.front().id), silent)) return places;
+    if (reachable && std::ranges::none_of(other_holders(places.front()), silent)) return places;
     if (reachable || best.empty()) best = std::move(places);
   }
   if (search) search_again_at_ = clock_.now() + kBetweenSearches;
   return best;
 }
 
-// None if the filer can't say.
-std::vector<HostPort> Uploader::holders(const FileId& id) {
-  std::vector<HostPort> servers;
-  if (const auto replicas = volumes_.replicas(id)) {
-    for (std::size_t place = 0; place < replicas->size(); ++place) servers.push_back((*replicas)[place].address);
+// None if the filer can't say. What readers know of a volume may date from before it became writable.
+std::vector<HostPort> Uploader::other_holders(const Assignment& place) {
+  const Instant now = clock_.now();
+  std::unique_lock lock(mutex_);
+  if (holders_.size() >= kMostVolumes) holders_.clear();
+  Holders known = holders_[place.id.volume];
+  lock.unlock();
+  if (now >= known.expires) {
+    const auto located = filer_.locate(place.id.volume);
+    if (!located) return {};
+    std::set<HostPort> servers;
+    for (const VolumeLocation& location : *located) servers.insert(volumes_.address_of(location));
+    known = {{servers.begin(), servers.end()}, now + (located->size() > 1 ? kReplicasLifetime : kLoneServerLifetime)};
+    lock.lock();
+    holders_[place.id.volume] = known;
   }
-  return servers;
+  std::erase(known.servers, volumes_.address_of(place.location));
+  return known.servers;
 }
 
 }  // namespace sw

@@ -39,10 +39,15 @@ class Uploader {
     int next_count = 1;
   };
 
+  struct Holders {
+    std::vector<HostPort> servers;
+    Instant expires;
+  };
+
   Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces);
   Result<Assignment> next_place(const UploadTarget& target, bool small);
   Result<std::vector<Assignment>> assign_around_silence(const UploadTarget& target, int count);
-  std::vector<HostPort> holders(const FileId& id);
+  std::vector<HostPort> other_holders(const Assignment& place);
 
   VolumeLocator& filer_;
   VolumeDirectory& volumes_;
@@ -55,6 +60,7 @@ class Uploader {
 
   std::mutex mutex_;
   std::map<UploadTarget, Batch> batches_;  // for one file, or for all in a folder
+  std::map<VolumeId, Holders> holders_;
 };
 
 }  // namespace sw

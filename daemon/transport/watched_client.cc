@@ -14,10 +14,9 @@ class WatchedResponse final : public HttpResponse, private StallListener {
 
   Status start(HttpClient& http, const HttpRequest& request) {
     const StallScope scope(*this);
-    find_relays_ = request.relays_to;
+    relays_ = request.relays_to;
     SW_ASSIGN(response_, http.send(request));
-    find_relays_ = nullptr;
-    relays_.clear();
+    relays_ = {};
     return {};
   }
 
@@ -35,7 +34,6 @@ class WatchedResponse final : public HttpResponse, private StallListener {
     if (liveness_.is_silent(server_)) return Error{Errc::kTimedOut, kSilence};
     if (waited < kSuspiciousStall) return {};
     liveness_.doubt(server_);
-    if (find_relays_) relays_ = std::exchange(find_relays_, nullptr)();
     for (const HostPort& other : relays_) {
       if (liveness_.is_silent(other)) return fail(Errc::kTimedOut, "the replica on {} does not answer", other);
       liveness_.doubt(other);
@@ -45,8 +43,7 @@ class WatchedResponse final : public HttpResponse, private StallListener {
 
   Liveness& liveness_;
   const HostPort server_;
-  HttpRequest::Relays find_relays_;
-  std::vector<HostPort> relays_;
+  std::span<const HostPort> relays_;
   std::unique_ptr<HttpResponse> response_;
 };
 

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from harness import wait_until
+from harness import request, wait_until
 from harness.maintenance import Maintenance
-from reading import MIB, assert_same, noise, raises_errno, read_direct
+from reading import MIB, assert_same, noise, prose, raises_errno, read_direct
 
 
 @pytest.mark.parametrize("kind", Maintenance.KINDS)
@@ -26,6 +26,28 @@ def test_maintenance_goes_unnoticed(cluster, new_mount, under_load, folder, kind
             cluster.vacuum(volume_id)  # This one makes sure that it happens.
         getattr(Maintenance(cluster, volume_id, lambda: load.advance(10), random.Random(1)), kind)()
     assert not mount.log_lines("error: ")
+
+
+def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
+    """The server that stays remembers the old place of its replica, and sends its copies there."""
+    cluster.ask_master("/vol/grow?count=1&collection=copies")
+    cluster.filer.mkdir(folder)
+    mount = new_mount("--collection", "copies", "--root", folder)
+    (mount / "before").write_bytes(prose(MIB))
+    [chunk] = cluster.filer.chunks(f"{folder}/before")
+    stays, source = cluster.holders(chunk.volume_id)
+    [target] = set(cluster.volume_servers) - {stays, source}
+    cluster.shell(f"volume.move -source {source.address} -target {target.address} "
+                  f"-volumeId {chunk.volume_id}")
+    wait_until(lambda: set(cluster.filer.locations(chunk.volume_id))
+               == {stays.address, target.address}, "the filer to learn the new place")
+
+    for number in range(6):
+        data = (noise if number % 2 else prose)(MIB + number)
+        (mount / str(number)).write_bytes(data)
+        [chunk] = cluster.filer.chunks(f"{folder}/{number}")
+        for server in cluster.holders(chunk.volume_id):
+            assert_same(request("GET", server.address, f"/{chunk.file_id}").body, data)
 
 
 def test_a_read_waits_for_the_only_copy_to_be_mounted_again(cluster, new_mount, folder, lone_chunk):

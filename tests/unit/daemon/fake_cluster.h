@@ -55,6 +55,7 @@ class FakeVolumes final : public HttpClient {
     const auto& [bytes, crc] = needles_.at(request.target);
     lock.unlock();
     response->headers["ETag"] = fmt::format("\"{:08x}\"", crc);
+    response->headers["Content-Length"] = std::to_string(bytes.size());
     if (constexpr std::string_view kRange = "Range: bytes="; request.headers.starts_with(kRange)) {
       const std::size_t first = std::stoul(request.headers.substr(kRange.size()));
       const std::size_t last = std::stoul(request.headers.substr(request.headers.find('-') + 1));
