@@ -14,10 +14,20 @@ from reading import opened
 SOON = 12
 
 
+def is_known(path):
+    """Unlike stat, this takes the word of the kernel's cache of names."""
+    try:
+        os.close(os.open(path, os.O_PATH))
+    except FileNotFoundError:
+        return False
+    return True
+
+
 @pytest.mark.parametrize("consistency", ["close-to-open", "relaxed"])
 def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, consistency):
     filer = cluster.filer
-    for name in ("removed", "rewritten", "kept", "deep/er/removed", "moved/inner"):
+    for name in ("removed", "rewritten", "kept", "retyped", "deep/er/removed",
+                 "moved/inner"):
         filer.put(f"{folder}/{name}", b"old")
     other = new_mount("--root", folder)
     (other / "open").write_bytes(b"old")
@@ -42,15 +52,17 @@ def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, cons
                 filer.delete(f"{folder}/deep/er/removed")
                 filer.rename(f"{folder}/moved", f"{folder}/elsewhere")
                 filer.put(f"{folder}/rewritten", b"new")
+                filer.delete(f"{folder}/retyped")
+                filer.put(f"{folder}/retyped/inner", b"new")
                 with opened(other / "open", os.O_WRONLY) as writer:
                     os.write(writer, b"new")
                 time.sleep(1.2)
-                # This asks only the kernel's cache of names.
-                assert os.access(mount / "removed", os.F_OK)
+                assert is_known(mount / "removed")
                 broken.set()
 
                 for name in ("removed", "deep/er/removed", "moved"):
-                    wait_until(lambda: not os.access(mount / name, os.F_OK), f"{name} to go", SOON)
+                    wait_until(lambda: not is_known(mount / name), f"{name} to go", SOON)
+                wait_until((mount / "retyped/inner").exists, "the file to become a folder", SOON)
                 wait_until(lambda: os.pread(descriptor, 3, 0) == b"new", "the open file", SOON)
             assert (mount / "rewritten").read_bytes() == b"new"
 
