@@ -245,8 +245,8 @@ void Receivers::watch_interrupts(const std::stop_token& stop) {
 }
 
 void Receivers::interrupt(Receiver& server) {
+  if (asked_to_end_now(server.progress.caller)) leaving_[server.progress.caller] = kLeaveTaking;
   server.interrupt.request_stop();
-  leaving_[server.progress.caller] = kLeaveTaking;
 }
 
 void Receivers::free_caller_of(Receiver& server) {
@@ -254,7 +254,7 @@ void Receivers::free_caller_of(Receiver& server) {
   Progress& progress = server.progress;
   if (server.request == 0 || progress.answered) return;
   const bool stalled = (progress.age += kInterruptPoll) >= kStalled;
-  if (stalled && progress.opcode == FUSE_READ && asked_to_end(progress.caller, {})) interrupt(server);
+  if (stalled && progress.opcode == FUSE_READ && asked_to_end_now(progress.caller)) interrupt(server);
   if (server.interrupt.stop_requested()) progress.ignored_for += kInterruptPoll;
   // What it has written is still stored, only it does not wait for that.
   const bool dying =

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <fstream>
+#include <optional>
 #include <string>
 
 #include "common/base/parse.h"
@@ -9,13 +10,15 @@
 
 namespace sw::fuse {
 
-bool asked_to_end(pid_t thread, Duration since_signal) {
-  std::uint64_t ending = 0;
-  // The kernel turns any signal that will kill the process into a pending SIGKILL.
-  for (const int number : {SIGKILL, SIGINT, SIGTERM, SIGQUIT}) ending |= std::uint64_t{1} << (number - 1);
+namespace {
+
+// Whether one of these signals waits to be delivered to the thread. Nothing if we can't see it.
+std::optional<bool> awaits(pid_t thread, std::initializer_list<int> signals) {
+  std::uint64_t wanted = 0;
+  for (const int number : signals) wanted |= std::uint64_t{1} << (number - 1);
 
   std::ifstream status(fmt::format("/proc/{}/status", thread));
-  if (!status) return since_signal >= std::chrono::seconds(10);
+  if (!status) return std::nullopt;
   std::uint64_t pending = 0;
   std::uint64_t blocked = 0;
   for (std::string line; std::getline(status, line);) {
@@ -23,7 +26,18 @@ bool asked_to_end(pid_t thread, Duration since_signal) {
     if (line.starts_with("SigPnd:") || line.starts_with("ShdPnd:")) pending |= mask();
     if (line.starts_with("SigBlk:")) blocked = mask();
   }
-  return (pending & ~blocked & ending) != 0;
+  return (pending & ~blocked & wanted) != 0;
+}
+
+}  // namespace
+
+// The kernel turns any signal that will kill the process into a pending SIGKILL.
+bool asked_to_end(pid_t thread, Duration since_signal) {
+  return awaits(thread, {SIGKILL, SIGINT, SIGTERM, SIGQUIT}).value_or(since_signal >= std::chrono::seconds(10));
+}
+
+bool asked_to_end_now(pid_t thread) {
+  return awaits(thread, {SIGKILL, SIGINT}).value_or(false);
 }
 
 bool is_dying(pid_t thread) {
