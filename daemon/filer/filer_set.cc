@@ -54,17 +54,33 @@ bool answers(FilerConnection& connection, Duration limit) {
   return connection.stub->GetFilerConfiguration(&call.context, {}, &ignored).ok();
 }
 
-// Asks all at once, and returns the first to answer, or null.
-Connection quickest_of(const std::vector<FilerAddress>& addresses) {
+// A mistyped address must not take our writes to another cluster.
+bool in_one_cluster(const FilerConnection& used, const FilerConnection& other) {
+  const auto& masters = used.configuration.masters();
+  if (used.address.grpc == other.address.grpc || used.configuration.signature() == other.configuration.signature() ||
+      std::ranges::find_first_of(masters, other.configuration.masters()) != masters.end()) {
+    return true;
+  }
+  static std::atomic<bool> said = false;
+  if (!said.exchange(true)) {
+    log::warning("not using filer {}, which shares neither a store nor a master with {}; check --filer",
+                 other.address.grpc, used.address.grpc);
+  }
+  return false;
+}
+
+// Asks all at once, and returns the first to answer that can stand in for `used`, or null.
+Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerConnection& used) {
   std::stop_source enough;
   const std::stop_callback on_interrupt(current_interrupt(), [&enough] { enough.request_stop(); });
   std::vector<std::future<Connection>> attempts;
   attempts.reserve(addresses.size());
   for (const FilerAddress& address : addresses) {
-    attempts.push_back(std::async(std::launch::async, [&enough, &address] {
+    attempts.push_back(std::async(std::launch::async, [&enough, &address, &used] {
       const InterruptScope scope(enough.get_token());
       auto connection = std::make_shared<FilerConnection>(address);
-      return connection->greet(kProbeLimit).ok() && enough.request_stop() ? connection : nullptr;
+      const bool fit = connection->greet(kProbeLimit).ok() && in_one_cluster(used, *connection);
+      return fit && enough.request_stop() ? connection : nullptr;
     }));
   }
   for (auto& attempt : attempts) {
@@ -112,7 +128,7 @@ void FilerSet::check_current() {
   const bool answered = answers(*used, kProbeLimit);
   call_ended(answered);
   if (answered) return;
-  const Connection next = quickest_of(all_);
+  const Connection next = quickest_of(all_, *used);
   // A filer that has just woken answers on both connections, and is in the middle of our changes.
   if (next && (next->address.grpc != used->address.grpc || !answers(*used, kProbeLimit))) move_to(next);
 }

@@ -25,6 +25,21 @@ def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage)
     assert not mount.log_lines("separate stores")
 
 
+def test_a_move_to_another_store_is_warned_of(cluster, new_mount, folder):
+    with FilerProxy(cluster.filers[1]) as proxy:
+        def another_store(*_):
+            reply = cluster.filers[1].rpc.call("GetFilerConfiguration")
+            reply.signature ^= 1
+            return reply.SerializeToString()
+
+        proxy.intercept("GetFilerConfiguration", another_store, once=False)
+        mount = new_mount(filer=f"{cluster.filer.grpc_address},{proxy.address}")
+        cluster.filer_server.kill()
+        (mount / folder).mkdir()
+        mount.wait_for_log("have separate stores")
+        assert mount.stop() == 0
+
+
 def test_reads_through_a_filer_follow_it(cluster, new_mount, under_load):
     mount = new_mount("--volume-access=filer-proxy", filer=cluster.filer_addresses)
     with under_load(mount) as load:

@@ -112,6 +112,16 @@ def test_a_filer_that_cannot_answer_is_an_error(replicated, new_mount, folder, f
     assert mount.log_lines("(warning|error): .*filer")
 
 
+def test_a_filer_of_another_cluster_does_not_stand_in(replicated, cluster, new_mount, folder):
+    cluster.filer.put(f"{folder}/file", b"of the other cluster")
+    mount = new_mount(f"{replicated.filer.grpc_address},{cluster.filer.grpc_address}",
+                      "--retry-time", "3s")
+    replicated.filer_server.kill()
+    with raises_errno(errno.EIO):
+        (mount / f"{folder}/file").read_bytes()
+    mount.wait_for_log("not using filer .* shares neither a store nor a master")
+
+
 def test_a_listing_that_loses_the_filer_does_not_just_end(replicated, new_mount, folder):
     for number in range(3000):
         replicated.filer.create(f"{folder}/{number}")

@@ -63,6 +63,7 @@ TEST_CASE_FIXTURE(Host, "a tested module that is free is used") {
 TEST_CASE_FIXTURE(Host, "what only FUSE can do picks FUSE") {
   check_fuse("allow-other", "a:1", "allow-other=false");
   check_fuse("retry-time", "a:1", "retry-time=21s");
+  check_fuse("retry-time", "a:1", "hard");
   check_fuse("sync", "a:1", "mount-flags=sync");
   CHECK(step("a:1", "allow_other,retry-time=20s") == Step::kStartDaemon);
 }

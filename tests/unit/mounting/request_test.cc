@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 #include <sys/mount.h>
 
+#include "common/base/retry.h"
 #include "daemon/configuration.h"
 #include "mount-helper/arguments.h"
 
@@ -34,6 +35,12 @@ TEST_CASE("the forms of a source") {
   CHECK(tree("none:/c", "filer=a:1,filer=b:2") == "a:1,b:2:/c");
   CHECK(tree("seaweed", "filer=\"a:1,b:2\",root=/c") == "a:1,b:2:/c");
   CHECK(tree("a:1", "filer=a:1,filer=b:2") == "a:1,b:2");
+}
+
+TEST_CASE("a hard mount, in either spelling") {
+  CHECK(settings_for("a:1", "hard").vfs.retry_time == kEndlessPatience);
+  CHECK(settings_for("a:1", "retry-time=Hard").vfs.retry_time == kEndlessPatience);
+  CHECK(refusal("a:1", "retry-time=soft").find("or hard") != std::string::npos);
 }
 
 TEST_CASE("a source that is wrong, or that the options contradict") {
