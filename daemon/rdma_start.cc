@@ -9,7 +9,6 @@
 #include "common/base/random.h"
 #include "common/base/retry.h"
 #include "common/security/security.h"
-#include "daemon/transport/rdma/late_reader.h"
 
 namespace sw {
 namespace {
@@ -100,8 +99,7 @@ Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, Buff
     if (!connected) return required(connected.error());
   } else if (!direct) {
     log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);
-    direct = std::make_unique<LateReader>(
-        [options = settings.rdma, &pool, &clock] { return make_rdma_reader(options, pool, clock); }, clock);
+    direct = await_rdma_device(settings.rdma, pool, clock);
   }
   return {};
 }

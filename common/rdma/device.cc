@@ -63,7 +63,7 @@ Result<std::vector<std::shared_ptr<Device>>> Device::open_all(const FabricOption
     if (auto device = open(context.get(), options)) {
       devices.push_back(*std::move(device));
     } else {
-      log::debug("skipping an RDMA device: {}", device.error().message);
+      log::trace("skipping an RDMA device: {}", device.error().message);
       skipped.push_back(device.error().message);
     }
   }

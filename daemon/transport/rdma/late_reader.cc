@@ -2,39 +2,33 @@
 
 #include <utility>
 
-#include "common/base/interrupt.h"
 #include "common/base/log.h"
 
 namespace sw {
+namespace {
 
-LateReader::LateReader(Make make, const Clock& clock)
-    : make_(std::move(make)), clock_(clock), next_try_(clock.now() + kBetweenTries) {}
+Error no_device() {
+  return {Errc::kUnsupported, "no RDMA device"};
+}
+
+}  // namespace
+
+LateReader::LateReader(Make make, Duration between_tries)
+    : tries_("rdma-look", between_tries, [this, make = std::move(make)] {
+        if (owned_) return;
+        owned_ = make();
+        reader_ = owned_.get();
+        if (owned_) log::info("an RDMA device has become usable");
+      }) {}
 
 Status LateReader::read(const DirectRead& request, Buffer& destination) {
-  if (DirectReader* reader = reader_) return reader->read(request, destination);
-  return try_again_if_due();
+  DirectReader* const reader = reader_;
+  return reader != nullptr ? reader->read(request, destination) : no_device();
 }
 
 Status LateReader::connect(const HostPort& server) {
-  if (DirectReader* reader = reader_) return reader->connect(server);
-  return try_again_if_due();
-}
-
-Error LateReader::try_again_if_due() {
-  if (Instant due = next_try_; clock_.now() >= due && next_try_.compare_exchange_strong(due, Instant::max())) {
-    background_.submit([this] {
-      if (current_interrupt().stop_requested()) return;
-      auto made = make_();
-      if (!made) {
-        next_try_ = clock_.now() + kBetweenTries;
-        return;
-      }
-      log::info("an RDMA device has become usable");
-      owned_ = *std::move(made);
-      reader_ = owned_.get();
-    });
-  }
-  return {Errc::kUnsupported, "no RDMA device"};
+  DirectReader* const reader = reader_;
+  return reader != nullptr ? reader->connect(server) : no_device();
 }
 
 }  // namespace sw

@@ -1,5 +1,7 @@
 #include "daemon/transport/rdma/rdma_reader.h"
 
+#include <unistd.h>
+
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -11,6 +13,7 @@
 #include "common/base/thread_pool.h"
 #include "common/rdma/device.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/transport/rdma/late_reader.h"
 #include "daemon/transport/rdma/server_path.h"
 #include "daemon/transport/read_mostly.h"
 
@@ -210,6 +213,19 @@ Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& 
         format_size(landing.size()));
   }
   return std::make_unique<RdmaReader>(options, std::move(connector), landing, clock);
+}
+
+std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options, BufferPool& pool,
+                                                const Clock& clock) {
+  const auto make = [options, &pool, &clock]() -> std::unique_ptr<DirectReader> {
+    // An earlier try may have opened a device that was of no use.
+    rdma::Device::close_unplugged();
+    // On a machine without RDMA, each listing of devices would have the kernel run modprobe.
+    if (::access("/dev/infiniband", F_OK) != 0) return nullptr;
+    auto reader = make_rdma_reader(options, pool, clock);
+    return reader ? *std::move(reader) : nullptr;
+  };
+  return std::make_unique<LateReader>(make, kBetweenDeviceChecks);
 }
 
 }  // namespace sw

@@ -39,4 +39,7 @@ std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options);
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock);
 
+// For when that has failed: a reader that refuses every read until it succeeds in the background.
+std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options, BufferPool& pool, const Clock& clock);
+
 }  // namespace sw

@@ -13,30 +13,25 @@ class WillingReader final : public DirectReader {
   Status connect(const HostPort& /*server*/) override { return {}; }
 };
 
-TEST_CASE("reads have a device looked for now and then, until there is one") {
-  fake::Clock clock;
+TEST_CASE("reads are refused until a device has been found, and then the search ends") {
+  std::atomic<bool> present = false;
   std::atomic<int> tries = 0;
   LateReader reader(
-      [&]() -> Result<std::unique_ptr<DirectReader>> {
-        if (++tries < 3) return Error{Errc::kUnavailable, "none"};
-        return std::make_unique<WillingReader>();
+      [&]() -> std::unique_ptr<DirectReader> {
+        ++tries;
+        return present ? std::make_unique<WillingReader>() : nullptr;
       },
-      clock);
+      fake::kBrief);
   Buffer buffer;
   const auto read = [&] { return reader.read({.server = fake::kServer}, buffer); };
 
+  REQUIRE(fake::eventually([&] { return tries > 2; }));
   CHECK(read().error().message == "no RDMA device");
-  CHECK(tries == 0);
-  int pauses = 0;
-  CHECK(fake::eventually([&] {
-    clock.advance(LateReader::kBetweenTries / 2);
-    ++pauses;
-    return read().ok();
-  }));
-  CHECK(pauses >= 6);
-  clock.advance(LateReader::kBetweenTries);
-  CHECK(read());
-  CHECK(tries == 3);
+  present = true;
+  REQUIRE(fake::eventually([&] { return read().ok(); }));
+  const int in_all = tries;
+  std::this_thread::sleep_for(4 * fake::kBrief);
+  CHECK(tries == in_all);
 }
 
 }  // namespace
