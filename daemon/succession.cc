@@ -20,7 +20,6 @@ constexpr std::string_view kPassed = "this daemon can take over";
 
 // The name that it was started by, so that an upgrade may change a link on the way.
 fs::path own_program() {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const std::string_view name = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
   std::error_code unknown;
   const bool by_descriptor = name.starts_with("/dev/fd/") || name.starts_with("/proc/");

@@ -40,8 +40,7 @@ void turn_away(int clone, std::vector<std::string>& kept) {
   ::fcntl(clone, F_SETFL, flags);
 }
 
-// NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): a fork would copy gigabytes of
-// tables
+// A fork would copy the page tables of all our buffers.
 void notify_apart(int connection, int clone, const std::function<void()>& notify) {
   const pid_t child = ::vfork();
   if (child == 0) {
@@ -55,6 +54,5 @@ void notify_apart(int connection, int clone, const std::function<void()>& notify
   while (::waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
 }
-// NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 
 }  // namespace sw::fuse
