@@ -5,6 +5,7 @@
 #include "daemon/frontend/kmod/wire.h"
 #include "daemon/transport/needle_codec.h"
 #include "daemon/transport/rdma/vendor_schema.h"
+#include "daemon/vfs/locks/lock_store.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/daemon/fake_cluster.h"
 
@@ -152,6 +153,13 @@ SW_FUZZ(cipher, std::string(32, 'k') + std::string(40, 'x')) {
   std::vector<std::byte> sealed(input.size() + kCipherOverhead);
   const auto new_key = encrypt(std::array{as_bytes(key), as_bytes(input.substr(key.size()))}, sealed);
   SW_PROMISE(as_text(*decrypt(sealed, *new_key)) == input);
+}
+
+SW_FUZZ(lock_row, "77 fcntl shared 5 10", "1 flock exclusive 0 9223372036854775808") {
+  const auto row = LockStore::parse_row(input);
+  if (!row) return;
+  const ByteRange range = row->lock.range;
+  SW_PROMISE(range.offset < range.end() && kWholeFile.contains(range));
 }
 
 std::string module_message(std::string_view path, std::string_view second, std::string_view data) {

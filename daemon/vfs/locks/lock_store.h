@@ -28,13 +28,15 @@ class LockStore {
   // have the old share or the new.
   Status put(const Share& share, const std::optional<FileLock>& gained = std::nullopt);
 
- private:
+  // One line of a table.
   struct Row {
     LeaseId lease{};
     FileLock lock;
   };
 
   static std::optional<Row> parse_row(std::string_view line);
+
+ private:
   Result<std::vector<Row>> read(std::uint64_t inode, std::optional<LeaseId> except);
   Status write(std::uint64_t inode, const std::vector<Row>& rows);
   Status try_put(const Share& share, const std::optional<FileLock>& gained);
