@@ -299,27 +299,21 @@ void expect_unchanged(const Entry& entry, bool compare_chunks, filer_pb::UpdateE
 // One member at a time: parsed whole, two bytes of input could take a hundred of memory.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes) {
   using Wire = google::protobuf::internal::WireFormatLite;
-  constexpr std::uint32_t kMemberTag =
-      Wire::MakeTag(filer_pb::FileChunkManifest::kChunksFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
   const auto malformed = [] { return fail(Errc::kCorrupt, "the needle is not a list of chunks"); };
   if (bytes.size() > std::numeric_limits<int>::max()) return malformed();
   google::protobuf::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(bytes.data()),
                                                static_cast<int>(bytes.size()));
   std::vector<Chunk> chunks;
-  filer_pb::FileChunk member;
-  std::string encoded;
+  filer_pb::FileChunkManifest part;
   for (std::size_t fields = 0; !input.ExpectAtEnd(); ++fields) {
     if (fields == kMostManifestMembers) return fail(Errc::kCorrupt, "the manifest lists over {} chunks", fields);
-    if (const std::uint32_t tag = input.ReadTag(); tag != kMemberTag) {
-      if (!Wire::SkipField(&input, tag)) return malformed();
-      continue;
+    const int start = input.CurrentPosition();
+    if (!Wire::SkipField(&input, input.ReadTag())) return malformed();
+    const int length = input.CurrentPosition() - start;
+    if (length > kLongestManifestMember || !part.ParseFromArray(bytes.data() + start, length)) return malformed();
+    for (const filer_pb::FileChunk& member : part.chunks()) {
+      SW_ASSIGN(chunks.emplace_back(), decode_chunk(member));
     }
-    int length = 0;
-    if (!input.ReadVarintSizeAsInt(&length) || length > kLongestManifestMember || !input.ReadString(&encoded, length) ||
-        !member.ParseFromString(encoded)) {
-      return malformed();
-    }
-    SW_ASSIGN(chunks.emplace_back(), decode_chunk(member));
   }
   if (chunks.empty()) return malformed();
   return chunks;

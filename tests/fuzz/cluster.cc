@@ -50,7 +50,8 @@ void check_map(const std::vector<Chunk>& chunks) {
 SW_FUZZ(manifest,
         manifest_of({listed(1, {0, 20}, true), listed(9, {5, 30})}) + kBreak +
             manifest_of({listed(7, {0, 10}), listed(8, {10, kLargestFile - 10})}),
-        manifest_of({listed(0, {0, 1}, true)})) {
+        manifest_of({listed(0, {0, 1}, true)}),
+        manifest_of({listed(7, {0, 1})}) + "\xf0\xf0\xf0\xf0\xf0\xf0\xf0\xf0\x20\x01") {
   const google::protobuf::LogSilencer quiet;
   std::vector<std::string_view> needles;
   while (!input.empty()) needles.push_back(take_until(input, kBreak));
