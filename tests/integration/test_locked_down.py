@@ -96,7 +96,8 @@ def failed_start(process):
 def assert_keeps_secrets(process):
     shown = process.log() + " ".join(process.command)
     # Every token starts with {" in base64.
-    assert [secret for secret in (READ_KEY, WRITE_KEY, "eyJ", "PRIVATE KEY") if secret in shown] == []
+    secrets = (READ_KEY, WRITE_KEY, "eyJ", "PRIVATE KEY")
+    assert [secret for secret in secrets if secret in shown] == []
 
 
 def test_reads_and_writes(locked, chunk, new_mount, folder):
@@ -195,7 +196,7 @@ def test_bad_settings_stop_a_start_and_do_not_disturb_a_mount(locked, chunk, new
     assert_keeps_secrets(refused)
 
 
-def test_https_checks_the_server_until_told_not_to(locked, chunk, new_mount, own_settings, tmp_path):
+def test_https_checks_the_server_unless_told(locked, chunk, new_mount, own_settings, tmp_path):
     foreign = Authority(tmp_path, "foreign")
     section = "[https.client]\nenabled = true\n"
     doubting = own_settings.read_text().replace(
@@ -290,7 +291,8 @@ def test_the_exporter_judges_tokens_as_the_volume_server_does(locked, chunk):
                    "the volume to be registered")
         batch = client.call("PrepareRdmaReadBatch", reads=reads).reads
         for (case, bearing), read, batched in zip(tokens.items(), reads, batch, strict=True):
-            assert locked.status_of_read(chunk.file_id, bearing) == (200 if bearing == good else 401)
+            status = locked.status_of_read(chunk.file_id, bearing)
+            assert status == (200 if bearing == good else 401), case
             expected = ELIGIBLE if bearing == good else "UNAUTHORISED"
             assert name_of(client.call("PrepareRdmaRead", **read)) == expected, case
             assert name_of(batched) == expected, case
