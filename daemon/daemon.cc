@@ -235,9 +235,9 @@ Ending stand_down() {
 // A running daemon asks whether this one could take its mount over.
 Status stand_trial(const OptionValues& flags, Life& life) {
   SW_TRY(life.estate.read());
-  auto configured = life.presence.configure(flags, false);
-  if (life.presence.dismissed()) configured = life.succession.earlier_configuration();
-  SW_ASSIGN(const Configuration configuration, std::move(configured));
+  const auto configured = life.presence.configure(flags, false);
+  SW_ASSIGN(const Configuration configuration,
+            life.presence.dismissed() ? life.succession.earlier_configuration() : configured);
   SW_TRY(configuration.settings.check());
   SW_TRY(life.succession.check(configuration.settings));
   SW_TRY(read_security(configuration.settings));
@@ -266,7 +266,7 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
     SW_TRY(stand_trial(*flags, life));
     return Ending::kFinal;
   }
-  auto configured = presence.configure(*flags, true);
+  const auto configured = presence.configure(*flags, true);
   UniqueFd handed = presence.take_mount_point();
   if (handed || !estate.inherited()) estate.give_up();  // a helper wants a new mount
   if (estate.unmounted()) {
@@ -275,10 +275,8 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
   }
   if (estate.inherited()) SW_TRY(read_estate(life));
   // A mount that was dismissed can still have open files, or bind mounts.
-  if (estate.inherited() && (estate.role() == Role::kFallback || presence.dismissed())) {
-    configured = life.succession.earlier_configuration();
-  }
-  SW_ASSIGN(Configuration configuration, std::move(configured));
+  const bool as_before = estate.inherited() && (estate.role() == Role::kFallback || presence.dismissed());
+  SW_ASSIGN(Configuration configuration, as_before ? life.succession.earlier_configuration() : configured);
   Settings& settings = configuration.settings;
   log::set_level(settings.log_level);
   for (const std::string& warning : configuration.warnings) log::warning("{}", warning);
