@@ -22,11 +22,11 @@ using std::chrono::steady_clock;
 constexpr int kBacklog = 1024;
 
 // A peer that dies with its machine sends no disconnect. It is found out by a WRITE of no bytes, which its card
-// acknowledges if it lives. Eight tries, 4.096 us * 2^17 apart, take about four seconds.
+// acknowledges if it lives. Seven tries, 4.096 us * 2^17 apart, take about four seconds.
 constexpr std::size_t kMostChecks = 128;
 constexpr Duration kBetweenChecks = std::chrono::seconds(1);
 constexpr std::uint8_t kCheckTimeoutExponent = 17;
-constexpr std::uint8_t kCheckRetries = 7;
+constexpr std::uint8_t kCheckRetries = 6;  // SoftRoCE takes 7 to mean for ever
 
 // There is room for the checks of connections that have ended meanwhile, too.
 constexpr int kCompletions = 2 * kMostChecks;
