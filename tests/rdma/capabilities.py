@@ -1,10 +1,13 @@
 """Asking an exporter for capabilities, and using them, with no daemon in between."""
 
+import subprocess
 from pathlib import Path
+from typing import Self
 
-from fabric import ReadFailed, rdma_read
+from fabric import ReadFailed, probe_command, rdma_read
 from harness import Chunk, Exporter, Rpc, wait_until
 from harness.rpc import Message
+from harness.waiting import PATIENCE
 
 
 def prepare(client: Rpc, chunk: Chunk, **fields: object) -> Message:
@@ -51,6 +54,42 @@ def is_denied(capability: Message, start: int = 0, length: int | None = None) ->
         assert "remote access error" in str(failure)
         return True
     return False
+
+
+class Holder:
+    """A client that has READ a key once, and stays connected.
+
+    With "--repeat" it goes on READing, and with "--hold" it does not. `data` is empty if it failed.
+    """
+
+    def __init__(self, key: Message, mode: str) -> None:
+        self._child = subprocess.Popen(
+            ["setpriv", "--pdeathsig", "KILL", "--",
+             *probe_command(key.rdma_ip, key.rdma_port, key.remote_addr, key.rkey, key.length),
+             mode], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert self._child.stdout is not None
+        self.data = self._child.stdout.read()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._child:
+            self.kill()
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+    def wait_for_denial(self) -> None:
+        """Fails if a READ has given other bytes than the first did."""
+        status = self._child.wait(PATIENCE)
+        assert self._child.stderr is not None
+        assert (status, self._child.stderr.read()) == (3, b"remote access error\n")
 
 
 def wait_for_revocation(capability: Message, data: bytes) -> None:

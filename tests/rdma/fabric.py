@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from harness import host_port, program, rdma_devices, wait_until
 from harness.waiting import PATIENCE
@@ -65,6 +66,87 @@ def second_fabric() -> Iterator[Fabric]:
     finally:
         subprocess.run("rdma link delete rxe1".split(), check=True)
         subprocess.run("ip link delete rdma-b".split(), check=True)
+
+
+def _run(*commands: str) -> None:
+    for command in commands:
+        subprocess.run(command.split(), check=True, timeout=PATIENCE)
+
+
+def _ip(*commands: str) -> None:
+    subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+
+def resources(kind: str) -> list[dict[str, int | str]]:
+    """What `rdma resource show` lists on all devices: "qp", "mr"..."""
+    return list(json.loads(subprocess.check_output(["rdma", "-j", "resource", "show", kind])))
+
+
+@contextmanager
+def unplugged(fabric: Fabric) -> Iterator[None]:
+    """Removes the guest's own device, which waits until every process has closed it."""
+    _run(f"rdma link delete {fabric.device}")
+    try:
+        yield
+    finally:
+        _run(f"rdma link add {fabric.device} type rxe netdev rxe-net")
+        wait_until(lambda: find_fabric(fabric.device), f"{fabric.device} to become active")
+        for node in Path("/dev/infiniband").iterdir():
+            node.chmod(0o666)
+
+
+class Cable:
+    """Two more SoftRoCE devices in the guest, whose packets really cross a switch between them.
+
+    A machine reaches its own addresses without sending anything, so each of the two is routed out
+    of the other's interface, ahead of the table of local addresses.
+    """
+
+    NEAR, FAR = "203.0.113.1", "203.0.113.2"
+    _ENDS = (("near", NEAR, FAR), ("far", FAR, NEAR))
+    _MACS = {NEAR: "02:00:00:00:00:01", FAR: "02:00:00:00:00:02"}
+
+    def __enter__(self) -> Self:
+        _run("modprobe bridge")
+        _ip("link add switch up type bridge",
+            "rule add pref 3 lookup local", "rule delete pref 0", "rule add pref 2 lookup 7")
+        for name, own, other in self._ENDS:
+            _ip(f"link add {name} mtu 9000 address {self._MACS[own]} "
+                f"type veth peer name {name}-port mtu 9000",
+                f"link set {name}-port master switch up",
+                f"address add {own} dev {name}",
+                f"link set {name} up",
+                f"route add {other} dev {name} src {own} table 7",
+                f"neighbour add {other} dev {name} lladdr {self._MACS[other]}",
+                f"rule add pref 1 iif {name} to {own} lookup local")
+            Path(f"/proc/sys/net/ipv4/conf/{name}/accept_local").write_text("1")
+        _run(*(f"rdma link add rxe-{name} type rxe netdev {name}" for name, _, _ in self._ENDS))
+        wait_until(lambda: find_fabric("rxe-near") and find_fabric("rxe-far"), "two devices")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _run("rdma link delete rxe-near", "rdma link delete rxe-far")
+        _ip("link delete near", "link delete far", "link delete switch",
+            "rule add pref 0 lookup local",
+            *(f"rule delete pref {number}" for number in (1, 1, 2, 3)))
+
+    @contextmanager
+    def down(self) -> Iterator[None]:
+        """The far end's cable is pulled out of the switch."""
+        _ip("link set far-port down")
+        try:
+            yield
+        finally:
+            _ip("link set far-port up")
+
+    @contextmanager
+    def dropping(self) -> Iterator[None]:
+        """Both links stay up, and the switch loses every packet."""
+        _ip("link set switch down")
+        try:
+            yield
+        finally:
+            _ip("link set switch up")
 
 
 class ReadFailed(Exception):

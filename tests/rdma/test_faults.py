@@ -38,6 +38,7 @@ def test_a_stale_key_after_a_vacuum(cluster, exporter, mount, folder, collection
     assert again.reads == [by_rdma]
     again.assert_moved(size)
     assert len(mount.log_lines(NOT_IN_USE, mount_mark)) == 1
+    assert not mount.log_lines("RDMA device", mount_mark)
 
 
 def test_the_exporter_is_killed_in_mid_read(cluster, start_exporter, new_mount, folder, watch):
@@ -98,7 +99,7 @@ def test_no_exporter(cluster, new_mount, folder, watch):
 
         mount.wait_for(lambda: len(mount.log_lines("rdma probe")) >= 3, "repeated probes")
         (line,) = mount.log_lines(NOT_IN_USE)
-        assert nowhere in line and "sw-rdma-volume" in line
+        assert "info: " in line and nowhere in line and "sw-rdma-volume" in line
         (question,) = mount.log_lines("rdma reflection")
         assert question.endswith(f"via {cluster.volume.grpc_address}: it offers no RDMA")
 

@@ -7,7 +7,7 @@ import pytest
 from fabric import IN_GUEST, second_fabric
 from harness import Exporter, free_port, host_port, is_mounted
 from harness.service_manager import NotifySocket
-from traffic import KIB, observe, store
+from traffic import KIB, MIB, observe, store
 
 guest_only = pytest.mark.skipif(not IN_GUEST, reason="changes the network, so only in the guest")
 
@@ -62,9 +62,34 @@ def test_require_does_not_mount_without_an_exporter(cluster, new_mount):
     assert f"nothing answers at {nowhere}" in mount.log().splitlines()[-1]
 
 
-def test_low_memlock_leaves_http(exporter, new_mount, sample, watch):
+def memlock(size):
     unprivileged = ["setpriv", "--bounding-set=-ipc_lock"] if os.geteuid() == 0 else []
-    with new_mount(prefix=["prlimit", f"--memlock={64 * KIB}", *unprivileged]) as mount:
+    return ["prlimit", f"--memlock={size}", *unprivileged]
+
+
+def test_low_memlock_shrinks_the_pool(cluster, exporter, new_mount, folder, watch):
+    data, chunks = store(cluster, f"{folder}/f", 32 * MIB, maxMB=4)
+    with new_mount(prefix=memlock(32 * MIB)) as mount:
+        with watch(mount) as traffic:
+            assert (mount / f"{folder}/f").read_bytes() == data
+        traffic.assert_rdma(chunks)
+        (line,) = mount.log_lines("warning")
+        assert "memlock shrinks the read pool" in line and "to 28" in line and "ulimit -l" in line
+
+
+def test_the_usual_memlock_leaves_part_of_the_pool_to_http(cluster, exporter, new_mount, sample,
+                                                           folder, watch):
+    data, chunks = store(cluster, f"{folder}/f", 8 * MIB, maxMB=8)
+    with new_mount(prefix=memlock(8 * MIB)) as mount:
+        assert mount.log_lines("warning: memlock lets RDMA fill only 7")
+        read_sample(mount, sample, watch).assert_rdma(sample[1])
+        with watch(mount) as traffic:
+            assert (mount / f"{folder}/f").read_bytes() == data
+        traffic.assert_http(chunks, "beyond memlock")
+
+
+def test_next_to_no_memlock_leaves_http(exporter, new_mount, sample, watch):
+    with new_mount(prefix=memlock(64 * KIB)) as mount:
         traffic = read_sample(mount, sample, watch)
         traffic.assert_http(sample[1], "no RDMA device")
         (line,) = mount.log_lines("not in use")

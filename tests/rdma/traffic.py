@@ -3,10 +3,14 @@
 import os
 import random
 import re
-from collections.abc import Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fabric import IN_GUEST, Fabric
 from harness import Chunk, Cluster, Mount, PacketCounts, packet_counts
@@ -36,6 +40,54 @@ def read_range(path: Path, offset: int, length: int) -> bytes:
         return os.pread(descriptor, length, offset)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def meanwhile(*steps: Callable[[], object], pause: float = 0.005) -> Iterator[None]:
+    """Repeats each step on a thread of its own during the block, and raises what any has raised."""
+    stop = threading.Event()
+
+    def repeat(step: Callable[[], object]) -> None:
+        while not stop.is_set():
+            step()
+            time.sleep(pause)
+
+    with ThreadPoolExecutor(len(steps)) as threads:
+        running = [threads.submit(repeat, step) for step in steps]
+        try:
+            yield
+        finally:
+            stop.set()
+            for one in running:
+                one.result()
+
+
+class Sample:
+    """A file of one needle, to be read at random and checked."""
+
+    PIECE = 128 * KIB
+
+    def __init__(self, cluster: Cluster, path: str, size: int, **placement: Any) -> None:
+        self.path = path
+        self.data = os.urandom(size)
+        self.chunk = cluster.filer.upload(self.data, **placement)
+        cluster.filer.create(path, [self.chunk])
+
+    def read(self, mount: Mount) -> None:
+        offset = random.randrange(1, (len(self.data) - self.PIECE) // 4096) * 4096
+        assert read_range(mount / self.path, offset, self.PIECE) == self.data[offset:][:self.PIECE]
+
+    def wait_for_rdma(self, mount: Mount) -> None:
+        mark = mount.log_mark()
+        mount.wait_for(lambda: self._reads_by_rdma(mount, mark), f"RDMA reads of {self.path}")
+
+    def _reads_by_rdma(self, mount: Mount, mark: int) -> bool:
+        self.read(mount)
+        return f"rdma read OK: {self.chunk.file_id} " in mount.log(mark)
+
+    def fallbacks(self, mount: Mount, since: int) -> list[str]:
+        """The reason for each read by HTTP."""
+        return re.findall(rf"rdma read {self.chunk.file_id} failed \((.*)\);", mount.log(since))
 
 
 def ok_line(file_id: str, size: int, server: str) -> str:
