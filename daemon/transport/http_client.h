@@ -23,7 +23,8 @@ struct HttpRequest {
   std::span<const Bytes> body;
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
   std::span<const HostPort> relays_to;              // whom the server waits for before it answers
-  bool plain = false;                               // even where security.toml asks for HTTPS
+  bool hasty = false;  // give up early while any server is silent, since this one may be waiting for that
+  bool plain = false;  // even where security.toml asks for HTTPS
 };
 
 // A response whose body has still to be read. One thread at a time; must not outlive its client.

@@ -201,18 +201,18 @@ Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place
                                  WriteStyle style, std::span<const HostPort> replicas) {
   Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
   if (!style.encrypt) {
-    SW_TRY(put(server, place, plain, style.sync, replicas));
+    SW_TRY(put(server, place, plain, style, replicas));
     return chunk;
   }
   SW_ASSIGN(const Buffer sealed, take_scratch(scratch_, chunk.range.length + kCipherOverhead));
   SW_ASSIGN(chunk.cipher_key, encrypt(plain, sealed.bytes()));
-  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style.sync, replicas));
+  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style, replicas));
   return chunk;
 }
 
-Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
-                        std::span<const HostPort> replicas) {
-  SW_TRY(upload(server, place, stored, sync ? "?fsync=true" : "", replicas));
+Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
+                        WriteStyle style, std::span<const HostPort> replicas) {
+  SW_TRY(upload(server, place, stored, style.sync ? "?fsync=true" : "", replicas, style.hasty));
   std::uint32_t crc = 0;
   for (const Bytes piece : stored) crc = crc32c(piece, crc);
 
@@ -222,7 +222,7 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
   for (const HostPort& replica : replicas) {
     auto copy = describe(replica, place.id, kCheckStallLimit);
     if (copy.failed_with(Errc::kNotFound)) {
-      SW_TRY(upload(replica, place, stored, sync ? "?type=replicate&fsync=true" : "?type=replicate", {}));
+      SW_TRY(upload(replica, place, stored, style.sync ? "?type=replicate&fsync=true" : "?type=replicate", {}));
       SW_ASSIGN(copy, describe(replica, place.id, kCheckStallLimit));
     }
     if (copy.failed_with(Errc::kUnavailable)) continue;
@@ -238,7 +238,7 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
 }
 
 Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
-                           std::string_view query, std::span<const HostPort> relays_to) {
+                           std::string_view query, std::span<const HostPort> relays_to, bool hasty) {
   // With any other content type, the server may compress the needle.
   std::string headers = "Content-Type: application/octet-stream\r\n" + bearing(place.token);
   SW_ASSIGN(const auto response, http_.send({.method = "PUT",
@@ -247,7 +247,8 @@ Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std:
                                              .headers = std::move(headers),
                                              .body = stored,
                                              .stall_limit = kUploadStallLimit,
-                                             .relays_to = relays_to}));
+                                             .relays_to = relays_to,
+                                             .hasty = hasty}));
   if (response->status() == 401)
     return fail(Errc::kUnavailable, "the master's write token was refused; check the clocks and keys");
   if (response->status() != 201 && response->status() != 204) return refusal(*response);

@@ -14,7 +14,8 @@ enum class VolumeAccess { kDirect, kPublicUrl, kFilerProxy };
 
 struct WriteStyle {
   bool encrypt = false;
-  bool sync = false;  // the server syncs its disk before it answers
+  bool sync = false;   // the server syncs its disk before it answers
+  bool hasty = false;  // as HttpRequest's
 };
 
 // Reads and writes needles on one volume server over HTTP. Safe from any thread.
@@ -49,10 +50,10 @@ class HttpNeedles final : public NeedleWitness {
   bool is_silent(const HostPort& server) const { return http_.is_silent(server); }
 
  private:
-  Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, bool sync,
+  Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, WriteStyle style,
              std::span<const HostPort> replicas);
   Status upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, std::string_view query,
-                std::span<const HostPort> relays_to);
+                std::span<const HostPort> relays_to, bool hasty = false);
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 
   HttpClient& http_;

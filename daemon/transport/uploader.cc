@@ -30,6 +30,12 @@ constexpr int kMostDraws = 48;
 constexpr int kFewDraws = 4;
 constexpr Duration kBetweenSearches = std::chrono::seconds(5);
 
+// For this long after a move, a server still replicates to the old place, which nobody names. If that one is silent,
+// all that shows is a volume whose uploads fail or stall. A stall may also be a slow disk, so only some attempts are
+// cut.
+constexpr Duration kShunnedFor = std::chrono::minutes(10);
+constexpr int kHastyAttempts = 2;
+
 // Even a hard mount says that the cluster is full.
 constexpr Duration kLongestWaitForRoom = std::chrono::seconds(60);
 
@@ -42,8 +48,8 @@ Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& 
 Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag) {
   Backoff backoff(clock_, retry_time_);
   const Instant stop_waiting_for_room = clock_.now() + kLongestWaitForRoom;
-  while (true) {
-    auto chunk = store_once(target, pieces);
+  for (std::int64_t attempt = 0;; ++attempt) {
+    auto chunk = store_once(target, pieces, attempt < kHastyAttempts);
     if (chunk) {
       chunk->stamp = clock_.wall_time().time_since_epoch().count();
       const std::string id = chunk->id.str();
@@ -56,10 +62,18 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
   }
 }
 
-Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces) {
+Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty) {
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
-  auto chunk = http_.write(server, place, pieces, style_, other_holders(place));
+  const std::vector<HostPort> replicas = other_holders(place);
+  const bool last_resort = http_.any_silent() && is_shunned(place.id.volume);
+  WriteStyle style = style_;
+  style.hasty = hasty && !last_resort && !replicas.empty();
+  auto chunk = http_.write(server, place, pieces, style, replicas);
+  if (chunk && last_resort) {
+    const std::lock_guard lock(mutex_);
+    shunned_until_.erase(place.id.volume);
+  }
   if (chunk || chunk.failed_with(Errc::kInterrupted) || chunk.failed_with(Errc::kDenied)) return chunk;
 
   const std::string& reason = chunk.error().message;
@@ -67,9 +81,17 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   const std::lock_guard lock(mutex_);
   batches_.clear();
   holders_.erase(place.id.volume);
+  if (shunned_until_.size() >= kMostVolumes) shunned_until_.clear();
+  if (http_.any_silent()) shunned_until_[place.id.volume] = clock_.now() + kShunnedFor;
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
   const bool full = reason.find("no space left") != std::string::npos;
   return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
+}
+
+bool Uploader::is_shunned(VolumeId volume) {
+  const std::lock_guard lock(mutex_);
+  const auto found = shunned_until_.find(volume);
+  return found != shunned_until_.end() && clock_.now() < found->second;
 }
 
 Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) {
@@ -108,11 +130,14 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarg
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
   const bool search = clock_.now() >= search_again_at_.load();
   std::vector<Assignment> best;
+  int best_merit = -1;
   for (int draw = 0; draw < (search ? kMostDraws : kFewDraws); ++draw) {
     SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
     const bool reachable = !silent(volumes_.address_of(places.front().location));
-    if (reachable && std::ranges::none_of(other_holders(places.front()), silent)) return places;
-    if (reachable || best.empty()) best = std::move(places);
+    const bool all_answer = reachable && std::ranges::none_of(other_holders(places.front()), silent);
+    if (all_answer && !is_shunned(places.front().id.volume)) return places;
+    const int merit = static_cast<int>(reachable) + static_cast<int>(all_answer);
+    if (merit > best_merit) std::tie(best, best_merit) = std::pair(std::move(places), merit);
   }
   if (search) search_again_at_ = clock_.now() + kBetweenSearches;
   return best;

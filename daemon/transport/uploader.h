@@ -44,7 +44,8 @@ class Uploader {
     Instant expires;
   };
 
-  Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces);
+  Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty);
+  bool is_shunned(VolumeId volume);
   Result<Assignment> next_place(const UploadTarget& target, bool small);
   Result<std::vector<Assignment>> assign_around_silence(const UploadTarget& target, int count);
   std::vector<HostPort> other_holders(const Assignment& place);
@@ -61,6 +62,7 @@ class Uploader {
   std::mutex mutex_;
   std::map<UploadTarget, Batch> batches_;  // for one file, or for all in a folder
   std::map<VolumeId, Holders> holders_;
+  std::map<VolumeId, Instant> shunned_until_;
 };
 
 }  // namespace sw

@@ -6,6 +6,7 @@ namespace sw {
 namespace {
 
 constexpr Duration kSuspiciousStall = std::chrono::seconds(1);
+constexpr Duration kHastyStall = std::chrono::seconds(3);
 constexpr const char* kSilence = "the server does not answer";
 
 class WatchedResponse final : public HttpResponse, private StallListener {
@@ -15,6 +16,7 @@ class WatchedResponse final : public HttpResponse, private StallListener {
   Status start(HttpClient& http, const HttpRequest& request) {
     const StallScope scope(*this);
     relays_ = request.relays_to;
+    hasty_ = request.hasty;
     SW_ASSIGN(response_, http.send(request));
     relays_ = {};
     return {};
@@ -38,12 +40,16 @@ class WatchedResponse final : public HttpResponse, private StallListener {
       if (liveness_.is_silent(other)) return fail(Errc::kTimedOut, "the replica on {} does not answer", other);
       liveness_.doubt(other);
     }
+    if (hasty_ && waited >= kHastyStall && liveness_.any_silent()) {
+      return Error{Errc::kTimedOut, "the server may be waiting for one that does not answer"};
+    }
     return {};
   }
 
   Liveness& liveness_;
   const HostPort server_;
   std::span<const HostPort> relays_;
+  bool hasty_ = false;
   std::unique_ptr<HttpResponse> response_;
 };
 

@@ -50,6 +50,31 @@ def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
             assert_same(request("GET", server.address, f"/{chunk.file_id}").body, data)
 
 
+def test_a_volume_whose_old_place_is_frozen_is_left_alone(cluster, new_mount, folder):
+    """Its uploads stall, although both of its servers answer."""
+    cluster.spread_volumes("stale")
+    cluster.filer.mkdir(folder)
+    mount = new_mount("--collection", "stale", "--root", folder, "--log-level", "debug")
+    (mount / "before").write_bytes(noise(MIB))
+    moved = cluster.filer.chunks(f"{folder}/before")[0].volume_id
+    stays, source = cluster.holders(moved)
+    request("PUT", stays.address, f"/{moved},7fffffff01020304", b"so that it looks its replica up")
+    [target] = set(cluster.volume_servers) - {stays, source}
+    cluster.shell(f"volume.move -source {source.address} -target {target.address} "
+                  f"-volumeId {moved}")
+    wait_until(lambda: set(cluster.filer.locations(moved)) == {stays.address, target.address},
+               "the filer to learn the new place")
+    source.freeze()
+    wait_until(lambda: (mount / "meanwhile").write_bytes(noise(MIB))
+               and mount.log_lines("is left out"), "the silence to be noticed")
+
+    mark = mount.log_mark()
+    for number in range(30):
+        (mount / str(number)).write_bytes(noise(MIB))
+    failures = mount.log_lines(f"upload of {moved},.* failed", mark)
+    assert len(failures) <= 1 and not mount.log_lines("no progress in 30 s", mark)
+
+
 def test_a_read_waits_for_the_only_copy_to_be_mounted_again(cluster, new_mount, folder, lone_chunk):
     data = noise(2 * MIB)  # A small file would be fetched whole by the first read.
     chunk = lone_chunk(cluster.volume, data)
