@@ -105,11 +105,19 @@ def wait_for_http(mount, victim):
 
 class TestOnOneDevice:
     def test_a_stale_key(self, cluster, start_exporter, incident, victim):
-        with (incident(start_exporter(), "--rdma.verbose") as mount,
+        exporter = start_exporter()
+        with (incident(exporter, "--rdma.verbose") as mount,
               Rpc(cluster.volume.grpc_address, ADMIN) as admin):
-            admin.stream("VacuumVolumeCompact", volume_id=victim.chunk.volume_id)
-            admin.call("VacuumVolumeCommit", volume_id=victim.chunk.volume_id)
-            mount.wait_for_log(r"warning: .* not in use \(remote access error\)")
+            def revoke():
+                mark = exporter.log_mark()
+                admin.stream("VacuumVolumeCompact", volume_id=victim.chunk.volume_id)
+                admin.call("VacuumVolumeCommit", volume_id=victim.chunk.volume_id)
+                exporter.wait_for_log("its keys revoked", mark)
+                victim.wait_for_rdma(mount)
+                return mount.log_lines(r"warning: .* not in use \(remote access error\)")
+
+            # The mount may have handed its key back just before, and then meets no stale one.
+            wait_until(revoke, "a READ with a stale key")
             assert mount.log_lines(r"info: RDMA device .* failed: remote access error")
 
     def test_a_killed_exporter(self, start_exporter, incident, victim):

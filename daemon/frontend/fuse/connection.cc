@@ -42,7 +42,7 @@ void turn_away(int clone, std::vector<std::string>& kept) {
 
 // A fork would copy the page tables of all our buffers.
 void notify_apart(int connection, int clone, const std::function<void()>& notify) {
-  const pid_t child = ::vfork();
+  const pid_t child = ::vfork();  // NOLINT(bugprone-unsafe-functions): it runs no program, and we wait anyway
   if (child == 0) {
     ::dup2(connection, clone);
     ::close_range(STDERR_FILENO + 1, static_cast<unsigned>(clone) - 1, 0);

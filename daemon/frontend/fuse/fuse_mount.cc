@@ -177,6 +177,7 @@ class Session final : public Frontend {
     if (nodes.empty()) return;
     static_cast<void>(notify_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {
       std::vector<std::uint64_t> numbers;
+      numbers.reserve(nodes.size());
       for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));
       if (can_prune_ && prune(::fuse_session_fd(session_.get()), numbers)) return;
       can_prune_ = false;
