@@ -95,14 +95,15 @@ class FilerChannel {
     return once(method, request, std::max(least_limit, 2 * timeout()));
   }
 
-  // A change that takes away whatever has the name `path`.
+  // A change that makes the name `path`, or takes it away.
   template <typename Request, typename Reply>
-  Result<Reply> vacate(const FilerPath& path, Method<Request, Reply> method, const Request& request,
-                       Duration least_limit = {}) {
+  Result<Reply> change_name(const FilerPath& path, FilerSet::NameChange how, Method<Request, Reply> method,
+                            const Request& request, Duration least_limit = {}) {
+    SW_TRY(filers_.check_fence(path, how));
     const InterruptScope shield({});
     Started<Reply> call(*this, method, request, std::max(least_limit, 2 * timeout()));
     Result<Reply> reply = call.answer();
-    if (call.left_with_filer()) filers_.fence(path, call.filer());
+    if (call.left_with_filer()) filers_.fence(path, how, call.filer());
     return reply;
   }
 

@@ -9,6 +9,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/log.h"
+#include "common/net/tcp_stream.h"
 #include "common/security/grpc_credentials.h"
 #include "daemon/filer/call.h"
 
@@ -23,6 +24,10 @@ constexpr Duration kProbeLimit = 2s;
 
 // For a filer that has woken to work off what it was sent.
 constexpr Duration kSettling = 2s;
+
+// Our kernel stops sending a request to a filer that is cut off after the first of these.
+constexpr Duration kLongestUnacknowledged = 8s;
+constexpr Duration kUnreachableFence = 10s;
 
 std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   static const bool kPrepared [[maybe_unused]] = [] {
@@ -41,6 +46,9 @@ std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // This sets TCP_USER_TIMEOUT. The pings that come with it are too rare for a server to object to.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, static_cast<int>(2h / 1ms));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, static_cast<int>(kLongestUnacknowledged / 1ms));
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
@@ -149,36 +157,46 @@ void FilerSet::move_to(const Connection& next) {
   }
 }
 
-void FilerSet::fence(const FilerPath& path, const FilerAddress& silent) {
+void FilerSet::fence(const FilerPath& path, NameChange unanswered, const FilerAddress& silent) {
   const std::lock_guard lock(mutex_);
-  fences_.push_back({path, silent, clock_.now() + kLongestFence});
+  fences_.push_back({path, unanswered, silent, clock_.now() + kUnreachableFence});
   if (!fence_keeper_) fence_keeper_.emplace("filer-fences", kCheckEvery, [this] { review_fences(); });
 }
 
-Status FilerSet::check_fence(const FilerPath& path) const {
+Status FilerSet::check_fence(const FilerPath& path, NameChange wanted) const {
   const std::lock_guard lock(mutex_);
   for (const Fence& fence : fences_) {
-    if (!path.within(fence.path) || clock_.now() >= fence.until) continue;
-    return fail(Errc::kUnavailable, "filer {} may yet remove {}", fence.filer.grpc, fence.path);
+    if (fence.unanswered == wanted) continue;
+    if (wanted == NameChange::kTake ? !path.within(fence.path) : path != fence.path) continue;
+    return fail(Errc::kUnavailable, "filer {} may yet change {}; wake it or kill it", fence.filer.grpc, fence.path);
   }
   return {};
 }
 
 void FilerSet::review_fences() {
-  std::unique_lock lock(mutex_);
+  for (const FilerAddress& filer : all_) review_fences_of(filer);
+  const std::lock_guard lock(mutex_);
   std::erase_if(fences_, [this](const Fence& fence) { return clock_.now() >= fence.until; });
-  if (fences_.empty()) return;
-  const FilerAddress filer = fences_.front().filer;
+}
+
+void FilerSet::review_fences_of(const FilerAddress& filer) {
+  const auto in_doubt = [&](const Fence& fence) { return fence.filer.grpc == filer.grpc && !fence.settling; };
+  std::unique_lock lock(mutex_);
+  if (std::ranges::none_of(fences_, in_doubt)) return;
   const std::size_t known = fences_.size();
   lock.unlock();
 
-  const grpc::Status status = FilerConnection(filer).greet(kProbeLimit);
-  const bool gone = status.error_message().find("Connection refused") != std::string::npos;
-  if (!status.ok() && !gone) return;
-  const Instant until = clock_.now() + (gone ? Duration() : kSettling);
+  // The kernel accepts connections for a frozen process.
+  const auto reached = TcpStream::connect(filer.grpc, kProbeLimit);
+  const bool gone = !reached && reached.error().message.ends_with("Connection refused");
+  if (!reached && !gone) return;
+  const bool awake = reached && FilerConnection(filer).greet(kProbeLimit).ok();
+  const Duration left = awake ? kSettling : kUnreachableFence;
   lock.lock();
   for (Fence& fence : std::span(fences_).first(known)) {
-    if (fence.filer.grpc == filer.grpc) fence.until = std::min(fence.until, until);
+    if (!in_doubt(fence)) continue;
+    fence.until = clock_.now() + (gone ? Duration() : left);
+    fence.settling = awake;
   }
 }
 

@@ -46,23 +46,26 @@ class FilerSet {
   bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
 
   // A filer that was only frozen carries out what it was sent when it wakes. An update is conditional, but a remove or
-  // a rename would hit whatever has the name by then. So such a name is not used again until that filer is known to be
-  // done or gone, or kLongestFence has passed.
-  static constexpr Duration kLongestFence = std::chrono::seconds(30);
-  void fence(const FilerPath& path, const FilerAddress& silent);
+  // a rename would hit whatever has the name by then, and a create would bring back a name that has gone. So the
+  // opposite change of that name waits until that filer is known to be done or gone.
+  enum class NameChange { kTake, kVacate };
+  void fence(const FilerPath& path, NameChange unanswered, const FilerAddress& silent);
 
-  // kUnavailable while `path`, or a folder above it, is fenced.
-  Status check_fence(const FilerPath& path) const;
+  // kUnavailable while that holds for `path`, or a folder above it.
+  Status check_fence(const FilerPath& path, NameChange wanted) const;
 
  private:
   struct Fence {
     FilerPath path;
+    NameChange unanswered;
     FilerAddress filer;
     Instant until;
+    bool settling = false;  // the filer has answered since
   };
 
   void check_current();
   void review_fences();
+  void review_fences_of(const FilerAddress& filer);
   void move_to(const std::shared_ptr<FilerConnection>& next);
 
   const std::vector<FilerAddress> all_;

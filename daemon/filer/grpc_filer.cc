@@ -12,6 +12,7 @@ namespace sw {
 namespace {
 
 using namespace std::chrono_literals;
+using NameChange = FilerSet::NameChange;
 using Stub = FilerChannel::Stub;
 
 constexpr Duration kFirstContactTimeout = 3s;
@@ -172,12 +173,11 @@ class GrpcFiler final : public Filer {
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
-    SW_TRY(filers_.check_fence(path));
     auto request = storing<filer_pb::CreateEntryRequest>(path, entry);
     request.set_o_excl(true);
     // The filer's own check would turn a parent that has become a file into a folder.
     request.set_skip_check_parent_directory(true);
-    SW_ASSIGN(auto reply, channel_.change(&Stub::AsyncCreateEntry, request));
+    SW_ASSIGN(auto reply, channel_.change_name(path, NameChange::kTake, &Stub::AsyncCreateEntry, request));
     if (reply.error_code() == filer_pb::ENTRY_ALREADY_EXISTS || reply.error().ends_with("already exists")) {
       return Error{Errc::kExists, reply.error()};
     }
@@ -204,14 +204,14 @@ class GrpcFiler final : public Filer {
   }
 
   Status rename(const FilerPath& from, const FilerPath& to) override {
-    SW_TRY(filers_.check_fence(to));
+    SW_TRY(filers_.check_fence(to, NameChange::kTake));
     filer_pb::AtomicRenameEntryRequest request;
     request.set_old_directory(from.parent().str());
     request.set_old_name(std::string(from.name()));
     request.set_new_directory(to.parent().str());
     request.set_new_name(std::string(to.name()));
     request.add_signatures(signature_);
-    SW_TRY(channel_.vacate(from, &Stub::AsyncAtomicRenameEntry, request, kLongTimeout));
+    SW_TRY(channel_.change_name(from, NameChange::kVacate, &Stub::AsyncAtomicRenameEntry, request, kLongTimeout));
     return {};
   }
 
@@ -323,7 +323,7 @@ class GrpcFiler final : public Filer {
     request.set_is_delete_data(true);
     request.set_if_not_modified_after(unless_modified_after);
     request.add_signatures(signature_);
-    SW_ASSIGN(const auto reply, channel_.vacate(path, &Stub::AsyncDeleteEntry, request));
+    SW_ASSIGN(const auto reply, channel_.change_name(path, NameChange::kVacate, &Stub::AsyncDeleteEntry, request));
     if (reply.error().empty()) return reply.has_metadata_event();
     if (reply.error().ends_with("fail to delete non-empty folder: " + path.str()))
       return Error{Errc::kNotEmpty, reply.error()};

@@ -50,10 +50,14 @@ class Faults:
 
     def _outage(self, servers: Sequence[Process], outage: str, spare: bool) -> None:
         self._cluster.spread_volumes()  # A crash can leave a volume read-only.
+        marks = {mount: mount.log_mark() for mount in self._mounts}
         getattr(self._random.choice(servers), outage)()
         time.sleep(self._random.uniform(0.2, 8))
         if spare and self._random.random() < 0.7:  # The rest come back while calls still wait.
-            self.advance()
+            for load in self._loads:
+                # A name that a frozen filer may yet change has to wait for it.
+                load.advance(10, unless=lambda: outage == "freeze" and any(
+                    mount.log_lines("may yet change", mark) for mount, mark in marks.items()))
         self._cluster.recover()
 
     def _maintain(self, kind: str) -> None:

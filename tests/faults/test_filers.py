@@ -15,12 +15,12 @@ SWITCH = "warning: filer .* does not answer; using"
 
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage):
-    # No call is allowed to wait for the first filer to come back.
+    # Only a name that a frozen filer may yet change is allowed to wait for it.
     mount = new_mount("--retry-time", "40s", filer=cluster.filer_addresses)
     with under_load(mount) as load:
         getattr(cluster.filer_servers[0], outage)()
         mount.wait_for_log(SWITCH)
-        load.advance(30)
+        load.advance(30, unless=lambda: outage == "freeze" and mount.log_lines("may yet change"))
     assert len(mount.log_lines(SWITCH)) == 1
     assert not mount.log_lines("separate stores")
 
@@ -125,11 +125,30 @@ def test_a_filer_that_wakes_late_destroys_nothing(cluster, new_mount, folder, me
         assert mount.log_lines(SWITCH)
 
         rewrite = threads.submit(file.write_bytes, b"second")
-        wait_until(lambda: rewrite.done() or mount.log_lines("may yet remove"), "the new write")
+        wait_until(lambda: rewrite.done() or mount.log_lines("may yet change"), "the new write")
         sleeper.awake.set()
         assert sleeper.done.wait(60)
         rewrite.result()
         assert cluster.filer.get(f"{folder}/file") == b"second"
         if method == "AtomicRenameEntry":
             assert cluster.filer.get(f"{folder}/other") == b"first"
+        assert mount.stop() == 0
+
+
+@pytest.mark.parametrize("leave", ["unlink", "rename"])
+def test_a_filer_that_wakes_late_brings_no_name_back(cluster, new_mount, folder, leave):
+    with FilerProxy(cluster.filer) as proxy, ThreadPoolExecutor() as threads:
+        mount = new_mount(filer=f"{proxy.address},{cluster.filers[1].grpc_address}")
+        (mount / folder).mkdir()
+        file, other = mount / f"{folder}/file", mount / f"{folder}/other"
+        sleeper = Sleeper(proxy, "CreateEntry")
+        file.write_bytes(b"first")
+
+        leaving = threads.submit(file.unlink if leave == "unlink" else lambda: file.rename(other))
+        wait_until(lambda: leaving.done() or mount.log_lines("may yet change"), f"the {leave}")
+        sleeper.awake.set()
+        assert sleeper.done.wait(60)
+        leaving.result()
+        found = {path.name: path.read_bytes() for path in (new_mount() / folder).iterdir()}
+        assert found == ({} if leave == "unlink" else {"other": b"first"})
         assert mount.stop() == 0

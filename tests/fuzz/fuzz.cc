@@ -46,6 +46,7 @@ void start(int& argc, char**& argv) {
                                            "-malloc_limit_mb=128",
                                            "-rss_limit_mb=1024"};
   static std::vector<char*> pointers;
+  pointers.reserve(words.size());
   for (std::string& word : words) pointers.push_back(word.data());
   pointers.insert(pointers.end(), argv + 2, argv + argc + 1);
   argc = static_cast<int>(pointers.size()) - 1;

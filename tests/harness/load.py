@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,11 +46,12 @@ class Load(Process):
             raise AssertionError(f"the load failed:\n{self.log()[-4000:]}")
         return Progress(**json.loads(self._report.read_text())["progress"])
 
-    def advance(self, steps: int = 20, timeout: float = PATIENCE) -> None:
-        """Waits until each worker has done so many more steps."""
+    def advance(self, steps: int = 20, timeout: float = PATIENCE,
+                unless: Callable[[], object] = bool) -> None:
+        """Waits until each worker has done so many more steps, or `unless` holds."""
         goals = [done + steps for done in self.progress().steps]
-        self.wait_for(lambda: all(done >= goal for done, goal in zip(self.progress().steps, goals)),
-                      f"{steps} more steps of the load", timeout)
+        self.wait_for(lambda: all(done >= goal for done, goal in zip(self.progress().steps, goals))
+                      or unless(), f"{steps} more steps of the load", timeout)
 
     def finish(self) -> Progress:
         """Lets the steps under way end, and checks every file once more."""
