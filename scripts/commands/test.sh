@@ -15,8 +15,8 @@ Runs the named suites, or all of them, and ends with the totals. A suite that ru
   integration  real mounts of a real SeaweedFS
   faults       the same, while servers die, freeze and move their volumes
   system       the packages, and systemd in a guest. SW_REBUILD_TESTS=1 adds the two tests that compile it all again
-  rdma-6.1     tests/rdma in a SoftRoCE guest, on Linux 6.1
-  rdma-6.12    the same on Linux 6.12
+  rdma-6.1     tests/rdma in a SoftRoCE guest, on Linux 6.1, without test_isolation.py
+  rdma-6.12    all of it on Linux 6.12
   rdma-host    the same on this machine's own RDMA device; skipped if it has none
   rdma         those three
 
@@ -66,6 +66,8 @@ run_suite() {
         "--junitxml=$3" "${options[@]}"
       ;;
     rdma-6.*)
+      # These take minutes, so they run on one kernel, unless they are named.
+      [[ $1 != rdma-6.1 || $2 != tests/rdma ]] || pytest+=(--ignore tests/rdma/test_isolation.py)
       # Compiling the tests is slow under emulation, so leave their bytecode for the guest to find.
       run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
       run_child scripts/guest --kernel "${1#rdma-}" --seconds 1500 --out "${3%/*}" "${pytest[@]}" --verbose
