@@ -1,0 +1,30 @@
+#include "daemon/doctor/doctor.h"
+
+#include "common/base/interrupt.h"
+#include "daemon/doctor/checks.h"
+
+namespace sw::doctor {
+
+bool Examination::has_time_for(const HostPort& server) {
+  if (system_clock().now() < give_up && !current_interrupt().stop_requested()) return true;
+  findings.warning("servers", fmt::format("time ran out before {}", server),
+                   "cure the failures above, and run this again");
+  return false;
+}
+
+ops::Findings examine(const Settings& settings, const Patient* patient) {
+  const auto http = make_http_client(system_clock());
+  Examination exam{settings, patient, *http, system_clock().now() + kLongestExamination};
+  examine_frontend(exam);
+  if (patient != nullptr) examine_traffic(exam);
+  const std::optional<Reader> reader = examine_rdma_host(exam);
+  if (const auto filer = examine_filer(exam)) {
+    const std::vector<HostPort> servers = examine_volume_servers(exam, *filer);
+    if (reader) examine_exporters(exam, servers, *reader);
+    const std::optional<Sample> sample = examine_http_read(exam, *filer);
+    if (reader && sample) examine_rdma_read(exam, *sample, *reader);
+  }
+  return std::move(exam.findings);
+}
+
+}  // namespace sw::doctor

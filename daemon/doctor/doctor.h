@@ -1,0 +1,22 @@
+// Checks all that a read depends on, from inside the process that would make it. It changes nothing in the cluster.
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/counters/finding.h"
+#include "daemon/settings.h"
+#include "daemon/transport/direct_reader.h"
+
+namespace sw::doctor {
+
+// The parts of a daemon that is serving.
+struct Patient {
+  DirectReader* reader = nullptr;  // null if RDMA is off
+  BufferPool& pool;
+  dev_t fuse_device = 0;  // 0 for the module
+};
+
+// Without a `patient`, it sets up what a daemon would. Safe from any thread; it ends soon once that is interrupted.
+ops::Findings examine(const Settings& settings, const Patient* patient);
+
+}  // namespace sw::doctor

@@ -1,0 +1,78 @@
+// The kernel's side of a mount, and how its reads have travelled so far.
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/sysmacros.h>
+
+#include "common/base/parse.h"
+#include "common/base/unique_fd.h"
+#include "common/rdma/ports.h"
+#include "daemon/doctor/checks.h"
+#include "daemon/host/module_state.h"
+#include "daemon/host/mount_table.h"
+#include "daemon/meters/servers.h"
+
+namespace sw::doctor {
+namespace {
+
+constexpr std::uint64_t kLeastReadAheadKiB = 1024;
+constexpr std::uint64_t kLeastQueueDepth = 128;
+
+void examine_ceiling(ops::Findings& findings, std::string_view what, const std::string& file, std::uint64_t needed) {
+  const auto value = parse_digits(rdma::read_setting(file));
+  if (!value) return findings.note("ceiling", fmt::format("{} is unknown: {} can't be read", what, file));
+  if (*value >= needed) return findings.ok("ceiling", fmt::format("{} is {}", what, *value));
+  findings.warning("ceiling", fmt::format("{} is {}, and full speed needs {}", what, *value, needed),
+                   fmt::format("echo {} | sudo tee {}", needed, file));
+}
+
+void examine_kernel(Examination& exam) {
+  const auto module = host::ModuleState::read();
+  const UniqueFd fuse(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
+  const Error why_not = system_error("cannot open /dev/fuse", errno);
+  if (module && exam.settings.frontend != FrontendKind::kFuse) {
+    exam.findings.ok("frontend", fmt::format("the seaweedvfs module {} is loaded", module->version));
+  } else if (exam.settings.frontend == FrontendKind::kModule) {
+    exam.findings.failure("frontend", "the seaweedvfs module is not loaded",
+                          "modprobe seaweedvfs, or drop --frontend=kmod");
+  } else if (fuse) {
+    exam.findings.ok("frontend", "/dev/fuse opens");
+  } else {
+    exam.findings.failure("frontend", why_not.message,
+                          "modprobe fuse && chmod 666 /dev/fuse; a container needs --device /dev/fuse");
+  }
+}
+
+}  // namespace
+
+void examine_frontend(Examination& exam) {
+  if (exam.patient == nullptr) return examine_kernel(exam);
+  const dev_t device = exam.patient->fuse_device;
+  exam.findings.ok("frontend", device == 0 ? "serving the seaweedvfs module" : "mounted by FUSE");
+  if (device == 0) return;
+  examine_ceiling(exam.findings, "the kernel's read-ahead in KiB",
+                  host::backing_device_folder(device) / "read_ahead_kb", kLeastReadAheadKiB);
+  examine_ceiling(exam.findings, "FUSE's queue depth",
+                  fmt::format("/sys/fs/fuse/connections/{}/max_background", minor(device)), kLeastQueueDepth);
+}
+
+void examine_traffic(Examination& exam) {
+  std::uint64_t by_rdma = 0;
+  std::uint64_t all = 0;
+  for (const auto& [address, server] : meters::server_totals()) {
+    by_rdma += server.rdma_read.bytes_transferred;
+    all += server.rdma_read.bytes_transferred + server.http_read.bytes_transferred;
+  }
+  if (all == 0) return exam.findings.note("traffic", "nothing has been read yet");
+  exam.findings.note("traffic",
+                     fmt::format("{}% of the {} read so far came by RDMA", by_rdma * 100 / all, format_size(all)));
+  std::vector<std::string> parts;
+  for (const auto& [reason, totals] : meters::fallback_totals())
+    parts.push_back(fmt::format("{} for \"{}\"", format_size(totals.bytes), reason));
+  if (parts.empty()) return;
+  exam.findings.note(
+      "traffic",
+      fmt::format("by HTTP: {}; last for \"{}\". `sw-rdma-ctl explain -r DIR` tells how much of a tree can't use RDMA",
+                  fmt::join(parts, ", "), meters::last_fallback_reason()));
+}
+
+}  // namespace sw::doctor

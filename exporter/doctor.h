@@ -1,0 +1,15 @@
+#pragma once
+
+#include "common/counters/finding.h"
+#include "exporter/options.h"
+
+namespace sw::exporter {
+
+// Whether the volume server answers, and its files can be read. Returns how many volumes there are. An error names the
+// cause and the cure, and is for the operator.
+Result<std::size_t> check_volumes(const Options& options, VolumeServer& server);
+
+// Checks all that a grant depends on, and READs the test needle from each of the exporter's own addresses.
+ops::Findings examine(const Options& options, Exporter& exporter, VolumeServer& server);
+
+}  // namespace sw::exporter
