@@ -1,0 +1,58 @@
+// Finding the daemons of this host, and asking them.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "common/ops/control_socket.h"
+#include "ctl/arguments.h"
+
+namespace sw::ctl {
+
+using ops::Json;
+
+inline constexpr Duration kUsualPatience = std::chrono::seconds(10);
+
+// For commands that wait for the cluster.
+inline constexpr Duration kLongPatience = std::chrono::minutes(10);
+
+struct Daemon {
+  std::string socket;
+  pid_t pid = 0;
+  std::string kind;  // "mount" or "exporter"; empty if it does not answer
+  std::string name;
+  bool serving = false;
+
+  Result<Json> call(std::string_view command, const Json& arguments = Json::object(),
+                    Duration patience = kUsualPatience, const ops::Progress& on_progress = {}) const;
+
+  std::string title() const;
+
+  // `result` with the three keys that say whose it is.
+  Json label(Json result) const;
+};
+
+// Those that --daemon names, or all that this user may ask. kNotFound if there is none, and kDenied if all are others'.
+Result<std::vector<Daemon>> find_daemons(const Arguments& given);
+
+// For a command that changes something: with a choice of daemons, the user must make it.
+Result<std::vector<Daemon>> choose_daemons(const Arguments& given);
+
+// Prints each daemon's answer: as one JSON object for all, or as `show` has it. False if any gave none.
+using Ask = std::function<Result<Json>(const Daemon&)>;
+using Show = std::function<std::string(const Daemon&, const Json&)>;
+bool ask_each(const std::vector<Daemon>& daemons, const Arguments& given, const Ask& ask, const Show& show);
+
+// One line on stderr.
+void complain(std::string_view about, std::string_view message);
+
+// The number, or the text, at a JSON pointer; 0 or empty if there is none. A daemon may be of another release.
+double number_at(const Json& value, const std::string& pointer);
+std::string text_at(const Json& value, const std::string& pointer);
+const Json& part_at(const Json& value, const std::string& pointer);
+
+// Of an IoTotals, in nanoseconds.
+double latency_of(const Json& totals, double fraction);
+
+}  // namespace sw::ctl

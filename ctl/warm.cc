@@ -1,0 +1,146 @@
+// It reads through the mount, which fills the kernel's cache and the disk cache alike, with the caller's own rights.
+#include <fcntl.h>
+
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+#include <thread>
+
+#include "common/base/buffer_pool.h"
+#include "ctl/commands.h"
+#include "ctl/daemons.h"
+#include "ctl/terminal.h"
+#include "ctl/text.h"
+
+namespace sw::ctl {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// A large file is read in pieces of this size, side by side. Each is long enough to count as a stream.
+constexpr std::uint64_t kPiece = 256 * kMiB;
+constexpr std::size_t kBarWidth = 30;
+
+class Warmer {
+ public:
+  // Links inside a tree are not followed.
+  void add(const std::string& path) {
+    std::error_code failure;
+    if (!fs::is_directory(path, failure)) return failure ? note_failure(path, failure.message()) : add_file(path);
+    for (std::vector<fs::path> folders = {path}; !folders.empty();) {
+      const fs::path folder = std::move(folders.back());
+      folders.pop_back();
+      for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
+           entry.increment(failure)) {
+        std::error_code gone;
+        if (entry->is_symlink(gone)) continue;
+        if (entry->is_directory(gone)) folders.push_back(entry->path());
+        if (entry->is_regular_file(gone)) add_file(entry->path());
+      }
+      if (failure) note_failure(folder, failure.message());
+      progress_.show(fmt::format("{} files, {}", files_, as_size(static_cast<double>(total_))));
+    }
+  }
+
+  void run(std::uint64_t jobs) {
+    began_ = system_clock().now();
+    std::atomic<std::uint64_t> working = jobs;
+    std::vector<std::jthread> threads;
+    threads.reserve(jobs);
+    while (threads.size() < jobs) {
+      threads.emplace_back([&] {
+        const Buffer buffer = Buffer::on_heap(kMiB);
+        for (std::size_t next = next_++; next < pieces_.size(); next = next_++) read(pieces_[next], buffer.bytes());
+        --working;
+      });
+    }
+    for (int tick = 0; working > 0; ++tick) {
+      if (tick % 10 == 0) show_progress();
+      std::this_thread::sleep_for(10ms);
+    }
+    progress_.show("");
+  }
+
+  bool report(bool json) const {
+    const Duration took = system_clock().now() - began_;
+    if (json) {
+      print(ops::to_line({{"files", files_},
+                          {"bytes", done_.load()},
+                          {"duration_ns", ops::in_nanoseconds(took)},
+                          {"failures", failures_}}));
+    } else {
+      print(line(fmt::format("Read {} of {} files in {}{}", as_size(static_cast<double>(done_)), files_,
+                             as_time(static_cast<double>(ops::in_nanoseconds(took))),
+                             failures_ == 0 ? "" : fmt::format(", with {} failures", failures_))));
+    }
+    return failures_ == 0;
+  }
+
+ private:
+  struct Piece {
+    std::string path;
+    ByteRange range;
+  };
+
+  void add_file(const std::string& path) {
+    std::error_code failure;
+    const std::uint64_t size = fs::file_size(path, failure);
+    if (failure) return note_failure(path, failure.message());
+    ++files_;
+    total_ += size;
+    for (std::uint64_t at = 0; at < size; at += kPiece) pieces_.push_back({path, {at, std::min(kPiece, size - at)}});
+  }
+
+  void read(const Piece& piece, MutableBytes buffer) {
+    const UniqueFd file(::open(piece.path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    for (std::uint64_t at = piece.range.offset; at < piece.range.end();) {
+      const ssize_t count = file ? ::pread(file.get(), buffer.data(), std::min(buffer.size(), piece.range.end() - at),
+                                           static_cast<off_t>(at))
+                                 : -1;
+      if (count < 0) note_failure(piece.path, std::generic_category().message(errno));
+      if (count <= 0) return;
+      at += count;
+      done_ += count;
+    }
+  }
+
+  void show_progress() {
+    const auto done = static_cast<double>(done_);
+    const auto total = static_cast<double>(std::max<std::uint64_t>(total_, 1));
+    const double seconds = std::chrono::duration<double>(system_clock().now() - began_).count();
+    const std::lock_guard lock(mutex_);
+    progress_.show(fmt::format(
+        "[{:<{}}] {:3.0f}%  {} of {}  {}/s", std::string(static_cast<std::size_t>(kBarWidth * done / total), '#'),
+        kBarWidth, 100 * done / total, as_size(done), as_size(total), as_size(done / std::max(seconds, 0.1))));
+  }
+
+  void note_failure(const std::string& path, const std::string& why) {
+    const std::lock_guard lock(mutex_);
+    ++failures_;
+    progress_.show("");
+    complain(path, why);
+  }
+
+  std::vector<Piece> pieces_;
+  std::uint64_t files_ = 0;
+  std::uint64_t total_ = 0;
+  Instant began_;
+  std::atomic<std::size_t> next_ = 0;
+  std::atomic<std::uint64_t> done_ = 0;
+
+  std::mutex mutex_;
+  ProgressLine progress_;
+  std::uint64_t failures_ = 0;
+};
+
+}  // namespace
+
+Result<bool> warm(const Arguments& given) {
+  Warmer warmer;
+  for (const std::string& path : given.operands) warmer.add(path);
+  warmer.run(given.jobs);
+  return warmer.report(given.json);
+}
+
+}  // namespace sw::ctl
