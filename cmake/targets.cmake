@@ -2,11 +2,11 @@
 
 add_library(sw_settings INTERFACE)
 target_include_directories(sw_settings INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(sw_settings INTERFACE _FILE_OFFSET_BITS=64)
-# -Wrestrict misfires inside std::string with g++ 12.
+target_compile_definitions(sw_settings INTERFACE _FILE_OFFSET_BITS=64 SW_VERSION="${PROJECT_VERSION}")
+# With g++ 12, -Wrestrict misfires inside std::string, and -Wsubobject-linkage takes a batch's files for headers.
 target_compile_options(sw_settings INTERFACE
   -Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wno-missing-field-initializers
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict> $<$<BOOL:${SW_WERROR}>:-Werror>)
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-subobject-linkage>" $<$<BOOL:${SW_WERROR}>:-Werror>)
 target_link_options(sw_settings INTERFACE LINKER:--as-needed)
 
 # Only a build with a sanitizer has precompiled headers.

@@ -1,17 +1,25 @@
 add_subdirectory(host)
 add_subdirectory(handover)
+add_subdirectory(meters)
 add_subdirectory(filer)
 add_subdirectory(transport)
 add_subdirectory(data)
 add_subdirectory(vfs)
 add_subdirectory(frontend)
+add_subdirectory(doctor)
+add_subdirectory(ops)
 
-sw_library(sw_configuration SOURCES configuration.cc settings.cc PUBLIC sw_filer sw_host sw_rdma_reader)
+sw_library(sw_configuration SOURCES configuration.cc settings.cc PUBLIC sw_filer sw_host sw_ops_options sw_rdma_reader)
+
+sw_library(sw_startup
+  SOURCES startup.cc topology.cc
+  PUBLIC sw_configuration sw_transport
+  PRIVATE sw_grpc_security nlohmann_json::nlohmann_json)
 
 sw_library(sw_daemon
-  SOURCES daemon.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc startup.cc
-  PUBLIC sw_configuration sw_fuse
-  PRIVATE sw_disk_cache sw_grpc_security sw_net sw_kmod nlohmann_json::nlohmann_json)
+  SOURCES daemon.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc upgrades.cc
+  PUBLIC sw_fuse sw_startup
+  PRIVATE sw_disk_cache sw_kmod sw_mount_ops)
 
 add_executable(sw-rdma-kd program.cc)
 target_link_libraries(sw-rdma-kd PRIVATE sw_daemon)

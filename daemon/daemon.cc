@@ -7,15 +7,19 @@
 
 #include "common/base/parse.h"
 #include "common/base/service.h"
+#include "common/base/small_file.h"
+#include "common/ops/console.h"
 #include "daemon/data/disk_cache/disk_cache.h"
 #include "daemon/frontend/fuse/fuse_mount.h"
 #include "daemon/frontend/kmod/module_frontend.h"
 #include "daemon/host/mount_table.h"
+#include "daemon/ops/mount_subject.h"
 #include "daemon/presence.h"
 #include "daemon/reload.h"
 #include "daemon/startup.h"
 #include "daemon/succession.h"
 #include "daemon/transport/watched_client.h"
+#include "daemon/upgrades.h"
 
 namespace sw {
 namespace {
@@ -24,6 +28,9 @@ using namespace std::chrono_literals;
 using Role = handover::Estate::Role;
 
 constexpr Duration kBetweenAttempts = 250ms;
+
+// Requests wait meanwhile.
+constexpr Duration kFarewellAtHandOver = 2s;
 
 enum class Ending {
   kFinal,
@@ -39,6 +46,7 @@ struct Life {
   Presence presence;
   handover::Estate estate;
   Succession succession;
+  Upgrades upgrades;
 };
 
 // Who the file system is served to.
@@ -135,13 +143,25 @@ Ending abandon(Life& life) {
   return Ending::kFinal;
 }
 
-Ending await_ending(const Configuration& configuration, Life& life) {
+std::string name_of(const Outlet& outlet) {
+  return outlet.mount_point.empty() ? "module" : outlet.mount_point.string();
+}
+
+Result<std::unique_ptr<ops::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet) {
+  if (!settings.ops.access_log.empty() && lies_within(settings.ops.access_log, outlet.mount_point)) {
+    return Error{Errc::kInvalid, "--access-log is inside the mount; give a file on a local disk"};
+  }
+  return ops::Outbox::open(settings.ops, name_of(outlet));
+}
+
+Ending await_ending(ops::Console& console, Life& life) {
   using enum Signals::Request;
   for (auto request = life.signals.wait(); request != kStop; request = life.signals.wait()) {
-    if (request == kReload) reload(configuration, life.presence.reread());
+    if (request == kReload) static_cast<void>(console.reload());  // it logs the outcome
     if (request == kRestart) break;
     if (request != kHandOver) continue;
     const Status tried = life.succession.try_successor(life.signals);
+    life.upgrades.tried(tried);
     if (tried) return Ending::kHandOver;
     if (tried.failed_with(Errc::kInterrupted)) break;
     log::error("not handing over, so this daemon goes on: {}", tried.error().message);
@@ -153,6 +173,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   Presence& presence = life.presence;
   const Settings& settings = configuration.settings;
   const Clock& clock = system_clock();
+  SW_ASSIGN(const auto outbox, open_outbox(settings, outlet));
   const auto http = make_http_client(clock);
   auto awaited = await_filer(settings, *http, clock, life, life.estate.inherited() ? outlet.frontend.get() : nullptr);
   if (awaited.failed_with(Errc::kInterrupted)) return abandon(life);
@@ -164,6 +185,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   SW_ASSIGN(const auto pool, BufferPool::create(read_pool_bytes(settings)));
   Transport::Direct direct = Error{};
   SW_TRY(start_direct(settings, filer, *http, *pool, clock, direct));
+  DirectReader* const reader = direct ? direct->get() : nullptr;
 
   const Duration retry_time = settings.vfs.retry_time;
   VolumeDirectory volumes(filer, {settings.volume_access, settings.placement.data_center}, clock);
@@ -183,7 +205,14 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   const bool resumes = life.estate.inherited();
   const dev_t inherited_device = inherited_fuse_device(life.estate);
   const handover::Heritage heritage{outlet.mount_point.empty() ? nullptr : &life.estate.store(), life.estate.saved()};
-  Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend, heritage);
+  Reporter reporter(*outbox, filer.settings(), settings.placement.collection, clock);
+  Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend, reporter, heritage);
+
+  MountSubject subject({name_of(outlet), settings, vfs, volumes, reader, *pool, *write_pool, *scratch,
+                        life.estate.role() == Role::kFallback, [&] { return reload(configuration, presence.reread()); },
+                        [&] { return life.upgrades.request(); }});
+  // A port that is taken must not cost a mount that exists already, or that a boot waits for.
+  SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, resumes || !settings.unit.empty()));
 
   std::atomic<bool> gone = false;
   SW_TRY(outlet.frontend->start(vfs, [&gone] {
@@ -194,12 +223,17 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   const std::string what = fmt::format("filer {} (SeaweedFS {})", reached.address.grpc, filer.settings().version);
   const std::string status = point.empty() ? fmt::format("serving {} to the seaweedvfs module", what)
                                            : fmt::format("mounted {} on {}", what, point);
-  presence.ready(status, resumes ? inherited_device : host::mount_on(point).value_or(host::Mount()).device);
+  const dev_t device = resumes ? inherited_device : host::mount_on(point).value_or(host::Mount()).device;
+  subject.mounted_as(device);
+  console->set_serving(true);
+  presence.ready(status, device);
   log::info("{}{}", resumes ? "took over: " : "", status);
 
-  const Ending ending = await_ending(configuration, life);
+  const Ending ending = await_ending(*console, life);
+  console->set_serving(false);
   if (ending != Ending::kFinal && !gone) {
     log::info("handing over to the next daemon");
+    outbox->shorten_farewell(kFarewellAtHandOver);
     outlet.frontend->hand_over();
     return ending;
   }
@@ -208,7 +242,10 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   if (gone) presence.forget_options();
   const Status stopped = outlet.frontend->stop();
   if (!point.empty()) log::info("unmounted {}", point);
-  SW_TRY(vfs.finish());
+  const Status finished = vfs.finish();
+  // The kernel does not wait for its last releases to be read before it ends a connection.
+  vfs.files.end_transfers(gone ? Status() : Error{Errc::kInterrupted, "the daemon was stopped"});
+  SW_TRY(finished);
   SW_TRY(stopped);
   return Ending::kFinal;
 }
@@ -304,9 +341,26 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
   return serve(configuration, outlet, life, start_direct);
 }
 
+// For sw-rdma-ctl, when nothing is mounted: prints the findings as one line of JSON.
+Status play_doctor(int argc, const char* const* argv) {
+  SW_ASSIGN(const auto flags, known_options().read_command_line(argc, argv));
+  if (!flags) return {};
+  SW_ASSIGN(const Configuration configuration, Configuration::load(*flags, kDefaultConfigFile));
+  SW_TRY(configuration.settings.check());
+  log::set_level(log::Level::kError);
+  std::signal(SIGPIPE, SIG_IGN);
+  SW_TRY(read_security(configuration.settings));
+  fmt::print("{}", ops::to_line(doctor::examine(configuration.settings, nullptr)));
+  return {};
+}
+
 }  // namespace
 
 int run_daemon(int argc, const char* const* argv, DirectStarter start_direct) {
+  if (argc > 1 && std::string_view(argv[1]) == "doctor") {
+    const Status examined = play_doctor(argc - 1, argv + 1);
+    return examined ? 0 : log::report_fatal("sw-rdma-kd", examined.error());
+  }
   Life life({argv, static_cast<std::size_t>(argc)});
   Result<Ending> ending = run(argc, argv, life, start_direct);
   if (ending && *ending == Ending::kRestart) return kRestartStatus;

@@ -1,14 +1,13 @@
 #include "daemon/rdma_start.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <random>
-#include <set>
 
 #include "common/base/parse.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "common/security/security.h"
+#include "daemon/meters/servers.h"
+#include "daemon/topology.h"
 
 namespace sw {
 namespace {
@@ -16,42 +15,14 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kRequireTimeout = 5s;
-constexpr std::size_t kLargestTopology = 16 * kMiB;
 
 // A smaller pool could not hold a chunk of 8 MiB whole, whose CRC would then go unchecked.
 constexpr std::uint64_t kLeastShrunkPool = 24 * kMiB;
 
-bool wants_rdma(const Settings& settings) {
-  return settings.rdma_mode != RdmaMode::kOff && settings.volume_access != VolumeAccess::kFilerProxy;
-}
-
-// A master's /dir/status nests its volume servers in data centres and racks; only they have a "Url".
-void add_volume_servers(HttpClient& http, const HostPort& master, std::set<HostPort>& servers) {
-  HttpRequest request{.server = master, .target = "/dir/status", .stall_limit = kRequireTimeout};
-  auto response = http.send(request);
-  // A cluster may have HTTPS on its volume servers only.
-  request.plain = true;
-  if (!response && current_security()->https) response = http.send(request);
-  if (!response) return;
-  const auto body = (*response)->text(kLargestTopology);
-  if (!body) return;
-  bool url_follows = false;
-  const auto notice = [&](int /*depth*/, nlohmann::json::parse_event_t event, const nlohmann::json& item) {
-    if (url_follows && item.is_string()) {
-      if (const auto address = HostPort::parse(item.get<std::string>())) servers.insert(*address);
-    }
-    url_follows = event == nlohmann::json::parse_event_t::key && item == "Url";
-    return true;
-  };
-  if (nlohmann::json::parse(*body, notice, false).is_discarded()) log::debug("master {} sent no topology", master);
-}
-
 Status connect_to_any_exporter(const Settings& settings, Filer& filer, HttpClient& http, DirectReader& reader,
                                const Clock& clock) {
   const Instant give_up = clock.now() + kRequireTimeout;
-  std::set<HostPort> servers;
-  for (const auto& [server, exporter] : settings.rdma.exporters) servers.insert(server);
-  for (const HostPort& master : filer.settings().masters) add_volume_servers(http, master, servers);
+  const std::set<HostPort> servers = list_volume_servers(settings, filer, http);
 
   Error failure{Errc::kUnavailable, "no master named a volume server; name one with --rdma.exporter"};
   // In random order, so that a few dead servers can't use up the time at every start.
@@ -74,7 +45,7 @@ Error required(const Error& cause) {
 
 std::uint64_t read_pool_bytes(const Settings& settings) {
   const std::uint64_t wanted = settings.read_pool_bytes();
-  if (!wants_rdma(settings)) return wanted;
+  if (!settings.wants_rdma()) return wanted;
   const std::uint64_t shrunk = std::max(pinnable_bytes(settings.rdma).value_or(wanted), kLeastShrunkPool);
   if (shrunk >= wanted) return wanted;
   log::warning(
@@ -85,9 +56,10 @@ std::uint64_t read_pool_bytes(const Settings& settings) {
 
 Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
                   Transport::Direct& direct) {
-  if (!wants_rdma(settings)) {
-    log::info("RDMA is not in use: {}; reading over HTTP",
-              settings.rdma_mode == RdmaMode::kOff ? "--rdma=off" : "--volume-access=filer-proxy");
+  if (!settings.wants_rdma()) {
+    const char* const option = settings.rdma_mode == RdmaMode::kOff ? "--rdma=off" : "--volume-access=filer-proxy";
+    log::info("RDMA is not in use: {}; reading over HTTP", option);
+    meters::note_rdma_obstacle(fmt::format("RDMA disabled by {}", option));
     direct = Error{Errc::kUnsupported, "RDMA disabled"};
     return {};
   }
@@ -99,6 +71,7 @@ Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, Buff
     if (!connected) return required(connected.error());
   } else if (!direct) {
     log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);
+    meters::note_rdma_obstacle(direct.error().message);
     direct = await_rdma_device(settings.rdma, pool, clock);
   }
   return {};

@@ -5,8 +5,8 @@
 
 namespace sw {
 
-// Reopens the log and applies what a running daemon can take of `reread`. `running` is what it was started with. A
-// configuration that is wrong changes nothing; the outcome goes to the log.
-void reload(const Configuration& running, const Result<Configuration>& reread);
+// Applies what a running daemon can take of `reread`. `running` is what it was started with. A configuration that is
+// wrong changes nothing.
+Status reload(const Configuration& running, const Result<Configuration>& reread);
 
 }  // namespace sw

@@ -231,7 +231,7 @@ Status Settings::check() const {
   if (volume_access == VolumeAccess::kFilerProxy && rdma_mode == RdmaMode::kRequire) {
     return fail(Errc::kInvalid, "RDMA can't go through the filer; drop --rdma=require or --volume-access=filer-proxy");
   }
-  return {};
+  return ops.check();
 }
 
 OptionTable define_options(Settings& settings) {
@@ -254,6 +254,8 @@ OptionTable define_options(Settings& settings) {
   table.add({"rdma", "MODE", "auto", "auto, off, or require: mount only once an RDMA connection has been made"},
             settings.rdma_mode, parse_rdma_mode);
   add_rdma_reader_options(table, settings.rdma);
+  ops::add_options(table, settings.ops);
+  ops::add_event_options(table, settings.ops);
   return table;
 }
 

@@ -7,6 +7,7 @@
 
 #include "common/base/log.h"
 #include "common/base/options.h"
+#include "common/ops/options.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/host/mount_flags.h"
 #include "daemon/transport/http_needles.h"
@@ -53,6 +54,7 @@ struct Settings {
   VfsOptions vfs;
   RdmaMode rdma_mode{};
   RdmaReaderOptions rdma;
+  ops::Options ops;
 
   // The parts of the budget: nodes with their chunk lists and listings; data on its way to readers; data from writers;
   // and needles being decoded or encrypted.
@@ -62,6 +64,7 @@ struct Settings {
   std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }
   std::uint64_t disk_cache_pool_bytes() const { return caches_on_disk() ? scratch_pool_bytes() : 0; }
 
+  bool wants_rdma() const { return rdma_mode != RdmaMode::kOff && volume_access != VolumeAccess::kFilerProxy; }
   bool caches_on_disk() const { return !cache_dir.empty() && cache_size != 0U; }
 
   // What no single option can tell.

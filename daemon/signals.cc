@@ -44,6 +44,10 @@ void Signals::request_stop() {
   ::kill(::getpid(), SIGTERM);
 }
 
+void Signals::request_hand_over() {
+  ::kill(::getpid(), SIGUSR2);
+}
+
 Request Signals::wait() {
   const sigset_t signals = all_signals();
   siginfo_t signal{};

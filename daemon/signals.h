@@ -20,6 +20,7 @@ class Signals {
   Signals();
 
   static void request_stop();
+  static void request_hand_over();
 
   Request wait();
 

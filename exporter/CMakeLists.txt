@@ -1,13 +1,18 @@
 # All that runs without gRPC or a device.
 sw_library(sw_exporter
-  SOURCES admission.cc doorkeeper.cc exporter.cc folder_watch.cc lease_table.cc mapping.cc needle.cc needle_index.cc
-          pin_budget.cc read_only_file.cc volume.cc volume_info.cc volume_set.cc whole_volumes.cc
-  PUBLIC sw_base sw_seaweed
+  SOURCES accounts.cc admission.cc doorkeeper.cc exporter.cc folder_watch.cc lease_table.cc mapping.cc needle.cc
+          needle_index.cc pin_budget.cc read_only_file.cc test_file.cc volume.cc volume_files.cc
+          volume_info.cc volume_set.cc whole_volumes.cc
+  PUBLIC sw_counters
   PRIVATE nlohmann_json::nlohmann_json)
 
 find_library(GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_grpc++_LIBDIR} REQUIRED)
 
-add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc options.cc signing_check.cc verbs_fabric.cc
+sw_library(sw_exporter_ops
+  SOURCES doctor.cc exporter_subject.cc options.cc
+  PUBLIC sw_exporter sw_ops sw_rdma_checks)
+
+add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc signing_check.cc verbs_fabric.cc
                               volume_server.cc)
-target_link_libraries(sw-rdma-volume PRIVATE sw_exporter sw_grpc_security sw_net sw_rdma sw_volume_proto ${GRPC_REFLECTION})
+target_link_libraries(sw-rdma-volume PRIVATE sw_exporter_ops sw_grpc_security sw_volume_proto ${GRPC_REFLECTION})
 install(TARGETS sw-rdma-volume COMPONENT volume)

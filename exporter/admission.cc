@@ -65,6 +65,18 @@ bool Network::contains(std::string_view host) const {
   return address && is_v4(*address) == is_v4_ && masked(*address, prefix_) == first_;
 }
 
+Result<std::string> canonical_address(std::string_view text) {
+  const auto host = parse_host(text);
+  const auto address = host ? address_from(host->substr(0, host->find('%'))) : std::nullopt;
+  if (!address) return fail(Errc::kInvalid, "\"{}\" is not an IP address; write it like 10.1.0.7 or fd00::7", text);
+  std::array<char, INET6_ADDRSTRLEN> out{};
+  const bool v4 = is_v4(*address);
+  return ::inet_ntop(v4 ? AF_INET : AF_INET6, &(*address)[v4 ? kMappedPrefix / 8 : 0], out.data(), out.size()) ==
+                 nullptr
+             ? ""
+             : std::string(out.data());
+}
+
 Status Admission::allow(std::string_view networks) {
   const std::vector<std::string> items = split_list(networks);
   if (items.empty()) return Error{Errc::kInvalid, "no network is given; write it like 10.1.0.0/16,fd00::/64"};
@@ -77,9 +89,15 @@ Status Admission::allow(std::string_view networks) {
   return {};
 }
 
+bool Admission::allows(std::string_view host) const {
+  return allowed.empty() || std::ranges::any_of(allowed, [&](const Network& one) { return one.contains(host); });
+}
+
 Status Admission::judge(std::string_view host, std::size_t open_from_host, std::size_t open_in_all) const {
-  if (!allowed.empty() && std::ranges::none_of(allowed, [&](const Network& one) { return one.contains(host); })) {
-    return fail(Errc::kDenied, "{} is not in the exporter's --allow", host);
+  if (!allows(host)) {
+    const Error denial = fail(Errc::kDenied, "{} is not in the exporter's --allow", host);
+    if (on_denied) on_denied(host, denial);
+    return denial;
   }
   if (open_from_host >= per_address) {
     return fail(Errc::kQuota, "{} has {} connections, which is the exporter's --connections-per-address", host,

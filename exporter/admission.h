@@ -4,6 +4,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,6 +30,9 @@ class Network {
   bool is_v4_ = false;
 };
 
+// One spelling for each IP address: IPv6 in its shortest form without brackets or zone, and mapped IPv4 as IPv4.
+Result<std::string> canonical_address(std::string_view text);
+
 // Each listener counts its own connections against these.
 struct Admission {
   static constexpr std::size_t kMostNetworks = 1024;
@@ -36,9 +41,11 @@ struct Admission {
   std::vector<Network> allowed;  // empty: all
   std::size_t per_address = 1024;
   std::size_t in_all = kMostConnections;
+  std::function<void(std::string_view host, const Error&)> on_denied;  // for any thread; may be empty
 
   // Adds a comma-separated list to `allowed`.
   Status allow(std::string_view networks);
+  bool allows(std::string_view host) const;
 
   // Whether `host` may make one more connection beside those that are open. kDenied if it is not allowed, kQuota if it
   // has too many, kBusy if all together have.

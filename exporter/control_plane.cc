@@ -8,6 +8,7 @@
 #include <map>
 
 #include "common/base/log.h"
+#include "common/rdma/ports.h"
 #include "common/security/grpc_credentials.h"
 #include "exporter/doorkeeper.h"
 #include "exporter/refusal.h"
@@ -82,21 +83,21 @@ ReadRequest from_message(const pb::PrepareRdmaReadRequest& read) {
           read.length(), read.may_widen(), read.rdma_ip()};
 }
 
-grpc::Status too_many(std::string_view what, int most) {
-  return {grpc::INVALID_ARGUMENT, fmt::format("too many {}; send at most {} in one call", what, most)};
-}
-
-// gRPC names a peer like "ipv4:10.0.0.7:41234".
+// gRPC names a peer like "ipv4:10.0.0.7:41234" or "ipv6:%5Bfd00::7%5D:41234".
 std::string machine_of(const grpc::ServerContext& context) {
-  const std::string peer = context.peer();
-  return peer.substr(0, peer.rfind(':'));
+  std::string host = context.peer();
+  host = host.substr(0, host.rfind(':')).substr(host.find(':') + 1);
+  if (host.starts_with("%5B")) host = host.substr(3, host.rfind('%') - 3);
+  const auto canonical = canonical_address(host);
+  return canonical ? *canonical : host;
 }
 
 class Service final : public pb::VolumeServer::Service {
  public:
-  explicit Service(Exporter& exporter) : exporter_(exporter) {}
+  explicit Service(ControlPlane::Parts parts)
+      : exporter_(parts.exporter), recorder_(parts.recorder), check_volumes_(std::move(parts.check_volumes)) {}
 
-  grpc::Status GetRdmaEndpoint(grpc::ServerContext* /*context*/, const pb::GetRdmaEndpointRequest* /*request*/,
+  grpc::Status GetRdmaEndpoint(grpc::ServerContext* /*context*/, const pb::GetRdmaEndpointRequest* request,
                                pb::GetRdmaEndpointResponse* reply) override {
     const auto endpoints = exporter_.endpoints();
     reply->set_ok(endpoints.ok());
@@ -111,6 +112,7 @@ class Service final : public pb::VolumeServer::Service {
       listed.set_rdma_ip(endpoint.host);
       listed.set_rdma_port(endpoint.port);
     }
+    if (request->describe()) describe(*reply);
     return {};
   }
 
@@ -122,9 +124,9 @@ class Service final : public pb::VolumeServer::Service {
 
   grpc::Status PrepareRdmaReadBatch(grpc::ServerContext* context, const pb::PrepareRdmaReadBatchRequest* request,
                                     pb::PrepareRdmaReadBatchResponse* reply) override {
-    if (request->reads_size() > kMostReads) return too_many("reads", kMostReads);
+    if (request->reads_size() > kMostReads) return too_many(*context, "reads", kMostReads);
     const ClientId client{request->client_id()};
-    if (auto status = release(client, request->release_lease_ids()); !status.ok()) return status;
+    if (auto status = release(*context, client, request->release_lease_ids()); !status.ok()) return status;
     const Reads reads(request->reads().pointer_begin(), request->reads().pointer_end());
     const Duration wait = request->wait_ms() * 1ms;
     for (const auto& answer : prepare(*context, reads, client, wait)) to_message(answer, *reply->add_reads());
@@ -136,13 +138,34 @@ class Service final : public pb::VolumeServer::Service {
     return {};
   }
 
-  grpc::Status ReleaseRdmaLeases(grpc::ServerContext* /*context*/, const pb::ReleaseRdmaLeasesRequest* request,
+  grpc::Status ReleaseRdmaLeases(grpc::ServerContext* context, const pb::ReleaseRdmaLeasesRequest* request,
                                  pb::ReleaseRdmaLeasesResponse* /*reply*/) override {
-    return release(ClientId{request->client_id()}, request->lease_ids());
+    return release(*context, ClientId{request->client_id()}, request->lease_ids());
   }
 
  private:
   using Reads = std::vector<const pb::PrepareRdmaReadRequest*>;
+
+  // A client learns nothing about our paths.
+  void describe(pb::GetRdmaEndpointResponse& reply) const {
+    reply.set_version(SW_VERSION);
+    if (!check_volumes_()) {
+      reply.set_trouble(
+          "the exporter can't read its volumes or reach its volume server; run `sw-rdma-ctl doctor` there");
+    }
+    for (pb::RdmaEndpoint& listed : *reply.mutable_endpoints()) {
+      const rdma::Port port = rdma::port_with(listed.rdma_ip()).value_or(rdma::Port());
+      listed.set_link_type(port.link_type);
+      listed.set_mtu(port.mtu);
+    }
+  }
+
+  grpc::Status too_many(const grpc::ServerContext& context, std::string_view what, int most) {
+    const std::string why = fmt::format("too many {}; send at most {} in one call", what, most);
+    exporter_.accounts().count_refusal("malformed");
+    recorder_.record(refusal_record(ops::Outcome::kMalformed, machine_of(context), "", why));
+    return {grpc::INVALID_ARGUMENT, why};
+  }
 
   // A read without a valid token touches no volume, so its answer tells nothing of what exists.
   std::vector<Result<Capability>> prepare(const grpc::ServerContext& context, const Reads& reads, ClientId client,
@@ -158,6 +181,11 @@ class Service final : public pb::VolumeServer::Service {
         allowed.push_back(std::move(read));
       } else {
         denied.emplace(at, token.error());
+        const Instant moment = system_clock().now();
+        exporter_.accounts().count(machine_of(context), {}, false, {.failed = true, .began = moment, .ended = moment},
+                                   &token.error());
+        recorder_.record(refusal_record(ops::Outcome::kUnauthorised, machine_of(context), without_cookie(read.id),
+                                        token.error().message));
       }
     }
     auto answers = grant(context, allowed, client, wait_for_room);
@@ -170,6 +198,11 @@ class Service final : public pb::VolumeServer::Service {
     const Duration patience =
         std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
     auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience), machine_of(context));
+    for (std::size_t at = 0; at < answers.size(); ++at) {
+      if (!answers[at].failed_with(refusal::kOutOfRange)) continue;
+      recorder_.record(refusal_record(ops::Outcome::kMalformed, machine_of(context), without_cookie(reads[at].id),
+                                      answers[at].error().message));
+    }
     if (context.IsCancelled()) {
       // The client will never learn of these leases, so it could not hand them back.
       for (const auto& answer : answers) {
@@ -179,8 +212,9 @@ class Service final : public pb::VolumeServer::Service {
     return answers;
   }
 
-  grpc::Status release(ClientId client, const google::protobuf::RepeatedField<std::uint64_t>& ids) {
-    if (ids.size() > kMostReleases) return too_many("lease ids", kMostReleases);
+  grpc::Status release(const grpc::ServerContext& context, ClientId client,
+                       const google::protobuf::RepeatedField<std::uint64_t>& ids) {
+    if (ids.size() > kMostReleases) return too_many(context, "lease ids", kMostReleases);
     std::vector<LeaseId> leases;
     std::ranges::transform(ids, std::back_inserter(leases), [](std::uint64_t id) { return LeaseId{id}; });
     exporter_.release(client, leases);
@@ -188,11 +222,13 @@ class Service final : public pb::VolumeServer::Service {
   }
 
   Exporter& exporter_;
+  ops::Recorder& recorder_;
+  const std::function<Status()> check_volumes_;
 };
 
 class GrpcControlPlane final : public ControlPlane {
  public:
-  explicit GrpcControlPlane(Exporter& exporter) : service_(exporter) {}
+  explicit GrpcControlPlane(Parts parts) : service_(std::move(parts)) {}
 
   ~GrpcControlPlane() override {
     doorkeeper_.reset();
@@ -231,11 +267,19 @@ class GrpcControlPlane final : public ControlPlane {
 }  // namespace
 
 Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& address, const Admission& admission,
-                                                          Exporter& exporter) {
+                                                          Parts parts) {
   gpr_set_log_function([](gpr_log_func_args* entry) { log::debug("gRPC: {}", entry->message); });
-  auto plane = std::make_unique<GrpcControlPlane>(exporter);
+  auto plane = std::make_unique<GrpcControlPlane>(std::move(parts));
   SW_TRY(plane->listen(address, admission, server_credentials()));
   return plane;
+}
+
+ops::TransferRecord refusal_record(ops::Outcome outcome, std::string_view client, std::string needle, std::string why) {
+  return {.path = std::move(needle),
+          .client = std::string(client),
+          .outcome = outcome,
+          .error = std::move(why),
+          .ended = system_clock().wall_time()};
 }
 
 }  // namespace sw::exporter

@@ -4,6 +4,7 @@
 
 #include "common/base/host_port.h"
 #include "common/base/result.h"
+#include "common/counters/records.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
 
@@ -14,9 +15,17 @@ class ControlPlane {
  public:
   virtual ~ControlPlane() = default;
 
-  // `exporter` must outlive the result.
-  static Result<std::unique_ptr<ControlPlane>> start(const HostPort& address, const Admission& admission,
-                                                     Exporter& exporter);
+  // The references must outlive the control plane.
+  struct Parts {
+    Exporter& exporter;
+    ops::Recorder& recorder;                // of requests that are malformed or unauthorised
+    std::function<Status()> check_volumes;  // for a client's doctor
+  };
+
+  static Result<std::unique_ptr<ControlPlane>> start(const HostPort& address, const Admission& admission, Parts parts);
 };
+
+// The record of a request that was turned away. `needle` may be empty.
+ops::TransferRecord refusal_record(ops::Outcome outcome, std::string_view client, std::string needle, std::string why);
 
 }  // namespace sw::exporter

@@ -5,7 +5,10 @@
 
 #include "common/base/log.h"
 #include "common/base/parse.h"
+#include "common/counters/trace.h"
+#include "common/seaweed/test_needle.h"
 #include "exporter/refusal.h"
+#include "exporter/test_file.h"
 
 namespace sw::exporter {
 namespace {
@@ -14,6 +17,10 @@ constexpr std::size_t kMostAskedOnce = 4096;
 
 Error disabled(std::string_view why) {
   return fail(refusal::kDisabled, "RDMA disabled: {}", why);
+}
+
+Error in_grace() {
+  return disabled("the exporter is in a grace period; `sw-rdma-ctl resume` ends it");
 }
 
 // For as long as a key can outlive the request that it answered, with time to spare for the registration.
@@ -60,6 +67,7 @@ void Exporter::explain_outage(std::string_view why) {
 }
 
 Result<std::vector<HostPort>> Exporter::endpoints() const {
+  if (grace_.holds()) return in_grace();
   const std::lock_guard lock(mutex_);
   if (fabrics_.empty()) return outage_;
   std::vector<HostPort> addresses;
@@ -73,25 +81,58 @@ std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> r
   std::map<VolumeId, Result<std::shared_ptr<Volume>>> acquired;
   std::vector<Result<Capability>> answers;
 
-  const auto answer = [&](const ReadRequest& request) -> Result<Capability> {
+  const auto answer = [&](const ReadRequest& request, const Claim& claim) -> Result<Capability> {
     if (!policy_.enabled) return endpoints().error();
-    const bool ahead = !answers.empty();
-    if (ahead && clock_.now() >= give_up) return Error{refusal::kBusy, "busy: the batch ran out of time"};
+    if (grace_.holds()) return in_grace();
+    if (claim.ahead && clock_.now() >= give_up) return Error{refusal::kBusy, "busy: the batch ran out of time"};
+    if (request.id == kTestNeedle) return prepare_test_needle(request, claim);
     auto volume = acquired.find(request.id.volume);
     if (volume == acquired.end())
       volume = acquired.emplace(request.id.volume, volumes_.acquire(request.id.volume)).first;
     SW_TRY(volume->second);
-    return prepare_in(*volume->second, request, {client, ahead, ahead ? Duration() : wait_for_room, machine}, give_up);
+    return prepare_in(*volume->second, request, claim, give_up);
   };
 
+  ++preparing_;  // before the look at the grace period, so that a drain sees one or the other
   answers.reserve(requests.size());
   for (const ReadRequest& request : requests) {
-    const auto& last = answers.emplace_back(answer(request));
-    // Without the cookie, which is the secret part of a file id.
-    if (!last)
-      log::debug("needle {},{:x} refused: {}", raw(request.id.volume), raw(request.id.needle), last.error().message);
+    const bool ahead = !answers.empty();
+    const Claim claim{client, ahead, ahead ? Duration() : wait_for_room, machine};
+    const Instant began = std::chrono::steady_clock::now();
+    answers.push_back(answer(request, claim));
+    const auto volume = acquired.find(request.id.volume);
+    account(request, claim, volume != acquired.end() && volume->second, began, answers.back());
   }
+  --preparing_;
   return answers;
+}
+
+void Exporter::account(const ReadRequest& request, const Claim& claim, bool volume_exists, Instant began,
+                       const Result<Capability>& answer) {
+  const std::uint64_t granted = answer ? answer->range.length : 0;
+  const ops::IoSample sample{request.length == 0 ? granted : std::min(request.length, kLongestRange),
+                             granted,
+                             !answer,
+                             began,
+                             std::chrono::steady_clock::now(),
+                             ops::take_queue_wait()};
+  if (!answer) log::debug("needle {} refused: {}", without_cookie(request.id), answer.error().message);
+  // Clients ask ahead until they are told to stop, and ask again in time.
+  if (claim.ahead && answer.failed_with(refusal::kBusy)) return accounts_.count_refusal("too far ahead");
+  accounts_.count(claim.machine, request.id.volume, volume_exists, sample, answer ? nullptr : &answer.error());
+  if (!ops::tracing()) return;
+  ops::trace({.operation = "grant",
+              .target = without_cookie(request.id),
+              .peer = std::string(claim.machine),
+              .bytes = granted,
+              .took = sample.ended - began,
+              .error = answer ? "" : answer.error().message});
+}
+
+std::size_t Exporter::leases() const {
+  const bool preparing = preparing_ > 0;
+  const std::size_t count = leases_.usage().leases + (clock_.now() < volume_keys_used_until_.load() ? 1 : 0);
+  return std::max<std::size_t>(count, preparing ? 1 : 0);
 }
 
 void Exporter::release(ClientId client, std::span<const LeaseId> lease_ids) {
@@ -142,6 +183,7 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
     const auto payload = whole_volumes_.find(volume, fabric, needle.in_file(all), (give_up - clock_.now()) / 2);
     if (!payload) return std::nullopt;
     if (may_widen) range = all;
+    volume_keys_used_until_ = clock_.now() + policy_.lease + policy_.read_timeout;
     return Grant{kNoLease, payload->part(range.offset, range.length)};
   };
   const auto in_own_region = [&]() -> Result<Grant> {
@@ -169,6 +211,18 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
   if (volume_changed) return Error{refusal::kBusy, "busy: the volume has just changed"};
   if (fabric_lost) return Error{refusal::kBusy, "busy: the listener was just lost"};
   return Capability{fabric->endpoint(), *grant, range, needle.length, needle.crc, policy_.lease};
+}
+
+// Its regions go with their leases, since no volume holds them.
+Result<Capability> Exporter::prepare_test_needle(const ReadRequest& request, const Claim& claim) {
+  SW_TRY(TestFile::get());
+  const auto& [file, needle] = *TestFile::get();
+  SW_ASSIGN(const ByteRange range, range_in(needle, request));
+  SW_ASSIGN(const FabricPtr fabric, fabric_at(request.rdma_ip));
+  SW_ASSIGN(const Grant grant,
+            leases_.grant({Opening{}, kTestNeedle.volume, needle, range.offset, range.length, fabric}, file, claim));
+  if (!is_attached(fabric)) revoke(*fabric);
+  return Capability{fabric->endpoint(), grant, range, needle.length, needle.crc, policy_.lease};
 }
 
 bool Exporter::worth_widening(const RegionName& whole, const Volume& volume) {

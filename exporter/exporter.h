@@ -11,7 +11,9 @@
 #include "common/base/clock.h"
 #include "common/base/host_port.h"
 #include "common/base/result.h"
+#include "common/counters/grace.h"
 #include "common/seaweed/file_id.h"
+#include "exporter/accounts.h"
 #include "exporter/fabric.h"
 #include "exporter/lease_table.h"
 #include "exporter/volume_set.h"
@@ -77,6 +79,17 @@ class Exporter {
   void release(ClientId client, std::span<const LeaseId> lease_ids);
   void release_all(ClientId client);
 
+  // While it holds, every request is refused.
+  ops::Grace& grace() { return grace_; }
+
+  // 0 once no key may still be in use. All keys of --rdma.scope=volume count as one.
+  std::size_t leases() const;
+  std::vector<ops::SessionView> leased(std::size_t most) const { return leases_.leased(most, policy_.lease); }
+  LeaseTable::Usage usage() const { return leases_.usage(); }
+
+  Accounts& accounts() { return accounts_; }
+  VolumeSet& volumes() { return volumes_; }
+
   // Revocation and expiry happen in these two, so call each twice a second. They are apart because the second waits
   // for the volume server.
   void check_files_and_leases();
@@ -89,12 +102,19 @@ class Exporter {
   bool is_attached(const FabricPtr& fabric) const;
   Result<Capability> prepare_in(const std::shared_ptr<Volume>& volume, const ReadRequest& request, const Claim& claim,
                                 Instant give_up);
+  Result<Capability> prepare_test_needle(const ReadRequest& request, const Claim& claim);
+  void account(const ReadRequest& request, const Claim& claim, bool volume_exists, Instant began,
+               const Result<Capability>& answer);
   bool worth_widening(const RegionName& whole, const Volume& volume);
   void revoke(Opening opening);
   void revoke(const Fabric& fabric);
 
   const ExportPolicy policy_;
   const Clock& clock_;
+  Accounts accounts_;
+  ops::Grace grace_;
+  std::atomic<std::size_t> preparing_ = 0;
+  std::atomic<Instant> volume_keys_used_until_ = Instant::min();
   LeaseTable leases_;
   WholeVolumes whole_volumes_;
   VolumeSet volumes_;

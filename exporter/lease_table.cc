@@ -35,9 +35,16 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
   if (claim.ahead && !has_room_ahead(name, client)) return Error{refusal::kBusy, "busy: beyond this client's share"};
   if (const auto known = regions_.find(name); known != regions_.end()) return add_lease(known, claim);
 
-  SW_TRY(reserve(lock, name, claim));
+  const Instant asked = steady_clock::now();
+  const ops::Session session(claim.machine, {name.volume, name.needle.id}, name.length, asked);
+  ops::Session::advance(ops::SessionState::kPublishing);
+  const Status reserved = reserve(lock, name, claim);
+  const Instant began = steady_clock::now();
+  ops::note_queue_wait(began - asked);
+  SW_TRY(reserved);
   lock.unlock();
   auto exposure = name.fabric->expose(dat, name.in_file());
+  count_registration(began, name.length, exposure.ok());
   lock.lock();
   if (!exposure) {
     unreserve(cost);
@@ -63,6 +70,30 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
 Advice LeaseTable::advice_for(ClientId client) const {
   const Lock lock(mutex_);
   return {share_of(client), !waiting_.empty() || clock_.now() < crowded_until_};
+}
+
+LeaseTable::Usage LeaseTable::usage() const {
+  const Lock lock(mutex_);
+  Usage now{pin_budget_, pinned_bytes_ + set_aside_, pinned_regions_, leases_.size(), evictions_};
+  registrations_.add_to(now.registrations);
+  return now;
+}
+
+void LeaseTable::count_registration(Instant began, std::uint64_t bytes, bool succeeded) {
+  registrations_.count({bytes, succeeded ? bytes : 0, !succeeded, began, steady_clock::now()});
+}
+
+std::vector<ops::SessionView> LeaseTable::leased(std::size_t most, Duration usable_for) const {
+  const Lock lock(mutex_);
+  std::vector<ops::SessionView> views;
+  for (const auto& [id, lease] : leases_) {
+    if (views.size() == most) break;
+    const RegionName& name = lease.region->first;
+    const Instant granted = lease.ends - hold_for_;
+    const auto state = clock_.now() < granted + usable_for ? ops::SessionState::kPrepared : ops::SessionState::kReaping;
+    views.push_back({raw(id), lease.machine->first, name.volume, name.needle.id, state, granted, name.length});
+  }
+  return views;
 }
 
 void LeaseTable::release(ClientId client, std::span<const LeaseId> leases) {
@@ -241,6 +272,7 @@ Status LeaseTable::reserve(Lock& lock, const RegionName& name, const Claim& clai
 bool LeaseTable::make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions) {
   while (pinned_bytes_ + cost > budget() || pinned_regions_ >= most_regions) {
     if (unleased_.empty()) return false;
+    ++evictions_;
     destroy(lock, take_out(regions_.find(unleased_.front())));
   }
   return true;

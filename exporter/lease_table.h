@@ -18,6 +18,8 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
+#include "common/counters/io_counters.h"
+#include "common/counters/session.h"
 #include "exporter/fabric.h"
 #include "exporter/mapping.h"
 #include "exporter/needle.h"
@@ -84,6 +86,15 @@ class LeaseTable {
   static constexpr Duration kLongestStandstill = std::chrono::seconds(1);
   static constexpr Duration kCrowdedFor = std::chrono::seconds(2);
 
+  struct Usage {
+    std::uint64_t pin_budget = 0;
+    std::uint64_t pinned_bytes = 0;  // with what is set aside
+    std::size_t regions = 0;
+    std::size_t leases = 0;
+    std::uint64_t evictions = 0;
+    ops::IoTotals registrations;
+  };
+
   // No more than `pin_budget` bytes of pages are ever pinned. A lease that is not released ends after `hold_for`.
   LeaseTable(const Clock& clock, std::uint64_t pin_budget, Duration hold_for);
 
@@ -92,6 +103,12 @@ class LeaseTable {
   // `dat` is the file that `name` lies in. An error is a refusal.
   Result<Grant> grant(const RegionName& name, const ReadOnlyFile& dat, const Claim& claim);
   Advice advice_for(ClientId client) const;
+
+  Usage usage() const;
+  void count_registration(Instant began, std::uint64_t bytes, bool succeeded);  // in real time
+
+  // The oldest leases. One that is older than `usable_for` is only kept for READs in flight.
+  std::vector<ops::SessionView> leased(std::size_t most, Duration usable_for) const;
 
   // Ignores leases that have ended or are another client's.
   void release(ClientId client, std::span<const LeaseId> leases);
@@ -162,7 +179,10 @@ class LeaseTable {
   const std::uint64_t pin_budget_;
   const Duration hold_for_;
 
+  ops::IoCounters registrations_;
+
   mutable std::mutex mutex_;
+  std::uint64_t evictions_ = 0;
   Regions regions_;
   std::list<RegionName> unleased_;  // longest without a lease first
   Leases leases_;                   // ids only grow, so this is also the order in which they end

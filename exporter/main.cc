@@ -8,13 +8,15 @@
 #include <utility>
 
 #include "common/base/log.h"
-#include "common/base/log_file.h"
 #include "common/base/memory_limits.h"
 #include "common/base/periodic.h"
 #include "common/base/service.h"
+#include "common/ops/console.h"
 #include "common/security/grpc_credentials.h"
 #include "exporter/control_plane.h"
+#include "exporter/doctor.h"
 #include "exporter/exporter.h"
+#include "exporter/exporter_subject.h"
 #include "exporter/listener_keeper.h"
 #include "exporter/options.h"
 
@@ -59,16 +61,19 @@ Status read_security(const Options& options) {
   return {};
 }
 
-void reload(const Options& options) {
-  if (const Status reopened = log::reopen(); !reopened) log::error("{}", reopened.error().message);
-  if (const Status read = read_security(options); read) {
-    log::info("reloaded");
-  } else {
-    log::error("not reloaded, so the earlier settings stay: {}", read.error().message);
+// Whatever can fail comes before the first change.
+Status reload(const Options& running, int argc, const char* const* argv) {
+  SW_ASSIGN(auto reread, Options::parse(argc, argv));
+  reread->scope = running.scope;  // the keys are checked against what is in force
+  SW_TRY(read_security(*reread));
+  log::set_level(reread->log_level);
+  for (const std::string& name : changed_options(running.given, reread->given)) {
+    if (name != "log-level" && name != "security") log::warning("{} has changed, which takes a restart", name);
   }
+  return {};
 }
 
-Status run(const Options& options) {
+Status run(const Options& options, const std::function<Status()>& reload_options) {
   log::set_level(options.log_level);
   const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);
@@ -86,10 +91,25 @@ Status run(const Options& options) {
   Exporter exporter(options.folders,
                     {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout, options.scope}, *server,
                     system_clock());
-  SW_ASSIGN(const auto control_plane, ControlPlane::start(options.control_plane, options.admission, exporter));
+  SW_ASSIGN(const auto outbox, ops::Outbox::open(options.ops, options.volume_server_http.str()));
+  ExporterSubject subject(options, exporter, *server, reload_options);
+  SW_ASSIGN(const auto console, ops::Console::start(options.ops, subject, *outbox, false));
+
+  Admission admission = options.admission;
+  admission.on_denied = [&](std::string_view host, const Error& denial) {
+    exporter.accounts().count_refusal("not allowed");
+    outbox->record(refusal_record(ops::Outcome::kUnauthorised, host, "", denial.message));
+  };
+  const auto check = [&]() -> Status {
+    SW_TRY(check_volumes(options, *server));
+    return {};
+  };
+  SW_ASSIGN(const auto control_plane,
+            ControlPlane::start(options.control_plane, admission, {exporter, *outbox, check}));
+  console->set_serving(true);
   log::info("control plane listening on {}", options.control_plane);
 
-  ListenerKeeper keeper(options.listener, options.admission, budget, exporter);
+  ListenerKeeper keeper(options.listener, admission, budget, exporter);
   std::list<Periodic> chores;
   if (options.rdma_enabled) {
     service::ready("binding the RDMA listener");
@@ -106,7 +126,10 @@ Status run(const Options& options) {
     service::ready(kDisabled);
   }
 
-  for (int received = 0; sigwait(&signals, &received) == 0 && received == SIGHUP;) reload(options);
+  for (int received = 0; sigwait(&signals, &received) == 0 && received == SIGHUP;) {
+    static_cast<void>(console->reload());  // it logs the outcome
+  }
+  console->set_serving(false);
   log::info("stopping");
   service::stopping();
   return {};
@@ -124,6 +147,6 @@ int main(int argc, char** argv) {
   const auto options = sw::exporter::Options::parse(argc, argv);
   if (!options) return sw::exporter::report_failure(options.error());
   if (!*options) return 0;
-  const sw::Status status = sw::exporter::run(**options);
+  const sw::Status status = sw::exporter::run(**options, [&] { return sw::exporter::reload(**options, argc, argv); });
   return status ? 0 : sw::exporter::report_failure(status.error());
 }

@@ -8,6 +8,7 @@
 #include "common/base/host_port.h"
 #include "common/base/log.h"
 #include "common/base/result.h"
+#include "common/ops/options.h"
 #include "common/rdma/fabric_options.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
@@ -40,6 +41,8 @@ struct Options {
   Duration lease{};
   Duration read_timeout{};
   log::Level log_level = log::Level::kInfo;
+  ops::Options ops;
+  OptionValues given;  // all that the above were made from
 
   // Nothing if it was only a request for help or the version, which has been answered.
   static Result<std::optional<Options>> parse(int argc, const char* const* argv);

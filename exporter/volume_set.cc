@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kTurnsPerCheck = 2;
 constexpr Duration kBetweenWarnings = 1min;
+constexpr const char* kWithdrawn = "the operator has removed it";
 
 // The volume server may close a volume's files a moment before it calls the volume unmounted.
 constexpr std::uint8_t kQuestionsAfterNews = 2;
@@ -42,6 +43,41 @@ Result<std::shared_ptr<Volume>> VolumeSet::acquire(VolumeId id) {
   auto volume = open(id);
   if (!volume) return refuse(id, volume.error());
   return volume;
+}
+
+VolumeSet::State VolumeSet::state_of(VolumeId id) const {
+  const std::lock_guard lock(mutex_);
+  if (withdrawn_.contains(id)) return State::kWithdrawn;
+  return open_.contains(id) ? State::kOpen : State::kIdle;
+}
+
+void VolumeSet::withdraw(VolumeId id) {
+  std::unique_lock lock(mutex_);
+  const bool is_news = withdrawn_.insert(id).second;
+  lock.unlock();
+  if (is_news) log::info("volume {} is not exported until AddExport", raw(id));
+  retire(id, kWithdrawn);
+}
+
+Status VolumeSet::offer(VolumeId id) {
+  std::unique_lock lock(mutex_);
+  if (withdrawn_.erase(id) > 0) log::info("volume {} is exported again", raw(id));
+  lock.unlock();
+  return open_for_operator(id);
+}
+
+Status VolumeSet::open_for_operator(VolumeId id) {
+  const auto volume = open(id);
+  // One that is still empty is opened at its first read.
+  if (volume || volume.failed_with(Errc::kNotFound)) return {};
+  return fail(volume.error().code, "volume {} can't be exported: {}", raw(id), volume.error().message);
+}
+
+Status VolumeSet::reopen(VolumeId id) {
+  if (state_of(id) == State::kWithdrawn)
+    return fail(Errc::kUnsupported, "volume {} was removed; use AddExport", raw(id));
+  retire(id, "the operator asked for it to be read again");
+  return open_for_operator(id);
 }
 
 std::shared_ptr<Volume> VolumeSet::find_open(VolumeId id, Opening opening) const {
@@ -98,6 +134,7 @@ std::shared_ptr<Volume> VolumeSet::reuse(VolumeId id) {
 }
 
 Result<std::shared_ptr<Volume>> VolumeSet::open(VolumeId id) {
+  if (state_of(id) == State::kWithdrawn) return Error{Errc::kUnsupported, kWithdrawn};
   const auto mounted = server_.status_of(id);
   if (mounted.failed_with(Errc::kNotFound)) return Error{Errc::kUnsupported, mounted.error().message};
   SW_TRY(mounted);
@@ -108,6 +145,7 @@ Result<std::shared_ptr<Volume>> VolumeSet::open(VolumeId id) {
   }
 
   volume = admit(std::move(volume));
+  if (!volume) return Error{Errc::kUnsupported, kWithdrawn};
   if (const Status status = volume->refresh(); !status) {
     retire(*volume, status.error().message);
     return status.error();
@@ -115,10 +153,12 @@ Result<std::shared_ptr<Volume>> VolumeSet::open(VolumeId id) {
   return volume;
 }
 
-// Returns the volume that is in the set, which is another if a second thread was quicker.
+// Returns the volume that is in the set, which is another if a second thread was quicker. Null if it has just been
+// withdrawn.
 std::shared_ptr<Volume> VolumeSet::admit(std::shared_ptr<Volume> volume) {
   const bool covered = watch_.cover(volume->dat()) && watch_.cover(volume->idx());
   std::unique_lock lock(mutex_);
+  if (withdrawn_.contains(volume->id())) return nullptr;
   std::shared_ptr<Volume> coldest;
   if (open_.size() >= most_open_ && !open_.contains(volume->id())) {
     const auto oldest = std::ranges::min_element(open_, {}, [](const auto& item) { return item.second.used; });
@@ -157,6 +197,13 @@ void VolumeSet::retire(const Volume& volume, std::string_view why) {
     open_.erase(found);
   }
   revoke(volume, why);
+}
+
+void VolumeSet::retire(VolumeId id, std::string_view why) {
+  std::unique_lock lock(mutex_);
+  const auto entry = open_.extract(id);
+  lock.unlock();
+  if (entry) revoke(*entry.mapped().volume, why);
 }
 
 // The volume has left the set.
@@ -226,7 +273,7 @@ Error VolumeSet::refuse(VolumeId id, const Error& cause) {
       level = log::Level::kWarning;
     }
   }
-  if (log::enabled(level)) log::write(level, fmt::format("volume {} not registered: {}", raw(id), cause.message));
+  log::at(level, "volume {} not registered: {}", raw(id), cause.message);
 
   if (cause.code == Errc::kCorrupt) return cause;
   if (cause.code == Errc::kTimedOut) return {refusal::kBusy, "busy: the volume server is slow"};

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -33,6 +34,14 @@ class VolumeSet {
 
   // The volume, with its index read to the end. An error is a refusal.
   Result<std::shared_ptr<Volume>> acquire(VolumeId id);
+
+  // For the operator, who also gets their errors. A volume that is withdrawn is retired, and refused until it is
+  // offered again. The last two open it.
+  enum class State { kIdle, kOpen, kWithdrawn };
+  State state_of(VolumeId id) const;
+  void withdraw(VolumeId id);
+  Status offer(VolumeId id);
+  Status reopen(VolumeId id);
 
   // Null once that opening has been retired.
   std::shared_ptr<Volume> find_open(VolumeId id, Opening opening) const;
@@ -62,9 +71,11 @@ class VolumeSet {
 
   std::shared_ptr<Volume> reuse(VolumeId id);
   Result<std::shared_ptr<Volume>> open(VolumeId id);
+  Status open_for_operator(VolumeId id);
   std::shared_ptr<Volume> admit(std::shared_ptr<Volume> volume);
   Status confirm_mounted(const Volume& volume);
   void retire(const Volume& volume, std::string_view why);
+  void retire(VolumeId id, std::string_view why);
   void revoke(const Volume& volume, std::string_view why);
   std::vector<std::shared_ptr<Volume>> due_for(Check check);
   void take_news();  // needs the mutex
@@ -81,6 +92,7 @@ class VolumeSet {
 
   mutable std::mutex mutex_;
   std::map<VolumeId, Entry> open_;
+  std::set<VolumeId> withdrawn_;
   std::array<Turns, kChecks> turns_{};
   bool server_in_doubt_ = false;
   Instant quiet_until_ = Instant::min();

@@ -77,8 +77,11 @@ void WholeVolumes::grow(Registration& registration, const Volume& volume, Region
   Fabric& fabric = *registration.fabric;
   const Status exposed = [&]() -> Status {
     if (region.pinned > 0) SW_TRY(budget_.vacate());
-    SW_ASSIGN(region.exposure, region.pinned > 0 ? fabric.expose(volume.dat(), region.range)
-                                                 : fabric.expose_unpinned(volume.dat(), region.range));
+    const Instant began = steady_clock::now();
+    auto exposure = region.pinned > 0 ? fabric.expose(volume.dat(), region.range)
+                                      : fabric.expose_unpinned(volume.dat(), region.range);
+    budget_.count_registration(began, region.range.length, exposure.ok());
+    SW_ASSIGN(region.exposure, std::move(exposure));
     return {};
   }();
 

@@ -2,11 +2,10 @@ sw_library(sw_mount_helper
   SOURCES arguments.cc frontend_choice.cc fuse_mounting.cc launcher.cc module_mount.cc module_mounting.cc
           mount_command.cc request.cc supervisor.cc turns.cc umount_command.cc waiting.cc
   PUBLIC sw_configuration)
-set_source_files_properties(launcher.cc PROPERTIES COMPILE_DEFINITIONS SW_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
+target_compile_definitions(sw_mount_helper PRIVATE SW_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
 
 add_executable(mount.seaweedvfs main.cc)
 target_link_libraries(mount.seaweedvfs PRIVATE sw_mount_helper)
-target_compile_definitions(mount.seaweedvfs PRIVATE SW_VERSION="${PROJECT_VERSION}")
 
 # A FUSE mount's type is fuse.seaweedvfs, so mount(8) and umount(8) look for these.
 set(other_names mount.fuse.seaweedvfs umount.fuse.seaweedvfs)

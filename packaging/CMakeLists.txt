@@ -40,6 +40,7 @@ endmacro()
 
 sw_describe(sw-rdma-kd client sw-kd)
 sw_describe(sw-rdma-volume volume)
+sw_describe(sw-rdma-ctl ctl)
 
 configure_file(man/mount.seaweedvfs.8.in mount.seaweedvfs.8 @ONLY)
 install(FILES ${out}/mount.seaweedvfs.8 DESTINATION ${man_dir})
@@ -55,6 +56,12 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR
 install(FILES config/config DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
 install(FILES config/example.conf DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/seaweedfs-rdma-volume/examples
         COMPONENT volume)
+
+set(bus_dir ${CMAKE_INSTALL_DATADIR}/dbus-1/system.d)
+install(FILES dbus/org.seaweedfs.rdma.mount.conf DESTINATION ${bus_dir})
+install(FILES dbus/org.seaweedfs.rdma.exporter.conf DESTINATION ${bus_dir} COMPONENT volume)
+install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME seaweedfs-rdma-volume.conf COMPONENT volume)
+install(DIRECTORY monitoring/ DESTINATION ${CMAKE_INSTALL_DATADIR}/seaweedfs-rdma-ctl COMPONENT ctl)
 
 # All that `cmake --install` needs.
 add_custom_target(installable ALL DEPENDS ${generated})

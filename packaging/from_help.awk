@@ -28,6 +28,10 @@ function print_man_options(    i) {
   }
 }
 
+function print_man_commands(    i) {
+  for (i = 1; i <= commands; i++) print ".TP\n\\fB" roff(usage[i]) "\\fR\n\\&" roff(purpose[i])
+}
+
 # The names whose value matches, as a pattern of `case`.
 function taking(pattern,    i, names) {
   names = "--"
@@ -47,15 +51,16 @@ function print_bash(    i, handler, names) {
   print "    " taking("^DIR") ") compopt -o dirnames 2>/dev/null ;;"
   print "    " taking("^FILE") ") compopt -o default 2>/dev/null ;;"
   print "    " taking(".") ") ;;"
-  print "    *) mapfile -t COMPREPLY < <(compgen -W '" trim(names) "' -- \"$word\") ;;"
+  print "    *) mapfile -t COMPREPLY < <(compgen -W '" trim(verbs names) "' -- \"$word\") ;;"
   print "  esac"
   print "}"
-  print "complete -F " handler " " trim(program " " aliases)
+  print "complete " (commands > 0 ? "-o default " : "") "-F " handler " " trim(program " " aliases)
 }
 
 function print_zsh(    i, text, action) {
   print "#compdef " trim(program " " aliases)
   print "_arguments \\"
+  if (commands > 0) print "  '1:command:(" trim(verbs) ")' '*:file:_files' \\"
   for (i = 1; i <= count; i++) {
     text = replace(replace(replace(help[i], "[", "\\["), "]", "\\]"), "'", "'\\''")
     action = value[i] ~ /^DIR/ ? "_files -/" : value[i] ~ /^FILE/ ? "_files" : " "
@@ -63,6 +68,15 @@ function print_zsh(    i, text, action) {
     else printf "  '*--%s=[%s]:%s:%s'", name[i], text, replace(value[i], ":", "\\:"), action
     print (i < count ? " \\" : "")
   }
+}
+
+# "  command OPERAND   what it does", before the options.
+NR == FNR && count == 0 && /^  [a-z]/ && $1 != program {
+  line = substr($0, 3)
+  match(line, /  /)
+  usage[++commands] = substr(line, 1, RSTART - 1)
+  purpose[commands] = trim(substr(line, RSTART))
+  verbs = verbs " " $1
 }
 
 # "  -h, --name VALUE   what it does". The text may begin, or go on, further in on the next lines.
@@ -79,6 +93,7 @@ NR == FNR && count > 0 && /^       / { help[count] = trim(help[count] " " trim($
 NR == FNR { next }
 
 $0 == ".\\\" OPTIONS" { print_man_options(); next }
+$0 == ".\\\" COMMANDS" { print_man_commands(); next }
 { print }
 
 END {

@@ -3,4 +3,3 @@ sw_library(sw_base
           periodic.cc random.cc result.cc retry.cc service.cc small_file.cc spin.cc stall.cc thread_pool.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE Boost::headers PkgConfig::SYSTEMD cxxopts::cxxopts spdlog::spdlog)
-set_source_files_properties(options.cc PROPERTIES COMPILE_DEFINITIONS SW_VERSION="${PROJECT_VERSION}")

@@ -1,8 +1,17 @@
 #include "common/base/interrupt.h"
 
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
 #include <condition_variable>
 #include <mutex>
 #include <utility>
+
+#include "common/base/unique_fd.h"
 
 namespace sw {
 namespace {
@@ -27,6 +36,19 @@ Status interruptible_sleep(Duration duration) {
   std::condition_variable_any().wait_for(lock, current, duration, [] { return false; });
   if (current.stop_requested()) return interrupted_error();
   return {};
+}
+
+Status await_descriptor(int fd, short events, Duration patience) {
+  const UniqueFd alarm(::eventfd(0, EFD_CLOEXEC));
+  if (!alarm) return system_error("cannot wait", errno);
+  const std::stop_callback on_interrupt(current, [&] { ::eventfd_write(alarm.get(), 1); });
+  std::array<pollfd, 2> waits{{{fd, events, 0}, {alarm.get(), POLLIN, 0}}};
+  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(patience).count();
+  while (::poll(waits.data(), waits.size(), static_cast<int>(std::clamp<std::int64_t>(limit, 0, INT_MAX))) < 0) {
+    if (errno != EINTR) return system_error("cannot wait", errno);
+  }
+  if (current.stop_requested()) return interrupted_error();
+  return waits[0].revents != 0 ? Status() : Error{Errc::kTimedOut, "timed out"};
 }
 
 Result<std::unique_lock<std::timed_mutex>> lock_interruptibly(std::timed_mutex& mutex) {

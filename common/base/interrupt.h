@@ -31,6 +31,9 @@ inline Error interrupted_error() {
 // kInterrupted if the interrupt fires first.
 Status interruptible_sleep(Duration duration);
 
+// Waits for one of poll's `events`. kTimedOut after `patience`, and kInterrupted if the interrupt fires first.
+Status await_descriptor(int fd, short events, Duration patience);
+
 // For a mutex that is held across calls to the cluster. kInterrupted if the interrupt fires first.
 Result<std::unique_lock<std::timed_mutex>> lock_interruptibly(std::timed_mutex& mutex);
 

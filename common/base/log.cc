@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -14,7 +15,12 @@
 namespace sw::log {
 namespace {
 
-std::atomic<Level> threshold = Level::kInfo;
+constexpr std::array kLevelNames = {"trace", "debug", "info", "warning", "error"};
+
+struct Threshold {
+  std::atomic<Level> level = Level::kInfo;
+};
+std::array<Threshold, kComponentNames.size()> thresholds;
 
 // Children inherit the variable, so it counts only if it names this very stream.
 bool stderr_is_journal() {
@@ -64,20 +70,35 @@ spdlog::level::level_enum to_spdlog(Level level) {
 
 Result<Level> parse_level(std::string_view text) {
   const std::string name = lowercase(trim(text));
-  if (name == "trace") return Level::kTrace;
-  if (name == "debug") return Level::kDebug;
-  if (name == "info") return Level::kInfo;
-  if (name == "warn" || name == "warning") return Level::kWarning;
-  if (name == "error") return Level::kError;
+  const auto* const found = std::ranges::find(kLevelNames, name == "warn" ? "warning" : name);
+  if (found != kLevelNames.end()) return static_cast<Level>(found - kLevelNames.begin());
   return fail(Errc::kInvalid, "'{}' is not a log level; use trace, debug, info, warning or error", text);
 }
 
-void set_level(Level level) {
-  threshold.store(level, std::memory_order_relaxed);
+Result<Component> parse_component(std::string_view text) {
+  const auto* const found = std::ranges::find(kComponentNames, lowercase(trim(text)));
+  if (found != kComponentNames.end()) return static_cast<Component>(found - kComponentNames.begin());
+  return fail(Errc::kInvalid, "'{}' is not a component; use one of {}", text, fmt::join(kComponentNames, ", "));
 }
 
-bool enabled(Level level) {
-  return level >= threshold.load(std::memory_order_relaxed);
+std::string_view name_of(Level level) {
+  return kLevelNames.at(static_cast<std::size_t>(level));
+}
+
+void set_level(Level level) {
+  for (Threshold& threshold : thresholds) threshold.level = level;
+}
+
+void set_level(Level level, Component only) {
+  thresholds.at(static_cast<std::size_t>(only)).level = level;
+}
+
+Level level_of(Component component) {
+  return thresholds.at(static_cast<std::size_t>(component)).level.load(std::memory_order_relaxed);
+}
+
+bool enabled(Level level, Component component) {
+  return level >= level_of(component);
 }
 
 void write(Level level, std::string_view message) {

@@ -4,8 +4,10 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "common/base/result.h"
 
@@ -13,9 +15,31 @@ namespace sw::log {
 
 enum class Level { kTrace, kDebug, kInfo, kWarning, kError };
 
+// Each has a level of its own. A message belongs to that of the folder where it is written.
+enum class Component { kMain, kFrontend, kVfs, kData, kTransport, kRdma, kFiler, kExporter };
+inline constexpr std::array kComponentNames = {"main",      "frontend", "vfs",   "data",
+                                               "transport", "rdma",     "filer", "exporter"};
+
+constexpr Component component_of(std::string_view source_file) {
+  const std::string_view path = source_file.substr(0, source_file.rfind('/'));
+  const std::string_view folder = path.substr(path.rfind('/') + 1);
+  if (folder == "fuse" || folder == "kmod") return Component::kFrontend;
+  if (folder == "locks") return Component::kVfs;
+  if (folder == "disk_cache") return Component::kData;
+  for (std::size_t index = 0; index < kComponentNames.size(); ++index) {
+    if (folder == kComponentNames.at(index)) return static_cast<Component>(index);
+  }
+  return Component::kMain;
+}
+
 Result<Level> parse_level(std::string_view text);
+Result<Component> parse_component(std::string_view text);
+std::string_view name_of(Level level);
+
 void set_level(Level level);
-bool enabled(Level level);
+void set_level(Level level, Component only);
+Level level_of(Component component);
+bool enabled(Level level, Component component);
 void write(Level level, std::string_view message);
 
 // `text` with each control character as \xNN.
@@ -24,11 +48,26 @@ std::string printable(std::string_view text);
 // Prints "<program>: <message>" as the one line of a failed start, and returns the exit status for it.
 int report_fatal(std::string_view program, const Error& failure);
 
+// A format string, and where it was written.
+template <typename... Args>
+struct Format {
+  consteval Format(const char* format, const char* source_file = __builtin_FILE())
+      : text(format), component(component_of(source_file)) {}
+
+  fmt::format_string<Args...> text;
+  Component component;
+};
+
+template <typename... Args>
+void at(Level level, Format<std::type_identity_t<Args>...> format, Args&&... args) {
+  if (enabled(level, format.component)) write(level, fmt::vformat(format.text, fmt::make_format_args(args...)));
+}
+
 template <Level level>
 struct Writer {
   template <typename... Args>
-  void operator()(fmt::format_string<Args...> format, Args&&... args) const {
-    if (enabled(level)) write(level, fmt::vformat(format, fmt::make_format_args(args...)));
+  void operator()(Format<std::type_identity_t<Args>...> format, Args&&... args) const {
+    at<Args...>(level, format, std::forward<Args>(args)...);
   }
 };
 

@@ -12,6 +12,7 @@
 #include <limits>
 #include <string>
 
+#include "common/base/bytes.h"
 #include "common/base/parse.h"
 
 namespace sw {
@@ -73,6 +74,19 @@ std::optional<std::uint64_t> memlock_limit() {
   if (::setrlimit(RLIMIT_MEMLOCK, &raised) == 0) limit = raised;
   if (limit.rlim_cur == RLIM_INFINITY || may_pin_anything()) return std::nullopt;
   return limit.rlim_cur;
+}
+
+std::uint64_t pinnable_within(std::uint64_t memlock) {
+  return memlock - std::min(memlock / 8, 256 * kMiB);
+}
+
+std::uint64_t pinned_memory() {
+  std::ifstream status("/proc/self/status");
+  std::uint64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmPin:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
 }
 
 }  // namespace sw

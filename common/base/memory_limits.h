@@ -12,4 +12,10 @@ std::uint64_t usable_memory();
 // hard one.
 std::optional<std::uint64_t> memlock_limit();
 
+// What such a limit leaves for buffers, since the queues of connections count against it too.
+std::uint64_t pinnable_within(std::uint64_t memlock);
+
+// What this process has pinned just now, in the kernel's word.
+std::uint64_t pinned_memory();
+
 }  // namespace sw

@@ -41,7 +41,23 @@ std::string with_two_dashes(std::string_view argument) {
   return (long_with_one_dash ? "-" : "") + std::string(argument);
 }
 
+std::vector<std::string> values_of(const OptionValues& options, std::string_view name) {
+  std::vector<std::string> values;
+  for (const OptionValue& option : options) {
+    if (option.name == name) values.push_back(option.value);
+  }
+  return values;
+}
+
 }  // namespace
+
+std::set<std::string> changed_options(const OptionValues& before, const OptionValues& after) {
+  std::set<std::string> names;
+  for (const OptionValue& option : overlay(before, after)) {
+    if (values_of(before, option.name) != values_of(after, option.name)) names.insert(option.name);
+  }
+  return names;
+}
 
 OptionValues overlay(OptionValues lower, const OptionValues& upper) {
   std::erase_if(lower, [&](const OptionValue& each) { return last_value(upper, each.name).has_value(); });

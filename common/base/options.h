@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,6 +25,9 @@ using OptionValues = std::vector<OptionValue>;
 OptionValues overlay(OptionValues lower, const OptionValues& upper);
 
 std::optional<std::string> last_value(const OptionValues& given, std::string_view name);
+
+// The options whose values differ.
+std::set<std::string> changed_options(const OptionValues& before, const OptionValues& after);
 
 // A program's options, each defined once: its name, help, default and how its text becomes a value.
 // The table refers to the variables it fills, which must outlive it.

@@ -54,4 +54,13 @@ Result<UniqueFd> replace_small_file(const std::filesystem::path& path, std::stri
   return system_error("cannot write " + path.string(), failure);
 }
 
+bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  const auto is_below = [&](const std::filesystem::path& candidate) {
+    const auto relative = candidate.lexically_relative(folder);
+    return !relative.empty() && *relative.begin() != "..";
+  };
+  std::error_code unknown;
+  return is_below(path.lexically_normal()) || is_below(std::filesystem::weakly_canonical(path, unknown));
+}
+
 }  // namespace sw

@@ -23,4 +23,7 @@ Result<std::string> read_small_file(int fd, const std::filesystem::path& path);
 // with a POSIX write lock on it, which lasts until the result is closed.
 Result<UniqueFd> replace_small_file(const std::filesystem::path& path, std::string_view text);
 
+// `folder` is canonical. It is not touched if the path names it outright.
+bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder);
+
 }  // namespace sw

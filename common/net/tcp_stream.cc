@@ -66,14 +66,18 @@ Error closed_early() {
   return {Errc::kUnavailable, "the server closed the connection"};
 }
 
+void wait_in_slices(int socket) {
+  const timeval slice{.tv_sec = 0, .tv_usec = kSlice.count()};
+  ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &slice, sizeof slice);
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof slice);
+}
+
 Result<UniqueFd> connect_to(const SocketAddress& address, Duration timeout) {
   UniqueFd socket(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket) return system_error("socket", errno, Errc::kUnavailable);
   const int on = 1;
-  const timeval slice{.tv_sec = 0, .tv_usec = kSlice.count()};
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &slice, sizeof slice);
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof slice);
+  wait_in_slices(socket.get());
   SW_TRY(persist("connect", timeout, [&] {
     return ::connect(socket.get(), address.get(), address.length) == 0 || errno == EISCONN ? 0 : -1;
   }));
@@ -96,6 +100,11 @@ Result<TcpStream> TcpStream::connect(const HostPort& server, Duration timeout, S
     if (failure.code == Errc::kInterrupted) break;
   }
   return failure;
+}
+
+TcpStream TcpStream::adopt(UniqueFd socket) {
+  wait_in_slices(socket.get());
+  return TcpStream(std::move(socket));
 }
 
 void TcpStream::EndSession::operator()(SSL* session) const {

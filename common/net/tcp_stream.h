@@ -20,6 +20,9 @@ class TcpStream {
   // With `tls`, all goes through TLS, and the server's certificate must name its host. SIGPIPE must then be ignored.
   static Result<TcpStream> connect(const HostPort& server, Duration timeout, SSL_CTX* tls = nullptr);
 
+  // For a stream socket of any family that is connected already.
+  static TcpStream adopt(UniqueFd socket);
+
   Status send(std::span<const Bytes> pieces, Duration stall_limit);
 
   // At least one byte, or 0 once the peer has closed.

@@ -52,7 +52,8 @@ class Connection {
     bool needs_room = false;
     bool flushed = false;
     std::optional<Error> own_fault;
-    std::optional<Buffer> quarantined;  // set once its caller has left
+    std::optional<Buffer> quarantined;    // set once its caller has left
+    std::shared_ptr<const void> session;  // likewise
     std::condition_variable wake;
   };
   using Transfers = std::map<std::uint64_t, Transfer>;

@@ -133,8 +133,8 @@ bool Device::log_event(bool verbose, log::Level outage) {
   const ibv_event_type type = event.event_type;
   ibv_ack_async_event(&event);
 
-  if (const auto report = report_of(type, verbose, outage); report && log::enabled(report->level)) {
-    log::write(report->level, fmt::format("RDMA device {}: {}", name_, report->text));
+  if (const auto report = report_of(type, verbose, outage); report) {
+    log::at(report->level, "RDMA device {}: {}", name_, report->text);
   }
   return true;
 }

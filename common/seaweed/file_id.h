@@ -37,6 +37,11 @@ struct FileId {
   auto operator<=>(const FileId&) const = default;
 };
 
+// For showing a needle to those who may not read it: the cookie is the secret part of its id.
+inline std::string without_cookie(const FileId& id) {
+  return fmt::format("{},{:x}", raw(id.volume), raw(id.needle));
+}
+
 }  // namespace sw
 
 template <>

@@ -5,6 +5,9 @@
 #include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
+#include "common/counters/io_counters.h"
+#include "daemon/meters/moved.h"
+#include "daemon/meters/waits.h"
 
 namespace sw {
 namespace {
@@ -32,6 +35,7 @@ struct ChunkCache::Slot {
   State state = State::kQueued;
   Buffer buffer;
   std::optional<Error> verdict;  // a failure that those who waited for it need not try again
+  ops::Moved uncredited;         // goes to its first reader
   bool cached = true;
   Instant last_used;
   std::list<Slot*>::iterator place;
@@ -97,6 +101,12 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
     if (!slot->settled.wait(lock, current_interrupt(), settled)) return interrupted_error();
   }
 
+  meters::credit(std::exchange(slot->uncredited, {}));
+  if (served == Served::kAtOnce) {
+    meters::count_hit(meters::Cache::kMemory, part.length);
+  } else {
+    meters::count_miss(meters::Cache::kMemory);
+  }
   slot->unserved -= std::min(slot->unserved, part.length);
   if (slot->unserved == 0) {
     shelf.remove(*slot);
@@ -111,6 +121,7 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
 }
 
 Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
+  meters::count_miss(meters::Cache::kMemory);
   SW_ASSIGN(Buffer buffer, take_buffer(request.range.length, reply));
   SW_TRY(source_.read(request, buffer));
   reply.append(std::move(buffer));
@@ -133,12 +144,13 @@ bool ChunkCache::prefetch(Unit unit) {
   lock.unlock();
 
   unit.read.speculative = true;
-  fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read)] {
+  fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read), since = clock_.now()] {
     std::optional<Lanes::Turn> turn;
     if (request.range.length >= kBulk && !queued.expired()) turn.emplace(lanes_);
     std::unique_lock task_lock(shard_of(request).mutex);
     const SlotPtr claimed = queued.lock();
     if (!claimed || claimed->state != Slot::State::kQueued || current_interrupt().stop_requested()) return;
+    ops::note_queue_wait(clock_.now() - since);
     ReadReply none;
     // If this fails, the reader will try for itself, and report it.
     static_cast<void>(fetch(task_lock, claimed, request, none));
@@ -150,6 +162,7 @@ Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot
                          ReadReply& reply) {
   slot->state = Slot::State::kFetching;
   lock.unlock();
+  const meters::MovedScope moved;
   Status status = [&]() -> Status {
     std::unique_lock<std::timed_mutex> turn;
     if (request.range.length > largest_unit()) {
@@ -164,6 +177,7 @@ Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot
   lock.lock();
   slot->state = status ? Slot::State::kReady : Slot::State::kFailed;
   slot->last_used = clock_.now();
+  slot->uncredited = moved.total();
   if (!status) {
     if (!request.speculative && !status.failed_with(Errc::kInterrupted)) slot->verdict = status.error();
     slot->buffer = {};
@@ -186,7 +200,10 @@ Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
     if (auto buffer = pool_.try_take(size)) return *std::move(buffer);
     if (evict_one(0s)) continue;
     reply.flatten();  // nobody may wait for the pool while holding part of it
-    if (auto buffer = pool_.take_within(size, 10ms)) return *std::move(buffer);
+    const meters::Waiting waiting(meters::Wait::kBuffers);
+    auto buffer = pool_.take_within(size, 10ms);
+    ops::note_queue_wait(waiting.so_far());
+    if (buffer) return *std::move(buffer);
   }
   return interrupted_error();
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/interrupt.h"
+#include "common/counters/io_counters.h"
 
 namespace sw {
 namespace {
@@ -34,6 +35,7 @@ struct FileWriter::Upload {
 
 struct FileWriter::Uploads {
   UploadTarget target;
+  std::shared_ptr<ops::Counter> stored;
   std::stop_source abandoned;
   std::mutex mutex;
   std::condition_variable_any progress;
@@ -47,6 +49,7 @@ struct FileWriter::Uploads {
   // With the mutex held.
   void settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) {
     if (chunk) {
+      if (stored) stored->add(upload.range.length);
       chunk->range = upload.range;
       upload.chunk = *std::move(chunk);
     } else if (!failure) {
@@ -59,9 +62,10 @@ struct FileWriter::Uploads {
   }
 };
 
-FileWriter::FileWriter(WriteBack& shared, UploadTarget target)
+FileWriter::FileWriter(WriteBack& shared, UploadTarget target, std::shared_ptr<ops::Counter> stored)
     : shared_(shared), uploads_(std::make_shared<Uploads>()) {
   uploads_->target = std::move(target);
+  uploads_->stored = std::move(stored);
   const std::lock_guard lock(shared_.mutex_);
   shared_.writers_.insert(this);
 }
@@ -169,7 +173,8 @@ void FileWriter::send_window(std::uint64_t window) {
 }
 
 void FileWriter::start(const std::shared_ptr<Upload>& upload) {
-  shared_.senders_.submit([&shared = shared_, uploads = uploads_, upload] {
+  shared_.senders_.submit([&shared = shared_, uploads = uploads_, upload, since = system_clock().now()] {
+    ops::note_queue_wait(system_clock().now() - since);
     const InterruptScope scope(uploads->abandoned.get_token());
     auto chunk = uploads->abandoned.stop_requested() ? interrupted_error() : uploads->store(shared, *upload);
     const std::lock_guard lock(uploads->mutex);

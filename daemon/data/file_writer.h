@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/base/interval_map.h"
+#include "common/counters/counter.h"
 #include "daemon/data/write_back.h"
 
 namespace sw {
@@ -26,7 +27,8 @@ class FileWriter {
     std::optional<Chunk> chunk;
   };
 
-  FileWriter(WriteBack& shared, UploadTarget target);
+  // Each upload that succeeds adds its bytes to `stored`, if there is one.
+  FileWriter(WriteBack& shared, UploadTarget target, std::shared_ptr<ops::Counter> stored = nullptr);
 
   // Abandons the uploads that are still going.
   ~FileWriter();

@@ -4,6 +4,7 @@
 
 #include "common/base/interrupt.h"
 #include "daemon/data/file_writer.h"
+#include "daemon/meters/waits.h"
 
 namespace sw {
 
@@ -19,6 +20,7 @@ Result<Buffer> WriteBack::take(std::size_t size) {
   while (!buffer) {
     if (current_interrupt().stop_requested()) return interrupted_error();
     relieve();
+    const meters::Waiting waiting(meters::Wait::kBuffers);
     buffer = pool_.take_within(size, std::chrono::milliseconds(10));
   }
   return *std::move(buffer);

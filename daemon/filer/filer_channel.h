@@ -10,6 +10,7 @@
 #include "common/base/retry.h"
 #include "daemon/filer/call.h"
 #include "daemon/filer/filer_set.h"
+#include "daemon/meters/waits.h"
 
 namespace sw {
 
@@ -45,6 +46,7 @@ class FilerChannel {
     }
 
     Result<Reply> answer() {
+      const meters::Waiting waiting(meters::Wait::kFiler);
       void* tag = nullptr;
       bool ok = false;
       if (queue_.AsyncNext(&tag, &ok, deadline_) == grpc::CompletionQueue::TIMEOUT) {

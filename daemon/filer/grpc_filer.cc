@@ -368,6 +368,7 @@ class GrpcFiler final : public Filer {
   }
 
   Result<DirectoryPage> list_once(const filer_pb::ListEntriesRequest& request, std::uint64_t enough_bytes) {
+    const meters::Waiting waiting(meters::Wait::kFiler);
     const auto connection = filers_.current();
     Call call(*connection, channel_.timeout());
     filers_.call_started();

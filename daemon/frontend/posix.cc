@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "common/base/log.h"
+#include "daemon/meters/requests.h"
 
 namespace sw {
 namespace {
@@ -58,6 +59,7 @@ timespec to_timespec(Timestamp time) {
 }  // namespace
 
 int errno_for(const Error& error) {
+  meters::Request::note_failure(error);
   const int number = to_errno(error.code);
   if (number == EIO || number == EACCES) log::error("{}", error.message);
   return number;

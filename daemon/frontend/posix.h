@@ -10,7 +10,7 @@
 
 namespace sw {
 
-// Also logs the failures that an errno alone would not explain.
+// Also counts the request as failed, and logs the failures that an errno alone would not explain.
 int errno_for(const Error& error);
 
 struct stat to_stat(const Attributes& attributes);

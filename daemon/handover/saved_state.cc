@@ -6,6 +6,7 @@ namespace sw::handover {
 namespace {
 
 constexpr std::uint8_t kFileKinds = 7;
+constexpr std::uint8_t kOutcomes = 4;
 constexpr std::uint64_t kEndOfFile = std::uint64_t{1} << 63;
 
 template <typename T>
@@ -94,6 +95,11 @@ constexpr std::size_t type_number() {
 
 bool is_valid(const SavedNode& node) {
   return node.kind < kFileKinds;
+}
+bool is_valid(const SavedFile& file) {
+  return std::ranges::all_of(file.transfers, [](const SavedFile::Transfer& transfer) {
+    return transfer.outcome < kOutcomes && transfer.began < kEndOfFile;
+  });
 }
 bool is_valid(const SavedLocks& file) {
   return std::ranges::all_of(file.locks, [](const SavedLocks::Lock& lock) {

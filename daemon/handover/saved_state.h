@@ -97,11 +97,35 @@ struct SavedNode {
 
 // By handle.
 struct SavedFile {
+  // Saved only as the daemon leaves.
+  struct Transfer {
+    bool writes = false;
+    std::string path;
+    std::uint64_t began = 0;  // nanoseconds of CLOCK_MONOTONIC
+    std::uint64_t bytes = 0;
+    std::uint64_t by_rdma = 0;
+    std::uint64_t by_http = 0;
+    std::uint64_t from_disk_cache = 0;
+    std::uint8_t outcome = 0;  // success, failed, expired or cancelled
+    std::uint64_t failed_at = 0;
+    std::string error;
+
+    static auto fields(auto& self) {
+      return std::tie(self.writes, self.path, self.began, self.bytes, self.by_rdma, self.by_http, self.from_disk_cache,
+                      self.outcome, self.failed_at, self.error);
+    }
+  };
+
   std::uint64_t node = 0;
   bool writable = false;
   std::uint64_t losses_before = 0;
+  std::uint32_t user = 0;
+  bool made_the_file = false;
+  std::vector<Transfer> transfers;
 
-  static auto fields(auto& self) { return std::tie(self.node, self.writable, self.losses_before); }
+  static auto fields(auto& self) {
+    return std::tie(self.node, self.writable, self.losses_before, self.user, self.made_the_file, self.transfers);
+  }
 };
 
 // By handle. The kernel can go on from anywhere in the last reply.

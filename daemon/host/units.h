@@ -15,7 +15,7 @@ namespace sw::host {
 inline constexpr const char* kDefaultStateDir = "/run/seaweedfs-vfs";
 inline constexpr const char* kUnitsDir = "/run/seaweedfs-vfs/units";
 
-// The only place on a disk where the module's units may write.
+// Beside their logs, the only place on a disk where the module's units may write.
 inline constexpr const char* kUnitsCacheDir = "/var/cache/seaweedfs-vfs";
 
 class Unit {

@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "common/base/buffer_pool.h"
+#include "common/net/http_client.h"
 #include "daemon/filer/filer.h"
-#include "daemon/transport/http_client.h"
 #include "daemon/transport/needle_witness.h"
 
 namespace sw {

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "common/base/thread_pool.h"
-#include "daemon/transport/http_client.h"
+#include "common/net/http_client.h"
 
 namespace sw {
 

@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/retry.h"
+#include "daemon/meters/servers.h"
 
 namespace sw {
 namespace {
@@ -12,16 +13,9 @@ namespace {
 constexpr Duration kGivingUpHolds = std::chrono::seconds(1);
 constexpr std::size_t kMostGivenUp = 4096;
 
-// Why the chunk itself rules RDMA out, or null.
-const char* ineligibility(const Chunk& chunk) {
-  if (chunk.manifest) return "manifest";
-  if (!chunk.cipher_key.empty()) return "encrypted";
-  if (chunk.compressed) return "gzip";
-  return nullptr;
-}
-
 // This line and the one for success are documented; people's scripts match them.
-void log_fallback(FileId id, std::string_view reason) {
+void note_fallback(FileId id, std::uint64_t bytes, std::string_view reason) {
+  meters::count_fallback(reason, bytes);
   log::debug("rdma read {} failed ({}); HTTP fallback", id, reason);
 }
 
@@ -30,6 +24,13 @@ Error unplaced(FileId id, const Error& why) {
 }
 
 }  // namespace
+
+const char* rdma_ineligibility(const Chunk& chunk) {
+  if (chunk.manifest) return "manifest";
+  if (!chunk.cipher_key.empty()) return "encrypted";
+  if (chunk.compressed) return "gzip";
+  return nullptr;
+}
 
 Transport::Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time,
                      const Clock& clock)
@@ -40,20 +41,25 @@ Status Transport::read(const ChunkRead& request, Buffer& destination) {
   bool direct_tried = false;
   return try_servers(chunk.id, request.speculative, [&](const Replicas& replicas, std::size_t place) -> Status {
     if (!std::exchange(direct_tried, true)) {
-      if (read_direct(replicas, request, destination)) return {};
+      const Status direct = read_direct(replicas, request, destination);
+      if (direct) return {};
+      note_fallback(chunk.id, request.range.length, direct.error().message);
       if (destination.size() != request.range.length) destination = Buffer::on_heap(request.range.length);
     }
     const HostPort& server = replicas[place].address;
-    return request.whole() ? http_.read_whole(server, chunk, destination.bytes())
-                           : http_.read_range(server, chunk.id, request.range.offset, destination.bytes());
+    const meters::Attempt attempt(server, meters::Way::kHttpRead, chunk.id, request.range.length);
+    return attempt.end_with(request.whole()
+                                ? http_.read_whole(server, chunk, destination.bytes())
+                                : http_.read_range(server, chunk.id, request.range.offset, destination.bytes()));
   });
 }
 
 Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
-  log_fallback(manifest.id, ineligibility(manifest));
+  note_fallback(manifest.id, 0, rdma_ineligibility(manifest));
   std::vector<Chunk> members;
   const auto from = [&](const Replicas& replicas, std::size_t place) -> Status {
-    SW_ASSIGN(members, http_.read_manifest(replicas[place].address, manifest));
+    const meters::Attempt attempt(replicas[place].address, meters::Way::kHttpRead, manifest.id, 0);
+    SW_ASSIGN(members, attempt.end_with(http_.read_manifest(replicas[place].address, manifest)));
     return {};
   };
   SW_TRY(persist(manifest.id, [&] { return try_servers(manifest.id, false, from); }));
@@ -83,29 +89,35 @@ void Transport::give_up(FileId id) {
   if (given_up_.size() < kMostGivenUp) given_up_[id] = clock_.now();
 }
 
-bool Transport::read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination) {
-  const FileId id = request.chunk.id;
-  const char* obstacle = ineligibility(request.chunk);
-  if (obstacle == nullptr && !direct_) obstacle = direct_.error().message.c_str();
-  if (obstacle == nullptr && !destination.pooled()) obstacle = "larger than the buffer pool";
-  if (obstacle != nullptr) {
-    log_fallback(id, obstacle);
-    return false;
-  }
+Status Transport::try_rdma(const Chunk& chunk, BufferPool& pool) {
+  SW_ASSIGN(const Replicas replicas, volumes_.replicas(chunk.id));
+  const auto read_first = [&](std::uint64_t bytes) {
+    Buffer buffer = pool.take_within(bytes, std::chrono::seconds(1)).value_or(Buffer());
+    return read_direct(replicas, {.chunk = chunk, .range = {0, bytes}}, buffer);
+  };
+  const Status one_byte = read_first(1);
+  return !one_byte && one_byte.error().message == kOnlyWholeNeedles ? read_first(chunk.range.length) : one_byte;
+}
+
+// An error's message is the reason for the fallback.
+Status Transport::read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination) {
+  if (const char* obstacle = rdma_ineligibility(request.chunk)) return Error{Errc::kUnsupported, obstacle};
+  SW_TRY(direct_);
+  if (meters::grace().holds()) return Error{Errc::kUnsupported, "grace period"};
+  if (!destination.pooled()) return Error{Errc::kTooLarge, "larger than the buffer pool"};
 
   Status first;
   for (std::size_t place = 0; place < replicas.equals() && destination.pooled(); ++place) {
     Status status = read_direct_from(replicas, place, request, destination);
     if (status) {
-      log::debug("rdma read OK: {} ({} B) via {}", id, request.range.length, replicas[place].address);
-      return true;
+      log::debug("rdma read OK: {} ({} B) via {}", request.chunk.id, request.range.length, replicas[place].address);
+      return status;
     }
     const bool others_may = status.failed_with(Errc::kUnavailable);
     if (place == 0) first = std::move(status);
     if (!others_may) break;
   }
-  log_fallback(id, first.error().message);
-  return false;
+  return first;
 }
 
 Status Transport::read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
@@ -142,7 +154,7 @@ std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::s
   std::vector<NeedleRange> ranges;
   if (!request.upcoming) return ranges;
   for (const Chunk& chunk : request.upcoming()) {
-    if (ineligibility(chunk) == nullptr && comes_here(chunk.id))
+    if (rdma_ineligibility(chunk) == nullptr && comes_here(chunk.id))
       ranges.push_back({chunk.id, {0, chunk.range.length}, chunk.stamp});
   }
   return ranges;

@@ -30,6 +30,9 @@ struct ChunkRead {
   bool whole() const { return range.length == chunk.range.length; }
 };
 
+// Why the chunk itself rules RDMA out, or null.
+const char* rdma_ineligibility(const Chunk& chunk);
+
 // Brings a chunk's plain bytes from the cluster: by RDMA if one of the nearest replicas offers it, else by HTTP, then
 // from other replicas, then from fresh locations. Safe from any thread.
 //
@@ -55,6 +58,10 @@ class Transport {
 
   Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
 
+  // READs as little of the chunk as will show whether it comes by RDMA. If not, the error says why. `pool` is the
+  // reader's.
+  Status try_rdma(const Chunk& chunk, BufferPool& pool);
+
  private:
   // An attempt takes the replicas and the place of the one to try, and returns a Status.
   template <typename Attempt>
@@ -66,7 +73,7 @@ class Transport {
   bool just_gave_up(FileId id);
   void give_up(FileId id);
 
-  bool read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
+  Status read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
   Status read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request, Buffer& destination);
   std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request);
 

@@ -5,6 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/retry.h"
+#include "daemon/meters/servers.h"
 #include "daemon/transport/needle_codec.h"
 
 namespace sw {
@@ -69,7 +70,8 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   const bool last_resort = http_.any_silent() && is_shunned(place.id.volume);
   WriteStyle style = style_;
   style.hasty = hasty && !last_resort && !replicas.empty();
-  auto chunk = http_.write(server, place, pieces, style, replicas);
+  const meters::Attempt attempt(server, meters::Way::kHttpWrite, place.id, total_size(pieces));
+  auto chunk = attempt.end_with(http_.write(server, place, pieces, style, replicas));
   if (chunk && last_resort) {
     const std::lock_guard lock(mutex_);
     shunned_until_.erase(place.id.volume);

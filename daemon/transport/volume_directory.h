@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/read_mostly.h"
 #include "common/base/sharded.h"
 #include "daemon/filer/filer.h"
 #include "daemon/transport/http_needles.h"
-#include "daemon/transport/read_mostly.h"
 
 namespace sw {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/transport/http_client.h"
+#include "common/net/http_client.h"
 #include "daemon/transport/liveness.h"
 
 namespace sw {

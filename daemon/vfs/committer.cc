@@ -117,18 +117,18 @@ class Committer::Attempts {
 
     if (in_doubt_) {
       SW_ASSIGN(const bool made, was_made(entry));
-      if (made) return finish(entry, false);
+      if (made) return finish(entry, located.path(), false);
     }
     const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
     const Version before = Version::of(entry);
     SW_ASSIGN(Entry edited, edit(entry, located.path()));
-    if (located.path().is_root()) return finish(edited, false);
+    if (located.path().is_root()) return finish(edited, located.path(), false);
 
     node_.begin_commit();
     auto stored = owner_.filer_.update(located.path(), edited);
     // A listing from before this could otherwise bring the old entry back, once the node has been forgotten.
     owner_.tree_.freshness().note_change(located.path().name(), clock.now());
-    if (stored) return finish(*stored, displaced);
+    if (stored) return finish(*stored, located.path(), displaced);
     node_.postpone_commit(clock.now());
     if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
     if (stored.failed_with(Errc::kUnavailable)) {
@@ -181,7 +181,9 @@ class Committer::Attempts {
     return fail(Errc::kIo, "the filer's answer was lost, and another client has changed the file since");
   }
 
-  Status finish(const Entry& stored, bool displaced) {
+  Status finish(const Entry& stored, const FilerPath& path, bool displaced) {
+    if (editor_ && !is_hidden_name(path.name()))
+      owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
     node_.finish_commit(stored, pending_, owner_.tools_.clock.now());
     if (displaced) {
       node_.distrust_kernel_pages();
@@ -209,13 +211,14 @@ class Committer::Attempts {
 };
 
 Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-                     KernelCache& kernel, const VfsOptions& options)
+                     KernelCache& kernel, Reporter& reporter, const VfsOptions& options)
     : tree_(tree),
       filer_(filer),
       mutexes_(mutexes),
       moves_(moves),
       tools_(tools),
       kernel_(kernel),
+      reporter_(reporter),
       retry_time_(options.retry_time),
       exclusive_(options.distributed_locks),
       flushers_("commit", 8),

@@ -8,6 +8,7 @@
 #include "daemon/data/content_editor.h"
 #include "daemon/filer/cluster_mutex.h"
 #include "daemon/vfs/moves.h"
+#include "daemon/vfs/reporter.h"
 #include "daemon/vfs/tree.h"
 
 namespace sw {
@@ -29,7 +30,7 @@ class Committer {
   };
 
   Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-            KernelCache& kernel, const VfsOptions& options);
+            KernelCache& kernel, Reporter& reporter, const VfsOptions& options);
 
   // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
@@ -68,6 +69,7 @@ class Committer {
   Moves& moves_;
   const ContentEditor::Tools tools_;
   KernelCache& kernel_;
+  Reporter& reporter_;
   const Duration retry_time_;
   const bool exclusive_;  // commits take a lock that holds across hosts
 

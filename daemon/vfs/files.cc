@@ -4,6 +4,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/retry.h"
+#include "daemon/meters/moved.h"
 
 namespace sw {
 namespace {
@@ -17,14 +18,37 @@ constexpr std::size_t kMostPendingChunks = 65536;
 // Up to this size, a file that is at hand goes into the page cache as it is opened.
 constexpr std::uint64_t kLargestFill = 256 * kKiB;
 
+constexpr std::array kActions = {ops::Action::kRead, ops::Action::kWrite};
+
 }  // namespace
 
 struct Files::Handle {
-  std::shared_ptr<Node> node;
-  bool writable = false;
-  std::uint64_t losses_before = 0;
+  Handle(std::shared_ptr<Node> file, bool may_write, std::optional<std::uint32_t> opener)
+      : node(std::move(file)), writable(may_write), user(opener), losses_before(node->loss().count) {}
+
+  Transfer* started(ops::Action action) const { return shown.at(raw(action)).load(std::memory_order_acquire); }
+
+  Transfer& start(std::shared_ptr<Transfer> transfer) {
+    const std::lock_guard lock(starting);
+    const auto place = raw(transfer->action());
+    if (!transfers.at(place)) transfers.at(place) = std::move(transfer);
+    shown.at(place) = transfers.at(place).get();
+    return *transfers.at(place);
+  }
+
+  const std::shared_ptr<Node> node;
+  const bool writable;
+  const std::optional<std::uint32_t> user;
+  std::uint64_t losses_before;
+  bool made_the_file = false;
+  HandleId id{};
   Node::Epoch opened_in{};
   handover::Slot slot;
+
+  // One for each action, from its first byte on. Once it is shown, it needs no lock.
+  std::mutex starting;
+  std::array<std::shared_ptr<Transfer>, kActions.size()> transfers;
+  std::array<std::atomic<Transfer*>, kActions.size()> shown{};
 };
 
 Files::Files(Services& services, Names& names, const handover::Heritage& heritage)
@@ -39,7 +63,11 @@ Files::Files(Services& services, Names& names, const handover::Heritage& heritag
     const bool pinned = (*node)->mtime_pinned();
     (*node)->add_opener(saved.writable);
     (*node)->pin_mtime(pinned);
-    add(std::make_shared<Handle>(Handle{*node, saved.writable, saved.losses_before}), HandleId{number});
+    const auto handle = std::make_shared<Handle>(*node, saved.writable, saved.user);
+    handle->losses_before = saved.losses_before;
+    handle->made_the_file = saved.made_the_file;
+    add(handle, HandleId{number});
+    for (const auto& transfer : saved.transfers) handle->start(std::make_shared<Transfer>(transfer));
   }
 }
 
@@ -48,14 +76,23 @@ Files::~Files() = default;
 HandleId Files::add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored) {
   handle->slot = handover::Slot(store_);
   if (restored) handles_.restore(*restored, handle);
-  const HandleId id = restored ? *restored : handles_.add(handle);
-  save(handle->slot, raw(id), handover::SavedFile{raw(handle->node->id()), handle->writable, handle->losses_before});
-  return id;
+  handle->id = restored ? *restored : handles_.add(handle);
+  save(*handle);
+  return handle->id;
+}
+
+void Files::save(Handle& handle) {
+  handover::SavedFile saved{raw(handle.node->id()), handle.writable, handle.losses_before, handle.user.value_or(0),
+                            handle.made_the_file};
+  for (const ops::Action action : kActions) {
+    if (const Transfer* transfer = handle.started(action)) saved.transfers.push_back(transfer->saved());
+  }
+  handover::save(handle.slot, raw(handle.id), saved);
 }
 
 Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
-  const auto handle = std::make_shared<Handle>(Handle{node, opening.writable, node->loss().count});
+  const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
   // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
   node->add_opener(opening.writable);
   const HandleId number = add(handle);
@@ -69,7 +106,7 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
     if (!view.kernel_pages_current) with_.kernel.drop_attributes(id);
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
-    return Opened{number, fill ? fill_pages(*node, view) : view.kernel_pages_current};
+    return Opened{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
   }();
   if (!opened) close(number);
   return opened;
@@ -99,23 +136,30 @@ Status Files::check_for_reading(Node& node, bool small_and_unread) {
 }
 
 // Saves the kernel a read, and the question about the atime that follows one. False if it must not keep its pages.
-bool Files::fill_pages(Node& node, const Node::View& view) {
+bool Files::fill_pages(Handle& handle, const Node::View& view) {
+  Node& node = *handle.node;
   ReadReply bytes;
   if (view.size == 0 || view.size > kLargestFill || !view.reader->is_at_hand()) return true;
   // A truncate must not come between, since filling lengthens a file.
   const std::unique_lock lock(node.changing(), std::try_to_lock);
   const auto current = lock ? node.view({}, with_.data.transport, with_.data.cache) : std::nullopt;
   if (!current || current->reader != view.reader || !node.begin_filling(view.epoch)) return true;
-  if (view.reader->read({0, view.size}, bytes)) with_.kernel.fill_pages(node.id(), bytes.pieces());
+  if (const meters::MovedScope moved; view.reader->read({0, view.size}, bytes)) {
+    with_.kernel.fill_pages(node.id(), bytes.pieces());
+    Transfer& transfer = transfer_of(handle, ops::Action::kRead);
+    transfer.credit(moved.total());
+    transfer.succeeded({0, view.size}, with_.clock.now());
+  }
   return node.end_filling(view.epoch);
 }
 
 Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& name, const Names::Creation& creation,
-                                                           bool writable) {
-  const auto handle = std::make_shared<Handle>(Handle{.writable = writable});
+                                                           Opening opening) {
   SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
-  SW_ASSIGN(handle->node, with_.tree.nodes().node(attributes.node));
-  handle->node->add_opener(writable);
+  SW_ASSIGN(const auto node, with_.tree.nodes().node(attributes.node));
+  const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
+  handle->made_the_file = true;
+  node->add_opener(opening.writable);
   return std::pair(attributes, Opened{add(handle), true});
 }
 
@@ -123,7 +167,15 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   // Only now is it certain that the kernel has acted on the reply to open.
   handle->node->kernel_dropped_pages(handle->opened_in);
+  Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
+  const meters::MovedScope moved;
   auto reply = read_current(*handle, range);
+  transfer.credit(moved.total());
+  if (reply) {
+    transfer.succeeded({range.offset, reply->size()}, with_.clock.now());
+  } else {
+    transfer.failed(range.offset, reply.error());
+  }
   if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
 
   const auto place = with_.tree.nodes().place(handle->node->id());
@@ -181,10 +233,21 @@ Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
 
 Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   SW_ASSIGN(const auto handle, handles_.find(id));
-  Node& node = *handle->node;
+  Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
+  Status written = write_to(*handle, offset, bytes, kind);
+  if (written) {
+    transfer.succeeded({offset, bytes.size()}, with_.clock.now());
+  } else {
+    transfer.failed(offset, written.error());
+  }
+  return written;
+}
+
+Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind) {
+  Node& node = *handle.node;
   SW_TRY(with_.space.check_quota());
   SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
-  SW_TRY(check_losses(*handle));
+  SW_TRY(check_losses(handle));
 
   // Appends are placed at the commit, which they can't be among other writes.
   const bool append = kind == WriteKind::kAppend;
@@ -194,7 +257,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
     pending = {};
   }
   if (!pending.writer) {
-    SW_ASSIGN(pending.writer, start_writing(node));
+    SW_ASSIGN(pending.writer, start_writing(handle));
     if (append) pending.appended_at = node.size();
   }
   const std::uint64_t place = append ? std::max(*pending.appended_at, pending.writer->end()) : offset;
@@ -205,7 +268,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
     pending.modify(with_.now(), *node.metadata());
   }
   node.set_pending(pending, 0);
-  with_.committer.schedule(handle->node);
+  with_.committer.schedule(handle.node);
 
   Status written = pending.writer->write(place, bytes);
   if (written) node.set_pending(pending, offset + bytes.size());
@@ -219,13 +282,16 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   return written;
 }
 
-Result<std::shared_ptr<FileWriter>> Files::start_writing(Node& node) {
+Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
+  const Node& node = *handle.node;
+  const std::shared_ptr<Transfer>& transfer = handle.transfers.at(raw(ops::Action::kWrite));
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
   Backoff backoff(with_.clock, kRenameNews);
   while (true) {
     const auto place = with_.tree.nodes().place(node.id());
     if (place)
-      return std::make_shared<FileWriter>(with_.data.write_back, UploadTarget{place->path, node.metadata()->ttl});
+      return std::make_shared<FileWriter>(with_.data.write_back, UploadTarget{place->path, node.metadata()->ttl},
+                                          std::shared_ptr<ops::Counter>(transfer, &transfer->by_http()));
     SW_TRY(node.removed() ? place.error() : backoff.after(place.error()));
   }
 }
@@ -282,17 +348,68 @@ void Files::closing(HandleId id) {
 
 void Files::close(HandleId id) {
   const auto handle = handles_.remove(id);
-  if (!handle) return;
-  Node& node = *handle->node;
-  node.kernel_dropped_pages(handle->opened_in);
-  const bool last = node.remove_opener(handle->writable);
-  if (!handle->writable && !last) return;
+  if (handle) end_transfers(*handle, finish_with(*handle));
+}
+
+// Fails if its writes are not all stored.
+Status Files::finish_with(Handle& handle) {
+  Node& node = *handle.node;
+  node.kernel_dropped_pages(handle.opened_in);
+  const bool last = node.remove_opener(handle.writable);
+  if (!handle.writable && !last) return {};
   // An unlink that is under way has seen the file open, and holds this until it has hidden it.
   const auto lock = lock_interruptibly(node.changing());
-  if (!lock) return;
+  if (!lock) return handle.writable ? lock.error() : Status();
   // Mapped pages can arrive after the last flush. A failure stays with the node.
-  if (handle->writable) static_cast<void>(with_.committer.flush(node));
+  Status flushed = handle.writable ? with_.committer.flush(node) : Status();
   with_.hidden.release(node);
+  return flushed;
+}
+
+Transfer& Files::transfer_of(Handle& handle, ops::Action action) {
+  if (Transfer* transfer = handle.started(action)) return *transfer;
+  auto place = with_.tree.nodes().place(handle.node->id());
+  return handle.start(
+      std::make_shared<Transfer>(action, place ? std::move(place->path) : FilerPath(), with_.clock.now()));
+}
+
+void Files::end_transfers(Handle& handle, const Status& outcome) {
+  const Node& node = *handle.node;
+  for (const ops::Action action : kActions) {
+    Transfer* const transfer = handle.started(action);
+    if (transfer == nullptr) continue;
+    const bool writes = action == ops::Action::kWrite;
+    if (!outcome) transfer->failed(0, outcome.error());
+    if (writes && node.loss().count != handle.losses_before) transfer->failed(0, node.loss().last);
+    const Instant end = handle.user || writes ? with_.clock.now() : transfer->last_activity();
+    with_.reporter.ended(raw(handle.id), *transfer, handle.user, end);
+  }
+  // A file that stays empty has no commit but its creation.
+  if (!handle.made_the_file || handle.started(ops::Action::kWrite) != nullptr || node.size() > 0) return;
+  if (const auto place = with_.tree.nodes().place(node.id()); place && !is_hidden_name(place->path.name())) {
+    with_.reporter.committed(place->path, 0, node.metadata()->uid);
+  }
+}
+
+void Files::end_transfers(const Status& outcome) {
+  handles_.for_each([&](Handle& handle) { end_transfers(handle, outcome); });
+}
+
+void Files::save_transfers() {
+  handles_.for_each([&](Handle& handle) { save(handle); });
+}
+
+std::vector<FileActivity> Files::active_since(Instant then) const {
+  std::vector<FileActivity> all = with_.reporter.lately_ended();
+  std::erase_if(all, [&](const FileActivity& ended) { return ended.last < then; });
+  handles_.for_each([&](const Handle& handle) {
+    for (const ops::Action action : kActions) {
+      const Transfer* const transfer = handle.started(action);
+      if (transfer == nullptr || transfer->last_activity() < then) continue;
+      all.push_back({raw(handle.id), action, transfer->path().str(), transfer->bytes(), transfer->last_activity()});
+    }
+  });
+  return all;
 }
 
 std::vector<std::shared_ptr<Node>> Files::open_nodes(Access least) const {

@@ -18,6 +18,9 @@ class Files {
 
     // Its reads will look in the kernel's page cache.
     bool through_pages = false;
+
+    // The module names none, and closes a reader only some time after its last read.
+    std::optional<std::uint32_t> user;
   };
 
   struct Opened {
@@ -42,7 +45,8 @@ class Files {
   Result<Opened> open(NodeId id, Opening opening);
 
   // Makes a file and opens it. Its node gains a reference, as by a lookup.
-  Result<std::pair<Attributes, Opened>> create(const Names::Name& name, const Names::Creation& creation, bool writable);
+  Result<std::pair<Attributes, Opened>> create(const Names::Name& name, const Names::Creation& creation,
+                                               Opening opening);
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId id, ByteRange range);
@@ -65,18 +69,31 @@ class Files {
 
   std::vector<std::shared_ptr<Node>> open_nodes(Access least = Access::kAny) const;
 
+  // The transfers that have moved bytes since `then`, as far as those that have ended are remembered.
+  std::vector<FileActivity> active_since(Instant then) const;
+
+  // Once the frontend has stopped, one of these two deals with the transfers of the files that are still open. The
+  // first leaves them to the next daemon.
+  void save_transfers();
+  void end_transfers(const Status& outcome);
+
  private:
   struct Handle;
 
   HandleId add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored = std::nullopt);
   Status check_for_writing(Node& node);
   Status check_for_reading(Node& node, bool small_and_unread);
-  bool fill_pages(Node& node, const Node::View& view);
+  void save(Handle& handle);
+  Transfer& transfer_of(Handle& handle, ops::Action action);
+  void end_transfers(Handle& handle, const Status& outcome);
+  Status write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind);
+  bool fill_pages(Handle& handle, const Node::View& view);
   Result<Node::View> view_of(Node& node, ByteRange range);
   Result<Node::View> local_view_of(Node& node, ByteRange range);
   Result<ReadReply> read_current(Handle& handle, ByteRange range);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range);
-  Result<std::shared_ptr<FileWriter>> start_writing(Node& node);
+  Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
+  Status finish_with(Handle& handle);
   static Status check_losses(Handle& handle);
 
   Services& with_;

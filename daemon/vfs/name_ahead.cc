@@ -19,8 +19,8 @@ constexpr std::uint64_t kFolderBytes = 256;
 constexpr std::int64_t kSettledSeconds = 2;
 
 std::uint64_t bytes_of(const Entry& entry) {
-  constexpr std::uint64_t kMapNode = 96;
-  return kMapNode + sizeof entry + heap_bytes(entry) + heap_bytes(entry.name);
+  constexpr std::uint64_t kPlaceInPage = 96;
+  return kPlaceInPage + sizeof entry + heap_bytes(entry) + heap_bytes(entry.name);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ constexpr std::uint16_t kSetGid = 02000;
 constexpr std::uint32_t kMostLinks = 65000;
 
 // The filer compares whole seconds, and other hosts' clocks differ a little.
-constexpr std::int64_t kSettledSeconds = 2;
+constexpr std::int64_t kClockMarginSeconds = 2;
 
 Status check_new_name(std::string_view name) {
   SW_TRY(check_name(name));
@@ -240,7 +240,7 @@ Status Names::unlink(const Name& name) {
 bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
   const auto known = node.metadata();
   return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() && !known->write_once &&
-         known->modified.seconds > 0 && known->modified.seconds + kSettledSeconds <= with_.now().seconds &&
+         known->modified.seconds > 0 && known->modified.seconds + kClockMarginSeconds <= with_.now().seconds &&
          !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
 }
 

@@ -9,18 +9,19 @@ namespace sw {
 // What the file system's operations are built from. Everything given to it must outlive it.
 struct Services {
   Services(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache,
-           const handover::Heritage& heritage)
+           Reporter& reports, const handover::Heritage& heritage)
       : options(chosen),
         filer(source),
         data(tools),
         kernel(cache),
+        reporter(reports),
         clock(tools.clock),
         tree(filer, options, root, kernel, clock, heritage),
         mutexes(filer, options.distributed_locks, options.retry_time, clock),
         space(filer, options.quota),
         moves(filer, options.retry_time, clock),
         hidden(tree, filer, moves, options, clock, heritage),
-        committer(tree, filer, mutexes, moves, data, kernel, options) {}
+        committer(tree, filer, mutexes, moves, data, kernel, reporter, options) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }
 
@@ -28,6 +29,7 @@ struct Services {
   Filer& filer;
   const ContentEditor::Tools data;
   KernelCache& kernel;
+  Reporter& reporter;
   const Clock& clock;
 
   Tree tree;

@@ -13,8 +13,8 @@ namespace sw {
 // The file system, as a frontend sees it. Everything given to it must outlive it.
 struct Vfs : Services {
   Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache,
-      const handover::Heritage& heritage)
-      : Services(chosen, source, root, tools, cache, heritage),
+      Reporter& reports, const handover::Heritage& heritage)
+      : Services(chosen, source, root, tools, cache, reports, heritage),
         directories(tree, hidden, filer, clock, heritage),
         name_ahead(tree, directories, clock),
         names(*this),
@@ -35,6 +35,7 @@ struct Vfs : Services {
   void leave() {
     static_cast<void>(committer.flush_all());
     tree.nodes().save_with_pages();
+    files.save_transfers();
   }
 
   Directories directories;

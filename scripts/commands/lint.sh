@@ -43,14 +43,26 @@ lint_python() {
   return "$status"
 }
 
+# Prints what the compiler is given, but for generated code: the batches, and any file that is in none.
+compiled_units() {
+  sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' "$SW_BUILD_DIR/compile_commands.json" |
+    grep -vF -e "$SW_BUILD_DIR/proto/" -e "$SW_BUILD_DIR/generated/" | sort -u
+}
+
 lint_tidy() {
+  local unit missed
   build all
   sources '*.cc'
-  printf '%s\0' "${files[@]}" >"$WORK/files"
-  # Each file's findings are printed in one piece.
+  compiled_units >"$WORK/units"
+  missed=$(printf '%s\n' "${files[@]/#/$ROOT/}" | grep -vxFf <(
+    while read -r unit; do echo "$unit" && sed -n 's/^#include "\(\/.*\)"$/\1/p' "$unit"; done <"$WORK/units"
+  )) && die "no target compiles $missed; add it to its folder's CMakeLists.txt"
+  # Each unit's findings are printed in one piece. Linux shares the processors between sessions, whatever `nice` says.
   # shellcheck disable=SC2016
-  run_child xargs --null --arg-file="$WORK/files" --max-args=1 --max-procs="$(nproc)" bash -c '
-    findings=$(clang-tidy-19 --quiet -p "$SW_BUILD_DIR" "$0" 2>&1) && echo "    $0 ($SECONDS s)" && exit
+  run_child xargs --delimiter='\n' --arg-file="$WORK/units" --max-args=1 --max-procs="$(nproc)" bash -c '
+    nice 2>/dev/null >/proc/self/autogroup
+    findings=$(clang-tidy-19 --quiet --config-file=.clang-tidy -p "$SW_BUILD_DIR" "$0" 2>&1) &&
+      echo "    ${0#"$SW_BUILD_DIR"/} ($SECONDS s)" && exit
     echo "$findings"
     exit 1'
 }

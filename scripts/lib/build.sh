@@ -19,7 +19,7 @@ build() {
   run_child cmake --build "$SW_BUILD_DIR" --parallel "$(nproc)" --target "$@" >&2 || die "the build failed"
 }
 
-build_programs() { build sw-rdma-kd sw-rdma-volume; }
+build_programs() { build sw-rdma-kd sw-rdma-volume sw-rdma-ctl; }
 
 # build_sanitized asan|tsan TARGET...: with clang, in a folder of that name inside the build folder.
 build_sanitized() {

@@ -4,11 +4,11 @@
 declare -A PACKAGES=(
   [build]='g++ cmake make ninja-build pkgconf|pkg-config doctest-dev libboost-dev libcxxopts-dev libfmt-dev libfuse3-dev
     libgrpc++-dev libibverbs-dev libisal-dev libmount-dev libprotobuf-dev librdmacm-dev libspdlog-dev libssl-dev
-    libsystemd-dev libtomlplusplus-dev nlohmann-json3-dev protobuf-compiler protobuf-compiler-grpc'
+    libsystemd-dev libtomlplusplus-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc'
   [mount]='fuse3 ibverbs-providers iproute2 python3'
   [guest]='busybox-static|busybox cpio e2fsprogs ibverbs-providers iproute2 kmod qemu-system-x86 xz-utils'
-  [test]='curl libfaketime fio git make openssl python3-cryptography python3-grpcio python3-protobuf python3-pytest
-    redis-server rsync sqlite3'
+  [test]='curl dbus-daemon libfaketime fio git make openssl prometheus python3-cryptography python3-grpcio
+    python3-protobuf python3-pytest redis-server rsync sqlite3 systemd tmux'
   [sanitize]='clang-19 libclang-rt-19-dev llvm-19'
   [package]='debhelper rpm'
   [system]='dbus lintian man-db rdma-core systemd zsh'

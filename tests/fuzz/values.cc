@@ -1,5 +1,6 @@
 // Single values, as people type them or a cluster sends them.
 #include "common/base/parse.h"
+#include "common/net/url.h"
 #include "common/seaweed/file_id.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/filer/id_map.h"
@@ -34,6 +35,11 @@ SW_FUZZ(quantity, "1.5GiB", "64 MB", "0x1f", "500ms", "2h", "yes", "1000:2000,0:
       SW_PROMISE(ids.to_local(ids.to_filer(local)) == local);
     }
   }
+}
+
+SW_FUZZ(url, "https://hooks.example/a?token=b#c", "HTTP://[fd00::6]:8080", "http://host?x") {
+  const auto url = Url::parse(input);
+  if (url) SW_PROMISE(url->target.starts_with('/') && url->target.find_first_of(" \r\n") == std::string::npos);
 }
 
 SW_FUZZ(address, "filer.example:18888", "10.0.0.6:8888.18888", "[fe80::6%eth0]:80", "::1:80", "::\0\r\n:80"s) {

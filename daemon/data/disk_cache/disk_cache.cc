@@ -5,7 +5,11 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
+#include "common/base/small_file.h"
+#include "common/counters/io_counters.h"
 #include "daemon/data/disk_cache/chunk_file.h"
+#include "daemon/meters/moved.h"
+#include "daemon/meters/waits.h"
 
 namespace sw {
 namespace {
@@ -22,12 +26,6 @@ constexpr Duration kLastPatience = 2s;
 constexpr const char* kCure =
     "give --cache-dir a folder that this user may write, on a disk with room; under the module's units, one in "
     "/var/cache/seaweedfs-vfs or in their ReadWritePaths=";
-
-bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
-  std::error_code unknown;
-  const auto relative = std::filesystem::weakly_canonical(path, unknown).lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
 
 }  // namespace
 
@@ -67,6 +65,9 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   const auto found = folder_->read(name, chunk.range.length, request.range.offset, destination.bytes());
   if (found) {
     log::debug("disk cache hit: {} ({} B)", chunk.id, request.range.length);
+    meters::count_hit(meters::Cache::kDisk, request.range.length);
+    meters::credit({.disk_cache = request.range.length});
+    ops::take_queue_wait();  // no server has caused it
     if (std::chrono::abs(clock_.wall_time() - found->used) >= kUseResolution && claim(Chore::kMarkUsed, name)) {
       start(Chore::kMarkUsed, name, [this, name] {
         folder_->mark_used(name);
@@ -76,6 +77,7 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
     return {};
   }
 
+  meters::count_miss(meters::Cache::kDisk);
   const bool damaged = found.failed_with(Errc::kCorrupt);
   if (damaged) {
     warn(quiet_on_damage_until_, fmt::format("the disk cache's file {} is damaged, so {} is read from the cluster: {}",

@@ -29,7 +29,8 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
   Files& files = vfs(request).files;
   const Files::Opening opening{.writable = is_writable(*file),
                                .repeatable = !context(request).repeats.take(::fuse_req_ctx(request)->pid),
-                               .through_pages = !has_flags(*file, O_DIRECT)};
+                               .through_pages = !has_flags(*file, O_DIRECT),
+                               .user = ::fuse_req_ctx(request)->uid};
   reply(request, files.open(NodeId{node}, opening), [&](const Files::Opened& opened) {
     describe(request, opened, *file);
     if (::fuse_reply_open(request, file) != 0) files.close(opened.handle);
@@ -40,7 +41,8 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
   Vfs& system = vfs(request);
   Names::Creation creation = creation_by(request, mode);
   if (is_writable(*file)) creation.writer = caller_of(request);
-  auto created = system.files.create({NodeId{parent}, name}, creation, is_writable(*file));
+  auto created =
+      system.files.create({NodeId{parent}, name}, creation, {.writable = is_writable(*file), .user = creation.uid});
   // Another client was first. The kernel will look again, and open that file with the usual checks.
   if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))
     created = Error{Errc::kStale, created.error().message};

@@ -10,6 +10,7 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/thread_pool.h"
+#include "daemon/frontend/fuse/asked.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/signals.h"
 #include "daemon/frontend/fuse/wire.h"
@@ -202,7 +203,8 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
   const LateChanges::Reach reach = LateChanges::reach_of(request);
   const InterruptScope scope(take_up(self, request, reach));
   const fuse_in_header header = header_of(request);
-  if (!late_changes_.await(reach)) {
+  if (const meters::Request counted(asked_in(request)); !late_changes_.await(reach)) {
+    meters::Request::note_failure(interrupted_error());
     answer_interrupted(header.unique);
   } else if (header.opcode == FUSE_READ) {
     answer_read(context_, ::fuse_session_fd(session_), header, read_at<fuse_read_in>(request, sizeof header));

@@ -44,7 +44,7 @@ Status make(Context& with, Exchange& call, const Names::Creation& creation) {
 Status create_and_open(Context& with, Exchange& call, const Paths::Slot& slot) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const auto made,
-            with.vfs.files.create(slot.tree_name(), creation_by(call.request, FileKind::kRegular), true));
+            with.vfs.files.create(slot.tree_name(), creation_by(call.request, FileKind::kRegular), {.writable = true}));
   const auto inode = announce(with, call, slot, made.first);
   if (!inode) with.vfs.files.close(made.second.handle);
   SW_TRY(inode);

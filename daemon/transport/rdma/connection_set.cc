@@ -7,6 +7,7 @@
 #include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "daemon/meters/waits.h"
 #include "daemon/transport/rdma/pause.h"
 
 namespace sw {
@@ -162,6 +163,7 @@ std::optional<Setback> ConnectionSet::fetch(const HostPort& endpoint, const rdma
   if (best == nullptr) return Setback{Scope::kRoute, {Errc::kUnavailable, "connection lost"}};
   if (least > 0 && count < most_wanted_ && !wants_more_) wants_more_ = true;
 
+  const meters::Waiting waiting(meters::Wait::kRdmaRead);
   auto setback = Setback::of_transfer(*best, best->read(source, destination, timeout));
   if (setback && setback->scope != Scope::kRead && !fault()) setback->scope = Scope::kRoute;
   return setback;

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "common/base/read_mostly.h"
 #include "common/rdma/connection.h"
 #include "daemon/transport/rdma/link.h"
-#include "daemon/transport/read_mostly.h"
 
 namespace sw {
 

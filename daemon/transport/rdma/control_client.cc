@@ -69,8 +69,7 @@ class GrpcControlClient final : public ControlClient {
   explicit GrpcControlClient(Result<HostPort> exporter) : exporter_(std::move(exporter)) {}
 
   Result<std::vector<HostPort>> endpoints(Duration timeout) override {
-    SW_ASSIGN(const auto reply, call(&Stub::GetRdmaEndpoint, pb::GetRdmaEndpointRequest(), timeout));
-    if (!reply.ok()) return fail(Errc::kUnsupported, "the exporter at {} says: {}", *exporter_, reply.reason());
+    SW_ASSIGN(const auto reply, ask_for_endpoints(false, timeout));
     std::vector addresses{endpoint_from(reply.rdma_ip(), reply.rdma_port())};
     for (const pb::RdmaEndpoint& listed : reply.endpoints()) {
       HostPort address = endpoint_from(listed.rdma_ip(), listed.rdma_port());
@@ -116,6 +115,14 @@ class GrpcControlClient final : public ControlClient {
     for (const LeaseId lease : finished) request.add_lease_ids(raw(lease));
     SW_TRY(call(&Stub::ReleaseRdmaLeases, request, timeout));
     return {};
+  }
+
+  Result<pb::GetRdmaEndpointResponse> ask_for_endpoints(bool describe, Duration timeout) {
+    pb::GetRdmaEndpointRequest request;
+    request.set_describe(describe);
+    SW_ASSIGN(auto reply, call(&Stub::GetRdmaEndpoint, request, timeout));
+    if (!reply.ok()) return fail(Errc::kUnsupported, "the exporter at {} says: {}", *exporter_, reply.reason());
+    return reply;
   }
 
  private:
@@ -180,6 +187,16 @@ class GrpcControlClient final : public ControlClient {
 
 std::unique_ptr<ControlClient> make_control_client(Result<HostPort> exporter) {
   return std::make_unique<GrpcControlClient>(std::move(exporter));
+}
+
+Result<ExporterDescription> describe_exporter(Result<HostPort> exporter, Duration timeout) {
+  SW_ASSIGN(const auto reply, GrpcControlClient(std::move(exporter)).ask_for_endpoints(true, timeout));
+  ExporterDescription about{.version = reply.version(), .trouble = reply.trouble()};
+  for (const pb::RdmaEndpoint& listed : reply.endpoints()) {
+    if (about.ports.size() == ControlClient::kMostEndpoints) break;
+    about.ports.push_back({endpoint_from(listed.rdma_ip(), listed.rdma_port()), listed.link_type(), listed.mtu()});
+  }
+  return about;
 }
 
 }  // namespace sw

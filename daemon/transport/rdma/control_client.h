@@ -86,4 +86,20 @@ class ControlClient {
 // fails with the reason for that.
 std::unique_ptr<ControlClient> make_control_client(Result<HostPort> exporter);
 
+// What an exporter tells the doctor of itself.
+struct ExporterDescription {
+  struct Port {
+    HostPort endpoint;
+    std::string link_type;
+    std::uint32_t mtu = 0;
+  };
+
+  std::string version;
+  std::vector<Port> ports;
+  std::string trouble;  // why it can't serve its volumes, with the cure; or empty
+};
+
+// Fails as ControlClient::endpoints does.
+Result<ExporterDescription> describe_exporter(Result<HostPort> exporter, Duration timeout);
+
 }  // namespace sw

@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "common/base/log.h"
+#include "common/counters/io_counters.h"
+#include "common/counters/session.h"
 #include "common/seaweed/checksum.h"
+#include "daemon/meters/waits.h"
 
 namespace sw {
 namespace {
@@ -15,7 +18,7 @@ using Scope = Setback::Scope;
 Setback setback_for(Refusal refusal) {
   switch (refusal) {
     case Refusal::kDisabled:
-      return Setback::of_control({Errc::kUnsupported, "the exporter has lost its listener; see its log"});
+      return Setback::of_control({Errc::kUnsupported, "the exporter is in a grace period, or has lost its listener"});
     case Refusal::kVolumeNotRegistered:
       return Setback::of_read(Errc::kUnsupported, "volume not registered");
     case Refusal::kNotFound:
@@ -101,6 +104,7 @@ std::optional<Setback> ExporterLink::transfer(const DirectRead& request, const C
     if (setback->scope == Scope::kRoute) cache_.retire_except(connections_.endpoints());
     return setback;
   }
+  ops::Session::advance(ops::SessionState::kCompleting);
   if (request.verify && !checksum_matches(crc32c(destination.bytes()), capability.crc)) {
     cache_.retire(request.wanted.id);
     return Setback::of_read(Errc::kCorrupt, "bad CRC");
@@ -125,12 +129,15 @@ void ExporterLink::finish(CapabilityPtr capability, ByteRange range) {
 }
 
 ExporterLink::Grant ExporterLink::obtain(const DirectRead& request) {
+  ops::Session::advance(ops::SessionState::kPublishing);
+  const meters::Waiting waiting(meters::Wait::kPrepare);
   std::unique_lock lock(mutex_);
   const std::uint64_t ticket = next_ticket_++;
   queue_.insert(ticket);
   std::vector<NeedleRange> upcoming;
   auto answer = await_turn(lock, request, ticket, upcoming);
   queue_.erase(ticket);
+  ops::note_queue_wait(waiting.so_far());
   if (paced_ > 0) changed_.notify_all();
   return answer ? *std::move(answer) : prepare(lock, plan_batch(request, upcoming));
 }

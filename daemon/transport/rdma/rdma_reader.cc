@@ -10,12 +10,13 @@
 #include "common/base/log.h"
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
+#include "common/base/read_mostly.h"
 #include "common/base/thread_pool.h"
 #include "common/rdma/device.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/meters/servers.h"
 #include "daemon/transport/rdma/late_reader.h"
 #include "daemon/transport/rdma/server_path.h"
-#include "daemon/transport/read_mostly.h"
 
 namespace sw {
 namespace {
@@ -92,18 +93,10 @@ class RdmaReader final : public DirectReader {
                               .bind_vendor = bind_vendor_client,
                               .queue_pairs = options_.queue_pairs,
                               .wake = [this] { wake(); }};
-    auto path = entry->second = std::make_shared<ServerPath>(server, make_control_client(exporter_of(server)), context);
+    auto path = entry->second =
+        std::make_shared<ServerPath>(server, make_control_client(options_.exporter_of(server)), context);
     paths_.set(std::move(paths));
     return path;
-  }
-
-  Result<HostPort> exporter_of(const HostPort& server) const {
-    if (const auto named = options_.exporters.find(without_case(server)); named != options_.exporters.end()) {
-      return named->second;
-    }
-    if (const auto port = offset_port(server.port, kExporterPortOffset)) return HostPort{server.host, *port};
-    return fail(Errc::kUnavailable, "{} + {} is not a port; give the exporter's address with --rdma.exporter",
-                server.port, kExporterPortOffset);
   }
 
   void wake() {
@@ -175,6 +168,13 @@ class RdmaReader final : public DirectReader {
 
 }  // namespace
 
+Result<HostPort> RdmaReaderOptions::exporter_of(const HostPort& server) const {
+  if (const auto named = exporters.find(without_case(server)); named != exporters.end()) return named->second;
+  if (const auto port = offset_port(server.port, kExporterPortOffset)) return HostPort{server.host, *port};
+  return fail(Errc::kUnavailable, "{} + {} is not a port; give the exporter's address with --rdma.exporter",
+              server.port, kExporterPortOffset);
+}
+
 void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options) {
   rdma::add_fabric_options(table, options.fabric);
   table.add({"rdma.connect-timeout", "TIME", format_duration(options.connect_timeout),
@@ -196,8 +196,7 @@ std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options) {
   if (!limit) return std::nullopt;
   const auto devices = rdma::Device::open_all(options.fabric);
   if (!devices) return std::nullopt;
-  // The queues of connections count against the limit too.
-  const std::uint64_t each = (*limit - std::min(*limit / 8, 256 * kMiB)) / devices->size() / kMiB * kMiB;
+  const std::uint64_t each = pinnable_within(*limit) / devices->size() / kMiB * kMiB;
   return each >= kLeastLanding ? std::optional(each) : std::nullopt;
 }
 
@@ -223,6 +222,7 @@ std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options
     // On a machine without RDMA, each listing of devices would have the kernel run modprobe.
     if (::access("/dev/infiniband", F_OK) != 0) return nullptr;
     auto reader = make_rdma_reader(options, pool, clock);
+    meters::note_rdma_obstacle(reader ? "" : reader.error().message);
     return reader ? *std::move(reader) : nullptr;
   };
   return std::make_unique<LateReader>(make, kBetweenDeviceChecks);

@@ -24,6 +24,8 @@ struct RdmaReaderOptions {
 
   // From a volume server's HTTP address to its exporter's control plane, where that is not at the default port.
   std::map<HostPort, HostPort> exporters;
+
+  Result<HostPort> exporter_of(const HostPort& server) const;
 };
 
 // Adds every --rdma.* option.

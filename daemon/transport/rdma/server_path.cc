@@ -6,7 +6,9 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/counters/session.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/meters/servers.h"
 #include "daemon/transport/rdma/exporter_link.h"
 #include "daemon/transport/rdma/pause.h"
 
@@ -39,7 +41,7 @@ Status ServerPath::read(const DirectRead& request, Buffer& destination) {
     const std::shared_ptr<Link>& link = view->link;
     if (!link) return view->refusal.value_or(Error{Errc::kUnavailable, "connecting"});
 
-    const auto setback = link->read(request, destination);
+    const auto setback = read_by(*link, request, destination);
     stir();
     if (link->owes_leases()) {
       const std::lock_guard lock(mutex_);
@@ -55,6 +57,15 @@ Status ServerPath::read(const DirectRead& request, Buffer& destination) {
       return setback->reason;
     }
   }
+}
+
+std::optional<Setback> ServerPath::read_by(Link& link, const DirectRead& request, Buffer& destination) const {
+  const NeedleRange& wanted = request.wanted;
+  const meters::Attempt attempt(server_, meters::Way::kRdmaRead, wanted.id, wanted.range.length);
+  const ops::Session session(name_, wanted.id, wanted.range.length, attempt.began());
+  auto setback = link.read(request, destination);
+  attempt.end(setback ? &setback->reason : nullptr);
+  return setback;
 }
 
 Status ServerPath::connect() {
@@ -134,6 +145,7 @@ void ServerPath::report_outage(const Setback& setback) {
       log::info("{}", line);
     }
   }
+  meters::note_path(server_, {false, fmt::format("{}: {}", setback.reason.message, setback.detail)});
   logged_use_ = false;
   outage_ = setback;
 }
@@ -141,7 +153,9 @@ void ServerPath::report_outage(const Setback& setback) {
 void ServerPath::report_use() {
   if (std::exchange(logged_use_, true)) return;
   logged_outage_.reset();
-  log::info("RDMA to {} is in use: connected to {}", server_, link_->description());
+  const std::string connection = "connected to " + link_->description();
+  meters::note_path(server_, {true, connection});
+  log::info("RDMA to {} is in use: {}", server_, connection);
 }
 
 void ServerPath::publish() {
@@ -255,6 +269,8 @@ bool ServerPath::tend() {
   if (outage_) {
     has_work = now - last_used_ < kProbeFor;
     if (has_work && now >= next_probe_) start_probe();
+    // An exporter that is being drained waits for these.
+    if (outage_->reason.code == Errc::kUnsupported && link_ && link_->holds_leases()) start_release(true);
   } else if (link_ && !idle) {
     if (link_->can_widen()) start_widening();
   } else if (link_ && link_->holds_leases()) {

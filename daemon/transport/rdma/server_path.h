@@ -7,13 +7,13 @@
 #include <mutex>
 #include <optional>
 
+#include "common/base/read_mostly.h"
 #include "common/base/thread_pool.h"
 #include "common/rdma/queue_pair.h"
 #include "daemon/transport/direct_reader.h"
 #include "daemon/transport/rdma/control_client.h"
 #include "daemon/transport/rdma/link.h"
 #include "daemon/transport/rdma/vendor_finder.h"
-#include "daemon/transport/read_mostly.h"
 
 namespace sw {
 
@@ -79,6 +79,7 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
     std::optional<Instant> review_from;  // when a success would change the state
   };
 
+  std::optional<Setback> read_by(Link& link, const DirectRead& request, Buffer& destination) const;
   bool stir();
   void note_request(const DirectRead& request);
   void await_set_up();
@@ -97,6 +98,7 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   void publish();
 
   const HostPort server_;
+  const std::string name_ = server_.str();
   const std::unique_ptr<ControlClient> control_;
   const PathContext context_;
   VendorFinder vendor_;  // for the probe

@@ -4,7 +4,9 @@
 #include <cstring>
 
 #include "common/base/log.h"
+#include "common/counters/session.h"
 #include "common/seaweed/checksum.h"
+#include "daemon/meters/waits.h"
 
 namespace sw {
 namespace {
@@ -62,8 +64,9 @@ std::optional<Setback> VendorLink::fault() {
 
 std::optional<Setback> VendorLink::read(const DirectRead& request, Buffer& destination) {
   if (refuted_) return refutation(Scope::kConnection, control_);
-  if (!request.verify || request.witness == nullptr) return Setback::of_read(Errc::kUnsupported, "part of a needle");
+  if (!request.verify || request.witness == nullptr) return Setback::of_read(Errc::kUnsupported, kOnlyWholeNeedles);
 
+  ops::Session::advance(ops::SessionState::kPublishing);
   const auto stored = request.witness->describe(server_, request.wanted.id, timeout_);
   if (!stored) return unchecked(stored.error());
   if (stored->gzip) return Setback::of_read(Errc::kUnsupported, "gzip");
@@ -71,13 +74,17 @@ std::optional<Setback> VendorLink::read(const DirectRead& request, Buffer& desti
   if (stored->length > request.wanted.range.length) return Setback::of_read(Errc::kUnsupported, "clipped needle");
 
   if (auto setback = transfer(request, destination)) return setback;
+  ops::Session::advance(ops::SessionState::kCompleting);
   return check(request, destination.bytes(), stored->crc);
 }
 
 std::optional<Setback> VendorLink::transfer(const DirectRead& request, Buffer& destination) {
   const std::uint64_t length = request.wanted.range.length;
   log::debug("rdma prepare: 1 needles via {}", server_);
-  const auto answer = client_->prepare(request.wanted.id, length, timeout_);
+  const auto answer = [&] {
+    const meters::Waiting waiting(meters::Wait::kPrepare);
+    return client_->prepare(request.wanted.id, length, timeout_);
+  }();
   if (!answer) return failure(control_, answer.error());
   const auto* grant = std::get_if<VendorGrant>(&*answer);
   if (grant == nullptr) return Setback::of_read(Errc::kUnsupported, "refused");
@@ -90,6 +97,7 @@ std::optional<Setback> VendorLink::transfer(const DirectRead& request, Buffer& d
     return oddity({Errc::kInvalid, "bad capability"},
                   fmt::format("it granted {} bytes of {}", grant->remote.length, length));
   }
+  const meters::Waiting waiting(meters::Wait::kRdmaRead);
   return Setback::of_transfer(*connection_, connection_->read(grant->remote.part(0, length), destination, timeout_));
 }
 

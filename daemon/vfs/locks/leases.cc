@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kRenewalsPerLease = 5;
 
-std::string key_of(LeaseId id) {
+std::string lease_key(LeaseId id) {
   return fmt::format("sw-rdma.lock-lease:{}", raw(id));
 }
 
@@ -76,10 +76,10 @@ bool Leases::valid(const Lease& lease) const {
 Result<bool> Leases::has_run_out(LeaseId id) {
   // In this order, a renewal that we miss has come too late for its mount to trust it.
   SW_ASSIGN(const WallTime now, filer_.time());
-  SW_ASSIGN(const std::string value, filer_.read_value(key_of(id)));
+  SW_ASSIGN(const std::string value, filer_.read_value(lease_key(id)));
   if (value.empty()) return true;
   const auto end = parse_digits(value);
-  if (!end) return fail(Errc::kIo, "the filer's value for {} is not a time", key_of(id));
+  if (!end) return fail(Errc::kIo, "the filer's value for {} is not a time", lease_key(id));
   if (std::cmp_less_equal(now.time_since_epoch().count(), *end)) return false;
   remove(id);
   return true;
@@ -104,13 +104,13 @@ std::shared_ptr<Leases::Lease> Leases::current() const {
 Result<Instant> Leases::store(LeaseId id) {
   const Instant asked_at = clock_.now();
   SW_ASSIGN(const WallTime now, filer_.time());
-  SW_TRY(filer_.write_value(key_of(id), std::to_string((now + length_).time_since_epoch().count())));
+  SW_TRY(filer_.write_value(lease_key(id), std::to_string((now + length_).time_since_epoch().count())));
   return asked_at + length_ - length_ / 10;
 }
 
 void Leases::remove(LeaseId id) {
-  if (const Status removed = filer_.write_value(key_of(id), ""); !removed) {
-    log::debug("{} is left to run out: {}", key_of(id), removed.error().message);
+  if (const Status removed = filer_.write_value(lease_key(id), ""); !removed) {
+    log::debug("{} is left to run out: {}", lease_key(id), removed.error().message);
   }
 }
 

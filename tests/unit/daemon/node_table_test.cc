@@ -11,16 +11,16 @@ Entry file(std::string name, std::uint64_t inode) {
 Entry folder(std::string name) {
   return {.name = std::move(name), .metadata = {.kind = FileKind::kDirectory}};
 }
-Instant at(int second) {
+Instant moment(int second) {
   return Instant(std::chrono::seconds(second));
 }
 
 struct Table {
   std::shared_ptr<MemoryMeter> meter = std::make_shared<MemoryMeter>(kMiB);
-  NodeTable table{FilerPath(), folder(""), at(0), {meter, 1}};
+  NodeTable table{FilerPath(), folder(""), moment(0), {meter, 1}};
 
   NodeId bind(NodeId parent, const Entry& entry, int second = 1) {
-    return (*table.bind(parent, entry, at(second)))->id();
+    return (*table.bind(parent, entry, moment(second)))->id();
   }
 };
 
@@ -37,7 +37,7 @@ TEST_CASE_FIXTURE(Table, "a folder stays for as long as a file in it is known") 
 TEST_CASE_FIXTURE(Table, "another object under a name is another node, unless the news is old") {
   const NodeId first = bind(kRootNode, file("f", 7), 5);
   CHECK(bind(kRootNode, file("f", 8), 4) == first);
-  table.unbind({kRootNode, "f"}, at(4));
+  table.unbind({kRootNode, "f"}, moment(4));
   CHECK(table.place(first));
   CHECK(bind(kRootNode, file("f", 8), 6) != first);
   CHECK(table.place(first).failed_with(Errc::kStale));
@@ -50,7 +50,7 @@ TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
   const NodeId linked = bind(kRootNode, link);
   link.name = "d";
   CHECK(bind(kRootNode, link) == linked);
-  table.unbind({kRootNode, "d"}, at(2));
+  table.unbind({kRootNode, "d"}, moment(2));
   CHECK(table.place(linked)->path.str() == "/c");
 }
 
@@ -79,14 +79,14 @@ TEST_CASE_FIXTURE(Table, "a node's memory is counted for as long as it lives") {
 
 TEST_CASE_FIXTURE(Table, "an answer that an event has overtaken is not trusted") {
   const auto node = *table.node(bind(kRootNode, file("f", 7), 1));
-  CHECK(node->renew(at(10), at(0)));
-  CHECK(node->fresh(at(10)));
-  CHECK_FALSE(node->renew(at(20), at(2)));
-  node->expire(at(22));
-  node->accept(file("f", 7), at(21));
-  CHECK_FALSE(node->renew(at(23), at(0)));
-  node->accept(file("f", 7), at(23));
-  CHECK(node->renew(at(30), at(0)));
+  CHECK(node->renew(moment(10), moment(0)));
+  CHECK(node->fresh(moment(10)));
+  CHECK_FALSE(node->renew(moment(20), moment(2)));
+  node->expire(moment(22));
+  node->accept(file("f", 7), moment(21));
+  CHECK_FALSE(node->renew(moment(23), moment(0)));
+  node->accept(file("f", 7), moment(23));
+  CHECK(node->renew(moment(30), moment(0)));
 }
 
 }  // namespace

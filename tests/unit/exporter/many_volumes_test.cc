@@ -13,19 +13,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint32_t kVolumes = 60;
+constexpr std::uint32_t kManyVolumes = 60;
 constexpr VolumeId kChanged{40};
 
-struct Crowd : Rig {
-  Crowd() {
-    for (std::uint32_t id = 1; id <= kVolumes; ++id) {
+struct ManyVolumes : Rig {
+  ManyVolumes() {
+    for (std::uint32_t id = 1; id <= kManyVolumes; ++id) {
       VolumeWriter(data / fmt::format("my.data_set_{}", id)).put(1, "data");
       server.mounted[VolumeId{id}] = {"my.data_set"};
     }
   }
 
   void use_all() {
-    for (std::uint32_t id = 1; id <= kVolumes; ++id) {
+    for (std::uint32_t id = 1; id <= kManyVolumes; ++id) {
       REQUIRE(prepare(ReadRequest{{VolumeId{id}, NeedleId{1}, kCookie}}).ok());
     }
     for (int check = 0; check < 2; ++check) wait();
@@ -53,16 +53,16 @@ TEST_CASE("volumes that nobody touches are not all asked about") {
     MESSAGE("skipped: the temporary folder is not on a local file system");
     return;
   }
-  Crowd crowd;
+  ManyVolumes crowd;
   crowd.use_all();
   crowd.server.calls = 0;
   crowd.wait();
   CHECK(crowd.server.calls == 2);
-  CHECK(crowd.fabric->regions() == kVolumes);
+  CHECK(crowd.fabric->regions() == kManyVolumes);
 }
 
 TEST_CASE("one check finds the changed volume among many") {
-  Crowd crowd;
+  ManyVolumes crowd;
   crowd.use_all();
   SUBCASE("vacuumed") {
     fs::rename(VolumeWriter(crowd.index / "new").dat, crowd.changed("dat"));
@@ -100,11 +100,11 @@ TEST_CASE("one check finds the changed volume among many") {
     crowd.unmount();
   }
   crowd.wait();
-  CHECK(crowd.fabric->regions() == kVolumes - 1);
+  CHECK(crowd.fabric->regions() == kManyVolumes - 1);
 }
 
 TEST_CASE("a volume that can change without news is looked at by every check") {
-  Crowd crowd;
+  ManyVolumes crowd;
   const std::string elsewhere = crowd.index / "elsewhere";
   SUBCASE("a symbolic link") {
     fs::rename(crowd.changed("dat"), elsewhere);
@@ -116,11 +116,11 @@ TEST_CASE("a volume that can change without news is looked at by every check") {
   crowd.use_all();
   fs::resize_file(elsewhere, 8);
   crowd.wait();
-  CHECK(crowd.fabric->regions() == kVolumes - 1);
+  CHECK(crowd.fabric->regions() == kManyVolumes - 1);
 }
 
 TEST_CASE("a server that stops answering loses all its keys within two checks") {
-  Crowd crowd;
+  ManyVolumes crowd;
   crowd.use_all();
   crowd.server.failure = Error{Errc::kUnavailable, "refused"};
   for (int check = 0; check < 2; ++check) crowd.wait();
@@ -132,8 +132,8 @@ TEST_CASE("more volumes than descriptors are all served") {
   REQUIRE(::getrlimit(RLIMIT_NOFILE, &usual) == 0);
   const rlimit low{96, usual.rlim_max};
   REQUIRE(::setrlimit(RLIMIT_NOFILE, &low) == 0);
-  Crowd crowd;
-  for (std::uint32_t id = 1; id <= kVolumes; ++id) {
+  ManyVolumes crowd;
+  for (std::uint32_t id = 1; id <= kManyVolumes; ++id) {
     CHECK(crowd.prepare(ReadRequest{{VolumeId{id}, NeedleId{1}, kCookie}}).ok());
     crowd.clock.advance(1ms);
   }

@@ -104,6 +104,8 @@ TEST_CASE_FIXTURE(Store, "values that the daemon could not use are refused") {
   Slot slot(&store);
   save(slot, 1, SavedNode{.kind = 7});
   CHECK(read().failed_with(Errc::kCorrupt));
+  save(slot, 1, SavedFile{.transfers = {{.outcome = 4}}});
+  CHECK(read().failed_with(Errc::kCorrupt));
   save(slot, 1, SavedLocks{.locks = {{.offset = 1, .length = ~std::uint64_t{0}}}});
   CHECK(read().failed_with(Errc::kCorrupt));
 }
@@ -117,7 +119,7 @@ TEST_CASE_FIXTURE(Store, "the format is that of version 1") {
   add(SavedRequest{"r"});
   add(SavedPlace{{{1, "n"}}, "e"});
   add(SavedNode{1, 2, true, 3, false, "s", "h", "m", 4, 5, 6, 7, 8, 9, true, 10, 11, false, true, 12, false});
-  add(SavedFile{1, true, 2});
+  add(SavedFile{1, true, 2, 3, false, {{true, "p", 4, 5, 6, 7, 8, 1, 9, "e"}}});
   add(SavedListing{1, 2, 3, {"a"}});
   add(SavedHidden{"h"});
   add(SavedLocks{1, {{true, false, true, 2, 3, 4, 5, 6}}});
@@ -133,7 +135,8 @@ TEST_CASE_FIXTURE(Store, "the format is that of version 1") {
   CHECK(kFormatVersion == 1);
   CHECK(hex ==
         "00ac02017001016e0176 01ac02016d010169 02ac020172 03ac020101016e0165 "
-        "04ac02010201030001730168016d040506070809010a0b00010c00 05ac02010102 06ac02010203010161 07ac020168 "
+        "04ac02010201030001730168016d040506070809010a0b00010c00 05ac02010102030001010170040506070801090165 "
+        "06ac02010203010161 07ac020168 "
         "08ac0201010100010203040506 09ac0201 0aac0201 ");
 }
 

@@ -16,7 +16,7 @@ Settings settings_for(std::string_view source, std::string_view options = "") {
   return Configuration::of(request->given)->settings;
 }
 
-std::string refusal(std::string_view source, std::string_view options = "") {
+std::string request_refusal(std::string_view source, std::string_view options = "") {
   const auto request = Request::parse(source, options, false);
   REQUIRE(request.failed_with(Errc::kInvalid));
   return request.error().message;
@@ -40,15 +40,15 @@ TEST_CASE("the forms of a source") {
 TEST_CASE("a hard mount, in either spelling") {
   CHECK(settings_for("a:1", "hard").vfs.retry_time == kEndlessPatience);
   CHECK(settings_for("a:1", "retry-time=Hard").vfs.retry_time == kEndlessPatience);
-  CHECK(refusal("a:1", "retry-time=soft").find("or hard") != std::string::npos);
+  CHECK(request_refusal("a:1", "retry-time=soft").find("or hard") != std::string::npos);
 }
 
 TEST_CASE("a source that is wrong, or that the options contradict") {
-  CHECK(refusal("host").find("has no port") != std::string::npos);
-  CHECK(refusal("http://host:8888/a").find("is a URL") != std::string::npos);
-  CHECK(refusal("a:1:/b/../c").find("'..'") != std::string::npos);
-  CHECK(refusal("a:1", "filer=b:2").find("different filers") != std::string::npos);
-  CHECK(refusal("a:1:/b", "root=/c").find("different folders") != std::string::npos);
+  CHECK(request_refusal("host").find("has no port") != std::string::npos);
+  CHECK(request_refusal("http://host:8888/a").find("is a URL") != std::string::npos);
+  CHECK(request_refusal("a:1:/b/../c").find("'..'") != std::string::npos);
+  CHECK(request_refusal("a:1", "filer=b:2").find("different filers") != std::string::npos);
+  CHECK(request_refusal("a:1:/b", "root=/c").find("different folders") != std::string::npos);
 }
 
 TEST_CASE("options go to the kernel, to the daemon or nowhere") {
@@ -72,13 +72,13 @@ TEST_CASE("no option of the daemon is taken for one of mount's") {
 }
 
 TEST_CASE("bad options") {
-  CHECK(refusal("a:1", "log-levle=debug") == "unknown option 'log-levle'; did you mean 'log-level'?");
-  CHECK(refusal("a:1", "netdev") == "unknown option 'netdev'; did you mean '_netdev'?");
-  CHECK(refusal("none", "filer=a:1,b:2").find("repeat the key") != std::string::npos);
-  CHECK(refusal("a:1", "collection").find("collection=NAME") != std::string::npos);
-  CHECK(refusal("a:1", "ttl=soon").starts_with("option ttl: 'soon'"));
-  CHECK(refusal("a:1", "root=\"/a,ro").find("quote") != std::string::npos);
-  CHECK(refusal("a:1", "mount=/etc").find("sets 'mount' itself") != std::string::npos);
+  CHECK(request_refusal("a:1", "log-levle=debug") == "unknown option 'log-levle'; did you mean 'log-level'?");
+  CHECK(request_refusal("a:1", "netdev") == "unknown option 'netdev'; did you mean '_netdev'?");
+  CHECK(request_refusal("none", "filer=a:1,b:2").find("repeat the key") != std::string::npos);
+  CHECK(request_refusal("a:1", "collection").find("collection=NAME") != std::string::npos);
+  CHECK(request_refusal("a:1", "ttl=soon").starts_with("option ttl: 'soon'"));
+  CHECK(request_refusal("a:1", "root=\"/a,ro").find("quote") != std::string::npos);
+  CHECK(request_refusal("a:1", "mount=/etc").find("sets 'mount' itself") != std::string::npos);
   CHECK(Request::parse("a:1", "levle=debug", true)->warnings.size() == 1);
 }
 

@@ -13,7 +13,7 @@ namespace {
 using fake::kBrief;
 using fake::kForever;
 
-struct Rig {
+struct ConnectionRig {
   std::unique_ptr<BufferPool> pool = *BufferPool::create(8 * kMiB);
   fake::Wire wire;
   std::optional<rdma::Connection> connection{std::make_unique<fake::QueuePair>(wire)};
@@ -33,14 +33,14 @@ struct Rig {
   }
 };
 
-TEST_CASE_FIXTURE(Rig, "a long read is sliced") {
+TEST_CASE_FIXTURE(ConnectionRig, "a long read is sliced") {
   Buffer buffer = take(2 * rdma::Connection::kLongestSlice + 1);
   CHECK(read(buffer, 12345));
   CHECK(fake::holds(buffer, 12345));
   CHECK(wire.posts == 3);
 }
 
-TEST_CASE_FIXTURE(Rig, "threads share a queue without passing the device's limits") {
+TEST_CASE_FIXTURE(ConnectionRig, "threads share a queue without passing the device's limits") {
   wire.depth = 3;
   wire.longest_read = 700;
   std::atomic<int> right = 0;
@@ -61,7 +61,7 @@ TEST_CASE_FIXTURE(Rig, "threads share a queue without passing the device's limit
   CHECK(wire.most_outstanding == 3);
 }
 
-TEST_CASE_FIXTURE(Rig, "another caller polls when the polling one has finished") {
+TEST_CASE_FIXTURE(ConnectionRig, "another caller polls when the polling one has finished") {
   wire.automatic = false;
   Buffer first = take();
   Buffer second = take();
@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(Rig, "another caller polls when the polling one has finished")
   CHECK(fake::holds(second, 20));
 }
 
-TEST_CASE_FIXTURE(Rig, "only the READ that failed is at fault") {
+TEST_CASE_FIXTURE(ConnectionRig, "only the READ that failed is at fault") {
   wire.automatic = false;
   Buffer first = take();
   Buffer second = take();
@@ -93,7 +93,8 @@ TEST_CASE_FIXTURE(Rig, "only the READ that failed is at fault") {
   CHECK(wire.posts == 2);
 }
 
-TEST_CASE_FIXTURE(Rig, "a buffer that a late READ can still fill stays out of the pool until the queue pair is gone") {
+TEST_CASE_FIXTURE(ConnectionRig,
+                  "a buffer that a late READ can still fill stays out of the pool until the queue pair is gone") {
   wire.automatic = false;
   wire.flushes = false;
   Buffer buffer = take();
@@ -110,7 +111,7 @@ TEST_CASE_FIXTURE(Rig, "a buffer that a late READ can still fill stays out of th
   CHECK(pool->used() == 0);
 }
 
-TEST_CASE_FIXTURE(Rig, "a quarantined buffer returns once its completion is polled") {
+TEST_CASE_FIXTURE(ConnectionRig, "a quarantined buffer returns once its completion is polled") {
   wire.automatic = false;
   Buffer patient = take();
   Buffer hasty = take();
@@ -120,7 +121,7 @@ TEST_CASE_FIXTURE(Rig, "a quarantined buffer returns once its completion is poll
   CHECK(pool->used() == BufferPool::kGranule);
 }
 
-TEST_CASE_FIXTURE(Rig, "a link that only trickles does not hold a read for ever") {
+TEST_CASE_FIXTURE(ConnectionRig, "a link that only trickles does not hold a read for ever") {
   wire.automatic = false;
   wire.flushes = false;
   wire.longest_read = 1;
@@ -135,7 +136,7 @@ TEST_CASE_FIXTURE(Rig, "a link that only trickles does not hold a read for ever"
   CHECK_FALSE(read(buffer, 10, kBrief));
 }
 
-TEST_CASE_FIXTURE(Rig, "a full queue is no fault") {
+TEST_CASE_FIXTURE(ConnectionRig, "a full queue is no fault") {
   wire.automatic = false;
   wire.depth = 1;
   Buffer first = take();
@@ -148,7 +149,7 @@ TEST_CASE_FIXTURE(Rig, "a full queue is no fault") {
   CHECK_FALSE(connection->fault());
 }
 
-TEST_CASE_FIXTURE(Rig, "a disconnect ends a READ before its timeout") {
+TEST_CASE_FIXTURE(ConnectionRig, "a disconnect ends a READ before its timeout") {
   wire.automatic = false;
   Buffer buffer = take();
   auto running = start_read(buffer, 10);
@@ -158,7 +159,7 @@ TEST_CASE_FIXTURE(Rig, "a disconnect ends a READ before its timeout") {
   CHECK(buffer.pooled());
 }
 
-TEST_CASE_FIXTURE(Rig, "a READ that can't be posted breaks the connection") {
+TEST_CASE_FIXTURE(ConnectionRig, "a READ that can't be posted breaks the connection") {
   wire.refuses_posts = true;
   Buffer buffer = take();
   CHECK(read(buffer, 10).failed_with(Errc::kIo));
@@ -166,7 +167,7 @@ TEST_CASE_FIXTURE(Rig, "a READ that can't be posted breaks the connection") {
   CHECK(buffer.pooled());
 }
 
-TEST_CASE_FIXTURE(Rig, "a READ never passes the end of its buffer") {
+TEST_CASE_FIXTURE(ConnectionRig, "a READ never passes the end of its buffer") {
   Buffer buffer = take();
   CHECK(connection->read({10, 7, buffer.size() + 1}, buffer, kForever).failed_with(Errc::kInvalid));
   CHECK(wire.posts == 0);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <openssl/types.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -23,8 +25,9 @@ struct HttpRequest {
   std::span<const Bytes> body;
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
   std::span<const HostPort> relays_to;              // whom the server waits for before it answers
-  bool hasty = false;  // give up early while any server is silent, since this one may be waiting for that
-  bool plain = false;  // even where security.toml asks for HTTPS
+  bool hasty = false;      // give up early while any server is silent, since this one may be waiting for that
+  bool plain = false;      // even where security.toml asks for HTTPS
+  SSL_CTX* tls = nullptr;  // in place of security.toml's, for a server outside the cluster
 };
 
 // A response whose body has still to be read. One thread at a time; must not outlive its client.

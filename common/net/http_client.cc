@@ -1,4 +1,4 @@
-#include "daemon/transport/http_client.h"
+#include "common/net/http_client.h"
 
 #include <array>
 #include <boost/beast/http/buffer_body.hpp>
@@ -218,9 +218,9 @@ class BeastClient final : public HttpClient {
       auto stream = idle_.take(request.server);
       const bool reused = stream.has_value();
       if (!reused) {
-        const auto tls = request.plain ? nullptr : current_security()->https;
-        SW_ASSIGN(stream,
-                  TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit), tls.get()));
+        const auto clusters = request.plain ? nullptr : current_security()->https;
+        SSL_CTX* const tls = request.tls != nullptr ? request.tls : clusters.get();
+        SW_ASSIGN(stream, TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit), tls));
       }
       auto exchange = std::make_unique<Exchange>(idle_, *std::move(stream), request);
       const Status started = exchange->start(request);

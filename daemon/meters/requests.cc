@@ -1,0 +1,63 @@
+#include "daemon/meters/requests.h"
+
+#include <algorithm>
+
+#include "common/counters/trace.h"
+#include "common/seaweed/file_id.h"
+
+namespace sw::meters {
+namespace {
+
+using std::chrono::steady_clock;
+
+thread_local Request* being_served = nullptr;
+
+constinit ops::Spread<std::array<ops::IoCounters, kOpNames.size()>, 16> by_op;
+
+}  // namespace
+
+Request::Request(const Asked& asked) : entry_(roster(), asked, steady_clock::now()) {
+  being_served = this;
+}
+
+Request::~Request() {
+  being_served = nullptr;
+  const Asked& asked = entry_->first;
+  const ops::IoSample sample{.failed = !outcome_, .began = entry_->second, .ended = steady_clock::now()};
+  by_op.local().at(raw(asked.op)).count(sample);
+  if (!ops::tracing()) return;
+  ops::trace({.operation = kOpNames.at(raw(asked.op)),
+              .node = asked.node,
+              .target = std::string(asked.name),
+              .bytes = asked.bytes,
+              .took = sample.ended - sample.began,
+              .error = outcome_ ? "" : outcome_.error().message});
+}
+
+void Request::note_failure(const Error& failure) {
+  if (being_served != nullptr) being_served->outcome_ = failure;
+}
+
+std::vector<Request::Pending> Request::oldest(std::size_t most) {
+  std::vector<Pending> all;
+  roster().for_each([&](const Listed& listed) {
+    const auto& [asked, began] = listed;
+    all.push_back({asked.op, asked.node, std::string(asked.name), began});
+  });
+  std::ranges::sort(all, {}, &Pending::began);
+  all.resize(std::min(all.size(), most));
+  return all;
+}
+
+ops::Roster<Request::Listed>& Request::roster() {
+  static ops::Roster<Listed> only;
+  return only;
+}
+
+ops::IoTotals totals_of(Op op) {
+  ops::IoTotals totals;
+  for (const auto& copy : by_op) copy.at(raw(op)).add_to(totals);
+  return totals;
+}
+
+}  // namespace sw::meters

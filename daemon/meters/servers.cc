@@ -1,0 +1,122 @@
+#include "daemon/meters/servers.h"
+
+#include "common/counters/trace.h"
+#include "daemon/meters/moved.h"
+#include "daemon/meters/waits.h"
+
+namespace sw::meters {
+namespace {
+
+constexpr std::array kWayNames = {"rdma read", "http read", "http write"};
+constexpr const char* kOthers = "others";
+
+struct Server {
+  ops::Spread<std::array<ops::IoCounters, kWayNames.size()>, 8> io;
+  std::optional<Path> path;  // under the mutex
+};
+
+struct Fallback {
+  ops::Counter reads;
+  ops::Counter bytes;
+  std::atomic<Instant> last{};
+};
+using Fallbacks = ops::Spread<Fallback, 8>;
+
+struct State {
+  ops::Keyed<HostPort, Server> servers{kMostServers, {kOthers}};
+  ops::Keyed<std::string, Fallbacks> fallbacks{kMostFallbackReasons, kOthers};
+  ops::Grace grace;
+  std::mutex mutex;
+  std::string obstacle;
+};
+
+State& state() {
+  static State only;
+  return only;
+}
+
+}  // namespace
+
+void Attempt::end(const Error* failure) const {
+  const std::uint64_t moved = failure == nullptr ? bytes_ : 0;
+  const ops::IoSample sample{
+      bytes_, moved, failure != nullptr, began_, std::chrono::steady_clock::now(), ops::take_queue_wait()};
+  state().servers.of(server_)->io.local().at(raw(way_)).count(sample);
+  credit(way_ == Way::kRdmaRead ? ops::Moved{.rdma = moved} : ops::Moved{.http = moved});
+  if (way_ != Way::kRdmaRead) count_wait(Wait::kHttp, sample.ended - began_);
+  if (!ops::tracing()) return;
+  ops::trace({.operation = kWayNames.at(raw(way_)),
+              .target = without_cookie(id_),
+              .peer = server_.str(),
+              .bytes = bytes_,
+              .took = sample.ended - began_,
+              .error = failure == nullptr ? "" : failure->message});
+}
+
+void note_path(const HostPort& server, Path path) {
+  const std::lock_guard lock(state().mutex);
+  state().servers.of(server)->path = std::move(path);
+}
+
+void note_rdma_obstacle(std::string why) {
+  const std::lock_guard lock(state().mutex);
+  state().obstacle = std::move(why);
+}
+
+std::string rdma_obstacle() {
+  if (grace().holds()) return "grace period; `sw-rdma-ctl resume` ends it";
+  const std::lock_guard lock(state().mutex);
+  return state().obstacle;
+}
+
+ops::Grace& grace() {
+  return state().grace;
+}
+
+std::map<std::string, ServerTotals> server_totals() {
+  const std::string obstacle = rdma_obstacle();
+  std::map<std::string, ServerTotals> all;
+  for (const auto& [address, server] : state().servers.all()) {
+    ServerTotals& totals = all[address.port == 0 ? address.host : address.str()];
+    for (const auto& copy : server->io) {
+      copy.at(raw(Way::kRdmaRead)).add_to(totals.rdma_read);
+      copy.at(raw(Way::kHttpRead)).add_to(totals.http_read);
+      copy.at(raw(Way::kHttpWrite)).add_to(totals.http_write);
+    }
+    const std::lock_guard lock(state().mutex);
+    totals.path =
+        obstacle.empty() ? server->path.value_or(Path{false, "no read has tried RDMA yet"}) : Path{false, obstacle};
+  }
+  return all;
+}
+
+void count_fallback(std::string_view reason, std::uint64_t bytes) {
+  const auto counters = state().fallbacks.of(reason);
+  Fallback& local = counters->local();
+  local.reads.add();
+  local.bytes.add(bytes);
+  local.last.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
+}
+
+std::map<std::string, FallbackTotals> fallback_totals() {
+  std::map<std::string, FallbackTotals> all;
+  for (const auto& [reason, copies] : state().fallbacks.all()) {
+    for (const Fallback& copy : *copies) {
+      all[reason].reads += copy.reads.value();
+      all[reason].bytes += copy.bytes.value();
+    }
+  }
+  return all;
+}
+
+std::string last_fallback_reason() {
+  std::pair<Instant, std::string> last;
+  for (const auto& [reason, copies] : state().fallbacks.all()) {
+    for (const Fallback& copy : *copies) {
+      if (const Instant then = copy.last; then > last.first) last = {then, reason};
+    }
+  }
+  return last.second;
+}
+
+}  // namespace sw::meters

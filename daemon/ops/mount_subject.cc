@@ -1,0 +1,166 @@
+#include "daemon/ops/mount_subject.h"
+
+#include "common/base/memory_limits.h"
+#include "daemon/configuration.h"
+#include "daemon/meters/requests.h"
+#include "daemon/meters/servers.h"
+#include "daemon/meters/waits.h"
+#include "daemon/ops/explainer.h"
+
+namespace sw {
+namespace {
+
+using ops::Json;
+
+constexpr std::size_t kMostPendingShown = 10;
+constexpr std::size_t kMostFilesShown = 4096;
+constexpr Duration kLatelyActive = std::chrono::minutes(1);
+
+std::vector<ops::Metric> metrics() {
+  const std::string io = "totals/servers/{server}/{transport}/{direction}";
+  std::vector<ops::Metric> all = ops::io_metrics("", io, "reads and writes of needles");
+  all.insert(
+      all.end(),
+      {{"latency_seconds", io, "How long each read or write of a needle took."},
+       {"server_rdma", "paths/{server}/rdma", "1 if reads from this volume server go by RDMA."},
+       {"fallbacks_total", "totals/fallbacks/{reason}/reads", "Reads that went by HTTP."},
+       {"fallback_bytes_total", "totals/fallbacks/{reason}/bytes", "The bytes of those reads."},
+       {"wait_seconds_total", "totals/waits/{cause}/time_ns", "The time that all threads have waited."},
+       {"cache_hits_total", "totals/caches/{cache}/hits", "Reads that a cache of chunks answered at once."},
+       {"cache_misses_total", "totals/caches/{cache}/misses", "Reads that it did not."},
+       {"request_seconds", "totals/requests/{op}", "How long each of the kernel's requests took."},
+       {"request_errors_total", "totals/requests/{op}/errors", "Requests that were answered with an error."},
+       {"oldest_request_seconds", "oldest_request_ns", "The age of the oldest request that is unanswered."},
+       {"buffer_used_bytes", "buffers/{pool}/used_bytes", "The part of a share of the memory budget that is in use."},
+       {"buffer_capacity_bytes", "buffers/{pool}/capacity_bytes", "A share of the memory budget."},
+       {"pinned_bytes", "pinned_bytes", "Memory that is pinned for RDMA."}});
+  return all;
+}
+
+Json usage(std::uint64_t used, std::uint64_t capacity) {
+  return {{"used_bytes", used}, {"capacity_bytes", capacity}};
+}
+
+Json usage(const BufferPool& pool) {
+  return usage(pool.used(), pool.capacity());
+}
+
+void add_server_totals(Json& all) {
+  ops::IoTotals read;
+  ops::IoTotals write;
+  Json& servers = all["servers"] = Json::object();
+  for (const auto& [address, server] : meters::server_totals()) {
+    servers[address] = {{"rdma", {{"read", server.rdma_read}}},
+                        {"http", {{"read", server.http_read}, {"write", server.http_write}}}};
+    (read += server.rdma_read) += server.http_read;
+    write += server.http_write;
+  }
+  all["read"] = read;
+  all["write"] = write;
+}
+
+}  // namespace
+
+ops::Subject::Description MountSubject::describe() const {
+  return {.kind = "mount", .name = with_.name, .rdma_enabled = with_.settings.wants_rdma(), .metrics = metrics()};
+}
+
+Json MountSubject::totals() const {
+  Json all = {{"fallbacks", Json::object()}, {"requests", Json::object()}};
+  add_server_totals(all);
+  for (const auto& [reason, totals] : meters::fallback_totals()) {
+    all["fallbacks"][reason] = {{"reads", totals.reads}, {"bytes", totals.bytes}};
+  }
+  for (std::size_t at = 0; at < meters::kWaitNames.size(); ++at) {
+    const auto [count, nanoseconds] = totals_of(static_cast<meters::Wait>(at));
+    all["waits"][meters::kWaitNames.at(at)] = {{"count", count}, {"time_ns", nanoseconds}};
+  }
+  for (std::size_t at = 0; at < meters::kCacheNames.size(); ++at) {
+    const auto [hits, misses, hit_bytes] = totals_of(static_cast<meters::Cache>(at));
+    all["caches"][meters::kCacheNames.at(at)] = {{"hits", hits}, {"misses", misses}, {"hit_bytes", hit_bytes}};
+  }
+  for (std::size_t at = 0; at < meters::kOpNames.size(); ++at) {
+    const ops::IoTotals totals = totals_of(static_cast<meters::Op>(at));
+    if (totals.operations > 0) all["requests"][meters::kOpNames.at(at)] = totals;
+  }
+  return all;
+}
+
+Json MountSubject::state() const {
+  Json paths = Json::object();
+  for (const auto& [address, server] : meters::server_totals()) {
+    paths[address] = {{"rdma", server.path.rdma}, {"why", server.path.why}};
+  }
+  const MemoryMeter& names = *with_.vfs.tree.meter();
+  const Json pending = pending_requests();
+  return {{"frontend", with_.settings.mount_point.empty() ? "module" : "fuse"},
+          {"device", fuse_device_.load()},
+          {"filer", describe_tree(with_.settings)},
+          {"fell_back", with_.fell_back},
+          {"rdma_obstacle", meters::rdma_obstacle()},
+          {"paths", paths},
+          {"last_fallback", meters::last_fallback_reason()},
+          {"buffers",
+           {{"read", usage(with_.read_pool)},
+            {"write", usage(with_.write_pool)},
+            {"scratch", usage(with_.scratch_pool)},
+            {"names", usage(names.used(), names.limit())}}},
+          {"pinned_bytes", pinned_memory()},
+          {"pending", pending},
+          {"oldest_request_ns", pending.empty() ? Json(0) : pending[0]["age_ns"]}};
+}
+
+Json MountSubject::pending_requests() const {
+  Json listed = Json::array();
+  for (const auto& [op, node, name, began] : meters::Request::oldest(kMostPendingShown)) {
+    listed.push_back({{"op", meters::kOpNames.at(raw(op))},
+                      {"target", target_of(node, name)},
+                      {"age_ns", ops::in_nanoseconds(system_clock().now() - began)}});
+  }
+  return listed;
+}
+
+Json MountSubject::active_files() const {
+  std::vector<FileActivity> files = with_.vfs.files.active_since(system_clock().now() - kLatelyActive);
+  std::ranges::sort(files, std::greater(), &FileActivity::last);
+  files.resize(std::min(files.size(), kMostFilesShown));
+  Json listed = Json::array();
+  for (const FileActivity& file : files) {
+    listed.push_back({{"handle", file.handle},
+                      {"action", ops::kActionNames.at(raw(file.action))},
+                      {"path", file.path},
+                      {"bytes", file.bytes}});
+  }
+  return {{"files", listed}};
+}
+
+ops::Grace& MountSubject::grace() {
+  return meters::grace();
+}
+
+ops::Findings MountSubject::examine() {
+  const doctor::Patient patient{with_.reader, with_.read_pool, fuse_device_};
+  return doctor::examine(with_.settings, &patient);
+}
+
+std::string MountSubject::target_of(std::uint64_t node, const std::string& name) const {
+  if (node == 0) return name;
+  const auto place = with_.vfs.tree.nodes().place(NodeId{node});
+  const std::string path = place ? place->path.str() : fmt::format("(node {})", node);
+  return name.empty() || path.ends_with('/') ? path + name : path + "/" + name;
+}
+
+void MountSubject::add_commands(ops::Commands& commands) {
+  using Call = ops::Commands::Call;
+  commands.add("files", [this](const Call&) { return active_files(); });
+  commands.add("upgrade", [this](const Call&) { return ops::done(with_.upgrade()); });
+  // The path is counted from the root of the file system.
+  commands.add("explain", [this](const Call& call) -> Result<Json> {
+    SW_ASSIGN(const FilerPath path,
+              FilerPath::parse(with_.settings.vfs.root.str() + "/" + call.arguments.at("path").get<std::string>()));
+    return Explainer(with_.vfs, with_.volumes, with_.read_pool, call.progress)
+        .explain(path, call.arguments.value("recursive", false));
+  });
+}
+
+}  // namespace sw

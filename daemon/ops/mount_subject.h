@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "common/ops/subject.h"
+#include "daemon/doctor/doctor.h"
+#include "daemon/vfs/vfs.h"
+
+namespace sw {
+
+// sw-rdma-kd, as its Console sees it.
+class MountSubject final : public ops::Subject {
+ public:
+  // All must outlive it.
+  struct Parts {
+    std::string name;
+    const Settings& settings;
+    Vfs& vfs;
+    VolumeDirectory& volumes;
+    DirectReader* reader;  // null if RDMA is off
+    BufferPool& read_pool;
+    BufferPool& write_pool;
+    BufferPool& scratch_pool;
+    bool fell_back;  // the daemon that was to take over could not start
+    std::function<Status()> reload;
+    std::function<Status()> upgrade;  // returns once the next daemon has passed its trial
+  };
+
+  explicit MountSubject(Parts parts) : with_(std::move(parts)) {}
+
+  void mounted_as(dev_t fuse_device) { fuse_device_ = fuse_device; }
+
+  Description describe() const override;
+  ops::Json totals() const override;
+  ops::Json state() const override;
+  std::size_t leases() const override { return ops::Session::all().size(); }
+  ops::Grace& grace() override;
+  Status reload() override { return with_.reload(); }
+  ops::Findings examine() override;
+  std::string target_of(std::uint64_t node, const std::string& name) const override;
+  void add_commands(ops::Commands& commands) override;
+
+ private:
+  ops::Json pending_requests() const;
+  ops::Json active_files() const;
+
+  const Parts with_;
+  std::atomic<dev_t> fuse_device_ = 0;
+};
+
+}  // namespace sw

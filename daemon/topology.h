@@ -1,0 +1,13 @@
+#pragma once
+
+#include <set>
+
+#include "daemon/settings.h"
+
+namespace sw {
+
+// The HTTP addresses that the masters list, as this daemon would reach them, and those that --rdma.exporter names. A
+// master that does not answer within seconds is passed over.
+std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& filer, HttpClient& http);
+
+}  // namespace sw

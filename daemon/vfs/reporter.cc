@@ -1,0 +1,49 @@
+#include "daemon/vfs/reporter.h"
+
+namespace sw {
+namespace {
+
+constexpr std::size_t kMostRemembered = 256;
+
+}  // namespace
+
+void Reporter::ended(std::uint64_t handle, const Transfer& transfer, std::optional<std::uint32_t> user, Instant end) {
+  ops::TransferRecord record = transfer.record(end);
+  record.bucket = name_of(bucket_of(transfer.path()));
+  record.user = user;
+  record.ended = clock_.wall_time();
+  recorder_.record(record);
+
+  auto& [mutex, ended] = ended_.of_this_processor();
+  const std::lock_guard lock(mutex);
+  if (ended.size() == kMostRemembered) ended.pop_front();
+  ended.push_back({handle, record.action, std::move(record.path), record.bytes, transfer.last_activity()});
+}
+
+void Reporter::committed(const FilerPath& path, std::uint64_t size, std::uint32_t owner) {
+  const FilerPath bucket = bucket_of(path);
+  recorder_.record(ops::CommitRecord{.bucket = name_of(bucket),
+                                     .key = path.str().substr(bucket.is_root() ? 1 : bucket.str().size() + 1),
+                                     .size = size,
+                                     .owner = owner,
+                                     .time = clock_.wall_time()});
+}
+
+std::vector<FileActivity> Reporter::lately_ended() const {
+  std::vector<FileActivity> all;
+  for (auto& [mutex, ended] : ended_) {
+    const std::lock_guard lock(mutex);
+    all.insert(all.end(), ended.begin(), ended.end());
+  }
+  return all;
+}
+
+FilerPath Reporter::bucket_of(const FilerPath& path) const {
+  return path.within(filer_.buckets) ? filer_.bucket_of(path.parent()) : FilerPath();
+}
+
+std::string Reporter::name_of(const FilerPath& bucket) const {
+  return bucket.is_root() ? collection_ : std::string(bucket.name());
+}
+
+}  // namespace sw

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "common/base/sharded.h"
+#include "daemon/filer/filer.h"
+#include "daemon/vfs/transfer.h"
+
+namespace sw {
+
+// A transfer as `sw-rdma-ctl top` sees it.
+struct FileActivity {
+  std::uint64_t handle = 0;
+  ops::Action action{};
+  std::string path;
+  std::uint64_t bytes = 0;
+  Instant last;
+};
+
+// Tells the outside world of transfers and commits. It never waits. Safe from any thread.
+class Reporter {
+ public:
+  // `collection` names what is in no bucket. The references must outlive it.
+  Reporter(ops::Recorder& recorder, const FilerSettings& filer, std::string collection, const Clock& clock)
+      : recorder_(recorder), filer_(filer), collection_(std::move(collection)), clock_(clock) {}
+
+  void ended(std::uint64_t handle, const Transfer& transfer, std::optional<std::uint32_t> user, Instant end);
+  void committed(const FilerPath& path, std::uint64_t size, std::uint32_t owner);
+
+  // The last few hundred that ended on each processor.
+  std::vector<FileActivity> lately_ended() const;
+
+ private:
+  FilerPath bucket_of(const FilerPath& path) const;
+  std::string name_of(const FilerPath& bucket) const;
+
+  ops::Recorder& recorder_;
+  const FilerSettings& filer_;
+  const std::string collection_;
+  const Clock& clock_;
+  Sharded<std::deque<FileActivity>, 16> ended_;
+};
+
+}  // namespace sw

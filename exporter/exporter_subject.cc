@@ -1,0 +1,201 @@
+#include "exporter/exporter_subject.h"
+
+#include "common/base/memory_limits.h"
+#include "common/ops/console.h"
+#include "exporter/doctor.h"
+#include "exporter/volume_files.h"
+
+namespace sw::exporter {
+namespace {
+
+using ops::Json;
+using Call = ops::Commands::Call;
+
+std::vector<ops::Metric> metrics() {
+  std::vector<ops::Metric> all = {
+      {"grant_seconds", "totals/read", "How long each request for a key took."},
+      {"refusals_total", "totals/refusals/{reason}", "Requests for a key that were refused."},
+      {"evictions_total", "totals/evictions", "Regions that were unpinned to make room."},
+      {"registration_seconds", "totals/registrations", "How long each region took to load and register."},
+      {"listeners", "listener_count", "The addresses on which RDMA is served."},
+      {"leases", "leases", "Leases that are in force."},
+      {"pinned_bytes", "pinned_bytes", "The part of the pin budget that is in use."},
+      {"pin_budget_bytes", "pin_budget_bytes", "The most that may be pinned."}};
+  for (const std::string key : {"client", "volume"}) {
+    std::ranges::move(ops::io_metrics(key + "_", fmt::format("{0}s/{{{0}}}", key), "requests for keys"),
+                      std::back_inserter(all));
+  }
+  return all;
+}
+
+std::vector<ops::BusObject> bus_objects() {
+  const ops::BusValue address{"address", "s"};
+  const ops::BusValue volume{"volume", "u"};
+  const std::vector<std::string> fields = {"volume", "collection", "path", "state", "last_activity_ns"};
+  return {
+      {"ClientMgr",
+       {{"AddClient", "add-client", {address}},
+        {"RemoveClient", "remove-client", {address}},
+        {"ShowClients", "clients", {}, {{"timestamp_ns", "t"}, {"clients", "a(st)", {"address", "last_activity_ns"}}}},
+        {"GetIOStats", "client-statistics", {address}, ops::bus_statistics()}}},
+      {"ExportMgr",
+       {{"AddExport", "add-export", {volume}},
+        {"RemoveExport", "remove-export", {volume}},
+        {"UpdateExport", "update-export", {volume}},
+        {"DisplayExport", "export", {volume}, {volume, {"collection", "s"}, {"path", "s"}, {"state", "s"}}},
+        {"ShowExports", "exports", {}, {{"timestamp_ns", "t"}, {"exports", "a(ussst)", fields}}},
+        {"GetIOStats", "export-statistics", {volume}, ops::bus_statistics()}}}};
+}
+
+ops::IoTotals totals_of(const ops::IoCounters* counters) {
+  ops::IoTotals totals;
+  if (counters != nullptr) counters->add_to(totals);
+  return totals;
+}
+
+// An exporter writes nothing.
+Json statistics(const ops::IoCounters* counters) {
+  return {{"timestamp_ns", ops::timestamp()}, {"read", totals_of(counters)}, {"write", ops::IoTotals()}};
+}
+
+Result<std::string> address_in(const Call& call) {
+  return canonical_address(call.arguments.at("address").get<std::string>());
+}
+
+VolumeId volume_in(const Json& arguments) {
+  return VolumeId{arguments.at("volume").get<std::uint32_t>()};
+}
+
+Error unknown_client(const std::string& address) {
+  return fail(Errc::kNotFound, "{} has no counters; ShowClients lists those that have", address);
+}
+
+}  // namespace
+
+ops::Subject::Description ExporterSubject::describe() const {
+  return {"exporter", options_.volume_server_http.str(), options_.rdma_enabled, metrics(), bus_objects()};
+}
+
+Json ExporterSubject::totals() const {
+  Json refusals = Json::object();
+  for (const auto& [reason, count] : exporter_.accounts().refusals.all()) refusals[reason] = count->value();
+  const LeaseTable::Usage usage = exporter_.usage();
+  return {{"read", totals_of(&exporter_.accounts().all)},
+          {"write", ops::IoTotals()},
+          {"refusals", refusals},
+          {"evictions", usage.evictions},
+          {"registrations", usage.registrations}};
+}
+
+Json ExporterSubject::state() const {
+  const LeaseTable::Usage usage = exporter_.usage();
+  const auto endpoints = exporter_.endpoints();
+  Json all = {{"listeners", Json::array()},
+              {"listener_count", endpoints ? endpoints->size() : 0},
+              {"rdma_obstacle", endpoints ? "" : endpoints.error().message},
+              {"scope", options_.scope == Scope::kVolume ? "volume" : "needle"},
+              {"pinned_bytes", usage.pinned_bytes},
+              {"pin_budget_bytes", usage.pin_budget},
+              {"regions", usage.regions},
+              {"counted", "what was granted; a READ passes the exporter by"},
+              {"clients", Json::object()},
+              {"volumes", Json::object()}};
+  for (std::size_t at = 0; endpoints && at < endpoints->size(); ++at)
+    all["listeners"].push_back(endpoints->at(at).str());
+  for (const auto& [address, counters] : exporter_.accounts().clients.all())
+    all["clients"][address] = totals_of(counters.get());
+  for (const auto& [id, counters] : exporter_.accounts().volumes.all())
+    all["volumes"][std::to_string(raw(id))] = totals_of(counters.get());
+  return all;
+}
+
+std::vector<ops::SessionView> ExporterSubject::sessions() const {
+  std::vector<ops::SessionView> views = exporter_.leased(ops::Console::kMostSessionsShown);
+  std::ranges::move(ops::Session::all(), std::back_inserter(views));
+  return views;
+}
+
+ops::Findings ExporterSubject::examine() {
+  return exporter::examine(options_, exporter_, server_);
+}
+
+void ExporterSubject::add_commands(ops::Commands& commands) {
+  add_client_commands(commands);
+  add_export_commands(commands);
+}
+
+void ExporterSubject::add_client_commands(ops::Commands& commands) {
+  auto& clients = exporter_.accounts().clients;
+  commands.add("add-client", [&clients](const Call& call) -> Result<Json> {
+    SW_ASSIGN(const std::string address, address_in(call));
+    if (clients.find(address)) return fail(Errc::kExists, "{} has counters already", address);
+    if (clients.full()) return fail(Errc::kNoSpace, "{} clients have counters; remove one", Accounts::kMostKeys);
+    clients.of(address);
+    return ops::done();
+  });
+  commands.add("remove-client", [&clients](const Call& call) -> Result<Json> {
+    SW_ASSIGN(const std::string address, address_in(call));
+    return ops::done(clients.erase(address) ? Status() : unknown_client(address));
+  });
+  commands.add("client-statistics", [&clients](const Call& call) -> Result<Json> {
+    SW_ASSIGN(const std::string address, address_in(call));
+    if (const auto counters = clients.find(address)) return statistics(counters.get());
+    return unknown_client(address);
+  });
+  commands.add("clients", [&clients](const Call&) {
+    Json listed = Json::array();
+    for (const auto& [address, counters] : clients.all()) {
+      listed.push_back({{"address", address}, {"last_activity_ns", totals_of(counters.get()).last_activity_ns}});
+    }
+    return Json{{"timestamp_ns", ops::timestamp()}, {"clients", listed}};
+  });
+}
+
+void ExporterSubject::add_export_commands(ops::Commands& commands) {
+  VolumeSet& volumes = exporter_.volumes();
+  commands.add("add-export",
+               [&volumes](const Call& call) { return ops::done(volumes.offer(volume_in(call.arguments))); });
+  commands.add("update-export",
+               [&volumes](const Call& call) { return ops::done(volumes.reopen(volume_in(call.arguments))); });
+  commands.add("remove-export", [this](const Call& call) -> Result<Json> {
+    const VolumeId id = volume_in(call.arguments);
+    if (exporter_.volumes().state_of(id) == VolumeSet::State::kIdle) SW_TRY(export_numbered(call.arguments));
+    exporter_.volumes().withdraw(id);
+    return ops::done();
+  });
+  commands.add("export", [this](const Call& call) { return export_numbered(call.arguments); });
+  commands.add("exports", [this](const Call&) -> Result<Json> {
+    SW_ASSIGN(const Json listed, exports());
+    return Json{{"timestamp_ns", ops::timestamp()}, {"exports", listed}};
+  });
+  commands.add("export-statistics", [this](const Call& call) -> Result<Json> {
+    const auto counters = exporter_.accounts().volumes.find(volume_in(call.arguments));
+    if (!counters) SW_TRY(export_numbered(call.arguments));
+    return statistics(counters.get());
+  });
+}
+
+Result<Json> ExporterSubject::exports() const {
+  constexpr std::array kStates = {"idle", "open", "removed"};
+  SW_ASSIGN(const auto files, list_volume_files(options_.folders));
+  Json listed = Json::array();
+  for (const auto& [id, file] : files) {
+    listed.push_back({{"volume", raw(id)},
+                      {"collection", file.collection},
+                      {"path", file.path},
+                      {"state", kStates.at(raw(exporter_.volumes().state_of(id)))},
+                      {"last_activity_ns", totals_of(exporter_.accounts().volumes.find(id).get()).last_activity_ns}});
+  }
+  return listed;
+}
+
+Result<Json> ExporterSubject::export_numbered(const Json& arguments) const {
+  const auto id = raw(volume_in(arguments));
+  SW_ASSIGN(const Json listed, exports());
+  for (const Json& one : listed) {
+    if (one["volume"] == id) return one;
+  }
+  return fail(Errc::kNotFound, "volume {} is not here; ShowExports lists those that are", id);
+}
+
+}  // namespace sw::exporter

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "exporter/volume.h"
+
+namespace sw::exporter {
+
+struct VolumeFile {
+  std::string collection;
+  std::string path;  // of its .dat
+};
+
+// The .dat files in the folders, mounted or not. An error names the cause and the cure.
+Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeFolders& folders);
+
+// The same, and fails unless this process may read them all. Returns how many there are.
+Result<std::size_t> check_volume_files(const VolumeFolders& folders);
+
+}  // namespace sw::exporter
