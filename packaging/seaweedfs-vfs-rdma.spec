@@ -14,10 +14,11 @@ BuildRequires:  /usr/bin/grpc_cpp_plugin /usr/bin/protoc
 BuildRequires:  cmake(cxxopts) cmake(fmt) cmake(nlohmann_json) cmake(spdlog)
 BuildRequires:  pkgconfig(fuse3) >= 3.14 pkgconfig(grpc++) pkgconfig(libibverbs) pkgconfig(libisal)
 BuildRequires:  pkgconfig(librdmacm) pkgconfig(libsystemd) pkgconfig(mount) pkgconfig(openssl) pkgconfig(protobuf)
-BuildRequires:  pkgconfig(tomlplusplus)
+BuildRequires:  pkgconfig(prometheus-cpp-core) pkgconfig(tomlplusplus)
 
 # The verbs providers come with libibverbs.
 Requires:       fuse3 libibverbs rdma-core
+Recommends:     seaweedfs-rdma-ctl
 Conflicts:      seaweedfs-vfs
 Obsoletes:      seaweedfs-vfs
 Provides:       seaweedfs-vfs
@@ -30,10 +31,18 @@ by HTTP elsewhere.
 %package -n seaweedfs-rdma-volume
 Summary:        RDMA exporter for SeaweedFS volume servers
 Requires:       libibverbs rdma-core
+Recommends:     seaweedfs-rdma-ctl
 
 %description -n seaweedfs-rdma-volume
 Runs beside a stock volume server, and lets seaweedfs-vfs-rdma clients read
 its data by RDMA. It never writes to the volumes.
+
+%package -n seaweedfs-rdma-ctl
+Summary:        Status and diagnosis for SeaweedFS mounts and RDMA exporters
+
+%description -n seaweedfs-rdma-ctl
+sw-rdma-ctl shows whether reads go by RDMA and why not, and steers the daemons
+of this host. A Grafana dashboard and Prometheus alert rules come with it.
 
 %prep
 %setup -q
@@ -56,6 +65,8 @@ install -d %{buildroot}/etc/seaweedfs-rdma-volume
 %{reload_units}
 
 %post -n seaweedfs-rdma-volume
+systemd-sysusers seaweedfs-rdma-volume.conf || :
+[ ! -S /run/dbus/system_bus_socket ] || systemctl reload dbus || :
 %{reload_units}
 
 %preun -n seaweedfs-rdma-volume
@@ -80,6 +91,7 @@ fi
 %{_mandir}/man8/sw-*kd.8*
 %{_datadir}/bash-completion/completions/sw-*kd
 %{_datadir}/zsh/site-functions/_sw-rdma-kd
+%{_datadir}/dbus-1/system.d/org.seaweedfs.rdma.mount.conf
 
 %files -n seaweedfs-rdma-volume
 %license LICENSE
@@ -90,3 +102,13 @@ fi
 %{_mandir}/man8/sw-rdma-volume.8*
 %{_datadir}/bash-completion/completions/sw-rdma-volume
 %{_datadir}/zsh/site-functions/_sw-rdma-volume
+%{_datadir}/dbus-1/system.d/org.seaweedfs.rdma.exporter.conf
+%{_prefix}/lib/sysusers.d/seaweedfs-rdma-volume.conf
+
+%files -n seaweedfs-rdma-ctl
+%license LICENSE
+%{_bindir}/sw-rdma-ctl
+%{_datadir}/seaweedfs-rdma-ctl
+%{_mandir}/man8/sw-rdma-ctl.8*
+%{_datadir}/bash-completion/completions/sw-rdma-ctl
+%{_datadir}/zsh/site-functions/_sw-rdma-ctl

@@ -4,8 +4,9 @@ command_usage() {
   cat <<'USAGE'
 Usage: ./run package [--out DIR]
 
-Makes seaweedfs-vfs-rdma and seaweedfs-rdma-volume for this distribution, in DIR (default build/packages), and prints
-their paths. On Debian and Ubuntu they are .deb files, and elsewhere .rpm files. Both also get the source RPM.
+Makes seaweedfs-vfs-rdma, seaweedfs-rdma-volume and seaweedfs-rdma-ctl for this distribution, in DIR (default
+build/packages), and prints their paths. On Debian and Ubuntu they are .deb files, and elsewhere .rpm files. Both also
+get the source RPM.
 USAGE
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.paths import SOURCE_DIR
-from products import CLIENT, VOLUME, Packages, run
+from products import CLIENT, CTL, VOLUME, Packages, run
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +16,6 @@ def packages(tmp_path_factory: pytest.TempPathFactory) -> Packages:
     out = tmp_path_factory.mktemp("packages")
     printed = run(SOURCE_DIR / "run", "package", "--out", out)
     assert sorted(map(Path, printed.splitlines())) == sorted(out.iterdir())
-    (client,), (volume,), (source_rpm,) = (
-        out.glob(pattern) for pattern in (f"{CLIENT}_*.deb", f"{VOLUME}_*.deb", "*.rpm"))
-    return Packages(client, volume, source_rpm)
+    (client,), (volume,), (ctl,), (source_rpm,) = (
+        out.glob(pattern) for pattern in (f"{CLIENT}_*", f"{VOLUME}_*", f"{CTL}_*", "*.rpm"))
+    return Packages(client, volume, ctl, source_rpm)

@@ -14,6 +14,7 @@ from harness.paths import SOURCE_DIR
 BUILD_DIR = Path(os.environ.get("SW_BUILD_DIR") or SOURCE_DIR / "build").resolve()
 CLIENT = "seaweedfs-vfs-rdma"
 VOLUME = "seaweedfs-rdma-volume"
+CTL = "seaweedfs-rdma-ctl"
 
 compiles_everything = pytest.mark.skipif(
     not os.environ.get("SW_REBUILD_TESTS"),
@@ -24,6 +25,7 @@ compiles_everything = pytest.mark.skipif(
 class Packages:
     client: Path
     volume: Path
+    ctl: Path
     source_rpm: Path
 
 

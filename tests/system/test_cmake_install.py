@@ -59,7 +59,7 @@ def test_systemd_finds_no_fault_in_a_unit(prefix, unit):
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("name", [*PROGRAMS, "sw-kd", "mount.seaweedvfs"])
+@pytest.mark.parametrize("name", [*PROGRAMS, "sw-rdma-ctl", "sw-kd", "mount.seaweedvfs"])
 def test_a_man_page_renders_without_warnings(prefix, name):
     result = subprocess.run(["man", "--warnings", "-M", prefix / "share/man", name], text=True,
                             capture_output=True, check=True)
@@ -99,3 +99,9 @@ def test_bash_completes_a_value_by_its_kind(prefix):
     assert complete_in_bash(prefix, "sw-kd", "--filer", "") == set()
     assert complete_in_bash(prefix, "sw-kd", "--mount", "") == {"dirnames"}
     assert complete_in_bash(prefix, "sw-kd", "--config", "=", "/e") == {"default"}
+
+
+def test_the_tool_offers_its_commands(prefix):
+    assert complete_in_bash(prefix, "sw-rdma-ctl", "d") == {"doctor", "drain"}
+    page = run("man", "-M", prefix / "share/man", "sw-rdma-ctl", env={"LC_ALL": "C"})
+    assert "explain PATH..." in page and "--json" in page

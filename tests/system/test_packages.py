@@ -1,14 +1,12 @@
 """The package files themselves. test_systemd.py installs them."""
 
-import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 
 from harness.paths import SOURCE_DIR
-from products import BUILD_DIR, CLIENT, VOLUME, compiles_everything, run, version
+from products import CLIENT, CTL, VOLUME, compiles_everything, run, version
 
 
 def field(package, name):
@@ -31,6 +29,8 @@ def test_the_names(packages):
 def test_the_relations(packages):
     for package in (packages.client, packages.volume):
         assert field(package, "Depends") > {"rdma-core", "ibverbs-providers", "libibverbs1"}
+        assert field(package, "Recommends") == {CTL}
+    assert not [name for name in field(packages.ctl, "Depends") if re.search("grpc|verbs", name)]
     for relation in ("Conflicts", "Replaces", "Provides"):
         assert field(packages.client, relation) == {"seaweedfs-vfs"}
 
@@ -45,11 +45,16 @@ def test_the_contents(packages):
         "/usr/share/zsh/vendor-completions/_sw-rdma-kd"}
     assert volume > {"/usr/bin/sw-rdma-volume", "/usr/share/man/man8/sw-rdma-volume.8.gz",
                      "/usr/lib/systemd/system/sw-rdma-volume@.service"}
+    assert "/usr/share/dbus-1/system.d/org.seaweedfs.rdma.mount.conf" in client
+    assert "/usr/share/dbus-1/system.d/org.seaweedfs.rdma.exporter.conf" in volume
+    assert files_of(packages.ctl) > {"/usr/bin/sw-rdma-ctl", f"/usr/share/{CTL}/dashboard.json",
+                                     f"/usr/share/{CTL}/alerts.yml"}
     assert not client & volume
 
 
 def test_lintian_finds_no_error(packages):
-    run("lintian", "--allow-root", "--fail-on", "error", packages.client, packages.volume)
+    run("lintian", "--allow-root", "--fail-on", "error", packages.client, packages.volume,
+        packages.ctl)
 
 
 def test_the_source_rpm_unpacks_to_every_source_and_no_object(packages, tmp_path):
@@ -58,9 +63,8 @@ def test_the_source_rpm_unpacks_to_every_source_and_no_object(packages, tmp_path
     (spec,) = tmp_path.glob("SPECS/*.spec")
     run("rpmbuild", "-bp", "--nodeps", "--define", f"_topdir {tmp_path}", spec)
     (tree,) = (folder.parent for folder in tmp_path.glob("BUILD/**/packaging"))
-    commands = json.loads((BUILD_DIR / "compile_commands.json").read_text())
-    compiled = [path for command in commands
-                if not (path := Path(command["file"])).is_relative_to(BUILD_DIR)]
+    compiled = [path for folder in ("common", "ctl", "daemon", "exporter", "mount-helper")
+                for path in (SOURCE_DIR / folder).rglob("*.cc")]
     assert compiled
     assert [path for path in compiled if not (tree / path.relative_to(SOURCE_DIR)).exists()] == []
     assert list(tree.rglob("*.o")) == []
@@ -73,7 +77,7 @@ def test_the_checkouts_spec_names_its_build_dependencies():
 
 @compiles_everything
 @pytest.mark.time_limit(3000)
-def test_rpmbuild_makes_both_rpms(packages, tmp_path):
+def test_rpmbuild_makes_the_rpms(packages, tmp_path):
     # Debian's rpm knows of no installed package, hence --nodeps. The rest is for ccache.
     run("rpmbuild", "--rebuild", "--nodeps", "--define", f"_topdir {tmp_path}",
         "--define", f"cmake_flags {os.environ.get('SW_CMAKE_FLAGS') or '%{nil}'}",

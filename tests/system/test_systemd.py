@@ -68,7 +68,7 @@ def installation(hardware, packages, tmp_path_factory):
         sed -i /man-db/d /var/lib/dpkg/triggers/File
         dpkg --install {vendor}
         printf {shlex.quote(PATIENT_CONFIG)} >{CONFIG}
-        dpkg --install {hardware.give([packages.client, packages.volume])}""")
+        dpkg --install {hardware.give([packages.client, packages.volume, packages.ctl])}""")
     states = hardware.run(f"dpkg-query -Wf '${{db:Status-Status}} ' {CLIENT} {VOLUME}")
     hardware.run("dpkg --purge seaweedfs-vfs")
     seen = Installation(
@@ -163,6 +163,17 @@ def test_the_exporter_is_unprivileged_and_cannot_write(machine):
     assert (int(status["CapBnd"], 16), status["Seccomp"]) == (0, "2")
     result = machine.attempt(f"nsenter --mount --target {pid} touch /.guest/tmp/volumes/new")
     assert "Read-only file system" in result.stdout
+
+
+def test_the_units_answer_the_tool_and_the_bus(machine):
+    report = machine.run("sw-rdma-ctl doctor")
+    assert "mount /mnt/boot" in report and "exporter 192.0.2.1:8080" in report
+    assert "came by RDMA, and match" in report
+    for name in ("mount.mnt_boot", "exporter._192_0_2_1_8080"):
+        call = (f"busctl call org.seaweedfs.rdma.{name} /org/seaweedfs/rdma/admin "
+                "org.seaweedfs.rdma.admin reload")
+        assert machine.run(call) == 'bs true "OK"'
+        assert "Access denied" in machine.attempt(f"setpriv --reuid 65534 {call}").stdout
 
 
 def test_a_mount_by_hand_has_a_unit_that_ends_with_it(machine):
