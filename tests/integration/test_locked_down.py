@@ -11,7 +11,7 @@ import time
 import grpc
 import pytest
 
-from harness import Cluster, Exporter, Mount, Rpc, WeedMount, free_port, wait_until
+from harness import Cluster, Diagnosis, Exporter, Mount, Rpc, WeedMount, free_port, wait_until
 from harness.locked import READ_KEY, WRITE_KEY, Authority, LockedCluster, token
 from reading import MIB, check_file, noise, raises_errno
 
@@ -355,3 +355,12 @@ def test_an_exporter_without_the_key_grants_nothing(signed, folder, tmp_path):
 def test_volume_scope_is_refused_where_reads_are_signed(locked):
     exporter = exporter_of(locked, locked.security, "--rdma.scope=volume")
     assert "use --rdma.scope=needle" in failed_start(exporter)
+
+
+def test_the_doctor_tries_the_read_token(signed):
+    def examine(*options):
+        return Diagnosis.unmounted("--filer", signed.filer.grpc_address, "--rdma=off", *options)
+
+    assert "--security" in examine("--security", "none").the("failure", "token")
+    found = examine("--security", signed.directory / "security.toml")
+    assert not found.failures and "takes our token" in found.the("ok", "volume server")
