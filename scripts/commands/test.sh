@@ -4,7 +4,8 @@ command_usage() {
   cat <<'USAGE'
 Usage: ./run test [SUITE... [OPTION...]]
 
-Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed.
+Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed. Those that
+need a guest run beside the others.
 
   unit         the C++ unit tests
   asan-unit    the same under AddressSanitizer and UBSan, and a short run of each fuzzer
@@ -28,7 +29,7 @@ USAGE
 # Fills `suites` with names, `targets` with what each one runs, and `options` with the rest.
 select_suites() {
   local names name
-  (($# > 0)) || set -- unit asan tsan scripts integration faults system rdma
+  (($# > 0)) || set -- unit scripts integration faults asan tsan rdma system
   while [[ $# -gt 0 && $1 != -* ]]; do
     case $1 in
       asan) names=(asan-unit asan-models) ;;
@@ -70,22 +71,46 @@ run_suite() {
       [[ $1 != rdma-6.1 || $2 != tests/rdma ]] || pytest+=(--ignore tests/rdma/test_isolation.py)
       # Compiling the tests is slow under emulation, so leave their bytecode for the guest to find.
       run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
-      run_child scripts/guest --kernel "${1#rdma-}" --seconds 1500 --out "${3%/*}" "${pytest[@]}" --verbose
+      run_child scripts/guest --kernel "${1#rdma-}" --seconds 2700 --out "${3%/*}" "${pytest[@]}" --verbose
       ;;
     *) run_child "${pytest[@]}" ;;
   esac
 }
 
-build_for_suite() {
-  case $1 in
-    asan-unit | tsan) build_sanitized "${1%-*}" sw-sanitized-tests ;;
-    asan-models) build_sanitized asan sw-rdma-kd ;;
-    *) [[ -n $built ]] || build all && built=yes ;;
-  esac
+# run_suites INDEX...: leaves each one's report and exit status in $WORK/reports.
+run_suites() {
+  local index status
+  for index; do
+    case ${suites[index]} in
+      asan-unit | tsan) build_sanitized "${suites[index]%-*}" sw-sanitized-tests ;;
+      asan-models) build_sanitized asan sw-rdma-kd ;;
+    esac
+    say "Testing: ${suites[index]}"
+    status=0
+    run_suite "${suites[index]}" "${targets[index]}" "$WORK/reports/$index.xml" || status=$?
+    echo "$status" >"$WORK/reports/$index.status"
+  done
+}
+
+# Both kinds of suite spend much of their time waiting. What those in guests print is shown afterwards.
+run_side_by_side() {
+  say "Testing in guests meanwhile"
+  (
+    trap stop_child EXIT
+    trap 'exit 143' TERM
+    run_suites "${in_guests[@]}"
+  ) &>"$WORK/guests.log" &
+  guests=$!
+  trap 'kill "$guests" 2>/dev/null && wait "$guests" || true; stop_child; rm -rf "$WORK"' EXIT
+  run_suites "${on_host[@]}"
+  say "Waiting for the guests"
+  wait "$guests" || true
+  guests=
+  cat "$WORK/guests.log"
 }
 
 command_main() {
-  local suites=() targets=() options=() groups=(build mount) tally=() built='' index suite report status
+  local suites=() targets=() options=() groups=(build mount) on_host=() in_guests=() tally=() index suite status
   select_suites "$@"
   for suite in "${suites[@]}"; do
     case $suite in
@@ -100,18 +125,29 @@ command_main() {
   done
   ensure_packages "${groups[@]}"
   [[ " ${groups[*]} " != *" test "* ]] || ensure_weed
-  for suite in "${suites[@]}"; do build_for_suite "$suite"; done
+  ! printf '%s\n' "${suites[@]}" | grep -qv san || build all
 
-  mkdir "$WORK/reports"
   for index in "${!suites[@]}"; do
-    suite=${suites[index]} report=$WORK/reports/$index.xml status=0
-    if [[ $suite == rdma-host ]] && ! find_rdma_address; then
-      tally+=(--skipped "$suite" "$NO_RDMA")
-      continue
+    case ${suites[index]} in
+      system | rdma-6.*) in_guests+=("$index") ;;
+      rdma-host) ! find_rdma_address || on_host+=("$index") ;;
+      *) on_host+=("$index") ;;
+    esac
+  done
+  mkdir "$WORK/reports"
+  if ((${#on_host[@]} > 0 && ${#in_guests[@]} > 0)); then
+    run_side_by_side
+  else
+    run_suites "${on_host[@]}" "${in_guests[@]}"
+  fi
+
+  for index in "${!suites[@]}"; do
+    if [[ " ${on_host[*]} ${in_guests[*]} " == *" $index "* ]]; then
+      status=$(cat "$WORK/reports/$index.status" 2>/dev/null || echo 1)
+      tally+=(--ran "${suites[index]}" "$status" "$WORK/reports/$index.xml")
+    else
+      tally+=(--skipped "${suites[index]}" "$NO_RDMA")
     fi
-    say "Testing: $suite"
-    run_suite "$suite" "${targets[index]}" "$report" || status=$?
-    tally+=(--ran "$suite" "$status" "$report")
   done
   scripts/python -m scripts.support.tally "${tally[@]}"
 }
