@@ -2,7 +2,7 @@
 
 from . import (ceilings, data_loader, delay, exporter_scale, git_status, many_writers, model,
                random_read, rdma_read, round_trips, scale, sequential_read, sequential_write,
-               small_files, small_writes)
+               small_files, small_writes, watched)
 
 WORKLOADS = {
     "read": sequential_read.ONE_READER,
@@ -28,6 +28,7 @@ WORKLOADS = {
     "idle": scale.IDLING,
     "listing": scale.LISTING,
     "walk": scale.WALK,
+    "watched": watched.WORKLOAD,
     "rdma": rdma_read.WORKLOAD,
     "exporter": exporter_scale.WORKLOAD,
 }
