@@ -37,6 +37,9 @@ constexpr Duration kBetweenSearches = std::chrono::seconds(5);
 constexpr Duration kShunnedFor = std::chrono::minutes(10);
 constexpr int kHastyAttempts = 2;
 
+// A dead old place is one that we may never call ourselves, so a server's complaint about a replica counts as silence.
+constexpr Duration kComplaintLifetime = std::chrono::seconds(60);
+
 // Even a hard mount says that the cluster is full.
 constexpr Duration kLongestWaitForRoom = std::chrono::seconds(60);
 
@@ -67,7 +70,7 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
   const std::vector<HostPort> replicas = other_holders(place);
-  const bool last_resort = http_.any_silent() && is_shunned(place.id.volume);
+  const bool last_resort = any_server_down() && is_shunned(place.id.volume);
   WriteStyle style = style_;
   style.hasty = hasty && !last_resort && !replicas.empty();
   const meters::Attempt attempt(server, meters::Way::kHttpWrite, place.id, total_size(pieces));
@@ -84,11 +87,16 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   batches_.clear();
   holders_.erase(place.id.volume);
   if (shunned_until_.size() >= kMostVolumes) shunned_until_.clear();
-  if (http_.any_silent()) shunned_until_[place.id.volume] = clock_.now() + kShunnedFor;
+  if (reason.find("failed to write to replicas") != std::string::npos) {
+    complaint_ends_at_ = clock_.now() + kComplaintLifetime;
+  }
+  if (any_server_down()) shunned_until_[place.id.volume] = clock_.now() + kShunnedFor;
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
   const bool full = reason.find("no space left") != std::string::npos;
   return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
 }
+
+bool Uploader::any_server_down() const { return http_.any_silent() || clock_.now() < complaint_ends_at_.load(); }
 
 bool Uploader::is_shunned(VolumeId volume) {
   const std::lock_guard lock(mutex_);
@@ -128,7 +136,7 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) 
 
 // Failing all else, it gives a place whose replica is silent: the server there may still reach what we can't.
 Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarget& target, int count) {
-  if (!http_.any_silent()) return filer_.assign(target.path, target.ttl, count);
+  if (!any_server_down()) return filer_.assign(target.path, target.ttl, count);
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
   const bool search = clock_.now() >= search_again_at_.load();
   std::vector<Assignment> best;

@@ -45,6 +45,7 @@ class Uploader {
   };
 
   Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty);
+  bool any_server_down() const;
   bool is_shunned(VolumeId volume);
   Result<Assignment> next_place(const UploadTarget& target, bool small);
   Result<std::vector<Assignment>> assign_around_silence(const UploadTarget& target, int count);
@@ -58,6 +59,7 @@ class Uploader {
   const Clock& clock_;
 
   std::atomic<Instant> search_again_at_{Instant::min()};
+  std::atomic<Instant> complaint_ends_at_{Instant::min()};
 
   std::mutex mutex_;
   std::map<UploadTarget, Batch> batches_;  // for one file, or for all in a folder

@@ -22,6 +22,7 @@ class Faults:
         self._loads = loads
         self._seed = seed
         self._random = random.Random()
+        self._moved: set[int] = set()  # Their servers may still replicate to the old place.
 
     def __iter__(self) -> Iterator[tuple[str, Callable[[], None]]]:
         """Names and faults without end, in shuffled rounds that each hold every kind."""
@@ -49,7 +50,7 @@ class Faults:
             load.advance(10)
 
     def _outage(self, servers: Sequence[Process], outage: str, spare: bool) -> None:
-        self._cluster.spread_volumes()  # A crash can leave a volume read-only.
+        self._cluster.spread_volumes(without=self._moved)  # A crash can leave a volume read-only.
         marks = {mount: mount.log_mark() for mount in self._mounts}
         getattr(self._random.choice(servers), outage)()
         time.sleep(self._random.uniform(0.2, 8))
@@ -64,6 +65,8 @@ class Faults:
         """Takes a volume with a file that never changes, since an empty one can't be decoded."""
         folder = self._random.randrange(len(self._mounts))
         chunk = self._random.choice(self._cluster.filer.chunks(f"/{folder}/worker-0/0"))
+        if kind in ("move", "erasure_code"):
+            self._moved.add(chunk.volume_id)
         getattr(Maintenance(self._cluster, chunk.volume_id, self.advance, self._random), kind)()
 
     def _signal(self, mounts: Sequence[Mount], number: int, sign: str) -> None:

@@ -50,11 +50,12 @@ def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
             assert_same(request("GET", server.address, f"/{chunk.file_id}").body, data)
 
 
-def test_a_volume_whose_old_place_is_frozen_is_left_alone(cluster, new_mount, folder):
-    """Its uploads stall, although both of its servers answer."""
-    cluster.spread_volumes("stale")
+@pytest.mark.parametrize("outage, sign", [("freeze", "is left out"), ("kill", "to replicas")])
+def test_a_volume_whose_old_place_is_down_is_left_alone(cluster, new_mount, folder, outage, sign):
+    """Its uploads stall or fail, although both of its servers answer."""
+    cluster.spread_volumes(outage)
     cluster.filer.mkdir(folder)
-    mount = new_mount("--collection", "stale", "--root", folder, "--log-level", "debug")
+    mount = new_mount("--collection", outage, "--root", folder, "--log-level", "debug")
     (mount / "before").write_bytes(noise(MIB))
     moved = cluster.filer.chunks(f"{folder}/before")[0].volume_id
     stays, source = cluster.holders(moved)
@@ -64,9 +65,10 @@ def test_a_volume_whose_old_place_is_frozen_is_left_alone(cluster, new_mount, fo
                   f"-volumeId {moved}")
     wait_until(lambda: set(cluster.filer.locations(moved)) == {stays.address, target.address},
                "the filer to learn the new place")
-    source.freeze()
-    wait_until(lambda: (mount / "meanwhile").write_bytes(noise(MIB))
-               and mount.log_lines("is left out"), "the silence to be noticed")
+    cluster.spread_volumes(outage, without={moved})
+    getattr(source, outage)()
+    wait_until(lambda: (mount / "meanwhile").write_bytes(noise(MIB)) and mount.log_lines(sign),
+               "the outage to be noticed")
 
     mark = mount.log_mark()
     for number in range(30):

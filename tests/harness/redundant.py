@@ -1,7 +1,7 @@
 """A cluster that has a spare of everything but the master."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -92,11 +92,15 @@ class RedundantCluster(Cluster):
                         volume["ReadOnly"] |= record["ReadOnly"]
         return found
 
-    def spread_volumes(self, collection: str = "") -> None:
+    def spread_volumes(self, collection: str = "", without: Container[int] = ()) -> None:
         """Adds volumes until each pair of servers has a writable one, as a cluster in use does."""
         def spread() -> bool:
-            have = [volume["Servers"] for volume in self.volumes().values()
-                    if volume["Collection"] == collection and not volume["ReadOnly"]]
+            # After a vacuum that failed, the master assigns nothing to a volume that looks fine.
+            offered = {number for layout in self.ask_master("/dir/status")["Topology"]["Layouts"]
+                       or [] for number in layout["writables"] or []}
+            have = [volume["Servers"] for number, volume in self.volumes().items()
+                    if volume["Collection"] == collection and not volume["ReadOnly"]
+                    and number in offered and number not in without]
             for pair in itertools.combinations(self.volume_servers, 2):
                 if {server.address for server in pair} not in have:
                     self.ask_master(f"/vol/grow?count=1&collection={collection}"
