@@ -147,11 +147,11 @@ std::string name_of(const Outlet& outlet) {
   return outlet.mount_point.empty() ? "module" : outlet.mount_point.string();
 }
 
-Result<std::unique_ptr<ops::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet) {
+Result<std::unique_ptr<ops::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet, bool patient) {
   if (!settings.ops.access_log.empty() && lies_within(settings.ops.access_log, outlet.mount_point)) {
     return Error{Errc::kInvalid, "--access-log is inside the mount; give a file on a local disk"};
   }
-  return ops::Outbox::open(settings.ops, name_of(outlet));
+  return ops::Outbox::open(settings.ops, name_of(outlet), patient);
 }
 
 Ending await_ending(ops::Console& console, Life& life) {
@@ -173,7 +173,9 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   Presence& presence = life.presence;
   const Settings& settings = configuration.settings;
   const Clock& clock = system_clock();
-  SW_ASSIGN(const auto outbox, open_outbox(settings, outlet));
+  // A port, a token or a log that can't be had must not cost a mount that exists already, or that a boot waits for.
+  const bool patient = life.estate.inherited() || !settings.unit.empty();
+  SW_ASSIGN(const auto outbox, open_outbox(settings, outlet, patient));
   const auto http = make_http_client(clock);
   auto awaited = await_filer(settings, *http, clock, life, life.estate.inherited() ? outlet.frontend.get() : nullptr);
   if (awaited.failed_with(Errc::kInterrupted)) return abandon(life);
@@ -211,8 +213,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   MountSubject subject({name_of(outlet), settings, vfs, volumes, reader, *pool, *write_pool, *scratch,
                         life.estate.role() == Role::kFallback, [&] { return reload(configuration, presence.reread()); },
                         [&] { return life.upgrades.request(); }});
-  // A port that is taken must not cost a mount that exists already, or that a boot waits for.
-  SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, resumes || !settings.unit.empty()));
+  SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, patient));
 
   std::atomic<bool> gone = false;
   SW_TRY(outlet.frontend->start(vfs, [&gone] {

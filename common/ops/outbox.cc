@@ -104,6 +104,7 @@ class Outbox::LogFile {
     std::unique_lock lock(mutex_);
     const auto file = file_;
     lock.unlock();
+    if (!file) return fail(Errc::kIo, "{} is not open", path_);
     const std::string text = torn_ ? '\n' + line : line;
     for (std::string_view left = text; !left.empty();) {
       const ssize_t count = ::write(file->get(), left.data(), left.size());
@@ -128,18 +129,20 @@ class Outbox::LogFile {
 
 Outbox::Outbox(Origin origin) : origin_(std::move(origin)) {}
 
-Result<std::unique_ptr<Outbox>> Outbox::open(const Options& options, std::string daemon) {
+Result<std::unique_ptr<Outbox>> Outbox::open(const Options& options, std::string daemon, bool patient) {
   std::unique_ptr<Outbox> outbox(new Outbox({host_name(), std::move(daemon)}));
-  SW_TRY(outbox->add_sinks(options));
+  SW_TRY(outbox->add_sinks(options, patient));
   return outbox;
 }
 
-Status Outbox::add_sinks(const Options& options) {
+Status Outbox::add_sinks(const Options& options, bool patient) {
   if (!options.access_log.empty()) {
     access_log_ = std::make_unique<LogFile>(options.access_log);
     if (const Status opened = access_log_->open(); !opened) {
-      return fail(Errc::kInvalid, "{}; give --access-log a file in a folder that this daemon may write",
-                  opened.error().message);
+      const Error error = fail(Errc::kInvalid, "{}; give --access-log a file in a folder that this daemon may write",
+                               opened.error().message);
+      if (!patient) return error;
+      log::error("{}, and reload", error.message);
     }
     for_lines_.push_back(
         &sinks_.emplace_back("access log", 0s, [this](const std::string& line) { return access_log_->append(line); }));
@@ -163,7 +166,6 @@ Status Outbox::add_sinks(const Options& options) {
 
 Outbox::~Outbox() {
   const Instant give_up = system_clock().now() + farewell_;
-  for (Sink& sink : sinks_) sink.hurry();
   for (Sink& sink : sinks_) sink.close(give_up);
 }
 

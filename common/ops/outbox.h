@@ -17,8 +17,8 @@ class Outbox final : public Recorder {
  public:
   static constexpr Duration kUsualFarewell = std::chrono::seconds(10);
 
-  // Fails if the access log does not open.
-  static Result<std::unique_ptr<Outbox>> open(const Options& options, std::string daemon);
+  // Fails if the access log does not open; with `patient`, that is logged, and the next reopening may cure it.
+  static Result<std::unique_ptr<Outbox>> open(const Options& options, std::string daemon, bool patient = false);
 
   // Delivers what is left, for up to the farewell time.
   ~Outbox() override;
@@ -37,7 +37,7 @@ class Outbox final : public Recorder {
   class LogFile;
 
   explicit Outbox(Origin origin);
-  Status add_sinks(const Options& options);
+  Status add_sinks(const Options& options, bool patient);
 
   const Origin origin_;
   Duration farewell_ = kUsualFarewell;

@@ -31,12 +31,7 @@ void Sink::send(std::string message) {
   if (waiting_.size() == 1) changed_.notify_all();
 }
 
-void Sink::hurry() {
-  closing_ = true;
-}
-
 void Sink::close(Instant give_up) {
-  hurry();
   std::unique_lock lock(mutex_);
   changed_.wait_until(lock, give_up, [&] { return waiting_.empty(); });
   lock.unlock();
@@ -54,11 +49,11 @@ void Sink::work(const std::stop_token& stop) {
       lock.unlock();
       const Status delivered = stop.stop_requested() ? interrupted_error() : deliver(message);
       lock.lock();
-      const bool hopeless = !delivered && closing_;
+      const bool hopeless = !delivered && stop.stop_requested();
       const std::size_t count = hopeless ? waiting_.size() : 1;
       if (hopeless) quiet_until_ = {};
       if (delivered) sent_.add();
-      if (!delivered) drop(count, stop.stop_requested() ? "the daemon is stopping" : delivered.error().message);
+      if (!delivered) drop(count, hopeless ? "the daemon is stopping" : delivered.error().message);
       waiting_bytes_ -= hopeless ? waiting_bytes_ : message.size();
       waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(count));
     }
@@ -68,9 +63,8 @@ void Sink::work(const std::stop_token& stop) {
 
 Status Sink::deliver(const std::string& message) {
   for (Backoff backoff(system_clock(), patience_);;) {
-    const bool last_chance = closing_;
     Status delivered = deliver_(message);
-    if (!delivered.failed_with(Errc::kUnavailable) || last_chance) return delivered;
+    if (!delivered.failed_with(Errc::kUnavailable)) return delivered;
     SW_TRY(backoff.after(delivered.error()));
   }
 }

@@ -27,9 +27,6 @@ class Sink {
 
   void send(std::string message);
 
-  // From now on, the first failure drops all that is left.
-  void hurry();
-
   // Waits until all is delivered, but not past `give_up`, and drops the rest.
   void close(Instant give_up);
 
@@ -47,7 +44,6 @@ class Sink {
   const Deliver deliver_;
   Counter sent_;
   Counter dropped_;
-  std::atomic<bool> closing_ = false;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -16,7 +16,10 @@ constexpr Duration kBetweenBinds = std::chrono::seconds(2);
 
 Result<std::unique_ptr<WebRoutes>> WebRoutes::start(const Options& options, Pages pages, bool patient) {
   std::unique_ptr<WebRoutes> routes(new WebRoutes(options, std::move(pages)));
-  SW_TRY(routes->reread_token());
+  if (const Status token = routes->reread_token(); !token) {
+    if (!patient) return token.error();
+    log::error("nobody is admitted to the admin routes until a reload: {}", token.error().message);
+  }
   const Status bound = routes->bind_ports();
   if (bound) return routes;
   if (!patient) return bound.error();
@@ -76,7 +79,8 @@ bool WebRoutes::is_authorised(const WebRequest& request) {
   if (!lowercase(request.authorization).starts_with(kScheme)) return false;
   const std::string_view given = trim(std::string_view(request.authorization).substr(kScheme.size()));
   const std::lock_guard lock(mutex_);
-  return given.size() == token_.size() && ::CRYPTO_memcmp(given.data(), token_.data(), given.size()) == 0;
+  return !token_.empty() && given.size() == token_.size() &&
+         ::CRYPTO_memcmp(given.data(), token_.data(), given.size()) == 0;
 }
 
 }  // namespace sw::ops

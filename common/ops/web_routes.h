@@ -22,7 +22,8 @@ class WebRoutes {
     std::function<std::string()> sessions;
   };
 
-  // With `patient`, a port that can't be had is logged and tried again. Otherwise it is an error.
+  // With `patient`, a port that can't be had is logged and tried again, and so is a token at each reload. Otherwise
+  // they are errors.
   static Result<std::unique_ptr<WebRoutes>> start(const Options& options, Pages pages, bool patient);
 
   // Takes the token from its file again. After a failure the earlier one stays.

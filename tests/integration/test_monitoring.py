@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 from urllib.parse import quote
@@ -174,3 +175,25 @@ def test_a_taken_port_or_a_missing_token_is_named(cluster, tmp_path):
             mount = Mount(cluster, tmp_path / "mount", *flags)
             mount.spawn()
             assert mount.wait() != 0 and said in mount.log()
+
+
+def test_a_token_and_a_log_folder_that_have_gone_do_not_cost_the_mount(place, token, tmp_path):
+    port, logs = free_port(), tmp_path / "logs"
+    logs.mkdir()
+    mount = place.mount("--admin-port", str(port), "--admin-token-file", token,
+                        "--access-log", logs / "log")
+    mount.wait_for_log("mounted filer")
+    token.unlink()
+    shutil.rmtree(logs)
+    Ctl(mount).text("upgrade")
+    (mount / "file").write_bytes(b"unrecorded")
+    assert mount.log_lines("openssl rand") and mount.log_lines("give --access-log")
+    for guess in ("Bearer sesame", "Bearer \t"):
+        assert get(port, "/rc-sessions", Authorization=guess).status == 401
+
+    token.write_text("another")
+    logs.mkdir()
+    Ctl(mount).text("reload")
+    assert get(port, "/rc-sessions", Authorization="Bearer another").status == 200
+    (mount / "later").write_bytes(b"recorded")
+    wait_until(lambda: "/later" in (logs / "log").read_text(), "a record")
