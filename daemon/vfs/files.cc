@@ -20,6 +20,12 @@ constexpr std::uint64_t kLargestFill = 256 * kKiB;
 
 constexpr std::array kActions = {ops::Action::kRead, ops::Action::kWrite};
 
+// The module, which names no user, passes no signal on: only the deadline of a request interrupts it.
+Error as_recorded(const Error& failure, bool has_user) {
+  if (has_user || failure.code != Errc::kInterrupted) return failure;
+  return {Errc::kTimedOut, "the cluster has not answered in time"};
+}
+
 }  // namespace
 
 struct Files::Handle {
@@ -174,7 +180,7 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range) {
   if (reply) {
     transfer.succeeded({range.offset, reply->size()}, with_.clock.now());
   } else {
-    transfer.failed(range.offset, reply.error());
+    transfer.failed(range.offset, as_recorded(reply.error(), handle->user.has_value()));
   }
   if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
 
@@ -238,7 +244,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   if (written) {
     transfer.succeeded({offset, bytes.size()}, with_.clock.now());
   } else {
-    transfer.failed(offset, written.error());
+    transfer.failed(offset, as_recorded(written.error(), handle->user.has_value()));
   }
   return written;
 }
@@ -348,7 +354,12 @@ void Files::closing(HandleId id) {
 
 void Files::close(HandleId id) {
   const auto handle = handles_.remove(id);
-  if (handle) end_transfers(*handle, finish_with(*handle));
+  if (!handle) return;
+  const Status finished = finish_with(*handle);
+  if (Transfer* const writing = handle->started(ops::Action::kWrite); writing != nullptr && !finished) {
+    writing->failed(0, finished.error());
+  }
+  end_transfers(*handle, {});
 }
 
 // Fails if its writes are not all stored.

@@ -1,9 +1,21 @@
 #include "daemon/vfs/transfer.h"
 
+#include <algorithm>
+#include <limits>
+
 #include "common/seaweed/file_id.h"
 
 namespace sw {
 namespace {
+
+// Beyond this many, the transfer has failed for good.
+constexpr std::size_t kMostFailures = 64;
+constexpr std::uint64_t kNoOffset = std::numeric_limits<std::int64_t>::max();
+
+int gravity_of(ops::Outcome outcome) {
+  if (outcome == ops::Outcome::kCancelled) return 0;
+  return outcome == ops::Outcome::kExpired ? 1 : 2;
+}
 
 ops::Outcome outcome_of(Errc code) {
   if (code == Errc::kInterrupted) return ops::Outcome::kCancelled;
@@ -23,12 +35,12 @@ Transfer::Transfer(const handover::SavedFile::Transfer& saved)
   bytes_.add(saved.bytes);
   credit({saved.by_rdma, saved.by_http, saved.from_disk_cache});
   has_failed_ = saved.outcome != 0;
-  if (has_failed_) failure_ = {saved.failed_at, ops::Outcome{saved.outcome}, saved.error};
+  if (has_failed_) failures_.push_back({saved.failed_at, ops::Outcome{saved.outcome}, saved.error});
 }
 
 handover::SavedFile::Transfer Transfer::saved() const {
   const std::lock_guard lock(mutex_);
-  const Failure failure = failure_.value_or(Failure());
+  const Failure failure = gravest_failure();
   return {.writes = action_ == ops::Action::kWrite,
           .path = path_.str(),
           .began = ops::in_nanoseconds(began_.time_since_epoch()),
@@ -46,13 +58,22 @@ void Transfer::succeeded(ByteRange range, Instant now) {
   last_activity_.store(now, std::memory_order_relaxed);
   if (!has_failed_.load(std::memory_order_relaxed)) return;
   const std::lock_guard lock(mutex_);
-  if (failure_ && range.contains({failure_->offset, 1})) failure_.reset();
+  std::erase_if(failures_, [&](const Failure& failure) { return range.contains({failure.offset, 1}); });
 }
 
 void Transfer::failed(std::uint64_t offset, const Error& cause) {
   const std::lock_guard lock(mutex_);
-  failure_ = {offset, outcome_of(cause.code), cause.message};
+  if (failures_.size() >= kMostFailures) {
+    failures_ = {gravest_failure()};
+    failures_.front().offset = kNoOffset;
+  }
+  failures_.push_back({offset, outcome_of(cause.code), cause.message});
   has_failed_ = true;
+}
+
+Transfer::Failure Transfer::gravest_failure() const {
+  if (failures_.empty()) return {};
+  return *std::ranges::max_element(failures_, {}, [](const Failure& failure) { return gravity_of(failure.outcome); });
 }
 
 void Transfer::credit(const ops::Moved& moved) {
@@ -63,13 +84,14 @@ void Transfer::credit(const ops::Moved& moved) {
 
 ops::TransferRecord Transfer::record(Instant end) const {
   const std::lock_guard lock(mutex_);
+  const Failure failure = gravest_failure();
   return {.action = action_,
           .path = path_.str(),
           .bytes = bytes_.value(),
           .moved = {by_rdma_.value(), by_http_.value(), from_disk_cache_.value()},
           .took = end - began_,
-          .outcome = failure_ ? failure_->outcome : ops::Outcome::kSuccess,
-          .error = failure_ ? failure_->error : ""};
+          .outcome = failure.outcome,
+          .error = failure.error};
 }
 
 }  // namespace sw

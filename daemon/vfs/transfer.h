@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <vector>
 
 #include "common/counters/counter.h"
 #include "common/counters/records.h"
@@ -26,7 +26,7 @@ class Transfer {
   std::uint64_t bytes() const { return bytes_.value(); }
   Instant last_activity() const { return last_activity_; }
 
-  // This makes up for an earlier failure at an offset in `range`.
+  // This makes up for earlier failures at offsets in `range`.
   void succeeded(ByteRange range, Instant now);
   void failed(std::uint64_t offset, const Error& cause);
 
@@ -45,6 +45,8 @@ class Transfer {
     std::string error;
   };
 
+  Failure gravest_failure() const;  // needs the mutex; a success if there is none
+
   const ops::Action action_;
   const FilerPath path_;
   const Instant began_;
@@ -56,7 +58,7 @@ class Transfer {
 
   std::atomic<bool> has_failed_ = false;
   mutable std::mutex mutex_;
-  std::optional<Failure> failure_;  // the latest
+  std::vector<Failure> failures_;  // that nothing has made up for
 };
 
 }  // namespace sw
