@@ -37,11 +37,12 @@ Result<Json> Daemon::call(std::string_view command, const Json& arguments, Durat
 
 std::string Daemon::title() const {
   if (socket.empty()) return "doctor";
-  return kind.empty() ? fmt::format("process {}", pid) : fmt::format("{} {} (pid {})", kind, name, pid);
+  const std::string whose = uid == 0 || uid == ::geteuid() ? "" : fmt::format("user {}'s ", uid);
+  return whose + (kind.empty() ? fmt::format("process {}", pid) : fmt::format("{} {} (pid {})", kind, name, pid));
 }
 
 Json Daemon::label(Json result) const {
-  result.update({{"kind", kind}, {"name", name}, {"pid", pid}});
+  result.update({{"kind", kind}, {"name", name}, {"pid", pid}, {"uid", uid}});
   return result;
 }
 
@@ -62,8 +63,12 @@ Result<std::vector<Daemon>> find_daemons(const Arguments& given) {
     const auto identity = ops::call_daemon(socket, "identify", Json::object(), kUsualPatience / 2);
     if (identity.failed_with(Errc::kNotFound) || identity.failed_with(Errc::kUnavailable)) continue;
     const Json about = identity ? *identity : Json();
-    const Daemon daemon{socket, peer ? peer->pid : 0, text_at(about, "/kind"), text_at(about, "/name"),
-                        part_at(about, "/serving") == true};
+    const Daemon daemon{socket,
+                        peer ? peer->pid : 0,
+                        text_at(about, "/kind"),
+                        text_at(about, "/name"),
+                        part_at(about, "/serving") == true,
+                        peer ? peer->uid : 0};
     (wanted_pid || given.daemon.empty() || is_meant(daemon, given.daemon) ? found : others).push_back(daemon);
   }
   std::ranges::sort(found, {},

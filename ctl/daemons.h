@@ -23,13 +23,15 @@ struct Daemon {
   std::string kind;  // "mount" or "exporter"; empty if it does not answer
   std::string name;
   bool serving = false;
+  uid_t uid = 0;
 
   Result<Json> call(std::string_view command, const Json& arguments = Json::object(),
                     Duration patience = kUsualPatience, const ops::Progress& on_progress = {}) const;
 
+  // It names the user unless that is root or this one, since anybody can pose as a daemon.
   std::string title() const;
 
-  // `result` with the three keys that say whose it is.
+  // `result` with the keys that say whose it is.
   Json label(Json result) const;
 };
 

@@ -147,6 +147,27 @@ def test_another_user_is_refused(daemon):
     assert json.loads(answer)["denied"]
 
 
+@needs_root
+def test_a_socket_of_another_user_is_shown_as_theirs():
+    script = """if True:
+        import os, socket
+        server = socket.socket(socket.AF_UNIX)
+        server.bind(f"\\0sw-rdma-ctl/1/{os.getpid()}")
+        server.listen()
+        print(flush=True)
+        while True:
+            with server.accept()[0] as client:
+                if client.recv(999):
+                    client.sendall(b'{"result": {"kind": "mount", "name": "/mnt/posing"}}\\n')"""
+    with subprocess.Popen(["/usr/bin/python3", "-c", script], user=65534, cwd="/",
+                          stdout=subprocess.PIPE) as poser:
+        try:
+            poser.stdout.readline()
+            assert "user 65534's mount /mnt/posing" in Ctl(poser).text("status")
+        finally:
+            poser.kill()
+
+
 def test_explain_lists_chunks_and_totals_a_tree(cluster, folder, daemon, ctl):
     zipped = cluster.filer.upload(b"text " * 1000, compress=True)
     cluster.filer.create(f"{folder}/sub/zipped", [zipped])
