@@ -68,6 +68,10 @@ void Exporter::explain_outage(std::string_view why) {
 
 Result<std::vector<HostPort>> Exporter::endpoints() const {
   if (grace_.holds()) return in_grace();
+  return listeners();
+}
+
+Result<std::vector<HostPort>> Exporter::listeners() const {
   const std::lock_guard lock(mutex_);
   if (fabrics_.empty()) return outage_;
   std::vector<HostPort> addresses;

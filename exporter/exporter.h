@@ -66,8 +66,9 @@ class Exporter {
   // The cause and the cure that clients are told whenever no fabric is attached.
   void explain_outage(std::string_view why);
 
-  // Never empty.
+  // Never empty. The first fails during a grace period too.
   Result<std::vector<HostPort>> endpoints() const;
+  Result<std::vector<HostPort>> listeners() const;
 
   // One answer for each request. The first may wait for room in the pin budget. The others count as read-ahead, and are
   // refused as busy beyond the client's share, or once `patience` has run out. `machine` is as in Claim.

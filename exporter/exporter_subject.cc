@@ -90,8 +90,9 @@ Json ExporterSubject::totals() const {
 Json ExporterSubject::state() const {
   const LeaseTable::Usage usage = exporter_.usage();
   const auto endpoints = exporter_.endpoints();
+  const auto listeners = exporter_.listeners();
   Json all = {{"listeners", Json::array()},
-              {"listener_count", endpoints ? endpoints->size() : 0},
+              {"listener_count", listeners ? listeners->size() : 0},
               {"rdma_obstacle", endpoints ? "" : endpoints.error().message},
               {"scope", options_.scope == Scope::kVolume ? "volume" : "needle"},
               {"pinned_bytes", usage.pinned_bytes},

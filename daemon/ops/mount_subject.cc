@@ -134,6 +134,11 @@ Json MountSubject::active_files() const {
   return {{"files", listed}};
 }
 
+// A server's leases count as one, since they go back in one call.
+std::size_t MountSubject::leases() const {
+  return ops::Session::all().size() + (with_.reader != nullptr ? with_.reader->servers_with_leases() : 0);
+}
+
 ops::Grace& MountSubject::grace() {
   return meters::grace();
 }

@@ -34,7 +34,7 @@ class MountSubject final : public ops::Subject {
   Description describe() const override;
   ops::Json totals() const override;
   ops::Json state() const override;
-  std::size_t leases() const override { return ops::Session::all().size(); }
+  std::size_t leases() const override;
   ops::Grace& grace() override;
   Status reload() override { return with_.reload(); }
   ops::Findings examine() override;

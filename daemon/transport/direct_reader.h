@@ -56,6 +56,9 @@ class DirectReader {
   // Waits for a connection to this server's exporter. An error names the cause and the cure. A server that grants keys
   // itself can't be connected to without a needle, so its offer is enough.
   virtual Status connect(const HostPort& server) = 0;
+
+  // How many servers that can be reached have yet to get leases back.
+  virtual std::size_t servers_with_leases() const { return 0; }
 };
 
 }  // namespace sw

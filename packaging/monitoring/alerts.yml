@@ -37,7 +37,7 @@ groups:
           description: "The log of the mount on {{ $labels.instance }} names the files."
 
       - alert: ExporterWithoutListener
-        expr: sw_rdma_exporter_listeners == 0 and sw_rdma_exporter_grace == 0
+        expr: sw_rdma_exporter_listeners == 0
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -77,7 +77,8 @@ def test_a_drain_moves_readers_to_http_and_a_resume_brings_them_back(cluster, sa
         for drained in (exporter, mount):
             sample.wait_for_rdma(mount)
             Ctl(drained).text("drain")
-            assert Ctl(drained).json("sessions")["sessions"] == []
+            assert Ctl(exporter).json("sessions")["sessions"] == []
+            assert Ctl(exporter).json("status")["listener_count"] == 1
             mark = mount.log_mark()
             sample.read(mount)
             assert not mount.log_lines("rdma read OK", mark)

@@ -31,4 +31,9 @@ Status LateReader::connect(const HostPort& server) {
   return reader != nullptr ? reader->connect(server) : no_device();
 }
 
+std::size_t LateReader::servers_with_leases() const {
+  const DirectReader* const reader = reader_;
+  return reader != nullptr ? reader->servers_with_leases() : 0;
+}
+
 }  // namespace sw

@@ -21,6 +21,7 @@ class LateReader final : public DirectReader {
 
   Status read(const DirectRead& request, Buffer& destination) override;
   Status connect(const HostPort& server) override;
+  std::size_t servers_with_leases() const override;
 
  private:
   std::unique_ptr<DirectReader> owned_;  // for the thread

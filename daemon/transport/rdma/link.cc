@@ -4,8 +4,6 @@
 
 namespace sw {
 
-using Scope = Setback::Scope;
-
 Setback Setback::of_read(Errc code, std::string reason) {
   return {Scope::kRead, {code, std::move(reason)}};
 }

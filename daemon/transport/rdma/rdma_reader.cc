@@ -77,6 +77,11 @@ class RdmaReader final : public DirectReader {
 
   Status connect(const HostPort& server) override { return path_to(server)->connect(); }
 
+  std::size_t servers_with_leases() const override {
+    const auto paths = paths_.get();
+    return std::ranges::count_if(*paths, [](const auto& entry) { return entry.second->holds_leases(); });
+  }
+
  private:
   using Paths = std::map<HostPort, std::shared_ptr<ServerPath>>;
 

@@ -281,6 +281,11 @@ bool ServerPath::tend() {
   return !activity_.compare_exchange_strong(quiet, Activity::kDormant);
 }
 
+bool ServerPath::holds_leases() const {
+  const std::lock_guard lock(mutex_);
+  return !outage_ && link_ && (releasing_ || link_->holds_leases());
+}
+
 Instant ServerPath::last_used() const {
   const std::lock_guard lock(mutex_);
   return last_used_;

@@ -64,6 +64,9 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   // Notices a dead connection, even on a path that needs no tending. False if it has just found one.
   bool check_link();
 
+  // False in an outage, when they can only run out.
+  bool holds_leases() const;
+
   // As of the last tending.
   Instant last_used() const;
 
