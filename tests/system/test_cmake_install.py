@@ -80,7 +80,7 @@ def complete_in_bash(prefix, name, *words):
     script = """source "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
         compopt() { echo "$2"; }
         spec=($(complete -p "$1"))
-        "${spec[2]}" "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}" """
+        "${spec[-2]}" "$1" "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}" """
     return set(run("bash", "-c", script, "bash",
                    prefix / "share/bash-completion/completions" / name, name, *words).split())
 
