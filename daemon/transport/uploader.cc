@@ -96,7 +96,9 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
 }
 
-bool Uploader::any_server_down() const { return http_.any_silent() || clock_.now() < complaint_ends_at_.load(); }
+bool Uploader::any_server_down() const {
+  return http_.any_silent() || clock_.now() < complaint_ends_at_.load();
+}
 
 bool Uploader::is_shunned(VolumeId volume) {
   const std::lock_guard lock(mutex_);
