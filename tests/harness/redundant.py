@@ -77,8 +77,17 @@ class RedundantCluster(Cluster):
         for server in self.volume_servers:
             server.wait_ready()
         super().wait_ready()
-        wait_until(self._filers_agree, "the filers to know where each volume is",
-                   ignoring=(Exception,))
+        agreement = "the filers to know where each volume is"
+        try:
+            wait_until(self._filers_agree, agreement, 30, ignoring=(Exception,))
+        except TimeoutError:
+            # If a filer's new connection reaches a 4.18 master before the end of its old one, the
+            # master never tells it anything again.
+            for filer, server in zip(self.filers, self.filer_servers):
+                filer.disconnect()
+                server.kill()
+                server.start()
+            wait_until(self._filers_agree, agreement, ignoring=(Exception,))
 
     def volumes(self) -> dict[int, dict[str, Any]]:
         """The master's record of each plain volume. "Servers" is added: a set of addresses."""
