@@ -83,10 +83,10 @@ class RedundantCluster(Cluster):
         except TimeoutError:
             # If a filer's new connection reaches a 4.18 master before the end of its old one, the
             # master never tells it anything again.
-            for filer, server in zip(self.filers, self.filer_servers):
+            for filer, process in zip(self.filers, self.filer_servers):
                 filer.disconnect()
-                server.kill()
-                server.start()
+                process.kill()
+                process.start()
             wait_until(self._filers_agree, agreement, ignoring=(Exception,))
 
     def volumes(self) -> dict[int, dict[str, Any]]:

@@ -15,6 +15,8 @@ from scripts.support.console import MIB
 from scripts.support.transfers import Transfers
 
 
+@pytest.mark.skipif(not os.environ.get("SW_LONG_TESTS"),
+                    reason="it needs both processors for minutes; set SW_LONG_TESTS=1")
 @pytest.mark.time_limit(900)
 def test_every_measure_gives_its_rows(user):
     result = user.run("run", "bench", "rdma", "--runs", "1", "--mib", "16")

@@ -17,8 +17,8 @@ VOLUME = "seaweedfs-rdma-volume"
 CTL = "seaweedfs-rdma-ctl"
 
 compiles_everything = pytest.mark.skipif(
-    not os.environ.get("SW_REBUILD_TESTS"),
-    reason="it compiles the whole project again; set SW_REBUILD_TESTS=1")
+    not os.environ.get("SW_LONG_TESTS"),
+    reason="it compiles the whole project again; set SW_LONG_TESTS=1")
 
 
 @dataclass(frozen=True)
