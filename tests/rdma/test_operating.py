@@ -37,7 +37,7 @@ def test_both_ends_count_the_same_bytes_and_are_found_healthy(cluster, fabric, f
                                                               start_exporter, tmp_path):
     data, chunks = store(cluster, f"{folder}/data", 5 * MIB)
     cluster.filer.create(f"{folder}/zipped", [cluster.filer.upload(b"z" * 5000, compress=True)])
-    exporter = start_exporter("--rdma.pin-budget", "12M")
+    exporter = start_exporter()
     exporter.wait_for_rdma()
     with new_mount("--root", folder, "--access-log", tmp_path / "log", via=exporter) as mount:
         assert (mount / "data").read_bytes() == data
@@ -58,12 +58,19 @@ def test_both_ends_count_the_same_bytes_and_are_found_healthy(cluster, fabric, f
         tree = Ctl(mount).json("explain", "-r", mount.path)
         assert (tree["eligible_bytes"], tree["ineligible_bytes"]) == (5 * MIB, {"gzip": 5000})
         for daemon in (exporter, mount):
-            wait_until(lambda: not Ctl(exporter).json("sessions")["sessions"], "room to pin")
             found = Ctl(daemon).doctor()
             assert not found.failures
             assert f"READs of 1 B, {fabric.mtu + 1} B, 8 MiB match" in found.the("ok", "route")
         assert "came by RDMA, and match" in found.the("ok", "READ")
-        assert Ctl(exporter).json("status")["totals"]["evictions"] > 0
+
+
+def test_evictions_are_counted(cluster, folder, new_mount, start_exporter):
+    data, _ = store(cluster, f"{folder}/data", 16 * MIB)
+    exporter = start_exporter("--rdma.pin-budget", "10M")
+    exporter.wait_for_rdma()
+    with new_mount("--root", folder, via=exporter) as mount:
+        assert (mount / "data").read_bytes() == data
+    assert Ctl(exporter).json("status")["totals"]["evictions"] > 0
 
 
 def test_a_drain_moves_readers_to_http_and_a_resume_brings_them_back(cluster, sample, new_mount,
