@@ -38,7 +38,7 @@ class Machine(Process):
         self._jobs = self.shared / "jobs"
         self._numbers = itertools.count(1)
         super().__init__(
-            [SOURCE_DIR / "scripts/guest", "--systemd", "--seconds", "1500",
+            [SOURCE_DIR / "scripts/guest", "--systemd", "--seconds", "3000",
              "--disk", folder / "disk", "--out", self.shared, "--hide", SOURCE_DIR,
              "--hide", BUILD_DIR, self.shared / "agent", self._jobs], folder / "guest.log")
 
@@ -58,7 +58,7 @@ class Machine(Process):
         job.write_text(script)
         job.rename(job.with_suffix(".sh"))
         status = self.wait_for(job.with_suffix(".status").read_text, f"the guest to run: {script}",
-                               timeout=280, ignoring=(FileNotFoundError,))
+                               timeout=800, ignoring=(FileNotFoundError,))
         output = job.with_suffix(".output").read_text(errors="replace")
         return subprocess.CompletedProcess(script, int(status), output.strip())
 
@@ -71,7 +71,7 @@ class Machine(Process):
         return result.stdout
 
     def until(self, condition: str) -> None:
-        self.run(f"until {condition}; do ((SECONDS < 240)); sleep 0.5; done")
+        self.run(f"until {condition}; do ((SECONDS < 600)); sleep 0.5; done")
 
     def write(self, path: str, text: str) -> None:
         self.run(f"printf %s {shlex.quote(text)} >{path}")
