@@ -17,14 +17,14 @@ need a guest run beside the others.
   faults       the same, while servers die, freeze and move their volumes
   system       the packages, and systemd in a guest
   rdma-6.1     the keys and reads of tests/rdma, in a SoftRoCE guest on Linux 6.1
-  rdma-6.12    all of tests/rdma, on Linux 6.12
+  rdma-6.12    tests/rdma without test_isolation.py, on Linux 6.12
   rdma-host    the same on this machine's own RDMA device; skipped if it has none
   rdma         those three
 
 A path under tests/scripts, tests/integration, tests/faults, tests/system or tests/rdma may stand for a suite. Options
 go to pytest, or for unit tests to ctest:  ./run test integration -k listing -x
 
-SW_LONG_TESTS=1 adds what does not fit CI's hour: all of tests/rdma on Linux 6.1, the benchmark's run in the guest, and
+SW_LONG_TESTS=1 adds what does not fit CI's hour: all of tests/rdma on both kernels, the benchmark's run in the guest, and
 the two tests that compile the project again.
 USAGE
 }
@@ -74,6 +74,7 @@ run_suite() {
       if [[ $1 == rdma-6.1 && $2 == tests/rdma && -z ${SW_LONG_TESTS:-} ]]; then
         pytest=(scripts/python -m pytest tests/rdma/test_{capabilities,reads}.py "--junitxml=$3" "${options[@]}")
       fi
+      [[ $2 != tests/rdma || -n ${SW_LONG_TESTS:-} ]] || pytest+=(--ignore tests/rdma/test_isolation.py)
       # Compiling the tests is slow under emulation, so leave their bytecode for the guest to find.
       run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
       run_child scripts/guest --kernel "${1#rdma-}" --seconds 3600 --out "${3%/*}" "${pytest[@]}" --verbose
