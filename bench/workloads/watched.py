@@ -1,8 +1,7 @@
 """What it costs to have every view of a mount turned on."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -10,29 +9,13 @@ from harness import Mount, free_port
 from harness.bus import Bus
 from harness.mount import FuseProcess
 from harness.sinks import Datagrams, Webhook, scrape
+from scripts.support.repeating import repeating
 
 from ..report import Figure, Row, times
 from ..rig import Rig, Workload
 from ..site import Client, Trial, take_turns
 
 _SECONDS_BETWEEN_SCRAPES = 1
-
-
-@contextmanager
-def _scraped(port: int) -> Iterator[None]:
-    stop = threading.Event()
-
-    def repeat() -> None:
-        while not stop.wait(_SECONDS_BETWEEN_SCRAPES):
-            scrape(port)
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 def measure(rig: Rig) -> list[Row]:
@@ -64,7 +47,7 @@ def measure(rig: Rig) -> list[Row]:
 
         def watching(trial: Trial[float]) -> Callable[[FuseProcess], float]:
             def attempt(mount: FuseProcess) -> float:
-                with _scraped(port):
+                with repeating(partial(scrape, port), _SECONDS_BETWEEN_SCRAPES):
                     return trial(mount)
 
             return attempt

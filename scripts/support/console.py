@@ -2,11 +2,12 @@
 
 import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
+
+from .repeating import repeating
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -18,19 +19,12 @@ def step(title: str) -> Iterator[None]:
     """Announces a piece of work on stderr, and shows that time passes while it lasts."""
     print(f"==> {title}", file=sys.stderr)
     began = time.monotonic()
-    done = threading.Event()
 
     def tick() -> None:
-        while not done.wait(_TICK_SECONDS):
-            print(f"    {time.monotonic() - began:.0f} s", file=sys.stderr)
+        print(f"    {time.monotonic() - began:.0f} s", file=sys.stderr)
 
-    ticker = threading.Thread(target=tick)
-    ticker.start()
-    try:
+    with repeating(tick, _TICK_SECONDS):
         yield
-    finally:
-        done.set()
-        ticker.join()
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
