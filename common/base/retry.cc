@@ -17,6 +17,9 @@ namespace {
 constexpr Duration kLongestPause = 1s;
 constexpr Duration kBetweenAnnouncements = 10s;
 
+// Slow attempts can use all patience up before the pauses have grown.
+constexpr Duration kLongestUnannounced = 5s;
+
 // One line now and then for the whole process, however many calls are waiting.
 void announce_wait(Instant now, Duration left, const Error& failure) {
   static std::atomic<Instant> next;
@@ -33,12 +36,13 @@ void announce_wait(Instant now, Duration left, const Error& failure) {
 }  // namespace
 
 Backoff::Backoff(const Clock& clock, Duration patience)
-    : clock_(clock), give_up_(clock.now() + patience), pause_(10ms) {}
+    : clock_(clock), began_(clock.now()), give_up_(began_ + patience), pause_(10ms) {}
 
 Status Backoff::after(const Error& failure) {
-  const Duration left = give_up_ - clock_.now();
+  const Instant now = clock_.now();
+  const Duration left = give_up_ - now;
   if (left <= 0s) return failure;
-  if (pause_ == kLongestPause) announce_wait(clock_.now(), left, failure);
+  if (pause_ == kLongestPause || now - began_ > kLongestUnannounced) announce_wait(now, left, failure);
   // Between half and all of the pause, so that a fleet does not come back in step.
   const Duration jittered = pause_ / 2 + pause_ * static_cast<int>(random_u64() % 64) / 128;
   pause_ = std::min<Duration>(pause_ * 2, kLongestPause);

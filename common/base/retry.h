@@ -20,6 +20,7 @@ class Backoff {
 
  private:
   const Clock& clock_;
+  const Instant began_;
   const Instant give_up_;
   Duration pause_;
 };

@@ -335,14 +335,13 @@ class GrpcFiler final : public Filer {
     if (error.code == Errc::kReadOnly) return error;
     const auto says = [text](std::string_view words) { return text.find(words) != text.npos; };
     // The master looks for room for 10 s, and the filer stops listening just before it says that there is none.
-    const bool full =
-        says("no free volumes") || says("o writable volumes") || (says("DeadlineExceeded") && master_answers());
-    if (full) return fail(Errc::kNoSpace, "the cluster has no room for another volume ({})", error.message);
-    return {Errc::kUnavailable, error.message};
-  }
-
-  bool master_answers() {
-    return channel_.once(&Stub::AsyncStatistics, filer_pb::StatisticsRequest(), kLocateTimeout).ok();
+    error.code = Errc::kUnavailable;
+    if (!says("no free volumes") && !says("o writable volumes") && !says("DeadlineExceeded")) return error;
+    // It says the same when its servers are away, which is an outage.
+    const auto cluster = channel_.once(&Stub::AsyncStatistics, filer_pb::StatisticsRequest(), kLocateTimeout);
+    if (!cluster) return error;
+    if (cluster->total_size() == 0) return fail(error.code, "the master has no volume server ({})", error.message);
+    return fail(Errc::kNoSpace, "the cluster has no room for another volume ({})", error.message);
   }
 
   template <typename Request>

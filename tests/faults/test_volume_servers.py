@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import wait_until
 from harness.redundant import OUTAGES
 from reading import MIB, assert_same, noise, opened, raises_errno, read_direct
 
@@ -42,6 +43,19 @@ def test_losing_every_server_makes_calls_wait(cluster, new_mount, under_load, ou
             getattr(server, outage)()
         mount.wait_for_log("waiting up to")
     assert load.progress().pauses
+
+
+def test_a_write_says_that_it_waits_and_does_not_call_a_dead_cluster_full(cluster, new_mount,
+                                                                          folder):
+    """The master takes 10 s over each refusal, in the words that it has for a full cluster."""
+    cluster.filer.mkdir(folder)
+    mount = new_mount("--retry-time", "12s")
+    for server in cluster.volume_servers:
+        server.kill()
+    wait_until(lambda: not cluster.registered_servers(), "the master to miss its servers")
+    with raises_errno(errno.EIO):
+        (mount / f"{folder}/file").write_bytes(DATA[:MIB])
+    assert mount.log_lines("waiting up to .* no volume server")
 
 
 def test_a_write_does_not_wait_for_the_other_replica(cluster, new_mount, folder):
