@@ -35,6 +35,10 @@ class ClusterMutexes {
   // Waits for the holder, and for a filer that is away. kInterrupted, or kUnavailable after the retry time.
   Result<Guard> lock(std::string_view name);
 
+  // The same, for rewriting an entry and for taking a free name. Every mount must spell these alike.
+  Result<Guard> lock_entry(std::uint64_t inode) { return lock(fmt::format("inode:{}", inode)); }
+  Result<Guard> lock_name(const FilerPath& path) { return lock("name:" + path.str()); }
+
  private:
   Filer& filer_;
   const bool enabled_;

@@ -100,7 +100,7 @@ class Committer::Attempts {
 
   Status attempt() {
     const Clock& clock = owner_.tools_.clock;
-    SW_ASSIGN(const auto guard, owner_.mutexes_.lock(fmt::format("inode:{}", node_.inode())));
+    SW_ASSIGN(const auto guard, owner_.mutexes_.lock_entry(node_.inode()));
     SW_ASSIGN(auto located, locate());
     // Half a rename leaves two names on the same needles, of which a folder has none.
     if (node_.kind() != FileKind::kDirectory) {

@@ -152,7 +152,7 @@ Result<Entry> Names::insert_checking(Node& folder, const Metadata& inherited, co
 
 Result<Entry> Names::insert(const FilerPath& path, const Entry& entry) {
   // The filer looks and then inserts, with no lock between.
-  SW_ASSIGN(const auto guard, with_.mutexes.lock("name:" + path.str()));
+  SW_ASSIGN(const auto guard, with_.mutexes.lock_name(path));
   bool in_doubt = false;
   return retry_unavailable(with_.clock, with_.options.retry_time, [&]() -> Result<Entry> {
     auto stored = with_.filer.create(path, entry);
@@ -179,7 +179,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   }
 
   // Creating the name also writes the record that all of the links share.
-  SW_ASSIGN(const auto guard, with_.mutexes.lock(fmt::format("inode:{}", node->inode())));
+  SW_ASSIGN(const auto guard, with_.mutexes.lock_entry(node->inode()));
   SW_ASSIGN(const auto lock, with_.tree.use(name));
   SW_ASSIGN(const auto parent, check_parent(name));
   SW_ASSIGN(auto source, with_.tree.refresh(*node));
@@ -212,8 +212,7 @@ Status Names::unlink(const Name& name) {
     }}));
   }
 
-  SW_ASSIGN(const auto guard,
-            known->links > 1 ? with_.mutexes.lock(fmt::format("inode:{}", node->inode())) : ClusterMutexes::Guard());
+  SW_ASSIGN(const auto guard, known->links > 1 ? with_.mutexes.lock_entry(node->inode()) : ClusterMutexes::Guard());
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
   SW_TRY(with_.moves.settle(lock.path()));
   DoubtUnlessDone doubt(node, with_.clock);
@@ -327,8 +326,7 @@ Status Names::rename(const Name& from, const Name& to, bool may_replace) {
   SW_TRY(with_.committer.change(*mover.node, {.edit = keep_as_is}));
 
   SW_ASSIGN(const auto paths, with_.tree.own({from, to}));
-  SW_ASSIGN(const auto guard,
-            may_replace ? ClusterMutexes::Guard() : with_.mutexes.lock("name:" + paths.path(1).str()));
+  SW_ASSIGN(const auto guard, may_replace ? ClusterMutexes::Guard() : with_.mutexes.lock_name(paths.path(1)));
   SW_TRY(with_.moves.settle(paths.path(0)));
   SW_TRY(with_.moves.settle(paths.path(1)));
   SW_TRY(check_parent(to));
