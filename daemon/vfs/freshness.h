@@ -8,6 +8,11 @@
 
 namespace sw {
 
+// A hard link can change under another name, and a TTL ends with no event.
+inline bool can_change_silently(const Metadata& metadata) {
+  return !metadata.hard_link_id.empty() || metadata.ttl != std::chrono::seconds();
+}
+
 // Decides how long the filer's word holds: a second in any case, and far longer while the event stream would tell us of
 // a change. Safe from any thread.
 class Freshness {

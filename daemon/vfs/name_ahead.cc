@@ -92,11 +92,9 @@ void NameAhead::list(NodeId parent, const ListQuery& query) {
   shed();
 }
 
-// A hard link can change under another name, and a TTL ends with no event.
 bool NameAhead::is_settled(const Metadata& metadata) const {
   const std::int64_t latest = std::max(metadata.modified.seconds, metadata.changed.seconds);
-  return metadata.kind == FileKind::kRegular && metadata.hard_link_id.empty() &&
-         metadata.ttl == std::chrono::seconds() &&
+  return metadata.kind == FileKind::kRegular && !can_change_silently(metadata) &&
          latest <= Timestamp::of(clock_.wall_time()).seconds - kSettledSeconds;
 }
 

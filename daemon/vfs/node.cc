@@ -4,6 +4,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/random.h"
+#include "daemon/vfs/freshness.h"
 
 namespace sw {
 namespace {
@@ -211,9 +212,8 @@ bool Node::asked_since(Instant then) const {
 
 bool Node::renew(Instant now, Instant asked_after) {
   const std::lock_guard lock(mutex_);
-  // Nothing checks a symlink as it is followed. A hard link can change under another name, and a TTL ends in silence.
-  const bool watched =
-      kind_ != FileKind::kSymlink && metadata_->hard_link_id.empty() && metadata_->ttl == std::chrono::seconds();
+  // Nothing checks a symlink as it is followed.
+  const bool watched = kind_ != FileKind::kSymlink && !can_change_silently(*metadata_);
   if (!watched || expired() || known_at_ <= asked_after) return false;
   renewed_at_ = now;
   return true;
