@@ -41,6 +41,10 @@ bool FilerPath::within(const FilerPath& folder) const {
   return folder.is_root() || (text_.starts_with(folder.text_) && (text_.size() == length || text_[length] == '/'));
 }
 
+std::string_view FilerPath::relative_to(const FilerPath& folder) const {
+  return std::string_view(text_).substr(folder.is_root() ? 1 : folder.text_.size() + 1);
+}
+
 FilerPath FilerPath::moved(const FilerPath& from, const FilerPath& to) const {
   FilerPath path = to;
   path.text_ += text_.substr(from.text_.size());

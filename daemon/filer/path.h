@@ -26,6 +26,9 @@ class FilerPath {
   // Whether this is `folder` or lies below it.
   bool within(const FilerPath& folder) const;
 
+  // What follows `folder` and its slash in this path, which lies below it.
+  std::string_view relative_to(const FilerPath& folder) const;
+
   // Where this path, which is within `from`, ends up if that is renamed to `to`.
   FilerPath moved(const FilerPath& from, const FilerPath& to) const;
 

@@ -144,7 +144,7 @@ std::optional<NodeTable::Name> NodeTable::name_of(const FilerPath& path) const {
 
 std::optional<NodeTable::Name> NodeTable::name_of_locked(const FilerPath& path) const {
   if (path == root_path_ || !path.within(root_path_)) return std::nullopt;
-  std::string_view rest = std::string_view(path.str()).substr(root_path_.is_root() ? 1 : root_path_.str().size() + 1);
+  std::string_view rest = path.relative_to(root_path_);
   for (NodeId parent = kRootNode;;) {
     Name name{parent, std::string(rest.substr(0, rest.find('/')))};
     const auto bound = bindings_.find(name);

@@ -23,7 +23,7 @@ void Reporter::ended(std::uint64_t handle, const Transfer& transfer, std::option
 void Reporter::committed(const FilerPath& path, std::uint64_t size, std::uint32_t owner) {
   const FilerPath bucket = bucket_of(path);
   recorder_.record(ops::CommitRecord{.bucket = name_of(bucket),
-                                     .key = path.str().substr(bucket.is_root() ? 1 : bucket.str().size() + 1),
+                                     .key = std::string(path.relative_to(bucket)),
                                      .size = size,
                                      .owner = owner,
                                      .time = clock_.wall_time()});
