@@ -7,9 +7,6 @@ namespace {
 
 constexpr std::uint16_t kSetIds = 06000;
 
-Error too_large() {
-  return {Errc::kFileTooLarge, "a file can't be that large"};
-}
 Error no_attribute() {
   return {Errc::kNoAttribute, "no such attribute"};
 }
@@ -30,7 +27,7 @@ Status check_xattr_room(const Metadata& metadata) {
 }  // namespace
 
 Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Caller caller) {
-  if (update.size > kLargestWritableFile) return too_large();
+  if (update.size > kLargestWritableFile) return file_too_large();
   const auto edit = [&](Metadata& metadata) -> Status {
     metadata.permissions = update.permissions.value_or(metadata.permissions);
     metadata.uid = update.uid.value_or(metadata.uid);
@@ -71,7 +68,7 @@ void AttributeEditor::hold(const std::shared_ptr<Node>& node,
 }
 
 Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
-  if (range.end() > kLargestWritableFile && !how.hole) return too_large();
+  if (range.end() > kLargestWritableFile && !how.hole) return file_too_large();
   const ByteRange zeroed = how.zero || how.hole ? range : ByteRange{};
   const std::uint64_t least_size = how.keep_size ? 0 : range.end();
   if (zeroed.empty() && least_size == 0) return {};

@@ -267,8 +267,7 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
     if (append) pending.appended_at = node.size();
   }
   const std::uint64_t place = append ? std::max(*pending.appended_at, pending.writer->end()) : offset;
-  if (std::max(place, offset) + bytes.size() > kLargestWritableFile)
-    return fail(Errc::kFileTooLarge, "a file can't be that large");
+  if (std::max(place, offset) + bytes.size() > kLargestWritableFile) return file_too_large();
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
   if (!node.mtime_pinned()) {
     pending.modify(with_.now(), *node.metadata());

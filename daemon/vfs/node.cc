@@ -13,11 +13,6 @@ constexpr std::int64_t kRaceSeconds = 2;
 
 constexpr std::size_t kMostKeptInlineBytes = 4 * kKiB;
 
-// Positive as a signed number, and never 0 or the root's 1.
-std::uint64_t usable_inode(std::uint64_t bits) {
-  return (bits >> 1) | 2;
-}
-
 Node::Epoch next(Node::Epoch epoch) {
   return Node::Epoch{raw(epoch) + 1};
 }

@@ -226,6 +226,11 @@ class Node {
   handover::Slot slot_;
 };
 
+// Positive as a signed number, and never 0 or the root's 1.
+inline std::uint64_t usable_inode(std::uint64_t bits) {
+  return (bits >> 1) | 2;
+}
+
 // What stat shows as the inode number: the stored one, else one derived from the entry's place.
 std::uint64_t inode_number(const Entry& entry, std::uint64_t parent_inode);
 

@@ -27,6 +27,10 @@ inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
 // As on ext4.
 inline constexpr std::uint64_t kLargestWritableFile = 16 * 1024 * kGiB - 4096;
 
+inline Error file_too_large() {
+  return {Errc::kFileTooLarge, "a file can't be that large"};
+}
+
 // Whether opening a file to read it asks the filer, or relies on the event stream.
 enum class Consistency { kCloseToOpen, kRelaxed };
 

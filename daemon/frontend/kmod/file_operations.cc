@@ -60,7 +60,7 @@ Status on_read(Context& with, Exchange& call) {
 Status on_write(Context& with, Exchange& call) {
   const Request& request = call.request;
   SW_TRY(with.check_writable());
-  if (request.offset > kLargestWritableFile) return fail(Errc::kFileTooLarge, "a file can't be that large");
+  if (request.offset > kLargestWritableFile) return file_too_large();
   SW_ASSIGN(const auto suspects, with.paths.suspects(request.path));
   call.undo = [&with, inode = suspects.front()] { with.pusher.push(inode); };  // it has kept the old pages
   return with.files.write(suspects, request.path, request.offset, request.data);

@@ -144,8 +144,8 @@ Result<Inodes::Adopted> Inodes::adopt(const Attributes& found) {
     return Adopted{std::move(known)};
   }
   while (!succeeds && !by_number_[number].expired()) {
-    number =
-        InodeNumber{stable_hash("", {raw(number), static_cast<std::uint64_t>(node->metadata()->created)}) >> 1 | 2};
+    const auto created = static_cast<std::uint64_t>(node->metadata()->created);
+    number = InodeNumber{usable_inode(stable_hash("", {raw(number), created}))};
   }
   InodePtr made(new Inode(node, number, &store_),
                 [this](const Inode* inode) { drop(*std::unique_ptr<const Inode>(inode)); });
