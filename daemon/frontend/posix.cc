@@ -1,5 +1,7 @@
 #include "daemon/frontend/posix.h"
 
+#include <sys/xattr.h>
+
 #include <array>
 #include <cerrno>
 
@@ -63,6 +65,11 @@ int errno_for(const Error& error) {
   const int number = to_errno(error.code);
   if (number == EIO || number == EACCES) log::error("{}", error.message);
   return number;
+}
+
+XattrMode xattr_mode_of(unsigned flags) {
+  if ((flags & XATTR_CREATE) != 0) return XattrMode::kCreate;
+  return (flags & XATTR_REPLACE) != 0 ? XattrMode::kReplace : XattrMode::kAny;
 }
 
 FileKind kind_of(mode_t mode) {

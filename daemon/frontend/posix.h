@@ -16,6 +16,9 @@ int errno_for(const Error& error);
 struct stat to_stat(const Attributes& attributes);
 struct statvfs to_statvfs(const Capacity& capacity);
 
+// From the flags of setxattr.
+XattrMode xattr_mode_of(unsigned flags);
+
 FileKind kind_of(mode_t mode);
 inline std::uint16_t permissions_of(mode_t mode) {
   return mode & 07777;

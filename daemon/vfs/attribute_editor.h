@@ -30,8 +30,6 @@ class AttributeEditor {
     bool keep_size = false;
   };
 
-  enum class XattrMode { kAny, kCreate, kReplace };
-
   explicit AttributeEditor(Services& services) : with_(services) {}
 
   Result<Attributes> update(NodeId id, const Update& update, Caller caller = kUnknownCaller);

@@ -34,6 +34,9 @@ inline Error file_too_large() {
 // Whether opening a file to read it asks the filer, or relies on the event stream.
 enum class Consistency { kCloseToOpen, kRelaxed };
 
+// Whether setting an extended attribute needs it to be missing, or to be there.
+enum class XattrMode { kAny, kCreate, kReplace };
+
 // What a user can choose about the file system's behaviour.
 struct VfsOptions {
   FilerPath root;

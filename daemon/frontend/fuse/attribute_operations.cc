@@ -1,5 +1,3 @@
-#include <sys/xattr.h>
-
 #include "daemon/frontend/fuse/operations.h"
 
 namespace sw::fuse {
@@ -57,10 +55,7 @@ void on_listxattr(fuse_req_t request, fuse_ino_t node, std::size_t size) {
 
 void on_setxattr(fuse_req_t request, fuse_ino_t node, const char* name, const char* value, std::size_t size,
                  int flags) {
-  using Mode = AttributeEditor::XattrMode;
-  const Mode mode = (flags & XATTR_CREATE) != 0    ? Mode::kCreate
-                    : (flags & XATTR_REPLACE) != 0 ? Mode::kReplace
-                                                   : Mode::kAny;
+  const XattrMode mode = xattr_mode_of(static_cast<unsigned>(flags));
   reply_status(request, vfs(request).attributes.set_xattr(NodeId{node}, name, {value, size}, mode, caller_of(request)));
 }
 

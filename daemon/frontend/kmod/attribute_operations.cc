@@ -1,5 +1,3 @@
-#include <sys/xattr.h>
-
 #include "daemon/frontend/kmod/operations.h"
 #include "daemon/frontend/posix.h"
 
@@ -132,14 +130,11 @@ Status on_listxattr(Context& with, Exchange& call) {
 }
 
 Status on_setxattr(Context& with, Exchange& call) {
-  using Mode = AttributeEditor::XattrMode;
   const Request& request = call.request;
   SW_TRY(with.check_writable());
   SW_ASSIGN(const InodePtr inode, with.target(request));
   if (request.has(kRemoveXattr)) return with.vfs.attributes.remove_xattr(inode->id(), request.second);
-  const Mode mode = (request.mode & XATTR_CREATE) != 0    ? Mode::kCreate
-                    : (request.mode & XATTR_REPLACE) != 0 ? Mode::kReplace
-                                                          : Mode::kAny;
+  const XattrMode mode = xattr_mode_of(request.mode);
   return with.vfs.attributes.set_xattr(inode->id(), request.second, as_text(request.data), mode);
 }
 
