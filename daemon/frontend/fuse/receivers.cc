@@ -2,10 +2,8 @@
 
 #include <linux/fuse.h>
 #include <poll.h>
-#include <pthread.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
@@ -14,6 +12,7 @@
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/signals.h"
 #include "daemon/frontend/fuse/wire.h"
+#include "daemon/frontend/wake.h"
 
 namespace sw::fuse {
 namespace {
@@ -44,11 +43,6 @@ constexpr Duration kLeaveTaking = 3s;
 // Meanwhile no request is read, not even an interrupt.
 constexpr Duration kLongestEnd = 2min;
 
-// Only a signal gets a thread out of a read of /dev/fuse.
-int wake_signal() {
-  return SIGRTMIN;
-}
-
 // Its caller has copying to do before it can come back.
 bool moves_bulk(Bytes request) {
   constexpr std::size_t kBulk = 64 * kKiB;
@@ -65,9 +59,7 @@ Receivers::Receivers(fuse_session* session, Context& context, const std::vector<
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
       watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) {};
-  ::sigaction(wake_signal(), &action, nullptr);
+  allow_waking_readers();
   for (const std::string& request : unanswered) park(as_bytes(request));
   const std::lock_guard lock(mutex_);
   add_receiver();
@@ -82,7 +74,7 @@ Receivers::~Receivers() {
     for (Receiver& receiver : receivers_) {
       const std::lock_guard own_lock(receiver.mutex);
       if (interrupt_all_) receiver.interrupt.request_stop();
-      if (!receiver.finished && receiver.request == 0) ::pthread_kill(receiver.thread.native_handle(), wake_signal());
+      if (!receiver.finished && receiver.request == 0) wake_reader(receiver.thread.native_handle());
     }
     changed_.wait_for(lock, 5ms);
   }

@@ -1,11 +1,11 @@
 #include "daemon/frontend/kmod/receivers.h"
 
-#include <csignal>
 #include <cstring>
 
 #include "common/base/buffer_pool.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "daemon/frontend/wake.h"
 
 namespace sw::kmod {
 namespace {
@@ -16,11 +16,6 @@ constexpr std::size_t kMostServing = 256;
 constexpr std::uint64_t kReadWindow = 4 * kMiB;
 constexpr Duration kDeadline = 24s;
 constexpr Duration kLastChance = 1500ms;
-
-// Only a signal gets a thread out of a read of the device.
-int wake_signal() {
-  return SIGRTMIN;
-}
 
 bool is_ordered(const Request& request) {
   using enum Operation;
@@ -50,9 +45,7 @@ Receivers::Receivers(const Device& device, const Clock& clock, handover::StateSt
       on_gone_(std::move(on_gone)),
       timer_([this](const std::stop_token& stop) { enforce_deadlines(stop); }),
       threads_("module", kMostServing) {
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) {};
-  ::sigaction(wake_signal(), &action, nullptr);
+  allow_waking_readers();
   threads_.submit([this] { receive(); });
 }
 
@@ -65,7 +58,7 @@ void Receivers::finish(Duration patience) {
   std::unique_lock lock(mutex_);
   stopping_ = true;
   while (reader_ || !active_.empty()) {
-    if (reader_) ::pthread_kill(*reader_, wake_signal());
+    if (reader_) wake_reader(*reader_);
     if (clock_.now() > last_chance) {
       for (Active& active : active_) active.interrupt.request_stop();
     }
