@@ -1,15 +1,13 @@
 #include "daemon/frontend/fuse/backlog.h"
 
-#include <linux/fuse.h>
-
-#include <cstring>
 #include <utility>
+
+#include "daemon/frontend/fuse/wire.h"
 
 namespace sw::fuse {
 
 std::optional<Backlog::Pass> Backlog::admit(Bytes request) {
-  fuse_in_header header{};
-  std::memcpy(&header, request.data(), std::min(request.size(), sizeof header));
+  const fuse_in_header header = header_of(request);
   if (header.opcode != FUSE_SETLK && header.opcode != FUSE_SETLKW && header.opcode != FUSE_INTERRUPT) return Pass();
   Pass pass(serving_);
   if (!collecting_) return pass;

@@ -4,12 +4,12 @@
 #include <linux/fuse.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstdint>
-#include <cstring>
 
-#include "daemon/frontend/fuse/operations.h"
+#include "daemon/frontend/fuse/wire.h"
 
 namespace sw::fuse {
 
@@ -19,23 +19,26 @@ UniqueFd clone_connection(int connection) {
   return clone && ::ioctl(clone.get(), FUSE_DEV_IOC_CLONE, &original) == 0 ? std::move(clone) : UniqueFd();
 }
 
+bool answer_with_error(int clone, std::uint64_t request, int error_number) {
+  const fuse_out_header reply{.len = sizeof reply, .error = -error_number, .unique = request};
+  return ::write(clone, &reply, sizeof reply) > 0;
+}
+
 void turn_away(int clone, std::vector<std::string>& kept) {
   constexpr int kMostAtOnce = 4096;  // callers may come straight back
-  std::string buffer(kLargestTransfer + 4096, '\0');
+  std::string buffer(kRequestBytes, '\0');
   const int flags = ::fcntl(clone, F_GETFL);
   ::fcntl(clone, F_SETFL, flags | O_NONBLOCK);
   for (int count = 0; count < kMostAtOnce; ++count) {
-    fuse_in_header header{};
     const ssize_t length = ::read(clone, buffer.data(), buffer.size());
-    if (length < static_cast<ssize_t>(sizeof header)) break;
-    std::memcpy(&header, buffer.data(), sizeof header);
+    if (length < static_cast<ssize_t>(sizeof(fuse_in_header))) break;
+    const fuse_in_header header = header_of(as_bytes(buffer));
     const bool releases = header.opcode == FUSE_RELEASE || header.opcode == FUSE_RELEASEDIR;
     const bool needs_answer = header.opcode != FUSE_INIT && header.opcode != FUSE_FORGET &&
                               header.opcode != FUSE_BATCH_FORGET && header.opcode != FUSE_INTERRUPT;
     if (releases || !needs_answer) kept.push_back(buffer.substr(0, static_cast<std::size_t>(length)));
     // An open release would hold up an unmount. The kernel ignores the second answer.
-    const fuse_out_header reply{.len = sizeof reply, .error = -EIO, .unique = header.unique};
-    if (needs_answer) std::ignore = ::write(clone, &reply, sizeof reply);
+    if (needs_answer) answer_with_error(clone, header.unique, EIO);
   }
   ::fcntl(clone, F_SETFL, flags);
 }

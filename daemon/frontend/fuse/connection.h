@@ -4,6 +4,7 @@
 // requests are read from a clone, which dies with the daemon, while a keeper holds the first.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -14,6 +15,9 @@ namespace sw::fuse {
 
 // Empty if the kernel can't.
 UniqueFd clone_connection(int connection);
+
+// On the descriptor that the request was read from. False if the kernel refuses, as it does any second answer.
+bool answer_with_error(int clone, std::uint64_t request, int error_number);
 
 // Answers the requests that are waiting with EIO. Those that the kernel would not send again, such as a release, are
 // added to `kept`, to be served later with the same `clone`.

@@ -1,5 +1,7 @@
 #include "daemon/frontend/fuse/operations.h"
 
+#include "daemon/frontend/fuse/wire.h"
+
 namespace sw::fuse {
 namespace {
 

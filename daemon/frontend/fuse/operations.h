@@ -15,9 +15,6 @@
 
 namespace sw::fuse {
 
-// The most that one request reads or writes; libfuse 3.14 allows no more.
-inline constexpr std::size_t kLargestTransfer = kMiB;
-
 // The threads whose system call the kernel is repeating because of ESTALE. It does not repeat one twice.
 class Repeats {
  public:

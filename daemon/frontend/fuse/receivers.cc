@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/fuse/asked.h"
+#include "daemon/frontend/fuse/connection.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/signals.h"
 #include "daemon/frontend/fuse/wire.h"
@@ -21,7 +22,6 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostServing = 2048;
 constexpr std::size_t kMostIdle = 32;
-constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
 
 // An interrupt can be read before its request has been registered.
 constexpr Duration kLookForUnknownRequest = 1s;
@@ -259,10 +259,8 @@ void Receivers::free_caller_of(Receiver& server) {
   answer_interrupted(server.request);
 }
 
-// The kernel refuses a second answer, whichever that is.
 bool Receivers::answer_interrupted(std::uint64_t request) {
-  const fuse_out_header reply{.len = sizeof reply, .error = -EINTR, .unique = request};
-  return ::write(::fuse_session_fd(session_), &reply, sizeof reply) > 0;
+  return answer_with_error(::fuse_session_fd(session_), request, EINTR);
 }
 
 // False if the request is not here.

@@ -9,6 +9,12 @@
 
 namespace sw::fuse {
 
+// The most that one request reads or writes; libfuse 3.14 allows no more.
+inline constexpr std::size_t kLargestTransfer = kMiB;
+
+// Room for any request, with its headers.
+inline constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
+
 // All zeros if the request is too short.
 template <typename Wire>
 Wire read_at(Bytes request, std::size_t offset) {
