@@ -70,6 +70,11 @@ bool Device::send(Bytes reply) const {
   return true;
 }
 
+bool Device::send_error(std::uint64_t tag, int error_number) const {
+  const ReplyHeader reply{.tag = tag, .negated_errno = -error_number};
+  return send(std::as_bytes(std::span(&reply, 1)));
+}
+
 bool Device::push(InodeNumber number) const {
   const ReplyHeader message{.attributes = {.number = number}};
   return send(std::as_bytes(std::span(&message, 1)));

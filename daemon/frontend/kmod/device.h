@@ -18,6 +18,7 @@ class Device {
 
   // False if the caller has given up, or is gone.
   bool send(Bytes reply) const;
+  bool send_error(std::uint64_t tag, int error_number) const;
 
   // Has the module drop a file's attributes and pages, or a folder's attributes and names. For a file, this waits for
   // the answers to its reads.

@@ -6,8 +6,7 @@ namespace sw::kmod {
 
 Leftovers::Leftovers(const handover::Heritage& heritage, const Device& device) : device_(device) {
   for (const auto& [tag, request] : heritage.saved.requests) {
-    const ReplyHeader reply{.tag = tag, .negated_errno = -ECONNABORTED};
-    if (tag != 0) device_.send(std::as_bytes(std::span(&reply, 1)));
+    if (tag != 0) device_.send_error(tag, ECONNABORTED);
   }
   device_.push(kRootNumber);
   for (const auto& [number, inode] : heritage.saved.module_inodes) {

@@ -253,25 +253,29 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& ino
   return handle;
 }
 
-// These three need the file's turn.
+// These four need the file's turn.
+
+void OpenFiles::unmark(File& file) {
+  if (std::exchange(file.marked, false)) marks_.unmark(file.inode->node());
+}
 
 // The committer's timer may have stored the writes. A loss stays until it has been told.
 bool OpenFiles::unmark_if_stored(File& file) {
   const Node& node = file.inode->node();
   if (node.pending().writer || node.loss().count != file.losses_before) return false;
-  if (std::exchange(file.marked, false)) marks_.unmark(node);
+  unmark(file);
   return true;
 }
 
 Status OpenFiles::flush(File& file) {
   if (!file.writer) return {};
   SW_TRY(vfs_.files.flush(file.writer->id()));
-  if (std::exchange(file.marked, false)) marks_.unmark(file.inode->node());
+  unmark(file);
   return {};
 }
 
 void OpenFiles::end_writing(File& file) {
-  if (std::exchange(file.marked, false)) marks_.unmark(file.inode->node());
+  unmark(file);
   file.failure_reported = false;
   std::shared_ptr<Handle> closed;  // after the mutex is let go
   const std::lock_guard lock(mutex_);

@@ -43,6 +43,7 @@ class OpenFiles {
   std::vector<FilePtr> writers_among(const Paths::Suspects& suspects, std::string_view path) const;
   Result<std::shared_ptr<Handle>> open(const InodePtr& inode, bool writable);
   Result<std::shared_ptr<Handle>> reader(const InodePtr& inode);
+  void unmark(File& file);
   bool unmark_if_stored(File& file);
   Status flush(File& file);
   void end_writing(File& file);

@@ -124,12 +124,7 @@ void Receivers::refuse(Bytes message, const Error& cause) {
   log::error("the module does not speak the protocol of 0.1.4: {}; use that version or FUSE", cause.message);
   std::uint64_t tag = 0;
   if (message.size() >= sizeof tag) std::memcpy(&tag, message.data(), sizeof tag);
-  if (tag != 0) fail(tag, EIO);
-}
-
-void Receivers::fail(std::uint64_t tag, int error_number) const {
-  const ReplyHeader reply{.tag = tag, .negated_errno = -error_number};
-  device_.send(std::as_bytes(std::span(&reply, 1)));
+  if (tag != 0) device_.send_error(tag, EIO);
 }
 
 bool Receivers::must_wait(std::list<Active>::const_iterator self) const {
@@ -147,7 +142,7 @@ void Receivers::enforce_deadlines(const std::stop_token& stop) {
       if (clock_.now() > active.deadline) active.interrupt.request_stop();
       if (clock_.now() > active.deadline + kLastChance && !std::exchange(active.answered, true)) {
         active.slot.clear();
-        fail(active.request->tag, ETIMEDOUT);
+        device_.send_error(active.request->tag, ETIMEDOUT);
       }
     }
     timing_ = false;

@@ -44,7 +44,6 @@ class Receivers {
   void receive();
   std::optional<Request> next_request(MutableBytes buffer);
   void refuse(Bytes message, const Error& cause);
-  void fail(std::uint64_t tag, int error_number) const;
   bool must_wait(std::list<Active>::const_iterator self) const;
   void enforce_deadlines(const std::stop_token& stop);
 
