@@ -118,7 +118,7 @@ Status on_link(Context& with, Exchange& call) {
 Status on_unlink(Context& with, Exchange& call) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
-  SW_ASSIGN(const InodePtr inode, with.paths.named(call.request.path));
+  SW_ASSIGN(const InodePtr inode, with.paths.named(slot));
   // If it has been replaced, the unlink says so.
   if (inode->node().kind() == FileKind::kRegular) static_cast<void>(with.files.keep(inode));
   const Status removed = with.vfs.names.unlink(slot.tree_name());
@@ -142,7 +142,7 @@ Status on_rename(Context& with, Exchange& call) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const auto from, with.paths.slot(call.request.path));
   SW_ASSIGN(const auto to, with.paths.slot(call.request.second));
-  SW_ASSIGN(const InodePtr mover, with.paths.named(call.request.path));
+  SW_ASSIGN(const InodePtr mover, with.paths.named(from));
   // An open target would have to step aside, and other hosts could find the name missing.
   const InodePtr victim = with.paths.occupant(to);
   if (victim == mover) return {};

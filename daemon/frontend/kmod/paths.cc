@@ -27,11 +27,11 @@ Result<std::vector<std::string>> names_in(std::string_view path) {
 Paths::Paths(Tree& tree, Inodes& inodes, Pusher& pusher)
     : tree_(tree), inodes_(inodes), pusher_(pusher), most_names_(tree.meter()->limit() / kNameBytes) {}
 
-Result<InodePtr> Paths::named(std::string_view path) {
+Result<InodePtr> Paths::walk(std::string_view path) {
   SW_ASSIGN(auto names, names_in(path));
   InodePtr at = inodes_.root();
   for (std::string& name : names) {
-    SW_ASSIGN(at, step({at, std::move(name)}));
+    SW_ASSIGN(at, named({at, std::move(name)}));
   }
   return at;
 }
@@ -39,12 +39,12 @@ Result<InodePtr> Paths::named(std::string_view path) {
 Result<Paths::Slot> Paths::slot(std::string_view path) {
   const std::size_t name_start = path.rfind('/') + 1;
   if (name_start == path.size()) return fail(Errc::kInvalid, "the module sent a path with no name");
-  SW_ASSIGN(InodePtr folder, named(path.substr(0, name_start)));
+  SW_ASSIGN(InodePtr folder, walk(path.substr(0, name_start)));
   if (folder->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
   return Slot{std::move(folder), std::string(path.substr(name_start))};
 }
 
-Result<InodePtr> Paths::step(const Slot& slot) {
+Result<InodePtr> Paths::named(const Slot& slot) {
   if (InodePtr known = occupant(slot); known && tree_.nodes().name_count(known->id()) > 0) return known;
   SW_ASSIGN(const auto found, lookup(slot));
   return found.first;

@@ -28,7 +28,7 @@ class Paths {
   Paths(Tree& tree, Inodes& inodes, Pusher& pusher);
 
   // These ask the filer for names that they don't know.
-  Result<InodePtr> named(std::string_view path);
+  Result<InodePtr> named(const Slot& slot);
   Result<Slot> slot(std::string_view path);
   Result<Suspects> suspects(std::string_view path);
 
@@ -59,7 +59,7 @@ class Paths {
     std::list<const Key*>::iterator age;
   };
 
-  Result<InodePtr> step(const Slot& slot);
+  Result<InodePtr> walk(std::string_view path);
   Suspects history(const Slot& slot) const;
   void touch(const Name& name) const;
   void evict();
