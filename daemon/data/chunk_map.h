@@ -24,8 +24,6 @@ class ChunkMap {
   // `chunks` holds no manifests.
   explicit ChunkMap(std::vector<Chunk> chunks);
 
-  const std::vector<Chunk>& chunks() const { return chunks_; }
-
   // The first `most` extents inside `range`, clipped to it and in order. What lies between them is a hole.
   std::vector<Extent> extents(ByteRange range, std::size_t most = SIZE_MAX) const;
 
