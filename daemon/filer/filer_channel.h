@@ -92,9 +92,9 @@ class FilerChannel {
 
   // Cancelling a change would leave it half made, so it ignores interrupts and is given longer.
   template <typename Request, typename Reply>
-  Result<Reply> change(Method<Request, Reply> method, const Request& request, Duration least_limit = {}) {
+  Result<Reply> change(Method<Request, Reply> method, const Request& request) {
     const InterruptScope shield({});
-    return once(method, request, std::max(least_limit, 2 * timeout()));
+    return once(method, request, 2 * timeout());
   }
 
   // A change that makes the name `path`, or takes it away.
