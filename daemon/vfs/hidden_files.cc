@@ -13,13 +13,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::string_view kVersion = "v1.";
+constexpr std::string_view kNameVersion = "v1.";
 constexpr std::size_t kIdDigits = 16;
 constexpr std::uint32_t kBucketsPerRound = 256;
 constexpr std::size_t kMostFoldersToSweep = 1024;
 
 // The value is when the lease ends, in decimal nanoseconds on the filer's clock.
-std::string lease_key(std::string_view mount_id) {
+std::string mount_lease_key(std::string_view mount_id) {
   return fmt::format("sw-rdma/v1/mount/{}", mount_id);
 }
 
@@ -85,7 +85,8 @@ Status HiddenFiles::hide(const std::shared_ptr<Node>& node, const Tree::Name& na
   const FilerPath bucket = filer_.settings().bucket_of(path.parent());
   const FilerPath& folder = bucket.within(options_.root) ? bucket : options_.root;
   std::unique_lock lock(mutex_);
-  const FilerPath hidden = folder.child(fmt::format("{}{}{}.{}", kHiddenPrefix, kVersion, mount_id_, ++last_number_));
+  const FilerPath hidden =
+      folder.child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
   hidden_.emplace(node->id(), saved(node->id(), hidden));
   lock.unlock();
 
@@ -137,7 +138,8 @@ void HiddenFiles::release_all() {
     if (!filer_.remove(hidden.path)) return;
   }
   const std::lock_guard lease_lock(lease_mutex_);
-  if (leased_ && !filer_.write_value(lease_key(mount_id_), "")) log::debug("the mount's lease is left to run out");
+  if (leased_ && !filer_.write_value(mount_lease_key(mount_id_), ""))
+    log::debug("the mount's lease is left to run out");
 }
 
 void HiddenFiles::notice(const FilerPath& folder) {
@@ -151,7 +153,7 @@ Status HiddenFiles::renew_lease() {
   if (now < renew_at_) return {};
   SW_TRY(retry_unavailable(clock_, options_.retry_time, [&]() -> Status {
     SW_ASSIGN(const WallTime time, filer_.time());
-    return filer_.write_value(lease_key(mount_id_),
+    return filer_.write_value(mount_lease_key(mount_id_),
                               std::to_string((time + options_.orphan_time).time_since_epoch().count()));
   }));
   leased_ = true;
@@ -190,7 +192,7 @@ void HiddenFiles::queue_buckets() {
 }
 
 Status HiddenFiles::sweep(const FilerPath& folder) {
-  ListQuery query{.prefix = fmt::format("{}{}", kHiddenPrefix, kVersion)};
+  ListQuery query{.prefix = fmt::format("{}{}", kHiddenPrefix, kNameVersion)};
   for (bool more = true; more;) {
     SW_ASSIGN(const DirectoryPage page, filer_.list(folder, query));
     for (const Entry& entry : page.entries) {
@@ -205,13 +207,13 @@ Status HiddenFiles::sweep(const FilerPath& folder) {
 }
 
 Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
-  const std::string_view owner = name.substr(kHiddenPrefix.size() + kVersion.size(), kIdDigits);
+  const std::string_view owner = name.substr(kHiddenPrefix.size() + kNameVersion.size(), kIdDigits);
   if (owner == mount_id_) {
     const std::lock_guard lock(mutex_);
     return std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.path.name() == name; });
   }
   SW_ASSIGN(const WallTime now, filer_.time());
-  SW_ASSIGN(const std::string ends, filer_.read_value(lease_key(owner)));
+  SW_ASSIGN(const std::string ends, filer_.read_value(mount_lease_key(owner)));
   return parse_digits(ends).value_or(0) > static_cast<std::uint64_t>(now.time_since_epoch().count());
 }
 
