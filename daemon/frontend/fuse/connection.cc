@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <sys/ioctl.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdint>
+#include <tuple>
 
 #include "daemon/frontend/fuse/wire.h"
 
@@ -41,6 +44,31 @@ void turn_away(int clone, std::vector<std::string>& kept) {
     if (needs_answer) answer_with_error(clone, header.unique, EIO);
   }
   ::fcntl(clone, F_SETFL, flags);
+}
+
+bool prune(int connection, std::span<std::uint64_t> numbers) {
+  constexpr std::int32_t kNotifyPrune = 9;  // newer than libfuse 3.14 and its headers
+  struct {
+    fuse_out_header header;
+    std::uint32_t count;
+    std::array<std::uint32_t, 3> spare;
+  } start{};
+  const std::array pieces = {iovec{&start, sizeof start}, iovec{numbers.data(), numbers.size_bytes()}};
+  start.header = {.len = static_cast<std::uint32_t>(sizeof start + pieces[1].iov_len), .error = kNotifyPrune};
+  start.count = static_cast<std::uint32_t>(numbers.size());
+  return ::writev(connection, pieces.data(), pieces.size()) >= 0 || errno != EINVAL;
+}
+
+void store_pages(int connection, std::uint64_t node, std::span<const Bytes> pieces) {
+  struct {
+    fuse_out_header header;
+    fuse_notify_store_out store;
+  } start{.store = {.nodeid = node, .size = static_cast<std::uint32_t>(total_size(pieces))}};
+  start.header = {.len = static_cast<std::uint32_t>(sizeof start) + start.store.size, .error = FUSE_NOTIFY_STORE};
+  std::vector<iovec> vectors = {{&start, sizeof start}};
+  for (const Bytes piece : pieces) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
+  // What the kernel does not take, it will ask for.
+  std::ignore = ::writev(connection, vectors.data(), static_cast<int>(vectors.size()));
 }
 
 // A fork would copy the page tables of all our buffers.

@@ -52,20 +52,6 @@ ssize_t read_request(int fd, void* buffer, std::size_t size, void* /*context*/) 
   return ::read(fd, buffer, size);
 }
 
-// Has the kernel forget those of the nodes that nothing uses. False if it does not know how, as before Linux 6.18.
-bool prune(int connection, std::span<std::uint64_t> numbers) {
-  constexpr std::int32_t kNotifyPrune = 9;  // newer than libfuse 3.14 and its headers
-  struct {
-    fuse_out_header header;
-    std::uint32_t count;
-    std::array<std::uint32_t, 3> spare;
-  } start{};
-  const std::array pieces = {iovec{&start, sizeof start}, iovec{numbers.data(), numbers.size_bytes()}};
-  start.header = {.len = static_cast<std::uint32_t>(sizeof start + pieces[1].iov_len), .error = kNotifyPrune};
-  start.count = static_cast<std::uint32_t>(numbers.size());
-  return ::writev(connection, pieces.data(), pieces.size()) >= 0 || errno != EINVAL;
-}
-
 // For fusermount3, which mounts for those who may not, and insists on nosuid and nodev.
 std::string mount_options(const MountSettings& settings) {
   std::string options = "-odefault_permissions,subtype=seaweedvfs,fsname=";
@@ -162,15 +148,7 @@ class Session final : public Frontend {
   void take_back_name(NodeId parent, const std::string& name) override { drop_name(parent, name); }
 
   void fill_pages(NodeId node, std::span<const Bytes> pieces) override {
-    struct {
-      fuse_out_header header;
-      fuse_notify_store_out store;
-    } start{.store = {.nodeid = raw(node), .size = static_cast<std::uint32_t>(total_size(pieces))}};
-    start.header = {.len = static_cast<std::uint32_t>(sizeof start) + start.store.size, .error = FUSE_NOTIFY_STORE};
-    std::vector<iovec> vectors = {{&start, sizeof start}};
-    for (const Bytes piece : pieces) vectors.push_back({const_cast<std::byte*>(piece.data()), piece.size()});
-    // What the kernel does not take, it will ask for.
-    std::ignore = ::writev(::fuse_session_fd(session_.get()), vectors.data(), static_cast<int>(vectors.size()));
+    store_pages(::fuse_session_fd(session_.get()), raw(node), pieces);
   }
 
   void release(std::span<const UnusedNode> nodes) override {
