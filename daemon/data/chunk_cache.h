@@ -29,6 +29,7 @@ class ChunkCache {
 
   enum class Served { kAtOnce, kAfterWait };
 
+  // The references must outlive it, and the pool every reply too.
   ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t largest_chunk_list = 256 * kMiB);
 
   // The memory that the members of one file's manifests may take.

@@ -11,7 +11,7 @@
 
 namespace sw {
 
-// Reads one unchanging version of a file. Safe from any thread.
+// Reads one unchanging version of a file. Safe from any thread; the transport and the cache must outlive it.
 class FileReader {
  public:
   FileReader(std::shared_ptr<const Content> content, Transport& transport, ChunkCache& cache);

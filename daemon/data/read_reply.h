@@ -9,11 +9,13 @@
 namespace sw {
 
 // The bytes of one read, in pieces that point into the buffers they were fetched to, and that keep those alive.
+// Not synchronised.
 class ReadReply {
  public:
   // Within what one writev takes.
   static constexpr std::size_t kMostPieces = 512;
 
+  // Without an owner, the bytes must last as long as the reply, or until flatten().
   void append(Bytes bytes, std::shared_ptr<const void> owner);
   void append(Buffer buffer);
   void append_zeros(std::uint64_t count);

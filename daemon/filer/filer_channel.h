@@ -14,6 +14,7 @@
 
 namespace sw {
 
+// Safe from any thread. The set and the clock must outlive it.
 class FilerChannel {
  public:
   using Stub = filer_pb::SeaweedFiler::Stub;

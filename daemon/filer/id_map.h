@@ -9,6 +9,7 @@
 namespace sw {
 
 // Translates user or group ids between this host and the filer. An id that is not listed stays as it is.
+// Safe from any thread once nothing more is added.
 class IdMap {
  public:
   // Adds "LOCAL:FILER[,LOCAL:FILER...]".

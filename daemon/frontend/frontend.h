@@ -8,6 +8,7 @@
 namespace sw {
 
 // What carries the kernel's requests to the file system. It exists before the Vfs, which needs it as its KernelCache.
+// The calls declared here are for one thread.
 class Frontend : public KernelCache {
  public:
   // Before start(), for a mount that was inherited: fails the requests that are waiting.

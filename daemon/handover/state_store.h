@@ -60,7 +60,8 @@ class StateStore {
   bool retaining_ = false;
 };
 
-// The place of one record, which goes when this does. Without a store it does nothing.
+// The place of one record, which goes when this does. Without a store it does nothing. Safe from any thread, except to
+// move it.
 class Slot {
  public:
   Slot() = default;

@@ -14,6 +14,7 @@ namespace sw {
 // now and then without one.
 class Coherence {
  public:
+  // It works on threads of its own until it is destroyed. Both must outlive it.
   Coherence(Services& services, Files& files);
 
  private:

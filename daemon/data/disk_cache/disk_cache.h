@@ -27,7 +27,8 @@ struct DiskCacheOptions {
 // Encrypted chunks pass it by. A read never waits for a write, and no fault of the disk fails one.
 class DiskCache final : public ChunkSource {
  public:
-  // Looks at no chunk, so it is quick however many there are. An error names the cure.
+  // Looks at no chunk, so it is quick however many there are. An error names the cure. `source` and `clock` must
+  // outlive it.
   static Result<std::unique_ptr<DiskCache>> open(const DiskCacheOptions& options, ChunkSource& source,
                                                  const Clock& clock);
 

@@ -16,7 +16,7 @@ struct MountSettings {
   host::MountFlags flags;
 };
 
-// Starting it mounts, unless the estate has a mount, and stopping it unmounts.
+// Starting it mounts, unless the estate has a mount, and stopping it unmounts. `estate` must outlive it.
 std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings, handover::Estate& estate);
 
 }  // namespace sw::fuse

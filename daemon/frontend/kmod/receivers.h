@@ -20,7 +20,7 @@ namespace sw::kmod {
 // goes on regardless. Changes to one file wait for the earlier ones, so a late write can't land on top of a newer one.
 class Receivers {
  public:
-  // `buffer` holds the request's message, and takes the answer's.
+  // `buffer` holds the request's message, and takes the answer's. It is called on many threads at once.
   using Serve = std::function<Answer(const Request& request, MutableBytes buffer)>;
 
   Receivers(const Device& device, const Clock& clock, handover::StateStore& store, Serve serve,
