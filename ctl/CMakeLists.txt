@@ -1,6 +1,7 @@
 # It links neither gRPC nor verbs, so that it starts at once and works where those are broken.
 sw_library(sw_ctl_text SOURCES arguments.cc terminal.cc text.cc PUBLIC sw_counters)
 
-add_executable(sw-rdma-ctl daemons.cc doctor.cc explain.cc main.cc status.cc steering.cc top.cc warm.cc watching.cc)
+add_executable(sw-rdma-ctl
+  answers.cc daemons.cc doctor.cc explain.cc main.cc status.cc steering.cc top.cc warm.cc watching.cc)
 target_link_libraries(sw-rdma-ctl PRIVATE sw_control sw_ctl_text sw_host)
 install(TARGETS sw-rdma-ctl COMPONENT ctl)

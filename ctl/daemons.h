@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "common/ops/control_socket.h"
+#include "ctl/answers.h"
 #include "ctl/arguments.h"
 
 namespace sw::ctl {
-
-using ops::Json;
 
 inline constexpr Duration kUsualPatience = std::chrono::seconds(10);
 
@@ -48,13 +47,5 @@ bool ask_each(const std::vector<Daemon>& daemons, const Arguments& given, const 
 
 // One line on stderr.
 void complain(std::string_view about, std::string_view message);
-
-// The number, or the text, at a JSON pointer; 0 or empty if there is none. A daemon may be of another release.
-double number_at(const Json& value, const std::string& pointer);
-std::string text_at(const Json& value, const std::string& pointer);
-const Json& part_at(const Json& value, const std::string& pointer);
-
-// Of an IoTotals, in nanoseconds.
-double latency_of(const Json& totals, double fraction);
 
 }  // namespace sw::ctl

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/base/log.h"
+#include "ctl/answers.h"
 #include "ctl/commands.h"
 #include "ctl/text.h"
 
@@ -65,9 +66,6 @@ int main(int argc, char** argv) {
     const Result<bool> well = ctl::run(argc, argv);
     return well ? static_cast<int>(!*well) : log::report_fatal(ctl::kProgram, well.error());
   } catch (const std::exception& problem) {
-    return log::report_fatal(
-        ctl::kProgram,
-        fail(Errc::kIo, "cannot make sense of an answer: {}; use the sw-rdma-ctl of the daemon's release",
-             problem.what()));
+    return log::report_fatal(ctl::kProgram, ctl::unintelligible(problem));
   }
 }
