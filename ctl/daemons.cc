@@ -31,8 +31,12 @@ Result<Json> Daemon::call(std::string_view command, const Json& arguments, Durat
                           const ops::Progress& on_progress) const {
   const Error silence{Errc::kTimedOut, "it does not answer; see whether it is frozen, and its log"};
   if (kind.empty()) return silence;
-  auto answer = ops::call_daemon(socket, command, arguments, patience, on_progress);
-  return answer.failed_with(Errc::kTimedOut) ? silence : answer;
+  try {
+    auto answer = ops::call_daemon(socket, command, arguments, patience, on_progress);
+    return answer.failed_with(Errc::kTimedOut) ? silence : answer;
+  } catch (const Json::exception& problem) {
+    return unintelligible(problem);
+  }
 }
 
 std::string Daemon::title() const {

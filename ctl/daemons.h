@@ -24,6 +24,7 @@ struct Daemon {
   bool serving = false;
   uid_t uid = 0;
 
+  // Safe from any thread. `on_progress` may let a value of a wrong type throw, which becomes the error.
   Result<Json> call(std::string_view command, const Json& arguments = Json::object(),
                     Duration patience = kUsualPatience, const ops::Progress& on_progress = {}) const;
 
