@@ -5,18 +5,18 @@
 namespace sw {
 namespace {
 
-thread_local StallListener* current = nullptr;
+thread_local StallListener* listener_in_scope = nullptr;
 
 }  // namespace
 
-StallScope::StallScope(StallListener& listener) : outer_(std::exchange(current, &listener)) {}
+StallScope::StallScope(StallListener& listener) : outer_(std::exchange(listener_in_scope, &listener)) {}
 
 StallScope::~StallScope() {
-  current = outer_;
+  listener_in_scope = outer_;
 }
 
 Status report_stall(Duration waited) {
-  return current != nullptr ? current->on_stall(waited) : Status();
+  return listener_in_scope != nullptr ? listener_in_scope->on_stall(waited) : Status();
 }
 
 }  // namespace sw

@@ -1,7 +1,6 @@
 #include "common/net/url.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "common/base/parse.h"
 
@@ -30,16 +29,6 @@ Result<Url> Url::parse(std::string_view text) {
   if (!server) return wrong("has no valid host and port");
   url.server = *server;
   return url;
-}
-
-std::string percent_encode(std::string_view text, std::string_view plain) {
-  std::string out;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool kept = std::isalnum(byte) != 0 || plain.find(c) != std::string_view::npos;
-    out += kept ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return out;
 }
 
 }  // namespace sw

@@ -16,7 +16,4 @@ struct Url {
   static Result<Url> parse(std::string_view text);
 };
 
-// Writes %XX for each byte that is not a letter, a digit or in `plain`.
-std::string percent_encode(std::string_view text, std::string_view plain);
-
 }  // namespace sw

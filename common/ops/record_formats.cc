@@ -1,6 +1,6 @@
 #include "common/ops/record_formats.h"
 
-#include "common/net/url.h"
+#include "common/base/escape.h"
 #include "common/ops/json.h"
 #include "common/seaweed/file_id.h"
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "common/base/escape.h"
 #include "common/base/parse.h"
 #include "common/base/small_file.h"
 #include "daemon/host/units.h"
@@ -18,7 +19,7 @@ constexpr std::string_view kOptionPrefix = "--";
 constexpr std::array<std::string_view, 3> kPhases = {"starting", "serving", "stopping"};
 
 std::string line(std::string_view name, std::string_view value) {
-  return fmt::format("{}={}\n", name, escape(value, "/:.,-_=@[]"));
+  return fmt::format("{}={}\n", name, hex_escape(value, "/:.,-_=@[]"));
 }
 
 }  // namespace
@@ -41,7 +42,7 @@ Result<Record> Record::decode(std::string_view text, const std::filesystem::path
   Record record;
   for (const std::string_view field : lines) {
     const std::string_view name = field.substr(0, field.find('='));
-    const std::string value = unescape(field.substr(std::min(name.size() + 1, field.size())));
+    const std::string value = hex_unescape(field.substr(std::min(name.size() + 1, field.size())));
     if (name.starts_with(kOptionPrefix)) {
       record.options.push_back({std::string(name.substr(kOptionPrefix.size())), value, std::string(name)});
     } else if (const auto* const known = std::ranges::find(kPhases, value); name == "phase" && known != kPhases.end()) {

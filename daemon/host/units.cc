@@ -1,10 +1,9 @@
 #include "daemon/host/units.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "common/base/escape.h"
 #include "common/base/hash.h"
-#include "common/base/parse.h"
 
 namespace sw::host {
 namespace {
@@ -30,19 +29,19 @@ std::string unit_name(std::string_view prefix, std::string instance) {
 }  // namespace
 
 Result<Unit> Unit::parse(std::string_view name) {
-  if (name.empty() || name.size() > kLongestName || escape(name, ":-_.\\@") != name) {
+  if (name.empty() || name.size() > kLongestName || hex_escape(name, ":-_.\\@") != name) {
     return fail(Errc::kInvalid, "'{}' is not the name of a unit; give one such as seaweed-vfs.service", name);
   }
   return Unit(std::string(name));
 }
 
 Unit Unit::for_module(const HostPort& filer) {
-  return Unit(unit_name(kModulePrefix, escape(filer.str(), ":-_.")));
+  return Unit(unit_name(kModulePrefix, hex_escape(filer.str(), ":-_.")));
 }
 
 // As `systemd-escape --path` does, but for the colon, which is kept for the ordinal.
 Unit Unit::for_fuse(const std::filesystem::path& mount_point, int ordinal) {
-  std::string instance = escape(mount_point.relative_path().string(), "/_.");
+  std::string instance = hex_escape(mount_point.relative_path().string(), "/_.");
   std::ranges::replace(instance, '/', '-');
   if (instance.empty()) instance = "-";
   if (ordinal > 1) instance += fmt::format(":{}", ordinal);
@@ -51,7 +50,7 @@ Unit Unit::for_fuse(const std::filesystem::path& mount_point, int ordinal) {
 
 std::optional<std::string> Unit::filer() const {
   if (!name_.starts_with(kModulePrefix) || !name_.ends_with(kSuffix)) return std::nullopt;
-  return unescape(name_.substr(kModulePrefix.size(), name_.size() - kModulePrefix.size() - kSuffix.size()));
+  return hex_unescape(name_.substr(kModulePrefix.size(), name_.size() - kModulePrefix.size() - kSuffix.size()));
 }
 
 bool Unit::is_fuse() const {
@@ -73,26 +72,6 @@ std::filesystem::path Unit::socket_file() const {
 
 std::filesystem::path Unit::log_file_name() const {
   return std::filesystem::path(name_).replace_extension(".log");
-}
-
-std::string escape(std::string_view text, std::string_view plain) {
-  std::string escaped;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool kept = std::isalnum(byte) != 0 || plain.find(c) != std::string_view::npos;
-    escaped += kept ? std::string(1, c) : fmt::format("\\x{:02x}", byte);
-  }
-  return escaped;
-}
-
-std::string unescape(std::string_view text) {
-  std::string plain;
-  while (!text.empty()) {
-    const auto byte = text.starts_with("\\x") && text.size() >= 4 ? parse_digits(text.substr(2, 2), 16) : std::nullopt;
-    plain += byte ? static_cast<char>(*byte) : text.front();
-    text.remove_prefix(byte ? 4 : 1);
-  }
-  return plain;
 }
 
 }  // namespace sw::host

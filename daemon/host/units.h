@@ -43,8 +43,4 @@ class Unit {
   std::string name_;
 };
 
-// Writes \xNN for each byte that is not a letter, a digit or in `plain`.
-std::string escape(std::string_view text, std::string_view plain);
-std::string unescape(std::string_view text);
-
 }  // namespace sw::host

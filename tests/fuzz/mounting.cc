@@ -1,5 +1,6 @@
 // What says how to mount: config files, mount options, the helper's arguments, and what daemons leave on disk.
 #include "common/base/config_file.h"
+#include "common/base/escape.h"
 #include "daemon/configuration.h"
 #include "daemon/host/mount_flags.h"
 #include "daemon/host/record.h"
@@ -73,7 +74,7 @@ SW_FUZZ(record,
 }
 
 SW_FUZZ(unit_name, "seaweed-vfs@\\x5b::1\\x5d:18888.service", "/mnt/my data", std::string(250, '-')) {
-  SW_PROMISE(host::unescape(host::escape(input, "/_.")) == input);
+  SW_PROMISE(hex_unescape(hex_escape(input, "/_.")) == input);
   SW_PROMISE(host::Unit::parse(host::Unit::for_fuse(input, 2).name()));
   if (const auto unit = host::Unit::parse(input)) {
     static_cast<void>(unit->filer());
