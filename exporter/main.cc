@@ -1,6 +1,5 @@
 // sw-rdma-volume: lets clients READ a stock volume server's needles by RDMA.
 
-#include <absl/synchronization/mutex.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -78,8 +77,6 @@ Status run(const Options& options, const std::function<Status()>& reload_options
   const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);
   raise_descriptor_limit();
-  // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const service::Watchdog watchdog;
 
   if (const auto found = resolve(options.volume_server_grpc); !found) {

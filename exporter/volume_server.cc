@@ -1,8 +1,6 @@
 #include "exporter/volume_server.h"
 
-#include <grpcpp/create_channel.h>
-
-#include "common/security/grpc_credentials.h"
+#include "common/security/grpc_channel.h"
 #include "exporter/signing_check.h"
 #include "proto/volume_server.grpc.pb.h"
 
@@ -17,10 +15,9 @@ constexpr int kReconnectMs = 250;
 
 std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
-  return grpc::CreateCustomChannel("dns:///" + address.str(), channel_credentials(), arguments);
+  return open_grpc_channel(address, arguments);
 }
 
 class GrpcVolumeServer final : public VolumeServer {

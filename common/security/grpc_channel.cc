@@ -1,0 +1,17 @@
+#include "common/security/grpc_channel.h"
+
+#include <absl/synchronization/mutex.h>
+#include <grpcpp/create_channel.h>
+
+#include "common/security/grpc_credentials.h"
+
+namespace sw {
+
+std::shared_ptr<grpc::Channel> open_grpc_channel(const HostPort& address, grpc::ChannelArguments arguments) {
+  // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  return grpc::CreateCustomChannel("dns:///" + address.str(), channel_credentials(), arguments);
+}
+
+}  // namespace sw
