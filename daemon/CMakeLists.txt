@@ -17,7 +17,7 @@ sw_library(sw_startup
   PRIVATE sw_grpc_security nlohmann_json::nlohmann_json)
 
 sw_library(sw_daemon
-  SOURCES daemon.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc upgrades.cc
+  SOURCES daemon.cc outlet.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc upgrades.cc
   PUBLIC sw_fuse sw_startup
   PRIVATE sw_disk_cache sw_kmod sw_mount_ops)
 

@@ -10,10 +10,9 @@
 #include "common/base/small_file.h"
 #include "common/ops/console.h"
 #include "daemon/data/disk_cache/disk_cache.h"
-#include "daemon/frontend/fuse/fuse_mount.h"
-#include "daemon/frontend/kmod/module_frontend.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/ops/mount_subject.h"
+#include "daemon/outlet.h"
 #include "daemon/presence.h"
 #include "daemon/reload.h"
 #include "daemon/startup.h"
@@ -48,45 +47,6 @@ struct Life {
   Succession succession;
   Upgrades upgrades;
 };
-
-// Who the file system is served to.
-struct Outlet {
-  std::unique_ptr<Frontend> frontend;
-  Metadata covered;                   // lends its owner and mode to a root that has none
-  std::filesystem::path mount_point;  // empty for the module
-};
-
-Metadata plain_folder() {
-  return {.kind = FileKind::kDirectory, .permissions = 0755, .uid = ::geteuid(), .gid = ::getegid()};
-}
-
-Result<Outlet> open_module(const Settings& settings, UniqueFd handed, handover::Estate& estate) {
-  Outlet outlet{.covered = plain_folder()};
-  if (handed) {
-    SW_ASSIGN(outlet.covered, fuse::folder_metadata(handed.get()));
-  }
-  SW_ASSIGN(
-      outlet.frontend,
-      kmod::make_module_frontend(
-          {.device_fd = settings.device_fd, .state_dir = settings.state_dir, .io_uring = settings.io_uring}, estate));
-  return outlet;
-}
-
-Result<fuse::MountPoint> mount_point_of(const Settings& settings, UniqueFd handed, const handover::Estate& estate) {
-  if (handed) return fuse::MountPoint::adopt(settings.mount_point, std::move(handed));
-  if (!estate.inherited()) return fuse::MountPoint::check(settings.mount_point);
-  return fuse::MountPoint{estate.saved().fuse_mount.at(0).point, plain_folder()};
-}
-
-Result<Outlet> open_fuse(const Settings& settings, UniqueFd handed, handover::Estate& estate) {
-  if (settings.io_uring) log::info("--io-uring is for the module; FUSE uses its plain transport");
-  SW_ASSIGN(auto point, mount_point_of(settings, std::move(handed), estate));
-  Outlet outlet{.covered = point.covered, .mount_point = point.path};
-  const std::string source = settings.fsname.empty() ? describe_tree(settings) : settings.fsname;
-  outlet.frontend =
-      fuse::make_fuse_mount({std::move(point), source, settings.allow_other, settings.mount_flags}, estate);
-  return outlet;
-}
 
 // kInterrupted if the daemon is told to end first. For an inherited mount, whose frontend is `waiting`, it never gives
 // up.
@@ -143,15 +103,11 @@ Ending abandon(Life& life) {
   return Ending::kFinal;
 }
 
-std::string name_of(const Outlet& outlet) {
-  return outlet.mount_point.empty() ? "module" : outlet.mount_point.string();
-}
-
 Result<std::unique_ptr<ops::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet, bool patient) {
   if (!settings.ops.access_log.empty() && lies_within(settings.ops.access_log, outlet.mount_point)) {
     return Error{Errc::kInvalid, "--access-log is inside the mount; give a file on a local disk"};
   }
-  return ops::Outbox::open(settings.ops, name_of(outlet), patient);
+  return ops::Outbox::open(settings.ops, outlet.name(), patient);
 }
 
 Ending await_ending(ops::Console& console, Life& life) {
@@ -210,7 +166,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   Reporter reporter(*outbox, filer.settings(), settings.placement.collection, clock);
   Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend, reporter, heritage);
 
-  MountSubject subject({name_of(outlet), settings, vfs, volumes, reader, *pool, *write_pool, *scratch,
+  MountSubject subject({outlet.name(), settings, vfs, volumes, reader, *pool, *write_pool, *scratch,
                         life.estate.role() == Role::kFallback, [&] { return reload(configuration, presence.reread()); },
                         [&] { return life.upgrades.request(); }});
   SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, patient));
@@ -337,7 +293,7 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
     SW_ASSIGN(const bool needed, clear_the_way(settings, life));
     if (!needed) return stand_down();
   }
-  SW_ASSIGN(const Outlet outlet, (by_fuse ? open_fuse : open_module)(settings, std::move(handed), estate));
+  SW_ASSIGN(const Outlet outlet, open_outlet(settings, std::move(handed), estate));
   SW_TRY(presence.starting(configuration, inherited_fuse_device(estate)));
   return serve(configuration, outlet, life, start_direct);
 }

@@ -1,0 +1,28 @@
+// How the daemon comes by its frontend. Nothing else in this folder makes one.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "common/base/unique_fd.h"
+#include "daemon/frontend/frontend.h"
+#include "daemon/settings.h"
+
+namespace sw {
+
+// Who the file system is served to.
+struct Outlet {
+  std::unique_ptr<Frontend> frontend;
+  Metadata covered;                   // lends its owner and mode to a root that has none
+  std::filesystem::path mount_point;  // empty for the module
+
+  // What operators call this daemon.
+  std::string name() const { return mount_point.empty() ? "module" : mount_point.string(); }
+};
+
+// The frontend is not started yet. `handed` is the mount point from a waiting helper, or empty. `estate` must outlive
+// the outlet.
+Result<Outlet> open_outlet(const Settings& settings, UniqueFd handed, handover::Estate& estate);
+
+}  // namespace sw
