@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <sstream>
 
+#include "common/base/signal_set.h"
+
 namespace sw::ctl {
 namespace {
 
@@ -32,9 +34,7 @@ void ProgressLine::show(std::string_view text) {
 }
 
 Screen::Screen() {
-  sigset_t heard{};
-  ::sigemptyset(&heard);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH}) ::sigaddset(&heard, number);
+  const sigset_t heard = signal_set({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH});
   ::sigprocmask(SIG_BLOCK, &heard, &usual_signals_);
   signals_.reset(::signalfd(-1, &heard, SFD_CLOEXEC));
   if (termios modes{}; ::tcgetattr(STDIN_FILENO, &modes) == 0) {

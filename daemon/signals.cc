@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <initializer_list>
+
+#include "common/base/signal_set.h"
 
 namespace sw {
 namespace {
@@ -11,15 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 using Request = Signals::Request;
 
-sigset_t set_of(std::initializer_list<int> numbers) {
-  sigset_t set{};
-  ::sigemptyset(&set);
-  for (const int number : numbers) ::sigaddset(&set, number);
-  return set;
-}
-
 sigset_t all_signals() {
-  return set_of({SIGTERM, SIGINT, SIGUSR2, SIGHUP});
+  return signal_set({SIGTERM, SIGINT, SIGUSR2, SIGHUP});
 }
 
 Request request_in(const siginfo_t& signal) {
@@ -57,7 +51,7 @@ Request Signals::wait() {
 }
 
 bool Signals::end_within(std::chrono::nanoseconds time) {
-  const sigset_t signals = set_of({SIGTERM, SIGINT, SIGUSR2});
+  const sigset_t signals = signal_set({SIGTERM, SIGINT, SIGUSR2});
   const timespec limit{.tv_sec = time / 1s, .tv_nsec = (time % 1s).count()};
   siginfo_t signal{};
   return ::sigtimedwait(&signals, &signal, &limit) > 0 && last_.emplace(request_in(signal)) != Request::kHandOver;

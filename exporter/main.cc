@@ -10,6 +10,7 @@
 #include "common/base/memory_limits.h"
 #include "common/base/periodic.h"
 #include "common/base/service.h"
+#include "common/base/signal_set.h"
 #include "common/ops/console.h"
 #include "common/security/grpc_credentials.h"
 #include "exporter/control_plane.h"
@@ -29,11 +30,7 @@ constexpr Duration kBindEvery = 2s;
 
 // Before any thread starts, so that all inherit the mask.
 sigset_t block_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGHUP);
+  const sigset_t signals = signal_set({SIGTERM, SIGINT, SIGHUP});
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return signals;
 }

@@ -13,6 +13,7 @@
 #include "common/base/log.h"
 #include "common/base/log_file.h"
 #include "common/base/parse.h"
+#include "common/base/signal_set.h"
 #include "daemon/host/child.h"
 #include "daemon/host/descriptors.h"
 #include "daemon/host/mount_table.h"
@@ -117,9 +118,7 @@ class Supervisor {
 
  private:
   Status take_signals() {
-    sigset_t signals{};
-    ::sigemptyset(&signals);
-    for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGUSR2, SIGCHLD}) ::sigaddset(&signals, number);
+    const sigset_t signals = signal_set({SIGTERM, SIGINT, SIGHUP, SIGUSR2, SIGCHLD});
     ::sigprocmask(SIG_BLOCK, &signals, nullptr);
     signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
     return signals_ ? Status() : system_error("cannot wait for signals", errno);

@@ -4,16 +4,15 @@
 
 #include <csignal>
 
+#include "common/base/signal_set.h"
+
 namespace sw::helper {
 namespace {
 
 constexpr timespec kPause{.tv_nsec = 10'000'000};
 
 sigset_t ending_signals() {
-  sigset_t signals{};
-  ::sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) ::sigaddset(&signals, number);
-  return signals;
+  return signal_set({SIGINT, SIGTERM, SIGHUP, SIGQUIT});
 }
 
 }  // namespace
