@@ -47,7 +47,9 @@ void Sink::work(const std::stop_token& stop) {
     while (!waiting_.empty()) {
       const std::string& message = waiting_.front();
       lock.unlock();
-      const Status delivered = stop.stop_requested() ? interrupted_error() : deliver(message);
+      const Status delivered = stop.stop_requested()
+                                   ? interrupted_error()
+                                   : retry_unavailable(system_clock(), patience_, [&] { return deliver_(message); });
       lock.lock();
       const bool hopeless = !delivered && stop.stop_requested();
       const std::size_t count = hopeless ? waiting_.size() : 1;
@@ -58,14 +60,6 @@ void Sink::work(const std::stop_token& stop) {
       waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(count));
     }
     changed_.notify_all();
-  }
-}
-
-Status Sink::deliver(const std::string& message) {
-  for (Backoff backoff(system_clock(), patience_);;) {
-    Status delivered = deliver_(message);
-    if (!delivered.failed_with(Errc::kUnavailable)) return delivered;
-    SW_TRY(backoff.after(delivered.error()));
   }
 }
 

@@ -36,7 +36,6 @@ class Sink {
 
  private:
   void work(const std::stop_token& stop);
-  Status deliver(const std::string& message);
   void drop(std::size_t count, std::string_view why);  // needs the mutex
 
   const std::string name_;

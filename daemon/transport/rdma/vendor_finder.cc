@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/log.h"
+#include "daemon/transport/rdma/pause.h"
 #include "daemon/transport/rdma/vendor_link.h"
 
 namespace sw {
@@ -61,8 +62,7 @@ std::optional<Setback> VendorFinder::note_failure_to_bind(const Error& failure) 
                                known_.control, failure.message)};
   }
   if (known_.offered) return VendorLink::failure(known_.control, failure);
-  known_.next_question = clock_.now() + known_.pause;
-  known_.pause = std::min(known_.pause * 2, kLongestPause);
+  known_.next_question = clock_.now() + doubled_pause(kFirstPause, known_.unanswered++, kLongestPause);
   return std::nullopt;
 }
 

@@ -39,7 +39,7 @@ class VendorFinder {
     bool offered = false;
     std::optional<Setback> setback;  // of the last attempt
     Instant next_question;
-    Duration pause = kFirstPause;
+    unsigned unanswered = 0;
   };
 
   std::optional<LinkOrSetback> attempt(const std::optional<NeedleRange>& needle);
