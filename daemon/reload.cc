@@ -11,9 +11,7 @@ Status reload(const Configuration& running, const Result<Configuration>& reread)
   SW_TRY(read_security(reread->settings));
   log::set_level(reread->settings.log_level);
   for (const std::string& warning : reread->warnings) log::warning("{}", warning);
-  for (const std::string& name : changed_options(running.options, reread->options)) {
-    if (name != "log-level" && name != "security") log::warning("{} has changed, which takes a restart", name);
-  }
+  ops::warn_of_fixed_options(running.options, reread->options);
   return {};
 }
 

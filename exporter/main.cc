@@ -63,9 +63,7 @@ Status reload(const Options& running, int argc, const char* const* argv) {
   reread->scope = running.scope;  // the keys are checked against what is in force
   SW_TRY(read_security(*reread));
   log::set_level(reread->log_level);
-  for (const std::string& name : changed_options(running.given, reread->given)) {
-    if (name != "log-level" && name != "security") log::warning("{} has changed, which takes a restart", name);
-  }
+  ops::warn_of_fixed_options(running.given, reread->given);
   return {};
 }
 

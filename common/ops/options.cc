@@ -1,5 +1,6 @@
 #include "common/ops/options.h"
 
+#include "common/base/log.h"
 #include "common/base/parse.h"
 
 namespace sw::ops {
@@ -61,6 +62,12 @@ void add_options(OptionTable& table, Options& options) {
 void add_event_options(OptionTable& table, Options& options) {
   table.add({"event-webhook-url", "URL", "", "POST an S3-style ObjectCreated:Put event for each commit"},
             options.event_webhook, Url::parse);
+}
+
+void warn_of_fixed_options(const OptionValues& running, const OptionValues& reread) {
+  for (const std::string& name : changed_options(running, reread)) {
+    if (name != "log-level" && name != "security") log::warning("{} has changed, which takes a restart", name);
+  }
 }
 
 }  // namespace sw::ops

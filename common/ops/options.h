@@ -33,4 +33,7 @@ void add_options(OptionTable& table, Options& options);
 // For a daemon that commits files.
 void add_event_options(OptionTable& table, Options& options);
 
+// For a reload: warns of each option that has changed, unless a running daemon can take it.
+void warn_of_fixed_options(const OptionValues& running, const OptionValues& reread);
+
 }  // namespace sw::ops
