@@ -10,9 +10,8 @@
 #include <array>
 #include <cstring>
 #include <filesystem>
-#include <limits>
 
-#include "common/base/parse.h"
+#include "exporter/volume_files.h"
 
 namespace sw::exporter {
 namespace {
@@ -31,15 +30,12 @@ bool is_local(const struct statfs& system) {
   return std::ranges::count(kLocal, static_cast<std::uint32_t>(system.f_type)) != 0;
 }
 
-// A volume's files are named [COLLECTION_]ID.EXTENSION.
 void add_event(std::uint32_t mask, std::string_view name, FolderWatch::News& news) {
   if ((mask & kLosses) != 0) news.incomplete = true;
-  const std::string_view stem = name.substr(0, name.rfind('.'));
-  const auto number = parse_digits(stem.substr(stem.rfind('_') + 1));
-  if (!number || *number > std::numeric_limits<std::uint32_t>::max()) return;
-  const VolumeId id{static_cast<std::uint32_t>(*number)};
-  if ((mask & IN_MODIFY) != 0) news.written.insert(id);
-  if ((mask & kNameChanges) != 0 || ((mask & IN_CLOSE) != 0 && name.ends_with(".dat"))) news.disturbed.insert(id);
+  const auto id = volume_id_in(name.substr(0, name.rfind('.')));
+  if (!id) return;
+  if ((mask & IN_MODIFY) != 0) news.written.insert(*id);
+  if ((mask & kNameChanges) != 0 || ((mask & IN_CLOSE) != 0 && name.ends_with(".dat"))) news.disturbed.insert(*id);
 }
 
 }  // namespace

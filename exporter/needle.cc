@@ -11,7 +11,6 @@
 namespace sw::exporter {
 namespace {
 
-constexpr std::size_t kHeaderSize = 16;
 constexpr std::size_t kLengthSize = 4;
 constexpr std::size_t kCrcSize = 4;
 constexpr std::size_t kAppendTimeSize = 8;
@@ -90,7 +89,7 @@ WallTime expiry(const Fields& fields, std::optional<std::uint64_t> appended_ns) 
 // Version 1 has nothing in its body but the payload.
 Status locate_payload(const ReadOnlyFile& dat, Superblock superblock, Needle& needle) {
   const std::uint32_t body_size = needle.location.body_size;
-  needle.payload_offset = needle.location.offset + kHeaderSize;
+  needle.payload_offset = needle.location.offset + NeedleHeader::kSize;
   needle.length = body_size;
   if (superblock.version == 1 || body_size == 0) return {};
 
@@ -116,7 +115,7 @@ Result<Superblock> Superblock::read(const ReadOnlyFile& dat) {
 }
 
 Result<NeedleHeader> NeedleHeader::read(const ReadOnlyFile& dat, std::uint64_t offset) {
-  std::array<std::byte, kHeaderSize> bytes{};
+  std::array<std::byte, NeedleHeader::kSize> bytes{};
   SW_TRY(dat.read(offset, bytes));
   return NeedleHeader{Cookie{load_big_endian<std::uint32_t>(bytes, 0)},
                       NeedleId{load_big_endian<std::uint64_t>(bytes, 4)}, load_big_endian<std::uint32_t>(bytes, 12)};
@@ -135,7 +134,7 @@ Result<Needle> Needle::read(const ReadOnlyFile& dat, Superblock superblock, cons
 
   // Reading what follows the payload also proves that the file holds all of it.
   const std::uint64_t payload_end = needle.payload_offset + needle.length;
-  const std::size_t fields_size = location.offset + kHeaderSize + location.body_size - payload_end;
+  const std::size_t fields_size = location.offset + NeedleHeader::kSize + location.body_size - payload_end;
   const bool has_append_time = superblock.version == 3;
   std::vector<std::byte> trailer(fields_size + kCrcSize + (has_append_time ? kAppendTimeSize : 0));
   SW_TRY(dat.read(payload_end, trailer));

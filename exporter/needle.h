@@ -32,6 +32,8 @@ struct NeedleLocation {
 };
 
 struct NeedleHeader {
+  static constexpr std::size_t kSize = 16;
+
   Cookie cookie{};
   NeedleId id{};
   std::uint32_t body_size = 0;

@@ -12,7 +12,6 @@ constexpr std::size_t kLowOffsetAt = 8;
 constexpr std::size_t kHighOffsetAt = 12;
 constexpr std::size_t kSizeAt = 13;
 constexpr std::uint64_t kOffsetUnit = 8;
-constexpr std::uint64_t kNeedleHeaderSize = 16;
 
 constexpr std::size_t kRecordsPerRead = 1024;
 
@@ -80,7 +79,7 @@ std::optional<NeedleLocation> NeedleIndex::find(NeedleId id) const {
 }
 
 std::uint64_t NeedleIndex::indexed_end() const {
-  return highest_.offset == 0 ? 0 : highest_.offset + kNeedleHeaderSize + highest_.body_size;
+  return highest_.offset == 0 ? 0 : highest_.offset + NeedleHeader::kSize + highest_.body_size;
 }
 
 Status NeedleIndex::read_changes(const ReadOnlyFile& idx, std::uint64_t first, std::span<Change> out) const {

@@ -19,6 +19,12 @@ Error unreadable(const std::string& path, int cause) {
 
 }  // namespace
 
+std::optional<VolumeId> volume_id_in(std::string_view stem) {
+  const auto number = parse_digits(stem.substr(stem.rfind('_') + 1));
+  if (!number || *number > std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
+  return static_cast<VolumeId>(*number);
+}
+
 Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeFolders& folders) {
   std::map<VolumeId, VolumeFile> found;
   for (const std::string& folder : folders.data) {
@@ -26,11 +32,11 @@ Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeFolders& fo
     for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
          entry.increment(failure)) {
       const std::string stem = entry->path().stem();
-      const std::size_t number_at = stem.rfind('_') + 1;
-      const auto id = parse_digits(stem.substr(number_at));
-      if (entry->path().extension() != ".dat" || !id || *id > std::numeric_limits<std::uint32_t>::max()) continue;
-      found.try_emplace(static_cast<VolumeId>(*id),
-                        VolumeFile{stem.substr(0, std::max<std::size_t>(number_at, 1) - 1), entry->path()});
+      const auto id = volume_id_in(stem);
+      if (entry->path().extension() != ".dat" || !id) continue;
+      const std::size_t underscore = stem.rfind('_');
+      found.try_emplace(*id,
+                        VolumeFile{stem.substr(0, underscore == std::string::npos ? 0 : underscore), entry->path()});
     }
     if (failure) return unreadable(folder, failure.value());
   }

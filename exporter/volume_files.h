@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "exporter/volume.h"
 
@@ -11,6 +13,9 @@ struct VolumeFile {
   std::string collection;
   std::string path;  // of its .dat
 };
+
+// A volume's files are named [COLLECTION_]ID.EXTENSION, and `stem` is that without the extension.
+std::optional<VolumeId> volume_id_in(std::string_view stem);
 
 // The .dat files in the folders, mounted or not. An error names the cause and the cure.
 Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeFolders& folders);
