@@ -73,7 +73,7 @@ Status ListenerKeeper::bind(Post& post) {
                       std::size_t open_in_all) { return admission_.judge(peer.host, open_from_host, open_in_all); },
       .refused = [&post](const HostPort& peer, const Error& cause) { post.refusals.note(peer, cause); },
       .connected =
-          [this, &post](ClientId client, const HostPort& /*peer*/) {
+          [this, &post](ClientId client) {
             const std::lock_guard lock(mutex_);
             post.clients.insert(client);
           },

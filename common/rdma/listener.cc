@@ -126,7 +126,7 @@ class VerbsListener final : public Listener {
     log::debug("RDMA connection from {} ({})", from, describe(**queue_pair));
     peers_.emplace(request.id, Peer{std::move(id), *std::move(queue_pair), request.client, from.host});
     ++open_from_[from.host];
-    if (request.client != ClientId{} && events_.connected) events_.connected(request.client, from);
+    if (request.client != ClientId{} && events_.connected) events_.connected(request.client);
   }
 
   void reject(rdma_cm_id& id, const HostPort& from, const Error& cause) {

@@ -22,7 +22,7 @@ struct ListenerEvents {
   // By `admit`, or because the device failed.
   std::function<void(const HostPort& peer, const Error&)> refused;
 
-  std::function<void(ClientId, const HostPort& peer)> connected;
+  std::function<void(ClientId)> connected;
 
   // Once for each `connected`, when that connection can READ no more. Not called for those that the destructor ends.
   std::function<void(ClientId)> disconnected;

@@ -63,16 +63,13 @@ RouteChecks::RouteChecks(std::unique_ptr<BufferPool> landing, std::unique_ptr<Co
       connect_timeout_(connect_timeout),
       read_timeout_(read_timeout) {}
 
-bool RouteChecks::examine(const Peer& peer, ops::Findings& findings) {
-  bool any = false;
+void RouteChecks::examine(const Peer& peer, ops::Findings& findings) {
   for (const Route& route : connector_->routes_to(peer.endpoint)) {
     const Status tried = try_route(peer, route, findings);
-    any |= tried.ok();
     if (tried) continue;
     const std::string from = route.source.empty() ? "" : " from " + route.source;
     findings.failure("route", fail(Errc::kIo, "{} at {}{}: {}", peer.name, peer.endpoint, from, tried.error().message));
   }
-  return any;
 }
 
 // Fills in the route's source.

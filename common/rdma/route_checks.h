@@ -27,8 +27,8 @@ class RouteChecks {
 
   static Result<RouteChecks> open(const FabricOptions& options, Duration connect_timeout, Duration read_timeout);
 
-  // Whether bytes came by any route.
-  bool examine(const Peer& peer, ops::Findings& findings);
+  // Adds a finding for each route.
+  void examine(const Peer& peer, ops::Findings& findings);
 
  private:
   RouteChecks(std::unique_ptr<BufferPool> landing, std::unique_ptr<Connector> connector, Duration connect_timeout,

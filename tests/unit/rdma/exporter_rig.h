@@ -33,7 +33,6 @@ class FakeExporter final : public ControlClient {
   std::atomic<int> prepares = 0;
   std::atomic<std::uint64_t> granted = 0;
   std::atomic<std::uint64_t> released = 0;
-  std::atomic<std::uint64_t> most_held = 0;
 
   void listen_at(std::vector<HostPort> addresses) {
     const std::lock_guard lock(mutex_);
@@ -60,7 +59,6 @@ class FakeExporter final : public ControlClient {
       batch.answers.push_back(beyond_share ? PrepareAnswer(Refusal::kBusy) : grant(request));
       edit(request.wanted.id, batch.answers.back());
     }
-    most_held = std::max<std::uint64_t>(most_held, granted - released);
     return batch;
   }
 
