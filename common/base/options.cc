@@ -78,10 +78,6 @@ void OptionTable::add(Spec spec, Setter set) {
   options_.push_back({std::move(spec), std::move(set)});
 }
 
-Status OptionTable::set(std::string_view name, std::string_view value) const {
-  return apply({{std::string(name), std::string(value), fmt::format("--{}", name)}});
-}
-
 Status OptionTable::apply(const OptionValues& given) const {
   for (const auto& [name, value, origin] : given) {
     const auto option = std::ranges::find(options_, name, [](const Option& known) { return known.spec.name; });

@@ -59,7 +59,6 @@ class OptionTable {
   }
 
   // An unknown name is kInvalid, with the nearest known one in the message.
-  Status set(std::string_view name, std::string_view value) const;
 
   Status apply(const OptionValues& given) const;
 

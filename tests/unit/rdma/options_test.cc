@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "daemon/transport/rdma/rdma_reader.h"
+#include "daemon/transport/rdma/reader_options.h"
 
 namespace sw {
 namespace {
@@ -9,6 +9,10 @@ using namespace std::chrono_literals;
 
 struct Parsed {
   Parsed() { add_rdma_reader_options(table, options); }
+
+  Status set(const std::string& name, const std::string& value) const {
+    return table.apply({{name, value, "--" + name}});
+  }
 
   RdmaReaderOptions options;
   OptionTable table{"test", ""};
@@ -22,29 +26,29 @@ TEST_CASE_FIXTURE(Parsed, "RDMA needs no setting") {
 }
 
 TEST_CASE_FIXTURE(Parsed, "lists may be split by commas or repeated") {
-  CHECK(table.set("rdma.devices", "mlx5_1, mlx5_2"));
-  CHECK(table.set("rdma.devices", "rxe0"));
+  CHECK(set("rdma.devices", "mlx5_1, mlx5_2"));
+  CHECK(set("rdma.devices", "rxe0"));
   CHECK(options.fabric.allows("mlx5_2"));
   CHECK(options.fabric.allows("rxe0"));
   CHECK_FALSE(options.fabric.allows("mlx5_10"));
 
-  CHECK(table.set("rdma.exporter", "Store-1:8080=10.0.0.6:9000,[fd00::7]:8080 = [fd00::7]:9001"));
-  CHECK(table.set("rdma.exporter", "store-3:8080=store-3:9002"));
+  CHECK(set("rdma.exporter", "Store-1:8080=10.0.0.6:9000,[fd00::7]:8080 = [fd00::7]:9001"));
+  CHECK(set("rdma.exporter", "store-3:8080=store-3:9002"));
   CHECK(options.exporters.size() == 3);
   CHECK(options.exporters.at({"store-1", 8080}).str() == "10.0.0.6:9000");
   CHECK(options.exporters.at({"fd00::7", 8080}).str() == "[fd00::7]:9001");
 }
 
 TEST_CASE_FIXTURE(Parsed, "bad values are refused") {
-  CHECK(table.set("rdma.tos", "0x6a"));
+  CHECK(set("rdma.tos", "0x6a"));
   CHECK(options.fabric.tos == 106);
-  CHECK_FALSE(table.set("rdma.tos", "256"));
-  CHECK_FALSE(table.set("rdma.devices", ","));
-  CHECK_FALSE(table.set("rdma.read-timeout", "0"));
-  CHECK_FALSE(table.set("rdma.queue-pairs", "0"));
-  CHECK_FALSE(table.set("rdma.queue-pairs", "33"));
+  CHECK_FALSE(set("rdma.tos", "256"));
+  CHECK_FALSE(set("rdma.devices", ","));
+  CHECK_FALSE(set("rdma.read-timeout", "0"));
+  CHECK_FALSE(set("rdma.queue-pairs", "0"));
+  CHECK_FALSE(set("rdma.queue-pairs", "33"));
   for (const char* text : {"", "a:1", "a:1=", "a=b:1", "a:1=b", "a:1=b:2=c:3"}) {
-    CHECK_FALSE(table.set("rdma.exporter", text));
+    CHECK_FALSE(set("rdma.exporter", text));
   }
 }
 
