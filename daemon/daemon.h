@@ -5,7 +5,8 @@
 
 namespace sw {
 
-// Supplies the reader that is tried before HTTP.
+// Supplies the reader that is tried before HTTP. Another transport is a DirectReader and such a function, named in
+// program.cc.
 using DirectStarter = decltype(&start_rdma);
 
 // Returns the exit status. Call it once, before any thread has been started.

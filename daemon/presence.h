@@ -9,7 +9,8 @@
 
 namespace sw {
 
-// The daemon as the rest of the host knows it: systemd, a mount helper that waits for it, and later ones.
+// The daemon as the rest of the host knows it: systemd, a mount helper that waits for it, and later ones. For the main
+// thread, except that any may call reread() once it is configured.
 class Presence {
  public:
   // Adds to the flags what --unit implies, and the config file.

@@ -19,6 +19,7 @@ class Signals {
 
   Signals();
 
+  // These two are safe from any thread; the rest is for the one that made it.
   static void request_stop();
   static void request_hand_over();
 

@@ -12,9 +12,10 @@ namespace sw {
 // The exit status that asks systemd to start the next daemon.
 inline constexpr int kRestartStatus = 75;
 
-// Starts the program that takes this one's mount over, with the same command line.
+// Starts the program that takes this one's mount over, with the same command line. For the main thread.
 class Succession {
  public:
+  // Both must outlive it, and a null pointer must follow `command_line`, as in argv.
   Succession(std::span<const char* const> command_line, handover::Estate& estate);
 
   // The options of the daemon before this one.

@@ -56,7 +56,7 @@ class Exporter {
   // A client can't check part of a needle, so up to this size we do, as the volume server does.
   static constexpr std::uint64_t kLongestChecked = 1 * kMiB;
 
-  // Grants nothing until a fabric is attached.
+  // Grants nothing until a fabric is attached. `server` and `clock` must outlive it.
   Exporter(VolumeFolders folders, ExportPolicy policy, VolumeServer& server, const Clock& clock);
 
   // All fabrics share the one pin budget. Detaching one revokes its keys.

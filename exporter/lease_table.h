@@ -96,6 +96,7 @@ class LeaseTable {
   };
 
   // No more than `pin_budget` bytes of pages are ever pinned. A lease that is not released ends after `hold_for`.
+  // `clock` must outlive the table.
   LeaseTable(const Clock& clock, std::uint64_t pin_budget, Duration hold_for);
 
   bool has_region(const RegionName& name) const;

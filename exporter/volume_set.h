@@ -29,7 +29,8 @@ class VolumeSet {
   using OnRetired = std::function<void(Opening)>;
 
   // A volume may hold keys for `watch_for` after a use. Every check covers the volumes that the kernel has news of,
-  // those that may hold keys and could change without news, and a few of the others in turn.
+  // those that may hold keys and could change without news, and a few of the others in turn. The references must
+  // outlive the set.
   VolumeSet(VolumeFolders folders, VolumeServer& server, const Clock& clock, Duration watch_for, OnRetired on_retired);
 
   // The volume, with its index read to the end. An error is a refusal.

@@ -28,6 +28,7 @@ class WholeVolumes {
   static constexpr Duration kRetryAfter = std::chrono::seconds(10);
 
   // Pins only what it can set aside from `budget`. A volume's regions go once nobody has asked for them for `keep_for`.
+  // The references must outlive this.
   WholeVolumes(LeaseTable& budget, const Clock& clock, Duration keep_for);
   ~WholeVolumes();
 

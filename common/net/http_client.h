@@ -57,6 +57,7 @@ class HttpClient {
   virtual bool is_silent(const HostPort& /*server*/) { return false; }
 };
 
+// `clock` must outlive the client.
 std::unique_ptr<HttpClient> make_http_client(const Clock& clock);
 
 }  // namespace sw

@@ -13,8 +13,8 @@
 
 namespace sw {
 
-// A blocking TCP connection whose waits are bounded and heed the thread's interrupt. Failures are kUnavailable, and
-// a wait of `stall_limit` without progress is kTimedOut.
+// A blocking TCP connection whose waits are bounded and heed the thread's interrupt. Failures are kUnavailable, and a
+// wait of `stall_limit` without progress is kTimedOut. It owns its socket, and is for one thread at a time.
 class TcpStream {
  public:
   // With `tls`, all goes through TLS, and the server's certificate must name its host. SIGPIPE must then be ignored.

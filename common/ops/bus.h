@@ -35,7 +35,8 @@ struct BusObject {
 // The results of a command that gives "timestamp_ns", and an IoTotals each for "read" and "write".
 std::vector<BusValue> bus_statistics();
 
-// Stays on the system bus whenever there is one. Besides `objects` it offers `admin`, with the log levels.
+// Stays on the system bus whenever there is one. Besides `objects` it offers `admin`, with the log levels. Commands run
+// one at a time, on a thread of its own.
 class Bus {
  public:
   // `commands` must outlive it. The name is org.seaweedfs.rdma.KIND.INSTANCE, made fit for that.

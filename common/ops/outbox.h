@@ -12,7 +12,8 @@
 
 namespace sw::ops {
 
-// Counts records, and passes each on to the sinks that the options name.
+// Counts records, and passes each on to the sinks that the options name. Safe from any thread, except that only its
+// owner may shorten the farewell.
 class Outbox final : public Recorder {
  public:
   static constexpr Duration kUsualFarewell = std::chrono::seconds(10);

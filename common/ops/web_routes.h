@@ -12,7 +12,7 @@
 
 namespace sw::ops {
 
-// What --metrics-port and --admin-port serve.
+// What --metrics-port and --admin-port serve. It listens until it is destroyed, and is safe from any thread.
 class WebRoutes {
  public:
   // These are called on any thread. Without `sessions`, there is no such route.

@@ -13,7 +13,8 @@ namespace sw::host {
 
 using Command = std::vector<std::string>;
 
-// Another program. It gets no descriptors or environment of ours but its extras, and may outlive this.
+// Another program. It gets no descriptors or environment of ours but its extras, and may outlive this. For one thread
+// at a time.
 class Child {
  public:
   struct Extras {

@@ -12,6 +12,7 @@ class Explainer {
   // A file's further chunks are totalled, but not listed.
   static constexpr std::size_t kMostChunksListed = 10'000;
 
+  // The references must outlive it.
   Explainer(Vfs& vfs, VolumeDirectory& volumes, BufferPool& read_pool, const ops::Progress& progress)
       : vfs_(vfs), volumes_(volumes), pool_(read_pool), progress_(progress) {}
 

@@ -28,7 +28,7 @@ class HttpNeedles final : public NeedleWitness {
   static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
   static constexpr std::uint64_t kLargestManifest = 64 * kMiB;
 
-  // `scratch` holds gzip and encrypted needles while they are decoded or encoded.
+  // `scratch` holds gzip and encrypted needles while they are decoded or encoded. Both references must outlive this.
   HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access)
       : http_(http), scratch_(scratch), url_prefix_(access == VolumeAccess::kFilerProxy ? "/?proxyChunkId=" : "/") {}
 

@@ -13,6 +13,7 @@ namespace sw {
 // until it answers again. No call waits for a server. Safe from any thread.
 class Liveness {
  public:
+  // `http` and `clock` must outlive it.
   Liveness(HttpClient& http, const Clock& clock);
 
   // Has the server probed, unless that is under way or has just been done.

@@ -42,6 +42,7 @@ class Transport {
   // RDMA's reader, or the short reason why there is none.
   using Direct = Result<std::unique_ptr<DirectReader>>;
 
+  // It owns `direct`. The references must outlive it.
   Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock);
 
   // Fills `destination`, which has the range's length. It may be swapped for another buffer on the way. It does

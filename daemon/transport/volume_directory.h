@@ -54,6 +54,7 @@ class VolumeDirectory {
     std::string data_center;  // servers there are preferred
   };
 
+  // `filer` and `clock` must outlive it.
   VolumeDirectory(VolumeLocator& filer, Route route, const Clock& clock);
 
   // Where to send requests for this server.

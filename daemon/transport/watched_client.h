@@ -10,6 +10,7 @@ namespace sw {
 // at once.
 class WatchedClient final : public HttpClient {
  public:
+  // `http` and `clock` must outlive it.
   WatchedClient(HttpClient& http, const Clock& clock) : http_(http), clock_(clock), liveness_(http, clock) {}
 
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override;

@@ -14,7 +14,7 @@ namespace sw {
 // been made in the background.
 class LateReader final : public DirectReader {
  public:
-  // Gives null while there is no reader to be had.
+  // Gives null while there is no reader to be had. It is called on a thread of its own.
   using Make = std::function<std::unique_ptr<DirectReader>()>;
 
   LateReader(Make make, Duration between_tries);

@@ -11,7 +11,8 @@
 
 namespace sw {
 
-// Writes PrepareRdmaRead's request and reads its reply, with the field numbers and types of one server.
+// Writes PrepareRdmaRead's request and reads its reply, with the field numbers and types of one server. Safe from any
+// thread.
 class VendorSchema {
  public:
   using Message = google::protobuf::DescriptorProto;
