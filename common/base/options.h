@@ -59,7 +59,6 @@ class OptionTable {
   }
 
   // An unknown name is kInvalid, with the nearest known one in the message.
-
   Status apply(const OptionValues& given) const;
 
   std::vector<Spec> specs() const;
