@@ -4,7 +4,7 @@ command_usage() {
   cat <<'USAGE'
 Usage: ./run setup
 
-Installs the missing packages of all commands at once, and finds or fetches weed, whose path it prints.
+Installs the missing packages of all commands but `jobs` at once, and finds or fetches weed, whose path it prints.
 USAGE
 }
 

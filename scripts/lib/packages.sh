@@ -12,6 +12,7 @@ declare -A PACKAGES=(
   [sanitize]='clang-19 libclang-rt-19-dev llvm-19'
   [package]='debhelper rpm'
   [system]='dbus lintian man-db rdma-core systemd zsh'
+  [jobs]='bubblewrap logrotate postgresql-15 python3-venv rclone s3cmd samba smbclient'
   [bench]='perftest'
   [lint]='clang-format-19 clang-tidy-19 flake8 git mypy shellcheck'
   [download]='ca-certificates curl'

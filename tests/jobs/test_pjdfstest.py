@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import Mount, WeedMount
+
 # The scripts mostly sleep, and each keeps to the folder that it is started in.
 SCRIPTS_AT_ONCE = 8
 
@@ -20,8 +22,6 @@ SCRIPTS_AT_ONCE = 8
 EXPLAINED = {
     "rename/24.t": {4, 5, 8, 9},  # The filer keeps no count of a folder's subfolders.
 }
-
-pytestmark = pytest.mark.time_limit(1800)
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,17 @@ def run_suite(scripts, folder):
     return checks
 
 
-def test_only_explained_checks_fail(scripts, cluster, new_mount, folder):
-    checks = run_suite(scripts, new_mount(cluster) / folder)
+def test_only_explained_checks_fail(scripts, cluster, tmp_path, folder):
+    with Mount(cluster, tmp_path / "mount") as mount:
+        checks = run_suite(scripts, mount / folder)
+        assert mount.stop() == 0
     assert not [(check.script, check.number) for check in checks if check.outcome == "failed"
                 and check.number not in EXPLAINED.get(check.script, ())]
 
 
 @pytest.mark.skipif(not os.environ.get("PJDFSTEST_WEED"), reason="PJDFSTEST_WEED is not set")
-def test_the_suite_runs_on_weed_mount(scripts, weed_mount, folder):
-    checks = run_suite(scripts, weed_mount / folder)
+def test_the_suite_runs_on_weed_mount(scripts, cluster, tmp_path, folder):
+    with WeedMount(cluster, tmp_path / "mount") as mount:
+        checks = run_suite(scripts, mount / folder)
     # That script gives up when it cannot set an atime in 2038.
     assert {check.script for check in checks if check.number == 0} <= {"utimensat/09.t"}

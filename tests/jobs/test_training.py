@@ -1,0 +1,34 @@
+"""What GPU clusters read and write. The work and its checks are in python_programs.py."""
+
+import pytest
+
+from workplace import scaled
+
+
+def test_data_loader(place):
+    """PyTorch's DataLoader, two epochs"""
+    place.python("make_dataset", place.there, scaled(4000))
+    place.seconds = place.python("load_dataset", place.here, scaled(4000))
+
+
+def test_checkpoint(place):
+    """Checkpoints saved and resumed"""
+    place.seconds = place.python("checkpoint", place.here, place.there, scaled(2000))
+
+
+def test_safetensors(place):
+    """A safetensors model, by mmap"""
+    place.python("make_model", place.there / "model.safetensors", scaled(256))
+    place.seconds = place.python("load_model", place.here / "model.safetensors", scaled(256))
+
+
+def test_parquet(place):
+    """Parquet columns, by pyarrow"""
+    place.python("make_shards", place.there, scaled(500_000))
+    place.seconds = place.python("read_columns", place.here, scaled(500_000))
+
+
+@pytest.mark.mount_flags("--distributed-locks")
+def test_model_cache(place):
+    """A model cache shared under flock"""
+    place.seconds = place.python("share_cache", place.here, place.there, scaled(30))
