@@ -53,7 +53,7 @@ Result<Json> examine_without_daemon(const Arguments& given) {
     return fail(Errc::kNotFound, "{}; install seaweedfs-vfs-rdma, or on a volume server start the exporter first",
                 child.error().message);
   const int exit_status = child->wait();
-  SW_ASSIGN(const std::string printed, read_small_file(fmt::format("/proc/self/fd/{}", output.get())));
+  SW_ASSIGN(const std::string printed, read_small_file(path_through(output.get())));
   // Libraries may have complained before it.
   const std::vector<std::string> lines = split_list(printed, '\n');
   const std::string last = lines.empty() ? fmt::format("sw-rdma-kd ended with status {}", exit_status) : lines.back();

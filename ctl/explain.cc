@@ -26,7 +26,7 @@ Result<Json> explain_path(const std::string& path, const Arguments& given) {
   }
   std::error_code unknown;
   const fs::path inside =
-      mount->root / fs::read_symlink(host::path_through(file.get()), unknown).lexically_relative(mount->point);
+      mount->root / fs::read_symlink(path_through(file.get()), unknown).lexically_relative(mount->point);
 
   SW_ASSIGN(const auto daemons, find_daemons(given));
   const auto daemon = std::ranges::find_if(daemons, [&](const Daemon& one) { return serves(one, *mount); });

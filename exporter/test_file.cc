@@ -19,7 +19,7 @@ Result<TestFile> make() {
   if (!memory || std::cmp_not_equal(::write(memory.get(), bytes.data(), bytes.size()), bytes.size())) {
     return system_error("busy: no test needle", errno, refusal::kBusy);
   }
-  SW_ASSIGN(ReadOnlyFile file, ReadOnlyFile::open(fmt::format("/proc/self/fd/{}", memory.get())));
+  SW_ASSIGN(ReadOnlyFile file, ReadOnlyFile::open(path_through(memory.get())));
   return TestFile{std::move(file),
                   {.id = kTestNeedle.needle, .length = kTestNeedleBytes, .crc = crc32c(bytes.bytes())}};
 }

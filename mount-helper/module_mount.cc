@@ -73,7 +73,7 @@ Result<UniqueFd> descend(Start start, const Job& job, const struct stat& covered
     UniqueFd next(::openat(folder.get(), name.c_str(), kFolderOnly));
     if (!next && errno == ENOENT && may_create && ::mkdirat(folder.get(), name.c_str(), 0700) == 0) {
       next.reset(::openat(folder.get(), name.c_str(), kFolderOnly));
-      const std::string made = host::path_through(next.get());
+      const std::string made = path_through(next.get());
       if (::chown(made.c_str(), covered.st_uid, covered.st_gid) != 0 ||
           ::chmod(made.c_str(), covered.st_mode & 07777) != 0) {
         return system_error("cannot hand over the new folder " + name.string(), errno);
@@ -113,11 +113,11 @@ Status mount_module(const Job& job, const FilerPath& served) {
     start = Start{UniqueFd(::open(whole.path(), kFolderOnly)), wanted.relative_path()};
   }
   SW_ASSIGN(const UniqueFd folder, descend(*std::move(start), job, covered));
-  SW_TRY(bind_mount(host::path_through(folder.get()), part.path(), job));
+  SW_TRY(bind_mount(path_through(folder.get()), part.path(), job));
   // Otherwise, what is later mounted inside one of the two would appear in the other.
   ::mount(nullptr, part.path(), nullptr, MS_PRIVATE, nullptr);
   SW_TRY(set_mount_flags(part.path(), job.settings().mount_flags));
-  return bind_mount(part.path(), host::path_through(job.folder.get()), job);
+  return bind_mount(part.path(), path_through(job.folder.get()), job);
 }
 
 Status set_mount_flags(const std::filesystem::path& point, const host::MountFlags& flags) {

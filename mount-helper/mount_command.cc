@@ -31,7 +31,7 @@ Result<fs::path> resolve_mount_point(const std::string& given) {
   }
   if (!place) return system_error("mount point " + given, errno);
   std::error_code problem;
-  fs::path point = fs::read_symlink(host::path_through(place.get()), problem);
+  fs::path point = fs::read_symlink(path_through(place.get()), problem);
   if (problem) return fail(Errc::kIo, "cannot read /proc; mount it first");
   return point;
 }

@@ -128,7 +128,7 @@ class Supervisor {
     host::Child::Extras extras{.variables = {socket_.variable()}};
     std::string program = program_;
     for (const auto& [name, fd] : kept_) {
-      if (fall_back && name == host::kProgram) program = host::path_through(extras.next_number());
+      if (fall_back && name == host::kProgram) program = path_through(extras.next_number());
       extras.descriptors.emplace_back(name, fd.get());
     }
     if (fall_back) extras.variables.push_back(fmt::format("{}={}", host::kRoleVariable, host::kFallbackRole));

@@ -42,7 +42,6 @@ enum class Errc {
   kQuota,
   kReadOnly,
   kWouldBlock,
-  kDeadlock,
   kNoLocks,
   kBadHandle,
 };

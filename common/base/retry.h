@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
 #include "common/base/clock.h"
@@ -9,6 +10,11 @@ namespace sw {
 
 // As good as for ever, and still safe to add to the time.
 inline constexpr Duration kEndlessPatience = std::chrono::years(100);
+
+// How long something that has failed `repeats` times before rests until it is tried again.
+inline Duration doubled_pause(Duration first, unsigned repeats, Duration longest) {
+  return std::min(first * (1 << std::min(repeats, 16U)), longest);
+}
 
 // Paces the attempts at one operation: pauses that double from 10 ms to 1 s, until its patience has run out.
 class Backoff {

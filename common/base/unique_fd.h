@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <string>
 #include <utility>
 
 namespace sw {
@@ -29,5 +30,10 @@ class UniqueFd {
  private:
   int fd_ = -1;
 };
+
+// A name for an open file that reaches it without walking its path again.
+inline std::string path_through(int fd) {
+  return "/proc/self/fd/" + std::to_string(fd);
+}
 
 }  // namespace sw

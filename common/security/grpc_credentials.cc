@@ -32,7 +32,7 @@ class MemoryFile {
     return {};
   }
 
-  std::string path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
+  std::string path() const { return path_through(file_.get()); }
 
  private:
   UniqueFd file_;

@@ -1,8 +1,6 @@
 #include "daemon/filer/filer_set.h"
 
-#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
-#include <grpcpp/create_channel.h>
 
 #include <algorithm>
 #include <future>
@@ -10,7 +8,7 @@
 #include "common/base/bytes.h"
 #include "common/base/log.h"
 #include "common/net/tcp_stream.h"
-#include "common/security/grpc_credentials.h"
+#include "common/security/grpc_channel.h"
 #include "daemon/filer/call.h"
 
 namespace sw {
@@ -32,13 +30,10 @@ constexpr Duration kUnreachableFence = 10s;
 std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   static const bool kPrepared [[maybe_unused]] = [] {
     ::gpr_set_log_function([](gpr_log_func_args* line) { log::trace("grpc: {}", line->message); });
-    // Debian's Abseil is a debug build, which otherwise checks every lock of gRPC's against one global graph.
-    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     return true;
   }();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(256 * kMiB);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   // Or a new channel would share the connection that has gone silent.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // Small calls are most of our work, so each goes through as little of gRPC as it can.
@@ -53,7 +48,7 @@ std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  return grpc::CreateCustomChannel("dns:///" + address.str(), channel_credentials(), arguments);
+  return open_grpc_channel(address, arguments);
 }
 
 bool answers(FilerConnection& connection, Duration limit) {

@@ -46,7 +46,6 @@ int to_errno(Errc code) {
     case Errc::kQuota: return EDQUOT;
     case Errc::kReadOnly: return EROFS;
     case Errc::kWouldBlock: return EAGAIN;
-    case Errc::kDeadlock: return EDEADLK;
     case Errc::kNoLocks: return ENOLCK;
     case Errc::kBadHandle: return EBADF;
   }

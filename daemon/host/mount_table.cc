@@ -93,8 +93,4 @@ std::filesystem::path backing_device_folder(dev_t device) {
   return fmt::format("/sys/class/bdi/{}:{}", major(device), minor(device));
 }
 
-std::string path_through(int fd) {
-  return fmt::format("/proc/self/fd/{}", fd);
-}
-
 }  // namespace sw::host

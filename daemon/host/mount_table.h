@@ -47,7 +47,4 @@ void detach_mount(const std::filesystem::path& point, dev_t device);
 // Where the kernel keeps the settings of a FUSE file system, for as long as anything uses it.
 std::filesystem::path backing_device_folder(dev_t device);
 
-// A name for an open file that reaches it without walking its path again.
-std::string path_through(int fd);
-
 }  // namespace sw::host

@@ -81,7 +81,7 @@ MemoryFile::MemoryFile(std::string_view content) : fd_(::memfd_create("fuzz", MF
 }
 
 std::string MemoryFile::path() const {
-  return fmt::format("/proc/self/fd/{}", fd());
+  return path_through(fd());
 }
 
 }  // namespace sw::fuzz

@@ -295,7 +295,7 @@ class Session final : public Frontend {
         fmt::format("fd={},rootmode={:o},user_id={},group_id={},default_permissions{}{}{}", connection.get(), S_IFDIR,
                     ::getuid(), ::getgid(), settings_.allow_other ? ",allow_other" : "",
                     settings_.flags.security.empty() ? "" : ",", settings_.flags.security);
-    if (::mount(settings_.source.c_str(), host::path_through(settings_.point.folder.get()).c_str(), host::kFuseType,
+    if (::mount(settings_.source.c_str(), path_through(settings_.point.folder.get()).c_str(), host::kFuseType,
                 settings_.flags.bits, data.c_str()) != 0) {
       return system_error("mount", errno, errno == EPERM || errno == EACCES ? Errc::kNotPermitted : Errc::kIo);
     }

@@ -7,8 +7,8 @@
 #include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "common/base/retry.h"
 #include "daemon/meters/waits.h"
-#include "daemon/transport/rdma/pause.h"
 
 namespace sw {
 namespace {

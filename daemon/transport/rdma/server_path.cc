@@ -6,11 +6,11 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
+#include "common/base/retry.h"
 #include "common/counters/session.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/meters/servers.h"
 #include "daemon/transport/rdma/exporter_link.h"
-#include "daemon/transport/rdma/pause.h"
 
 namespace sw {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/base/log.h"
-#include "daemon/transport/rdma/pause.h"
+#include "common/base/retry.h"
 #include "daemon/transport/rdma/vendor_link.h"
 
 namespace sw {

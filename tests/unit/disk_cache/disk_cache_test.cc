@@ -235,7 +235,7 @@ TEST_CASE_FIXTURE(Rig, "a file that another mount is writing is a miss, and stay
   const UniqueFd writer(::open(file_of(chunk).c_str(), O_WRONLY));
   REQUIRE(::flock(writer.get(), LOCK_EX) == 0);
   CHECK(fetches(chunk) == 100);
-  CHECK(fs::equivalent(file_of(chunk), fmt::format("/proc/self/fd/{}", writer.get())));
+  CHECK(fs::equivalent(file_of(chunk), path_through(writer.get())));
 }
 
 TEST_CASE_FIXTURE(Rig, "the least recently used go first") {

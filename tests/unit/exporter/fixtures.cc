@@ -85,15 +85,6 @@ TemporaryFolder::~TemporaryFolder() {
   fs::remove_all(path);
 }
 
-bool eventually(const std::function<bool()>& condition) {
-  const Instant deadline = std::chrono::steady_clock::now() + 60s;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(200us);
-  }
-  return true;
-}
-
 std::string big_endian(std::uint64_t value, int bytes) {
   std::string out;
   while (bytes-- > 0) out += static_cast<char>(value >> (8 * bytes));

@@ -1,4 +1,4 @@
-// Volume files written as SeaweedFS writes them, and stand-ins for the clock, the volume server and the device.
+// Volume files written as SeaweedFS writes them, and stand-ins for the volume server and the device.
 #pragma once
 
 #include <atomic>
@@ -11,6 +11,7 @@
 #include <string>
 
 #include "exporter/exporter.h"
+#include "tests/unit/timing.h"
 
 namespace sw::exporter::test {
 
@@ -18,17 +19,7 @@ using namespace std::chrono_literals;
 
 inline constexpr Cookie kCookie{0xc0ffee};
 inline constexpr ClientId kClient{7};
-inline constexpr WallTime kWrittenAt{1'700'000'000s};
-
-class FakeClock final : public Clock {
- public:
-  Instant now() const override { return Instant(elapsed_.load()); }
-  WallTime wall_time() const override { return kWrittenAt + elapsed_.load(); }
-  void advance(Duration by) { elapsed_ = elapsed_.load() + by; }
-
- private:
-  std::atomic<Duration> elapsed_{};
-};
+inline constexpr WallTime kWrittenAt = FakeClock::kStart;
 
 class FakeVolumeServer final : public VolumeServer {
  public:
@@ -85,9 +76,6 @@ class TemporaryFolder {
 
   std::string path;
 };
-
-// Polls in real time, for what another thread does. Only a failing test waits long.
-bool eventually(const std::function<bool()>& condition);
 
 std::string big_endian(std::uint64_t value, int bytes);
 std::string pattern(std::size_t size, unsigned seed = 1);

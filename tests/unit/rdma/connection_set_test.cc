@@ -29,7 +29,7 @@ struct SetRig {
     const std::size_t before = posts();
     for (fake::Wire& wire : connector.wires) wire.automatic = false;
     auto outcome = std::async(std::launch::async, [this, endpoint] { return fetch(endpoint); });
-    REQUIRE(fake::eventually([&] { return posts() > before; }));
+    REQUIRE(eventually([&] { return posts() > before; }));
     for (fake::Wire& wire : connector.wires) wire.automatic = true;
     return outcome;
   }

@@ -8,7 +8,6 @@
 namespace sw {
 namespace {
 
-using fake::eventually;
 using fake::kFirstAddress;
 using fake::kSecondAddress;
 using fake::Rig;

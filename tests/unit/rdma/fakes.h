@@ -17,6 +17,7 @@
 
 #include "common/base/buffer_pool.h"
 #include "common/rdma/queue_pair.h"
+#include "tests/unit/timing.h"
 
 namespace sw::fake {
 
@@ -27,15 +28,6 @@ inline const HostPort kSecondAddress{"198.51.100.1", 18516};
 // Only a failing test waits this long.
 inline constexpr Duration kForever = std::chrono::seconds(60);
 inline constexpr Duration kBrief = std::chrono::milliseconds(5);
-
-inline bool eventually(const std::function<bool()>& condition) {
-  const Instant deadline = std::chrono::steady_clock::now() + kForever;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
-  return true;
-}
 
 // Every remote address holds a byte that depends on the address alone.
 inline std::vector<std::byte> remote_bytes(std::uint64_t address, std::uint64_t length) {

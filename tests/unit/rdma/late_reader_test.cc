@@ -25,10 +25,10 @@ TEST_CASE("reads are refused until a device has been found, and then the search 
   Buffer buffer;
   const auto read = [&] { return reader.read({.server = fake::kServer}, buffer); };
 
-  REQUIRE(fake::eventually([&] { return tries > 2; }));
+  REQUIRE(eventually([&] { return tries > 2; }));
   CHECK(read().error().message == "no RDMA device");
   present = true;
-  REQUIRE(fake::eventually([&] { return read().ok(); }));
+  REQUIRE(eventually([&] { return read().ok(); }));
   const int in_all = tries;
   std::this_thread::sleep_for(4 * fake::kBrief);
   CHECK(tries == in_all);

@@ -12,7 +12,6 @@ namespace sw {
 namespace {
 
 using namespace std::chrono_literals;
-using fake::eventually;
 using fake::kBrief;
 using fake::kForever;
 using fake::Rig;

@@ -9,7 +9,6 @@
 namespace sw {
 namespace {
 
-using fake::eventually;
 using fake::kForever;
 
 std::uint64_t address_of(const FileId& id) {
