@@ -6,15 +6,10 @@ add_subdirectory(transport)
 add_subdirectory(data)
 add_subdirectory(vfs)
 add_subdirectory(frontend)
+add_subdirectory(settings)
+add_subdirectory(contact)
 add_subdirectory(doctor)
 add_subdirectory(ops)
-
-sw_library(sw_configuration SOURCES configuration.cc settings.cc PUBLIC sw_filer sw_host sw_ops_options sw_rdma_reader)
-
-sw_library(sw_startup
-  SOURCES startup.cc topology.cc
-  PUBLIC sw_configuration sw_transport
-  PRIVATE sw_grpc_security nlohmann_json::nlohmann_json)
 
 sw_library(sw_daemon
   SOURCES daemon.cc outlet.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc upgrades.cc

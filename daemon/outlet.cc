@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "common/base/log.h"
-#include "daemon/configuration.h"
 #include "daemon/frontend/fuse/fuse_mount.h"
 #include "daemon/frontend/kmod/module_frontend.h"
+#include "daemon/settings/configuration.h"
 
 namespace sw {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "common/base/unique_fd.h"
 #include "daemon/frontend/frontend.h"
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 
 namespace sw {
 

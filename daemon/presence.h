@@ -3,9 +3,9 @@
 #include <optional>
 #include <string_view>
 
-#include "daemon/configuration.h"
 #include "daemon/host/helper_socket.h"
 #include "daemon/host/record.h"
+#include "daemon/settings/configuration.h"
 
 namespace sw {
 

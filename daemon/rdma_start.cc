@@ -6,8 +6,8 @@
 #include "common/base/parse.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/contact/topology.h"
 #include "daemon/meters/servers.h"
-#include "daemon/topology.h"
 
 namespace sw {
 namespace {

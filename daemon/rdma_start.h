@@ -1,7 +1,7 @@
 // How the daemon comes by its RDMA reader.
 #pragma once
 
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 #include "daemon/transport/transport.h"
 
 namespace sw {

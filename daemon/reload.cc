@@ -1,6 +1,6 @@
 #include "daemon/reload.h"
 
-#include "daemon/startup.h"
+#include "daemon/contact/startup.h"
 
 namespace sw {
 

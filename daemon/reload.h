@@ -1,7 +1,7 @@
 // What SIGHUP does.
 #pragma once
 
-#include "daemon/configuration.h"
+#include "daemon/settings/configuration.h"
 
 namespace sw {
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <span>
 
-#include "daemon/configuration.h"
 #include "daemon/handover/estate.h"
+#include "daemon/settings/configuration.h"
 #include "daemon/signals.h"
 
 namespace sw {

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "daemon/configuration.h"
 #include "daemon/host/module_state.h"
 #include "daemon/host/record.h"
+#include "daemon/settings/configuration.h"
 
 namespace sw::helper {
 

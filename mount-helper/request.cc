@@ -4,7 +4,7 @@
 #include <array>
 
 #include "common/base/parse.h"
-#include "daemon/configuration.h"
+#include "daemon/settings/configuration.h"
 
 namespace sw::helper {
 namespace {

@@ -4,9 +4,9 @@
 #include "common/base/parse.h"
 #include "common/seaweed/test_needle.h"
 #include "common/security/security.h"
+#include "daemon/contact/startup.h"
+#include "daemon/contact/topology.h"
 #include "daemon/doctor/checks.h"
-#include "daemon/startup.h"
-#include "daemon/topology.h"
 #include "daemon/transport/transport.h"
 
 namespace sw::doctor {

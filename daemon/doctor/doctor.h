@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "common/counters/finding.h"
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 #include "daemon/transport/direct_reader.h"
 
 namespace sw::doctor {

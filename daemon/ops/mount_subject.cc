@@ -1,11 +1,11 @@
 #include "daemon/ops/mount_subject.h"
 
 #include "common/base/memory_limits.h"
-#include "daemon/configuration.h"
 #include "daemon/meters/requests.h"
 #include "daemon/meters/servers.h"
 #include "daemon/meters/waits.h"
 #include "daemon/ops/explainer.h"
+#include "daemon/settings/configuration.h"
 
 namespace sw {
 namespace {

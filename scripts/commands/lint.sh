@@ -7,6 +7,7 @@ Usage: ./run lint [CHECK...]
 Runs the named checks, or all of them, on every file that git does not ignore. It changes no file.
 
   format  clang-format-19 on C++
+  layers  includes point down the folders of docs/architecture.md
   shell   shellcheck
   python  flake8, and mypy --strict on the scripts, the benchmark and the harness
   tidy    clang-tidy-19 on C++; it builds first, and takes minutes
@@ -27,6 +28,8 @@ lint_format() {
   sources '*.cc' '*.h'
   clang-format-19 --dry-run --Werror "${files[@]}"
 }
+
+lint_layers() { scripts/python -m scripts.support.layers; }
 
 lint_shell() {
   sources '*'
@@ -69,7 +72,7 @@ lint_tidy() {
 
 command_main() {
   local check files failed=() groups=(lint test)
-  (($# > 0)) || set -- format shell python tidy
+  (($# > 0)) || set -- format layers shell python tidy
   for check; do
     declare -F "lint_$check" >/dev/null || die "no check '$check'; see ./run lint --help"
     [[ $check != tidy ]] || groups+=(build)

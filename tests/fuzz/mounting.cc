@@ -1,10 +1,10 @@
 // What says how to mount: config files, mount options, the helper's arguments, and what daemons leave on disk.
 #include "common/base/config_file.h"
 #include "common/base/escape.h"
-#include "daemon/configuration.h"
 #include "daemon/host/mount_flags.h"
 #include "daemon/host/record.h"
 #include "daemon/host/units.h"
+#include "daemon/settings/configuration.h"
 #include "mount-helper/arguments.h"
 #include "mount-helper/request.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,4 @@
-#include "daemon/configuration.h"
+#include "daemon/settings/configuration.h"
 
 #include <doctest/doctest.h>
 

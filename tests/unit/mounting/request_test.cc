@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 
 #include "common/base/retry.h"
-#include "daemon/configuration.h"
+#include "daemon/settings/configuration.h"
 #include "mount-helper/arguments.h"
 
 namespace sw::helper {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 
 namespace sw {
 

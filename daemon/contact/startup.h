@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "daemon/filer/filer.h"
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 #include "daemon/transport/transport.h"
 
 namespace sw {

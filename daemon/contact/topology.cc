@@ -1,4 +1,4 @@
-#include "daemon/topology.h"
+#include "daemon/contact/topology.h"
 
 #include <nlohmann/json.hpp>
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/settings.h"
+#include "daemon/settings/settings.h"
 
 namespace sw {
 

@@ -1,4 +1,4 @@
-#include "daemon/startup.h"
+#include "daemon/contact/startup.h"
 
 #include <algorithm>
 
