@@ -147,10 +147,11 @@ def test_another_user_is_refused(daemon):
     assert json.loads(answer)["denied"]
 
 
-@needs_root
-def test_a_socket_of_another_user_is_shown_as_theirs():
+@contextmanager
+def posing(answer, **options):
+    """A process with a daemon's socket, which has one answer to everything."""
     script = """if True:
-        import os, socket
+        import os, socket, sys
         server = socket.socket(socket.AF_UNIX)
         server.bind(f"\\0sw-rdma-ctl/1/{os.getpid()}")
         server.listen()
@@ -158,14 +159,30 @@ def test_a_socket_of_another_user_is_shown_as_theirs():
         while True:
             with server.accept()[0] as client:
                 if client.recv(999):
-                    client.sendall(b'{"result": {"kind": "mount", "name": "/mnt/posing"}}\\n')"""
-    with subprocess.Popen(["/usr/bin/python3", "-c", script], user=65534, cwd="/",
-                          stdout=subprocess.PIPE) as poser:
+                    client.sendall(sys.argv[1].encode())"""
+    lines = "".join(json.dumps(message) + "\n" for message in answer)
+    with subprocess.Popen(["/usr/bin/python3", "-c", script, lines], cwd="/",
+                          stdout=subprocess.PIPE, **options) as poser:
         try:
             poser.stdout.readline()
-            assert "user 65534's mount /mnt/posing" in Ctl(poser).text("status")
+            yield poser
         finally:
             poser.kill()
+
+
+POSED_STATUS = {"result": {"kind": "mount", "name": "/mnt/posing"}}
+
+
+@needs_root
+def test_a_socket_of_another_user_is_shown_as_theirs():
+    with posing([POSED_STATUS], user=65534) as poser:
+        assert "user 65534's mount /mnt/posing" in Ctl(poser).text("status")
+
+
+def test_an_answer_of_the_wrong_shape_is_an_error():
+    with posing([{"progress": {"events": [5]}}, POSED_STATUS]) as poser:
+        result = Ctl(poser).attempt("--json", "trace")
+    assert result.returncode == 1 and "cannot make sense of an answer" in result.stderr
 
 
 def test_explain_lists_chunks_and_totals_a_tree(cluster, folder, daemon, ctl):
