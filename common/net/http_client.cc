@@ -24,6 +24,9 @@ constexpr Duration kLongestIdle = 20s;  // volume servers close a connection aft
 constexpr std::size_t kMostIdlePerServer = 64;
 constexpr std::size_t kLongestHeader = 16 * kKiB;
 
+// A volume server breaks a body off when it finds the needle damaged, but also when its reader has stalled for 30 s.
+constexpr Duration kLongestPromptCut = 10s;
+
 // The volume server sends even one page in two parts, the second right behind the first.
 constexpr std::size_t kShortBody = 64 * kKiB;
 
@@ -94,8 +97,13 @@ class IdleConnections {
 // Beast parses the header and any chunked framing. A body of known length bypasses it, to avoid a copy.
 class Exchange final : public HttpResponse {
  public:
-  Exchange(IdleConnections& idle, TcpStream stream, const HttpRequest& request)
-      : idle_(idle), stream_(std::move(stream)), server_(request.server), stall_limit_(request.stall_limit) {
+  Exchange(IdleConnections& idle, TcpStream stream, const HttpRequest& request, const Clock& clock)
+      : idle_(idle),
+        stream_(std::move(stream)),
+        server_(request.server),
+        stall_limit_(request.stall_limit),
+        clock_(clock),
+        began_(clock.now()) {
     parser_.header_limit(kLongestHeader);
     parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
   }
@@ -134,7 +142,10 @@ class Exchange final : public HttpResponse {
 
   Result<std::size_t> read(MutableBytes out) override {
     auto count = direct_left_ ? read_direct(out) : read_framed(out);
-    if (count.failed_with(Errc::kUnavailable)) return fail(Errc::kCorrupt, "short body ({})", count.error().message);
+    if (count.failed_with(Errc::kUnavailable)) {
+      const bool prompt = clock_.now() - began_ < kLongestPromptCut;
+      return fail(prompt ? Errc::kCorrupt : Errc::kUnavailable, "short body ({})", count.error().message);
+    }
     if (count.failed_with(Errc::kTimedOut)) return Error{Errc::kUnavailable, count.error().message};
     return count;
   }
@@ -195,6 +206,8 @@ class Exchange final : public HttpResponse {
   TcpStream stream_;
   const HostPort server_;
   const Duration stall_limit_;
+  const Clock& clock_;
+  const Instant began_;
   http::response_parser<http::buffer_body> parser_;
   std::optional<std::uint64_t> direct_left_;
   std::array<std::byte, kLongestHeader> inbox_;
@@ -203,7 +216,7 @@ class Exchange final : public HttpResponse {
 
 class BeastClient final : public HttpClient {
  public:
-  explicit BeastClient(const Clock& clock) : idle_(clock) {}
+  explicit BeastClient(const Clock& clock) : clock_(clock), idle_(clock) {}
 
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
     auto response = try_connections(request);
@@ -222,13 +235,14 @@ class BeastClient final : public HttpClient {
         SSL_CTX* const tls = request.tls != nullptr ? request.tls : clusters.get();
         SW_ASSIGN(stream, TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit), tls));
       }
-      auto exchange = std::make_unique<Exchange>(idle_, *std::move(stream), request);
+      auto exchange = std::make_unique<Exchange>(idle_, *std::move(stream), request, clock_);
       const Status started = exchange->start(request);
       if (started) return exchange;
       if (!reused || !started.failed_with(Errc::kUnavailable) || exchange->heard_anything()) return started.error();
     }
   }
 
+  const Clock& clock_;
   IdleConnections idle_;
 };
 

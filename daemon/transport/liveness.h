@@ -27,10 +27,10 @@ class Liveness {
 
   struct Record {
     State state = State::kInDoubt;
-    Instant at;  // when it answered; or, if it is silent, when a caller last cared
+    Instant until;  // its answer holds; or, if it is silent, it is probed without any caller asking
   };
 
-  Status probe(const HostPort& server);
+  Status probe(const HostPort& server, Duration limit);
   void examine(const HostPort& server);
   void await_return(const HostPort& server);
 

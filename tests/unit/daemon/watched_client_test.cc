@@ -6,6 +6,7 @@
 
 #include "common/base/stall.h"
 #include "tests/unit/daemon/fake_cluster.h"
+#include "tests/unit/timing.h"
 
 namespace sw {
 namespace {
@@ -40,6 +41,28 @@ TEST_CASE("a server that is only slow is waited for") {
   WatchedClient client(servers, system_clock());
   CHECK(client.send({.server = {"slow", 1}}).ok());
   CHECK_FALSE(client.any_silent());
+}
+
+// Needs 5 s for anything, of which a test sits through little.
+class OverloadedServer final : public HttpClient {
+ public:
+  Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
+    if (request.stall_limit < 5s) return Error{Errc::kUnavailable, "no progress"};
+    for (Duration waited{}; request.method != "OPTIONS" && waited < 5s; waited += 100ms) {
+      SW_TRY(report_stall(waited));
+      std::this_thread::sleep_for(2ms);
+    }
+    return std::make_unique<testing::CannedResponse>();
+  }
+};
+
+TEST_CASE("a server that is too slow for its probes gets to serve all the same") {
+  OverloadedServer server;
+  WatchedClient client(server, system_clock());
+  const HttpRequest request{.server = {"overloaded", 1}};
+  REQUIRE(eventually([&] { return !client.send(request).ok(); }));
+  REQUIRE(eventually([&] { return !client.any_silent(); }));
+  CHECK(client.send(request).ok());
 }
 
 TEST_CASE("a silent server is sent nothing more") {
