@@ -144,8 +144,9 @@ Json Console::totals() const {
 void Console::remember_totals() {
   Json counters = totals();
   const std::lock_guard lock(mutex_);
-  history_.emplace_back(now(), std::move(counters));
-  while (now() - history_.at(1).first >= kRecent) history_.pop_front();
+  const Instant latest = now();
+  history_.emplace_back(latest, std::move(counters));
+  while (latest - history_.at(1).first >= kRecent) history_.pop_front();
 }
 
 Json Console::status() const {
