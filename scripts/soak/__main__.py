@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import os
 import shutil
 import signal
 import subprocess
@@ -23,7 +24,8 @@ from .faults import Faults
 
 CLONE_NEWNS = 0x20000
 MIB = 1 << 20
-BETWEEN_VACUUMS = 45  # seconds
+# In seconds. A guest writes little, and takes minutes over a vacuum.
+BETWEEN_VACUUMS = 900 if "SW_GUEST" in os.environ else 45
 
 # A small budget is full early, so that later growth means a leak.
 MOUNT_FLAGS = ("--memory-budget", "64MiB", "--retry-time", "170s")
