@@ -159,7 +159,7 @@ def fetch_models(cache, count):
         blob, link = cache / f"blobs/{number}", cache / f"snapshots/{number}"
         for folder in (blob.parent, link.parent, cache / "locks"):
             folder.mkdir(exist_ok=True)
-        with filelock.FileLock(cache / f"locks/{number}", poll_interval=0.01):
+        with filelock.FileLock(cache / f"locks/{number}", poll_interval=0.01, timeout=30):
             if not blob.exists():
                 assert os.statvfs(cache).f_bavail * os.statvfs(cache).f_frsize > 10 * SAMPLE_BYTES
                 for _ in range(10):

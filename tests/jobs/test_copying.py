@@ -20,7 +20,7 @@ def test_bulk_copy(place):
         sparse.write(b"end")
     place.run("tar", "--create", "--xattrs", "--format=posix", "--file=source.tar", "source")
     with place.timed():
-        place.run("rsync", "-aHXS", f"{source}/", place.here / "rsync")
+        place.run("rsync", "-aHXS", "--modify-window=-1", f"{source}/", place.here / "rsync")
         place.run("cp", "-a", source, place.here / "cp")
         place.run("tar", "--extract", "--xattrs", "--file", place.scratch / "source.tar",
                   at=place.here)

@@ -49,7 +49,7 @@ def test_postgresql(place):
     sockets.chmod(0o777)
 
     def client(name, *arguments):
-        return (PROGRAMS / name, "-h", sockets, "-U", "postgres", *arguments)
+        return (PROGRAMS / name, "-h", sockets, "-U", "postgres", *arguments, "postgres")
 
     def value(query):
         return int(place.run(*client("psql", "-Atc", query)))
@@ -70,7 +70,7 @@ def test_postgresql(place):
     with place.timed():
         second = place.running.enter_context(Postgres(place.there / "data", sockets))
         assert place.run(*client("pg_amcheck", "--install-missing", "--heapallindexed",
-                                 "--parent-check", "postgres")) == ""
+                                 "--parent-check")) == ""
     assert second.log_lines("automatic recovery in progress")
     assert acknowledged > 0
     assert 0 <= value("select count(*) from pgbench_history") - before - acknowledged <= 4

@@ -32,6 +32,7 @@ def test_samba(place):
 
     make_tree(source, scaled(300))
     make_tree(place.there / "theirs", scaled(300))
+    place.run("chown", "-R", "nobody", place.there / "theirs")
     (place.scratch / "got").mkdir()
     with place.timed():
         smbclient("mkdir new; cd new; mput *; cd ..; rename new ours", source)

@@ -18,7 +18,7 @@ def sources(tmp_path):
 @pytest.mark.parametrize("path, line, complaint", [
     ("daemon/data/new.cc", '#include "daemon/vfs/vfs.h"', "below daemon/data"),
     ("daemon/vfs/locks/new.h", '#include "daemon/frontend/posix.h"', "below daemon/vfs"),
-    ("daemon/transport/new.h", '#include "daemon/transport/rdma/link.h"', "below daemon/transport"),
+    ("daemon/transport/new.h", '#include "daemon/transport/rdma/link.h"', "a folder below"),
     ("daemon/filer/new.cc", '#include "exporter/needle.h"', "below daemon/filer"),
     ("daemon/vfs/new.cc", "#include <fuse_lowlevel.h>", "is for daemon/frontend/fuse"),
     ("exporter/new.cc", "#include <infiniband/verbs.h>", "is for common/rdma"),
