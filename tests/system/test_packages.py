@@ -52,6 +52,24 @@ def test_the_contents(packages):
     assert not client & volume
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run dpkg")
+def test_removing_them_works_and_leaves_no_file(packages):
+    # Whatever dpkg changes goes into memory, and it finds no systemd to talk to.
+    script = f"""
+        mount -t tmpfs none /run
+        for folder in /etc /usr /var; do
+          mkdir -p /run/changes$folder /run/work$folder
+          mount -t overlay none $folder \\
+            -o lowerdir=$folder,upperdir=/run/changes$folder,workdir=/run/work$folder
+        done
+        dpkg --no-triggers --install "$@" >&2
+        test -x /usr/bin/sw-rdma-volume
+        dpkg --no-triggers --purge {CLIENT} {VOLUME} {CTL} >&2
+        find /run/changes ! -type d ! -type c -path '*seaweed*' -printf 'left: %p\\n'"""
+    assert "left: " not in run("unshare", "--mount", "sh", "-ec", script, "sh", packages.client,
+                               packages.volume, packages.ctl)
+
+
 def test_lintian_finds_no_error(packages):
     run("lintian", "--allow-root", "--fail-on", "error", packages.client, packages.volume,
         packages.ctl)
