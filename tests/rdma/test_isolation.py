@@ -46,7 +46,9 @@ class Bystander:
         (region,) = (one for one in resources("mr") if one["mrlen"] == BYSTANDER_SIZE)
         pools = [one for one in resources("mr") if one["mrlen"] > 32 * MIB]
         assert target["state"] == initiator["state"] == "RTS" and pools
-        return target["lqpn"], initiator["lqpn"], region, pools
+        # The rest of a region's record names the thread that made it, which may have ended.
+        return (target["lqpn"], initiator["lqpn"],
+                [(one["mrn"], one["rkey"]) for one in (region, *pools)])
 
 
 @pytest.fixture(scope="module")
