@@ -53,7 +53,8 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
   if (map_) return map_;
   if (content_->s3_encrypted) return s3_encrypted();
   if (!content_->damage.empty()) return Error{Errc::kCorrupt, content_->damage};
-  if (content_->remote_only) return fail(Errc::kIo, "the file's data is only in remote storage");
+  if (content_->remote_only)
+    return fail(Errc::kIo, "the file's data is only in remote storage; try remote.cache in weed shell");
   SW_ASSIGN(auto chunks, expand_manifests(
                              content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); },
                              cache_.largest_chunk_list()));

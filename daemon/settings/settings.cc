@@ -240,7 +240,7 @@ OptionTable define_options(Settings& settings) {
   table.add({"log-level", "LEVEL", "info", "trace, debug, info, warning or error; debug shows how each read travelled"},
             settings.log_level, log::parse_level);
   settings.memory_budget = std::clamp(usable_memory() / 2 / kMiB * kMiB, kLeastBudget, kUsualBudget);
-  table.add({"memory-budget", "SIZE", "", "For buffers and cached names; 512MiB, or half the cgroup's limit if less"},
+  table.add({"memory-budget", "SIZE", "", "For buffers and cached names; 512MiB, or half the usable memory if less"},
             settings.memory_budget, [](std::string_view text) { return parse_size(text, kLeastBudget, 1024 * kGiB); });
   table.add({"cache-dir", "DIR", "", "A folder on a local disk, to keep chunks in across restarts"}, settings.cache_dir,
             parse_cache_dir);
