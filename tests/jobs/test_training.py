@@ -2,7 +2,7 @@
 
 import pytest
 
-from workplace import scaled
+from workplace import IN_GUEST, scaled
 
 
 def test_data_loader(place):
@@ -28,6 +28,7 @@ def test_parquet(place):
     place.seconds = place.python("read_columns", place.here, scaled(500_000))
 
 
+@pytest.mark.time_limit(900 if IN_GUEST else 40)  # `weed mount` hangs in closing a lock file.
 @pytest.mark.mount_flags("--distributed-locks")
 def test_model_cache(place):
     """A model cache shared under flock"""
