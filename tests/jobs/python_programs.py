@@ -10,6 +10,7 @@ from pathlib import Path
 
 import filelock
 import numpy
+import pyarrow.dataset  # or the first timed read would
 import pyarrow.parquet
 import safetensors.torch
 import torch
@@ -145,11 +146,14 @@ def make_shards(root, rows):
 
 
 def read_columns(root, rows):
-    for numbers in ([3], [0, 7, 15]):
-        table = pyarrow.parquet.read_table(root, columns=[f"c{number}" for number in numbers])
-        for number in numbers:
-            assert numpy.array_equal(table[f"c{number}"].to_numpy(), numpy.concatenate(
-                [column(shard, number, rows) for shard in range(8)]))
+    start = time.monotonic()
+    tables = [pyarrow.parquet.read_table(root, columns=[f"c{number}" for number in numbers])
+              for numbers in ([3], [0, 7, 15])]
+    seconds = time.monotonic() - start
+    for number, got in zip([3, 0, 7, 15], tables[0].columns + tables[1].columns, strict=True):
+        assert numpy.array_equal(got.to_numpy(), numpy.concatenate(
+            [column(shard, number, rows) for shard in range(8)]))
+    return seconds
 
 
 def fetch_models(cache, count):

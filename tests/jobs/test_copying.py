@@ -5,7 +5,7 @@ import uuid
 
 from harness.cluster import S3_KEY
 from reading import MIB, assert_same
-from workplace import contents, make_tree, scaled
+from workplace import MODULE, contents, make_tree, scaled
 
 
 def test_bulk_copy(place):
@@ -25,7 +25,9 @@ def test_bulk_copy(place):
         place.run("tar", "--extract", "--xattrs", "--file", place.scratch / "source.tar",
                   at=place.here)
     for copy in ("rsync", "cp", "source"):
-        assert place.run("rsync", "-aHX", "--checksum", "--delete", "--dry-run",
+        # docs/kernel-module.md says why.
+        excused = ["--omit-dir-times"] if (place.client, copy) == (MODULE, "rsync") else []
+        assert place.run("rsync", "-aHX", "--checksum", "--delete", "--dry-run", *excused,
                          "--itemize-changes", "--modify-window=-1", f"{source}/",
                          place.there / copy) == ""
 

@@ -22,7 +22,7 @@ def test_tail(place):
                 with log.open("a") as file:
                     print(written[-1], file=file)
             tail.wait_for_log(f"^{written[-1]}$", timeout=20)
-            place.run("logrotate", "--force", "--state", place.scratch / "state", rules)
+            place.run("logrotate", "--force", "--state", place.scratch / "ages", rules)
     assert [line for line in tail.log().splitlines() if not line.startswith("tail: ")] == written
     assert [line for age in (4, 3, 2, 1)
             for line in (place.here / f"app.log.{age}").read_text().splitlines()] == written
