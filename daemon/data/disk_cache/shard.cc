@@ -80,8 +80,11 @@ Result<UniqueFd> Shard::create(const ChunkName& name, std::uint64_t size) const 
   UniqueFd file(::openat(folder_.get(), text.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file) return system_error("cannot make a chunk's file", errno, errno == EEXIST ? Errc::kExists : Errc::kIo);
   // Readers lock no file that is empty, so this has nobody to wait for.
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0 && ::ftruncate(file.get(), static_cast<off_t>(size)) == 0)
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0 && ::ftruncate(file.get(), static_cast<off_t>(size)) == 0) {
+    // So that the next writer's look at the free space counts this file. Where it fails, the write will tell.
+    ::fallocate(file.get(), 0, 0, static_cast<off_t>(size));
     return file;
+  }
   const Error failure = system_error("cannot make a chunk's file", errno);
   ::unlinkat(folder_.get(), text.c_str(), 0);
   return failure;
