@@ -2,11 +2,11 @@
 
 import os
 import threading
-import time
 
 import pytest
 
 from harness import wait_until
+from harness.waiting import outlast_the_kernel
 from harness.filer_proxy import FilerProxy, Refusal
 from reading import opened
 
@@ -56,7 +56,7 @@ def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, cons
                 filer.put(f"{folder}/retyped/inner", b"new")
                 with opened(other / "open", os.O_WRONLY) as writer:
                     os.write(writer, b"new")
-                time.sleep(1.2)
+                outlast_the_kernel()
                 assert is_known(mount / "removed")
                 broken.set()
 

@@ -1,4 +1,4 @@
-"""Waiting for conditions."""
+"""Waiting for conditions, and for the few timers whose end can't be observed."""
 
 import time
 from collections.abc import Callable
@@ -29,3 +29,13 @@ def wait_until(probe: Callable[[], T | None], what: str, timeout: float = PATIEN
             raise TimeoutError(f"waited {timeout:g} s for {what}") from error
         time.sleep(pause)
         pause = min(pause * 1.5, 0.2)
+
+
+def outlast_the_kernel() -> None:
+    """Until the attributes that the kernel holds have expired, of which it gives no sign."""
+    time.sleep(1.2)
+
+
+def outlast_the_replay() -> None:
+    """Until a new mount, which asks for the last second's events too, would hear of nothing."""
+    time.sleep(1.1)

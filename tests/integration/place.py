@@ -1,8 +1,8 @@
 """A folder that several clients work in, and the proof that what they left there is safe."""
 
 import os
-import time
 
+from harness.waiting import outlast_the_replay
 from reading import assert_same, opened
 from writing import needle_exists, vacuum_collection
 
@@ -38,7 +38,7 @@ class Place:
 
     def listening_mount(self, *flags, via=None):
         """One that has subscribed to events, and has no earlier ones to hear."""
-        time.sleep(1.1)  # A new subscription replays the last second.
+        outlast_the_replay()
         proxy = via or self.proxy()
         mount = self.mount(*flags, via=proxy)
         mount.wait_for(lambda: proxy.requests("SubscribeMetadata"), "a subscription")

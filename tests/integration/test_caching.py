@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import wait_until
+from harness.waiting import outlast_the_kernel
 from harness.filer_proxy import Refusal
 from reading import opened, raises_errno
 from writing import stored_names
@@ -24,10 +25,6 @@ SOON = 10
 
 def mode(path):
     return path.stat().st_mode & 0o777
-
-
-def outlast_the_kernel():
-    time.sleep(1.2)
 
 
 @pytest.fixture(params=["close-to-open", "relaxed"])
@@ -173,7 +170,7 @@ def test_a_relaxed_open_does_not_slip_past_an_unlink(place):
     with ThreadPoolExecutor(1) as thread:
         def open_meanwhile():
             openings.append(thread.submit((mount / "file").open, "rb"))
-            time.sleep(0.3)
+            time.sleep(0.3)  # The open must not end, so there is nothing to wait for.
 
         proxy.before("DeleteEntry", open_meanwhile, "file")
         (mount / "file").unlink()
@@ -229,7 +226,7 @@ def test_unlink_sends_no_change_to_a_filer_that_may_be_away(place):
     mount = place.listening_mount("--retry-time=0s", via=proxy)
     assert (mount / "name").is_file()
     proxy.refuse("LookupDirectoryEntry", "name")
-    time.sleep(0.5)
+    time.sleep(0.5)  # The filer's last answer grows too old to vouch for it.
     with raises_errno(errno.EIO):
         (mount / "name").unlink()
     assert not proxy.requests("DeleteEntry")

@@ -65,7 +65,7 @@ def test_a_listing_fetches_its_next_page_early_but_does_not_use_an_old_one(place
     with os.scandir(place.mount(via=proxy).path) as entries:
         first = next(entries).name
         wait_until(lambda: len(listings(proxy)) == 2, "the second page")
-        time.sleep(0.6)
+        time.sleep(0.6)  # That page grows too old.
         place.put("later", b"")
         assert [first, *(entry.name for entry in entries)] == [*names, "later"]
 

@@ -1,13 +1,13 @@
 """One budget bounds names, listings and buffers together."""
 
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 
 from folder import Folder
+from harness.waiting import outlast_the_replay
 from reading import MIB, assert_same, noise, opened, store
 
 BUDGET = "--memory-budget=64MiB"
@@ -29,7 +29,7 @@ def tree(cluster):
         cluster.filer.mkdir(f"/heavy/{number}")
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(create, range(FILES)))
-    time.sleep(1.1)  # A new mount would be sent the last second's events.
+    outlast_the_replay()
     yield "/heavy"
     cluster.filer.delete("/heavy")
 

@@ -4,11 +4,11 @@ import errno
 import os
 import statistics
 import subprocess
-import time
 from collections import Counter
 
 import pytest
 
+from harness.waiting import outlast_the_kernel, outlast_the_replay
 from reading import KIB, MIB, assert_same, noise, opened, raises_errno, store
 
 COUNT = 40
@@ -40,7 +40,7 @@ def small_files(proxied, folder):
 def watching(filer, new_mount, folder):
     """Starts a mount of the folder, and waits until it listens for events."""
     def start(*flags):
-        time.sleep(1.1)  # A new subscription replays the last second.
+        outlast_the_replay()
         mount = new_mount(filer.address, "--root", folder, *flags)
         mount.wait_for(lambda: filer.requests("SubscribeMetadata"), "a subscription")
         return mount
@@ -70,7 +70,7 @@ def test_a_second_epoch_fetches_nothing(filer, proxy, small_files, watching):
     mount = watching()
     read_all(mount)
     before = calls_by_name(filer)
-    time.sleep(1.2)  # The kernel's attributes expire.
+    outlast_the_kernel()
     read_all(mount)
     calls = calls_by_name(filer) - before
     assert {calls[name] for name in NAMES} == {1}
