@@ -13,9 +13,10 @@ Some jobs need root. Those with PyTorch or pyarrow need micromamba, mamba or con
 conda-forge into the cache folder. Debian starts PostgreSQL and Samba as services when it installs them; the jobs start
 their own, so `sudo systemctl disable --now postgresql smbd nmbd` is safe.
 
-  --module    smaller jobs on the kernel module, in a guest. SWVFS_KMOD names a seaweedvfs.ko for its Linux 6.12
-  PJDFSTEST   a built checkout of pjdfstest, to run that too
-  XFSTESTS    a built checkout of xfstests, to run its generic quick group too
+  --module       smaller jobs on the kernel module, in a guest. SWVFS_KMOD names a seaweedvfs.ko for its Linux 6.12
+  SW_JOBS_FLAGS  more flags for our daemons, such as --consistency=relaxed
+  PJDFSTEST      a built checkout of pjdfstest, to run that too
+  XFSTESTS       a built checkout of xfstests, to run its generic quick group too
 USAGE
 }
 

@@ -1,6 +1,7 @@
 """Runs each job on each kind of client, and ends with the table of results."""
 
 import os
+import shlex
 import shutil
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from scripts.support.console import table  # noqa: E402
 from workplace import FUSE, IN_GUEST, MODULE, WEED, Workplace  # noqa: E402
 
 CLIENTS = [MODULE] if IN_GUEST else [FUSE, WEED]
+FLAGS = shlex.split(os.environ.get("SW_JOBS_FLAGS", ""))
 
 results = defaultdict(dict)
 
@@ -40,7 +42,7 @@ def place(request, cluster, folder):
     scratch.chmod(0o755)
     with ExitStack() as running:
         made = Workplace(request.param, cluster, folder, scratch, running,
-                         marker.args if marker else ())
+                         [*(marker.args if marker else ()), *FLAGS])
         request.node.workplace = made
         yield made
     if not any(map(os.path.ismount, scratch.iterdir())):
