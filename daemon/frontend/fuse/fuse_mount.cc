@@ -7,15 +7,11 @@
 
 #include <array>
 #include <cstdio>
-#include <future>
-#include <set>
-#include <shared_mutex>
 
-#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "common/base/thread_pool.h"
 #include "daemon/frontend/fuse/connection.h"
+#include "daemon/frontend/fuse/notifier.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/receivers.h"
 #include "daemon/host/mount_table.h"
@@ -78,13 +74,13 @@ class Session final : public Frontend {
     SW_TRY(open_session());
     SW_TRY(estate_.inherited() ? resume() : mount());
     estate_.take_charge();
-    {
-      const std::lock_guard lock(notifier_mutex_);
-      notifier_.emplace("fuse-notify", 4);
-      receivers_.emplace(
-          session_.get(), context_, std::exchange(unanswered_, {}),
-          [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
-    }
+    notifier_.start(
+        {.session = session_.get(),
+         .connection = connection_.get(),
+         .outlives_us = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection)});
+    receivers_.emplace(
+        session_.get(), context_, std::exchange(unanswered_, {}),
+        [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
     for (const auto& node : vfs.files.open_nodes()) {
       if (!node->kernel_pages_current()) drop_pages(node->id());
     }
@@ -115,101 +111,22 @@ class Session final : public Frontend {
     return {};
   }
 
-  void drop_attributes(NodeId node) override {
-    const std::shared_lock lock(notifier_mutex_);
-    if (notifying()) ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), -1, 0);
-  }
-
-  void drop_pages(NodeId node) override {
-    const std::shared_lock lock(notifier_mutex_);
-    if (!notifying()) return;
-    // One that has not started yet will do for this one too.
-    if (const std::lock_guard queue_lock(queued_mutex_); !queued_.insert(node).second) return;
-    notifier_->submit([this, node] {
-      std::unique_lock queue_lock(queued_mutex_);
-      queued_.erase(node);
-      queue_lock.unlock();
-      send_drop_pages(node);
-    });
-  }
-
-  Status drop_pages_now(NodeId node) override {
-    return notify_and_wait([this, node] { send_drop_pages(node); });
-  }
-
-  void drop_name(NodeId parent, std::string name) override {
-    const std::shared_lock lock(notifier_mutex_);
-    if (!notifying()) return;
-    notifier_->submit([this, parent, name = std::move(name)] {
-      send([&] { ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(parent), name.data(), name.size()); });
-    });
-  }
-
-  void take_back_name(NodeId parent, const std::string& name) override { drop_name(parent, name); }
+  void drop_attributes(NodeId node) override { notifier_.drop_attributes(node); }
+  void drop_pages(NodeId node) override { notifier_.drop_pages(node); }
+  Status drop_pages_now(NodeId node) override { return notifier_.drop_pages_now(node); }
+  void drop_name(NodeId parent, std::string name) override { notifier_.drop_name(parent, std::move(name)); }
+  void take_back_name(NodeId parent, const std::string& name) override { notifier_.drop_name(parent, name); }
+  void release(std::span<const UnusedNode> nodes) override { notifier_.release(nodes); }
 
   void fill_pages(NodeId node, std::span<const Bytes> pieces) override {
     store_pages(::fuse_session_fd(session_.get()), raw(node), pieces);
   }
 
-  void release(std::span<const UnusedNode> nodes) override {
-    if (nodes.empty()) return;
-    static_cast<void>(notify_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {
-      std::vector<std::uint64_t> numbers;
-      numbers.reserve(nodes.size());
-      for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));
-      if (can_prune_ && prune(::fuse_session_fd(session_.get()), numbers)) return;
-      can_prune_ = false;
-      send([&] {
-        for (const UnusedNode& unused : nodes) {
-          // This is by force. A folder may be somebody's working directory, or have mounts in it.
-          if (unused.kind == FileKind::kDirectory) continue;
-          ::fuse_lowlevel_notify_inval_entry(session_.get(), raw(unused.parent), unused.name.data(),
-                                             unused.name.size());
-        }
-      });
-    }));
-  }
-
  private:
-  bool notifying() const { return !stopping_ && notifier_; }
-
   void stop_serving() {
     if (context_.vfs->locks) context_.vfs->locks->stop_waiting();
-    // A notification may be waiting for a read, so the receivers have to outlast it.
-    {
-      const std::lock_guard lock(notifier_mutex_);
-      stopping_ = true;
-    }
-    notifier_.reset();
+    notifier_.stop();
     receivers_.reset();
-  }
-
-  // For a notification that can wait for a request.
-  void send(const std::function<void()>& notify) const {
-    if (!outlived_) return notify();
-    notify_apart(connection_.get(), ::fuse_session_fd(session_.get()), notify);
-  }
-
-  void send_drop_pages(NodeId node) const {
-    send([&] { ::fuse_lowlevel_notify_inval_inode(session_.get(), raw(node), 0, 0); });
-  }
-
-  // On another thread, since the kernel's wait can't be interrupted.
-  Status notify_and_wait(std::function<void()> notify) {
-    const auto sent = std::make_shared<std::promise<void>>();
-    const std::future<void> done = sent->get_future();
-    {
-      const std::shared_lock lock(notifier_mutex_);
-      if (!notifying()) return Error{Errc::kNoLocks, "the mount is ending"};
-      notifier_->submit([notify = std::move(notify), sent] {
-        notify();
-        sent->set_value();
-      });
-    }
-    while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
-      if (current_interrupt().stop_requested()) return interrupted_error();
-    }
-    return {};
   }
 
   Status open_session() {
@@ -272,7 +189,6 @@ class Session final : public Frontend {
   void read_from(UniqueFd requests) {
     static constexpr fuse_custom_io kIo{.writev = write_reply, .read = read_request};
     ::fuse_session_custom_io(session_.get(), &kIo, requests.release());
-    outlived_ = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection);
   }
 
   void save_mount(Bytes init) {
@@ -317,20 +233,11 @@ class Session final : public Frontend {
   UniqueFd clone_;  // until the session has it
   std::vector<std::string> unanswered_;
   dev_t device_ = 0;
-  bool outlived_ = false;  // a keeper holds the connection
   handover::Slot saved_mount_;
   Context context_;
   std::unique_ptr<fuse_session, decltype(&::fuse_session_destroy)> session_{nullptr, &::fuse_session_destroy};
   std::optional<Receivers> receivers_;
-
-  std::atomic<bool> can_prune_ = true;
-
-  std::mutex queued_mutex_;
-  std::set<NodeId> queued_;
-
-  std::shared_mutex notifier_mutex_;
-  bool stopping_ = false;
-  std::optional<ThreadPool> notifier_;
+  Notifier notifier_;
 };
 
 }  // namespace
