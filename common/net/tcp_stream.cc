@@ -11,6 +11,7 @@
 #include <climits>
 #include <vector>
 
+#include "common/base/clock.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/spin.h"
@@ -26,14 +27,17 @@ constexpr std::chrono::microseconds kSlice = std::chrono::milliseconds(100);
 // Repeats a system call that returns a count or -1, through the socket's timeouts.
 template <typename Call>
 Result<std::size_t> persist(const char* what, Duration limit, Call call) {
-  for (Duration waited{}; waited < limit; waited += kSlice) {
+  for (Duration waited{}; waited < limit;) {
+    const Instant began = system_clock().now();
     const ssize_t count = call();
     if (count >= 0) return static_cast<std::size_t>(count);
     if (errno != EAGAIN && errno != EINTR && errno != EINPROGRESS && errno != EALREADY) {
       return system_error(what, errno, Errc::kUnavailable);
     }
     if (current_interrupt().stop_requested()) return interrupted_error();
-    SW_TRY(report_stall(waited + kSlice));
+    // A signal cuts a slice short. And time for which this process was stopped is not the peer's fault.
+    waited += std::min<Duration>(system_clock().now() - began, kSlice);
+    SW_TRY(report_stall(waited));
   }
   return fail(Errc::kTimedOut, "{}: no progress in {}", what, format_duration(limit));
 }
