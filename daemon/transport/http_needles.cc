@@ -198,28 +198,28 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
 }
 
 Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
-                                 WriteStyle style, std::span<const HostPort> replicas) {
+                                 WriteStyle style, const OtherHolders& others) {
   Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
   if (!style.encrypt) {
-    SW_TRY(put(server, place, plain, style, replicas));
+    SW_TRY(put(server, place, plain, style, others));
     return chunk;
   }
   SW_ASSIGN(const Buffer sealed, take_scratch(scratch_, chunk.range.length + kCipherOverhead));
   SW_ASSIGN(chunk.cipher_key, encrypt(plain, sealed.bytes()));
-  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style, replicas));
+  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style, others));
   return chunk;
 }
 
 Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
-                        WriteStyle style, std::span<const HostPort> replicas) {
-  SW_TRY(upload(server, place, stored, style.sync ? "?fsync=true" : "", replicas, style.hasty));
+                        WriteStyle style, const OtherHolders& others) {
+  SW_TRY(upload(server, place, stored, style.sync ? "?fsync=true" : "", others, style.hasty));
   std::uint32_t crc = 0;
   for (const Bytes piece : stored) crc = crc32c(piece, crc);
 
   // A server that no longer has the volume answers 201 and stores nothing, be it to us or to the server that
   // replicates. And for ten minutes after a move, that one still sends its copies to the old place.
   bool compared = false;
-  for (const HostPort& replica : replicas) {
+  for (const HostPort& replica : others.present) {
     auto copy = describe(replica, place.id, kCheckStallLimit);
     if (copy.failed_with(Errc::kNotFound)) {
       SW_TRY(upload(replica, place, stored, style.sync ? "?type=replicate&fsync=true" : "?type=replicate", {}));
@@ -238,7 +238,7 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
 }
 
 Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
-                           std::string_view query, std::span<const HostPort> relays_to, bool hasty) {
+                           std::string_view query, const OtherHolders& others, bool hasty) {
   // With any other content type, the server may compress the needle.
   std::string headers = "Content-Type: application/octet-stream\r\n" + bearing(place.token);
   SW_ASSIGN(const auto response, http_.send({.method = "PUT",
@@ -247,7 +247,8 @@ Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std:
                                              .headers = std::move(headers),
                                              .body = stored,
                                              .stall_limit = kUploadStallLimit,
-                                             .relays_to = relays_to,
+                                             .relays_to = others.present,
+                                             .may_relay_to = others.former,
                                              .hasty = hasty}));
   if (response->status() == 401)
     return fail(Errc::kUnavailable, "the master's write token was refused; check the clocks and keys");

@@ -18,6 +18,12 @@ struct WriteStyle {
   bool hasty = false;  // as HttpRequest's
 };
 
+// A volume's servers, apart from the one that takes an upload.
+struct OtherHolders {
+  std::vector<HostPort> present;
+  std::vector<HostPort> former;  // which that one may still send its copies to
+};
+
 // Reads and writes needles on one volume server over HTTP. Safe from any thread.
 //
 // kUnavailable: the server is away or overloaded. kNotFound: it has no such needle. kCorrupt: the answer failed a
@@ -40,10 +46,10 @@ class HttpNeedles final : public NeedleWitness {
 
   Result<std::vector<Chunk>> read_manifest(const HostPort& server, const Chunk& manifest);
 
-  // Stores the bytes, never compressed, and then makes sure that they are there, also on `replicas`, the volume's other
+  // Stores the bytes, never compressed, and then makes sure that they are there, also on the volume's other
   // servers, as far as those can be reached. The chunk that it returns starts at offset 0.
   Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style,
-                      std::span<const HostPort> replicas);
+                      const OtherHolders& others);
 
   // As HttpClient's.
   bool any_silent() const { return http_.any_silent(); }
@@ -51,9 +57,9 @@ class HttpNeedles final : public NeedleWitness {
 
  private:
   Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, WriteStyle style,
-             std::span<const HostPort> replicas);
+             const OtherHolders& others);
   Status upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, std::string_view query,
-                std::span<const HostPort> relays_to, bool hasty = false);
+                const OtherHolders& others, bool hasty = false);
   Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
 
   HttpClient& http_;

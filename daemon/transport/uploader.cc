@@ -1,7 +1,6 @@
 #include "daemon/transport/uploader.h"
 
 #include <algorithm>
-#include <set>
 
 #include "common/base/log.h"
 #include "common/base/retry.h"
@@ -38,7 +37,9 @@ constexpr Duration kShunnedFor = std::chrono::minutes(10);
 constexpr int kHastyAttempts = 2;
 
 // A dead old place is one that we may never call ourselves, so a server's complaint about a replica counts as silence.
+// So does a replicated upload that fails only after a long wait, as it does for a frozen one that we never knew.
 constexpr Duration kComplaintLifetime = std::chrono::seconds(60);
+constexpr Duration kLongWait = std::chrono::seconds(20);
 
 // Even a hard mount says that the cluster is full.
 constexpr Duration kLongestWaitForRoom = std::chrono::seconds(60);
@@ -69,12 +70,13 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
 Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty) {
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
   const HostPort& server = volumes_.address_of(place.location);
-  const std::vector<HostPort> replicas = other_holders(place);
+  const OtherHolders others = other_holders(place);
   const bool last_resort = any_server_down() && is_shunned(place.id.volume);
   WriteStyle style = style_;
-  style.hasty = hasty && !last_resort && !replicas.empty();
+  style.hasty = hasty && !last_resort && !others.present.empty();
+  const Instant began = clock_.now();
   const meters::Attempt attempt(server, meters::Way::kHttpWrite, place.id, total_size(pieces));
-  auto chunk = attempt.end_with(http_.write(server, place, pieces, style, replicas));
+  auto chunk = attempt.end_with(http_.write(server, place, pieces, style, others));
   if (chunk && last_resort) {
     const std::lock_guard lock(mutex_);
     shunned_until_.erase(place.id.volume);
@@ -85,9 +87,10 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);
   const std::lock_guard lock(mutex_);
   batches_.clear();
-  holders_.erase(place.id.volume);
+  holders_[place.id.volume].expires = {};
   if (shunned_until_.size() >= kMostVolumes) shunned_until_.clear();
-  if (reason.find("failed to write to replicas") != std::string::npos) {
+  const bool stalled = !others.present.empty() && clock_.now() - began >= kLongWait;
+  if (stalled || reason.find("failed to write to replicas") != std::string::npos) {
     complaint_ends_at_ = clock_.now() + kComplaintLifetime;
   }
   if (any_server_down()) shunned_until_[place.id.volume] = clock_.now() + kShunnedFor;
@@ -146,7 +149,7 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarg
   for (int draw = 0; draw < (search ? kMostDraws : kFewDraws); ++draw) {
     SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
     const bool reachable = !silent(volumes_.address_of(places.front().location));
-    const bool all_answer = reachable && std::ranges::none_of(other_holders(places.front()), silent);
+    const bool all_answer = reachable && std::ranges::none_of(other_holders(places.front()).present, silent);
     if (all_answer && !is_shunned(places.front().id.volume)) return places;
     const int merit = static_cast<int>(reachable) + static_cast<int>(all_answer);
     if (merit > best_merit) std::tie(best, best_merit) = std::pair(std::move(places), merit);
@@ -156,7 +159,7 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarg
 }
 
 // None if the filer can't say. What readers know of a volume may date from before it became writable.
-std::vector<HostPort> Uploader::other_holders(const Assignment& place) {
+OtherHolders Uploader::other_holders(const Assignment& place) {
   const Instant now = clock_.now();
   std::unique_lock lock(mutex_);
   if (holders_.size() >= kMostVolumes) holders_.clear();
@@ -165,14 +168,19 @@ std::vector<HostPort> Uploader::other_holders(const Assignment& place) {
   if (now >= known.expires) {
     const auto located = filer_.locate(place.id.volume);
     if (!located) return {};
-    std::set<HostPort> servers;
-    for (const VolumeLocation& location : *located) servers.insert(volumes_.address_of(location));
-    known = {{servers.begin(), servers.end()}, now + (located->size() > 1 ? kReplicasLifetime : kLoneServerLifetime)};
+    known.located_at = now;
+    known.expires = now + (located->size() > 1 ? kReplicasLifetime : kLoneServerLifetime);
+    std::erase_if(known.seen_at, [now](const auto& seen) { return now - seen.second > kShunnedFor; });
+    for (const VolumeLocation& location : *located) known.seen_at[volumes_.address_of(location)] = now;
     lock.lock();
     holders_[place.id.volume] = known;
   }
-  std::erase(known.servers, volumes_.address_of(place.location));
-  return known.servers;
+  OtherHolders others;
+  for (const auto& [server, when] : known.seen_at) {
+    if (server == volumes_.address_of(place.location)) continue;
+    (when == known.located_at ? others.present : others.former).push_back(server);
+  }
+  return others;
 }
 
 }  // namespace sw

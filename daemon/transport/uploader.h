@@ -40,8 +40,9 @@ class Uploader {
   };
 
   struct Holders {
-    std::vector<HostPort> servers;
+    Instant located_at;
     Instant expires;
+    std::map<HostPort, Instant> seen_at;  // also those that it has left lately
   };
 
   Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty);
@@ -49,7 +50,7 @@ class Uploader {
   bool is_shunned(VolumeId volume);
   Result<Assignment> next_place(const UploadTarget& target, bool small);
   Result<std::vector<Assignment>> assign_around_silence(const UploadTarget& target, int count);
-  std::vector<HostPort> other_holders(const Assignment& place);
+  OtherHolders other_holders(const Assignment& place);
 
   VolumeLocator& filer_;
   VolumeDirectory& volumes_;

@@ -16,9 +16,10 @@ class WatchedResponse final : public HttpResponse, private StallListener {
   Status start(HttpClient& http, const HttpRequest& request) {
     const StallScope scope(*this);
     relays_ = request.relays_to;
+    possible_relays_ = request.may_relay_to;
     hasty_ = request.hasty;
     SW_ASSIGN(response_, http.send(request));
-    relays_ = {};
+    relays_ = possible_relays_ = {};
     return {};
   }
 
@@ -40,6 +41,7 @@ class WatchedResponse final : public HttpResponse, private StallListener {
       if (liveness_.is_silent(other)) return fail(Errc::kTimedOut, "the replica on {} does not answer", other);
       liveness_.doubt(other);
     }
+    for (const HostPort& other : possible_relays_) liveness_.doubt(other);
     if (hasty_ && waited >= kHastyStall && liveness_.any_silent()) {
       return Error{Errc::kTimedOut, "the server may be waiting for one that does not answer"};
     }
@@ -49,6 +51,7 @@ class WatchedResponse final : public HttpResponse, private StallListener {
   Liveness& liveness_;
   const HostPort server_;
   std::span<const HostPort> relays_;
+  std::span<const HostPort> possible_relays_;
   bool hasty_ = false;
   std::unique_ptr<HttpResponse> response_;
 };

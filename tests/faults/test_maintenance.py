@@ -4,6 +4,7 @@ import errno
 import os
 import random
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -28,6 +29,18 @@ def test_maintenance_goes_unnoticed(cluster, new_mount, under_load, folder, kind
     assert not mount.log_lines("error: ")
 
 
+def move_one_copy(cluster, volume_id):
+    """Returns the server that it has left, to which the other holder goes on replicating."""
+    stays, source = cluster.holders(volume_id)
+    request("PUT", stays.address, f"/{volume_id},7fffffff01020304", b"to look its replica up")
+    [target] = set(cluster.volume_servers) - {stays, source}
+    cluster.shell(f"volume.move -source {source.address} -target {target.address} "
+                  f"-volumeId {volume_id}")
+    wait_until(lambda: set(cluster.filer.locations(volume_id)) == {stays.address, target.address},
+               "the filer to learn the new place")
+    return source
+
+
 def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
     """The server that stays remembers the old place of its replica, and sends its copies there."""
     cluster.ask_master("/vol/grow?count=1&collection=copies")
@@ -35,12 +48,7 @@ def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
     mount = new_mount("--collection", "copies", "--root", folder)
     (mount / "before").write_bytes(prose(MIB))
     [chunk] = cluster.filer.chunks(f"{folder}/before")
-    stays, source = cluster.holders(chunk.volume_id)
-    [target] = set(cluster.volume_servers) - {stays, source}
-    cluster.shell(f"volume.move -source {source.address} -target {target.address} "
-                  f"-volumeId {chunk.volume_id}")
-    wait_until(lambda: set(cluster.filer.locations(chunk.volume_id))
-               == {stays.address, target.address}, "the filer to learn the new place")
+    move_one_copy(cluster, chunk.volume_id)
 
     for number in range(6):
         data = (noise if number % 2 else prose)(MIB + number)
@@ -58,13 +66,7 @@ def test_a_volume_whose_old_place_is_down_is_left_alone(cluster, new_mount, fold
     mount = new_mount("--collection", outage, "--root", folder, "--log-level", "debug")
     (mount / "before").write_bytes(noise(MIB))
     moved = cluster.filer.chunks(f"{folder}/before")[0].volume_id
-    stays, source = cluster.holders(moved)
-    request("PUT", stays.address, f"/{moved},7fffffff01020304", b"so that it looks its replica up")
-    [target] = set(cluster.volume_servers) - {stays, source}
-    cluster.shell(f"volume.move -source {source.address} -target {target.address} "
-                  f"-volumeId {moved}")
-    wait_until(lambda: set(cluster.filer.locations(moved)) == {stays.address, target.address},
-               "the filer to learn the new place")
+    source = move_one_copy(cluster, moved)
     cluster.spread_volumes(outage, without={moved})
     getattr(source, outage)()
     wait_until(lambda: (mount / "meanwhile").write_bytes(noise(MIB)) and mount.log_lines(sign),
@@ -75,6 +77,27 @@ def test_a_volume_whose_old_place_is_down_is_left_alone(cluster, new_mount, fold
         (mount / str(number)).write_bytes(noise(MIB))
     failures = mount.log_lines(f"upload of {moved},.* failed", mark)
     assert len(failures) <= 1 and not mount.log_lines("no progress in 30 s", mark)
+
+
+def test_a_stalled_upload_has_the_volumes_old_place_probed(cluster, new_mount, folder):
+    """With one volume to write to, nothing else would show that the old place is frozen."""
+    cluster.ask_master("/vol/grow?count=1&collection=single")
+    cluster.filer.mkdir(folder)
+    mount = new_mount("--collection", "single", "--root", folder, "--log-level", "debug")
+    (mount / "before").write_bytes(noise(MIB))
+    source = move_one_copy(cluster, cluster.filer.chunks(f"{folder}/before")[0].volume_id)
+    source.freeze()
+    with ThreadPoolExecutor() as pool:
+        try:
+            written = pool.submit(
+                wait_until, lambda: (mount / "after").write_bytes(noise(MIB))
+                and mount.log_lines("upload of .* failed"), "an upload through the other holder")
+            mount.wait_for_log("upload of .* failed")
+        finally:
+            source.recover()
+        written.result()
+    assert mount.log_lines(f"volume server {source.address} does not answer")
+    assert not mount.log_lines("no progress in 30 s")
 
 
 def test_a_read_waits_for_the_only_copy_to_be_mounted_again(cluster, new_mount, folder, lone_chunk):
