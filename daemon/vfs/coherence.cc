@@ -135,8 +135,11 @@ void Coherence::doubt(const std::shared_ptr<Node>& node, bool name_too) {
     lock.unlock();
     const auto before = with_.tree.nodes().place(node->id());
     // A change of bytes reaches the kernel from in here. After a failure the node stays expired.
-    static_cast<void>(with_.tree.catch_up(*node));
-    with_.kernel.drop_attributes(node->id());
+    if (with_.tree.catch_up(*node) && node->kind() == FileKind::kRegular) {
+      with_.tree.drop_changed_attributes(*node);
+    } else {
+      with_.kernel.drop_attributes(node->id());
+    }
     if (before && !before->name.text.empty() && with_.tree.nodes().named(before->name) != node) {
       with_.kernel.drop_name(before->name.parent, before->name.text);
     }

@@ -108,8 +108,8 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
     SW_TRY(opening.writable ? check_for_writing(*node) : check_for_reading(*node, small_and_unread));
     SW_ASSIGN(const auto view, view_of(*node, {}));
     with_.tree.make_room();
+    if (!view.kernel_pages_current) with_.tree.settle_kernel(*node);
     if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
-    if (!view.kernel_pages_current) with_.kernel.drop_attributes(id);
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return Opened{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};

@@ -1,6 +1,7 @@
 #include "daemon/vfs/node.h"
 
 #include <cstdlib>
+#include <tuple>
 
 #include "common/base/hash.h"
 #include "common/base/random.h"
@@ -20,6 +21,11 @@ Node::Epoch next(Node::Epoch epoch) {
 std::uint16_t name_bytes(const std::string& name, const Node::Context& context) {
   return static_cast<std::uint16_t>(2 * heap_bytes(name) +
                                     (context.store != nullptr ? kSavedNodeBytes + name.size() : 0));
+}
+
+auto shown_by_stat(const Metadata& metadata) {
+  return std::tie(metadata.permissions, metadata.uid, metadata.gid, metadata.links, metadata.modified, metadata.changed,
+                  metadata.accessed);
 }
 
 Metadata metadata_of(const handover::SavedNode& saved) {
@@ -158,11 +164,14 @@ void Node::take(const Entry& entry) {
   if (metadata_ && metadata_->created != entry.metadata.created) creation_time_may_change_ = false;
   if (kind_ == FileKind::kDirectory && entry.metadata.inode != 0) inode_ = entry.metadata.inode;
   birth_entry_.reset();
+  const std::uint64_t size = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
+  if (size != size_ || !metadata_ || shown_by_stat(*metadata_) != shown_by_stat(entry.metadata)) changed_ = true;
   set_metadata(entry.metadata);
-  size_ = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
+  size_ = size;
   stored_bytes_ = entry.content.stored_bytes();
   if (const std::uint64_t fingerprint = entry.content.fingerprint(); fingerprint != fingerprint_) {
     fingerprint_ = fingerprint;
+    changed_ = true;
     looked_at_ = false;
     content_.reset();
     reader_.reset();
@@ -258,6 +267,11 @@ Attributes Node::report(Instant now) {
           .modified = pending_.modified.value_or(metadata_->modified),
           .changed = pending_.changed().value_or(metadata_->changed),
           .accessed = metadata_->accessed};
+}
+
+bool Node::take_change() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(changed_, false);
 }
 
 void Node::expect_new_creation_time() {

@@ -101,6 +101,9 @@ class Node {
   // For a reply to the kernel, which is taken to know this size from now on.
   Attributes report(Instant now);
 
+  // Whether the attributes have changed since the last call of this.
+  bool take_change();
+
   // A rename onto an existing name gives the entry that name's creation time.
   void expect_new_creation_time();
 
@@ -217,6 +220,7 @@ class Node {
   bool new_ = false;
   bool creation_time_may_change_ = false;
   bool hidden_ = false;
+  bool changed_ = true;
   std::shared_ptr<const Content> content_;
   std::shared_ptr<FileReader> reader_;
   Pending pending_;

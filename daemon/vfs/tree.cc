@@ -125,6 +125,16 @@ Status Tree::catch_up(Node& node) {
   return {};
 }
 
+void Tree::drop_changed_attributes(Node& node) {
+  const std::lock_guard lock(dropping_attributes_.of(raw(node.id())).mutex);
+  if (node.take_change()) kernel_.drop_attributes(node.id());
+}
+
+void Tree::settle_kernel(Node& node) {
+  drop_changed_attributes(node);
+  kernel_.await_drops(node.id());
+}
+
 Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {
   const Instant asked_at = clock_.now();
   auto entry = filer_.lookup(path);
@@ -164,6 +174,7 @@ Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) co
 
 void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
   if (!entry.metadata.hard_link_id.empty()) nodes_.note_hard_link(node.id(), entry.metadata.hard_link_id);
+  const std::lock_guard lock(dropping_pages_.of(raw(node.id())).mutex);
   if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
 }
 

@@ -3,7 +3,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <variant>
 
+#include "common/base/sharded.h"
 #include "daemon/filer/filer.h"
 #include "daemon/vfs/freshness.h"
 #include "daemon/vfs/node_table.h"
@@ -61,6 +63,12 @@ class Tree {
   // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
   Status catch_up(Node& node);
 
+  // A kernel that is told to drop attributes ignores the answer that it is waiting for, and then reads by the old size.
+  // So it is told once for each change, and settle_kernel() must come before a promise of fresh bytes: it returns when
+  // nothing more will be said of the changes that are known by now.
+  void drop_changed_attributes(Node& node);
+  void settle_kernel(Node& node);
+
   // As refresh, for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
   Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);
 
@@ -84,6 +92,10 @@ class Tree {
   NodeTable nodes_;
   PathLocks locks_;
   Trimmer trimmer_;
+
+  // By node. Each is held from noticing a change until the kernel's cache has that in hand.
+  Sharded<std::monostate> dropping_pages_;
+  Sharded<std::monostate> dropping_attributes_;
 };
 
 // Names that start with this belong to files that are open but have been removed; mounts don't show them.

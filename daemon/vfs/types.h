@@ -90,8 +90,11 @@ class KernelCache {
   // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
   virtual void drop_pages(NodeId node) = 0;
 
-  // The same, but done on return, with changed pages written to us first. The caller must hold nothing that a read or
-  // a write needs.
+  // Waits, for a short while at most, until those are done for this node.
+  virtual void await_drops(NodeId /*node*/) {}
+
+  // As drop_pages, but done on return, with changed pages written to us first. The caller must hold nothing that a read
+  // or a write needs.
   virtual Status drop_pages_now(NodeId node) = 0;
 
   // Done soon, on another thread, since it waits for the folder's lock.

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import itertools
 import mmap
 import os
 import signal
@@ -10,6 +11,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from fcntl import F_RDLCK, F_UNLCK, F_WRLCK, LOCK_EX, LOCK_NB, LOCK_SH, LOCK_UN
@@ -18,6 +20,7 @@ from pathlib import Path
 import pytest
 
 from harness import Mount, wait_until
+from harness.waiting import PATIENCE, outlast_the_replay
 
 # Only the tests of the lease should see one run out, however loaded the machine is.
 DISTRIBUTED = ("--distributed-locks", "--lock-lease", "5m")
@@ -253,6 +256,35 @@ def test_more_waiters_than_threads_are_all_served(paths, files, opened):
     for thread in threads:
         thread.join()
     assert len(served) == len(threads)
+
+
+def test_a_late_event_does_not_hide_the_size_that_a_lock_brought(cluster, filer_proxies, new_mount,
+                                                                 paths, folder, opened):
+    """The kernel ignores an answer about the size if it is told to drop attributes meanwhile."""
+    proxy, events_pass, checking = filer_proxies(cluster), threading.Event(), threading.Event()
+    delays = itertools.count(0.3, 0.3)
+
+    def answer_in_turn(_, forward):
+        checking.set()
+        time.sleep(next(delays))
+        return forward()
+
+    proxy.intercept("SubscribeMetadata", lambda _, forward: (
+        event for event in forward() if events_pass.wait(PATIENCE)), once=False)
+    outlast_the_replay()
+    reader = opened(new_mount(proxy.address, *DISTRIBUTED) / f"{folder}/file")
+    writer = opened(paths[0])
+    wait_until(lambda: proxy.requests("SubscribeMetadata"), "a subscription")
+    set_range(writer, F_WRLCK)
+    writer.write(b"new")
+    set_range(writer, F_UNLCK)
+    set_range(reader, F_RDLCK)
+
+    proxy.intercept("LookupDirectoryEntry", answer_in_turn, "file", once=False)
+    events_pass.set()
+    assert checking.wait(PATIENCE)
+    assert os.pread(reader.fileno(), 100, 0) == b"new"
+    proxy.heal()
 
 
 def test_data_travels_with_the_lock(files):

@@ -37,10 +37,21 @@ void Notifier::drop_pages(NodeId node) {
   if (const std::lock_guard queue_lock(queued_mutex_); !queued_.insert(node).second) return;
   senders_->submit([this, node] {
     std::unique_lock queue_lock(queued_mutex_);
-    queued_.erase(node);
+    const auto mark = being_sent_.insert(queued_.extract(node));
     queue_lock.unlock();
     send_drop_pages(node);
+    queue_lock.lock();
+    being_sent_.erase(mark);
+    sent_.notify_all();
   });
+}
+
+void Notifier::await_drops(NodeId node) {
+  // One that takes longer is waiting for a read, and has dropped the attributes already.
+  constexpr auto kPatience = std::chrono::seconds(1);
+  std::unique_lock lock(queued_mutex_);
+  sent_.wait_for(lock, current_interrupt(), kPatience,
+                 [&] { return !queued_.contains(node) && !being_sent_.contains(node); });
 }
 
 Status Notifier::drop_pages_now(NodeId node) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>
@@ -32,6 +33,7 @@ class Notifier {
 
   void drop_attributes(NodeId node);
   void drop_pages(NodeId node);
+  void await_drops(NodeId node);
   Status drop_pages_now(NodeId node);
   void drop_name(NodeId parent, std::string name);
   void release(std::span<const UnusedNode> nodes);
@@ -46,6 +48,8 @@ class Notifier {
 
   std::mutex queued_mutex_;
   std::set<NodeId> queued_;
+  std::multiset<NodeId> being_sent_;
+  std::condition_variable_any sent_;
 
   std::shared_mutex mutex_;
   bool running_ = false;

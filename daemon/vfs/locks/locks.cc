@@ -302,10 +302,8 @@ Status Locks::catch_up(Node& node) {
     if (const auto found = with_.tree.refresh(node); !found.failed_with(Errc::kStale)) SW_TRY(found);
   }
   const auto view = node.view({}, with_.data.transport, with_.data.cache);
-  if (view && view->kernel_pages_current) {
-    with_.kernel.drop_attributes(node.id());
-    return {};
-  }
+  with_.tree.settle_kernel(node);
+  if (view && view->kernel_pages_current) return {};
   SW_TRY(with_.kernel.drop_pages_now(node.id()));
   if (view) node.kernel_dropped_pages(view->epoch);
   return {};
