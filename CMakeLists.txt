@@ -27,6 +27,7 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 include(cmake/sanitizers.cmake)
+include(cmake/coverage.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(common/base)

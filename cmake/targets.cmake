@@ -58,3 +58,8 @@ function(sw_proto name file)
   target_include_directories(${name} SYSTEM PUBLIC ${root})
   target_link_libraries(${name} PUBLIC PkgConfig::GRPC)
 endfunction()
+
+# clang names one of fmt 9's templates differently from the GCC that built the library, so it has to compile its own.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT SW_SANITIZE)
+  target_compile_options(sw_settings INTERFACE "SHELL:-include fmt/format.h")
+endif()

@@ -14,6 +14,7 @@ from harness.paths import SOURCE_DIR
     (["test", "untit"], "no suite 'untit'"),
     (["test", "-k", "x"], "name a suite before '-k'"),
     (["jobs", "--module"], "needs SWVFS_KMOD"),
+    (["coverage", "sytem"], "no suite 'sytem'"),
     (["fuzz", "nedle"], "no parser 'nedle'"),
     (["fuzz", "--seconds", "1h"], "takes a whole number"),
     (["lint", "tdiy"], "no check 'tdiy'"),
@@ -30,7 +31,8 @@ def test_a_mistake_gets_one_line(user, arguments, complaint):
 
 
 @pytest.mark.parametrize("command", [
-    "demo", "test", "jobs", "soak", "fuzz", "bench", "lint", "build", "package", "setup"])
+    "demo", "test", "jobs", "soak", "fuzz", "coverage", "bench", "lint", "build", "package",
+    "setup"])
 def test_every_command_is_explained_from_any_folder(user, command):
     assert f"\n  {command} " in user.run("run", "--help", cwd="/").stdout
     assert f"./run {command}" in user.run("run", command, "--help", cwd="/").stdout
