@@ -1,5 +1,7 @@
 """What GPU clusters read and write. The work and its checks are in python_programs.py."""
 
+import statistics
+
 import pytest
 
 from workplace import IN_GUEST, scaled
@@ -25,7 +27,10 @@ def test_safetensors(place):
 def test_parquet(place):
     """Parquet columns, by pyarrow"""
     place.python("make_shards", place.there, scaled(500_000))
-    place.seconds = place.python("read_columns", place.here, scaled(500_000))
+    # One pass is too short to time.
+    folders = [place.here, *(place.cold_mount() for _ in range(0 if IN_GUEST else 6))]
+    place.seconds = statistics.median(place.python("read_columns", folder, scaled(500_000))
+                                      for folder in folders)
 
 
 @pytest.mark.time_limit(900 if IN_GUEST else 40)  # `weed mount` hangs in closing a lock file.

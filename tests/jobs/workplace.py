@@ -46,6 +46,7 @@ class Workplace:
     def __init__(self, client, cluster, folder, scratch, running, flags):
         self.client, self.cluster, self.folder = client, cluster, folder
         self.scratch, self.running, self.seconds = scratch, running, 0.0
+        self._flags = flags
         # The user's own settings must not change what the programs do.
         self._environment = {"PATH": os.environ["PATH"], "LC_ALL": "C", "HOME": str(scratch),
                              "GIT_CONFIG_NOSYSTEM": "1", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -65,6 +66,11 @@ class Workplace:
         enter(kernel_module.loaded(f"distributed_locks={int('--distributed-locks' in flags)}"))
         enter(ModuleDaemon(self.cluster, self.scratch, *flags))
         return enter(kernel_module.mounted(path))
+
+    def cold_mount(self):
+        """The same folder in one more mount."""
+        self.roots.append(self._mount(f"cold-{len(self.roots)}", self.client, self._flags))
+        return self.roots[-1] / self.folder[1:]
 
     @contextmanager
     def timed(self):
