@@ -53,14 +53,6 @@ Region::Region(Region&& other) noexcept
       registration_(std::exchange(other.registration_, nullptr)),
       base_(other.base_) {}
 
-Region& Region::operator=(Region&& other) noexcept {
-  Region taken(std::move(other));
-  std::swap(device_, taken.device_);
-  std::swap(registration_, taken.registration_);
-  std::swap(base_, taken.base_);
-  return *this;
-}
-
 Region::~Region() {
   if (registration_ == nullptr) return;
   if (const int failure = ibv_dereg_mr(registration_); failure != 0) {

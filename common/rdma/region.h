@@ -28,7 +28,7 @@ class Region {
   static Result<Region> for_landing(std::shared_ptr<Device> device, MutableBytes bytes);
 
   Region(Region&& other) noexcept;
-  Region& operator=(Region&& other) noexcept;
+  Region& operator=(Region&&) = delete;
   ~Region();
 
   // Of an exposed region.

@@ -10,6 +10,8 @@ target_link_libraries(rdma-stream PRIVATE sw_rdma_reader)
 # For LD_PRELOAD.
 add_library(copy-counter MODULE copy_counter.cc)
 target_link_libraries(copy-counter PRIVATE sw_settings ${CMAKE_DL_LIBS})
+add_library(failing-verbs MODULE failing_verbs.cc)
+target_link_libraries(failing-verbs PRIVATE sw_settings ${CMAKE_DL_LIBS})
 add_library(writable-pins MODULE writable_pins.cc)
 target_link_libraries(writable-pins PRIVATE sw_settings ${CMAKE_DL_LIBS})
 

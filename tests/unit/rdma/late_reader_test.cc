@@ -27,8 +27,10 @@ TEST_CASE("reads are refused until a device has been found, and then the search 
 
   REQUIRE(eventually([&] { return tries > 2; }));
   CHECK(read().error().message == "no RDMA device");
+  CHECK_FALSE(reader.connect(fake::kServer).ok());
   present = true;
   REQUIRE(eventually([&] { return read().ok(); }));
+  CHECK(reader.connect(fake::kServer).ok());
   const int in_all = tries;
   std::this_thread::sleep_for(4 * fake::kBrief);
   CHECK(tries == in_all);

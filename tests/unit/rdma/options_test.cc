@@ -39,6 +39,12 @@ TEST_CASE_FIXTURE(Parsed, "lists may be split by commas or repeated") {
   CHECK(options.exporters.at({"fd00::7", 8080}).str() == "[fd00::7]:9001");
 }
 
+TEST_CASE_FIXTURE(Parsed, "a server on a high port has no exporter unless one is named") {
+  CHECK(options.exporter_of({"store", 65000}).failed_with(Errc::kUnavailable));
+  CHECK(set("rdma.exporter", "store:65000=store:9000"));
+  CHECK(options.exporter_of({"store", 65000})->port == 9000);
+}
+
 TEST_CASE_FIXTURE(Parsed, "bad values are refused") {
   CHECK(set("rdma.tos", "0x6a"));
   CHECK(options.fabric.tos == 106);
