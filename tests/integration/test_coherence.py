@@ -7,6 +7,7 @@ import pytest
 
 from harness import wait_until
 from reading import MIB, assert_same, noise, opened, raises_errno, store
+from writing import stored_names
 
 
 @pytest.fixture
@@ -111,3 +112,38 @@ def test_an_open_file_follows_its_data_to_new_needles(cluster, filer, mount, fol
         cluster.delete_needle(old)
         store(filer, f"{folder}/file", data, MIB // 2)
         assert_same(os.pread(descriptor, MIB, 0), data)
+
+
+def test_a_file_that_was_moved_elsewhere_is_followed_through_our_own_rename(place):
+    proxy = place.proxy()
+    mount, other = place.listening_mount(via=proxy), place.mount()
+    (other / "folder").mkdir()
+    (mount / "file").write_bytes(b"one ")
+    with opened(mount / "file", os.O_WRONLY | os.O_APPEND) as descriptor:
+        asked = len(proxy.requests("LookupDirectoryEntry"))
+        os.rename(other / "file", other / "folder/moved")
+        wait_until(lambda: "moved" in [call.name for call
+                                       in proxy.requests("LookupDirectoryEntry")[asked:]],
+                   "the mount to follow the file")
+        os.rename(mount / "folder", mount / "renamed")
+        os.write(descriptor, b"two ")
+        os.fsync(descriptor)
+        with opened(mount / "renamed/moved", os.O_WRONLY | os.O_APPEND) as again:
+            os.write(again, b"three")
+            assert os.fstat(descriptor).st_size == len(b"one two three")
+    place.check({"renamed/moved": b"one two three"})
+
+
+def test_a_write_to_a_file_that_was_moved_and_then_removed_elsewhere_fails(place):
+    proxy = place.proxy()
+    mount, other = place.listening_mount(via=proxy), place.mount()
+    descriptor = os.open(mount / "file", os.O_WRONLY | os.O_CREAT)
+    os.fsync(descriptor)
+    os.rename(other / "file", other / "moved")
+    (other / "moved").unlink()
+    with raises_errno(errno.ESTALE):
+        try:
+            wait_until(lambda: not os.write(descriptor, b"nowhere"), "a write to be refused")
+        finally:
+            os.close(descriptor)
+    assert stored_names(place.cluster, place.folder) == []

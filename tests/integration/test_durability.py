@@ -15,7 +15,7 @@ import pytest
 from harness import Cluster, Mount, free_port, host_port, wait_until
 from harness.network import LOOPBACK
 from place import append, overwrite, patched
-from reading import KIB, MIB, assert_same, noise, opened, raises_errno
+from reading import KIB, MIB, assert_same, noise, opened, raises_errno, read_direct
 
 MNT_FORCE = 1
 MNT_DETACH = 2
@@ -143,6 +143,26 @@ def test_a_commit_that_does_not_reach_the_filer_gives_eio(place):
     check_writes_fail(place.mount("--retry-time=0", via=proxy), errno.EIO)
 
 
+def test_bytes_whose_upload_has_failed_are_not_read_as_a_hole(place):
+    proxy = place.proxy()
+    proxy.refuse("AssignVolume")
+    mount = place.mount("--retry-time=0", "--chunk-size=1M", via=proxy)
+    with doomed(mount / "file") as descriptor:
+        os.write(descriptor, noise(MIB))
+
+        def given_up():
+            try:
+                seen = read_direct(mount / "file", 0, 4 * KIB)
+            except OSError as error:
+                return error.errno == errno.EIO
+            assert seen in (noise(MIB)[:4 * KIB], b"")
+            return not seen
+
+        wait_until(given_up, "the upload to fail")
+        with raises_errno(errno.EIO):
+            os.fsync(descriptor)
+
+
 def test_a_loss_in_the_background_reaches_every_writers_close(place):
     proxy = place.proxy()
     mount = place.mount("--retry-time=0", via=proxy)
@@ -187,12 +207,14 @@ def test_sigterm_stores_what_is_unflushed(place):
 def test_sigterm_reports_what_it_could_not_store(place):
     proxy = place.proxy()
     mount = place.mount("--retry-time=2s", via=proxy)
-    with doomed(mount / "file") as descriptor:
-        proxy.refuse("UpdateEntry", "file")
-        os.write(descriptor, b"never stored")
+    with doomed(mount / "one") as one, doomed(mount / "two") as two:
+        proxy.refuse("UpdateEntry")
+        os.write(one, b"never stored")
+        os.write(two, b"never stored")
         mount.send_signal(signal.SIGTERM)
         assert mount.wait() == 1
-    assert mount.log_lines("writes to .*/file were lost")
+    assert mount.log_lines("writes to .*/one were lost")
+    assert mount.log_lines("writes to .*/two were lost")
 
 
 def test_a_lazy_unmount_lets_writers_finish(place):

@@ -13,7 +13,8 @@ from harness import request, wait_until
 from harness.filer import MODE_DIRECTORY, MODE_SYMLINK
 from place import append, overwrite, patched
 from reading import KIB, assert_same, check_file, noise, opened, prose, raises_errno
-from writing import PUNCH_HOLE, KEEP_SIZE, fallocate, needle_exists, stored_names
+from writing import (KEEP_SIZE, PUNCH_HOLE, RENAME_NOREPLACE, fallocate, needle_exists, rename2,
+                     stored_names)
 
 
 def test_overlapping_writes_get_distinct_timestamps(place):
@@ -295,3 +296,49 @@ def test_batched_assigns_heed_a_rule_that_goes_by_part_of_a_name(place, collecti
         (chunk,) = place.chunks(name)
         stored_in = place.cluster.volume.dat_path(chunk.volume_id).name
         assert stored_in.startswith(f"{collection}_") == name.startswith("ruled"), name
+
+
+def test_a_hard_link_cannot_leave_its_bucket(place, mount, collection):
+    """Deleting the bucket would take the link's bytes."""
+    request("PUT", place.cluster.s3_address, f"/{collection}")
+    (mount / f"/buckets/{collection}/file").write_bytes(noise(5000))
+    with raises_errno(errno.EXDEV):
+        os.link(mount / f"/buckets/{collection}/file", mount / place.path("link"))
+    assert stored_names(place.cluster, place.folder) == []
+
+
+def test_a_rename_that_must_not_replace_spares_a_file_that_has_just_come(place):
+    proxy = place.proxy()
+    mount = place.mount(via=proxy)
+    (mount / "source").write_bytes(b"ours")
+    proxy.before("UpdateEntry", lambda: place.put("target", b"theirs"), "source")
+    with raises_errno(errno.EEXIST):
+        rename2(mount / "source", mount / "target", RENAME_NOREPLACE)
+    place.check({"source": b"ours", "target": b"theirs"})
+
+
+def test_a_new_file_gets_the_group_that_its_folder_has_by_now(place):
+    mount = place.deaf_mount()
+    (mount / "shared").mkdir()
+    other = place.mount()
+    with opened(mount / "shared") as folder:
+        os.chown(other / "shared", -1, os.getgid() or 4242)
+        os.chmod(other / "shared", 0o2755)
+        os.fstat(folder)
+        (mount / "shared/file").write_bytes(b"bytes")
+    assert (other / "shared/file").stat().st_gid == (other / "shared").stat().st_gid
+    place.check({"shared/file": b"bytes"})
+
+
+def test_etags_are_made_under_fips_and_a_lack_of_md5_is_named(place, tmp_path):
+    def mount_with(*lines):
+        config = tmp_path / "openssl.cnf"
+        config.write_text("\n".join(["openssl_conf=top", "[top]", *lines]))
+        return place.mount(env={"OPENSSL_CONF": str(config)})
+
+    (mount_with("alg_section=a", "[a]", "default_properties=fips=yes") / "one").write_bytes(b"1")
+    place.check({"one": b"1"})
+    mount = mount_with("providers=a", "[a]", "base=b", "[b]", "activate=1")
+    with raises_errno(errno.EIO):
+        (mount / "two").write_bytes(b"2")
+    assert mount.log_lines("OpenSSL offers no MD5")

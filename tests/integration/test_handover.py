@@ -405,3 +405,21 @@ def test_a_config_that_was_spoilt_does_not_keep_the_mount_away(place, supervised
     mount.crash()
     assert (mount / "file").read_bytes() == b"hello"
     assert "the earlier daemon goes on" in mount.log() and reason in mount.log()
+
+
+def test_a_lock_that_was_lost_stays_lost(place, supervised):
+    place.put("file", b"")
+    mount = supervised("distributed-locks", "lock-lease=3s")
+    with (mount / "file").open() as file, \
+            (place.mount("--distributed-locks", "--lock-lease=5m") / "file").open() as rival:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        daemon = mount.daemon
+        os.kill(daemon, signal.SIGSTOP)
+        try:
+            fcntl.flock(rival, fcntl.LOCK_EX)
+        finally:
+            os.kill(daemon, signal.SIGCONT)
+        for step in (mount.hand_over, lambda: None):
+            with raises_errno(errno.ENOLCK):
+                fcntl.flock(file, fcntl.LOCK_SH)
+            step()

@@ -99,6 +99,19 @@ TEST_CASE_FIXTURE(File, "many small appends keep the list short, and are stored 
   CHECK(volumes.bytes_stored < 10 * model.size());
 }
 
+TEST_CASE_FIXTURE(File, "a write is committed even if its neighbours can't be read to be merged") {
+  volumes.tamper = [](const HttpRequest& request, testing::CannedResponse& response) {
+    if (request.method == "GET") response.code = 404;
+  };
+  for (unsigned line = 0; line < 2 * kMostChunksPerWindow; ++line) {
+    write(model.size(), testing::noise(8, line));
+    commit(take_writes());
+  }
+  CHECK(content.chunks.size() == 2 * kMostChunksPerWindow);
+  volumes.tamper = nullptr;
+  CHECK((stored() == model));
+}
+
 TEST_CASE_FIXTURE(File, "a write wins over a chunk from a clock that runs ahead") {
   content = {.size = 3, .chunks = {volumes.store(0, "old")}};
   content.chunks[0].stamp = INT64_MAX / 2;
