@@ -141,6 +141,7 @@ def test_a_write_to_a_file_that_was_moved_and_then_removed_elsewhere_fails(place
     os.fsync(descriptor)
     os.rename(other / "file", other / "moved")
     (other / "moved").unlink()
+    wait_until(lambda: not (mount / "file").exists(), "the name to go")
     with raises_errno(errno.ESTALE):
         try:
             wait_until(lambda: not os.write(descriptor, b"nowhere"), "a write to be refused")

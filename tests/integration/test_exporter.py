@@ -186,3 +186,13 @@ def test_our_copy_of_the_stock_messages_matches_the_server(cluster, client):
 
     ours = fields(client.schema.file)
     assert ours and ours <= fields(described_by(cluster.volume.grpc_address))
+
+
+def test_nothing_is_eligible_until_it_is_known_whether_reads_are_signed(cluster):
+    chunk, volume = cluster.filer.upload(b"data"), cluster.volume
+    with Exporter(volume, "--port", str(free_port()), "--volume.grpc.port",
+                  volume.grpc_address.rpartition(":")[2], grpc_port=free_port()) as exporter, \
+            exporter.connect() as client:
+        assert client.call("PrepareRdmaRead", volume_id=chunk.volume_id, needle_id=chunk.needle_id,
+                           cookie=chunk.cookie).reason == "volume not registered"
+        assert exporter.log_lines("whether it signs reads .*check --port")

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from harness import wait_until
 from harness.filer_proxy import Refusal
 from reading import noise, opened, raises_errno
 from writing import stored_names
@@ -121,3 +122,17 @@ def test_a_table_of_locks_is_not_written_from_an_old_reading(place, filer_proxy)
     with opened(mount / "file") as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         assert (len(table_calls("KvGet")), len(table_calls("KvPut"))) == (2, 1)
+
+
+def test_leases_that_cannot_be_given_back_do_not_fail_a_stop(place, filer_proxy):
+    place.put("file", OLD)
+    mount = place.mount("--distributed-locks", "--lock-lease=5m", "--retry-time=0",
+                        "--log-level=debug", via=filer_proxy)
+    filer_proxy.intercept("KvPut", lambda request, forward: (
+        forward() if request.value or b".locks:" in request.key else store_error()), once=False)
+    with opened(mount / "file") as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        (mount / "file").unlink()
+    wait_until(lambda: not names(place), "the hidden file to go")
+    assert mount.stop() == 0
+    assert len(mount.log_lines("is left to run out")) == 2

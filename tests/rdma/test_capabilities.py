@@ -195,6 +195,15 @@ def test_a_low_memlock_limit_is_explained(cluster, own_client):
     wait_until(lambda: "memlock" in prepare(client, chunk).reason, "a refusal that says why")
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="dropping a capability takes root")
+def test_a_pin_budget_beyond_memlock_is_cut(cluster, own_client):
+    exporter, client = own_client("--rdma.pin-budget", "1G", prefix=[
+        "prlimit", f"--memlock={32 * KIB * KIB}", "setpriv", "--bounding-set=-ipc_lock"])
+    exporter.wait_for_log("warning: the memlock limit cuts the pin budget")
+    body = os.urandom(17 * KIB * KIB)  # It is brought into memory in steps.
+    assert read(grant(client, cluster.filer.upload(body)), len(body) - KIB, KIB) == body[-KIB:]
+
+
 @pytest.mark.skipif(not IN_GUEST, reason="adds and removes a device")
 def test_the_listener_follows_its_device(cluster, own_client):
     exporter, client = own_client("--rdma.ip", "198.51.100.1")

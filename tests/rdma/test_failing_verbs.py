@@ -1,12 +1,15 @@
 """Whichever call of the verbs fails, the bytes come by HTTP, the log says why, and RDMA returns."""
 
 import errno
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
-from capabilities import grant, prepare, read
-from harness import program
+from capabilities import Holder, grant, prepare, read
+from harness import Ctl, program, wait_until
+from harness.rpc import load_grpc
 from traffic import KIB, MIB, Sample
 
 RETRIES_EXCEEDED, GENERAL_ERROR = 12, 21  # of enum ibv_wc_status
@@ -104,6 +107,31 @@ def test_an_exporter_that_cannot_accept_or_register(start_exporter, new_mount, f
         with failing("ibv_reg_mr", errno.ENOMEM):
             read_until_logged(other, mount, f"{other.chunk.file_id} failed .*busy")
         other.wait_for_rdma(mount)
+
+
+def test_a_client_that_cannot_be_checked_makes_way(start_exporter, faulty, failing, sample):
+    exporter = start_exporter("--connections-per-address", "1", prefix=faulty)
+    exporter.wait_for_rdma()
+    with exporter.connect() as client, Holder(key := grant(client, sample.chunk), "--hold"):
+        with failing("ibv_post_send", errno.EINVAL):
+            with pytest.raises(RuntimeError, match="--connections-per-address"):
+                read(key)
+            assert wait_until(lambda: read(key), "room", ignoring=(RuntimeError,)) == sample.data
+
+
+def test_a_caller_that_has_gone_keeps_no_lease(start_exporter, faulty, failing, cluster, sample):
+    exporter = start_exporter("--rdma.lease", "10m", prefix=faulty)
+    exporter.wait_for_rdma()
+    with failing("stuck"), ThreadPoolExecutor() as threads:
+        with exporter.connect() as client:
+            call = threads.submit(grant, client, sample.chunk)
+            exporter.wait_for_log("stuck")
+        assert isinstance(call.exception(), load_grpc().RpcError)
+        wait_until(lambda: not subprocess.check_output(
+            ["ss", "-Htn", f"sport = :{exporter.grpc_port}"]), "the exporter to hang up too")
+    wait_until(lambda: any(one["bytes_transferred"] for one
+                           in Ctl(exporter).json("status")["clients"].values()), "the grant")
+    wait_until(lambda: not Ctl(exporter).json("sessions")["sessions"], "the lease to end")
 
 
 def test_a_device_that_registers_little(start_exporter, faulty, failing, cluster, sample):

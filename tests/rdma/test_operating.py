@@ -9,7 +9,7 @@ import pytest
 
 from capabilities import grant, is_denied, read
 from fabric import IN_GUEST, Cable
-from harness import Ctl, Diagnosis, Exporter, free_port, request, wait_until
+from harness import Ctl, Diagnosis, Exporter, Process, free_port, request, wait_until
 from harness.bus import Bus
 from harness.sinks import records_in
 from traffic import KIB, MIB, Sample, meanwhile, read_range, store
@@ -62,6 +62,21 @@ def test_both_ends_count_the_same_bytes_and_are_found_healthy(cluster, fabric, f
             assert not found.failures
             assert f"READs of 1 B, {fabric.mtu + 1} B, 8 MiB match" in found.the("ok", "route")
         assert "came by RDMA, and match" in found.the("ok", "READ")
+
+
+def test_an_exporter_traces_its_grants_and_lists_their_leases(sample, start_exporter, tmp_path):
+    exporter, chunk = start_exporter(), sample.chunk
+    exporter.wait_for_rdma()
+    target = f"{chunk.volume_id},{chunk.needle_id:x}"
+    with exporter.connect() as client, \
+            Process(Ctl(exporter).command("trace"), tmp_path / "trace.log") as trace:
+        trace.wait_for_log("tracing")
+        key = grant(client, chunk, client_id=1)
+        trace.wait_for_log(f"grant .*900 KiB +{target} ")
+        (session,) = Ctl(exporter).json("sessions")["sessions"]
+        assert (session["target"], session["state"]) == (target, "prepared")
+        client.call("ReleaseRdmaLeases", client_id=1, lease_ids=[key.lease_id])
+        assert Ctl(exporter).json("sessions")["sessions"] == []
 
 
 def test_evictions_are_counted(cluster, folder, new_mount, start_exporter):

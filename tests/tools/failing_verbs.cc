@@ -6,8 +6,10 @@
 #include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <iostream>
 #include <optional>
 #include <string>
+#include <thread>
 
 namespace {
 
@@ -102,6 +104,7 @@ int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
 }
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
+  for (; fault("stuck"); std::this_thread::sleep_for(std::chrono::milliseconds(50))) std::cerr << "stuck\n";
   return SW_FAULT(ibv_reg_mr) ? nullptr : SW_NEXT(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
 }
 

@@ -148,6 +148,19 @@ TEST_CASE_FIXTURE(SetRig, "a route that fails is given up, and tried again after
   CHECK_FALSE(fetch(kSecondAddress));
 }
 
+TEST_CASE_FIXTURE(SetRig, "a route that fails again as soon as it is back rests for longer") {
+  REQUIRE_FALSE(set.open({kFirstAddress, kSecondAddress}));
+  for (const int pauses : {1, 2}) {
+    connector.wires[connector.connections - 1].disconnect();
+    CHECK_FALSE(set.fault());
+    clock.advance(pauses * ConnectionSet::kFirstPause - fake::kBrief);
+    CHECK_FALSE(set.can_widen());
+    clock.advance(fake::kBrief);
+    REQUIRE(set.can_widen());
+    set.widen(nullptr);
+  }
+}
+
 TEST_CASE_FIXTURE(SetRig, "the whole set is unfit once its last route fails, or any key is revoked") {
   REQUIRE_FALSE(set.open({kFirstAddress, kSecondAddress}));
   SUBCASE("the last route") {
