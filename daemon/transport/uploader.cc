@@ -24,11 +24,13 @@ constexpr Duration kReplicasLifetime = std::chrono::seconds(4);
 constexpr Duration kLoneServerLifetime = std::chrono::seconds(60);
 constexpr std::size_t kMostVolumes = 4096;
 
-// The master goes on assigning to a silent server for a minute or more, and can't be told not to. So we draw again; but
-// only a few times, for a while, once that has been in vain.
-constexpr int kMostDraws = 48;
+// The master goes on assigning to a silent server for a minute or more, and can't be told not to. So we draw again, and
+// long enough to find one good volume among dozens. Once that has been in vain, the master is spared.
+constexpr int kMostDraws = 512;
+constexpr int kFewerDraws = 48;
 constexpr int kFewDraws = 4;
 constexpr Duration kBetweenSearches = std::chrono::seconds(5);
+constexpr Duration kBetweenLongSearches = std::chrono::minutes(2);
 
 // For this long after a move, a server still replicates to the old place, which nobody names. If that one is silent,
 // all that shows is a volume whose uploads fail or stall. A stall may also be a slow disk, so only some attempts are
@@ -143,18 +145,24 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) 
 Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarget& target, int count) {
   if (!any_server_down()) return filer_.assign(target.path, target.ttl, count);
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
-  const bool search = clock_.now() >= search_again_at_.load();
+  const Instant now = clock_.now();
+  const Instant in_vain_at = searched_in_vain_at_;
+  const bool search = now >= in_vain_at + kBetweenSearches;
+  const int search_draws = now >= in_vain_at + kBetweenLongSearches ? kMostDraws : kFewerDraws;
   std::vector<Assignment> best;
   int best_merit = -1;
-  for (int draw = 0; draw < (search ? kMostDraws : kFewDraws); ++draw) {
+  for (int draw = 0; draw < (search ? search_draws : kFewDraws); ++draw) {
     SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
     const bool reachable = !silent(volumes_.address_of(places.front().location));
     const bool all_answer = reachable && std::ranges::none_of(other_holders(places.front()).present, silent);
-    if (all_answer && !is_shunned(places.front().id.volume)) return places;
+    if (all_answer && !is_shunned(places.front().id.volume)) {
+      searched_in_vain_at_ = Instant::min();
+      return places;
+    }
     const int merit = static_cast<int>(reachable) + static_cast<int>(all_answer);
     if (merit > best_merit) std::tie(best, best_merit) = std::pair(std::move(places), merit);
   }
-  if (search) search_again_at_ = clock_.now() + kBetweenSearches;
+  if (search) searched_in_vain_at_ = clock_.now();
   return best;
 }
 

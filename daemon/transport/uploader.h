@@ -59,7 +59,7 @@ class Uploader {
   const Duration retry_time_;
   const Clock& clock_;
 
-  std::atomic<Instant> search_again_at_{Instant::min()};
+  std::atomic<Instant> searched_in_vain_at_{Instant::min()};
   std::atomic<Instant> complaint_ends_at_{Instant::min()};
 
   std::mutex mutex_;

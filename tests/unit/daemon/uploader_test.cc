@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Three places in four are in volume 1, whose server waits for a former replica that nobody names.
+// Most places are in volume 1, whose server waits for a former replica that nobody names.
 class StallingVolume : public VolumeLocator, public HttpClient {
  public:
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override { return locator_.locate(volume); }
@@ -18,8 +18,8 @@ class StallingVolume : public VolumeLocator, public HttpClient {
 
   Result<std::vector<Assignment>> assign(const FilerPath& /*path*/, std::chrono::seconds /*ttl*/,
                                          int /*count*/) override {
-    ++drawn_;
-    const FileId id{VolumeId{drawn_ % 4 == 0 ? 2U : 1U}, NeedleId{drawn_}};
+    ++drawn;
+    const FileId id{VolumeId{drawn % draws_per_good_place == 0 ? 2U : 1U}, NeedleId{drawn}};
     return std::vector<Assignment>{{.id = id, .name = id.str(), .location = {{"a", 1}}}};
   }
 
@@ -31,26 +31,44 @@ class StallingVolume : public VolumeLocator, public HttpClient {
   }
 
   FakeClock clock;
+  std::uint64_t draws_per_good_place = 4;
+  std::uint64_t drawn = 0;
   int stalls = 0;
 
  private:
   testing::TwoReplicas locator_;
   testing::FakeVolumes volumes_;
-  std::uint64_t drawn_ = 0;
 };
 
-TEST_CASE_FIXTURE(StallingVolume, "a volume that has stalled an upload to its limit is not tried again") {
-  VolumeDirectory directory(*this, {}, clock);
-  const auto scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles(*this, *scratch, VolumeAccess::kDirect);
-  Uploader uploader(*this, directory, needles, {}, 60s, clock);
+struct StallingUploads : StallingVolume {
+  Result<Chunk> store() { return uploader.store({}, std::array{as_bytes("bytes")}); }
 
+  VolumeDirectory directory{*this, {}, clock};
+  std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
+  HttpNeedles needles{*this, *scratch, VolumeAccess::kDirect};
+  Uploader uploader{*this, directory, needles, {}, 60s, clock};
+};
+
+TEST_CASE_FIXTURE(StallingUploads, "a volume that has stalled an upload to its limit is not tried again") {
+  SUBCASE("among many good ones") {}
+  SUBCASE("even if the master seldom offers a good one") {
+    draws_per_good_place = 300;
+  }
   for (int upload = 0; upload < 3; ++upload) {
-    const auto chunk = uploader.store({}, std::array{as_bytes("bytes")});
+    const auto chunk = store();
     REQUIRE(chunk);
     CHECK(chunk->id.volume == VolumeId{2});
   }
   CHECK(stalls == 1);
+}
+
+TEST_CASE_FIXTURE(StallingUploads, "a long search for a good volume is not repeated while there is none") {
+  draws_per_good_place = UINT64_MAX;
+  REQUIRE_FALSE(store());
+  REQUIRE(drawn > 300);
+  drawn = 0;
+  REQUIRE_FALSE(store());
+  CHECK(drawn < 300);
 }
 
 }  // namespace
