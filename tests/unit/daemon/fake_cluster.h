@@ -33,7 +33,10 @@ struct CannedResponse final : HttpResponse {
 
 class FakeVolumes final : public HttpClient {
  public:
+  using Tamper = std::function<void(const HttpRequest&, CannedResponse&)>;
+
   Chunk store(std::uint64_t offset, std::string bytes) {
+    const std::lock_guard lock(mutex_);
     const std::uint64_t needle = needles_.size() + 1;
     Chunk chunk{.id = {.needle = NeedleId{needle}}, .range = {offset, bytes.size()}, .stamp = std::ssize(needles_)};
     const std::uint32_t crc = crc32c(as_bytes(bytes));
@@ -66,16 +69,23 @@ class FakeVolumes final : public HttpClient {
       response->body = bytes;
     }
     bytes_sent += response->body.size();
-    if (tamper) tamper(request, *response);
+    lock.lock();
+    if (tamper_) tamper_(request, *response);
     return response;
   }
 
-  std::function<void(const HttpRequest&, CannedResponse&)> tamper;
+  // Safe while fetches ahead are under way.
+  void tamper_with(Tamper tamper) {
+    const std::lock_guard lock(mutex_);
+    tamper_ = std::move(tamper);
+  }
+
   std::atomic<std::uint64_t> bytes_sent = 0;
   std::atomic<std::uint64_t> bytes_stored = 0;
 
  private:
   std::mutex mutex_;
+  Tamper tamper_;
   std::map<std::string, std::pair<std::string, std::uint32_t>> needles_;
 };
 

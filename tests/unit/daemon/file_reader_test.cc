@@ -105,11 +105,12 @@ TEST_CASE_FIXTURE(Stack, "an answer that fails a check is taken from the other r
   }
 
   for (const std::string_view broken : {"a", "b", "ab"}) {
-    volumes.tamper = [&](const HttpRequest& request, testing::CannedResponse& response) {
+    volumes.tamper_with([&](const HttpRequest& request, testing::CannedResponse& response) {
       if (broken.find(request.server.host) != std::string_view::npos) damage(response);
-    };
+    });
     FileReader reader(content, transport, cache);
     CHECK((broken == "ab" ? read(reader, range).failed_with(Errc::kCorrupt) : reads_right(reader, range)));
+    volumes.tamper_with(nullptr);
   }
 }
 

@@ -100,15 +100,15 @@ TEST_CASE_FIXTURE(File, "many small appends keep the list short, and are stored 
 }
 
 TEST_CASE_FIXTURE(File, "a write is committed even if its neighbours can't be read to be merged") {
-  volumes.tamper = [](const HttpRequest& request, testing::CannedResponse& response) {
+  volumes.tamper_with([](const HttpRequest& request, testing::CannedResponse& response) {
     if (request.method == "GET") response.code = 404;
-  };
+  });
   for (unsigned line = 0; line < 2 * kMostChunksPerWindow; ++line) {
     write(model.size(), testing::noise(8, line));
     commit(take_writes());
   }
   CHECK(content.chunks.size() == 2 * kMostChunksPerWindow);
-  volumes.tamper = nullptr;
+  volumes.tamper_with(nullptr);
   CHECK((stored() == model));
 }
 
