@@ -1,5 +1,6 @@
 """How a mount's reads travelled, as its log and the device's counters tell it."""
 
+import mmap
 import os
 import random
 import re
@@ -37,7 +38,9 @@ def read_range(path: Path, offset: int, length: int) -> bytes:
     """One request to the daemon, for this range and no more."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
     try:
-        return os.pread(descriptor, length, offset)
+        # Unaligned, 1 MiB would span a page too many for one request.
+        with mmap.mmap(-1, length) as buffer:
+            return buffer[:os.preadv(descriptor, [buffer], offset)]
     finally:
         os.close(descriptor)
 
