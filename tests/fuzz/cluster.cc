@@ -136,7 +136,7 @@ SW_FUZZ(needle_reply, "\5\xc8=\n\n\n5\nhello", "\3\xc8\"9a71bb4c\"\n\n\n5\nhello
 
   static testing::ReadStack stack;
   static const Chunk chunk = stack.volumes.store(0, std::string(300, 'x'));
-  stack.volumes.tamper = [&](const HttpRequest& /*request*/, testing::CannedResponse& sent) { sent = reply; };
+  stack.volumes.tamper_with([&](const HttpRequest& /*request*/, testing::CannedResponse& sent) { sent = reply; });
   const HostPort server{"a", 1};
   const MutableBytes room = std::as_writable_bytes(std::span(out));
   const bool gzip = lowercase(reply.header("Content-Encoding")) == "gzip";
