@@ -253,7 +253,9 @@ void ExporterLink::release_leases(bool idle) {
   using Also = CapabilityCache::Also;
   std::unique_lock lock(mutex_);
   owes_leases_ = false;
-  const auto finished = cache_.take_finished(clock_.now(), idle ? Also::kUnread : Also::kNothing);
+  // A stream that waits for a slow READ has not stopped.
+  const bool stopped = idle && reading_bytes_ == 0;
+  const auto finished = cache_.take_finished(clock_.now(), stopped ? Also::kUnread : Also::kNothing);
   changed_.notify_all();
   lock.unlock();
   if (finished.empty()) return;

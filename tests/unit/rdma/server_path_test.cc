@@ -29,6 +29,21 @@ TEST_CASE_FIXTURE(Rig, "a stream makes one control call for each window, and han
   CHECK(eventually([&] { return exporter->released == 512; }));
 }
 
+TEST_CASE_FIXTURE(Rig, "a stream keeps the leases ahead of it through a slow READ") {
+  REQUIRE(stream(1, 16) == "ok");
+  fake::Wire& wire = connector.wires[0];
+  wire.automatic = false;
+  auto slow = start(2);
+  REQUIRE(wire.wait_for_posts(2));
+  path->tend();
+  clock.advance(ServerPath::kIdleAfter);
+  path->tend();
+  CHECK(eventually([&] { return exporter->released > 0; }));
+  CHECK(exporter->released == 1);
+  wire.complete();
+  CHECK(slow.get() == "ok");
+}
+
 TEST_CASE_FIXTURE(Rig, "reads that a call under way will cover wait for it") {
   std::promise<void> gate;
   exporter->before_prepare = [opened = gate.get_future().share()] {
