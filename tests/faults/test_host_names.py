@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from harness import Chunk, Process, request, wait_until
+from harness import Chunk, Process, read_direct, request, wait_until
 from harness.network import LOOPBACK, is_listening
 from harness.proxy import PROXY_IP
-from reading import MIB, assert_same, noise, read_direct
+from reading import MIB, assert_same, noise
 
 NAME = "moving.test"
 

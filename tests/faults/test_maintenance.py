@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import request, wait_until
+from harness import read_direct, request, wait_until
 from harness.maintenance import Maintenance
-from reading import MIB, assert_same, noise, prose, raises_errno, read_direct
+from reading import MIB, assert_same, noise, prose, raises_errno
 
 
 @pytest.mark.parametrize("kind", Maintenance.KINDS)

@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from harness import request, wait_until
+from harness import read_direct, request, wait_until
 from harness.filer_proxy import FilerProxy
 from harness.load import Load
 from harness.redundant import OUTAGES
-from reading import KIB, assert_same, noise, opened, read_direct
+from reading import KIB, assert_same, noise, opened
 
 
 @pytest.mark.parametrize("outage", OUTAGES)

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import wait_until
+from harness import read_direct, wait_until
 from harness.redundant import OUTAGES
-from reading import MIB, assert_same, noise, opened, raises_errno, read_direct
+from reading import MIB, assert_same, noise, opened, raises_errno
 
 # The pause should be 3 s. Without probes it would be 10 s for a read and 30 s for a write.
 FEW_SECONDS = 9

@@ -7,6 +7,7 @@ pytest, and gRPC is loaded only on first use, because imports are slow in an emu
 from .cluster import Cluster, VolumeServer
 from .counters import PacketCounts, packet_counts, rdma_devices
 from .ctl import Ctl, Diagnosis, run_ctl
+from .direct import read_direct
 from .exporter import Exporter
 from .filer import Chunk, Filer
 from .mount import Mount, WeedMount, is_mounted
@@ -20,6 +21,6 @@ from .web import HttpError, request
 __all__ = [
     "Chunk", "Cluster", "Ctl", "Diagnosis", "Exporter", "Filer", "HttpError", "Mount",
     "PacketCounts", "Process", "Rpc", "VolumeServer", "WeedMount", "free_port", "host_port",
-    "is_mounted", "packet_counts", "program", "rdma_devices", "request", "run_ctl", "wait_until",
-    "weed",
+    "is_mounted", "packet_counts", "program", "rdma_devices", "read_direct", "request", "run_ctl",
+    "wait_until", "weed",
 ]

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from reading import assert_same, opened, raises_errno, read_direct
+from harness import read_direct
+from reading import assert_same, opened, raises_errno
 from writing import KEEP_SIZE, PUNCH_HOLE, ZERO_RANGE, fallocate, write_direct
 
 BLOCK = 4096

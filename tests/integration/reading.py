@@ -1,12 +1,13 @@
 """Test data, and ways of reading it back."""
 
 import errno
-import mmap
 import os
 import random
 from contextlib import contextmanager
 
 import pytest
+
+from harness import read_direct
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -45,12 +46,6 @@ def opened(path, flags=os.O_RDONLY):
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def read_direct(path, offset, size):
-    """Reads with O_DIRECT, so that the daemon is asked for exactly this range."""
-    with opened(path, os.O_RDONLY | os.O_DIRECT) as descriptor, mmap.mmap(-1, size) as buffer:
-        return buffer[:os.preadv(descriptor, [buffer], offset)]
 
 
 def random_ranges(size, count, seed):

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from reading import (KIB, MIB, assert_same, noise, opened, prose, random_ranges, read_direct,
-                     store)
+from harness import read_direct
+from reading import KIB, MIB, assert_same, noise, opened, prose, random_ranges, store
 
 # In a child, because a failed page fault is fatal, and one that hangs blocks all Python threads.
 HASH_MAPPED_PAGES = """

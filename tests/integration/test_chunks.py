@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness import request
-from reading import KIB, MIB, assert_same, check_file, noise, prose, read_direct, store
+from harness import read_direct, request
+from reading import KIB, MIB, assert_same, check_file, noise, prose, store
 
 
 @pytest.fixture

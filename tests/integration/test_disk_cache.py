@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import pytest
 
-from harness import program, request, wait_until
-from reading import KIB, MIB, assert_same, check_file, noise, prose, read_direct, store
+from harness import program, read_direct, request, wait_until
+from reading import KIB, MIB, assert_same, check_file, noise, prose, store
 
 CHUNK = 512 * KIB
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount a tmpfs")

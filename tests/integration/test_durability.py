@@ -12,10 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import Cluster, Mount, free_port, host_port, wait_until
+from harness import Cluster, Mount, free_port, host_port, read_direct, wait_until
 from harness.network import LOOPBACK
 from place import append, overwrite, patched
-from reading import KIB, MIB, assert_same, noise, opened, raises_errno, read_direct
+from reading import KIB, MIB, assert_same, noise, opened, raises_errno
 
 MNT_FORCE = 1
 MNT_DETACH = 2

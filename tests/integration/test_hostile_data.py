@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from harness import request
+from harness import read_direct, request
 from harness.proxy import Fault
-from reading import KIB, MIB, noise, raises_errno, read_direct, store
+from reading import KIB, MIB, noise, raises_errno, store
 
 pytestmark = pytest.mark.time_limit(120)
 

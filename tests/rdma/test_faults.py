@@ -1,7 +1,9 @@
 """HTTP takes over when RDMA fails, and RDMA comes back by itself."""
 
-from harness import free_port, host_port
-from traffic import KIB, MIB, fallback_line, ok_line, read_range, store
+import re
+
+from harness import free_port, host_port, read_direct
+from traffic import KIB, MIB, fallback_line, ok_line, store
 
 IN_USE = r"RDMA to \S+ is in use"
 NOT_IN_USE = r"RDMA .*not in use"
@@ -16,7 +18,7 @@ def test_a_stale_key_after_a_vacuum(cluster, exporter, mount, folder, collection
 
     def read_at(offset):
         with watch(mount) as traffic:
-            assert read_range(mount / f"{folder}/f", offset, size) == data[offset:offset + size]
+            assert read_direct(mount / f"{folder}/f", offset, size) == data[offset:offset + size]
         return traffic
 
     # Where a region is a copy, it takes two requests to get a key to the whole needle.
@@ -56,8 +58,10 @@ def test_the_exporter_is_killed_in_mid_read(cluster, start_exporter, new_mount, 
                     exporter.kill()
         assert ok_line(chunks[0].file_id, 2 * MIB, traffic.server) in traffic.reads
         assert any(f"{chunks[-1].file_id} failed" in line for line in traffic.reads)
-        # A busy guest's volume server may stall, and its reads are then made again.
-        assert len(traffic.reads) == len(chunks) or mount.log_lines("it is left out until")
+        if not mount.log_lines("it is left out until"):  # or reads were made again
+            assert len(traffic.reads) == len(chunks)
+        assert {chunk.file_id for chunk in chunks} == {
+            re.search(r"\d+,\w+", line)[0] for line in traffic.reads}
         assert 6 * MIB <= traffic.packets.received * traffic.fabric.mtu
         mount.wait_for_log(r"not in use \(no exporter\)")
 

@@ -9,10 +9,10 @@ import pytest
 
 from capabilities import grant, is_denied, read
 from fabric import IN_GUEST, Cable
-from harness import Ctl, Diagnosis, Exporter, Process, free_port, request, wait_until
+from harness import Ctl, Diagnosis, Exporter, Process, free_port, read_direct, request, wait_until
 from harness.bus import Bus
 from harness.sinks import records_in
-from traffic import KIB, MIB, Sample, meanwhile, read_range, store
+from traffic import KIB, MIB, Sample, meanwhile, store
 
 in_guest = pytest.mark.skipif(not IN_GUEST, reason="changes the network, so only in the guest")
 
@@ -177,7 +177,7 @@ class TestOverACable:
                        via=far) as mount:
             sample.wait_for_rdma(mount)
             with ThreadPoolExecutor() as threads, cable.dropping():
-                reading = threads.submit(read_range, mount / unread.path, 3 * MIB, 4 * KIB)
+                reading = threads.submit(read_direct, mount / unread.path, 3 * MIB, 4 * KIB)
                 (stalled,) = wait_until(lambda: [
                     one for one in sessions()
                     if one["age_ms"] > 500 and one["state"] == "transferring"], "the READ", 30)

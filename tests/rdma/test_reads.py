@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from traffic import KIB, MIB, fallback_line, noise, ok_line, read_range, store
+from harness import read_direct
+from traffic import KIB, MIB, fallback_line, noise, ok_line, store
 
 # Compresses to about half, so that it would still move the counters if it went by RDMA.
 TEXT = noise(256 * KIB).hex().encode()
@@ -37,7 +38,8 @@ def test_random_reads_fetch_their_range_under_one_capability(cluster, exporter, 
     ranges = [(3 * MIB + 1, 4 * KIB), (MIB + 7, 1), (chunk.size - 100, 100), (2 * MIB, 40 * KIB)]
     with watch(mount) as traffic:
         for offset, length in ranges:
-            assert read_range(mount / f"{folder}/f", offset, length) == data[offset:offset + length]
+            got = read_direct(mount / f"{folder}/f", offset, length)
+            assert got == data[offset:offset + length]
     assert traffic.reads == [ok_line(chunk.file_id, length, traffic.server) for _, length in ranges]
     # Where a region is a copy, only the second request is widened to a needle this large.
     assert traffic.prepares == (2 if exporter.log_lines("private copies") else 1)
@@ -51,7 +53,8 @@ def test_many_readers_at_once(cluster, mount, folder, watch):
         chooser = random.Random(seed)
         for _ in range(20):
             offset, length = chooser.randrange(len(data)), chooser.randint(1, 32 * KIB)
-            assert read_range(mount / f"{folder}/f", offset, length) == data[offset:offset + length]
+            got = read_direct(mount / f"{folder}/f", offset, length)
+            assert got == data[offset:offset + length]
 
     with watch(mount) as traffic, ThreadPoolExecutor(8) as readers:
         list(readers.map(read_some, range(8)))
@@ -118,6 +121,6 @@ def test_a_damaged_needle_is_never_served(cluster, mount, folder, watch):
     _, (chunk,) = store(cluster, f"{folder}/f", 2 * MIB)
     cluster.volume.corrupt(chunk, MIB)
     with watch(mount) as traffic, pytest.raises(OSError) as failure:
-        read_range(mount / f"{folder}/f", 0, 4 * KIB)
+        read_direct(mount / f"{folder}/f", 0, 4 * KIB)
     assert failure.value.errno == errno.EIO
     assert set(traffic.reads) == {fallback_line(chunk.file_id, "bad CRC")}

@@ -10,8 +10,8 @@ import pytest
 
 from capabilities import grant, pinned_bytes, read
 from fabric import IN_GUEST, second_fabric
-from harness import Exporter, Rpc, wait_until
-from traffic import KIB, MIB, fallback_line, observe, ok_line, read_range, store
+from harness import Exporter, Rpc, read_direct, wait_until
+from traffic import KIB, MIB, fallback_line, observe, ok_line, store
 
 guest_only = pytest.mark.skipif(not IN_GUEST, reason="changes the network, so only in the guest")
 
@@ -34,7 +34,7 @@ class Patchwork:
 
     def read(self, mount):
         """Every needle, whole and once."""
-        assert read_range(mount / self.path, 0, NEEDLES * NEEDLE) == b"".join(self.bodies)
+        assert read_direct(mount / self.path, 0, NEEDLES * NEEDLE) == b"".join(self.bodies)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_concurrent_reads_use_several_queue_pairs(cluster, exporter, new_mount, 
     with (new_mount("--rdma=require", "--rdma.queue-pairs", "3") as mount,
           ThreadPoolExecutor(6) as readers, watch(mount) as traffic):
         def read_at(offset):
-            assert read_range(mount / f"{folder}/f", offset, size) == data[offset:offset + size]
+            assert read_direct(mount / f"{folder}/f", offset, size) == data[offset:offset + size]
 
         def read_together():
             list(readers.map(read_at, range(size, 7 * size, size)))
@@ -81,7 +81,7 @@ def test_two_devices_share_the_reads_and_one_may_fail(cluster, fabric, start_exp
     store(cluster, f"{folder}/other", KIB)
 
     def read_and_count_devices(mount):
-        read_range(mount / f"{folder}/other", 0, KIB)  # Its control call hands the old keys back.
+        read_direct(mount / f"{folder}/other", 0, KIB)  # Its control call hands the old keys back.
         with observe(mount, other, cluster.volume.address) as there, watch(mount) as here:
             patchwork.read(mount)
         assert sorted(here.reads) == sorted(ok_line(chunk.file_id, NEEDLE, here.server)
@@ -169,7 +169,7 @@ def test_a_mount_gets_a_fresh_key_to_a_vacuumed_volume(cluster, start_exporter, 
 
     def read_at(offset):
         with watch(mount) as traffic:
-            assert read_range(mount / f"{folder}/f", offset, 4 * KIB) == data[offset:][:4 * KIB]
+            assert read_direct(mount / f"{folder}/f", offset, 4 * KIB) == data[offset:][:4 * KIB]
         return traffic.reads
 
     with (new_mount("--rdma=require", via=exporter) as mount,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness import Exporter, free_port, host_port
-from traffic import KIB, MIB, fallback_line, noise, ok_line, read_range, store
+from harness import Exporter, free_port, host_port, read_direct
+from traffic import KIB, MIB, fallback_line, noise, ok_line, store
 from vendor_server import VendorServer
 
 STATE = "RDMA to .* in use"
@@ -52,7 +52,7 @@ def test_whole_needles_go_by_rdma_and_each_is_checked(cluster, vendor, mount, fo
 
     data, (chunk,) = store(cluster, f"{folder}/random", 2 * MIB)
     with watch(mount) as traffic:
-        assert read_range(mount / f"{folder}/random", MIB, 4 * KIB) == data[MIB:MIB + 4 * KIB]
+        assert read_direct(mount / f"{folder}/random", MIB, 4 * KIB) == data[MIB:MIB + 4 * KIB]
     traffic.assert_http([chunk], "part of a needle")
 
     (line,) = mount.log_lines(STATE)

@@ -1,6 +1,5 @@
 """How a mount's reads travelled, as its log and the device's counters tell it."""
 
-import mmap
 import os
 import random
 import re
@@ -10,11 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from fabric import IN_GUEST, Fabric
-from harness import Chunk, Cluster, Mount, PacketCounts, packet_counts
+from harness import Chunk, Cluster, Mount, PacketCounts, packet_counts, read_direct
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -32,17 +30,6 @@ def store(cluster: Cluster, path: str, size: int, **query: str | int) -> tuple[b
     data = noise(size)
     cluster.filer.put(path, data, {"Content-Type": "application/octet-stream"}, **query)
     return data, cluster.filer.chunks(path)
-
-
-def read_range(path: Path, offset: int, length: int) -> bytes:
-    """One request to the daemon, for this range and no more."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECT)
-    try:
-        # Unaligned, 1 MiB would span a page too many for one request.
-        with mmap.mmap(-1, length) as buffer:
-            return buffer[:os.preadv(descriptor, [buffer], offset)]
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
@@ -78,7 +65,7 @@ class Sample:
 
     def read(self, mount: Mount) -> None:
         offset = random.randrange(1, (len(self.data) - self.PIECE) // 4096) * 4096
-        assert read_range(mount / self.path, offset, self.PIECE) == self.data[offset:][:self.PIECE]
+        assert read_direct(mount / self.path, offset, self.PIECE) == self.data[offset:][:self.PIECE]
 
     def wait_for_rdma(self, mount: Mount) -> None:
         mark = mount.log_mark()
