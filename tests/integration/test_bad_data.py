@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 
 import pytest
 
-from harness import request
+from harness import read_direct, request
 from harness.proxy import Fault
 from reading import (KIB, MIB, assert_same, check_file, check_read_fails, noise, prose,
-                     raises_errno, read_direct, store)
+                     raises_errno, store)
 
 IMPATIENT = ("--retry-time", "300ms")
 BROKEN_REPLIES = [Fault.CUT_BODY, Fault.SHORT_BODY, Fault.EMPTY_BODY, Fault.NOT_FOUND,

@@ -1,5 +1,7 @@
 """Who may connect to the exporter's control plane, and how often."""
 
+import resource
+import select
 import socket
 from contextlib import ExitStack
 
@@ -80,3 +82,14 @@ def test_connections_leave_descriptors_for_volumes(start):
     held[0].close()
     wait_until(door.enter, "the closed connection's place")
     assert door.exporter.stop() == 0
+
+
+def test_a_connection_waits_out_a_shortage_of_descriptors(start):
+    door = start()
+    assert door.enter()
+    soft, hard = resource.prlimit(door.exporter.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(door.exporter.pid, resource.RLIMIT_NOFILE, (3, hard))
+    with socket.create_connection(door.address, PATIENCE) as connection:
+        assert select.select([connection], [], [], 0.5)[0] == []
+        resource.prlimit(door.exporter.pid, resource.RLIMIT_NOFILE, (soft, hard))
+        assert connection.recv(1)

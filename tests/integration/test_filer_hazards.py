@@ -84,6 +84,20 @@ def test_renaming_a_hard_link_onto_its_twin_keeps_both(place):
     place.check({"one": noise(5000)})
 
 
+def test_renaming_onto_a_twin_that_was_linked_unseen_keeps_both(place):
+    chunks, attributes = [place.upload(noise(5000))], {"crtime": 1_700_000_000}
+    place.filer.create(place.path("one"), chunks, attributes=attributes)
+    mount = place.deaf_mount()
+    seen = (mount / "one").stat()
+    link = {"hard_link_id": os.urandom(16) + b"\1", "hard_link_counter": 2}
+    for name in ("one", "two"):
+        place.filer.create(place.path(name), chunks, attributes=attributes, **link)
+    assert (mount / "two").stat().st_ino != seen.st_ino  # or the kernel would not even ask
+    os.rename(mount / "one", mount / "two")
+    assert stored_names(place.cluster, place.folder) == ["one", "two"]
+    place.check({"one": noise(5000), "two": noise(5000)})
+
+
 def test_changing_an_inline_file_keeps_the_rest_of_it(place):
     old, mount = noise(200), place.mount()
     expected = {"written": patched(old, 100, b"x"), "appended": old + b"x",

@@ -3,6 +3,7 @@
 import errno
 import signal
 import stat
+import threading
 from concurrent.futures import wait
 
 import pytest
@@ -210,6 +211,16 @@ def test_a_state_folder_that_cannot_be_made_stops_the_start(new_module, tmp_path
     (tmp_path / "file").touch()
     with pytest.raises(RuntimeError, match="status 1(?s:.*)/file/state"):
         new_module("--state-dir", str(tmp_path / "file/state"))
+
+
+def test_a_change_that_cannot_be_called_off_is_answered_in_time_and_ends_whole(gate, gated):
+    gated.put("/old", b"data")
+    release = threading.Event()
+    gate.before("AtomicRenameEntry", lambda: release.wait(2 * MODULE_TIMEOUT))
+    with raises_errno(errno.ETIMEDOUT):
+        gated.submit(Op.RENAME, "/old", "/new").result(MODULE_TIMEOUT)
+    release.set()
+    assert wait_until(lambda: gated.get("/new"), "the rename", ignoring=(OSError,)) == b"data"
 
 
 def test_a_hung_cluster_fails_every_request_in_time(replicated, new_module, folder):

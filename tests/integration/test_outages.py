@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from folder import Folder
-from harness import wait_until
+from harness import read_direct, wait_until
 from reading import (MIB, assert_same, check_file, check_read_fails, noise, opened, raises_errno,
-                     read_direct, store)
+                     store)
 
 DATA = noise(6 * MIB)
 

@@ -137,6 +137,19 @@ def test_an_exporter_explains_an_address_that_is_on_no_device(start_exporter):
     exporter.wait_for_log("not bound: 127.0.0.1 is on no RDMA device; set --rdma.ip")
 
 
+@guest_only
+def test_an_exporter_takes_whichever_address_of_a_name_is_on_a_device(fabric, start_exporter,
+                                                                      tmp_path):
+    (tmp_path / "hosts").write_text(f"127.0.0.1 both.test\n{fabric.ip} both.test\n")
+    (tmp_path / "host.conf").write_text("multi on\n")
+    script = f'mount --bind {tmp_path}/hosts /etc/hosts && exec "$@"'
+    exporter = start_exporter("--rdma.ip", "both.test", prefix=(
+        "unshare", "-m", "env", f"RESOLV_HOST_CONF={tmp_path}/host.conf", "sh", "-c", script, "sh"))
+    exporter.wait_for_rdma()
+    with exporter.connect() as client:
+        assert client.call("GetRdmaEndpoint").rdma_ip == fabric.ip
+
+
 def test_an_exporter_tells_systemd_whether_its_listener_is_up(cluster, fabric, exporter_flags):
     with NotifySocket() as manager, Exporter(cluster.volume, *exporter_flags, env=manager.env,
                                              grpc_port=free_port(cluster.ip)):

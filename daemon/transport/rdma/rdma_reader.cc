@@ -170,6 +170,12 @@ Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& 
         "`ulimit -l unlimited` or LimitMEMLOCK=infinity",
         format_size(landing.size()));
   }
+  return make_rdma_reader(options, std::move(connector), landing, clock);
+}
+
+std::unique_ptr<DirectReader> make_rdma_reader(const RdmaReaderOptions& options,
+                                               std::unique_ptr<rdma::Connector> connector, Bytes landing,
+                                               const Clock& clock) {
   return std::make_unique<RdmaReader>(options, std::move(connector), landing, clock);
 }
 

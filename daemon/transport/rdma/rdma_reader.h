@@ -7,6 +7,7 @@
 #include "common/base/buffer_pool.h"
 #include "common/base/clock.h"
 #include "common/base/result.h"
+#include "common/rdma/queue_pair.h"
 #include "daemon/transport/direct_reader.h"
 #include "daemon/transport/rdma/reader_options.h"
 
@@ -22,7 +23,12 @@ std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options);
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock);
 
-// For when that has failed: a reader that refuses every read until it succeeds in the background.
+// The same on a connector that is already open, and that has registered `landing`.
+std::unique_ptr<DirectReader> make_rdma_reader(const RdmaReaderOptions& options,
+                                               std::unique_ptr<rdma::Connector> connector, Bytes landing,
+                                               const Clock& clock);
+
+// For when the first has failed: a reader that refuses every read until it succeeds in the background.
 std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options, BufferPool& pool, const Clock& clock);
 
 }  // namespace sw

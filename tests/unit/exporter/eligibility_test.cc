@@ -129,6 +129,31 @@ TEST_CASE("a range must lie inside the needle") {
   }
 }
 
+TEST_CASE("a needle that is too long for one key is granted in parts") {
+  constexpr std::uint64_t kLength = Exporter::kLongestRange + 1;
+  constexpr std::uint32_t kBody = 4 + kLength + 1;  // its length, the payload and the flags
+  Rig rig;
+  const std::uint64_t at = fs::file_size(rig.volume.dat);
+  append_file(rig.volume.dat,
+              big_endian(raw(kCookie), 4) + big_endian(1, 8) + big_endian(kBody, 4) + big_endian(kLength, 4) + "start");
+  fs::resize_file(rig.volume.dat, at + kBody + kKiB);
+  append_file(rig.volume.idx, index_record(1, at, kBody, IndexWidth::kStandard));
+  CHECK(rig.fetch(1).starts_with("range longer than 256"));
+  CHECK(rig.fetch(1, 0, 5) == "start");
+}
+
+TEST_CASE("a volume whose index fails at the first reading keeps no file open, and is tried again") {
+  Rig rig;
+  write_file(rig.data / "1.vif", R"({"bytesOffset": 4})");
+  rig.volume.put(1, "first");
+  const std::uint64_t sound = fs::file_size(rig.volume.idx);
+  fs::resize_file(rig.volume.idx, sound * (NeedleIndex::kMostRecords + 1));
+  CHECK(rig.fetch(1).starts_with("the index has more than"));
+  CHECK(rig.open_files() == 0);
+  fs::resize_file(rig.volume.idx, sound);
+  CHECK(rig.fetch(1) == "first");
+}
+
 TEST_CASE("a needle expires with its TTL") {
   for (const int version : {2, 3}) {
     Rig rig;

@@ -1,61 +1,14 @@
-// The client against a real gRPC server, which gives the answers that a sound exporter can't be made to.
-
 #include "daemon/transport/rdma/control_client.h"
 
 #include <doctest/doctest.h>
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/server_builder.h>
 
-#include "proto/volume_server.grpc.pb.h"
-#include "tests/unit/rdma/fakes.h"
+#include "tests/unit/rdma/scripted_exporter.h"
 
 namespace sw {
 namespace {
 
 namespace wire = volume_server_pb;
-
-// Set the fields only while no call is under way.
-class ScriptedExporter : public wire::VolumeServer::Service {
- public:
-  grpc::Status status;
-  wire::GetRdmaEndpointResponse endpoints;
-  wire::PrepareRdmaReadBatchResponse batch;
-  std::unique_ptr<ControlClient> client;
-
-  ScriptedExporter() {
-    int port = 0;
-    grpc::ServerBuilder builder;
-    builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
-    builder.RegisterService(this);
-    server_ = builder.BuildAndStart();
-    client = make_control_client(HostPort{"127.0.0.1", static_cast<std::uint16_t>(port)});
-  }
-
-  Result<PreparedBatch> prepare_one() const {
-    return client->prepare({}, std::array{PrepareRequest{}}, {}, fake::kForever);
-  }
-
-  bool endpoints_fail_with(std::string_view words) const {
-    const auto found = client->endpoints(fake::kForever);
-    return !found && found.error().message.find(words) != std::string::npos;
-  }
-
- private:
-  grpc::Status GetRdmaEndpoint(grpc::ServerContext* /*context*/, const wire::GetRdmaEndpointRequest* /*request*/,
-                               wire::GetRdmaEndpointResponse* reply) override {
-    *reply = endpoints;
-    return status;
-  }
-
-  grpc::Status PrepareRdmaReadBatch(grpc::ServerContext* /*context*/,
-                                    const wire::PrepareRdmaReadBatchRequest* /*request*/,
-                                    wire::PrepareRdmaReadBatchResponse* reply) override {
-    *reply = batch;
-    return status;
-  }
-
-  std::unique_ptr<grpc::Server> server_;
-};
+using fake::ScriptedExporter;
 
 TEST_CASE_FIXTURE(ScriptedExporter, "each refusal keeps its meaning, and one from a later release means busy") {
   const std::map<int, Refusal> meanings = {{wire::RDMA_REFUSAL_EXPIRED, Refusal::kExpired},

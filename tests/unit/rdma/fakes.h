@@ -148,7 +148,14 @@ class Connector final : public rdma::Connector {
   std::vector<std::string> sources{""};
   std::atomic<std::size_t> attempts = 0;
   std::atomic<std::size_t> connections = 0;
+  std::atomic<std::size_t> device_checks = 0;
+  std::atomic<bool> unplugged = false;
   std::set<rdma::ClientId> clients;
+
+  bool shed_unplugged() override {
+    ++device_checks;
+    return unplugged;
+  }
 
   // Decides whether new connections to this peer fail.
   void block(const HostPort& peer, bool blocked = true) {
