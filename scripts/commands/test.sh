@@ -59,7 +59,9 @@ run_suite() {
   local pytest=(scripts/python -m pytest "$2" "--junitxml=$3" "${options[@]}")
   case $1 in
     unit)
-      run_child ctest --test-dir "$SW_BUILD_DIR" --output-on-failure --output-junit "$3" "${options[@]}"
+      # They spend about half of their time waiting.
+      run_child ctest --test-dir "$SW_BUILD_DIR" --parallel "$((2 * $(nproc)))" --output-on-failure --output-junit "$3" \
+        "${options[@]}"
       ;;
     asan-unit | tsan)
       run_child ctest --test-dir "$SW_BUILD_DIR/${1%-*}" --parallel "$(nproc)" --output-on-failure --output-junit "$3" \
