@@ -1,6 +1,7 @@
 #include "common/ops/web_routes.h"
 
 #include <openssl/crypto.h>
+#include <unistd.h>
 
 #include "common/base/log.h"
 #include "common/base/parse.h"
@@ -33,6 +34,10 @@ Status WebRoutes::reread_token() {
   if (!options_.admin_port) return {};
   const std::string& file = options_.admin_token_file;
   const auto text = read_small_file(file);
+  if (!text && ::access(file.c_str(), R_OK) != 0 && errno == EACCES) {
+    return fail(Errc::kInvalid, "{}; keep it in a folder that this daemon's user may enter, and run: chown {} {}",
+                text.error().message, ::geteuid(), file);
+  }
   const std::string_view token = text ? trim(*text) : "";
   if (token.empty() || token.size() > kLongestToken || log::printable(token) != token) {
     return fail(

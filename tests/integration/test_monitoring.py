@@ -1,6 +1,7 @@
 """The HTTP routes, with a real Prometheus, and the dashboard and rules that go with them."""
 
 import json
+import os
 import re
 import shutil
 import socket
@@ -175,6 +176,16 @@ def test_a_taken_port_or_a_missing_token_is_named(cluster, tmp_path):
             mount = Mount(cluster, tmp_path / "mount", *flags)
             mount.spawn()
             assert mount.wait() != 0 and said in mount.log()
+
+
+def test_a_token_that_is_closed_to_the_daemon_is_not_to_be_made_again(cluster, token):
+    token.chmod(0)
+    unprivileged = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    exporter = Exporter(cluster.volume, "--admin-port", "1", "--admin-token-file", token,
+                        grpc_port=free_port(), prefix=unprivileged)
+    exporter.spawn()
+    assert exporter.wait() == 2
+    assert f"chown {os.geteuid()} {token}" in exporter.log() and "openssl" not in exporter.log()
 
 
 def test_a_token_and_a_log_folder_that_have_gone_do_not_cost_the_mount(place, token, tmp_path):
