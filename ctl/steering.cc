@@ -67,7 +67,9 @@ Result<bool> log_level(const Arguments& given) {
   SW_ASSIGN(const auto daemons, only_shows ? find_daemons(given) : choose_daemons(given));
   const auto ask = [&](const Daemon& daemon) -> Result<Json> {
     SW_ASSIGN(const Json levels, daemon.call("log-level", request));
-    return Json{{"levels", levels}};
+    if (words.empty() || !only_shows) return Json{{"levels", levels}};
+    const std::string component = lowercase(trim(words[0]));
+    return Json{{"levels", {{component, text_at(levels, "/" + component)}}}};
   };
   return ask_each(daemons, given, ask, show_levels);
 }

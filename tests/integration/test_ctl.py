@@ -270,6 +270,7 @@ def test_log_levels_change_by_component(daemon, ctl):
     assert not read()
     levels = ctl.json("log-level", "transport", "debug")["levels"]
     assert (levels["transport"], levels["vfs"], levels["filer"]) == ("debug", "debug", "info")
+    assert ctl.json("log-level", "VFS")["levels"] == {"vfs": "debug"}
     assert read()
     ctl.text("log-level", "warning")
     assert not read() and set(ctl.json("log-level")["levels"].values()) == {"warning"}
