@@ -19,13 +19,14 @@ from ..content import noise
 from ..load import timed_command
 from ..report import Figure, Row, at_most, at_most_times, under
 from ..rig import BUDGET_MIB, Rig, Workload
-from ..site import take_turns
+from ..site import Client, take_turns
 from . import small_files
 
 _PER_FOLDER = 1000
 _CHUNKS_PER_FILE = 16
 _MIB_READ_OF_EACH = 4
-_IDLE_SECONDS = 20
+_IDLE_MOUNTS = 8
+_IDLE_SECONDS = 30  # long enough for a silent event stream to be opened anew
 
 
 def _names(count: int) -> list[str]:
@@ -123,18 +124,23 @@ def measure_idling(rig: Rig) -> list[Row]:
     site = rig.shared.site
     files = site.small_files(rig.count(small_files.COUNT), small_files.KIB)
     seconds = _IDLE_SECONDS * rig.scale
-    with (step("Idling"), site.ours.fresh(rig.directory) as ours,
-          site.theirs.fresh(rig.directory) as theirs):
-        mounts = (ours, theirs)
-        for mount in mounts:
+
+    def idle(client: Client) -> list[Figure]:
+        with step(f"Idling: {client.name}"), ExitStack() as running:
+            mount, *_ = (running.enter_context(client.fresh(rig.directory))
+                         for _ in range(rig.count(_IDLE_MOUNTS)))
             files.tar_rate(mount)
-        time.sleep(seconds / 10)
-        before = [mount.cpu_seconds() for mount in mounts]
-        time.sleep(seconds)
-        our_share, their_share = (
-            Figure([100 * (mount.cpu_seconds() - spent) / seconds], "% of a core", decimals=3)
-            for mount, spent in zip(mounts, before))
-    return [Row("CPU of an idle mount", our_share, their_share, under(0.1))]
+            time.sleep(seconds / 10)
+            processes = (mount, rig.shared.cluster.filer_server)
+            before = [process.cpu_seconds() for process in processes]
+            time.sleep(seconds)
+            return [Figure([100 * (process.cpu_seconds() - spent) / seconds], "% of a core",
+                           decimals=3) for process, spent in zip(processes, before)]
+
+    (our_mount, our_filer), (their_mount, their_filer) = idle(site.ours), idle(site.theirs)
+    return [Row("CPU of an idle mount", our_mount, their_mount, under(0.1)),
+            Row(f"The filer's CPU under {rig.count(_IDLE_MOUNTS)} idle mounts", our_filer,
+                their_filer, at_most_times(2))]
 
 
 WALK = Workload("peak memory in a walk of a million files, which take minutes to make",
@@ -143,4 +149,5 @@ LISTING = Workload("listing 200,000 names in one folder, beside 20,000", measure
                    package_groups=("test",))
 OPEN_FILES = Workload("peak memory while 1,000 large files are open and being read",
                       measure_open_files, default_mib=2048, package_groups=("test",))
-IDLING = Workload("the processor time of a mount that has nothing to do", measure_idling)
+IDLING = Workload("the processor time of a mount that has nothing to do, and of its filer",
+                  measure_idling)

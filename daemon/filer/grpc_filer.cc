@@ -23,6 +23,11 @@ constexpr Duration kJustNow = 20ms;
 constexpr Duration kLongestSilence = 20s;  // of the event stream
 constexpr Duration kLongestUnheard = 5s;   // of the filer itself
 constexpr Duration kLongestReplay = 5min;
+
+// The filer wakes streams by name. One that ends closes the signal of its namesake, for which the filer then spins on a
+// whole core. So streams take turns with a few names; only a few, since each stays in the filer's metrics.
+constexpr std::int32_t kStreamNames = 4;
+
 constexpr std::pair kFirstWithConditions{4, 41};
 constexpr std::pair kFirstToReportRemovals{4, 18};
 
@@ -273,12 +278,13 @@ class GrpcFiler final : public Filer {
   Status subscribe(FilerConnection& connection, const FilerPath& folder, WallTime since,
                    const std::function<void(const Event&)>& on_event) {
     filer_pb::SubscribeMetadataRequest request;
-    request.set_client_name(client_name());
+    const std::int32_t epoch = ++watches_;
+    request.set_client_name(fmt::format("{}-{}", client_name(), epoch % kStreamNames));
     request.set_path_prefix(folder.str());
     request.set_since_ns(since.time_since_epoch().count());
     request.set_signature(signature_);
     request.set_client_id(signature_);
-    request.set_client_epoch(++watches_);
+    request.set_client_epoch(epoch);
     grpc::CompletionQueue queue;
     Call call(connection, std::nullopt);
     bool silent = false;

@@ -82,6 +82,9 @@ def test_a_stream_that_stalls_is_opened_anew(cluster, new_mount, folder):
         cluster.filer.put(f"{folder}/file", b"second")
         assert file.read_bytes() == b"first"
         wait_until(lambda: file.read_bytes() == b"second", "the change to show", 90)
+        first, second, *_ = proxy.requests("SubscribeMetadata")
+        assert first.client_name != second.client_name, "a real filer would spin"
+        assert first.client_id == second.client_id and first.client_epoch < second.client_epoch
         assert mount.stop() == 0
 
 
