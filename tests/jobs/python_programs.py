@@ -146,6 +146,8 @@ def make_shards(root, rows):
 
 
 def read_columns(root, rows):
+    # A virtual machine gives idle memory back to its host. Taking that again can outlast the reads.
+    numpy.ones(2 * 8 * COLUMNS * rows)
     start = time.monotonic()
     tables = [pyarrow.parquet.read_table(root, columns=[f"c{number}" for number in numbers])
               for numbers in ([3], [0, 7, 15])]
