@@ -134,8 +134,8 @@ def measure_idling(rig: Rig) -> list[Row]:
             processes = (mount, rig.shared.cluster.filer_server)
             before = [process.cpu_seconds() for process in processes]
             time.sleep(seconds)
-            return [Figure([100 * (process.cpu_seconds() - spent) / seconds], "% of a core",
-                           decimals=3) for process, spent in zip(processes, before)]
+            used = [process.cpu_seconds() - spent for process, spent in zip(processes, before)]
+        return [Figure([100 * each / seconds], "% of a core", decimals=3) for each in used]
 
     (our_mount, our_filer), (their_mount, their_filer) = idle(site.ours), idle(site.theirs)
     return [Row("CPU of an idle mount", our_mount, their_mount, under(0.1)),
