@@ -5,7 +5,7 @@ command_usage() {
 Usage: ./run test [SUITE... [OPTION...]]
 
 Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed. Those that
-need a guest run beside the others.
+need a guest run beside the others, and then `faults` does.
 
   unit         the C++ unit tests
   asan-unit    the same under AddressSanitizer and UBSan, and a short run of each fuzzer
@@ -100,17 +100,22 @@ run_suites() {
   done
 }
 
-# Both kinds of suite spend much of their time waiting. What those in guests print is shown afterwards.
+# Suites spend much of their time waiting, so two lanes run at once. What the guests' lane prints is shown afterwards.
 run_side_by_side() {
+  local index here=() beside=("${in_guests[@]}")
+  for index in "${on_host[@]}"; do
+    # That makes the lanes of a whole run about equally long.
+    if [[ ${suites[index]} == faults ]] && ((${#on_host[@]} > 1)); then beside+=("$index"); else here+=("$index"); fi
+  done
   say "Testing in guests meanwhile"
   (
     trap stop_child EXIT
     trap 'exit 143' TERM
-    run_suites "${in_guests[@]}"
+    run_suites "${beside[@]}"
   ) &>"$WORK/guests.log" &
   guests=$!
   trap 'kill "$guests" 2>/dev/null && wait "$guests" || true; stop_child; rm -rf "$WORK"' EXIT
-  run_suites "${on_host[@]}"
+  run_suites "${here[@]}"
   say "Waiting for the guests"
   wait "$guests" || true
   guests=
