@@ -18,7 +18,7 @@ from urllib.parse import quote
 from harness import Cluster, Filer, HttpError, Mount, WeedMount
 from harness.mount import FuseProcess
 from harness.waiting import PATIENCE
-from scripts.support.console import step
+from scripts.support.console import signals_held, step
 
 from .content import noise
 from .datasets import LargeFile, SmallFiles
@@ -137,10 +137,11 @@ class Site:
             if reply.status >= 300:
                 raise HttpError(f"cannot store {path}", reply.status, body)
 
-        pool = ThreadPoolExecutor(_UPLOADERS)
-        try:
-            list(pool.map(put, uploads))
-        finally:
-            pool.shutdown(cancel_futures=True)
-            while not idle.empty():
-                idle.get().close()
+        with signals_held() as signalled:
+            pool = ThreadPoolExecutor(_UPLOADERS)
+            try:
+                list(pool.map(lambda upload: None if signalled() else put(upload), uploads))
+            finally:
+                pool.shutdown(cancel_futures=True)
+                while not idle.empty():
+                    idle.get().close()

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NoReturn
 
 from .repeating import repeating
@@ -12,6 +13,15 @@ from .repeating import repeating
 MIB = 1 << 20
 GIB = 1 << 30
 _TICK_SECONDS = 10
+
+
+@dataclass
+class _Ending:
+    status: int = 0  # that of the first signal
+    held: bool = False
+
+
+_ending = _Ending()
 
 
 @contextmanager
@@ -35,19 +45,34 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
+@contextmanager
+def signals_held() -> Iterator[Callable[[], bool]]:
+    """Puts off `run_main`'s unwinding until the block ends, and yields whether it is due.
+
+    For busy thread pools, whose locks do not survive an exception at just any point.
+    """
+    _ending.held = True
+    try:
+        yield lambda: _ending.status != 0
+    finally:
+        _ending.held = False
+    if _ending.status:
+        sys.exit(_ending.status)
+
+
 def run_main(name: str, main: Callable[[], None]) -> NoReturn:
     """Runs `main` so that a signal unwinds it, once, and a failure is told without a traceback."""
-    endings = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
-
     def unwind(number: int, _frame: object) -> None:
-        for ending in endings:
-            signal.signal(ending, lambda *_: None)
-        sys.exit(128 + number)
+        if not _ending.status:
+            _ending.status = 128 + number
+            if not _ending.held:
+                sys.exit(_ending.status)
 
-    for ending in endings:
-        signal.signal(ending, unwind)
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, unwind)
     try:
         main()
     except (OSError, RuntimeError) as error:
-        sys.exit(f"{name}: {error}")
+        print(f"{name}: {error}", file=sys.stderr)
+        sys.exit(_ending.status or 1)
     sys.exit(0)
