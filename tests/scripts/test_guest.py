@@ -4,6 +4,7 @@ import pytest
 
 LOOK_AROUND = r"""
 uname -r
+echo "$(dmesg | grep -o 'Brought up .*'), then $(nproc)"
 cat /sys/class/infiniband/rxe0/ports/1/state
 echo /sys/class/net/*
 findmnt --noheadings --output FSTYPE "$TMPDIR"
@@ -24,8 +25,9 @@ def test_what_a_command_finds_and_leaves(user, kernel):
     result = user.run("scripts/guest", "--kernel", kernel, "--out", "out, put",
                       "sh", "-c", LOOK_AROUND, "sh", "two words", "", "$'\"", cwd=user.home)
     assert result.returncode == 7
-    release, *rest = result.stdout.split("\n")
+    release, processors, *rest = result.stdout.split("\n")
     assert release.startswith(f"{kernel}.")
+    assert processors == "Brought up 1 node, 1 CPU, then 2"
     assert rest == ["4: ACTIVE", "/sys/class/net/lo /sys/class/net/rxe-net /sys/class/net/rxe-peer",
                     "ext4", "from the host", "[two words][][$'\"][passed][]"]
     assert result.stderr.endswith("complaint\n")
