@@ -1,6 +1,6 @@
 # All that runs without gRPC or a device.
 sw_library(sw_exporter
-  SOURCES accounts.cc admission.cc doorkeeper.cc exporter.cc folder_watch.cc lease_table.cc mapping.cc needle.cc
+  SOURCES accounts.cc admission.cc doorkeeper.cc exporter.cc folder_watch.cc lease_table.cc needle.cc
           needle_index.cc pin_budget.cc read_only_file.cc test_file.cc volume.cc volume_files.cc
           volume_info.cc volume_set.cc whole_volumes.cc
   PUBLIC sw_counters

@@ -17,11 +17,11 @@
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/mapping.h"
 #include "common/base/result.h"
 #include "common/counters/io_counters.h"
 #include "common/counters/session.h"
 #include "exporter/fabric.h"
-#include "exporter/mapping.h"
 #include "exporter/needle.h"
 #include "exporter/volume.h"
 

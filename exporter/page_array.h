@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <type_traits>
 
+#include "common/base/mapping.h"
 #include "common/base/result.h"
-#include "exporter/mapping.h"
 
 namespace sw::exporter {
 

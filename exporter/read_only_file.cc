@@ -6,7 +6,7 @@
 
 #include <cerrno>
 
-#include "exporter/mapping.h"
+#include "common/base/mapping.h"
 
 namespace sw::exporter {
 

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "common/base/interrupt.h"
+#include "common/base/mapping.h"
 #include "common/rdma/region.h"
-#include "exporter/mapping.h"
 #include "exporter/refusal.h"
 
 namespace sw::exporter {

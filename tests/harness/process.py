@@ -170,12 +170,18 @@ class Process:
 
     def peak_memory(self) -> int:
         """The most memory that has been resident so far, in bytes."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return self._status("VmHWM") * 1024
+
+    def memory(self) -> int:
+        """What is resident now, in bytes."""
+        return self._status("VmRSS") * 1024
 
     def cpu_seconds(self) -> float:
         """The processor time of all its threads so far, to the nanosecond."""
         return time.clock_gettime(~self.pid << 3 | 2)  # The clock that clock_getcpuclockid names.
+
+    def _status(self, field: str) -> int:
+        return int(Path(f"/proc/{self.pid}/status").read_text().split(f"\n{field}:")[1].split()[0])
 
     def _spawned(self) -> subprocess.Popen[bytes]:
         if self._child is None:

@@ -13,6 +13,7 @@
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/signals.h"
 #include "daemon/frontend/fuse/wire.h"
+#include "daemon/frontend/request_buffer.h"
 #include "daemon/frontend/wake.h"
 
 namespace sw::fuse {
@@ -104,10 +105,10 @@ void Receivers::add_receiver() {
 
 void Receivers::receive(Receiver& self) {
   name_this_thread("fuse");
-  const Buffer buffer = Buffer::on_heap(kRequestBytes);
+  const Mapping buffer = request_buffer(kRequestBytes);
   serve_parked(self);
   while (true) {
-    const ssize_t length = ::read(::fuse_session_fd(session_), buffer.data(), buffer.size());
+    const ssize_t length = ::read(::fuse_session_fd(session_), buffer.bytes().data(), kRequestBytes);
     // ENOENT is a request that was withdrawn.
     if (length < 0 && errno != EINTR && errno != EAGAIN && errno != ENOENT) break;
     const MutableBytes request = buffer.bytes().first(static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
@@ -225,8 +226,8 @@ void Receivers::watch_interrupts(const std::stop_token& stop) {
   name_this_thread("fuse-interrupts");
   std::unique_lock lock(mutex_);
   while (true) {
-    if (serving_ == 0) changed_.wait_for(lock, stop, kIdlePoll - kInterruptPoll, [&] { return !interrupts_.empty(); });
-    changed_.wait_for(lock, stop, kInterruptPoll, [] { return false; });
+    const bool busy = serving_ > 0 || changed_.wait_for(lock, stop, kIdlePoll, [&] { return !interrupts_.empty(); });
+    if (busy) changed_.wait_for(lock, stop, kInterruptPoll, [] { return false; });
     if (stop.stop_requested()) return;
     for (Receiver& server : receivers_) free_caller_of(server);
     for (auto& [caller, left] : leaving_) left -= kInterruptPoll;

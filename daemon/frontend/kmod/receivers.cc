@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "common/base/buffer_pool.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "daemon/frontend/request_buffer.h"
 #include "daemon/frontend/wake.h"
 
 namespace sw::kmod {
@@ -67,7 +67,7 @@ void Receivers::finish(Duration patience) {
 }
 
 void Receivers::receive() {
-  thread_local const Buffer buffer = Buffer::on_heap(kLargestMessage);
+  thread_local const Mapping buffer = request_buffer(kLargestMessage);
   std::unique_lock lock(mutex_);
   std::optional<Request> request;
   while (!request) {

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "common/base/log.h"
+#include "common/base/mapping.h"
 #include "common/seaweed/checksum.h"
-#include "exporter/mapping.h"
 
 namespace sw::exporter::test {
 

@@ -3,7 +3,7 @@
 #include <random>
 #include <thread>
 
-#include "exporter/mapping.h"
+#include "common/base/mapping.h"
 #include "exporter/pin_budget.h"
 #include "exporter/refusal.h"
 #include "tests/unit/exporter/fixtures.h"

@@ -1,4 +1,4 @@
-#include "exporter/mapping.h"
+#include "common/base/mapping.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <vector>
 
-namespace sw::exporter {
+namespace sw {
 namespace {
 
 std::uint64_t page_size() {
@@ -54,4 +54,4 @@ bool Mapping::resident() const {
          std::ranges::all_of(states, [](unsigned char state) { return (state & 1) != 0; });
 }
 
-}  // namespace sw::exporter
+}  // namespace sw

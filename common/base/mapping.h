@@ -6,7 +6,7 @@
 #include "common/base/bytes.h"
 #include "common/base/result.h"
 
-namespace sw::exporter {
+namespace sw {
 
 // The size of the whole pages that a range of a file touches, which is what registering it pins.
 std::uint64_t size_in_pages(ByteRange range);
@@ -40,4 +40,4 @@ class Mapping {
   bool writable_;
 };
 
-}  // namespace sw::exporter
+}  // namespace sw
