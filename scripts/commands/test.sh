@@ -102,11 +102,6 @@ run_suites() {
 
 # Suites spend much of their time waiting, so two lanes run at once. What the guests' lane prints is shown afterwards.
 run_side_by_side() {
-  local index here=() beside=("${in_guests[@]}")
-  for index in "${on_host[@]}"; do
-    # That makes the lanes of a whole run about equally long.
-    if [[ ${suites[index]} == faults ]] && ((${#on_host[@]} > 1)); then beside+=("$index"); else here+=("$index"); fi
-  done
   say "Testing in guests meanwhile"
   (
     trap stop_child EXIT
@@ -122,8 +117,23 @@ run_side_by_side() {
   cat "$WORK/guests.log"
 }
 
+# Fills `here` and `beside` with the indexes of the suites that can run.
+assign_lanes() {
+  local index either=()
+  for index in "${!suites[@]}"; do
+    case ${suites[index]} in
+      system | rdma-6.*) beside+=("$index") ;;
+      faults) either+=("$index") ;;
+      rdma-host) ! find_rdma_address || here+=("$index") ;;
+      *) here+=("$index") ;;
+    esac
+  done
+  # That makes the lanes of a whole run about equally long.
+  if ((${#here[@]} > 0 && ${#beside[@]} > 0)); then beside+=("${either[@]}"); else here+=("${either[@]}"); fi
+}
+
 command_main() {
-  local suites=() targets=() options=() groups=(build mount) on_host=() in_guests=() tally=() index suite status
+  local suites=() targets=() options=() groups=(build mount) here=() beside=() tally=() index suite status
   select_suites "$@"
   for suite in "${suites[@]}"; do
     case $suite in
@@ -140,22 +150,16 @@ command_main() {
   [[ " ${groups[*]} " != *" test "* ]] || ensure_weed
   ! printf '%s\n' "${suites[@]}" | grep -qv san || build all
 
-  for index in "${!suites[@]}"; do
-    case ${suites[index]} in
-      system | rdma-6.*) in_guests+=("$index") ;;
-      rdma-host) ! find_rdma_address || on_host+=("$index") ;;
-      *) on_host+=("$index") ;;
-    esac
-  done
+  assign_lanes
   mkdir "$WORK/reports"
-  if ((${#on_host[@]} > 0 && ${#in_guests[@]} > 0)); then
+  if ((${#here[@]} > 0 && ${#beside[@]} > 0)); then
     run_side_by_side
   else
-    run_suites "${on_host[@]}" "${in_guests[@]}"
+    run_suites "${here[@]}" "${beside[@]}"
   fi
 
   for index in "${!suites[@]}"; do
-    if [[ " ${on_host[*]} ${in_guests[*]} " == *" $index "* ]]; then
+    if [[ " ${here[*]} ${beside[*]} " == *" $index "* ]]; then
       status=$(cat "$WORK/reports/$index.status" 2>/dev/null || echo 1)
       tally+=(--ran "${suites[index]}" "$status" "$WORK/reports/$index.xml")
     else
