@@ -6,7 +6,6 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +17,8 @@ from urllib.parse import quote
 from harness import Cluster, Filer, HttpError, Mount, WeedMount
 from harness.mount import FuseProcess
 from harness.waiting import PATIENCE
-from scripts.support.console import signals_held, step
+from scripts.support.console import step
+from scripts.support.threads import map_in_threads
 
 from .content import noise
 from .datasets import LargeFile, SmallFiles
@@ -137,11 +137,8 @@ class Site:
             if reply.status >= 300:
                 raise HttpError(f"cannot store {path}", reply.status, body)
 
-        with signals_held() as signalled:
-            pool = ThreadPoolExecutor(_UPLOADERS)
-            try:
-                list(pool.map(lambda upload: None if signalled() else put(upload), uploads))
-            finally:
-                pool.shutdown(cancel_futures=True)
-                while not idle.empty():
-                    idle.get().close()
+        try:
+            map_in_threads(put, uploads, _UPLOADERS)
+        finally:
+            while not idle.empty():
+                idle.get().close()

@@ -4,12 +4,12 @@ import random
 import statistics
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from scripts.support.console import MIB
+from scripts.support.threads import map_in_threads
 
 from ..report import Figure, Row, Target, at_most, times
 from .accounts import PinnedPeak
@@ -46,9 +46,7 @@ def race(roots: Sequence[Path], files: Sequence[StoredFile]) -> list[list[Stored
                 raise RuntimeError(f"{file.path} reads differently from what was stored")
             finished.append(file)
 
-    with ThreadPoolExecutor(len(readers)) as pool:
-        for reader in [pool.submit(read_on, *reader) for reader in readers]:
-            reader.result()
+    map_in_threads(lambda reader: read_on(*reader), readers, len(readers))
     return done
 
 

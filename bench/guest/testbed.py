@@ -3,13 +3,13 @@
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import Chunk, Cluster, Exporter, Mount
 from scripts.support.console import MIB, step
+from scripts.support.threads import map_in_threads
 from scripts.support.transfers import Transfers
 
 from ..sample_file import SampleFile
@@ -102,8 +102,8 @@ class Testbed:
             return self._store(f"/bench/{count}/{number}.bin", noise[number:number + MIB], "small")
 
         if count not in self._small_files:
-            with step(f"Storing {count} files"), ThreadPoolExecutor(4) as pool:
-                self._small_files[count] = list(pool.map(store, range(count)))
+            with step(f"Storing {count} files"):
+                self._small_files[count] = map_in_threads(store, range(count), 4)
                 os.sync()
         return self._small_files[count]
 

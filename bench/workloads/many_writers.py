@@ -3,12 +3,12 @@
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.mount import FuseProcess
 from harness.waiting import PATIENCE
 from scripts.support.console import MIB
+from scripts.support.threads import map_in_threads
 
 from ..report import Figure, Row, under
 from ..rig import BUDGET_MIB, Rig, Workload
@@ -35,8 +35,7 @@ def _write_all(folder: Path, files: dict[str, bytes]) -> None:
             everyone.abort()
             raise
 
-    with ThreadPoolExecutor(len(files)) as pool:
-        list(pool.map(write, files))
+    map_in_threads(write, list(files), len(files))
 
 
 def measure(rig: Rig) -> list[Row]:

@@ -4,12 +4,12 @@ import itertools
 import os
 import random
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from harness.mount import FuseProcess
 from scripts.support.console import MIB
+from scripts.support.threads import map_in_threads
 
 from ..content import noise
 from ..load import timed_command, timed_reads
@@ -83,8 +83,7 @@ def measure_saving(rig: Rig) -> list[Row]:
         folder = mount / _FOLDER
         began = time.perf_counter()
         folder.mkdir()
-        with ThreadPoolExecutor(_RANKS) as ranks:
-            list(ranks.map(partial(save, folder), shards))
+        map_in_threads(partial(save, folder), list(shards), _RANKS)
         seconds = time.perf_counter() - began
         verify_and_remove(cluster, _FOLDER, shards)
         return rig.mib / seconds

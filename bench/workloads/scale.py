@@ -3,7 +3,6 @@
 import resource
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -13,6 +12,7 @@ from harness import Chunk
 from harness.mount import FuseProcess
 from harness.waiting import PATIENCE
 from scripts.support.console import MIB, step
+from scripts.support.threads import map_in_threads
 
 from ..bulk import copy_entry
 from ..content import noise
@@ -109,10 +109,10 @@ def measure_open_files(rig: Rig) -> list[Row]:
                 if file.read(MIB) != noise().read(origin, MIB):
                     raise RuntimeError(f"{file.name} reads differently from what was stored")
 
-        with ExitStack() as opened, ThreadPoolExecutor(count) as readers:
+        with ExitStack() as opened:
             files = [opened.enter_context((mount / f"open/{number}").open("rb", buffering=0))
                      for number in range(count)]
-            list(readers.map(read, range(count), files))
+            map_in_threads(lambda number: read(number, files[number]), range(count), count)
         return mount.peak_memory() / MIB
 
     memory = rig.repeat(rig.shared.cluster, trial, f"--memory-budget={BUDGET_MIB}M")
