@@ -135,6 +135,20 @@ void Tree::settle_kernel(Node& node) {
   kernel_.await_drops(node.id());
 }
 
+void Tree::expire(NodeId id) {
+  if (const auto node = nodes_.node(id)) (*node)->expire(clock_.now());
+}
+
+void Tree::kernel_missed_change(NodeId id, bool of_bytes) {
+  const auto node = nodes_.node(id);
+  if (!node) return;
+  kernel_.drop_attributes(id);
+  if (!of_bytes || (*node)->kind() != FileKind::kRegular) return;
+  const std::lock_guard lock(dropping_pages_.of(raw(id)).mutex);
+  (*node)->distrust_kernel_pages();
+  kernel_.drop_pages(id);
+}
+
 Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {
   const Instant asked_at = clock_.now();
   auto entry = filer_.lookup(path);

@@ -69,6 +69,11 @@ class Tree {
   void drop_changed_attributes(Node& node);
   void settle_kernel(Node& node);
 
+  // These ignore a node that is not known, and wait for no request. The second is for a change of ours whose answer the
+  // kernel did not get.
+  void expire(NodeId id);
+  void kernel_missed_change(NodeId id, bool of_bytes);
+
   // As refresh, for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
   Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);
 

@@ -99,3 +99,36 @@ def test_a_change_that_the_filer_holds(cluster, new_mount, folder, method, call,
         assert {path.name: path.stat().st_size if path.is_file() else None
                 for path in (mount / folder).iterdir()} == left
         assert mount.stop() == 0
+
+
+PUNCH = "ctypes.CDLL(None).fallocate(file, 3, ctypes.c_long(1), ctypes.c_long(3))"
+
+
+@pytest.mark.parametrize(("call", "content", "mode"), [
+    ("os.truncate(path, 2)", b"fi", 0o644),
+    ("os.chmod(path, 0o600)", b"first", 0o600),
+    (PUNCH, b"f\0\0\0t", 0o644),
+], ids=["truncate", "chmod", "punch"])
+def test_the_kernel_keeps_nothing_from_before_a_late_change(
+        cluster, new_mount, folder, call, content, mode):
+    """The process ends with the file open, so its close is late too, behind the change."""
+    with FilerProxy(cluster.filer) as proxy:
+        mount = new_mount("--retry-time", "hard", filer=proxy.address)
+        path = mount / f"{folder}/file"
+        cluster.filer.put(f"{folder}/file", b"first")
+        path.chmod(0o644)
+        held, released = threading.Event(), threading.Event()
+        before = "import ctypes; file = os.open(path, os.O_RDWR); os.read(file, 5)"
+        with program(path, before, call, handles_signal=True) as process:
+            proxy.before("UpdateEntry", lambda: (held.set(), released.wait(100)), "file")
+            begin(process)
+            assert held.wait(60)
+            assert_ctrl_c_frees(process, True)
+
+        # A listing does not wait, and gives the kernel the old attributes again.
+        assert list(path.parent.iterdir()) == [path]
+        released.set()
+        status = path.stat()
+        seen = path.read_bytes()
+        assert mount.stop() == 0
+    assert (status.st_size, status.st_mode & 0o777, seen) == (len(content), mode, content)

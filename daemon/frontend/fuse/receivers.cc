@@ -59,6 +59,7 @@ Receivers::Receivers(fuse_session* session, Context& context, const std::vector<
       context_(context),
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
+      late_changes_(context.vfs->tree),
       watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
   allow_waking_readers();
   for (const std::string& request : unanswered) park(as_bytes(request));
@@ -194,9 +195,10 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
     if (!stopping_) add_receiver();
   }
   const LateChanges::Reach reach = LateChanges::reach_of(request);
+  const LateChanges::Number before = late_changes_.latest();
   const InterruptScope scope(take_up(self, request, reach));
   const fuse_in_header header = header_of(request);
-  if (const meters::Request counted(asked_in(request)); !late_changes_.await(reach)) {
+  if (const meters::Request counted(asked_in(request)); !late_changes_.await(reach, before)) {
     meters::Request::note_failure(interrupted_error());
     answer_interrupted(header.unique);
   } else if (header.opcode == FUSE_READ) {
@@ -205,20 +207,26 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
     process(session_, context_, request);
   }
   if (header.opcode == FUSE_INIT) on_init_();
-  take_up(self, {}, {});
+  put_down(self);
   ++reading_;
   --serving_;
 }
 
-// An empty request stands for none.
 std::stop_token Receivers::take_up(Receiver& self, Bytes request, const LateChanges::Reach& reach) {
   const fuse_in_header header = header_of(request);
   const std::lock_guard lock(self.mutex);
   if (self.interrupt.stop_requested() && !interrupt_all_) self.interrupt = {};
   self.request = header.unique;
-  if (self.progress.answered) late_changes_.end(self.progress.reach);
   self.progress = {.opcode = header.opcode, .caller = static_cast<pid_t>(header.pid), .reach = reach};
   return self.interrupt.get_token();
+}
+
+void Receivers::put_down(Receiver& self) {
+  std::unique_lock lock(self.mutex);
+  self.request = 0;
+  const Progress progress = std::exchange(self.progress, {});
+  lock.unlock();
+  if (progress.late) late_changes_.end(*progress.late, progress.reach);
 }
 
 // The kernel reports only the first signal, so an interrupted request is watched for as long as it lasts.
@@ -247,7 +255,7 @@ void Receivers::interrupt(Receiver& server) {
 void Receivers::free_caller_of(Receiver& server) {
   const std::lock_guard lock(server.mutex);
   Progress& progress = server.progress;
-  if (server.request == 0 || progress.answered) return;
+  if (server.request == 0 || progress.late) return;
   const bool stalled = (progress.age += kInterruptPoll) >= kStalled;
   if (stalled && progress.opcode == FUSE_READ && asked_to_end_now(progress.caller)) interrupt(server);
   if (server.interrupt.stop_requested()) progress.ignored_for += kInterruptPoll;
@@ -255,8 +263,7 @@ void Receivers::free_caller_of(Receiver& server) {
   const bool dying =
       stalled && progress.opcode == FUSE_FLUSH && (leaving_.contains(progress.caller) || is_dying(progress.caller));
   if (!dying && (progress.ignored_for < kGrace || !progress.reach.can_end_late)) return;
-  late_changes_.begin(progress.reach);
-  progress.answered = true;
+  progress.late = late_changes_.begin(progress.reach);
   answer_interrupted(server.request);
 }
 

@@ -49,8 +49,8 @@ class Receivers {
     pid_t caller = 0;
     LateChanges::Reach reach;
     Duration age{};
-    Duration ignored_for{};  // its interrupt
-    bool answered = false;   // on its behalf
+    Duration ignored_for{};                   // its interrupt
+    std::optional<LateChanges::Number> late;  // once it has been answered on its behalf
   };
 
   struct Receiver {
@@ -73,6 +73,7 @@ class Receivers {
   std::optional<Request> unpark();
   void serve_admitted(Receiver& self, MutableBytes request);
   std::stop_token take_up(Receiver& self, Bytes request, const LateChanges::Reach& reach);
+  void put_down(Receiver& self);
   bool answer_interrupted(std::uint64_t request);
   bool retire(Receiver& self);
   void watch_interrupts(const std::stop_token& stop);
