@@ -11,6 +11,7 @@
 #include "common/base/small_file.h"
 #include "common/seaweed/server_address.h"
 #include "exporter/pin_budget.h"
+#include "exporter/volume_files.h"
 
 namespace sw::exporter {
 namespace {
@@ -35,6 +36,7 @@ Result<std::string> parse_folder(std::string_view text) {
   constexpr const char* kCure = "name the volume server's folder, as this process sees it";
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || (S_ISDIR(status.st_mode) && ::access(path.c_str(), X_OK) != 0)) {
+    if (errno == EACCES) return Error{Errc::kInvalid, unreadable(path, errno).message};
     return fail(Errc::kInvalid, "{}; {}", system_error(fmt::format("'{}'", text), errno).message, kCure);
   }
   if (!S_ISDIR(status.st_mode)) return fail(Errc::kInvalid, "'{}' is not a folder; {}", text, kCure);

@@ -6,7 +6,6 @@
 #include "common/base/parse.h"
 
 namespace sw::exporter {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -16,8 +15,6 @@ Error unreadable(const std::string& path, int cause) {
               "SupplementaryGroups=",
               system_error("cannot read " + path, cause).message, ::geteuid(), ::geteuid());
 }
-
-}  // namespace
 
 std::optional<VolumeId> volume_id_in(std::string_view stem) {
   const auto number = parse_digits(stem.substr(stem.rfind('_') + 1));

@@ -1,5 +1,6 @@
 """The exporter's command line, and how it starts and stops. None of this needs a cluster."""
 
+import os
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -10,9 +11,9 @@ from harness import Process, Rpc, free_port, host_port, program, rdma_devices
 from harness.network import EXPORTER_OFFSET, LOOPBACK
 
 
-def run(*flags):
-    return subprocess.run([program("sw-rdma-volume"), *map(str, flags)], capture_output=True,
-                          text=True, timeout=60, check=False)
+def run(*flags, prefix=()):
+    return subprocess.run([*prefix, program("sw-rdma-volume"), *map(str, flags)],
+                          capture_output=True, text=True, timeout=60, check=False)
 
 
 def assert_one_line_failure(result, *fragments):
@@ -73,6 +74,16 @@ def test_a_bad_config_file_ends_with_one_line(tmp_path, text, fragments):
     if text is not None:
         (tmp_path / "main.conf").write_text(text)
     assert_one_line_failure(run("--config", tmp_path / "main.conf"), *fragments)
+
+
+@pytest.mark.parametrize("folder", ["closed", "closed/inside"])
+def test_a_closed_folder_names_the_way_in(tmp_path, folder):
+    (tmp_path / "closed/inside").mkdir(parents=True)
+    (tmp_path / "closed").chmod(0)
+    unprivileged = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    result = run("--ip", LOOPBACK, "--dir", tmp_path / folder, prefix=unprivileged)
+    (tmp_path / "closed").chmod(0o700)
+    assert_one_line_failure(result, folder, "Permission denied", "SupplementaryGroups=")
 
 
 def test_flags_override_the_config_file(start, tmp_path):
