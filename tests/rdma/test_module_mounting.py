@@ -46,6 +46,13 @@ def module_daemons():
     return found
 
 
+def serving_daemons():
+    """Without the supervisor, which keeps the device open for its child."""
+    holders = module_daemons()
+    return holders - {int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+                      for pid in holders}
+
+
 class Mounted:
     def __init__(self, path, output):
         self.path, self.output = path, output
@@ -127,7 +134,7 @@ def test_another_filer_gets_the_module_once_it_is_free(attach, other_filer):
 def test_a_second_mount_and_a_sub_folder_are_coherent(cluster, attach, folder):
     cluster.filer.put(f"{folder}/f", b"old")
     first, second, below = attach(), attach(), attach(below=folder)
-    assert (first.type, second.type) == (MODULE, MODULE) and len(module_daemons()) == 1
+    assert (first.type, second.type) == (MODULE, MODULE) and len(serving_daemons()) == 1
     views = [Path(f"{first.path}{folder}"), Path(f"{second.path}{folder}"), below.path]
     for number, writer in enumerate(views):
         content = b"x" * (number + 1)
