@@ -15,6 +15,9 @@ from .waiting import PATIENCE, wait_until
 T = TypeVar("T")
 Arguments = Sequence[str | Path]
 
+# A prefix that makes a command heed permissions, even as root.
+UNPRIVILEGED = ("setpriv", "--bounding-set=-all") if os.geteuid() == 0 else ()
+
 _started: list["Process"] = []
 
 

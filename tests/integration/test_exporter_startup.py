@@ -1,6 +1,5 @@
 """The exporter's command line, and how it starts and stops. None of this needs a cluster."""
 
-import os
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -9,6 +8,7 @@ import pytest
 
 from harness import Process, Rpc, free_port, host_port, program, rdma_devices
 from harness.network import EXPORTER_OFFSET, LOOPBACK
+from harness.process import UNPRIVILEGED
 
 
 def run(*flags, prefix=()):
@@ -80,8 +80,7 @@ def test_a_bad_config_file_ends_with_one_line(tmp_path, text, fragments):
 def test_a_closed_folder_names_the_way_in(tmp_path, folder):
     (tmp_path / "closed/inside").mkdir(parents=True)
     (tmp_path / "closed").chmod(0)
-    unprivileged = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
-    result = run("--ip", LOOPBACK, "--dir", tmp_path / folder, prefix=unprivileged)
+    result = run("--ip", LOOPBACK, "--dir", tmp_path / folder, prefix=UNPRIVILEGED)
     (tmp_path / "closed").chmod(0o700)
     assert_one_line_failure(result, folder, "Permission denied", "SupplementaryGroups=")
 

@@ -12,6 +12,7 @@ import pytest
 
 from harness import Ctl, Exporter, Mount, Process, free_port, request, wait_until
 from harness.paths import SOURCE_DIR
+from harness.process import UNPRIVILEGED
 from harness.sinks import scrape
 from reading import MIB, noise
 
@@ -180,9 +181,8 @@ def test_a_taken_port_or_a_missing_token_is_named(cluster, tmp_path):
 
 def test_a_token_that_is_closed_to_the_daemon_is_not_to_be_made_again(cluster, token):
     token.chmod(0)
-    unprivileged = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
     exporter = Exporter(cluster.volume, "--admin-port", "1", "--admin-token-file", token,
-                        grpc_port=free_port(), prefix=unprivileged)
+                        grpc_port=free_port(), prefix=UNPRIVILEGED)
     exporter.spawn()
     assert exporter.wait() == 2
     assert f"chown {os.geteuid()} {token}" in exporter.log() and "openssl" not in exporter.log()
