@@ -185,10 +185,7 @@ class Committer::Attempts {
     if (editor_ && !is_hidden_name(path.name()))
       owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
     node_.finish_commit(stored, pending_, owner_.tools_.clock.now());
-    if (displaced) {
-      node_.distrust_kernel_pages();
-      owner_.kernel_.drop_pages(node_.id());
-    }
+    if (displaced) owner_.tree_.drop_wrong_pages(node_);
     return {};
   }
 
@@ -211,13 +208,12 @@ class Committer::Attempts {
 };
 
 Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-                     KernelCache& kernel, Reporter& reporter, const VfsOptions& options)
+                     Reporter& reporter, const VfsOptions& options)
     : tree_(tree),
       filer_(filer),
       mutexes_(mutexes),
       moves_(moves),
       tools_(tools),
-      kernel_(kernel),
       reporter_(reporter),
       retry_time_(options.retry_time),
       exclusive_(options.distributed_locks),
@@ -259,7 +255,7 @@ Status Committer::commit(Node& node, const Change& change) {
     node.fail_commit(status.error(), tools_.clock.now());
     if (pending.writer) {
       log::error("writes to {} were lost: {}", pending.writer->path(), status.error().message);
-      kernel_.drop_pages(node.id());
+      tree_.drop_wrong_pages(node);
     } else if (pending.held) {
       log::error("the attributes of a new file were lost: {}", status.error().message);
     }

@@ -30,7 +30,7 @@ class Committer {
   };
 
   Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-            KernelCache& kernel, Reporter& reporter, const VfsOptions& options);
+            Reporter& reporter, const VfsOptions& options);
 
   // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
@@ -68,7 +68,6 @@ class Committer {
   ClusterMutexes& mutexes_;
   Moves& moves_;
   const ContentEditor::Tools tools_;
-  KernelCache& kernel_;
   Reporter& reporter_;
   const Duration retry_time_;
   const bool exclusive_;  // commits take a lock that holds across hosts

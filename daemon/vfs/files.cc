@@ -277,10 +277,7 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
 
   Status written = pending.writer->write(place, bytes);
   if (written) node.set_pending(pending, offset + bytes.size());
-  if (place != offset || !written) {
-    node.distrust_kernel_pages();
-    with_.kernel.drop_pages(node.id());
-  }
+  if (place != offset || !written) with_.tree.drop_wrong_pages(node);
   if (written.failed_with(Errc::kInterrupted)) return written;
   // After a failed upload, this is what turns it into a loss.
   if (!written || pending.writer->chunk_count() >= kMostPendingChunks) SW_TRY(with_.committer.flush(node));

@@ -21,7 +21,7 @@ struct Services {
         space(filer, options.quota),
         moves(filer, options.retry_time, clock),
         hidden(tree, filer, moves, options, clock, heritage),
-        committer(tree, filer, mutexes, moves, data, kernel, reporter, options) {}
+        committer(tree, filer, mutexes, moves, data, reporter, options) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }
 

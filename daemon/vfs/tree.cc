@@ -143,10 +143,13 @@ void Tree::kernel_missed_change(NodeId id, bool of_bytes) {
   const auto node = nodes_.node(id);
   if (!node) return;
   kernel_.drop_attributes(id);
-  if (!of_bytes || (*node)->kind() != FileKind::kRegular) return;
-  const std::lock_guard lock(dropping_pages_.of(raw(id)).mutex);
-  (*node)->distrust_kernel_pages();
-  kernel_.drop_pages(id);
+  if (of_bytes && (*node)->kind() == FileKind::kRegular) drop_wrong_pages(**node);
+}
+
+void Tree::drop_wrong_pages(Node& node) {
+  const std::lock_guard lock(dropping_pages_.of(raw(node.id())).mutex);
+  node.distrust_kernel_pages();
+  kernel_.drop_pages(node.id());
 }
 
 Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {

@@ -74,6 +74,9 @@ class Tree {
   void expire(NodeId id);
   void kernel_missed_change(NodeId id, bool of_bytes);
 
+  // For a write of ours that did not end up as the kernel has it cached. Waits for no request.
+  void drop_wrong_pages(Node& node);
+
   // As refresh, for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
   Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);
 
