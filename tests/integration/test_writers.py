@@ -132,7 +132,11 @@ def test_a_remote_only_entry_that_cannot_be_fetched_is_not_a_hole(cluster, new_m
 
 @pytest.fixture
 def written(weed_mount, folder):
-    """The test's folder as `weed mount` shows it."""
+    """The test's folder as `weed mount` shows it.
+
+    Change no attributes just after a close. The kernel releases the handle some time later, and
+    `weed mount` can lose a change that it gets in between.
+    """
     (weed_mount / folder).mkdir()
     return weed_mount / folder
 
@@ -158,9 +162,12 @@ def test_weed_mount_random_writes(mount, written, folder, seed):
 
 
 def test_weed_mount_truncates_and_extends(cluster, mount, written, folder):
-    (written / "file").write_bytes(noise(MIB))
-    os.truncate(written / "file", 300_001)
-    os.truncate(written / "file", 2 * MIB)
+    with open(written / "file", "wb") as file:
+        file.write(noise(MIB))
+        for size in (300_001, 2 * MIB):
+            file.flush()
+            os.fsync(file)
+            file.truncate(size)
     assert [chunk.size for chunk in cluster.filer.chunks(f"{folder}/file")] == [300_001]
     check_file(mount / f"{folder}/file", noise(MIB)[:300_001].ljust(2 * MIB, b"\0"))
 
@@ -181,7 +188,7 @@ def test_weed_mount_special_files(mount, written, folder):
     os.mkfifo(written / "fifo", 0o640)
     os.mknod(written / "socket", stat.S_IFSOCK | 0o600)
     os.symlink("../some where", written / "link")
-    (written / "program").touch()
+    os.mknod(written / "program")  # With a handle open, it can store a wrong xattr too.
     (written / "program").chmod(0o6751)
     (written / "shared").mkdir()
     (written / "shared").chmod(0o1777)
