@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import Ctl, Exporter, Process, free_port, program, run_ctl, wait_until
+from harness.descriptors import open_files
 from reading import MIB, noise, opened
 from users import needs_root
 
@@ -138,7 +139,7 @@ def test_another_user_is_refused(daemon):
     assert result.returncode == 1 and "use sudo" in result.stderr
 
     # The daemon does not rely on the tool for that.
-    inodes = {os.readlink(link)[8:-1] for link in Path(f"/proc/{daemon.pid}/fd").iterdir()}
+    inodes = {name[8:-1] for name in open_files(daemon.pid)}
     (name,) = {row[7][1:] for row in map(str.split, Path("/proc/net/unix").read_text().splitlines())
                if row[6] in inodes and row[-1].startswith("@sw-rdma-ctl/")}
     script = (f"import socket; s = socket.socket(socket.AF_UNIX); s.connect('\\0{name}'); "

@@ -7,13 +7,13 @@ needle is DISABLED here; tests/rdma goes on from there.
 import json
 import os
 import uuid
-from pathlib import Path
 
 import grpc
 import pytest
 from google.protobuf import descriptor_pb2
 
 from harness import Chunk, Exporter, Rpc, free_port, request, wait_until
+from harness.descriptors import open_files
 
 ELIGIBLE = "DISABLED"
 NO_DEVICE = ("--rdma.devices", "no-such-card")
@@ -53,9 +53,8 @@ def verdict(client, chunk, **fields):
     return name_of(client.call("PrepareRdmaRead", **read_of(chunk, **fields)))
 
 
-def open_files(exporter, collection):
-    return [link for link in Path(f"/proc/{exporter.pid}/fd").iterdir()
-            if collection in os.path.realpath(link)]
+def volume_files(exporter, collection):
+    return [name for name in open_files(exporter.pid) if collection in name]
 
 
 def put_needle(cluster, body, query="", headers=None, assign=""):
@@ -116,14 +115,14 @@ def test_cut_files_make_needles_ineligible(cluster, client, collection):
 def test_a_volume_leaves_and_comes_back(cluster, exporter, client, collection, event):
     chunk = cluster.filer.upload(os.urandom(1000), collection=collection)
     assert verdict(client, chunk) == ELIGIBLE
-    assert len(open_files(exporter, collection)) == 2
+    assert len(volume_files(exporter, collection)) == 2
 
     where = f"-node={cluster.volume.address} -volumeId={chunk.volume_id}"
     if event == "unmount":
         cluster.shell(f"volume.unmount {where}")
     else:
         cluster.ec_encode(chunk.volume_id, collection)
-    wait_until(lambda: not open_files(exporter, collection), "the files to be closed")
+    wait_until(lambda: not volume_files(exporter, collection), "the files to be closed")
     assert verdict(client, chunk) == "VOLUME_NOT_REGISTERED"
 
     cluster.shell(f"volume.mount {where}" if event == "unmount" else

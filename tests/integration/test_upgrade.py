@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import is_mounted, program, wait_until
+from harness.descriptors import open_files
 from harness.mount import FuseProcess
 from reading import opened
 from supervised import Supervised
@@ -113,8 +114,7 @@ def test_state_of_another_version_is_refused(daemon, installed):
 
 def test_handovers_leak_no_descriptors(daemon):
     def kept():
-        names = [os.readlink(link) for link in Path(f"/proc/{daemon.pid}/fd").iterdir()
-                 if link.exists()]
+        names = open_files(daemon.pid)
         return sorted(name for name in names if "memfd" in name or name == "/dev/fuse")
 
     ask(daemon, "took over")

@@ -33,7 +33,7 @@ class Postgres(Process):
             os.kill(int(child), signal.SIGKILL)
 
         def ended(child):
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
                 return Path(f"/proc/{child}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
             return True
 

@@ -5,12 +5,12 @@ import os
 import re
 import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from harness import Cluster, is_mounted, program, wait_until
+from harness.descriptors import holders_of
 from kernel_module import DEVICE, MODULE_FILE, needs_module, run, unload
 from traffic import MIB, ok_line, store
 
@@ -37,13 +37,7 @@ def installed():
 
 
 def module_daemons():
-    """The ids of the processes that have the device open."""
-    found = set()
-    for descriptor in Path("/proc").glob("[0-9]*/fd/*"):
-        with suppress(OSError):
-            if descriptor.readlink() == DEVICE:
-                found.add(int(descriptor.parts[2]))
-    return found
+    return holders_of(DEVICE)
 
 
 def serving_daemons():

@@ -19,6 +19,7 @@ from capabilities import (Holder, grant, grant_in_volume, is_denied, prepare, re
                           wait_for_revocation)
 from fabric import IN_GUEST
 from harness import Cluster, Exporter, Rpc, free_port, request, wait_until
+from harness.descriptors import open_files
 from harness.rpc import load_grpc
 from harness.waiting import PATIENCE
 from traffic import MIB, meanwhile
@@ -151,9 +152,8 @@ def keys(watchers, chunk):
 
 
 def holds_files(exporter, collection):
-    process = Path(f"/proc/{exporter.pid}")
-    return collection in (process / "maps").read_text() or any(
-        collection in os.path.realpath(link) for link in (process / "fd").iterdir())
+    mapped = Path(f"/proc/{exporter.pid}/maps").read_text()
+    return any(collection in names for names in (mapped, *open_files(exporter.pid)))
 
 
 @pytest.fixture
