@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -234,6 +234,19 @@ class Cluster:
         if result.returncode != 0 or "error:" in result.stdout:
             raise RuntimeError(f"weed shell failed on {commands}:\n{result.stdout}")
         return result.stdout
+
+    def add_rule(self, prefix: str, rule: str, in_effect: Callable[[Any], bool]) -> None:
+        """Gives `fs.configure` a rule, until `in_effect` likes the filer's assignment for `prefix`.
+
+        The filer can fail to act on a rule that it was given, so it is given again.
+        """
+        def applied() -> bool:
+            self.shell(f"fs.configure -locationPrefix={prefix} {rule} -apply")
+            return wait_until(
+                lambda: in_effect(self.filer.rpc.call("AssignVolume", count=1, path=prefix + "x")),
+                "the filer to read its rules", timeout=10)
+
+        wait_until(applied, f"the rule {rule} to take effect", ignoring=(TimeoutError,))
 
     def vacuum(self, volume_id: int) -> None:
         """Compacts a volume, which must hold a deleted needle, and waits for its new files."""

@@ -123,9 +123,7 @@ def test_a_used_up_quota_gives_edquot(place, collection):
 def test_a_path_that_the_filer_keeps_read_only_gives_erofs(place):
     for name in ("closed", "synced"):
         place.filer.create(place.path(name))
-    place.cluster.shell(f"fs.configure -locationPrefix={place.folder}/ -readOnly -apply")
-    wait_until(lambda: place.filer.rpc.call("AssignVolume", count=1, path=place.path("x")).error,
-               "the rule to take effect")
+    place.cluster.add_rule(f"{place.folder}/", "-readOnly", lambda answer: bool(answer.error))
     check_writes_fail(place.mount(), errno.EROFS)
 
 

@@ -298,10 +298,8 @@ def test_a_slow_writer_outlasts_its_upload_tokens(signing, new_mount, folder):
 
 def test_batched_assigns_heed_a_rule_that_goes_by_part_of_a_name(place, collection):
     place.collection = ""  # Or the mount's own choice would override the rule.
-    place.cluster.shell(
-        f"fs.configure -locationPrefix={place.path('ruled-')} -collection={collection} -apply")
-    wait_until(lambda: place.filer.rpc.call("AssignVolume", count=1, path=place.path("ruled-"))
-               .collection == collection, "the rule to take effect")
+    place.cluster.add_rule(place.path("ruled-"), f"-collection={collection}",
+                           lambda answer: answer.collection == collection)
     mount = place.mount()
     names = [f"{kind}-{number}" for number in range(10) for kind in ("ruled", "plain")]
     for name in names:
