@@ -164,10 +164,10 @@ def test_weed_mount_random_writes(mount, written, folder, seed):
 def test_weed_mount_truncates_and_extends(cluster, mount, written, folder):
     with open(written / "file", "wb") as file:
         file.write(noise(MIB))
-        for size in (300_001, 2 * MIB):
-            file.flush()
-            os.fsync(file)
-            file.truncate(size)
+        file.flush()
+        os.fsync(file)
+        file.truncate(300_001)
+        file.truncate(2 * MIB)
     assert [chunk.size for chunk in cluster.filer.chunks(f"{folder}/file")] == [300_001]
     check_file(mount / f"{folder}/file", noise(MIB)[:300_001].ljust(2 * MIB, b"\0"))
 
