@@ -3,11 +3,15 @@
 import errno
 import mmap
 import os
+import random
 import stat
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.filer import MODE_DIRECTORY
 from reading import KIB, noise, opened, raises_errno
 from users import as_user, needs_root
 from writing import KEEP_SIZE, PUNCH_HOLE, fallocate
@@ -240,3 +244,26 @@ def test_room_for_xattrs_is_limited(file):
         os.setxattr(file, "user.more", noise(60 * KIB))
     os.removexattr(file, "user.0")
     os.setxattr(file, "user.more", noise(60 * KIB))
+
+
+@needs_root
+def test_a_user_gets_into_a_new_mount_whose_root_keeps_changing(place):
+    place.filer.create(place.path("file"), content=b"hello")
+    done = threading.Event()
+
+    def touch_root():
+        while not done.is_set():
+            place.filer.create(place.folder, mode=MODE_DIRECTORY | 0o755,
+                               attributes={"mtime": random.randrange(1 << 30)})
+
+    with ThreadPoolExecutor() as pool:
+        touching = pool.submit(touch_root)
+        try:
+            for _ in range(20):
+                mount = place.mount()
+                with opened(mount.path, os.O_PATH) as root, as_user(ALICE, "/"):
+                    assert os.stat("file", dir_fd=root).st_size == 5
+                mount.stop()
+        finally:
+            done.set()
+        touching.result()

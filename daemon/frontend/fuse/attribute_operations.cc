@@ -3,10 +3,13 @@
 namespace sw::fuse {
 namespace {
 
-void reply_attributes(fuse_req_t request, const Result<Attributes>& result) {
-  reply(request, result, [&](const Attributes& attributes) {
+// Replies with what `fetch` gives.
+template <typename Fetch>
+void reply_attributes(fuse_req_t request, NodeId node, Fetch fetch) {
+  const bool may_cache = context(request).hears_of(node);  // first, so that no change after the fetch goes untold
+  reply(request, fetch(), [&](const Attributes& attributes) {
     const struct stat status = to_stat(attributes);
-    ::fuse_reply_attr(request, &status, seconds(attributes.valid_for));
+    ::fuse_reply_attr(request, &status, may_cache ? seconds(attributes.valid_for) : 0);
   });
 }
 
@@ -24,7 +27,7 @@ void reply_sized(fuse_req_t request, const Result<std::string>& result, std::siz
 }
 
 void on_getattr(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*file*/) {
-  reply_attributes(request, vfs(request).tree.attributes(NodeId{node}));
+  reply_attributes(request, NodeId{node}, [&] { return vfs(request).tree.attributes(NodeId{node}); });
 }
 
 void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fields, fuse_file_info* /*file*/) {
@@ -37,7 +40,8 @@ void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fie
   if (has(FUSE_SET_ATTR_SIZE)) update.size = given->st_size;
   if (has(FUSE_SET_ATTR_MTIME)) update.modified = has(FUSE_SET_ATTR_MTIME_NOW) ? now : to_timestamp(given->st_mtim);
   if (has(FUSE_SET_ATTR_ATIME)) update.accessed = has(FUSE_SET_ATTR_ATIME_NOW) ? now : to_timestamp(given->st_atim);
-  reply_attributes(request, vfs(request).attributes.update(NodeId{node}, update, caller_of(request)));
+  reply_attributes(request, NodeId{node},
+                   [&] { return vfs(request).attributes.update(NodeId{node}, update, caller_of(request)); });
 }
 
 void on_readlink(fuse_req_t request, fuse_ino_t node) {

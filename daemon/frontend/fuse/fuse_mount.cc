@@ -111,7 +111,10 @@ class Session final : public Frontend {
     return {};
   }
 
-  void drop_attributes(NodeId node) override { notifier_.drop_attributes(node); }
+  void drop_attributes(NodeId node) override {
+    if (context_.hears_of(node)) notifier_.drop_attributes(node);
+  }
+
   void drop_pages(NodeId node) override { notifier_.drop_pages(node); }
   void await_drops(NodeId node) override { notifier_.await_drops(node); }
   Status drop_pages_now(NodeId node) override { return notifier_.drop_pages_now(node); }

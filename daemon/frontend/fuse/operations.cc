@@ -28,6 +28,11 @@ void on_init(void* user_data, fuse_conn_info* connection) {
   connection->congestion_threshold = kCongested;
 }
 
+// The kernel sends these only after it has checked the root's permissions.
+bool follows_check_of_root(const fuse_in_header& header) {
+  return header.nodeid > FUSE_ROOT_ID || header.opcode == FUSE_LOOKUP || header.opcode == FUSE_OPENDIR;
+}
+
 }  // namespace
 
 void Repeats::note(pid_t thread) {
@@ -54,6 +59,7 @@ void process(fuse_session* session, Context& context, MutableBytes request) {
   const auto pass = context.backlog.admit(request);
   if (!pass) return;
   being_processed = request;
+  if (!context.kernel_has_root && follows_check_of_root(header_of(request))) context.kernel_has_root = true;
   const fuse_buf buffer{.size = request.size(), .mem = request.data()};
   ::fuse_session_process_buf(session, &buffer);
 }

@@ -32,9 +32,14 @@ struct Context {
   std::function<void(Bytes)> save_init;
   bool repeating_init = false;  // for libfuse's sake; the kernel has had its answer
   std::atomic<bool> init_answered = false;
+  // The kernel starts with a root that only user 0 may enter, and ignores attributes that cross a notification. So
+  // until it has shown that it has the root's, it is not told to drop them, and may not cache them.
+  std::atomic<bool> kernel_has_root = false;
   std::atomic<std::uint64_t> lost_at_release = 0;  // files; no caller waits for a release
   Repeats repeats;
   Backlog backlog;
+
+  [[nodiscard]] bool hears_of(NodeId node) const { return node != kRootNode || kernel_has_root; }
 };
 
 fuse_lowlevel_ops operations(const VfsOptions& options);
