@@ -54,8 +54,8 @@ def new_mount(cluster, tmp_path):
 def lone_chunk(cluster):
     """`lone_chunk(server, data)` stores a needle that has no replica, and returns its Chunk."""
     def upload(server, data):
-        file_id = cluster.ask_master(f"/dir/assign?replication=000&collection=lone{server.port}"
-                                     f"&dataNode={server.address}")["fid"]
+        file_id = cluster.assign(f"replication=000&collection=lone{server.port}"
+                                 f"&dataNode={server.address}")["fid"]
         request("PUT", server.address, f"/{file_id}", data,
                 {"Content-Type": "application/octet-stream"})
         chunk = Chunk(file_id, 0, len(data), time.time_ns())

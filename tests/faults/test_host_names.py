@@ -63,7 +63,7 @@ def named_server(cluster):
 def test_a_name_is_resolved_again(cluster, point_name_at, named_server, new_mount, folder, tmp_path,
                                   outage):
     data = noise(2 * MIB)  # A small file would be fetched whole by the first read.
-    file_id = cluster.ask_master("/dir/assign?replication=000&disk=named")["fid"]
+    file_id = cluster.assign("replication=000&disk=named")["fid"]
     request("PUT", named_server.address, f"/{file_id}", data,
             {"Content-Type": "application/octet-stream"})
     chunk = Chunk(file_id, 0, len(data), 1)

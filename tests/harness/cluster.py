@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from .assigning import despite_a_lost_volume
 from .filer import Chunk, Filer
 from .network import GRPC_OFFSET, LOOPBACK, free_port, host_port, is_listening
 from .paths import weed
@@ -268,6 +269,10 @@ class Cluster:
         """Turns a volume into erasure-coded shards."""
         self.shell(f"ec.encode -collection={collection} -volumeId={volume_id} -force")
         wait_until(lambda: self.holders(volume_id), f"the shards of volume {volume_id}")
+
+    def assign(self, query: str = "") -> dict[str, Any]:
+        """The master's answer to /dir/assign, with `fid` and `url`."""
+        return despite_a_lost_volume(lambda: dict(self.ask_master(f"/dir/assign?{query}")))
 
     def ask_master(self, target: str) -> Any:
         return json.loads(request("GET", self.master.address, target).body)

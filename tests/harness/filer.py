@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from urllib.parse import quote, urlencode
 
+from .assigning import despite_a_lost_volume
 from .network import GRPC_OFFSET, host_port
 from .rpc import Message, Rpc
 from .web import request
@@ -77,7 +78,8 @@ class Filer:
     def put(self, path: str, data: bytes, headers: Mapping[str, str] | None = None,
             **query: str | int) -> None:
         """Uploads a file over HTTP. `query` takes collection, replication, maxMB, ttl..."""
-        request("PUT", self.address, f"{quote(path)}?{urlencode(query)}", data, headers)
+        target = f"{quote(path)}?{urlencode(query)}"
+        despite_a_lost_volume(lambda: request("PUT", self.address, target, data, headers))
 
     def get(self, path: str) -> bytes:
         return request("GET", self.address, quote(path)).body
@@ -131,13 +133,20 @@ class Filer:
     def mkdir(self, path: str, mode: int = 0o755) -> None:
         self.create(path, mode=MODE_DIRECTORY | mode)
 
+    def assign(self, count: int = 1, **placement: str) -> Message:
+        """An AssignVolumeResponse that holds a file id."""
+        def attempt() -> Message:
+            assigned = self.rpc.call("AssignVolume", count=count, **placement)
+            if assigned.error:
+                raise RuntimeError(f"cannot assign a file id: {assigned.error}")
+            return assigned
+
+        return despite_a_lost_volume(attempt)
+
     def upload(self, data: bytes, offset: int = 0, *, compress: bool = False,
                encrypt: bool = False, collection: str = "", replication: str = "") -> Chunk:
         """Stores `data` as one needle that no entry names yet. Later uploads win overlaps."""
-        assigned = self.rpc.call("AssignVolume", count=1, collection=collection,
-                                 replication=replication)
-        if assigned.error:
-            raise RuntimeError(f"cannot assign a file id: {assigned.error}")
+        assigned = self.assign(collection=collection, replication=replication)
         stored = gzip.compress(data, 1) if compress else data
         headers = dict(_OPAQUE)
         key = b""

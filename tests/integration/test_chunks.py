@@ -81,7 +81,7 @@ def test_gzip_needles(filer, check, size, marked):
 def test_a_needle_that_the_volume_server_compressed_unasked(filer, check):
     data = prose(200_000)
     chunk = filer.upload(data)
-    place = filer.rpc.call("AssignVolume", count=1)
+    place = filer.assign()
     request("PUT", place.location.url, f"/{place.file_id}", data)
     stored = request("GET", place.location.url, f"/{place.file_id}",
                      headers={"Accept-Encoding": "gzip"})
@@ -108,7 +108,7 @@ def test_a_needle_far_larger_than_usual(filer, check, encoding):
 
 
 def test_a_file_id_with_a_suffix(filer, check):
-    place = filer.rpc.call("AssignVolume", count=3)
+    place = filer.assign(3)
     request("PUT", place.location.url, f"/{place.file_id}_2", noise(7000),
             {"Content-Type": "application/octet-stream"})
     check([replace(filer.upload(bytes(7000)), file_id=f"{place.file_id}_2")], noise(7000))

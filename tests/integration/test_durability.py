@@ -85,6 +85,20 @@ def test_no_room_for_a_volume_gives_enospc(place, collection):
         os.close(descriptor)
 
 
+@pytest.mark.parametrize("text", [
+    "DeadlineExceeded desc = context deadline exceeded",
+    "Canceled desc = grpc: the client connection is closing",
+], ids=["its own", "another's"])
+def test_a_write_outlasts_an_assignment_whose_new_volume_the_master_loses(place, text):
+    proxy = place.proxy()
+    failure = place.filer.rpc.schema.message("AssignVolumeResponse",
+                                             error=f"assign volume: rpc error: code = {text}")
+    proxy.intercept("AssignVolume", lambda *_: failure.SerializeToString())
+    (place.mount(via=proxy) / "file").write_bytes(noise(MIB))
+    assert len(proxy.requests("AssignVolume")) >= 2
+    place.check({"file": noise(MIB)})
+
+
 @needs_root
 def test_a_full_disk_gives_enospc(place, collection):
     place.collection = collection
@@ -128,7 +142,7 @@ def test_a_path_that_the_filer_keeps_read_only_gives_erofs(place):
 
 
 def test_a_volume_server_that_is_down_gives_eio(place):
-    assigned = place.filer.rpc.call("AssignVolume", count=1, collection=place.collection)
+    assigned = place.filer.assign(collection=place.collection)
     assigned.location.url = host_port(LOOPBACK, free_port())
     proxy = place.proxy()
     proxy.intercept("AssignVolume", lambda *_: assigned.SerializeToString(), once=False)

@@ -4,7 +4,6 @@ It runs with no device, and judges a needle before it looks for one. So the answ
 needle is DISABLED here; tests/rdma goes on from there.
 """
 
-import json
 import os
 import uuid
 
@@ -58,7 +57,7 @@ def volume_files(exporter, collection):
 
 
 def put_needle(cluster, body, query="", headers=None, assign=""):
-    assigned = json.loads(request("GET", cluster.master.address, f"/dir/assign?{assign}").body)
+    assigned = cluster.assign(assign)
     request("PUT", assigned["url"], f"/{assigned['fid']}?{query}", body, headers)
     return Chunk(assigned["fid"], 0, len(body), 0)
 

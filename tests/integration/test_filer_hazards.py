@@ -49,7 +49,7 @@ def test_a_write_covers_a_chunk_that_is_stamped_in_the_future(place):
 def test_an_upload_to_a_volume_that_has_gone_is_made_again(place, collection, command):
     place.collection = collection
     place.upload(b"so that there is something to encode")
-    outdated = place.filer.rpc.call("AssignVolume", count=1, collection=collection)
+    outdated = place.filer.assign(collection=collection)
     volume = int(outdated.file_id.split(",")[0])
     place.cluster.shell(command.format(node=outdated.location.url, volume=volume,
                                        collection=collection))
@@ -288,7 +288,7 @@ def test_a_slow_writer_outlasts_its_upload_tokens(signing, new_mount, folder):
         for _ in range(4):  # By now it has file ids in stock.
             os.write(file, b"early ")
             os.fsync(file)
-        ours = signing.filer.rpc.call("AssignVolume", count=1)
+        ours = signing.filer.assign()
         wait_until(lambda: request("PUT", ours.location.url, f"/{ours.file_id}", b"x",
                                    {"Authorization": f"Bearer {ours.auth}"},
                                    check=False).status == 401, "a token of that age to expire")

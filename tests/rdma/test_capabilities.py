@@ -1,6 +1,5 @@
 """What a key opens and for how long, and the exporter's listener, on real verbs."""
 
-import json
 import os
 import subprocess
 import time
@@ -72,7 +71,7 @@ def test_a_wrong_cookie_gets_no_key_even_to_a_registered_needle(cluster, client)
 
 
 def test_an_expired_needle_gets_no_key(cluster, client):
-    assigned = json.loads(request("GET", cluster.master.address, "/dir/assign?ttl=1h").body)
+    assigned = cluster.assign("ttl=1h")
     chunk = Chunk(assigned["fid"], 0, 100, 0)
     request("PUT", cluster.volume.address, f"/{chunk.file_id}?ttl=1h", os.urandom(100))
     grant(client, chunk)
