@@ -270,6 +270,16 @@ def test_stopping_a_restarted_unit_unmounts(machine):
     assert machine.show(unit)["NFileDescriptorStore"] == "0"
 
 
+def until_rdma_is_in_use(machine):
+    """A daemon that started before its exporter reads by HTTP until its next probe.
+
+    It probes only while it has reads, so this gives it some.
+    """
+    invocation = machine.show(fuse_unit("boot"))["InvocationID"]
+    machine.until(f"""date +%N >/mnt/auto/news; cat /mnt/boot/news
+        journalctl -o cat _SYSTEMD_INVOCATION_ID={invocation} | grep -q '^RDMA to .* is in use'""")
+
+
 def test_crashed_daemons_come_back(machine, holder):
     machine.run("ls /mnt/auto")
     units = [fuse_unit("boot"), fuse_unit("auto"), EXPORTER]
@@ -280,6 +290,7 @@ def test_crashed_daemons_come_back(machine, holder):
         machine.until(f"(($(systemctl show -P NRestarts {unit}) == 1)) && "
                       f"systemctl is-active --quiet {unit}")
     machine.until(f"systemctl show -P StatusText {EXPORTER} | grep -q 'serving RDMA'")
+    until_rdma_is_in_use(machine)
     machine.assert_reads_by_rdma("/mnt/boot", fuse_unit("boot"))
     assert machine.run("grep -c ' /mnt/boot ' /proc/mounts") == "1"
 
