@@ -104,6 +104,10 @@ class Machine(Process):
             self.until("curl -sf -m 60 http://192.0.2.1:9333/dir/assign | grep -q fid")
         self.until("curl -sf -m 60 http://192.0.2.1:8888/ >/dev/null")
 
+    def until_exporter_serves(self) -> None:
+        """Its unit is active before its RDMA listener is bound."""
+        self.until(f"systemctl show -P StatusText {EXPORTER} | grep -q 'serving RDMA'")
+
     def assert_reads_by_rdma(self, folder: str, unit: str) -> None:
         """Reads a new file of four needles, and asks the unit's journal and the device how."""
         name = f"read-{next(_file_numbers)}"

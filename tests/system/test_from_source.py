@@ -34,7 +34,7 @@ def test_a_clone_installs_mounts_by_fstab_and_reads_by_rdma(clone, tmp_path):
         machine.run("mkdir /mnt/weed; systemctl daemon-reload")
         machine.start_cluster()
         machine.run(f"systemctl start {EXPORTER}")
-        machine.until(f"systemctl show -P StatusText {EXPORTER} | grep -q 'serving RDMA'")
+        machine.until_exporter_serves()
         machine.run("mount -a")
         assert "/usr/local/bin/sw-rdma-kd" in machine.show(fuse_unit("weed"))["ExecStart"]
         machine.assert_reads_by_rdma("/mnt/weed", fuse_unit("weed"))

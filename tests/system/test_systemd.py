@@ -289,7 +289,7 @@ def test_crashed_daemons_come_back(machine, holder):
     for unit in units:
         machine.until(f"(($(systemctl show -P NRestarts {unit}) == 1)) && "
                       f"systemctl is-active --quiet {unit}")
-    machine.until(f"systemctl show -P StatusText {EXPORTER} | grep -q 'serving RDMA'")
+    machine.until_exporter_serves()
     until_rdma_is_in_use(machine)
     machine.assert_reads_by_rdma("/mnt/boot", fuse_unit("boot"))
     assert machine.run("grep -c ' /mnt/boot ' /proc/mounts") == "1"
