@@ -11,6 +11,7 @@ USAGE
 command_main() {
   (($# == 0)) || die "setup takes no arguments"
   ensure_packages build mount guest test sanitize bench lint package system
+  ensure_test_servers
   ensure_weed
   echo "$WEED"
 }

@@ -36,6 +36,7 @@ command_main() {
     ensure_packages guest
     soak=(scripts/guest --seconds $((minutes * 60 + 1200)) --out "$logs" "${soak[@]}" --rdma-ip "$GUEST_IP")
   fi
+  ensure_test_servers
   ensure_weed
   build_programs
   run_child "${soak[@]}"

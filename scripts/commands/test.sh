@@ -15,28 +15,30 @@ need a guest run beside the others, and then `faults` does.
   scripts      ./run, the guest, the demo and the benchmark
   integration  real mounts of a real SeaweedFS
   faults       the same, while servers die, freeze and move their volumes
+  oldest       those tests of the last two that depend on SeaweedFS's version, on the oldest that is supported
   system       the packages, and systemd in a guest
   rdma-6.1     the keys and reads of tests/rdma, in a SoftRoCE guest on Linux 6.1
-  rdma-6.12    tests/rdma without test_isolation.py, on Linux 6.12
+  rdma-6.12    all of tests/rdma, on Linux 6.12
   rdma-host    the same on this machine's own RDMA device; skipped if it has none
   rdma         those three
 
 A path under tests/scripts, tests/integration, tests/faults, tests/system or tests/rdma may stand for a suite. Options
 go to pytest, or for unit tests to ctest:  ./run test integration -k listing -x
 
-SW_LONG_TESTS=1 adds what does not fit CI's hour: all of tests/rdma on both kernels, the benchmark's run in the guest, and
-the two tests that compile the project again.
+SW_WEED_VERSION=4.18 runs every suite on that SeaweedFS. SW_LONG_TESTS=1 adds what does not fit CI's hour, and is
+otherwise counted as skipped: all of tests/rdma on Linux 6.1 too, the benchmark's run in the guest, 80,000 files into
+small volumes, and the two tests that compile the project again.
 USAGE
 }
 
 # Fills `suites` with names, `targets` with what each one runs, and `options` with the rest.
 select_suites() {
   local names name
-  (($# > 0)) || set -- unit scripts integration faults asan tsan rdma system
+  (($# > 0)) || set -- unit scripts integration faults oldest asan tsan rdma system
   while [[ $# -gt 0 && $1 != -* ]]; do
     case $1 in
       asan) names=(asan-unit asan-models) ;;
-      unit | asan-unit | asan-models | tsan | scripts | integration | faults | system | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
+      unit | asan-unit | asan-models | tsan | scripts | integration | faults | oldest | system | rdma-6.1 | rdma-6.12 | rdma-host) names=("$1") ;;
       tests/scripts*) names=(scripts) ;;
       tests/integration*) names=(integration) ;;
       tests/faults*) names=(faults) ;;
@@ -71,12 +73,15 @@ run_suite() {
       run_child env "SW_BUILD_DIR=$SW_BUILD_DIR/asan" scripts/python -m pytest tests/integration/test_models.py \
         "--junitxml=$3" "${options[@]}"
       ;;
+    oldest)
+      run_child env "WEED=$SW_OLDEST_WEED" scripts/python -m pytest tests/integration tests/faults -m both_versions \
+        "--junitxml=$3" "${options[@]}"
+      ;;
     rdma-6.*)
       # The kernels differ in how memory is registered.
       if [[ $1 == rdma-6.1 && $2 == tests/rdma && -z ${SW_LONG_TESTS:-} ]]; then
-        pytest=(scripts/python -m pytest tests/rdma/test_{capabilities,reads}.py "--junitxml=$3" "${options[@]}")
+        pytest+=(--skip-all-but=test_{capabilities,reads}.py)
       fi
-      [[ $2 != tests/rdma || -n ${SW_LONG_TESTS:-} ]] || pytest+=(--ignore tests/rdma/test_isolation.py)
       # Compiling the tests is slow under emulation, so leave their bytecode for the guest to find.
       run_child env -u PYTHONDONTWRITEBYTECODE scripts/python -m pytest --collect-only "$2" &>/dev/null || true
       run_child scripts/guest --kernel "${1#rdma-}" --seconds 3600 --out "${3%/*}" "${pytest[@]}" --verbose
@@ -147,7 +152,11 @@ command_main() {
     esac
   done
   ensure_packages "${groups[@]}"
-  [[ " ${groups[*]} " != *" test "* ]] || ensure_weed
+  if [[ " ${groups[*]} " == *" test "* ]]; then
+    ensure_test_servers
+    ensure_weed
+  fi
+  ! printf '%s\n' "${suites[@]}" | grep -qxE 'integration|oldest' || ensure_oldest_weed
   ! printf '%s\n' "${suites[@]}" | grep -qv san || build all
 
   assign_lanes

@@ -59,6 +59,15 @@ stop_child() {
   kill -KILL -- "-$child" 2>/dev/null || true
 }
 
+# private_apt DIR: sets `apt` to the options that keep apt's lists in DIR, and fetches them. The machine's own lists may
+# be stale or absent, and only root may refresh them.
+private_apt() {
+  apt=(-o "Dir::State::Lists=$1/lists" -o "Dir::Cache=$1")
+  mkdir -p "$1/lists/partial"
+  # One broken source fails the update, though the others may have what we need.
+  step "Fetching Debian's package lists" apt-get "${apt[@]}" -o Acquire::Languages=none update || true
+}
+
 # step TITLE COMMAND...: runs a quiet, long program. Shows that time passes, and its output only if it fails.
 step() {
   local title=$1 began=$SECONDS

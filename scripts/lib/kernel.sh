@@ -5,14 +5,11 @@
 BOOT_MODULES=(virtio_pci virtio_blk virtio_console 9pnet_virtio 9p overlay crc32c_generic ext4
   crc32_generic rdma_rxe rdma_ucm veth fuse)
 
-# download_kernel SERIES DIR: leaves the package in DIR. The machine's own package lists may be stale or absent, and
-# only root may refresh them, so this keeps lists of its own in DIR.
+# download_kernel SERIES DIR: leaves the package in DIR.
 download_kernel() {
-  local package meta=linux-image-$1-amd64 apt=(-o "Dir::State::Lists=$2/lists" -o "Dir::Cache=$2")
+  local package apt meta=linux-image-$1-amd64
   [[ $1 != 6.1 ]] || meta=linux-image-amd64
-  mkdir -p "$2/lists/partial"
-  # One broken source fails the update, though the others may have what we need.
-  step "Looking for Debian's Linux $1" apt-get "${apt[@]}" -o Acquire::Languages=none update || true
+  private_apt "$2"
   package=$(LC_ALL=C apt-cache "${apt[@]}" depends "$meta" 2>/dev/null | grep -om1 "linux-image-$1\.[^>]*") ||
     die "apt finds no Linux $1; the guest needs Debian 12's main and security sources"
   step "Downloading $package into $CACHE, for the guest only" env -C "$2" apt-get "${apt[@]}" download "$package" ||

@@ -7,8 +7,8 @@ declare -A PACKAGES=(
     libsystemd-dev libtomlplusplus-dev nlohmann-json3-dev prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc'
   [mount]='fuse3 ibverbs-providers iproute2 python3'
   [guest]='busybox-static|busybox cpio e2fsprogs ibverbs-providers iproute2 kmod qemu-system-x86 xz-utils'
-  [test]='curl dbus-daemon libfaketime fio git make openssl prometheus python3-cryptography python3-grpcio
-    python3-protobuf python3-pytest redis-server rsync sqlite3 systemd tmux'
+  [test]='curl dbus-daemon libfaketime fio git make openssl python3-cryptography python3-grpcio
+    python3-protobuf python3-pytest redis-tools rsync sqlite3 systemd tmux'
   [sanitize]='clang-19 libclang-rt-19-dev llvm-19'
   [package]='debhelper rpm'
   [system]='dbus lintian man-db rdma-core systemd zsh'

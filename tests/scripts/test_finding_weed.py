@@ -11,13 +11,18 @@ from pathlib import Path
 
 import pytest
 
+from harness.paths import SOURCE_DIR
+
 ASSET = f"linux_{'arm64' if platform.machine() == 'aarch64' else 'amd64'}.tar.gz"
+CURRENT = "4.53"
+# It writes a program to the file after -o, and notes where it was run.
+GO = 'pwd >>~/built; while [ "$1" != -o ]; do shift; done; install ~/bin/built "$2"'
 
 
 @pytest.fixture
 def release(newcomer):
     """The archive that the server offers, with its checksum beside it."""
-    archive = newcomer.home / "releases/4.18" / ASSET
+    archive = newcomer.home / "releases" / CURRENT / ASSET
     archive.parent.mkdir(parents=True)
     with tarfile.open(archive, "w:gz") as tar:
         tar.add(newcomer.give_program("released", "echo released"), "weed")
@@ -39,9 +44,9 @@ def output_of_weed(user, **options):
 
 
 def test_the_variable_wins_over_the_path_and_may_be_relative(newcomer):
-    newcomer.give_program("weed", "echo on the path")
+    newcomer.give_program("weed", f"echo on the path {CURRENT} linux")
     newcomer.give_program("other", "echo named")
-    assert output_of_weed(newcomer) == "on the path"
+    assert output_of_weed(newcomer) == f"on the path {CURRENT} linux"
     newcomer.env["WEED"] = "bin/other"
     assert output_of_weed(newcomer, cwd=newcomer.home) == "named"
 
@@ -54,8 +59,22 @@ def test_a_wrong_variable_is_not_passed_over(newcomer):
     assert "WEED is '/no/such/weed', which is not a program" in result.stderr
 
 
+def test_another_version_on_the_path_is_passed_over(newcomer, release):
+    newcomer.give_program("weed", "echo version 30GB 4.18 linux")
+    assert output_of_weed(newcomer) == "released"
+    newcomer.env["SW_WEED_VERSION"] = "4.18"
+    assert output_of_weed(newcomer) == "version 30GB 4.18 linux"
+
+
+def test_only_the_two_tested_versions_can_be_chosen(newcomer):
+    newcomer.env["SW_WEED_VERSION"] = "4.30"
+    result = newcomer.run("run", "setup")
+    assert result.returncode == 1 and f"choose {CURRENT} or 4.18" in result.stderr
+
+
 @pytest.mark.parametrize("client", ["micromamba", "mamba", "conda"])
-def test_conda_comes_before_the_release_page(newcomer, release, client):
+def test_without_a_release_the_oldest_comes_from_conda(newcomer, client):
+    newcomer.env["SW_WEED_VERSION"] = "4.18"
     newcomer.give_program("packaged", "echo packaged")
     newcomer.give_program(client, 'echo "$@" >~/asked; install -D ~/bin/packaged "$4/bin/weed"')
     assert output_of_weed(newcomer) == "packaged"
@@ -63,9 +82,22 @@ def test_conda_comes_before_the_release_page(newcomer, release, client):
         "--override-channels --channel conda-forge seaweedfs=4.18\n")
 
 
-def test_the_release_page_serves_when_conda_fails(newcomer, release):
-    newcomer.give_program("conda", "exit 1")
+def test_without_a_release_the_current_one_is_built_once(newcomer):
+    newcomer.give_program("built", "echo built")
+    newcomer.give_program("go", GO)
+    assert [output_of_weed(newcomer) for _ in range(2)] == ["built", "built"]
+    assert (newcomer.home / "built").read_text() == f"{SOURCE_DIR}/scripts/weed\n"
+
+
+def test_the_release_comes_before_a_build(newcomer, release):
+    newcomer.give_program("go", "exit 1")
     assert output_of_weed(newcomer) == "released"
+
+
+def test_with_neither_it_names_what_is_needed(newcomer):
+    result = newcomer.run("run", "setup")
+    assert result.returncode == 1
+    assert "nor get it with Go 1." in result.stderr.splitlines()[-1]
 
 
 def test_a_release_is_downloaded_once(newcomer, release):

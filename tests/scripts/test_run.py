@@ -101,3 +101,13 @@ def test_ctrl_c_ends_a_step_and_its_children(newcomer):
     wait_until(lambda: "sleep 601 " in newcomer.processes().values(), "the step")
     assert newcomer.press_ctrl_c(process) == 130
     newcomer.assert_nothing_left()
+
+
+def test_no_package_that_the_tests_install_brings_a_server_as_a_service(newcomer):
+    give_debian(newcomer)
+    (newcomer.home / "status").write_text("")
+    newcomer.give_program("weed", "true")
+    newcomer.env["WEED"] = "weed"
+    assert newcomer.run("run", "setup").returncode == 0
+    installed = set(calls(newcomer)[-1].split())
+    assert "redis-tools" in installed and not installed & {"redis-server", "prometheus"}
