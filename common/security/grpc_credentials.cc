@@ -42,8 +42,13 @@ class MemoryFile {
 // half-made renewal, and none before it has been checked.
 class Provider {
  public:
-  static Provider& instance() {
-    static auto* const provider = new Provider;  // gRPC's threads outlive main()
+  // Never destroyed, since gRPC's threads outlive main().
+  static Provider& for_channels() {
+    static auto* const provider = new Provider;
+    return *provider;
+  }
+  static Provider& for_servers() {
+    static auto* const provider = new Provider;
     return *provider;
   }
 
@@ -92,15 +97,17 @@ class CommonNameCheck final : public tls::ExternalCertificateVerifier {
 }  // namespace
 
 Status adopt_security_for_grpc(Security security) {
-  const std::optional<Certificates> certificates = security.grpc;
   SW_TRY(adopt_security(std::move(security)));
-  return certificates ? Provider::instance().hold(*certificates) : Status();
+  const auto adopted = current_security();
+  if (!adopted->grpc) return {};
+  SW_TRY(Provider::for_channels().hold(*adopted->grpc));
+  return Provider::for_servers().hold(*adopted->grpc_server);
 }
 
 std::shared_ptr<grpc::ChannelCredentials> channel_credentials() {
   if (!current_security()->grpc) return grpc::InsecureChannelCredentials();
   tls::TlsChannelCredentialsOptions options;
-  Provider::instance().supply(options);
+  Provider::for_channels().supply(options);
   options.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
   options.set_check_call_host(false);
   return tls::TlsCredentials(options);
@@ -109,7 +116,7 @@ std::shared_ptr<grpc::ChannelCredentials> channel_credentials() {
 std::shared_ptr<grpc::ServerCredentials> server_credentials() {
   if (!current_security()->grpc) return grpc::InsecureServerCredentials();
   tls::TlsServerCredentialsOptions options(nullptr);
-  Provider::instance().supply(options);
+  Provider::for_servers().supply(options);
   options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
   options.set_certificate_verifier(tls::ExternalCertificateVerifier::Create<CommonNameCheck>());
   return tls::TlsServerCredentials(options);

@@ -47,35 +47,56 @@ Result<std::string> read_named_file(const SecurityFile& file, const std::string&
   return text;
 }
 
-Result<Certificates> read_certificates(const SecurityFile& file, const std::string& section, const std::string& ca) {
+// `pair` is "" for a section's cert and key, or "client_" for its client_cert and client_key.
+Result<Certificates> read_certificates(const SecurityFile& file, const std::string& section, const std::string& ca,
+                                       std::string_view pair = "") {
   Certificates found;
   SW_ASSIGN(found.authorities, read_named_file(file, ca));
-  SW_ASSIGN(found.chain, read_named_file(file, section + ".cert"));
-  SW_ASSIGN(found.key, read_named_file(file, section + ".key"));
+  SW_ASSIGN(found.chain, read_named_file(file, fmt::format("{}.{}cert", section, pair)));
+  SW_ASSIGN(found.key, read_named_file(file, fmt::format("{}.{}key", section, pair)));
   if (found.chain.empty() != found.key.empty()) {
-    return fail(Errc::kInvalid, "[{}] has only one of cert and key; give both", section);
+    return fail(Errc::kInvalid, "[{0}] has only one of {1}cert and {1}key; give both", section, pair);
   }
   return found;
 }
 
-Status read_signing(const SecurityFile& file, Security& security) {
-  std::string secret = file.value("jwt.signing.read.key");
+Status read_signing_key(const SecurityFile& file, const std::string& section, std::optional<SigningKey>& key) {
+  std::string secret = file.value(section + ".key");
   if (secret.empty()) return {};
-  constexpr std::string_view kLifetime = "jwt.signing.read.expires_after_seconds";
-  const std::string typed = file.value(kLifetime);
+  const std::string lifetime = section + ".expires_after_seconds";
+  const std::string typed = file.value(lifetime);
   const auto seconds = typed.empty() ? kUsualTokenSeconds : parse_number(typed, 0, INT32_MAX);
-  if (!seconds) return in_setting(kLifetime, seconds.error());
-  security.read_key.emplace(std::move(secret), std::chrono::seconds(*seconds));
+  if (!seconds) return in_setting(lifetime, seconds.error());
+  key.emplace(std::move(secret), std::chrono::seconds(*seconds));
   return {};
 }
 
-Status read_grpc(const SecurityFile& file, const std::string& section, Security& security) {
-  if (file.value(section + ".cert").empty() && file.value(section + ".key").empty()) return {};
-  SW_ASSIGN(Certificates certificates, read_certificates(file, section, "grpc.ca"));
+Status read_signing(const SecurityFile& file, Security::Role role, Security& security) {
+  SW_TRY(read_signing_key(file, "jwt.signing.read", security.read_key));
+  if (role != Security::Role::kClient) return {};
+  SW_TRY(read_signing_key(file, "jwt.filer_signing.read", security.filer_read_key));
+  return read_signing_key(file, "jwt.filer_signing", security.filer_write_key);
+}
+
+Result<std::optional<Certificates>> read_grpc_pair(const SecurityFile& file, const std::string& section,
+                                                   const std::string& pair) {
+  if (file.value(section + "." + pair + "cert").empty() && file.value(section + "." + pair + "key").empty()) {
+    return std::optional<Certificates>();
+  }
+  SW_ASSIGN(Certificates certificates, read_certificates(file, section, "grpc.ca", pair));
   if (certificates.authorities.empty()) return fail(Errc::kInvalid, "[{}] needs a ca under [grpc]; add it", section);
   // gRPC would find a fault only at each handshake, and not say what it is.
   if (const auto usable = make_tls_context(certificates, true); !usable) return in_setting(section, usable.error());
-  security.grpc = std::move(certificates);
+  return std::optional(std::move(certificates));
+}
+
+// An authority may issue certificates that are good only for servers or only for clients, so a section can have both.
+Status read_grpc(const SecurityFile& file, const std::string& section, Security& security) {
+  SW_ASSIGN(const auto usual, read_grpc_pair(file, section, ""));
+  SW_ASSIGN(const auto for_calls, read_grpc_pair(file, section, "client_"));
+  if (!usual && !for_calls) return {};
+  security.grpc = for_calls ? for_calls : usual;
+  security.grpc_server = usual ? usual : for_calls;
   security.allowed_names = split_list(file.value(section + ".allowed_commonnames"));
   security.allowed_suffix = file.value("grpc.allowed_wildcard_domain");
   return {};
@@ -102,7 +123,7 @@ Status read_https(const SecurityFile& file, Security& security) {
 
 Result<Security> Security::from(const SecurityFile& file, Role role) {
   Security security{.source = file.path().empty() ? "the WEED_ variables" : file.path().string()};
-  Status read = read_signing(file, security);
+  Status read = read_signing(file, role, security);
   if (read) read = read_grpc(file, role == Role::kClient ? "grpc.client" : "grpc.volume", security);
   if (read) read = read_https(file, security);
   if (!read) return in_setting(security.source, read.error());
@@ -123,6 +144,7 @@ bool Security::admits(std::string_view common_name) const {
 std::string Security::summary() const {
   std::vector<std::string_view> parts;
   if (read_key) parts.emplace_back("signed reads");
+  if (filer_read_key || filer_write_key) parts.emplace_back("the filer's tokens");
   if (grpc) parts.emplace_back("mutual TLS for gRPC");
   if (https) parts.emplace_back("HTTPS");
   return parts.empty() ? "" : fmt::format("{}, from {}", fmt::join(parts, " and "), source);

@@ -31,7 +31,10 @@ struct Security {
 
   std::string source;
   std::optional<SigningKey> read_key;
-  std::optional<Certificates> grpc;
+  std::optional<SigningKey> filer_read_key;   // for the filer's chunk proxy
+  std::optional<SigningKey> filer_write_key;  // likewise
+  std::optional<Certificates> grpc;           // for the calls that we make
+  std::optional<Certificates> grpc_server;    // for those that we answer; set whenever `grpc` is
   std::vector<std::string> allowed_names;
   std::string allowed_suffix;
   std::shared_ptr<SSL_CTX> https;  // null for plain HTTP

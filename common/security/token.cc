@@ -50,9 +50,20 @@ Error denied(std::string reason) {
 }  // namespace
 
 std::string SigningKey::sign(FileId id, Time now) const {
-  const std::string expiry = lifetime_.count() > 0 ? fmt::format(R"(,"exp":{})", unix_seconds(now + lifetime_)) : "";
-  const std::string signed_part = to_base64url(R"({"alg":"HS256","typ":"JWT"})") + "." +
-                                  to_base64url(fmt::format(R"({{"fid":"{}"{}}})", id, expiry));
+  return sign_claims(fmt::format(R"("fid":"{}")", id), now);
+}
+
+std::string SigningKey::sign_for_filer(Time now) const {
+  return sign_claims("", now);
+}
+
+// `claims` are the members of a JSON object, apart from the expiry.
+std::string SigningKey::sign_claims(std::string claims, Time now) const {
+  if (lifetime_.count() > 0) {
+    claims += fmt::format(R"({}"exp":{})", claims.empty() ? "" : ",", unix_seconds(now + lifetime_));
+  }
+  const std::string signed_part =
+      to_base64url(R"({"alg":"HS256","typ":"JWT"})") + "." + to_base64url("{" + claims + "}");
   return signed_part + "." + signature_of(signed_part);
 }
 

@@ -1,4 +1,5 @@
-// The JSON web tokens with which SeaweedFS lets one needle be read. Neither a key nor a token may be logged.
+// The JSON web tokens with which SeaweedFS lets one needle be read, or its filer be asked. Neither a key nor a token
+// may be logged.
 #pragma once
 
 #include <chrono>
@@ -21,10 +22,14 @@ class SigningKey {
 
   std::string sign(FileId id, Time now) const;
 
+  // A filer's token names no needle.
+  std::string sign_for_filer(Time now) const;
+
   // kDenied, saying why, unless this key has signed `token` with HS256 for just this file id, and it holds now.
   Status check(std::string_view token, FileId id, Time now) const;
 
  private:
+  std::string sign_claims(std::string claims, Time now) const;
   std::string signature_of(std::string_view signed_part) const;
 
   std::string secret_;
