@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/base/log.h"
+#include "common/base/parse.h"
 #include "common/net/tcp_stream.h"
 #include "common/security/security.h"
 
@@ -47,8 +48,9 @@ Status SigningCheck::ask() {
                 "cannot ask the volume server at {} whether it signs reads ({}); check --port and --security", address_,
                 answer.error().message);
   }
-  const bool signs = answer->starts_with("HTTP/1.0 401 ");
-  if (!signs && answer->find("\r\nServer: SeaweedFS") != std::string::npos) return {};
+  const bool signs = answer->starts_with("HTTP/1.0 401 ") || answer->starts_with("HTTP/1.1 401 ");
+  // The Rust volume server writes the names of headers in lower case.
+  if (!signs && lowercase(*answer).find("\r\nserver: seaweedfs") != std::string::npos) return {};
   const Error failure =
       fail(Errc::kUnavailable, "the volume server at {} {}; give the exporter its security.toml with --security",
            address_, signs ? "signs reads" : "may sign reads, and does not answer in plain HTTP");

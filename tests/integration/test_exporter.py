@@ -5,6 +5,10 @@ needle is DISABLED here; tests/rdma goes on from there.
 """
 
 import os
+import re
+import socket
+import socketserver
+import threading
 import uuid
 
 import grpc
@@ -194,3 +198,22 @@ def test_nothing_is_eligible_until_it_is_known_whether_reads_are_signed(cluster)
         assert client.call("PrepareRdmaRead", volume_id=chunk.volume_id, needle_id=chunk.needle_id,
                            cookie=chunk.cookie).reason == "volume not registered"
         assert exporter.log_lines("whether it signs reads .*check --port")
+
+
+def test_a_server_whose_headers_are_in_lower_case_is_trusted(cluster):
+    """That is how the Rust volume server answers; docs/testing.md says how to run the real one."""
+    class LowerCase(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((cluster.volume.ip, cluster.volume.port)) as upstream:
+                upstream.sendall(self.request.recv(4096))
+                self.request.sendall(re.sub(rb"(?m)^[\w-]+:", lambda name: name[0].lower(),
+                                            upstream.recv(4096)))
+
+    chunk = put_needle(cluster, os.urandom(1000))
+    with socketserver.TCPServer((cluster.ip, 0), LowerCase) as relay:
+        threading.Thread(target=relay.serve_forever, args=(0.05,), daemon=True).start()
+        with Exporter(cluster.volume, *NO_DEVICE, "--port", str(relay.server_address[1]),
+                      "--volume.grpc.port", cluster.volume.grpc_address.rpartition(":")[2],
+                      grpc_port=free_port()) as exporter, exporter.connect() as client:
+            assert verdict(client, chunk) == ELIGIBLE
+        relay.shutdown()
