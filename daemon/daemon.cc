@@ -149,7 +149,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   VolumeDirectory volumes(filer, {settings.volume_access, settings.placement.data_center}, clock);
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
   WatchedClient volume_http(*http, clock);
-  HttpNeedles needles(volume_http, *scratch, settings.volume_access);
+  HttpNeedles needles(volume_http, *scratch, settings.volume_access, filer);
   Transport transport(volumes, needles, std::move(direct), retry_time, clock);
   ClusterSource cluster(transport);
   SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));

@@ -10,4 +10,7 @@ namespace sw {
 // master that does not answer within seconds is passed over.
 std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& filer, HttpClient& http);
 
+// How many shards of erasure-coded volumes the masters know of; 0 if none answers.
+std::uint64_t count_erasure_shards(const Filer& filer, HttpClient& http);
+
 }  // namespace sw

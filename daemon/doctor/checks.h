@@ -42,6 +42,8 @@ std::unique_ptr<Filer> examine_filer(Examination& exam);
 // Returns those that answer.
 std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& filer);
 
+void examine_erasure_coding(Examination& exam, const Filer& filer);
+
 // Nothing if no file that could go by RDMA is found, or it can't be read.
 std::optional<Sample> examine_http_read(Examination& exam, Filer& filer);
 
@@ -57,6 +59,6 @@ struct Reader {
 std::optional<Reader> examine_rdma_host(Examination& exam);
 
 void examine_exporters(Examination& exam, const std::vector<HostPort>& servers, const Reader& reader);
-void examine_rdma_read(Examination& exam, const Sample& sample, const Reader& reader);
+void examine_rdma_read(Examination& exam, const Filer& filer, const Sample& sample, const Reader& reader);
 
 }  // namespace sw::doctor

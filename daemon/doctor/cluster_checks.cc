@@ -19,6 +19,8 @@ constexpr Duration kTimeout = 3s;
 // SeaweedFS's tokens last ten seconds unless told otherwise.
 constexpr Duration kMostSkew = 5s;
 
+constexpr std::uint64_t kShardsPerVolume = 14;
+
 constexpr std::size_t kMostListings = 64;
 constexpr std::uint64_t kLargestSample = 8 * kMiB;
 
@@ -102,7 +104,7 @@ std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& fil
   }
   const auto scratch = BufferPool::create(BufferPool::kGranule);
   if (!scratch) return exam.findings.failure("memory", scratch.error()), std::vector<HostPort>();
-  HttpNeedles needles(exam.http, **scratch, exam.settings.volume_access);
+  HttpNeedles needles(exam.http, **scratch, exam.settings.volume_access, filer);
   const bool signs = current_security()->read_key.has_value();
   std::vector<HostPort> answering;
   for (std::size_t count = 0; const HostPort& server : listed) {
@@ -119,6 +121,17 @@ std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& fil
   return answering;
 }
 
+void examine_erasure_coding(Examination& exam, const Filer& filer) {
+  const std::uint64_t shards = count_erasure_shards(filer, exam.http);
+  if (shards == 0) return;
+  exam.findings.warning(
+      "volumes",
+      fmt::format("{} erasure-coded, at {} shards each, and such volumes are read by HTTP",
+                  (shards + kShardsPerVolume - 1) / kShardsPerVolume, kShardsPerVolume),
+      "for a collection that needs RDMA, run `ec.decode -collection=NAME` in weed shell, and leave it out of ec.encode "
+      "in master.toml and of the admin server's erasure coding task");
+}
+
 std::optional<Sample> examine_http_read(Examination& exam, Filer& filer) {
   const auto found = find_chunk(filer, exam.settings.vfs.root);
   if (!found) {
@@ -133,7 +146,7 @@ std::optional<Sample> examine_http_read(Examination& exam, Filer& filer) {
     const VolumeDirectory volumes(filer, {exam.settings.volume_access}, system_clock());
     Sample read{found->first, found->second, locations.front(), volumes.address_of(locations.front()),
                 Buffer::on_heap(found->second.range.length)};
-    SW_TRY(HttpNeedles(exam.http, *scratch, exam.settings.volume_access)
+    SW_TRY(HttpNeedles(exam.http, *scratch, exam.settings.volume_access, filer)
                .read_whole(read.server, read.chunk, read.bytes.bytes()));
     return read;
   }();

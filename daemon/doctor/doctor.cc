@@ -20,9 +20,10 @@ ops::Findings examine(const Settings& settings, const Patient* patient) {
   const std::optional<Reader> reader = examine_rdma_host(exam);
   if (const auto filer = examine_filer(exam)) {
     const std::vector<HostPort> servers = examine_volume_servers(exam, *filer);
+    if (settings.wants_rdma()) examine_erasure_coding(exam, *filer);
     if (reader) examine_exporters(exam, servers, *reader);
     const std::optional<Sample> sample = examine_http_read(exam, *filer);
-    if (reader && sample) examine_rdma_read(exam, *sample, *reader);
+    if (reader && sample) examine_rdma_read(exam, *filer, *sample, *reader);
   }
   return std::move(exam.findings);
 }

@@ -109,11 +109,11 @@ void examine_exporters(Examination& exam, const std::vector<HostPort>& servers, 
   }
 }
 
-void examine_rdma_read(Examination& exam, const Sample& sample, const Reader& reader) {
+void examine_rdma_read(Examination& exam, const Filer& filer, const Sample& sample, const Reader& reader) {
   const Chunk& chunk = sample.chunk;
   const Status read = [&]() -> Status {
     SW_ASSIGN(const auto scratch, BufferPool::create(BufferPool::kGranule));
-    HttpNeedles witness(exam.http, *scratch, exam.settings.volume_access);
+    HttpNeedles witness(exam.http, *scratch, exam.settings.volume_access, filer);
     Buffer buffer = reader.pool->take_within(chunk.range.length, std::chrono::seconds(5)).value_or(Buffer());
     static_cast<void>(reader.reader->connect(sample.server));  // the read says what is wrong
     SW_TRY(reader.reader->read({.server = sample.server,

@@ -1,5 +1,8 @@
 #include "daemon/filer/entry.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "common/base/hash.h"
 
 namespace sw {
@@ -23,6 +26,35 @@ std::uint64_t Content::fingerprint() const {
                                     chunk.range.offset, chunk.range.length, static_cast<std::uint64_t>(chunk.stamp)});
   }
   return sum;
+}
+
+bool FileIdentity::continues_in(const FileIdentity& later) const {
+  // No upload reuses a needle. This covers `weed mount`, which drops the id if it commits from a view that is older.
+  if (first_needle != 0 && later.first_needle == first_needle) return true;
+  return (id == 0 || later.id == id) && (later.upload == 0 || later.upload == upload);
+}
+
+std::uint64_t initial_file_id(const Entry& entry) {
+  const Timestamp& modified = entry.metadata.modified;
+  return stable_hash(
+             "", {entry.content.fingerprint(), static_cast<std::uint64_t>(modified.seconds), modified.nanoseconds}) |
+         1;
+}
+
+bool are_duplicates(const Entry& first, const Entry& second) {
+  const Metadata& one = first.metadata;
+  const Metadata& other = second.metadata;
+  if (one.kind != other.kind) return false;
+  std::unordered_set<FileId> needles;
+  for (const Chunk& chunk : first.content.chunks) needles.insert(chunk.id);
+  if (std::ranges::any_of(second.content.chunks, [&](const Chunk& chunk) { return needles.contains(chunk.id); })) {
+    return true;
+  }
+  // The filer derives the numbers that it assigns from a path and a second, so equal ones alone prove nothing.
+  if (one.inode != other.inode) return false;
+  if (one.identity.id != 0 && other.identity.id != 0) return one.identity.id == other.identity.id;
+  return one.created == other.created && one.symlink_target == other.symlink_target &&
+         first.content.fingerprint() == second.content.fingerprint();
 }
 
 }  // namespace sw

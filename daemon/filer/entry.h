@@ -62,6 +62,17 @@ struct Content {
   std::uint64_t stored_bytes() const;
 };
 
+// Tells a regular file from one that has replaced it. The inode number and the creation time do not: the filer carries
+// them over to whatever is uploaded to the same path. Each field is 0 where there is none.
+struct FileIdentity {
+  std::uint64_t id = 0;            // given by the mount that creates the file or first changes it; an upload drops it
+  std::uint64_t upload = 0;        // a hash of the ETag that the file had when it was uploaded
+  std::uint64_t first_needle = 0;  // the lowest key among its chunks
+
+  // Whether `later`, with the same inode number and creation time, is still this file.
+  bool continues_in(const FileIdentity& later) const;
+};
+
 struct Metadata {
   FileKind kind = FileKind::kRegular;
   std::uint16_t permissions = 0;  // 07777
@@ -78,8 +89,11 @@ struct Metadata {
   std::string hard_link_id;
   std::string md5;
   std::map<std::string, std::string, std::less<>> xattrs;
+  FileIdentity identity;
   std::chrono::seconds ttl{};               // 0 for none
-  bool write_once = false;                  // under the filer's WORM rule
+  WallTime sealed_at;                       // when it became write-once; the epoch if it has not
+  std::int64_t retained_until = 0;          // the end of S3's retention, in seconds
+  std::optional<bool> keeps_empty_folders;  // a bucket's policy, if one has been chosen
   std::optional<FilerPath> displaced_from;  // hidden to make way for a rename that may not have happened
 };
 
@@ -101,6 +115,12 @@ struct Version {
   static Version of(const Entry& entry) { return {entry.metadata.changed, entry.content.fingerprint()}; }
   bool operator==(const Version&) const = default;
 };
+
+// The id for a file that has none. Mounts that find it in the same state choose the same.
+std::uint64_t initial_file_id(const Entry& entry);
+
+// Whether two entries are what one has become after half a rename. Removing either would then free the other's data.
+bool are_duplicates(const Entry& first, const Entry& second);
 
 // The chunks that a manifest needle lists, given its plain bytes.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes);

@@ -1,5 +1,6 @@
 #include "daemon/filer/entry_codec.h"
 
+#include <fmt/format.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
@@ -9,6 +10,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "common/base/hash.h"
 #include "common/base/parse.h"
 
 namespace sw {
@@ -16,10 +18,16 @@ namespace {
 
 constexpr std::string_view kXattrPrefix = "xattr-";
 constexpr const char* kS3EtagKey = "Seaweed-X-Amz-ETag";
+constexpr const char* kS3RetentionKey = "Seaweed-X-Amz-Retention-Until-Date";
+constexpr const char* kEmptyFoldersKey = "Seaweed-X-Amz-Allow-Empty-Folders";
+
+// Go's zero time, in seconds. The filer sends it as the ctime of an entry that it has made itself.
+constexpr std::int64_t kGoZeroTime = -62'135'596'800;
 
 // What we add to an entry. Each value starts with its format's version; the S3 gateway hides keys with this prefix.
 constexpr const char* kTimesKey = "x-seaweedfs-vfs-times";  // "1", then seconds and nanoseconds of mtime, ctime, atime
 constexpr const char* kDisplacedKey = "x-seaweedfs-vfs-displaced";  // "1 ", then a path
+constexpr const char* kIdentityKey = "x-seaweedfs-vfs-id";          // "1", then a FileIdentity's id and upload, in hex
 
 // Lower-case prefixes of the keys that describe a file's bytes, and that nothing refreshes when those change.
 constexpr std::array kDigestKeys = {"seaweed-x-amz-etag", "x-seaweedfs-checksum", "x-seaweedfs-multipart-",
@@ -121,8 +129,9 @@ std::string_view extended_value(const filer_pb::Entry& message, const std::strin
   return found == message.extended().end() ? std::string_view() : found->second;
 }
 
-// A client that knows nothing of these times changes only the entry's own mtime, which then no longer matches.
-void decode_fine_times(std::string_view text, Metadata& metadata) {
+// The mtime, ctime and atime under our key, if there are any.
+std::optional<std::array<Timestamp, 3>> decode_times_key(std::string_view text) {
+  if (text.empty()) return std::nullopt;
   std::istringstream words{std::string(text)};
   int version = 0;
   words >> version;
@@ -132,8 +141,45 @@ void decode_fine_times(std::string_view text, Metadata& metadata) {
     words >> time.seconds >> nanoseconds;
     time = decode_time(time.seconds, nanoseconds);
   }
-  if (!words || version != 1 || times[0].seconds != metadata.modified.seconds) return;
-  std::tie(metadata.modified, metadata.changed, metadata.accessed) = std::tie(times[0], times[1], times[2]);
+  return words && version == 1 ? std::optional(times) : std::nullopt;
+}
+
+// Filers differ in which times they store, and show the mtime in place of one that an entry lacks. So our key fills in
+// whatever the entry itself does not tell, for as long as no other client has changed the mtime.
+void decode_times(const filer_pb::Entry& message, Metadata& metadata) {
+  const filer_pb::FuseAttributes& attributes = message.attributes();
+  const Timestamp modified = decode_time(attributes.mtime(), attributes.mtime_ns());
+  const auto ours = decode_times_key(extended_value(message, kTimesKey));
+  const bool ours_hold =
+      ours && ours->front().seconds == modified.seconds && (modified.nanoseconds == 0 || ours->front() == modified);
+  const auto [fine_modified, changed, accessed] = ours_hold ? *ours : std::array{modified, modified, modified};
+  const auto stored_or = [&](Timestamp stored, Timestamp otherwise) {
+    return stored.seconds == 0 || stored.seconds == kGoZeroTime || stored == modified ? otherwise : stored;
+  };
+  metadata.modified = fine_modified;
+  metadata.changed = stored_or(decode_time(attributes.ctime(), attributes.ctime_ns()), changed);
+  metadata.accessed = stored_or(decode_time(attributes.atime(), attributes.atime_ns()), accessed);
+}
+
+// S3's ETag for the upload that made the entry, unless a mount of ours has changed the bytes since.
+std::string upload_etag(const filer_pb::Entry& message) {
+  const std::string_view etag = extended_value(message, kS3EtagKey);
+  const bool made_for_holes = etag.ends_with("-1") && message.extended().contains(kTimesKey);
+  if (!etag.empty()) return made_for_holes ? "" : std::string(etag);
+  return fmt::format("{:02x}", fmt::join(as_bytes(message.attributes().md5()), ""));
+}
+
+FileIdentity decode_identity(const filer_pb::Entry& message, const Content& content) {
+  FileIdentity identity;
+  const std::string_view text = extended_value(message, kIdentityKey);
+  if (const std::size_t space = text.rfind(' '); text.starts_with("1 ") && space > 1) {
+    identity.id = parse_digits(text.substr(2, space - 2), 16).value_or(0);
+    identity.upload = parse_digits(text.substr(space + 1), 16).value_or(0);
+  }
+  if (const std::string etag = upload_etag(message); !etag.empty()) identity.upload = stable_hash(etag);
+  const auto key = [](const Chunk& chunk) { return raw(chunk.id.needle); };
+  if (!content.chunks.empty()) identity.first_needle = key(*std::ranges::min_element(content.chunks, {}, key));
+  return identity;
 }
 
 Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
@@ -145,17 +191,15 @@ Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
                     .device = attributes.rdev(),
                     .inode = attributes.inode(),
                     .created = attributes.crtime(),
-                    .modified = decode_time(attributes.mtime(), attributes.mtime_ns()),
                     .symlink_target = attributes.symlink_target(),
                     .md5 = attributes.md5(),
                     .ttl = std::chrono::seconds(attributes.ttl_sec()),
-                    .write_once = message.worm_enforced_at_ts_ns() != 0};
-  metadata.changed =
-      attributes.ctime() != 0 ? decode_time(attributes.ctime(), attributes.ctime_ns()) : metadata.modified;
-  metadata.accessed =
-      attributes.atime() != 0 ? decode_time(attributes.atime(), attributes.atime_ns()) : metadata.modified;
-  if (const auto times = extended_value(message, kTimesKey); !times.empty() && attributes.ctime() == 0) {
-    decode_fine_times(times, metadata);
+                    .sealed_at = WallTime(std::chrono::nanoseconds(message.worm_enforced_at_ts_ns())),
+                    .retained_until = static_cast<std::int64_t>(std::min<std::uint64_t>(
+                        parse_digits(extended_value(message, kS3RetentionKey)).value_or(0), INT64_MAX))};
+  decode_times(message, metadata);
+  if (const auto policy = trim(extended_value(message, kEmptyFoldersKey)); !policy.empty()) {
+    metadata.keeps_empty_folders = lowercase(policy) == "true";
   }
   if (const auto origin = extended_value(message, kDisplacedKey); origin.starts_with("1 /")) {
     if (const auto path = FilerPath::parse(origin.substr(2))) metadata.displaced_from = *path;
@@ -211,12 +255,17 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
     message.set_hard_link_id(metadata.hard_link_id);
     message.set_hard_link_counter(static_cast<std::int32_t>(metadata.links));
   }
+  message.set_worm_enforced_at_ts_ns(metadata.sealed_at.time_since_epoch().count());
   encode_times(metadata, message);
 
   erase_extended(message, [](const std::string& key) { return key.starts_with(kXattrPrefix) || key == kDisplacedKey; });
   auto& extended = *message.mutable_extended();
   for (const auto& [name, value] : metadata.xattrs) extended[std::string(kXattrPrefix) + name] = value;
   if (metadata.displaced_from) extended[kDisplacedKey] = "1 " + metadata.displaced_from->str();
+  if (const FileIdentity& identity = metadata.identity; identity.id != 0) {
+    extended[kIdentityKey] = fmt::format("1 {:x} {:x}", identity.id, identity.upload);
+  }
+  if (metadata.keeps_empty_folders.value_or(false)) extended[kEmptyFoldersKey] = "true";
 }
 
 // `known` has the fields of a chunk that we don't model, such as where it was replicated from.
@@ -263,7 +312,9 @@ void encode_content(const Content& content, filer_pb::Entry& message) {
 }  // namespace
 
 Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
-  return {message.name(), decode_metadata(message, owners), decode_content(message)};
+  Entry entry{message.name(), decode_metadata(message, owners), decode_content(message)};
+  if (entry.metadata.kind == FileKind::kRegular) entry.metadata.identity = decode_identity(message, entry.content);
+  return entry;
 }
 
 Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners) {
@@ -281,14 +332,20 @@ filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Ow
   return message;
 }
 
-void expect_unchanged(const Entry& entry, bool compare_chunks, filer_pb::UpdateEntryRequest& request) {
+void expect_unchanged(const Entry& entry, FilerCapabilities filer, filer_pb::UpdateEntryRequest& request) {
   const filer_pb::Entry& before = entry.stored->message;
   auto& expected = *request.mutable_expected_extended();
   expected = before.extended();
   // Every change of ours alters the times, and an S3 upload sets the ETag. An empty value expects none.
-  for (const char* key : {kTimesKey, kS3EtagKey}) expected[key] = extended_value(before, key);
-  if (!compare_chunks) return;
+  for (const char* key : {kTimesKey, kIdentityKey, kS3EtagKey}) expected[key] = extended_value(before, key);
+  if (!filer.compares_chunks) return;
   filer_pb::WriteCondition::Clause& clause = *request.mutable_condition()->add_clauses();
+  // It takes in the mode and the owner too. A long chunk list is not worth sending twice for that.
+  if (filer.compares_entries && before.chunks().empty() && !before.has_remote_entry()) {
+    clause.set_kind(filer_pb::WriteCondition::IF_ENTRY_EQUAL);
+    *clause.mutable_expected_entry() = before;
+    return;
+  }
   clause.set_kind(filer_pb::WriteCondition::IF_CHUNKS_EQUAL);
   for (const filer_pb::FileChunk& listed : before.chunks()) {
     const auto chunk = decode_chunk(listed);

@@ -1,6 +1,7 @@
 // Between the filer's messages and our types. Private to this folder.
 #pragma once
 
+#include "daemon/filer/capabilities.h"
 #include "daemon/filer/entry.h"
 #include "daemon/filer/id_map.h"
 #include "proto/filer.pb.h"
@@ -22,6 +23,6 @@ Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners);
 filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Owners& owners);
 
 // Has the filer refuse the update if its entry is no longer `entry.stored`, as far as it can tell.
-void expect_unchanged(const Entry& entry, bool compare_chunks, filer_pb::UpdateEntryRequest& request);
+void expect_unchanged(const Entry& entry, FilerCapabilities filer, filer_pb::UpdateEntryRequest& request);
 
 }  // namespace sw

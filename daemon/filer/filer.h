@@ -12,9 +12,11 @@
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/filer/capabilities.h"
 #include "daemon/filer/entry.h"
 #include "daemon/filer/id_map.h"
 #include "daemon/filer/path.h"
+#include "daemon/filer/path_rules.h"
 
 namespace sw {
 
@@ -92,7 +94,32 @@ struct Event {
 
   std::optional<Side> before;
   std::optional<Side> after;
-  WallTime time;  // by the filer's clock
+};
+
+// How far an event stream has come, and for how long that vouches for what is cached.
+struct StreamProgress {
+  WallTime reached;  // by the filer's clock
+
+  // Between these two, and unless a later report says otherwise, the stream counts as up to date.
+  Instant current_from;
+  Instant current_until;
+};
+
+class EventListener {
+ public:
+  virtual ~EventListener() = default;
+  virtual void on_event(const Event& event) = 0;
+
+  // Before the first of these, the stream is not up to date.
+  virtual void on_progress(const StreamProgress& progress) = 0;
+};
+
+// Places for needles that are each about `size` bytes long, which the master books against their volume.
+struct AssignRequest {
+  FilerPath path;  // of the file, by which the filer chooses the collection, replication and so on
+  std::chrono::seconds ttl{};
+  std::uint64_t size = 0;
+  int count = 1;
 };
 
 // What reading and writing data needs of the filer. Each call makes one attempt, without waiting.
@@ -100,12 +127,15 @@ class VolumeLocator {
  public:
   virtual ~VolumeLocator() = default;
 
+  // Of the filer in use. They change when that is upgraded, or when another takes over.
+  virtual FilerCapabilities capabilities() const = 0;
+
   // A volume that no server holds just now is kUnavailable.
   virtual Result<std::vector<VolumeLocation>> locate(VolumeId volume) = 0;
 
-  // At least one place and at most `count`, for data of the file at `path`. kReadOnly is final; kNoSpace may also mean
-  // a cluster that is still starting.
-  virtual Result<std::vector<Assignment>> assign(const FilerPath& path, std::chrono::seconds ttl, int count) = 0;
+  // At least one place and at most `wanted.count`. kReadOnly is final; kNoSpace may also mean a cluster that is still
+  // starting.
+  virtual Result<std::vector<Assignment>> assign(const AssignRequest& wanted) = 0;
 
   // Whether a place for one file in this folder would do for any other. The filer's rules can go by part of a name.
   virtual bool places_alike(const FilerPath& folder) = 0;
@@ -132,6 +162,9 @@ class Filer : public VolumeLocator {
   // Of the collection, if one was chosen.
   virtual Result<Capacity> capacity() = 0;
 
+  // As they were at most a second ago. kCorrupt if they can't be understood.
+  virtual Result<std::shared_ptr<const PathRules>> rules() = 0;
+
   // The filer's clock, which all of its clients can agree on.
   virtual Result<WallTime> time() = 0;
 
@@ -155,7 +188,12 @@ class Filer : public VolumeLocator {
   // reason.
   virtual Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) = 0;
 
-  // Replaces a file at `to`, and merges into a folder there; makes missing parents, even out of files.
+  // Removes a file's name and leaves its needles, for when another entry names them too.
+  virtual Status remove_keeping_data(const FilerPath& path) = 0;
+
+  // Replaces a file or an empty folder at `to`, and makes missing parents, even out of files. A folder with entries at
+  // `to` is merged into by some filers, and refused by others. It is not one step: a failure can leave `to` removed,
+  // both names made, or a folder's entries split between them.
   virtual Status rename(const FilerPath& from, const FilerPath& to) = 0;
 
   virtual Status write_value(std::string_view key, std::string_view value) = 0;
@@ -165,10 +203,24 @@ class Filer : public VolumeLocator {
   virtual Status unlock(std::string_view name, std::string_view token) = 0;
 
   // Passes on other clients' changes below `folder` that came after `since`, until the stream breaks or the thread is
-  // interrupted. Returns why it ended. A stream can stall without a sign, so one that is silent for long is opened
-  // anew.
-  virtual Error watch(const FilerPath& folder, WallTime since, const std::function<void(const Event&)>& on_event) = 0;
+  // interrupted. Returns why it ended. A change may be passed on more than once.
+  virtual Error watch(const FilerPath& folder, WallTime since, EventListener& listener) = 0;
 };
+
+// Calls `visit`, which returns a Status, for each entry that `query` selects, until it fails. Names that no path can
+// hold are passed over.
+template <typename Visit>
+Status for_each_entry(Filer& filer, const FilerPath& directory, ListQuery query, Visit visit) {
+  for (bool more = true; more;) {
+    SW_ASSIGN(const DirectoryPage page, filer.list(directory, query));
+    for (const Entry& entry : page.entries) {
+      query.after = entry.name;
+      if (check_name(entry.name)) SW_TRY(visit(entry));
+    }
+    more = page.more;
+  }
+  return {};
+}
 
 // Makes one attempt to reach `first`, of a few seconds at most. kUnsupported means a gRPC server that is not a filer.
 Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, const Clock& clock);

@@ -146,7 +146,7 @@ class FilerChannel {
   Error from_text(std::string_view text) const { return from_text(*filers_.current(), text); }
 
  private:
-  // Most failures have no code of their own. Only the end of the text counts: a path before it could say anything.
+  // Most failures have no code of their own. Only the ends of the text count: a path in between could say anything.
   static Error from_text(const FilerConnection& connection, std::string_view text) {
     static constexpr std::array<std::pair<std::string_view, Errc>, 6> kEndings = {{
         {"no entry is found in filer store", Errc::kNotFound},
@@ -158,8 +158,10 @@ class FilerChannel {
     }};
     const auto* known =
         std::ranges::find_if(kEndings, [&](const auto& ending) { return text.ends_with(ending.first); });
-    return fail(known == kEndings.end() ? Errc::kIo : known->second, "filer {}: {}", connection.address.grpc,
-                text.substr(0, text.find('\n')));
+    Errc code = known == kEndings.end() ? Errc::kIo : known->second;
+    // Newer filers go on to name the rule's path.
+    if (text.starts_with("read only: ") || text.starts_with("assign volume: read only: ")) code = Errc::kReadOnly;
+    return fail(code, "filer {}: {}", connection.address.grpc, text.substr(0, text.find('\n')));
   }
 
   FilerSet& filers_;

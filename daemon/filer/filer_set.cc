@@ -51,12 +51,6 @@ std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   return open_grpc_channel(address, arguments);
 }
 
-bool answers(FilerConnection& connection, Duration limit) {
-  Call call(connection, limit);
-  filer_pb::GetFilerConfigurationResponse ignored;
-  return connection.stub->GetFilerConfiguration(&call.context, {}, &ignored).ok();
-}
-
 // A mistyped address must not take our writes to another cluster.
 bool in_one_cluster(const FilerConnection& used, const FilerConnection& other) {
   const auto& masters = used.configuration.masters();
@@ -98,12 +92,19 @@ FilerConnection::FilerConnection(FilerAddress to)
     : address(std::move(to)), stub(filer_pb::SeaweedFiler::NewStub(channel_to(address.grpc))) {}
 
 grpc::Status FilerConnection::greet(Duration limit) {
-  Call call(*this, limit);
-  return stub->GetFilerConfiguration(&call.context, {}, &configuration);
+  return ask_for_configuration(limit, configuration);
 }
 
-bool FilerConnection::is_at_least(std::pair<int, int> version) const {
-  return std::pair(configuration.major_version(), configuration.minor_version()) >= version;
+grpc::Status FilerConnection::probe(Duration limit) {
+  filer_pb::GetFilerConfigurationResponse reply;
+  return ask_for_configuration(limit, reply);
+}
+
+grpc::Status FilerConnection::ask_for_configuration(Duration limit, filer_pb::GetFilerConfigurationResponse& reply) {
+  Call call(*this, limit);
+  grpc::Status status = stub->GetFilerConfiguration(&call.context, {}, &reply);
+  if (status.ok()) capabilities = FilerCapabilities::of_version(reply.major_version(), reply.minor_version());
+  return status;
 }
 
 FilerSet::FilerSet(std::vector<FilerAddress> all, Connection first, const Clock& clock)
@@ -121,19 +122,19 @@ Connection FilerSet::current() const {
 void FilerSet::call_ended(bool answered) {
   --waiting_;
   failed_.store(!answered, std::memory_order_relaxed);
-  if (answered) answered_at_.store(clock_.now(), std::memory_order_relaxed);
+  if (answered) note_answer();
 }
 
 void FilerSet::check_current() {
   if ((waiting_ == 0 && !failed_) || answered_within(kCheckEvery)) return;
   const Connection used = current();
   call_started();
-  const bool answered = answers(*used, kProbeLimit);
+  const bool answered = used->probe(kProbeLimit).ok();
   call_ended(answered);
   if (answered) return;
   const Connection next = quickest_of(all_, *used);
   // A filer that has just woken answers on both connections, and is in the middle of our changes.
-  if (next && (next->address.grpc != used->address.grpc || !answers(*used, kProbeLimit))) move_to(next);
+  if (next && (next->address.grpc != used->address.grpc || !used->probe(kProbeLimit).ok())) move_to(next);
 }
 
 void FilerSet::move_to(const Connection& next) {

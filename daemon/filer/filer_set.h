@@ -11,6 +11,7 @@
 #include "common/base/clock.h"
 #include "common/base/periodic.h"
 #include "common/seaweed/server_address.h"
+#include "daemon/filer/capabilities.h"
 #include "daemon/filer/path.h"
 #include "proto/filer.grpc.pb.h"
 
@@ -22,12 +23,19 @@ struct FilerConnection {
 
   // Asks for `configuration`, which no other thread may be reading.
   grpc::Status greet(Duration limit);
-  bool is_at_least(std::pair<int, int> version) const;
+
+  // Whether the filer answers. The channel outlasts a restart, perhaps as another version, so this renews
+  // `capabilities`.
+  grpc::Status probe(Duration limit);
 
   const FilerAddress address;
   const std::unique_ptr<filer_pb::SeaweedFiler::Stub> stub;
   filer_pb::GetFilerConfigurationResponse configuration;
+  std::atomic<FilerCapabilities> capabilities;
   std::stop_source abandoned;  // ends the calls that still wait here
+
+ private:
+  grpc::Status ask_for_configuration(Duration limit, filer_pb::GetFilerConfigurationResponse& reply);
 };
 
 // Stays with one connection for as long as that answers. When calls go unanswered and so does a probe, it takes a new
@@ -42,6 +50,7 @@ class FilerSet {
   // Each call reports its start and its end, so that only silence brings a probe.
   void call_started() { ++waiting_; }
   void call_ended(bool answered);
+  void note_answer() { answered_at_.store(clock_.now(), std::memory_order_relaxed); }
   void ask_for_probe() { failed_ = true; }
   bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
 

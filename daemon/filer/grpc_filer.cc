@@ -1,10 +1,9 @@
-#include <google/protobuf/util/json_util.h>
-
-#include <atomic>
+#include <mutex>
 
 #include "common/base/random.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/filer/entry_codec.h"
+#include "daemon/filer/event_stream.h"
 #include "daemon/filer/filer.h"
 #include "daemon/filer/filer_channel.h"
 
@@ -17,19 +16,13 @@ using Stub = FilerChannel::Stub;
 
 constexpr Duration kFirstContactTimeout = 3s;
 constexpr Duration kLongTimeout = 1h;  // for calls whose work grows with a file or a tree
+// The master looks for room for 10 s, and the filer may ask it for two kinds of place. Where the filer would go on
+// asking, we take over after the first round, so that the wait is logged and ends with the retry time.
 constexpr Duration kAssignTimeout = 30s;
+constexpr Duration kAssignRoundTimeout = 11s;
 constexpr Duration kLocateTimeout = 5s;
 constexpr Duration kJustNow = 20ms;
-constexpr Duration kLongestSilence = 20s;  // of the event stream
-constexpr Duration kLongestUnheard = 5s;   // of the filer itself
-constexpr Duration kLongestReplay = 5min;
-
-// The filer wakes streams by name. One that ends closes the signal of its namesake, for which the filer then spins on a
-// whole core. So streams take turns with a few names; only a few, since each stays in the filer's metrics.
-constexpr std::int32_t kStreamNames = 4;
-
-constexpr std::pair kFirstWithConditions{4, 41};
-constexpr std::pair kFirstToReportRemovals{4, 18};
+constexpr Duration kRulesLifetime = 1s;
 
 template <typename Request>
 Request naming(const FilerPath& path) {
@@ -59,6 +52,16 @@ std::int32_t volume_ttl(std::chrono::seconds ttl) {
   return 0;
 }
 
+FilerPath rules_path() {
+  return FilerPath().child("etc").child("seaweedfs").child("filer.conf");
+}
+
+Result<PathRules> rules_in(const Result<Entry>& stored) {
+  if (stored.failed_with(Errc::kNotFound) || (stored && stored->content.size == 0)) return PathRules();
+  SW_TRY(stored);
+  return PathRules::parse(stored->content.inline_bytes);
+}
+
 class GrpcFiler final : public Filer {
  public:
   GrpcFiler(FilerChannel::Connection first, FilerOptions options, const Clock& clock)
@@ -79,6 +82,7 @@ class GrpcFiler final : public Filer {
   }
 
   const FilerSettings& settings() const override { return settings_; }
+  FilerCapabilities capabilities() const override { return filers_.current()->capabilities; }
 
   Result<Entry> lookup(const FilerPath& path) override {
     SW_ASSIGN(auto reply,
@@ -141,20 +145,27 @@ class GrpcFiler final : public Filer {
     return found;
   }
 
-  Result<std::vector<Assignment>> assign(const FilerPath& path, std::chrono::seconds ttl, int count) override {
+  Result<std::vector<Assignment>> assign(const AssignRequest& wanted) override {
     filer_pb::AssignVolumeRequest request;
     place(request);
     request.set_data_center(options_.placement.data_center);
-    request.set_path(path.str());
-    request.set_ttl_sec(volume_ttl(ttl));
-    request.set_count(count);
-    SW_ASSIGN(const auto reply, channel_.once(&Stub::AsyncAssignVolume, request, kAssignTimeout));
+    request.set_path(wanted.path.str());
+    request.set_ttl_sec(volume_ttl(wanted.ttl));
+    request.set_count(wanted.count);
+    request.set_expected_data_size(std::max<std::uint64_t>(wanted.size, 1));  // the master takes 0 for 1 MiB
+    const bool retries = capabilities().retries_assignments;
+    auto answer = channel_.once(&Stub::AsyncAssignVolume, request, retries ? kAssignRoundTimeout : kAssignTimeout);
+    if (retries && answer.failed_with(Errc::kUnavailable) && filers_.answered_within(kLocateTimeout) &&
+        cluster_size() == 0) {
+      return no_servers(answer.error());
+    }
+    SW_ASSIGN(const auto reply, std::move(answer));
     if (!reply.error().empty()) return assign_failure(reply.error());
     const auto location = decode_location(reply.location(), filers_.current()->address);
     if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());
 
     std::vector<Assignment> places;
-    for (int i = 0; i < std::clamp(reply.count(), 1, count); ++i) {
+    for (int i = 0; i < std::clamp(reply.count(), 1, wanted.count); ++i) {
       const std::string name = i == 0 ? reply.file_id() : fmt::format("{}_{}", reply.file_id(), i);
       SW_ASSIGN(const FileId id, FileId::parse(name));
       places.push_back({id, name, reply.auth(), *location});
@@ -164,17 +175,17 @@ class GrpcFiler final : public Filer {
 
   bool places_alike(const FilerPath& folder) override {
     if (folder == settings_.buckets) return false;
-    const auto stored = start_lookup(*FilerPath::parse("/etc/seaweedfs/filer.conf"))();
-    if (!stored) return stored.failed_with(Errc::kNotFound);
-    filer_pb::FilerConf rules;
-    google::protobuf::util::JsonParseOptions lenient;
-    lenient.ignore_unknown_fields = true;
-    if (!google::protobuf::util::JsonStringToMessage(stored->content.inline_bytes, &rules, lenient).ok()) return false;
-    const std::string start = folder.is_root() ? "/" : folder.str() + "/";
-    return std::ranges::none_of(rules.locations(), [&](const filer_pb::FilerConf::PathConf& rule) {
-      const std::string& prefix = rule.location_prefix();
-      return prefix.starts_with(start) && prefix != start && prefix.find('/', start.size()) == std::string::npos;
-    });
+    const auto stored = rules_in(start_lookup(rules_path())());
+    return stored && !stored->tell_apart_files_in(folder);
+  }
+
+  Result<std::shared_ptr<const PathRules>> rules() override {
+    const Instant now = clock_.now();
+    if (const std::lock_guard lock(rules_mutex_); rules_ && now < rules_read_at_ + kRulesLifetime) return rules_;
+    SW_ASSIGN(PathRules stored, rules_in(lookup(rules_path())));
+    const std::lock_guard lock(rules_mutex_);
+    rules_read_at_ = now;
+    return rules_ = std::make_shared<const PathRules>(std::move(stored));
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
@@ -192,20 +203,25 @@ class GrpcFiler final : public Filer {
 
   Result<Entry> update(const FilerPath& path, const Entry& entry) override {
     auto request = storing<filer_pb::UpdateEntryRequest>(path, entry);
-    expect_unchanged(entry, filers_.current()->is_at_least(kFirstWithConditions), request);
+    expect_unchanged(entry, capabilities(), request);
     SW_ASSIGN(auto reply, channel_.change(&Stub::AsyncUpdateEntry, request));
     return what_was_stored(request, reply);
   }
 
   Status remove(const FilerPath& path) override {
-    SW_TRY(delete_entry(path, 0));
+    SW_TRY(delete_entry(path, {}));
+    return {};
+  }
+
+  Status remove_keeping_data(const FilerPath& path) override {
+    SW_TRY(delete_entry(path, {.keep_data = true}));
     return {};
   }
 
   Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) override {
     // A change can't be interrupted, so only a question may be the first to find that the filer hangs.
-    if (!filers_.current()->is_at_least(kFirstToReportRemovals) || !filers_.answered_within(kJustNow)) return false;
-    return delete_entry(path, seconds);
+    if (!capabilities().reports_removals || !filers_.answered_within(kJustNow)) return false;
+    return delete_entry(path, {.unless_modified_after = seconds});
   }
 
   Status rename(const FilerPath& from, const FilerPath& to) override {
@@ -258,56 +274,11 @@ class GrpcFiler final : public Filer {
     return in_band(reply);
   }
 
-  Error watch(const FilerPath& folder, WallTime since, const std::function<void(const Event&)>& on_event) override {
-    const auto connection = filers_.current();
-    while (true) {
-      const Status silent = subscribe(*connection, folder, since, [&](const Event& event) {
-        since = std::max(since, event.time);
-        on_event(event);
-      });
-      if (!silent) return silent.error();
-      const auto pong = channel_.once(&Stub::AsyncPing, filer_pb::PingRequest(), kLocateTimeout);
-      if (!pong) return pong.error();
-      // The filer reads its logs on disk to replay more, which a fleet of idle mounts must not ask of it.
-      since = std::max(since, WallTime(std::chrono::nanoseconds(pong->start_time_ns())) - kLongestReplay);
-    }
+  Error watch(const FilerPath& folder, WallTime since, EventListener& listener) override {
+    return EventStream(subscriber_, folder, listener).run(since);
   }
 
  private:
-  // Succeeds if we ended the stream for its silence.
-  Status subscribe(FilerConnection& connection, const FilerPath& folder, WallTime since,
-                   const std::function<void(const Event&)>& on_event) {
-    filer_pb::SubscribeMetadataRequest request;
-    const std::int32_t epoch = ++watches_;
-    request.set_client_name(fmt::format("{}-{}", client_name(), epoch % kStreamNames));
-    request.set_path_prefix(folder.str());
-    request.set_since_ns(since.time_since_epoch().count());
-    request.set_signature(signature_);
-    request.set_client_id(signature_);
-    request.set_client_epoch(epoch);
-    grpc::CompletionQueue queue;
-    Call call(connection, std::nullopt);
-    bool silent = false;
-    const auto await = [&] {
-      const Instant give_up = clock_.now() + kLongestSilence;
-      return channel_.await_aside(queue, [&] {
-        if (!filers_.answered_within(kLongestUnheard)) filers_.ask_for_probe();
-        if (clock_.now() > give_up && !std::exchange(silent, true)) call.context.TryCancel();
-      });
-    };
-    const auto stream = connection.stub->AsyncSubscribeMetadata(&call.context, request, &queue, this);
-    filer_pb::SubscribeMetadataResponse reply;
-    for (bool open = await(); open;) {
-      stream->Read(&reply, this);
-      open = await();
-      if (open) on_event(decode_event(reply));
-    }
-    grpc::Status status;
-    stream->Finish(&status, this);
-    await();
-    return silent ? Status() : FilerChannel::to_error(connection, status);
-  }
-
   std::string client_name() const { return fmt::format("sw-rdma-kd-{:08x}", signature_); }
 
   template <typename Request>
@@ -323,11 +294,16 @@ class GrpcFiler final : public Filer {
     return decode_and_keep(std::move(*reply.mutable_entry()), options_.owners);
   }
 
-  // Whether the filer says that it has removed something. 0 sets no condition.
-  Result<bool> delete_entry(const FilerPath& path, std::int64_t unless_modified_after) {
+  struct Deletion {
+    bool keep_data = false;
+    std::int64_t unless_modified_after = 0;  // 0 sets no condition
+  };
+
+  // Whether the filer says that it has removed something.
+  Result<bool> delete_entry(const FilerPath& path, Deletion how) {
     auto request = naming<filer_pb::DeleteEntryRequest>(path);
-    request.set_is_delete_data(true);
-    request.set_if_not_modified_after(unless_modified_after);
+    request.set_is_delete_data(!how.keep_data);
+    request.set_if_not_modified_after(how.unless_modified_after);
     request.add_signatures(signature_);
     SW_ASSIGN(const auto reply, channel_.change_name(path, NameChange::kVacate, &Stub::AsyncDeleteEntry, request));
     if (reply.error().empty()) return reply.has_metadata_event();
@@ -342,12 +318,23 @@ class GrpcFiler final : public Filer {
     const auto says = [text](std::string_view words) { return text.find(words) != text.npos; };
     // The master looks for room for 10 s, and the filer stops listening just before it says that there is none.
     error.code = Errc::kUnavailable;
+    if (says("volume growth in progress")) return error;
     if (!says("no free volumes") && !says("o writable volumes") && !says("DeadlineExceeded")) return error;
     // It says the same when its servers are away, which is an outage.
-    const auto cluster = channel_.once(&Stub::AsyncStatistics, filer_pb::StatisticsRequest(), kLocateTimeout);
-    if (!cluster) return error;
-    if (cluster->total_size() == 0) return fail(error.code, "the master has no volume server ({})", error.message);
+    const auto room = cluster_size();
+    if (!room) return error;
+    if (*room == 0) return no_servers(error);
     return fail(Errc::kNoSpace, "the cluster has no room for another volume ({})", error.message);
+  }
+
+  // Nothing if the filer does not say.
+  std::optional<std::uint64_t> cluster_size() {
+    const auto reply = channel_.once(&Stub::AsyncStatistics, filer_pb::StatisticsRequest(), kLocateTimeout);
+    return reply ? std::optional(reply->total_size()) : std::nullopt;
+  }
+
+  static Error no_servers(const Error& cause) {
+    return fail(Errc::kUnavailable, "the master has no volume server ({})", cause.message);
   }
 
   template <typename Request>
@@ -395,18 +382,6 @@ class GrpcFiler final : public Filer {
     return page;
   }
 
-  Event decode_event(const filer_pb::SubscribeMetadataResponse& reply) const {
-    const auto side = [&](const std::string& folder, const filer_pb::Entry& entry) -> std::optional<Event::Side> {
-      const auto parent = FilerPath::parse(folder);
-      if (!parent || !check_name(entry.name())) return std::nullopt;
-      return Event::Side{parent->child(entry.name()), decode_entry(entry, options_.owners).metadata};
-    };
-    const filer_pb::EventNotification& change = reply.event_notification();
-    return {side(reply.directory(), change.old_entry()),
-            side(change.new_parent_path().empty() ? reply.directory() : change.new_parent_path(), change.new_entry()),
-            WallTime(std::chrono::nanoseconds(reply.ts_ns()))};
-  }
-
   const FilerOptions options_;
   const Clock& clock_;
   FilerSet filers_;
@@ -415,7 +390,11 @@ class GrpcFiler final : public Filer {
 
   // Marks our own changes, so that they don't come back as events. Never 0.
   const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;
-  std::atomic<std::int32_t> watches_ = 0;
+  EventStream::Client subscriber_{filers_, channel_, options_.owners, clock_, signature_, client_name()};
+
+  std::mutex rules_mutex_;
+  std::shared_ptr<const PathRules> rules_;
+  Instant rules_read_at_;
 };
 
 }  // namespace

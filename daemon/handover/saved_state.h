@@ -71,6 +71,9 @@ struct SavedNode {
   std::string symlink_target;
   std::string hard_link_id;
   std::string md5;
+  std::uint64_t file_id = 0;
+  std::uint64_t upload = 0;
+  std::uint64_t first_needle = 0;
 
   std::uint16_t permissions = 0;
   std::uint32_t uid = 0;
@@ -89,9 +92,10 @@ struct SavedNode {
 
   static auto fields(auto& self) {
     return std::tie(self.kind, self.inode, self.inode_is_stored, self.created, self.creation_time_may_change,
-                    self.symlink_target, self.hard_link_id, self.md5, self.permissions, self.uid, self.gid, self.links,
-                    self.modified, self.size, self.hidden, self.kernel_size, self.kernel_pages, self.mtime_pinned,
-                    self.uncommitted, self.losses, self.loss_reported);
+                    self.symlink_target, self.hard_link_id, self.md5, self.file_id, self.upload, self.first_needle,
+                    self.permissions, self.uid, self.gid, self.links, self.modified, self.size, self.hidden,
+                    self.kernel_size, self.kernel_pages, self.mtime_pinned, self.uncommitted, self.losses,
+                    self.loss_reported);
   }
 };
 

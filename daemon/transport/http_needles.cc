@@ -6,7 +6,6 @@
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/seaweed/checksum.h"
-#include "common/security/security.h"
 #include "daemon/transport/needle_codec.h"
 
 namespace sw {
@@ -24,28 +23,6 @@ constexpr std::size_t kStep = 256 * kKiB;
 
 // How much longer than its chunk a needle may be, if the server does not say its length beforehand.
 constexpr std::uint64_t kUnannouncedSurplus = 32 * kMiB;
-
-std::string bearing(const std::string& token) {
-  return token.empty() ? "" : "Authorization: Bearer " + token + "\r\n";
-}
-
-Error refusal(HttpResponse& response) {
-  const unsigned status = response.status();
-  const auto body = response.text(4 * kKiB);
-  const std::string detail = fmt::format("HTTP {} {}", status, body ? trim(*body) : "");
-  if (status == 404 || status == 301 || status == 302) return fail(Errc::kNotFound, "no such needle (HTTP {})", status);
-  if (status == 401) {
-    return fail(
-        Errc::kDenied,
-        "the cluster signs reads and refuses ours; give its security.toml with --security, and check the clocks");
-  }
-  if (status == 400 && detail.find("to an HTTPS server") != std::string::npos) {
-    return fail(Errc::kDenied,
-                "the server speaks only HTTPS; give a security.toml that enables [https.client] with --security");
-  }
-  const bool passing = status == 408 || status == 429 || status > 500;
-  return {passing ? Errc::kUnavailable : Errc::kCorrupt, std::string(trim(detail))};
-}
 
 Error too_short(std::uint64_t got, std::uint64_t wanted) {
   return fail(Errc::kCorrupt, "short body: {} bytes of {}", got, wanted);
@@ -142,10 +119,10 @@ Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std
 }  // namespace
 
 Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers) {
-  headers += bearing(read_token(id));
+  headers += route_.read_authorization(id);
   SW_ASSIGN(auto response,
-            http_.send({.server = server, .target = url_prefix_ + id.str(), .headers = std::move(headers)}));
-  if (response->status() != 200 && response->status() != 206) return refusal(*response);
+            http_.send({.server = server, .target = route_.target(id.str()), .headers = std::move(headers)}));
+  if (response->status() != 200 && response->status() != 206) return route_.read_refusal(*response);
   return response;
 }
 
@@ -169,10 +146,10 @@ Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, Mutab
 Result<StoredNeedle> HttpNeedles::describe(const HostPort& server, FileId id, Duration timeout) {
   SW_ASSIGN(const auto response, http_.send({.method = "HEAD",
                                              .server = server,
-                                             .target = url_prefix_ + id.str(),
-                                             .headers = kAsStored + bearing(read_token(id)),
+                                             .target = route_.target(id.str()),
+                                             .headers = kAsStored + route_.read_authorization(id),
                                              .stall_limit = timeout}));
-  if (response->status() != 200) return refusal(*response);
+  if (response->status() != 200) return route_.read_refusal(*response);
   const auto length = parse_digits(response->header("Content-Length"));
   if (!length) return fail(Errc::kCorrupt, "no length in the response");
   SW_ASSIGN(const std::uint32_t crc, recorded_crc(*response));
@@ -212,7 +189,7 @@ Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place
 
 Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
                         WriteStyle style, const OtherHolders& others) {
-  SW_TRY(upload(server, place, stored, style.sync ? "?fsync=true" : "", others, style.hasty));
+  SW_TRY(upload(server, place, stored, style.sync ? "fsync=true" : "", others, style.hasty));
   std::uint32_t crc = 0;
   for (const Bytes piece : stored) crc = crc32c(piece, crc);
 
@@ -222,7 +199,7 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
   for (const HostPort& replica : others.present) {
     auto copy = describe(replica, place.id, kCheckStallLimit);
     if (copy.failed_with(Errc::kNotFound)) {
-      SW_TRY(upload(replica, place, stored, style.sync ? "?type=replicate&fsync=true" : "?type=replicate", {}));
+      SW_TRY(upload(replica, place, stored, style.sync ? "type=replicate&fsync=true" : "type=replicate", {}));
       SW_ASSIGN(copy, describe(replica, place.id, kCheckStallLimit));
     }
     if (copy.failed_with(Errc::kUnavailable)) continue;
@@ -240,19 +217,17 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
 Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
                            std::string_view query, const OtherHolders& others, bool hasty) {
   // With any other content type, the server may compress the needle.
-  std::string headers = "Content-Type: application/octet-stream\r\n" + bearing(place.token);
+  std::string headers = "Content-Type: application/octet-stream\r\n" + route_.write_authorization(place);
   SW_ASSIGN(const auto response, http_.send({.method = "PUT",
                                              .server = server,
-                                             .target = fmt::format("{}{}{}", url_prefix_, place.name, query),
+                                             .target = route_.target(place.name, query),
                                              .headers = std::move(headers),
                                              .body = stored,
                                              .stall_limit = kUploadStallLimit,
                                              .relays_to = others.present,
                                              .may_relay_to = others.former,
                                              .hasty = hasty}));
-  if (response->status() == 401)
-    return fail(Errc::kUnavailable, "the master's write token was refused; check the clocks and keys");
-  if (response->status() != 201 && response->status() != 204) return refusal(*response);
+  if (response->status() != 201 && response->status() != 204) return route_.write_refusal(*response);
   SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
   return {};
 }

@@ -5,12 +5,10 @@
 #include "common/base/buffer_pool.h"
 #include "common/net/http_client.h"
 #include "daemon/filer/filer.h"
+#include "daemon/transport/needle_route.h"
 #include "daemon/transport/needle_witness.h"
 
 namespace sw {
-
-// How volume servers are reached: at the address that the cluster uses, at their public one, or through the filer.
-enum class VolumeAccess { kDirect, kPublicUrl, kFilerProxy };
 
 struct WriteStyle {
   bool encrypt = false;
@@ -34,9 +32,9 @@ class HttpNeedles final : public NeedleWitness {
   static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
   static constexpr std::uint64_t kLargestManifest = 64 * kMiB;
 
-  // `scratch` holds gzip and encrypted needles while they are decoded or encoded. Both references must outlive this.
-  HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access)
-      : http_(http), scratch_(scratch), url_prefix_(access == VolumeAccess::kFilerProxy ? "/?proxyChunkId=" : "/") {}
+  // `scratch` holds gzip and encrypted needles while they are decoded or encoded. The references must outlive this.
+  HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access, const VolumeLocator& filer)
+      : http_(http), scratch_(scratch), route_(access, filer) {}
 
   // All of the chunk, with the needle's CRC checked. `out` has the chunk's length.
   Status read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out);
@@ -64,10 +62,10 @@ class HttpNeedles final : public NeedleWitness {
 
   HttpClient& http_;
   BufferPool& scratch_;
+  const NeedleRoute route_;
   // What is too large for `scratch_` goes on the heap, one at a time.
   std::timed_mutex receiving_turn_;
   std::timed_mutex inflating_turn_;
-  const std::string url_prefix_;
 };
 
 }  // namespace sw

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/log.h"
+#include "common/base/parse.h"
 #include "common/base/retry.h"
 #include "daemon/meters/servers.h"
 #include "daemon/transport/needle_codec.h"
@@ -70,7 +71,7 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
 }
 
 Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty) {
-  SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces) < kSmallNeedle));
+  SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces)));
   const HostPort& server = volumes_.address_of(place.location);
   const OtherHolders others = other_holders(place);
   const bool last_resort = any_server_down() && is_shunned(place.id.volume);
@@ -86,19 +87,21 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   if (chunk || chunk.failed_with(Errc::kInterrupted) || chunk.failed_with(Errc::kDenied)) return chunk;
 
   const std::string& reason = chunk.error().message;
+  // The Go and the Rust volume server differ in their words, and in their capitals.
+  const auto says = [text = lowercase(reason)](std::string_view words) { return text.find(words) != text.npos; };
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);
   const std::lock_guard lock(mutex_);
   batches_.clear();
   holders_[place.id.volume].expires = {};
   if (shunned_until_.size() >= kMostVolumes) shunned_until_.clear();
   const bool stalled = !others.present.empty() && clock_.now() - began >= kLongWait;
-  if (stalled || reason.find("failed to write to replicas") != std::string::npos) {
+  if (stalled || says("failed to write to replicas") || says("replication failed")) {
     complaint_ends_at_ = clock_.now() + kComplaintLifetime;
   }
   if (any_server_down()) shunned_until_[place.id.volume] = clock_.now() + kShunnedFor;
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
-  const bool full = reason.find("no space left") != std::string::npos;
-  return fail(full ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id, server, reason);
+  return fail(says("no space left") ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id,
+              server, reason);
 }
 
 bool Uploader::any_server_down() const {
@@ -111,11 +114,11 @@ bool Uploader::is_shunned(VolumeId volume) {
   return found != shunned_until_.end() && clock_.now() < found->second;
 }
 
-Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) {
+Result<Assignment> Uploader::next_place(const UploadTarget& target, std::uint64_t size) {
   const UploadTarget folder{target.path.parent(), target.ttl};
   const Instant now = clock_.now();
   int count = 1;
-  if (small) {
+  if (size < kSmallNeedle) {
     const std::lock_guard lock(mutex_);
     for (const UploadTarget* scope : {&target, &folder}) {
       const auto batch = batches_.find(*scope);
@@ -130,7 +133,7 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) 
     count = std::exchange(batch.next_count, std::min(kLargestBatch, 4 * batch.next_count));
   }
 
-  SW_ASSIGN(auto places, assign_around_silence(target, count));
+  SW_ASSIGN(auto places, assign_around_silence({target.path, target.ttl, size, count}));
   if (places.size() > 1) {
     const bool shared = filer_.places_alike(folder.path);
     const std::lock_guard lock(mutex_);
@@ -142,8 +145,8 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, bool small) 
 }
 
 // Failing all else, it gives a place whose replica is silent: the server there may still reach what we can't.
-Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarget& target, int count) {
-  if (!any_server_down()) return filer_.assign(target.path, target.ttl, count);
+Result<std::vector<Assignment>> Uploader::assign_around_silence(const AssignRequest& wanted) {
+  if (!any_server_down()) return filer_.assign(wanted);
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
   const Instant now = clock_.now();
   const Instant in_vain_at = searched_in_vain_at_;
@@ -152,7 +155,7 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const UploadTarg
   std::vector<Assignment> best;
   int best_merit = -1;
   for (int draw = 0; draw < (search ? search_draws : kFewDraws); ++draw) {
-    SW_ASSIGN(auto places, filer_.assign(target.path, target.ttl, count));
+    SW_ASSIGN(auto places, filer_.assign(wanted));
     const bool reachable = !silent(volumes_.address_of(places.front().location));
     const bool all_answer = reachable && std::ranges::none_of(other_holders(places.front()).present, silent);
     if (all_answer && !is_shunned(places.front().id.volume)) {

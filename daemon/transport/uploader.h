@@ -48,8 +48,8 @@ class Uploader {
   Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty);
   bool any_server_down() const;
   bool is_shunned(VolumeId volume);
-  Result<Assignment> next_place(const UploadTarget& target, bool small);
-  Result<std::vector<Assignment>> assign_around_silence(const UploadTarget& target, int count);
+  Result<Assignment> next_place(const UploadTarget& target, std::uint64_t size);
+  Result<std::vector<Assignment>> assign_around_silence(const AssignRequest& wanted);
   OtherHolders other_holders(const Assignment& place);
 
   VolumeLocator& filer_;

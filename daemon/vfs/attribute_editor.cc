@@ -50,7 +50,8 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Call
       pending.modified_before = shown->modified;
     });
   } else {
-    SW_TRY(with_.committer.change(*node, {.edit = edit, .content = {.new_size = update.size}}));
+    SW_TRY(with_.committer.change(
+        *node, {.edit = edit, .content = {.new_size = update.size}, .sets_mode = update.permissions.has_value()}));
   }
   if (update.modified && !update.size) node->pin_mtime(true);
   return node->report(with_.clock.now());

@@ -15,9 +15,6 @@ constexpr Duration kOpenFileCheck = 30s;
 // Several filers merge their events out of order, so a stream resumes a little early.
 constexpr Duration kOverlap = 1s;
 
-// An event that is later than this shows that the stream is behind.
-constexpr Duration kLate = 1s;
-
 // For a stream that keeps breaking.
 constexpr Duration kBetweenAudits = 5s;
 constexpr std::size_t kAuditBatch = 256;
@@ -52,25 +49,27 @@ void Coherence::watch() {
     with_.kernel.missed_changes();
     start_audit();
   }
-  if (!seen_until_) seen_until_ = *now;
-  same_moment_ = {*now, with_.clock.now()};
+  seen_until_ = since + kOverlap;
+  with_.tree.freshness().watching_since(with_.clock.now());
   check_open_files();
-  with_.tree.freshness().watching_since(same_moment_.second);
-  const Error ended = with_.filer.watch(with_.options.root, since, [this](const Event& event) { on_event(event); });
+  const Error ended = with_.filer.watch(with_.options.root, since, *this);
   with_.tree.freshness().not_watching();
   log::debug("the event stream has ended: {}", ended.message);
 }
 
+void Coherence::on_progress(const StreamProgress& progress) {
+  seen_until_ = std::max(*seen_until_, progress.reached);
+  with_.tree.freshness().stream_is_current(progress.current_from, progress.current_until);
+}
+
 void Coherence::on_event(const Event& event) {
-  seen_until_ = std::max(*seen_until_, event.time);
   const bool left = event.before && (!event.after || event.after->path != event.before->path);
   if (left) follow(*event.before, event.after);
 
   Freshness& freshness = with_.tree.freshness();
   const Instant now = with_.clock.now();
-  const bool late = event.time + kLate < same_moment_.first + (now - same_moment_.second);
   // A bucket can go with no word of what was in it.
-  if (late || (left && with_.filer.settings().is_bucket(event.before->path))) freshness.watching_since(now);
+  if (left && with_.filer.settings().is_bucket(event.before->path)) freshness.watching_since(now);
 
   NodeTable& nodes = with_.tree.nodes();
   for (const auto& side : {event.before, event.after}) {

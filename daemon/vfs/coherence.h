@@ -7,19 +7,20 @@
 
 namespace sw {
 
-// Carries other clients' changes to what is cached here and in the kernel. While it listens, names and attributes may
-// be kept for long. It is also what reaches open files, and follows one that is renamed.
+// Carries other clients' changes to what is cached here and in the kernel. While the stream is up to date, names and
+// attributes may be kept for long. It is also what reaches open files, and follows one that is renamed.
 //
 // Events can be late, out of order or lost, so each is only a reason to ask the filer, and open files are also checked
 // now and then without one.
-class Coherence {
+class Coherence final : private EventListener {
  public:
   // It works on threads of its own until it is destroyed. Both must outlive it.
   Coherence(Services& services, Files& files);
 
  private:
   void watch();
-  void on_event(const Event& event);
+  void on_event(const Event& event) override;
+  void on_progress(const StreamProgress& progress) override;
   std::shared_ptr<Node> node_at(const FilerPath& path) const;
   void follow(const Event::Side& before, const std::optional<Event::Side>& after);
   void doubt(const std::shared_ptr<Node>& node, bool name_too = false);
@@ -32,7 +33,6 @@ class Coherence {
 
   // Only the watcher's.
   std::optional<WallTime> seen_until_;
-  std::pair<WallTime, Instant> same_moment_;  // by the filer's clock and by ours
 
   std::mutex mutex_;
   std::set<NodeId> queued_;

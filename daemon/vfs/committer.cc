@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/vfs/write_once.h"
 
 namespace sw {
 namespace {
@@ -19,7 +20,8 @@ constexpr std::size_t kFragmented = 1024;
 
 constexpr Duration kLongestOverlap = 2ms;
 
-// For this long, the entry that we have just created stands in for a lookup.
+// The entry that we have just created stands in for a lookup: for this long, or for as long as the file is new if the
+// filer would notice any change to it.
 constexpr Duration kInfancy = 20ms;
 
 // Contention is no outage, so it is waited for even if the retry time is short.
@@ -42,7 +44,10 @@ class Committer::Attempts {
   Status run() {
     const bool infant = node_.is_new() && !owner_.exclusive_ && !pending_.appended_at;
     if (pending_.writer && (infant || !pending_.writer->send_rest())) SW_TRY(collect_writes());
-    if (infant) birth_entry_ = node_.take_birth_entry(owner_.tools_.clock.now() - kInfancy);
+    if (infant) {
+      const bool guarded = owner_.filer_.capabilities().compares_entries;
+      birth_entry_ = node_.take_birth_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kInfancy);
+    }
     node_.no_longer_new();
     while (true) {
       const Status status = attempt();
@@ -111,7 +116,6 @@ class Committer::Attempts {
     if (uploading() && !pending_.writer->sent_within(kLongestOverlap)) return fail(Errc::kWouldBlock, "uploading");
     if (uploading()) SW_TRY(collect_writes());
     Entry& entry = located.entry;
-    if (entry.metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", located.path());
     if (!content_.empty() && !editor_)
       editor_.emplace(owner_.tools_, content_, UploadTarget{located.path(), entry.metadata.ttl});
 
@@ -119,6 +123,7 @@ class Committer::Attempts {
       SW_ASSIGN(const bool made, was_made(entry));
       if (made) return finish(entry, located.path(), false);
     }
+    SW_TRY(check_not_retained(owner_.filer_, located.path(), entry.metadata, clock.wall_time()));
     const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
     const Version before = Version::of(entry);
     SW_ASSIGN(Entry edited, edit(entry, located.path()));
@@ -144,6 +149,10 @@ class Committer::Attempts {
     const Timestamp now = Timestamp::of(owner_.tools_.clock.wall_time());
     Entry edited{.metadata = current.metadata, .stored = current.stored};
     Metadata& metadata = edited.metadata;
+    // From now on, only this very object can be taken for it, under whatever name.
+    if (metadata.inode == 0) metadata.inode = node_.inode();
+    if (metadata.kind == FileKind::kRegular && metadata.identity.id == 0)
+      metadata.identity.id = initial_file_id(current);
     if (editor_) {
       auto content = editor_->apply(current.content);
       if (content.failed_with(Errc::kWouldBlock)) unprepared_.emplace(std::move(current.content), path);
@@ -156,8 +165,9 @@ class Committer::Attempts {
     if (pending_.held) pending_.held->apply_to(metadata);
     if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
     if (change_.edit) SW_TRY(change_.edit(metadata));
-    // From now on, only this very object can be taken for it, under whatever name.
-    if (metadata.inode == 0) metadata.inode = node_.inode();
+    if (change_.sets_mode || (pending_.held && pending_.held->permissions.from_and_to)) {
+      SW_TRY(seal_if_read_only(owner_.filer_, path, metadata, owner_.tools_.clock.wall_time()));
+    }
     return edited;
   }
 
@@ -243,6 +253,16 @@ Result<Attributes> Committer::change(NodeId id, const Change& change) {
   SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
   SW_TRY(this->change(*node, change));
   return node->report(tools_.clock.now());
+}
+
+Status Committer::store_identity(Node& node) {
+  const auto known = node.metadata();
+  if (known->inode != 0 && (known->identity.id != 0 || known->kind != FileKind::kRegular)) return {};
+  SW_TRY(change(node.id(), {.edit = [&](Metadata& metadata) -> Status {
+                  metadata.changed = known->changed;
+                  return {};
+                }}));
+  return {};
 }
 
 Status Committer::commit(Node& node, const Change& change) {

@@ -27,6 +27,7 @@ class Committer {
   struct Change {
     Edit edit;
     ContentChange content;  // without `written`: the node's pending writes are always committed first
+    bool sets_mode = false;
   };
 
   Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
@@ -39,6 +40,10 @@ class Committer {
   // The same, taking the lock themselves.
   Status flush(NodeId id);
   Result<Attributes> change(NodeId id, const Change& change);
+
+  // Stores the file's inode number and id, if it lacks either. Without them, a file that takes its name later could not
+  // be told from it. Its times stay as they are.
+  Status store_identity(Node& node);
 
   // The node has something pending. It is kept in the table, and flushed soon if nobody else does that.
   void schedule(const std::shared_ptr<Node>& node);

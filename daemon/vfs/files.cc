@@ -5,6 +5,7 @@
 #include "common/base/interrupt.h"
 #include "common/base/retry.h"
 #include "daemon/meters/moved.h"
+#include "daemon/vfs/write_once.h"
 
 namespace sw {
 namespace {
@@ -120,15 +121,11 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
 
 Status Files::check_for_writing(Node& node) {
   SW_TRY(with_.tree.catch_up(node));
-  const auto known = node.metadata();
-  if (known->write_once) return fail(Errc::kNotPermitted, "the file is write-once");
-  if (known->inode != 0) return {};
-  // Without a stored number, a file that takes its name later could not be told from it.
-  SW_TRY(with_.committer.change(node.id(), {.edit = [&](Metadata& metadata) -> Status {
-                                  metadata.changed = known->changed;
-                                  return {};
-                                }}));
-  return {};
+  if (const auto known = node.metadata(); is_sealed(*known)) {
+    SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
+    SW_TRY(check_not_retained(with_.filer, place.path, *known, with_.clock.wall_time()));
+  }
+  return with_.committer.store_identity(node);
 }
 
 Status Files::check_for_reading(Node& node, bool small_and_unread) {

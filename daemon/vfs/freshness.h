@@ -27,7 +27,10 @@ class Freshness {
 
   // Every change from then on will be reported; earlier ones may have been missed.
   void watching_since(Instant then) { watching_since_ = then; }
-  void not_watching() { watching_since_ = Instant::max(); }
+  void not_watching();
+
+  // The stream vouches for nothing outside this period, since changes may be waiting in it. For one thread at a time.
+  void stream_is_current(Instant from, Instant until);
 
   // An event can overtake the answer that it outdates, when there is no node yet to mark. So changes are remembered by
   // name. One name may be taken for another, but none is missed.
@@ -37,6 +40,8 @@ class Freshness {
  private:
   const Duration watched_lifetime_;
   std::atomic<Instant> watching_since_ = Instant::max();
+  std::atomic<Instant> current_from_ = Instant::min();
+  std::atomic<Instant> current_until_ = Instant::min();
   std::array<std::atomic<Instant>, 8192> changes_{};
 };
 

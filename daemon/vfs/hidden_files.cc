@@ -192,18 +192,12 @@ void HiddenFiles::queue_buckets() {
 }
 
 Status HiddenFiles::sweep(const FilerPath& folder) {
-  ListQuery query{.prefix = fmt::format("{}{}", kHiddenPrefix, kNameVersion)};
-  for (bool more = true; more;) {
-    SW_ASSIGN(const DirectoryPage page, filer_.list(folder, query));
-    for (const Entry& entry : page.entries) {
-      query.after = entry.name;
-      if (entry.metadata.kind == FileKind::kDirectory || !entry.name.starts_with(query.prefix)) continue;
-      SW_ASSIGN(const bool alive, owner_is_alive(entry.name));
-      if (!alive) SW_TRY(clear_away(folder.child(entry.name), entry));
-    }
-    more = page.more;
-  }
-  return {};
+  const std::string prefix = fmt::format("{}{}", kHiddenPrefix, kNameVersion);
+  return for_each_entry(filer_, folder, {.prefix = prefix}, [&](const Entry& entry) -> Status {
+    if (entry.metadata.kind == FileKind::kDirectory || !entry.name.starts_with(prefix)) return {};
+    SW_ASSIGN(const bool alive, owner_is_alive(entry.name));
+    return alive ? Status() : clear_away(folder.child(entry.name), entry);
+  });
 }
 
 Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
@@ -224,7 +218,7 @@ Status HiddenFiles::clear_away(const FilerPath& path, const Entry& entry) {
     const auto occupant = filer_.lookup(*origin);
     if (!occupant && !occupant.failed_with(Errc::kNotFound)) return occupant.error();
     const auto folder = filer_.lookup(origin->parent());
-    const bool same_file = occupant && occupant->metadata.inode == entry.metadata.inode;
+    const bool same_file = occupant && are_duplicates(*occupant, entry);
     if ((!occupant || same_file) && folder && folder->metadata.kind == FileKind::kDirectory) {
       log::info("putting back {}, whose replacement never came", *origin);
       return moves_.move(path, *origin, entry);

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/vfs/write_once.h"
 
 namespace sw {
 namespace {
@@ -29,6 +30,10 @@ std::string new_hard_link_id() {
 
 Status keep_as_is(Metadata& /*metadata*/) {
   return {};
+}
+
+bool is_same_object(const Metadata& earlier, const Metadata& later) {
+  return later.inode == earlier.inode && earlier.identity.continues_in(later.identity);
 }
 
 Error missing(const FilerPath& path) {
@@ -106,6 +111,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
                            .accessed = now,
                            .symlink_target = creation.symlink_target,
                            .ttl = folder ? std::chrono::seconds() : with_.options.ttl}};
+  if (creation.kind == FileKind::kRegular) entry.metadata.identity.id = random_u64() | 1;
   if (creation.kind != FileKind::kSymlink) entry.metadata.permissions &= ~with_.options.umask;
   if ((inherited->permissions & kSetGid) != 0) {
     entry.metadata.gid = inherited->gid;
@@ -158,7 +164,7 @@ Result<Entry> Names::insert(const FilerPath& path, const Entry& entry) {
     auto stored = with_.filer.create(path, entry);
     if (stored.failed_with(Errc::kExists) && in_doubt) {
       auto found = with_.filer.lookup(path);
-      if (!found || found->metadata.inode == entry.metadata.inode) return found;
+      if (!found || is_same_object(entry.metadata, found->metadata)) return found;
     }
     in_doubt |= stored.failed_with(Errc::kUnavailable);
     return stored;
@@ -238,7 +244,7 @@ Status Names::unlink(const Name& name) {
 // the filer will leave that alone.
 bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
   const auto known = node.metadata();
-  return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() && !known->write_once &&
+  return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() && !is_sealed(*known) &&
          known->modified.seconds > 0 && known->modified.seconds + kClockMarginSeconds <= with_.now().seconds &&
          !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
 }
@@ -247,7 +253,7 @@ Status Names::unlink_checked(const std::shared_ptr<Node>& node, const Name& name
                              const std::optional<Version>& only) {
   SW_ASSIGN(const auto entry, with_.tree.entry_at(name, path, node.get()));
   if (!entry || (only && Version::of(*entry) != *only)) return missing(path);
-  if (entry->metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", path);
+  SW_TRY(check_not_retained(with_.filer, path, entry->metadata, with_.clock.wall_time()));
   return drop_name(node, name, path, *entry);
 }
 
@@ -371,24 +377,27 @@ Status Names::check_rename(const Entry& source, const std::optional<Entry>& targ
   if ((folder && moves_buckets) || settings.bucket_of(from.parent()) != settings.bucket_of(to.parent())) {
     return fail(Errc::kCrossDevice, "nothing moves into or out of a bucket");
   }
+  if (folder) SW_TRY(check_nothing_retained_below(with_.filer, from, with_.clock.wall_time()));
   if (!target) return {};
-  if (target->metadata.write_once) return fail(Errc::kNotPermitted, "{} is write-once", to);
+  SW_TRY(check_not_retained(with_.filer, to, target->metadata, with_.clock.wall_time()));
   if (folder != (target->metadata.kind == FileKind::kDirectory)) {
     return fail(folder ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
   }
-  return folder ? check_empty(to) : Status();
+  return folder && !are_duplicates(source, *target) ? check_empty(to) : Status();
 }
 
 Status Names::replace(const std::shared_ptr<Node>& node, const Name& name, const PathLocks::Lock& paths,
                       const Entry& source, const Entry& target) {
   const FilerPath& from = paths.path(0);
   const FilerPath& to = paths.path(1);
-  // The filer frees a replaced file's needles even if it has other links or is open. It also gives the newcomer the
-  // old creation time, from which a TTL is counted.
-  const bool harmless = target.metadata.links <= 1 && !node->is_open() && source.metadata.ttl == std::chrono::seconds();
-  const bool half_renamed = target.metadata.inode == source.metadata.inode;
+  // The filer frees a replaced file's needles even if it has other links or is open. An older one also gives the
+  // newcomer the old creation time, from which a TTL is counted.
+  const bool ttl_is_safe =
+      source.metadata.ttl == std::chrono::seconds() || with_.filer.capabilities().rename_keeps_creation_time;
+  const bool harmless = target.metadata.links <= 1 && !node->is_open() && ttl_is_safe;
+  const bool half_renamed = are_duplicates(source, target);
   if (harmless || half_renamed || target.metadata.kind == FileKind::kDirectory) {
-    SW_TRY(with_.moves.move(from, to, source));
+    SW_TRY(with_.moves.move(from, to, source, half_renamed ? Moves::Target::kHalfRenamed : Moves::Target::kOccupied));
     node->lost_name(with_.now());
     return {};
   }

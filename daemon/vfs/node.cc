@@ -42,7 +42,8 @@ Metadata metadata_of(const handover::SavedNode& saved) {
           .accessed = modified,
           .symlink_target = saved.symlink_target,
           .hard_link_id = saved.hard_link_id,
-          .md5 = saved.md5};
+          .md5 = saved.md5,
+          .identity = {saved.file_id, saved.upload, saved.first_needle}};
 }
 
 }  // namespace
@@ -62,6 +63,7 @@ void Node::Pending::modify(Timestamp now, const Metadata& stored) {
 
 Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context)
     : id_(id),
+      filer_(context.filer),
       inode_(inode),
       kind_(entry.metadata.kind),
       most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
@@ -74,6 +76,7 @@ Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at,
 
 Node::Node(NodeId id, const handover::SavedNode& saved, std::string_view name, const Context& context)
     : id_(id),
+      filer_(context.filer),
       inode_(saved.inode),
       kind_(FileKind{saved.kind}),
       mtime_pinned_(saved.mtime_pinned),
@@ -112,6 +115,9 @@ void Node::save(std::uint64_t kernel_pages) {
                                      .symlink_target = known.symlink_target,
                                      .hard_link_id = known.hard_link_id,
                                      .md5 = known.md5,
+                                     .file_id = known.identity.id,
+                                     .upload = known.identity.upload,
+                                     .first_needle = known.identity.first_needle,
                                      .permissions = known.permissions,
                                      .uid = known.uid,
                                      .gid = known.gid,
@@ -145,8 +151,12 @@ bool Node::is(const Metadata& found) const {
   if (!known.hard_link_id.empty()) return found.hard_link_id == known.hard_link_id;
   if (found.created != known.created && !creation_time_may_change_) return false;
   if (found.symlink_target != known.symlink_target) return false;
-  if (found.inode != 0) return found.inode == inode_;
-  return known.inode == 0 && found.md5 == known.md5;
+  if (!known.identity.continues_in(found.identity)) return false;
+  if (found.inode == 0) return known.inode == 0 && found.md5 == known.md5;
+  if (found.inode == inode_) return true;
+  // The number that we made up gives way to the filer's.
+  return known.inode == 0 && found.created == known.created && filer_ != nullptr &&
+         filer_->capabilities().assigns_inodes;
 }
 
 bool Node::accept(const Entry& entry, Instant asked_at) {
@@ -162,7 +172,8 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
 
 void Node::take(const Entry& entry) {
   if (metadata_ && metadata_->created != entry.metadata.created) creation_time_may_change_ = false;
-  if (kind_ == FileKind::kDirectory && entry.metadata.inode != 0) inode_ = entry.metadata.inode;
+  if (entry.metadata.inode != 0 && (kind_ == FileKind::kDirectory || (metadata_ && metadata_->inode == 0)))
+    inode_ = entry.metadata.inode;
   birth_entry_.reset();
   const std::uint64_t size = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
   if (size != size_ || !metadata_ || shown_by_stat(*metadata_) != shown_by_stat(entry.metadata)) changed_ = true;

@@ -50,6 +50,7 @@ class Node {
     std::shared_ptr<MemoryMeter> meter;
     std::size_t most_kept_chunks = 0;  // the longest chunk list that a closed file keeps
     handover::StateStore* store = nullptr;
+    const VolumeLocator* filer = nullptr;  // for its capabilities; null for a filer that has none
   };
 
   // Writes that were accepted and then could not be stored.
@@ -190,7 +191,8 @@ class Node {
   std::uint64_t size_locked() const;
 
   const NodeId id_;
-  std::atomic<std::uint64_t> inode_;  // only a folder's can change; see is()
+  const VolumeLocator* const filer_;
+  std::atomic<std::uint64_t> inode_;  // can change, unless it is a file's and is stored; see is()
   const FileKind kind_;
   std::atomic<bool> mtime_pinned_ = false;
   std::atomic<bool> used_ = true;

@@ -1,9 +1,12 @@
 #include "daemon/vfs/tree.h"
 
 #include "common/base/interrupt.h"
+#include "common/base/log.h"
 
 namespace sw {
 namespace {
+
+constexpr int kBucketAttempts = 5;
 
 // A closed file keeps a short chunk list, so that its data can be on its way while the next open is checked. With no
 // such check, the list saves a question, and is worth more room.
@@ -21,7 +24,7 @@ Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCac
       consistency_(options.consistency),
       meter_(std::make_shared<MemoryMeter>(options.memory)),
       freshness_(options.consistency),
-      nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency), heritage.store}),
+      nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency), heritage.store, &filer}),
       trimmer_(nodes_, *meter_, kernel) {
   nodes_.restore(heritage);
 }
@@ -195,7 +198,9 @@ void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
   if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
 }
 
-Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point) {
+namespace {
+
+Result<Entry> find_or_make_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point) {
   if (options.root.is_root()) {
     Entry top{.metadata = mount_point};
     top.metadata.inode = 1;
@@ -203,7 +208,7 @@ Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata&
   }
   VfsOptions above = options;
   above.root = options.root.parent();
-  SW_ASSIGN(const Entry parent, open_root(filer, above, mount_point));
+  SW_ASSIGN(const Entry parent, find_or_make_root(filer, above, mount_point));
 
   auto entry = filer.lookup(options.root);
   if (entry.failed_with(Errc::kNotFound) && !options.read_only) {
@@ -220,6 +225,30 @@ Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata&
   }
   if (entry) entry->metadata.inode = inode_number(*entry, parent.metadata.inode);
   return entry;
+}
+
+// The filer removes a bucket's folders soon after their last file, unless the bucket says otherwise. As with
+// `weed mount`, a mount of the bucket itself says so, if nobody has chosen before.
+Status keep_empty_folders(Filer& filer, const FilerPath& bucket, std::uint64_t inode) {
+  SW_ASSIGN(Entry entry, filer.lookup(bucket));
+  if (entry.metadata.keeps_empty_folders) return {};
+  entry.metadata.keeps_empty_folders = true;
+  if (entry.metadata.inode == 0) entry.metadata.inode = inode;
+  SW_TRY(filer.update(bucket, entry));
+  return {};
+}
+
+}  // namespace
+
+Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point) {
+  SW_ASSIGN(Entry root, find_or_make_root(filer, options, mount_point));
+  if (options.read_only || !filer.settings().is_bucket(options.root)) return root;
+  Status kept = Error{Errc::kConflict};
+  for (int attempt = 0; attempt < kBucketAttempts && kept.failed_with(Errc::kConflict); ++attempt) {
+    kept = keep_empty_folders(filer, options.root, root.metadata.inode);
+  }
+  if (!kept) log::warning("the filer may remove empty folders from {}: {}", options.root, kept.error().message);
+  return root;
 }
 
 }  // namespace sw

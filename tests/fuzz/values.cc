@@ -5,6 +5,7 @@
 #include "common/seaweed/server_address.h"
 #include "daemon/filer/id_map.h"
 #include "daemon/filer/path.h"
+#include "daemon/filer/path_rules.h"
 #include "exporter/admission.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -67,6 +68,13 @@ SW_FUZZ(allow_list, "10.1.0.0/16,fd00::/64 10.1.2.3", "::ffff:10.0.0.0/104, ::ff
   for (const std::string& network : split_list(networks)) {
     SW_PROMISE(admission.judge(network.substr(0, network.find('/')), 0, 0));
   }
+}
+
+SW_FUZZ(path_rules,
+        R"({"version":1,"locations":[{"locationPrefix":"/a/","worm":true,"wormRetentionTimeSeconds":"9"}]})") {
+  const auto rules = PathRules::parse(input);
+  const FilerPath folder = FilerPath().child("a");
+  if (rules && rules->write_once(folder.child("b"))) SW_PROMISE(rules->write_once_below(folder));
 }
 
 SW_FUZZ(path, "/projects/vision", "a//b/", "/caf\xc3\xa9/../x") {

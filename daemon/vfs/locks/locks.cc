@@ -209,6 +209,11 @@ void Locks::handle_closed(NodeId id, HandleId handle) {
 }
 
 Status Locks::set(Node& node, const FileLock& wanted) {
+  // Locks go by the inode number, and one that is only made up would give way to the filer's at another client's next
+  // change. A file that can't be changed from here is locked all the same.
+  if (node.metadata()->inode == 0 && !with_.options.read_only && with_.filer.capabilities().assigns_inodes) {
+    static_cast<void>(with_.committer.store_identity(node));
+  }
   Turn turn(*this, node.inode());
   SW_ASSIGN(File* const file, turn.take());
   if (file->lost_by(wanted)) return lost_error();

@@ -96,12 +96,12 @@ class TwoReplicas final : public VolumeLocator {
     return std::vector<VolumeLocation>{{{"a", 1}}, {{"b", 1}}};
   }
 
-  Result<std::vector<Assignment>> assign(const FilerPath& /*path*/, std::chrono::seconds /*ttl*/,
-                                         int /*count*/) override {
+  Result<std::vector<Assignment>> assign(const AssignRequest& /*wanted*/) override {
     const FileId id{VolumeId{1}, NeedleId{++last_needle_}};
     return std::vector<Assignment>{{.id = id, .name = id.str(), .location = {{"a", 1}}}};
   }
 
+  FilerCapabilities capabilities() const override { return {}; }
   bool places_alike(const FilerPath& /*folder*/) override { return true; }
 
  private:
@@ -125,7 +125,7 @@ struct ReadStack {
   TwoReplicas locator;
   VolumeDirectory directory{locator, {}, system_clock()};
   std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect};
+  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect, locator};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
   Transport transport;
   ClusterSource cluster{transport};

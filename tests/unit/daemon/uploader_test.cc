@@ -14,10 +14,10 @@ using namespace std::chrono_literals;
 class StallingVolume : public VolumeLocator, public HttpClient {
  public:
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override { return locator_.locate(volume); }
+  FilerCapabilities capabilities() const override { return {}; }
   bool places_alike(const FilerPath& /*folder*/) override { return true; }
 
-  Result<std::vector<Assignment>> assign(const FilerPath& /*path*/, std::chrono::seconds /*ttl*/,
-                                         int /*count*/) override {
+  Result<std::vector<Assignment>> assign(const AssignRequest& /*wanted*/) override {
     ++drawn;
     const FileId id{VolumeId{drawn % draws_per_good_place == 0 ? 2U : 1U}, NeedleId{drawn}};
     return std::vector<Assignment>{{.id = id, .name = id.str(), .location = {{"a", 1}}}};
@@ -26,6 +26,12 @@ class StallingVolume : public VolumeLocator, public HttpClient {
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
     if (!request.target.starts_with("/1,")) return volumes_.send(request);
     ++stalls;
+    if (!complaint.empty()) {
+      auto response = std::make_unique<testing::CannedResponse>();
+      response->code = 500;
+      response->body = complaint;
+      return response;
+    }
     clock.advance(request.stall_limit);
     return Error{Errc::kUnavailable, "no progress"};
   }
@@ -34,6 +40,7 @@ class StallingVolume : public VolumeLocator, public HttpClient {
   std::uint64_t draws_per_good_place = 4;
   std::uint64_t drawn = 0;
   int stalls = 0;
+  std::string complaint;  // if set, volume 1 answers with this at once
 
  private:
   testing::TwoReplicas locator_;
@@ -45,7 +52,7 @@ struct StallingUploads : StallingVolume {
 
   VolumeDirectory directory{*this, {}, clock};
   std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles{*this, *scratch, VolumeAccess::kDirect};
+  HttpNeedles needles{*this, *scratch, VolumeAccess::kDirect, *this};
   Uploader uploader{*this, directory, needles, {}, 60s, clock};
 };
 
@@ -69,6 +76,25 @@ TEST_CASE_FIXTURE(StallingUploads, "a long search for a good volume is not repea
   drawn = 0;
   REQUIRE_FALSE(store());
   CHECK(drawn < 300);
+}
+
+TEST_CASE_FIXTURE(StallingUploads, "a volume whose server complains of a replica is not tried again") {
+  SUBCASE("in the Go server's words") {
+    complaint = "failed to write to replicas for volume 1";
+  }
+  SUBCASE("in the Rust server's") {
+    complaint = "replication failed: connection refused";
+  }
+  for (int upload = 0; upload < 3; ++upload) REQUIRE(store());
+  CHECK(stalls == 1);
+}
+
+TEST_CASE_FIXTURE(StallingUploads, "a full disk is known by the Rust server's words too") {
+  draws_per_good_place = UINT64_MAX;
+  complaint = "write error: No space left on device (os error 28)";
+  CHECK(Uploader(*this, directory, needles, {}, {}, clock)
+            .store({}, std::array{as_bytes("bytes")})
+            .failed_with(Errc::kNoSpace));
 }
 
 }  // namespace

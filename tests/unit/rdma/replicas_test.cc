@@ -21,10 +21,10 @@ struct Locator final : VolumeLocator {
   Result<std::vector<VolumeLocation>> locate(VolumeId /*volume*/) override {
     return std::vector<VolumeLocation>{{{"far", 1}, {}, "there"}, {{"a", 1}, {}, "here"}, {{"b", 1}, {}, "here"}};
   }
-  Result<std::vector<Assignment>> assign(const FilerPath& /*path*/, std::chrono::seconds /*ttl*/,
-                                         int /*count*/) override {
+  Result<std::vector<Assignment>> assign(const AssignRequest& /*wanted*/) override {
     return Error{Errc::kUnsupported, "read only"};
   }
+  FilerCapabilities capabilities() const override { return {}; }
   bool places_alike(const FilerPath& /*folder*/) override { return true; }
 };
 
@@ -66,7 +66,7 @@ struct ReplicaRig {
   testing::FakeVolumes volumes;
   VolumeDirectory directory{locator, {.data_center = "here"}, clock};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
-  HttpNeedles http{volumes, *pool, VolumeAccess::kDirect};
+  HttpNeedles http{volumes, *pool, VolumeAccess::kDirect, locator};
   Exporters* exporters = nullptr;
   std::optional<Transport> transport;
   std::vector<Chunk> chunks;
