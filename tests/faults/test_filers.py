@@ -1,22 +1,26 @@
 """Filers that fail, with and without a second one, and an event stream that stalls."""
 
+import os
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import wait_until
+from harness import wait_until, weed_version
 from harness.filer_proxy import FilerProxy
 from harness.redundant import OUTAGES
 
 SWITCH = "warning: filer .* does not answer; using"
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage):
-    # Only a name that a frozen filer may yet change is allowed to wait for it.
-    mount = new_mount("--retry-time", "40s", filer=cluster.filer_addresses)
+    # Only a name that a frozen filer may yet change is allowed to wait for it. But newer filers
+    # pass each create on to the one that owns its path, until the master has given that one up.
+    forwarded = outage == "freeze" and weed_version() >= (4, 46)
+    mount = new_mount("--retry-time", "3m" if forwarded else "40s", filer=cluster.filer_addresses)
     with under_load(mount) as load:
         getattr(cluster.filer_servers[0], outage)()
         mount.wait_for_log(SWITCH)
@@ -70,6 +74,8 @@ def test_a_hard_mount_waits_for_its_only_filer(cluster, new_mount, under_load, o
                 subprocess.run(["stat", mount / "absent"], timeout=6, check=False)
 
 
+@pytest.mark.both_versions
+@pytest.mark.skipif(weed_version() >= (4, 28), reason="this filer's heartbeats show a stall")
 def test_a_stream_that_stalls_is_opened_anew(cluster, new_mount, folder):
     cluster.filer.put(f"{folder}/file", b"first")
     with FilerProxy(cluster.filer) as proxy:
@@ -86,6 +92,23 @@ def test_a_stream_that_stalls_is_opened_anew(cluster, new_mount, folder):
         assert first.client_name != second.client_name, "a real filer would spin"
         assert first.client_id == second.client_id and first.client_epoch < second.client_epoch
         assert mount.stop() == 0
+
+
+@pytest.mark.both_versions
+def test_a_busy_stream_carries_a_peers_events_after_a_restart(cluster, new_mount, folder):
+    """The mount subscribes again before the restarted filer has heard of the other."""
+    def sees_the_peers_change():
+        cluster.filer.create(f"{folder}/busy", content=os.urandom(8))
+        return file.read_bytes() == b"second"
+
+    cluster.filer.create(f"{folder}/file", content=b"first")
+    mount = new_mount("--consistency=relaxed", "--root", folder)
+    file = mount / "file"
+    cluster.filer_server.kill()
+    cluster.recover()
+    assert file.read_bytes() == b"first"
+    cluster.filers[1].create(f"{folder}/file", content=b"second")
+    wait_until(sees_the_peers_change, "the change to show", 90)
 
 
 class Sleeper:

@@ -7,7 +7,7 @@ import pytest
 
 from harness import wait_until
 from harness.waiting import outlast_the_kernel
-from harness.filer_proxy import FilerProxy, Refusal
+from harness.filer_proxy import FilerProxy
 from reading import opened
 
 # Far less than the 30 s, or the hour, after which caches would expire by themselves.
@@ -23,6 +23,7 @@ def is_known(path):
     return True
 
 
+@pytest.mark.both_versions
 @pytest.mark.parametrize("consistency", ["close-to-open", "relaxed"])
 def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, consistency):
     filer = cluster.filer
@@ -31,15 +32,11 @@ def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, cons
         filer.put(f"{folder}/{name}", b"old")
     other = new_mount("--root", folder)
     (other / "open").write_bytes(b"old")
-    broken, ended = threading.Event(), threading.Event()
-    turns = iter([broken])
-
-    def silent_stream(*_):
-        next(turns, ended).wait(120)
-        raise Refusal()
+    broken = threading.Event()
 
     with FilerProxy(filer) as proxy:
-        proxy.intercept("SubscribeMetadata", silent_stream, once=False)
+        proxy.withhold_events(until=broken)
+        proxy.withhold_events()
         mount = new_mount("--consistency", consistency, "--root", folder, "--log-level", "debug",
                           filer=proxy.address)
         try:
@@ -72,4 +69,3 @@ def test_nothing_stale_outlasts_a_broken_stream(cluster, new_mount, folder, cons
             assert mount.stop() == 0
         finally:
             broken.set()
-            ended.set()

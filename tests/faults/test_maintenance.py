@@ -41,6 +41,7 @@ def move_one_copy(cluster, volume_id):
     return source
 
 
+@pytest.mark.both_versions
 def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
     """The server that stays remembers the old place of its replica, and sends its copies there."""
     cluster.ask_master("/vol/grow?count=1&collection=copies")

@@ -45,6 +45,7 @@ def test_losing_every_server_makes_calls_wait(cluster, new_mount, under_load, ou
     assert load.progress().pauses
 
 
+@pytest.mark.both_versions
 def test_a_write_says_that_it_waits_and_does_not_call_a_dead_cluster_full(cluster, new_mount,
                                                                           folder):
     """The master takes 10 s over each refusal, in the words that it has for a full cluster."""

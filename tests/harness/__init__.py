@@ -12,7 +12,7 @@ from .exporter import Exporter
 from .filer import Chunk, Filer
 from .mount import Mount, WeedMount, is_mounted
 from .network import free_port, host_port
-from .paths import program, weed
+from .paths import program, weed, weed_version
 from .process import Process
 from .rpc import Rpc
 from .waiting import wait_until
@@ -22,5 +22,5 @@ __all__ = [
     "Chunk", "Cluster", "Ctl", "Diagnosis", "Exporter", "Filer", "HttpError", "Mount",
     "PacketCounts", "Process", "Rpc", "VolumeServer", "WeedMount", "free_port", "host_port",
     "is_mounted", "packet_counts", "program", "rdma_devices", "read_direct", "request", "run_ctl",
-    "wait_until", "weed",
+    "wait_until", "weed", "weed_version",
 ]

@@ -2,14 +2,15 @@
 
 import json
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from .assigning import despite_a_lost_volume
 from .filer import Chunk, Filer
 from .network import GRPC_OFFSET, LOOPBACK, free_port, host_port, is_listening
-from .paths import weed
+from .paths import volume_server_command, weed, weed_version
 from .process import Process
 from .waiting import PATIENCE, wait_until
 from .web import request
@@ -45,9 +46,9 @@ class Server(Process):
         self.address = host_port(advertised_ip, self.port)
         self.grpc_address = host_port(advertised_ip, self.port + GRPC_OFFSET)
         identity = [] if role == "s3" else [f"-ip={advertised_ip}"]
+        program = volume_server_command() if role == "volume" else [weed(), "-logtostderr", role]
         super().__init__(
-            [weed(), "-logtostderr", role, *identity, f"-ip.bind={self.ip}", f"-port={self.port}",
-             *flags],
+            [*program, *identity, f"-ip.bind={self.ip}", f"-port={self.port}", *flags],
             cluster.directory / f"{role}-{self.port}.log", cwd=cluster.directory,
             env={"HOME": str(cluster.directory), **_ENVIRONMENT})
 
@@ -74,6 +75,11 @@ class VolumeServer(Server):
             *([f"-dir.idx={self.index_dir}"] if separate_index else []), *flags,
         ], advertised_ip=advertised_ip, port=port)
 
+    def allow_copies_on_loopback(self) -> None:
+        """A newer server copies no volume from an address on loopback, unless it is told to."""
+        if weed_version() >= (4, 30):
+            self.command.append("-volume.allowUntrustedRemoteEndpoints")
+
     def wait_ready(self) -> None:
         super().wait_ready()
         self.wait_for(lambda: self.address in self._cluster.registered_servers(),
@@ -89,7 +95,9 @@ class VolumeServer(Server):
         """Where the stored bytes of a needle begin in its .dat."""
         index = self.idx_path(chunk.volume_id).read_bytes()
         key = chunk.needle_id.to_bytes(8, "big")
-        records = [at for at in range(0, len(index), 16) if index[at:at + 8] == key]
+        # A build for large disks has a fifth byte of offset, which is 0 below 32 GiB.
+        width = 17 if "8000GB" in self.log(0) else 16
+        records = [at for at in range(0, len(index), width) if index[at:at + 8] == key]
         return int.from_bytes(index[records[-1] + 8:records[-1] + 12], "big") * 8 + 20
 
     def corrupt(self, chunk: Chunk, offset: int = 0) -> None:
@@ -132,6 +140,9 @@ class Cluster:
         self.volume_servers = [
             VolumeServer(self, volume_flags, separate_index=separate_index, advertised_ip=None)
             for _ in range(volume_servers)]
+        if volume_servers > 1:
+            for server in self.volume_servers:
+                server.allow_copies_on_loopback()
 
         self.filer_server = Server(self, "filer", [
             f"-master={self.master.address}", "-defaultStoreDir=.", "-localSocket=filer.sock",
@@ -160,22 +171,27 @@ class Cluster:
         self.wait_ready()
 
     def spawn(self) -> None:
-        """Starts the servers. Several clusters can then warm up side by side."""
+        """Starts the servers and waits until they listen, which is before uploads work."""
+        self.launch()
+        self.wait_listening()
+
+    def launch(self) -> None:
         self.master.start()
         self.master.wait_for(lambda: "IsLeader" in self.ask_master("/cluster/status"),
                              "the master to lead", ignoring=(OSError,))
-        servers = [*self.volume_servers, self.filer_server]
-        for server in servers:
+        for server in (*self.volume_servers, self.filer_server):
             server.spawn()
-        for server in servers:
+
+    def wait_listening(self) -> None:
+        for server in (*self.volume_servers, self.filer_server):
             server.wait_ready()
         if self._s3_gateway is not None:
             self._s3_gateway.start()
 
     def wait_ready(self) -> None:
-        """Waits until uploads work, which is 15 s after the start of a 4.18 master.
+        """Waits until uploads work, which is 10 to 15 s after the master's start.
 
-        Until then it refuses to assign, but only once it has a volume: hence two attempts.
+        A 4.18 master refuses to assign until then, but only once it has a volume: hence two tries.
         """
         for _ in range(2):
             self.master.wait_for(lambda: "fid" in self.ask_master("/dir/assign"),
@@ -187,6 +203,11 @@ class Cluster:
         for server in (self._s3_gateway, self.filer_server, *self.volume_servers, self.master):
             if server is not None:
                 server.kill()
+
+    def use_program(self, program: Path) -> None:
+        """From their next start, the master, the volume servers and the filer run this `weed`."""
+        for server in (self.master, *self.volume_servers, self.filer_server):
+            server.command[0] = str(program)
 
     @property
     def volume(self) -> VolumeServer:
@@ -276,3 +297,15 @@ class Cluster:
 
     def ask_master(self, target: str) -> Any:
         return json.loads(request("GET", self.master.address, target).body)
+
+
+@contextmanager
+def spawned_together(*clusters: Cluster) -> Iterator[None]:
+    """Most of a cluster's start is waiting, which these do side by side."""
+    with ExitStack() as stack:
+        for cluster in clusters:
+            stack.callback(cluster.stop)
+            cluster.launch()
+        for cluster in clusters:
+            cluster.wait_listening()
+        yield

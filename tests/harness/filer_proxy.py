@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from .filer import Filer
 from .network import GRPC_OFFSET, LOOPBACK, free_port, host_port
+from .paths import weed_version
 from .rpc import Message, load_grpc
+from .waiting import PATIENCE
 
 _THREADS = 64
-_VERSION_WITH_CONDITIONS = (4, 44)
 
 
 class Refusal(Exception):
@@ -54,17 +55,14 @@ class FilerProxy:
     So do not map a file of a mount behind it, or start a child while that mount has unflushed data.
     """
 
-    def __init__(self, filer: Filer, *, conditions: bool = False) -> None:
-        """With `conditions`, it claims a version that has conditional writes, and enforces them."""
+    def __init__(self, filer: Filer) -> None:
         self.address = host_port(LOOPBACK, free_port() + GRPC_OFFSET)
         self._filer = filer
         self._rpc = filer.rpc
-        self._conditions = conditions
         self._lock = threading.Lock()
         self._rules: list[_Rule] = []
         self._requests: list[tuple[str, Message]] = []
         self._failures: list[BaseException] = []
-        self._closing = threading.Event()
         self._pool = ThreadPoolExecutor(_THREADS)
         self._server = load_grpc().server(self._pool, handlers=[self],
                                           options=[("grpc.max_receive_message_length", -1)])
@@ -75,7 +73,6 @@ class FilerProxy:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing.set()
         self._server.stop(None).wait()
         self._pool.shutdown()
         if self._failures:
@@ -136,15 +133,44 @@ class FilerProxy:
         with self._lock:
             self._rules = [rule for rule in self._rules if rule.once]
 
-    def withhold_events(self) -> None:
-        """Every new subscription stays open and silent."""
-        self.intercept("SubscribeMetadata", lambda *_: self._closing.wait() and [], once=False)
+    def withhold_events(self, until: threading.Event | None = None) -> None:
+        """New subscriptions lose their events without a sign: heartbeats still arrive.
+
+        With `until`, that is only the next one, which breaks when the event is set.
+        """
+        def is_heartbeat(message: Message) -> bool:
+            return not message.HasField("event_notification")
+
+        def break_later(stream: Any, signal: threading.Event) -> None:
+            signal.wait(PATIENCE)
+            stream.cancel()
+
+        def handle(_: Message, forward: Callable[[], Any]) -> Iterator[bytes]:
+            stream = forward()
+            if until is not None:
+                threading.Thread(target=break_later, args=(stream, until), daemon=True).start()
+            return self._edited(stream, is_heartbeat)
+
+        self.intercept("SubscribeMetadata", handle, once=until is not None)
+
+    def edit_stream(self, edit: Callable[[Message], bool]) -> None:
+        """`edit` may change each message of a new subscription, and says whether it goes on."""
+        self.intercept("SubscribeMetadata", lambda _, forward: self._edited(forward(), edit),
+                       once=False)
+
+    def _edited(self, stream: Iterator[bytes], edit: Callable[[Message], bool]) -> Iterator[bytes]:
+        for body in stream:
+            message = self._rpc.schema.message("SubscribeMetadataResponse").FromString(body)
+            if edit(message):
+                yield message.SerializeToString()
 
     def halve_rename(self, name: str, status: str = "UNAVAILABLE") -> None:
         """The next rename of the file `name` makes the new name and then fails, keeping the old."""
         def handle(request: Message, _: object) -> None:
             entry = self._filer.lookup(posixpath.join(request.old_directory, request.old_name))
             entry.name = request.new_name
+            if weed_version() >= (4, 21):
+                self._rpc.call("DeleteEntry", directory=request.new_directory, name=entry.name)
             self._rpc.call("CreateEntry", directory=request.new_directory, entry=entry)
             raise Refusal(status)
 
@@ -188,10 +214,6 @@ class FilerProxy:
                 if not context.add_callback(stream.cancel):
                     stream.cancel()
                 return stream
-            if self._conditions and method == "GetFilerConfiguration":
-                return self._newer_configuration()
-            if self._conditions and method == "UpdateEntry":
-                self._check_condition(request)
             return self._rpc.channel.unary_unary(target)(body)
 
         with self._lock:
@@ -200,14 +222,3 @@ class FilerProxy:
             if rule and rule.once:
                 self._rules.remove(rule)
         return rule.handler(request, forward) if rule else forward()
-
-    def _newer_configuration(self) -> Any:
-        reply = self._rpc.call("GetFilerConfiguration")
-        reply.major_version, reply.minor_version = _VERSION_WITH_CONDITIONS
-        return reply.SerializeToString()
-
-    def _check_condition(self, request: Message) -> None:
-        for clause in request.condition.clauses:
-            stored = self._filer.lookup(posixpath.join(request.directory, request.entry.name))
-            if sorted(clause.fids) != sorted(chunk.file_id for chunk in stored.chunks):
-                raise Refusal("FAILED_PRECONDITION", "the chunks have changed")

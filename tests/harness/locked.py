@@ -22,6 +22,10 @@ from .rpc import Rpc, load_grpc
 WRITE_KEY = "write-key-that-no-log-may-show"
 READ_KEY = "read-key-that-no-log-may-show"
 
+# Parts of a security.toml, with which the volume servers and the filer want a token for everything.
+VOLUME_KEYS = f'[jwt.signing]\nkey = "{WRITE_KEY}"\n[jwt.signing.read]\nkey = "{READ_KEY}"\n'
+FILER_KEYS = '[jwt.filer_signing]\nkey = "to write"\n[jwt.filer_signing.read]\nkey = "to read"\n'
+
 
 def token(file_id: str, key: str = READ_KEY, algorithm: str = "HS256", **claims: object) -> str:
     """A JWT as SeaweedFS makes them, which lasts a minute unless `claims` say otherwise."""
@@ -43,29 +47,35 @@ class Authority:
         self.path = folder / f"{name}.crt"
         self._name = name
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self.path.write_bytes(self._sign(name, self._key, x509.BasicConstraints(True, None), 86400))
+        self.path.write_bytes(
+            self._sign(name, self._key, [x509.BasicConstraints(True, None)], 86400))
 
-    def issue(self, stem: Path, name: str, *, host: str = LOOPBACK, seconds: int = 86400) -> None:
+    def issue(self, stem: Path, name: str, *, host: str = LOOPBACK, seconds: int = 86400,
+              only_for: x509.ObjectIdentifier | None = None) -> None:
         """Writes STEM.crt and STEM.key, for the common name `name` and the address `host`."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(host)),
                                              x509.DNSName(name)])
-        stem.with_suffix(".crt").write_bytes(self._sign(name, key, names, seconds))
+        usage = [x509.ExtendedKeyUsage([only_for])] if only_for else []
+        stem.with_suffix(".crt").write_bytes(self._sign(name, key, [names, *usage], seconds))
         stem.with_suffix(".key").write_bytes(key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8,
             serialization.NoEncryption()))
 
-    def _sign(self, name: str, key: ec.EllipticCurvePrivateKey, extension: x509.ExtensionType,
-              seconds: int) -> bytes:
+    def _sign(self, name: str, key: ec.EllipticCurvePrivateKey,
+              extensions: list[x509.ExtensionType], seconds: int) -> bytes:
         def named(text: str) -> x509.Name:
             return x509.Name([x509.NameAttribute(x509.oid.NameOID.COMMON_NAME, text)])
 
         now = datetime.datetime.now(datetime.timezone.utc)
-        return (x509.CertificateBuilder().subject_name(named(name)).issuer_name(named(self._name))
+        builder = x509.CertificateBuilder()
+        for extension in extensions:
+            builder = builder.add_extension(extension, critical=False)
+        return (builder.subject_name(named(name)).issuer_name(named(self._name))
                 .public_key(key.public_key()).serial_number(x509.random_serial_number())
                 .not_valid_before(now - datetime.timedelta(days=1))
                 .not_valid_after(now + datetime.timedelta(seconds=seconds))
-                .add_extension(extension, critical=False).sign(self._key, hashes.SHA256())
+                .sign(self._key, hashes.SHA256())
                 .public_bytes(serialization.Encoding.PEM))
 
 
@@ -91,7 +101,7 @@ class LockedCluster(Cluster):
         served = pair(server or self.directory / "server")
         ca = f'ca = "{self.authority.path}"\n'
         return "".join([
-            f'[jwt.signing]\nkey = "{WRITE_KEY}"\n[jwt.signing.read]\nkey = "{READ_KEY}"\n',
+            VOLUME_KEYS,
             f"[grpc]\n{ca}[grpc.client]\n{pair(client)}",
             *(f'[grpc.{role}]\n{served}allowed_commonNames = "server,client"\n'
               for role in ("master", "volume", "filer")),

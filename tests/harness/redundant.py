@@ -50,9 +50,12 @@ class RedundantCluster(Cluster):
         """Both filers, as --filer takes them."""
         return ",".join(filer.grpc_address for filer in self.filers)
 
-    def spawn(self) -> None:
+    def launch(self) -> None:
         self.store.start()
-        super().spawn()
+        super().launch()
+
+    def wait_listening(self) -> None:
+        super().wait_listening()
         for process in (self.filer_servers[1], *self.exporters):
             process.start()
 

@@ -8,7 +8,9 @@ import pytest
 
 from container import Container
 from harness import Cluster, Mount, WeedMount
+from harness.cluster import spawned_together
 from harness.filer_proxy import FilerProxy
+from harness.locked import FILER_KEYS, VOLUME_KEYS
 from harness.module import SimulatedModule
 from harness.network import has_ipv6
 from harness.proxy import FaultyVolumeServer
@@ -18,7 +20,7 @@ pytest.register_assert_rewrite("file_model", "place", "reading", "tree_model", "
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_up_early(request):
-    """Each cluster needs 15 s before it takes uploads, so all spend them at the same time."""
+    """Each cluster needs up to 15 s before it takes uploads, so all spend them at the same time."""
     if any("special_clusters" in test.fixturenames for test in request.session.items):
         request.getfixturevalue("warming_clusters")
 
@@ -32,16 +34,15 @@ def warming_clusters(tmp_path_factory):
         "proxied": Cluster(root / "proxied", volume_servers=0),
         "spread": Cluster(root / "spread", volume_servers=2),
         "signing": Cluster(root / "signing"),
+        "signed_filer": Cluster(root / "signed_filer"),
     }
     (root / "signing/security.toml").write_text(
         '[jwt.signing]\nkey = "for tests"\nexpires_after_seconds = 2\n')
+    (root / "signed_filer/security.toml").write_text(VOLUME_KEYS + FILER_KEYS)
     if has_ipv6():
         clusters["ipv6"] = Cluster(root / "ipv6", ip="::1")
-    with ExitStack() as stack:
-        for cluster in clusters.values():
-            stack.callback(cluster.stop)
-            cluster.spawn()
-        yield clusters, stack.enter_context(FaultyVolumeServer(clusters["proxied"]))
+    with spawned_together(*clusters.values()), FaultyVolumeServer(clusters["proxied"]) as proxy:
+        yield clusters, proxy
     for cluster in clusters.values():
         for server in cluster.volume_servers:
             shutil.rmtree(server.data_dir)
@@ -144,7 +145,7 @@ def module(new_module):
 def filer_proxies():
     """Starts proxies in front of filers. Name it before `new_mount`, so that they end last."""
     with ExitStack() as stack:
-        yield lambda cluster, **options: stack.enter_context(FilerProxy(cluster.filer, **options))
+        yield lambda cluster: stack.enter_context(FilerProxy(cluster.filer))
 
 
 @pytest.fixture

@@ -27,8 +27,8 @@ class Place:
         return self._start_mount(via.address if via else self.cluster, "--root", self.folder,
                                  "--collection", self.collection, *flags, **options)
 
-    def proxy(self, **options):
-        return self._start_proxy(self.cluster, **options)
+    def proxy(self):
+        return self._start_proxy(self.cluster)
 
     def deaf_mount(self):
         """One that gets no events, so that its view stays as old as it can."""

@@ -62,13 +62,9 @@ def test_changes_reach_what_was_cached_long_ago(place, consistency):
 def test_without_an_event_stream_nothing_is_kept_for_long(place, consistency):
     place.put("file", b"old")
     broken = threading.Event()
-
-    def stream(*_):
-        broken.wait(60)
-        raise Refusal()
-
     proxy = place.proxy()
-    proxy.intercept("SubscribeMetadata", stream, once=False)
+    proxy.withhold_events(until=broken)
+    proxy.refuse("SubscribeMetadata")
     mount = place.mount(consistency, via=proxy)
     mount.wait_for(lambda: proxy.requests("SubscribeMetadata"), "a subscription")
     assert (mount / "file").read_bytes() == b"old"

@@ -9,6 +9,8 @@ from harness import wait_until
 from reading import MIB, assert_same, noise, opened, raises_errno, store
 from writing import stored_names
 
+pytestmark = pytest.mark.both_versions
+
 
 @pytest.fixture
 def filer(cluster):

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import Ctl, Diagnosis, Exporter, free_port, rdma_devices, run_ctl
+from harness import Ctl, Diagnosis, Exporter, free_port, rdma_devices, run_ctl, wait_until
 from reading import noise
 from users import needs_root
+from versions import both_versions
 
 
 def examine(cluster, *options, **how):
@@ -32,6 +33,18 @@ def test_people_get_the_cure_below_the_failure(cluster):
     assert "is an HTTP port" in failed
     assert cure.strip().startswith("cure: ") and f"--filer {cluster.filer.grpc_address}" in cure
     assert "Failures: 1." in result.stdout
+
+
+@both_versions
+def test_erasure_coded_volumes_are_counted(spread, collection):
+    def finding():
+        found = Diagnosis.unmounted("--filer", spread.filer.grpc_address, "--root", "/nothing")
+        return [one for one in found.having("warning") if "erasure-coded" in one]
+
+    assert not finding()
+    spread.ec_encode(spread.filer.upload(noise(5000), collection=collection).volume_id, collection)
+    [warning] = wait_until(finding, "the master to know the shards")
+    assert warning.startswith("volumes: 1 erasure-coded") and "ec.decode -collection=" in warning
 
 
 def test_a_missing_filer_option_is_named():

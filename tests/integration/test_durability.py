@@ -16,6 +16,7 @@ from harness import Cluster, Mount, free_port, host_port, read_direct, wait_unti
 from harness.network import LOOPBACK
 from place import append, overwrite, patched
 from reading import KIB, MIB, assert_same, noise, opened, raises_errno
+from versions import both_versions
 
 MNT_FORCE = 1
 MNT_DETACH = 2
@@ -76,6 +77,7 @@ def test_a_kill_in_the_middle_of_a_rewrite_leaves_the_last_commit(place):
     place.check({"file": noise(MIB)})
 
 
+@both_versions
 def test_no_room_for_a_volume_gives_enospc(place, collection):
     place.collection = collection
     place.filer.create(place.path("file"))
@@ -134,11 +136,15 @@ def test_a_used_up_quota_gives_edquot(place, collection):
                 os.fsync(descriptor)
 
 
+@both_versions
 def test_a_path_that_the_filer_keeps_read_only_gives_erofs(place):
     for name in ("closed", "synced"):
         place.filer.create(place.path(name))
     place.cluster.add_rule(f"{place.folder}/", "-readOnly", lambda answer: bool(answer.error))
-    check_writes_fail(place.mount(), errno.EROFS)
+    mount = place.mount("--retry-time=hard")
+    check_writes_fail(mount, errno.EROFS)
+    with raises_errno(errno.EROFS):
+        (mount / "new").mkdir()
 
 
 def test_a_volume_server_that_is_down_gives_eio(place):
@@ -190,6 +196,7 @@ def test_a_loss_in_the_background_reaches_every_writers_close(place):
     assert place.filer.get(place.path("file")) == b"a new start"
 
 
+@both_versions
 @pytest.mark.parametrize("access", ["direct", "filer-proxy"])
 @pytest.mark.parametrize("sync", [False, True])
 def test_fsync_uploads_asks_the_volume_server_to_sync(proxied, proxy, new_mount, folder, access,

@@ -16,6 +16,8 @@ from reading import KIB, assert_same, check_file, noise, opened, prose, raises_e
 from writing import (KEEP_SIZE, PUNCH_HOLE, RENAME_NOREPLACE, fallocate, needle_exists, rename2,
                      stored_names)
 
+pytestmark = pytest.mark.both_versions
+
 
 def test_overlapping_writes_get_distinct_timestamps(place):
     path, expected = place.mount() / "file", b""

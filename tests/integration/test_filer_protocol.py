@@ -8,6 +8,8 @@ from harness import Rpc
 from harness.paths import SOURCE_DIR
 from harness.rpc import schema
 
+pytestmark = pytest.mark.both_versions
+
 
 @pytest.fixture(scope="module")
 def ours():

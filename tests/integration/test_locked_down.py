@@ -10,8 +10,10 @@ import time
 
 import grpc
 import pytest
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from harness import Cluster, Diagnosis, Exporter, Mount, Rpc, WeedMount, free_port, wait_until
+from harness.cluster import spawned_together
 from harness.locked import READ_KEY, WRITE_KEY, Authority, LockedCluster, token
 from reading import MIB, check_file, noise, raises_errno
 
@@ -25,15 +27,10 @@ def clusters(tmp_path_factory):
     locked = LockedCluster(tmp_path_factory.mktemp("locked"))
     signed = Cluster(tmp_path_factory.mktemp("signed"))
     (signed.directory / "security.toml").write_text(f'[jwt.signing.read]\nkey = "{READ_KEY}"\n')
-    try:
-        for cluster in (locked, signed):
-            cluster.spawn()
+    with spawned_together(locked, signed):
         for cluster in (locked, signed):
             cluster.wait_ready()
         yield locked, signed
-    finally:
-        locked.stop()
-        signed.stop()
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +137,7 @@ def test_settings_are_found_where_weed_finds_them(signed, new_mount, tmp_path, f
     check_file(mount / f"{folder}/file", DATA)
 
 
+@pytest.mark.both_versions
 def test_tokens_pass_through_the_filer(signed, new_mount, folder):
     flags = ("--security", str(signed.directory / "security.toml"), "--volume-access=filer-proxy")
     (new_mount(signed, *flags) / folder).write_bytes(DATA)
@@ -257,6 +255,26 @@ def test_a_mount_takes_up_renewed_certificates(locked, chunk, new_mount, own_set
     wait_until(works, "a write with the renewed certificate")
     check_file(mount / "file", DATA)
     mount.stop()
+
+
+@pytest.mark.both_versions
+def test_calls_are_made_with_the_client_pair(locked, chunk, new_mount, own_settings, tmp_path):
+    """Each of these certificates is good for only one end of a connection."""
+    for stem, usage in (("server", ExtendedKeyUsageOID.SERVER_AUTH),
+                        ("caller", ExtendedKeyUsageOID.CLIENT_AUTH)):
+        locked.authority.issue(tmp_path / stem, "server", only_for=usage)
+    pair = f'client_cert = "{tmp_path}/caller.crt"\nclient_key = "{tmp_path}/caller.key"\n'
+    settings = own_settings.read_text().replace("[grpc.volume]\n", "[grpc.volume]\n" + pair)
+    usual = f'[grpc.client]\ncert = "{tmp_path}/client.crt"\nkey = "{tmp_path}/client.key"\n'
+    assert usual in settings
+    own_settings.write_text(settings.replace(usual, usual.replace("/client.", "/server.") + pair))
+
+    check_file(new_mount(locked, "--security", str(own_settings)) / "file", DATA)
+    with exporter_of(locked, own_settings) as exporter, \
+            locked.connect(exporter.grpc_address, "volume_server.proto") as client:
+        read = read_of(chunk, token(chunk.file_id))
+        wait_until(lambda: name_of(client.call("PrepareRdmaRead", **read)) == ELIGIBLE,
+                   "the exporter to hear from its volume server", 30)
 
 
 def test_a_reload_cannot_turn_tls_off(locked, chunk, new_mount, own_settings):

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import wait_until
-from harness.filer_proxy import Refusal
 from reading import KIB, assert_same, noise, opened, raises_errno
 
 LONG_AGO = {"mtime": 1_000_000_000}
@@ -110,13 +109,9 @@ def test_a_listed_entry_is_dropped_on_news(place, news):
     fill(place.filer, place.folder)
     proxy = place.proxy()
     broken = threading.Event()
-
-    def stream(*_):
-        broken.wait(60)
-        raise Refusal()
-
     if news != "event":
-        proxy.intercept("SubscribeMetadata", stream, once=False)
+        proxy.withhold_events(until=broken)
+        proxy.refuse("SubscribeMetadata")
     mount = place.listening_mount(via=proxy)
     scan(mount, proxy)
     place.filer.create(place.path(LAST), mode=0o600, attributes=LONG_AGO)

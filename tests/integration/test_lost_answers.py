@@ -11,6 +11,8 @@ from place import append
 from reading import noise, opened, raises_errno
 from writing import stored_names
 
+pytestmark = pytest.mark.both_versions
+
 OLD, NEW = noise(5000, "old"), noise(5000, "new")
 
 

@@ -173,3 +173,23 @@ def test_statfs_shows_the_clusters_space(encrypting, new_mount):
     assert (found.f_blocks - found.f_bfree) * found.f_frsize == pytest.approx(
         space.used_size, abs=64 * MIB)
     assert found.f_namemax == 255
+
+
+@pytest.mark.both_versions
+def test_what_the_filer_makes_itself_has_a_ctime(cluster, mount, folder):
+    cluster.filer.put(f"{folder}/implied/uploaded", b"data")
+    for name in ("implied", "implied/uploaded"):
+        status = (mount / f"{folder}/{name}").stat()
+        assert status.st_ctime_ns == status.st_mtime_ns > 10**18
+
+
+@pytest.mark.both_versions
+@pytest.mark.parametrize("flags, chosen, expected", [
+    ((), None, b"true"), ((), b"false", b"false"), (("--read-only",), None, None)])
+def test_a_mount_of_a_bucket_asks_the_filer_to_keep_its_empty_folders(
+        cluster, new_mount, collection, flags, chosen, expected):
+    key, bucket = "Seaweed-X-Amz-Allow-Empty-Folders", f"/buckets/b{collection}"
+    cluster.filer.create(bucket, mode=modes.MODE_DIRECTORY | 0o777,
+                         extended={key: chosen} if chosen else {})
+    assert os.listdir(new_mount(cluster, "--root", bucket, *flags).path) == []
+    assert cluster.filer.lookup(bucket).extended.get(key) == expected

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from harness import program
+from harness import program, weed
 from harness.paths import SOURCE_DIR
 
 
@@ -29,3 +29,12 @@ def documented():
 
 def test_the_page_has_each_option_once_with_its_value_and_default():
     assert sorted(documented()) == sorted(offered().items())
+
+
+def test_the_page_accounts_for_each_flag_of_weed_mount():
+    text = subprocess.run([weed(), "mount", "-h"], capture_output=True, text=True, check=False)
+    flags = set(re.findall(r"^  (-[\w.]+)(?: \w+)?$", text.stdout + text.stderr, re.MULTILINE))
+    named = set(re.findall(r"`(-[\w.]+)`", (SOURCE_DIR / "docs/options.md").read_text()))
+    assert "-filer.path" in flags
+    # Older versions have flags for an RDMA sidecar.
+    assert {flag for flag in flags - named if not flag.startswith("-rdma.")} == set()

@@ -91,11 +91,10 @@ def test_a_created_file(proxied, filer, proxy, watching, folder, tmp_path, copy)
     mount = watching()
     subprocess.run(copy.format(source, mount / "copy"), shell=True, check=True)
 
-    # A commit that a busy machine has delayed looks the entry up again, which may hit most files.
+    # Before 4.48, a commit that a busy machine has delayed looks the entry up again.
     calls = calls_by_name(filer)
     folder_checks = 1
-    assert min(calls[name] for name in NAMES) + folder_checks <= 4
-    assert statistics.median(calls[name] for name in NAMES) + folder_checks <= 5
+    assert statistics.median(calls[name] for name in NAMES) + folder_checks <= 4
     assert calls["copy"] < 2 * COUNT * folder_checks
     assert len(filer.requests("AssignVolume")) <= COUNT // 4
     for name in NAMES:

@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from harness import wait_until
+from harness import wait_until, weed_version
 from place import append, overwrite, patched
 from reading import KIB, MIB, assert_same, noise, opened, raises_errno
+from versions import both_versions, needs_weed
 from writing import stored_names
 
 # Far above the promised second, for a loaded machine's sake, and yet well under the half minute
@@ -246,16 +247,18 @@ def test_a_chmod_that_races_an_upload_keeps_the_upload(place):
     place.check({"file": THEIRS})
 
 
-@pytest.mark.parametrize("conditions", [False, True], ids=["4.18", "newer"])
-def test_a_condition_goes_only_to_a_filer_that_knows_them(place, conditions):
+@both_versions
+def test_a_condition_goes_only_to_a_filer_that_knows_them(place):
+    conditions = weed_version() >= (4, 41)
     place.put("file", noise(5 * MIB))
-    proxy = place.proxy(conditions=conditions)
+    proxy = place.proxy()
     (place.mount(via=proxy) / "file").chmod(0o600)
     [update] = proxy.requests("UpdateEntry")
     file_ids = sorted(chunk.file_id for chunk in place.chunks("file"))
     assert [sorted(clause.fids) for clause in update.condition.clauses] == [file_ids] * conditions
 
 
+@needs_weed(4, 41, "a condition on the chunks")
 def test_a_refused_conditional_write_starts_again_from_the_new_entry(place):
     def change_only_the_chunks(name):  # As `weed mount` does.
         entry = place.filer.lookup(place.path(name))
@@ -265,7 +268,7 @@ def test_a_refused_conditional_write_starts_again_from_the_new_entry(place):
                          modified_ts_ns=chunk.modified_ts_ns)
         place.filer.rpc.call("UpdateEntry", directory=place.folder, entry=entry)
 
-    proxy = place.proxy(conditions=True)
+    proxy = place.proxy()
     mount = place.mount(via=proxy)
     for name, (change, _) in CHANGES.items():
         (mount / name).write_bytes(OLD)
@@ -273,6 +276,18 @@ def test_a_refused_conditional_write_starts_again_from_the_new_entry(place):
             proxy.before("UpdateEntry", lambda: change_only_the_chunks(name), name)
             change(descriptor)
     place.check({name: expected for name, (_, expected) in CHANGES.items()})
+
+
+@needs_weed(4, 48, "a condition on the whole entry")
+def test_the_first_commit_keeps_a_chmod_that_it_has_not_heard_of(place):
+    mount = place.deaf_mount()
+    with (mount / "file").open("wb") as file:
+        entry = place.filer.lookup(place.path("file"))
+        entry.attributes.file_mode = 0o600  # As `weed mount` does, leaving our keys as they are.
+        place.filer.rpc.call("UpdateEntry", directory=place.folder, entry=entry)
+        file.write(OLD)
+    assert place.filer.lookup(place.path("file")).attributes.file_mode == 0o600
+    place.check({"file": OLD})
 
 
 # Appending.
