@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "common/base/hash.h"
+#include "common/base/random.h"
 
 namespace sw {
 
@@ -28,17 +29,25 @@ std::uint64_t Content::fingerprint() const {
   return sum;
 }
 
+FileIdentity FileIdentity::for_new_file() {
+  return {.id = random_u64() | 1};
+}
+
 bool FileIdentity::continues_in(const FileIdentity& later) const {
-  // No upload reuses a needle. This covers `weed mount`, which drops the id if it commits from a view that is older.
+  // No upload reuses a needle.
   if (first_needle != 0 && later.first_needle == first_needle) return true;
-  return (id == 0 || later.id == id) && (later.upload == 0 || later.upload == upload);
+  // `weed mount` drops the id if it commits from a view that is older than the id. It can have no such view of a file
+  // that has had its id from the start.
+  const bool id_may_be_dropped = id % 2 == 0 && later.id == 0 && !later.uploaded;
+  if (id != 0 && later.id != id && !id_may_be_dropped) return false;
+  return later.upload == 0 || later.upload == upload;
 }
 
 std::uint64_t initial_file_id(const Entry& entry) {
   const Timestamp& modified = entry.metadata.modified;
-  return stable_hash(
-             "", {entry.content.fingerprint(), static_cast<std::uint64_t>(modified.seconds), modified.nanoseconds}) |
-         1;
+  const std::uint64_t bits = stable_hash(
+      "", {entry.content.fingerprint(), static_cast<std::uint64_t>(modified.seconds), modified.nanoseconds});
+  return (bits | 1) << 1;
 }
 
 bool are_duplicates(const Entry& first, const Entry& second) {

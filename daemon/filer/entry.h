@@ -65,9 +65,13 @@ struct Content {
 // Tells a regular file from one that has replaced it. The inode number and the creation time do not: the filer carries
 // them over to whatever is uploaded to the same path. Each field is 0 where there is none.
 struct FileIdentity {
-  std::uint64_t id = 0;            // given by the mount that creates the file or first changes it; an upload drops it
+  // Given by the mount that creates the file, and then odd, or by the first that changes it, and then even.
+  std::uint64_t id = 0;
   std::uint64_t upload = 0;        // a hash of the ETag that the file had when it was uploaded
   std::uint64_t first_needle = 0;  // the lowest key among its chunks
+  bool uploaded = false;           // the entry is as an upload or a server's copy has left it, and so has no id
+
+  static FileIdentity for_new_file();
 
   // Whether `later`, with the same inode number and creation time, is still this file.
   bool continues_in(const FileIdentity& later) const;

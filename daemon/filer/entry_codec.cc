@@ -161,22 +161,37 @@ void decode_times(const filer_pb::Entry& message, Metadata& metadata) {
   metadata.accessed = stored_or(decode_time(attributes.atime(), attributes.atime_ns()), accessed);
 }
 
-// S3's ETag for the upload that made the entry, unless a mount of ours has changed the bytes since.
-std::string upload_etag(const filer_pb::Entry& message) {
+// Whether the entry's last writer was no mount. A server's copy brings its source's keys along, so those don't tell.
+// But a mount gives the ctime nanoseconds where the filer stores any, and stamps its chunks.
+bool is_uploaded(const filer_pb::Entry& message, const Content& content) {
+  const filer_pb::FuseAttributes& attributes = message.attributes();
+  const bool stores_fine_times = attributes.ctime() != 0;
+  const auto ours = decode_times_key(extended_value(message, kTimesKey));
+  const bool left_by_us = ours && ours->front().seconds == attributes.mtime() &&
+                          (!stores_fine_times || std::cmp_equal(ours->front().nanoseconds, attributes.mtime_ns()));
+  if (left_by_us || message.has_remote_entry()) return false;
+  const auto unstamped = [](const Chunk& chunk) { return chunk.stamp == 0 && !chunk.manifest; };
+  if (!content.chunks.empty() && std::ranges::all_of(content.chunks, unstamped)) return true;
+  return stores_fine_times && attributes.ctime_ns() == 0 && (!ours || message.extended().contains(kS3EtagKey));
+}
+
+// Empty where there is none that an upload has set. An append by HTTP can change the MD5 of a file that has an id.
+std::string upload_etag(const filer_pb::Entry& message, bool has_id) {
   const std::string_view etag = extended_value(message, kS3EtagKey);
   const bool made_for_holes = etag.ends_with("-1") && message.extended().contains(kTimesKey);
   if (!etag.empty()) return made_for_holes ? "" : std::string(etag);
-  return fmt::format("{:02x}", fmt::join(as_bytes(message.attributes().md5()), ""));
+  return has_id ? "" : fmt::format("{:02x}", fmt::join(as_bytes(message.attributes().md5()), ""));
 }
 
 FileIdentity decode_identity(const filer_pb::Entry& message, const Content& content) {
-  FileIdentity identity;
-  const std::string_view text = extended_value(message, kIdentityKey);
+  FileIdentity identity{.uploaded = is_uploaded(message, content)};
+  const std::string_view text = identity.uploaded ? "" : extended_value(message, kIdentityKey);
   if (const std::size_t space = text.rfind(' '); text.starts_with("1 ") && space > 1) {
     identity.id = parse_digits(text.substr(2, space - 2), 16).value_or(0);
     identity.upload = parse_digits(text.substr(space + 1), 16).value_or(0);
   }
-  if (const std::string etag = upload_etag(message); !etag.empty()) identity.upload = stable_hash(etag);
+  if (const std::string etag = upload_etag(message, identity.id != 0); !etag.empty())
+    identity.upload = stable_hash(etag);
   const auto key = [](const Chunk& chunk) { return raw(chunk.id.needle); };
   if (!content.chunks.empty()) identity.first_needle = key(*std::ranges::min_element(content.chunks, {}, key));
   return identity;
@@ -317,9 +332,10 @@ Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
   return entry;
 }
 
-Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners) {
+Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners, bool from_create) {
   Entry entry = decode_entry(message, owners);
-  entry.stored = std::make_shared<const StoredEntry>(StoredEntry{std::move(message), entry.content.fingerprint()});
+  entry.stored =
+      std::make_shared<const StoredEntry>(StoredEntry{std::move(message), entry.content.fingerprint(), from_create});
   return entry;
 }
 
@@ -340,8 +356,8 @@ void expect_unchanged(const Entry& entry, FilerCapabilities filer, filer_pb::Upd
   for (const char* key : {kTimesKey, kIdentityKey, kS3EtagKey}) expected[key] = extended_value(before, key);
   if (!filer.compares_chunks) return;
   filer_pb::WriteCondition::Clause& clause = *request.mutable_condition()->add_clauses();
-  // It takes in the mode and the owner too. A long chunk list is not worth sending twice for that.
-  if (filer.compares_entries && before.chunks().empty() && !before.has_remote_entry()) {
+  // An entry that was never looked up may be old, so the mode and the owner must be unchanged too.
+  if (filer.compares_entries && entry.stored->from_create) {
     clause.set_kind(filer_pb::WriteCondition::IF_ENTRY_EQUAL);
     *clause.mutable_expected_entry() = before;
     return;

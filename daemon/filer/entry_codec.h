@@ -11,13 +11,14 @@ namespace sw {
 struct StoredEntry {
   filer_pb::Entry message;
   std::uint64_t fingerprint = 0;  // of its content
+  bool from_create = false;       // rather than from a lookup or an update
 };
 
 // Never fails: an entry with a bad chunk list can still be listed and removed, so it is only marked as damaged.
 Entry decode_entry(const filer_pb::Entry& message, const Owners& owners);
 
 // For an entry that may be written back.
-Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners);
+Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners, bool from_create = false);
 
 // If the content has changed, everything that described the old bytes is dropped.
 filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Owners& owners);

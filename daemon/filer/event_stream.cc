@@ -65,6 +65,8 @@ Status EventStream::follow(WallTime since) {
   // That one may have lacked the peers' events, so the next starts from the same point.
   for (reached_ = since;;) {
     SW_TRY(subscribe(reached_, Instant::max()));
+    // Where there are heartbeats, silence is a fault, and the caller must check what it may have missed.
+    if (capabilities_.sends_heartbeats) return fail(Errc::kUnavailable, "the filer has sent no heartbeat");
     SW_ASSIGN(const WallTime now, lag_.calibrate());
     reached_ = std::max(reached_, now - kLongestReplay);
   }

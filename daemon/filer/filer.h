@@ -16,7 +16,6 @@
 #include "daemon/filer/entry.h"
 #include "daemon/filer/id_map.h"
 #include "daemon/filer/path.h"
-#include "daemon/filer/path_rules.h"
 
 namespace sw {
 
@@ -161,9 +160,6 @@ class Filer : public VolumeLocator {
 
   // Of the collection, if one was chosen.
   virtual Result<Capacity> capacity() = 0;
-
-  // As they were at most a second ago. kCorrupt if they can't be understood.
-  virtual Result<std::shared_ptr<const PathRules>> rules() = 0;
 
   // The filer's clock, which all of its clients can agree on.
   virtual Result<WallTime> time() = 0;

@@ -1,4 +1,4 @@
-#include <mutex>
+#include <type_traits>
 
 #include "common/base/random.h"
 #include "common/seaweed/server_address.h"
@@ -6,6 +6,7 @@
 #include "daemon/filer/event_stream.h"
 #include "daemon/filer/filer.h"
 #include "daemon/filer/filer_channel.h"
+#include "daemon/filer/path_rules.h"
 
 namespace sw {
 namespace {
@@ -22,7 +23,6 @@ constexpr Duration kAssignTimeout = 30s;
 constexpr Duration kAssignRoundTimeout = 11s;
 constexpr Duration kLocateTimeout = 5s;
 constexpr Duration kJustNow = 20ms;
-constexpr Duration kRulesLifetime = 1s;
 
 template <typename Request>
 Request naming(const FilerPath& path) {
@@ -50,16 +50,6 @@ std::int32_t volume_ttl(std::chrono::seconds ttl) {
     if (count <= 255 && count * unit <= INT32_MAX) return static_cast<std::int32_t>(count * unit);
   }
   return 0;
-}
-
-FilerPath rules_path() {
-  return FilerPath().child("etc").child("seaweedfs").child("filer.conf");
-}
-
-Result<PathRules> rules_in(const Result<Entry>& stored) {
-  if (stored.failed_with(Errc::kNotFound) || (stored && stored->content.size == 0)) return PathRules();
-  SW_TRY(stored);
-  return PathRules::parse(stored->content.inline_bytes);
 }
 
 class GrpcFiler final : public Filer {
@@ -175,17 +165,10 @@ class GrpcFiler final : public Filer {
 
   bool places_alike(const FilerPath& folder) override {
     if (folder == settings_.buckets) return false;
-    const auto stored = rules_in(start_lookup(rules_path())());
-    return stored && !stored->tell_apart_files_in(folder);
-  }
-
-  Result<std::shared_ptr<const PathRules>> rules() override {
-    const Instant now = clock_.now();
-    if (const std::lock_guard lock(rules_mutex_); rules_ && now < rules_read_at_ + kRulesLifetime) return rules_;
-    SW_ASSIGN(PathRules stored, rules_in(lookup(rules_path())));
-    const std::lock_guard lock(rules_mutex_);
-    rules_read_at_ = now;
-    return rules_ = std::make_shared<const PathRules>(std::move(stored));
+    const auto stored = start_lookup(PathRules::stored_at())();
+    if (!stored) return stored.failed_with(Errc::kNotFound);
+    const auto rules = PathRules::parse(stored->content.inline_bytes);
+    return rules && !rules->tell_apart_files_in(folder);
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
@@ -351,7 +334,7 @@ class GrpcFiler final : public Filer {
   Entry what_was_stored(Request& request, Reply& reply) const {
     filer_pb::EventNotification& event = *reply.mutable_metadata_event()->mutable_event_notification();
     filer_pb::Entry& stored = event.has_new_entry() ? *event.mutable_new_entry() : *request.mutable_entry();
-    return decode_and_keep(std::move(stored), options_.owners);
+    return decode_and_keep(std::move(stored), options_.owners, std::is_same_v<Request, filer_pb::CreateEntryRequest>);
   }
 
   template <typename Reply>
@@ -391,10 +374,6 @@ class GrpcFiler final : public Filer {
   // Marks our own changes, so that they don't come back as events. Never 0.
   const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;
   EventStream::Client subscriber_{filers_, channel_, options_.owners, clock_, signature_, client_name()};
-
-  std::mutex rules_mutex_;
-  std::shared_ptr<const PathRules> rules_;
-  Instant rules_read_at_;
 };
 
 }  // namespace

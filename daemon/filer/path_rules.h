@@ -17,7 +17,9 @@ class PathRules {
   // How long a sealed file can't be changed under a write-once (WORM) rule. Zero is for ever.
   using Retention = std::chrono::seconds;
 
-  // `json` is what the filer keeps in /etc/seaweedfs/filer.conf.
+  static FilerPath stored_at() { return FilerPath().child("etc").child("seaweedfs").child("filer.conf"); }
+
+  // `json` is that file's text.
   static Result<PathRules> parse(std::string_view json);
 
   // Whether a rule goes by part of a name in this folder, so that its files may be stored in different ways.

@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/vfs/write_once.h"
 
 namespace sw {
 namespace {
@@ -123,7 +122,9 @@ class Committer::Attempts {
       SW_ASSIGN(const bool made, was_made(entry));
       if (made) return finish(entry, located.path(), false);
     }
-    SW_TRY(check_not_retained(owner_.filer_, located.path(), entry.metadata, clock.wall_time()));
+    // A program may take away the write bits first, and then write through the descriptor that it has.
+    const bool sealer_goes_on = node_.is_sealed_by_writer() && !change_.edit && change_.content.empty();
+    if (!sealer_goes_on) SW_TRY(owner_.write_once_.check(located.path(), entry.metadata));
     const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
     const Version before = Version::of(entry);
     SW_ASSIGN(Entry edited, edit(entry, located.path()));
@@ -166,7 +167,8 @@ class Committer::Attempts {
     if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
     if (change_.edit) SW_TRY(change_.edit(metadata));
     if (change_.sets_mode || (pending_.held && pending_.held->permissions.from_and_to)) {
-      SW_TRY(seal_if_read_only(owner_.filer_, path, metadata, owner_.tools_.clock.wall_time()));
+      SW_ASSIGN(const bool sealed, owner_.write_once_.seal_if_read_only(path, metadata));
+      if (sealed) node_.note_seal();
     }
     return edited;
   }
@@ -217,12 +219,13 @@ class Committer::Attempts {
   std::optional<InterruptScope> shield_;
 };
 
-Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-                     Reporter& reporter, const VfsOptions& options)
+Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, WriteOnce& write_once,
+                     ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options)
     : tree_(tree),
       filer_(filer),
       mutexes_(mutexes),
       moves_(moves),
+      write_once_(write_once),
       tools_(tools),
       reporter_(reporter),
       retry_time_(options.retry_time),

@@ -10,6 +10,7 @@
 #include "daemon/vfs/moves.h"
 #include "daemon/vfs/reporter.h"
 #include "daemon/vfs/tree.h"
+#include "daemon/vfs/write_once.h"
 
 namespace sw {
 
@@ -30,8 +31,8 @@ class Committer {
     bool sets_mode = false;
   };
 
-  Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, ContentEditor::Tools tools,
-            Reporter& reporter, const VfsOptions& options);
+  Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, WriteOnce& write_once,
+            ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options);
 
   // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
@@ -72,6 +73,7 @@ class Committer {
   Filer& filer_;
   ClusterMutexes& mutexes_;
   Moves& moves_;
+  WriteOnce& write_once_;
   const ContentEditor::Tools tools_;
   Reporter& reporter_;
   const Duration retry_time_;

@@ -5,7 +5,6 @@
 #include "common/base/interrupt.h"
 #include "common/base/retry.h"
 #include "daemon/meters/moved.h"
-#include "daemon/vfs/write_once.h"
 
 namespace sw {
 namespace {
@@ -121,9 +120,9 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
 
 Status Files::check_for_writing(Node& node) {
   SW_TRY(with_.tree.catch_up(node));
-  if (const auto known = node.metadata(); is_sealed(*known)) {
+  if (const auto known = node.metadata(); WriteOnce::may_apply_to(*known)) {
     SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
-    SW_TRY(check_not_retained(with_.filer, place.path, *known, with_.clock.wall_time()));
+    SW_TRY(with_.write_once.check(place.path, *known));
   }
   return with_.committer.store_identity(node);
 }

@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/vfs/write_once.h"
 
 namespace sw {
 namespace {
@@ -111,7 +110,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
                            .accessed = now,
                            .symlink_target = creation.symlink_target,
                            .ttl = folder ? std::chrono::seconds() : with_.options.ttl}};
-  if (creation.kind == FileKind::kRegular) entry.metadata.identity.id = random_u64() | 1;
+  if (creation.kind == FileKind::kRegular) entry.metadata.identity = FileIdentity::for_new_file();
   if (creation.kind != FileKind::kSymlink) entry.metadata.permissions &= ~with_.options.umask;
   if ((inherited->permissions & kSetGid) != 0) {
     entry.metadata.gid = inherited->gid;
@@ -244,8 +243,9 @@ Status Names::unlink(const Name& name) {
 // the filer will leave that alone.
 bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
   const auto known = node.metadata();
-  return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() && !is_sealed(*known) &&
-         known->modified.seconds > 0 && known->modified.seconds + kClockMarginSeconds <= with_.now().seconds &&
+  return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() &&
+         !WriteOnce::may_apply_to(*known) && known->modified.seconds > 0 &&
+         known->modified.seconds + kClockMarginSeconds <= with_.now().seconds &&
          !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
 }
 
@@ -253,7 +253,7 @@ Status Names::unlink_checked(const std::shared_ptr<Node>& node, const Name& name
                              const std::optional<Version>& only) {
   SW_ASSIGN(const auto entry, with_.tree.entry_at(name, path, node.get()));
   if (!entry || (only && Version::of(*entry) != *only)) return missing(path);
-  SW_TRY(check_not_retained(with_.filer, path, entry->metadata, with_.clock.wall_time()));
+  SW_TRY(with_.write_once.check(path, entry->metadata));
   return drop_name(node, name, path, *entry);
 }
 
@@ -377,9 +377,9 @@ Status Names::check_rename(const Entry& source, const std::optional<Entry>& targ
   if ((folder && moves_buckets) || settings.bucket_of(from.parent()) != settings.bucket_of(to.parent())) {
     return fail(Errc::kCrossDevice, "nothing moves into or out of a bucket");
   }
-  if (folder) SW_TRY(check_nothing_retained_below(with_.filer, from, with_.clock.wall_time()));
+  if (folder) SW_TRY(with_.write_once.check_below(from));
   if (!target) return {};
-  SW_TRY(check_not_retained(with_.filer, to, target->metadata, with_.clock.wall_time()));
+  SW_TRY(with_.write_once.check(to, target->metadata));
   if (folder != (target->metadata.kind == FileKind::kDirectory)) {
     return fail(folder ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
   }

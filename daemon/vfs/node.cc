@@ -332,7 +332,7 @@ void Node::add_opener(bool writable) {
 
 bool Node::remove_opener(bool writable) {
   const std::lock_guard lock(mutex_);
-  if (writable) --writable_openers_;
+  if (writable && --writable_openers_ == 0) sealed_by_writer_ = false;
   if (--openers_ > 0) return false;
   if (content_ && !worth_keeping(*content_)) content_.reset();
   reader_.reset();
@@ -447,6 +447,16 @@ void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
   pending_ = std::move(pending);
   kernel_size_ = std::max(kernel_size_, kernel_wrote_to);
   if (first) save();
+}
+
+void Node::note_seal() {
+  const std::lock_guard lock(mutex_);
+  sealed_by_writer_ = writable_openers_ > 0;
+}
+
+bool Node::is_sealed_by_writer() const {
+  const std::lock_guard lock(mutex_);
+  return sealed_by_writer_;
 }
 
 void Node::touch(Timestamp time, Instant now) {

@@ -159,6 +159,10 @@ class Node {
   Pending pending() const;
   void set_pending(Pending pending, std::uint64_t kernel_wrote_to);
 
+  // This mount seals the file as write-once. If it is open for writing here, that shows until its last such close.
+  void note_seal();
+  bool is_sealed_by_writer() const;
+
   // A name in this folder has come or gone.
   void touch(Timestamp time, Instant now);
   bool names_changed_since(Instant then) const;
@@ -222,6 +226,7 @@ class Node {
   bool new_ = false;
   bool creation_time_may_change_ = false;
   bool hidden_ = false;
+  bool sealed_by_writer_ = false;
   bool changed_ = true;
   std::shared_ptr<const Content> content_;
   std::shared_ptr<FileReader> reader_;

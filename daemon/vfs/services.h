@@ -19,9 +19,10 @@ struct Services {
         tree(filer, options, root, kernel, clock, heritage),
         mutexes(filer, options.distributed_locks, options.retry_time, clock),
         space(filer, options.quota),
+        write_once(filer, data),
         moves(filer, options.retry_time, clock),
         hidden(tree, filer, moves, options, clock, heritage),
-        committer(tree, filer, mutexes, moves, data, reporter, options) {}
+        committer(tree, filer, mutexes, moves, write_once, data, reporter, options) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }
 
@@ -35,6 +36,7 @@ struct Services {
   Tree tree;
   ClusterMutexes mutexes;
   Space space;
+  WriteOnce write_once;
   Moves moves;
   HiddenFiles hidden;
   Committer committer;

@@ -1,22 +1,46 @@
-// Write-once (WORM) files. The filer's gRPC interface enforces nothing, so each mount seals files and refuses to change
-// them. These ask the filer for its rules only where the answer depends on them.
 #pragma once
 
+#include <memory>
+#include <mutex>
+
+#include "daemon/data/content_editor.h"
 #include "daemon/filer/filer.h"
+#include "daemon/filer/path_rules.h"
 
 namespace sw {
 
-inline bool is_sealed(const Metadata& metadata) {
-  return metadata.sealed_at != WallTime();
-}
+// Write-once (WORM) files. The filer's gRPC interface enforces nothing, so each mount seals files and refuses to change
+// them. The filer's rules are read only where an answer depends on them, and kept for a second. Safe from any thread.
+class WriteOnce {
+ public:
+  // What they refer to must outlive it.
+  WriteOnce(Filer& filer, ContentEditor::Tools tools) : filer_(filer), tools_(tools) {}
 
-// kNotPermitted if what is at `path` is sealed, and a rule's retention or S3's has not ended.
-Status check_not_retained(Filer& filer, const FilerPath& path, const Metadata& metadata, WallTime now);
+  // If not, check() succeeds.
+  static bool may_apply_to(const Metadata& metadata) {
+    return metadata.sealed_at != WallTime() || metadata.retained_until != 0;
+  }
 
-// The same for everything below a folder that is to be renamed, since the filer's rename drops seals.
-Status check_nothing_retained_below(Filer& filer, const FilerPath& folder, WallTime now);
+  // kNotPermitted if what is at `path` is under S3 retention, or is sealed and its rule's retention has not ended.
+  Status check(const FilerPath& path, const Metadata& metadata);
 
-// For after a chmod: seals a file that nobody may write any more, if a rule applies to it.
-Status seal_if_read_only(Filer& filer, const FilerPath& path, Metadata& metadata, WallTime now);
+  // The same for what a rule covers below a folder that is to be renamed, since the filer's rename drops seals.
+  Status check_below(const FilerPath& folder);
+
+  // For after a chmod: seals a file that nobody may write any more, if a rule applies to it. True if it did.
+  Result<bool> seal_if_read_only(const FilerPath& path, Metadata& metadata);
+
+ private:
+  // Null if they can't be understood. Seals then hold for ever, and nothing new is sealed.
+  Result<std::shared_ptr<const PathRules>> rules();
+  Result<std::shared_ptr<const PathRules>> read_rules();
+
+  Filer& filer_;
+  const ContentEditor::Tools tools_;
+
+  std::mutex mutex_;
+  std::shared_ptr<const PathRules> rules_;
+  Instant rules_expire_at_ = Instant::min();
+};
 
 }  // namespace sw

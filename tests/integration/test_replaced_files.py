@@ -2,12 +2,13 @@
 
 import errno
 import os
+import time
 import uuid
 
 import pytest
 
 from harness import request, wait_until
-from place import append
+from place import append, patched
 from reading import MIB, noise, opened, raises_errno
 from versions import both_versions, needs_weed
 
@@ -30,7 +31,7 @@ def by_s3(place, name, data, headers=None):
 def by_s3_copy(place, name, data):
     """The copy may bring the source's keys along, and a mount has written the source."""
     (place.mount() / "source").write_bytes(data)
-    by_s3(place, name, b"", {"x-amz-copy-source": place.path("source").removeprefix("/buckets")})
+    copy_by_s3(place, "source", name)
 
 
 def by_http(place, name, data):
@@ -102,17 +103,55 @@ def test_a_reader_follows_an_uploaded_file_that_a_mount_rewrites(place, make):
                    ignoring=(OSError,))
 
 
-def test_a_commit_from_an_older_view_is_no_replacement(place):
-    """That is how `weed mount` flushes a file that it had opened before we did."""
-    by_grpc(place, "file", OLD)
-    view = place.filer.lookup(place.path("file"))
-    view.attributes.inode = 77
-    place.filer.rpc.call("UpdateEntry", directory=place.folder, entry=view)
-    view = place.filer.lookup(place.path("file"))
-    with opened(place.deaf_mount() / "file", os.O_WRONLY | os.O_APPEND) as descriptor:
-        place.filer.rpc.call("UpdateEntry", directory=place.folder, entry=view)
-        os.write(descriptor, b"more")
-    place.check({"file": OLD + b"more"})
+def copy_by_http(place, source, target):
+    request("POST", place.filer.address,
+            f"{place.path(target)}?cp.from={place.path(source)}&overwrite=true", b"")
+
+
+def copy_by_s3(place, source, target):
+    by_s3(place, target, b"", {"x-amz-copy-source": place.path(source).removeprefix("/buckets")})
+
+
+@pytest.mark.parametrize("copy", [copy_by_http, copy_by_s3])
+@pytest.mark.parametrize("hole", [0, MIB], ids=["dense", "sparse"])
+def test_a_restored_backup_takes_no_write(place, copy, hole):
+    """The backup has the file's own keys. A 4.18 filer keeps whole seconds, so one must pass."""
+    mount = place.deaf_mount()
+    (mount / "file").write_bytes(OLD)
+    os.truncate(mount / "file", len(OLD) + hole)
+    copy(place, "file", "backup")
+    time.sleep(1)
+    for _ in range(2):
+        (mount / "file").write_bytes(THEIRS)
+        descriptor = os.open(mount / "file", os.O_WRONLY)
+        copy(place, "backup", "file")
+        check_write_is_refused(descriptor)
+        assert place.filer.get(place.path("file")) == OLD + bytes(hole)
+
+
+@pytest.mark.parametrize("before", [b"", OLD], ids=["empty", "overwritten"])
+def test_a_flush_of_weed_mount_from_an_older_view_is_no_replacement(place, weed_mount, before):
+    theirs = weed_mount / place.path("file")
+    theirs.write_bytes(before)
+    mount = place.deaf_mount()
+    with theirs.open("r+b", buffering=0) as other:
+        other.write(THEIRS)
+        descriptor = os.open(mount / "file", os.O_WRONLY)
+    try:
+        os.pwrite(descriptor, b"ours", 100)
+    finally:
+        os.close(descriptor)
+    assert place.filer.get(place.path("file")) == patched(THEIRS, 100, b"ours")
+
+
+@needs_weed(4, 53, "the append to an inline file that this was written for")
+def test_an_append_by_http_to_an_inline_file_is_no_replacement(encrypting, new_mount):
+    root = f"/{uuid.uuid4().hex}"
+    encrypting.filer.put(f"{root}/log", b"one ")
+    with opened(new_mount(encrypting) / f"{root}/log", os.O_WRONLY | os.O_APPEND) as descriptor:
+        encrypting.filer.put(f"{root}/log", b"two ", op="append")
+        os.write(descriptor, b"three")
+    assert encrypting.filer.get(f"{root}/log") == b"one two three"
 
 
 @needs_weed(4, 21, "the filer's own inode numbers")

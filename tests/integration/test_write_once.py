@@ -1,6 +1,7 @@
 """The filer's write-once (WORM) rules, which each mount has to enforce for itself."""
 
 import errno
+import json
 import os
 import time
 
@@ -97,6 +98,40 @@ def test_s3_retention_lasts_until_its_date(cluster, under, left):
         check_sealed(mount)
     else:
         (mount / "file").unlink()
+
+
+def test_s3_retention_outlasts_a_rename_of_the_folder(cluster, under):
+    mount, root = under("none")
+    cluster.filer.create(f"{root}/first/file", worm_enforced_at_ts_ns=time.time_ns(), extended={
+        "Seaweed-X-Amz-Retention-Until-Date": b"%d" % (time.time() + HOUR)})
+    os.rename(mount / "first", mount / "second")
+    check_sealed(mount / "second")
+
+
+def test_the_descriptor_that_seals_a_file_can_finish_it(cluster, under):
+    mount, root = under("ever")
+    with (mount / "file").open("wb", buffering=0) as file:
+        os.fchmod(file.fileno(), 0o444)
+        file.write(b"one ")
+        os.fsync(file.fileno())
+        file.write(b"two")
+    assert cluster.filer.get(f"{root}/file") == b"one two"
+    check_sealed(mount)
+
+
+def test_rules_that_are_stored_in_chunks_count(replicated, new_mount, folder):
+    mount = new_mount(replicated)
+    (mount / "etc/seaweedfs").mkdir(parents=True, exist_ok=True)
+    rules = mount / "etc/seaweedfs/filer.conf"
+    rules.write_text(json.dumps({"locations": [{"locationPrefix": f"{folder}/", "worm": True}]}))
+    try:
+        assert replicated.filer.chunks("/etc/seaweedfs/filer.conf")
+        (mount / folder).mkdir()
+        (mount / f"{folder}/file").write_bytes(b"data")
+        (mount / f"{folder}/file").chmod(0o444)
+        check_sealed(mount / folder)
+    finally:
+        rules.unlink()
 
 
 def test_a_folder_cannot_be_renamed_to_drop_a_seal(cluster, under):
