@@ -180,7 +180,8 @@ def _http_proxy(upstream: str, fault_for: Callable[[str, str | None], Fault | No
                 answer = request(self.command, upstream, self.path, upload or None,
                                  dict(self.headers), check=False)
                 on_answer(self.command, len(answer.body))
-                self.reply(answer.status, dict(answer.headers), answer.body, fault)
+                headers = {name.title(): value for name, value in answer.headers.items()}
+                self.reply(answer.status, headers, answer.body, fault)
 
         do_HEAD = do_POST = do_DELETE = relay
 

@@ -8,6 +8,7 @@ import pytest
 
 from harness import read_direct, request
 from reading import KIB, MIB, assert_same, check_file, noise, prose, store
+from versions import needs_server_gzip
 
 
 @pytest.fixture
@@ -78,6 +79,7 @@ def test_gzip_needles(filer, check, size, marked):
     check([replace(filer.upload(data, compress=True), is_compressed=marked)], data)
 
 
+@needs_server_gzip
 def test_a_needle_that_the_volume_server_compressed_unasked(filer, check):
     data = prose(200_000)
     chunk = filer.upload(data)

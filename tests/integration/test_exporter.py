@@ -17,6 +17,7 @@ from google.protobuf import descriptor_pb2
 
 from harness import Chunk, Exporter, Rpc, free_port, request, wait_until
 from harness.descriptors import open_files
+from versions import needs_server_gzip
 
 ELIGIBLE = "DISABLED"
 NO_DEVICE = ("--rdma.devices", "no-such-card")
@@ -89,9 +90,13 @@ def test_an_overwrite_is_seen(cluster, client):
     assert verdict(client, chunk, length=100) == "OUT_OF_RANGE"
 
 
+@needs_server_gzip
+def test_a_needle_that_the_server_compressed_is_refused(cluster, client):
+    assert verdict(client, put_needle(cluster, b"gzipped by the server " * 1000)) == "GZIP"
+
+
 def test_flags_and_optional_fields(cluster, client):
     assert verdict(client, cluster.filer.upload(b"text " * 1000, compress=True)) == "GZIP"
-    assert verdict(client, put_needle(cluster, b"gzipped by the server " * 1000)) == "GZIP"
     assert verdict(client, put_needle(cluster, b'{"chunks":[]}', "cm=true")) == "MANIFEST"
     laden = put_needle(cluster, os.urandom(99), "ttl=3d",
                        {"Content-Type": "x/y", "Seaweed-Note": "n" * 3000}, assign="ttl=3d")
