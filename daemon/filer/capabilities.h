@@ -8,7 +8,8 @@ struct FilerCapabilities {
   // The answer to a delete says whether anything was removed.
   bool reports_removals : 1 = false;
 
-  // An entry that has no inode number gets one when any client updates or renames it.
+  // An entry that has no inode number gets one when any client updates or renames it, and an upload that replaces a
+  // file keeps that file's number.
   bool assigns_inodes : 1 = false;
 
   // A file that is renamed over another keeps its own creation time, from which its TTL is counted.

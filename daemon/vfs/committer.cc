@@ -260,7 +260,10 @@ Result<Attributes> Committer::change(NodeId id, const Change& change) {
 
 Status Committer::store_identity(Node& node) {
   const auto known = node.metadata();
-  if (known->inode != 0 && (known->identity.id != 0 || known->kind != FileKind::kRegular)) return {};
+  // Where an upload resets the inode number, that tells enough. And `weed mount` of those versions drops its unflushed
+  // writes to a file whenever it hears of a change.
+  const bool needs_id = known->kind == FileKind::kRegular && filer_.capabilities().assigns_inodes;
+  if (known->inode != 0 && (known->identity.id != 0 || !needs_id)) return {};
   SW_TRY(change(node.id(), {.edit = [&](Metadata& metadata) -> Status {
                   metadata.changed = known->changed;
                   return {};
