@@ -57,7 +57,9 @@ Status EventStream::follow(WallTime since) {
   }
   capabilities_ = connection_->capabilities;
   SW_TRY(lag_.calibrate());
-  if (!capabilities_.sends_heartbeats) listener_.on_progress({since, Instant::min(), Instant::max()});
+  // For its first second, a stream can't be more than a second behind what the caller has asked since it began.
+  const Instant until = capabilities_.sends_heartbeats ? client_.clock.now() + StreamLag::kLate : Instant::max();
+  listener_.on_progress({since, Instant::min(), until});
 
   if (reconnected && !capabilities_.ends_streams_for_new_peers) {
     SW_TRY(subscribe(since, client_.clock.now() + kPeerDiscovery));
