@@ -7,7 +7,7 @@ import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.mount import FuseProcess
+from harness.mount import FuseProcess, WeedMount
 from scripts.support.console import MIB
 
 from .content import Content, noise
@@ -93,7 +93,10 @@ class SmallFiles:
         return self.count / timed_reads("files", workers, mount / self.path, order)
 
     def tar_rate(self, mount: FuseProcess) -> float:
-        seconds, output = timed_command(["tar", "--create", "--directory", mount / self.path, "."])
+        # `weed mount` shows two ctimes for an uploaded file, which tar reports as a change.
+        seconds, output = timed_command(
+            ["tar", "--create", "--directory", mount / self.path, "."],
+            good_statuses=(0, 1) if isinstance(mount, WeedMount) else (0,))
         with tarfile.open(fileobj=io.BytesIO(output)) as archive:
             packed = {member.name.removeprefix("./"): file.read() for member in archive
                       if (file := archive.extractfile(member))}

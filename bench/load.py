@@ -28,7 +28,8 @@ class Job(NamedTuple):
 
 
 def timed_command(command: Arguments, *, stdin: bytes = b"", discard: bool = False,
-                  env: Mapping[str, str] | None = None) -> tuple[float, bytes]:
+                  env: Mapping[str, str] | None = None,
+                  good_statuses: Sequence[int] = (0,)) -> tuple[float, bytes]:
     """The seconds that it took, and its output, which is gathered in memory without a reader."""
     with (open(os.devnull if discard else os.memfd_create("output"), "r+b") as output,
           tempfile.TemporaryFile() as errors):
@@ -41,7 +42,7 @@ def timed_command(command: Arguments, *, stdin: bytes = b"", discard: bool = Fal
         seconds = time.perf_counter() - began
         output.seek(0)
         errors.seek(0)
-        if status != 0:
+        if status not in good_statuses:
             raise RuntimeError(f"{Path(command[0]).name} ended with status {status}: "
                                f"{errors.read(2000).decode(errors='replace').strip()}")
         return seconds, output.read()
