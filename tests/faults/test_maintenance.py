@@ -8,9 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import read_direct, request, wait_until
+from harness import read_direct, request, wait_until, weed_version
 from harness.maintenance import Maintenance
 from reading import MIB, assert_same, noise, prose, raises_errno
+
+needs_old_places = pytest.mark.skipif(
+    weed_version() >= (4, 53), reason="this volume server looks its replicas up for each upload")
 
 
 @pytest.mark.parametrize("kind", Maintenance.KINDS)
@@ -59,6 +62,8 @@ def test_writes_after_a_move_get_both_copies(cluster, new_mount, folder):
             assert_same(request("GET", server.address, f"/{chunk.file_id}").body, data)
 
 
+@pytest.mark.both_versions
+@needs_old_places
 @pytest.mark.parametrize("outage, sign", [("freeze", "is left out"), ("kill", "to replicas")])
 def test_a_volume_whose_old_place_is_down_is_left_alone(cluster, new_mount, folder, outage, sign):
     """Its uploads stall or fail, although both of its servers answer."""
@@ -80,6 +85,8 @@ def test_a_volume_whose_old_place_is_down_is_left_alone(cluster, new_mount, fold
     assert len(failures) <= 1 and not mount.log_lines("no progress in 30 s", mark)
 
 
+@pytest.mark.both_versions
+@needs_old_places
 def test_a_stalled_upload_has_the_volumes_old_place_probed(cluster, new_mount, folder):
     """With one volume to write to, nothing else would show that the old place is frozen."""
     cluster.ask_master("/vol/grow?count=1&collection=single")

@@ -22,7 +22,13 @@ _ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     # Go listens with Multipath TCP, whose sockets take no filter: `cut_off` needs one.
     "GODEBUG": "multipathtcp=0",
+    # Without a key, a newer gateway turns SSE-S3 off.
+    "WEED_S3_SSE_KEY": "harness",
 }
+
+# By role: from which version a server fetches nothing from an address on loopback without a flag.
+_ALLOW_LOOPBACK = {"volume": ((4, 30), "-volume.allowUntrustedRemoteEndpoints"),
+                   "filer": ((4, 48), "-allowUntrustedRemoteEndpoints")}
 
 # Both the access key and the secret, for S3 clients that insist on signing.
 S3_KEY = "harness"
@@ -47,6 +53,9 @@ class Server(Process):
         self.grpc_address = host_port(advertised_ip, self.port + GRPC_OFFSET)
         identity = [] if role == "s3" else [f"-ip={advertised_ip}"]
         program = volume_server_command() if role == "volume" else [weed(), "-logtostderr", role]
+        since, flag = _ALLOW_LOOPBACK.get(role, (None, ""))
+        if since and cluster.fetches_from_loopback and weed_version() >= since:
+            flags = [*flags, flag]
         super().__init__(
             [*program, *identity, f"-ip.bind={self.ip}", f"-port={self.port}", *flags],
             cluster.directory / f"{role}-{self.port}.log", cwd=cluster.directory,
@@ -74,11 +83,6 @@ class VolumeServer(Server):
             "-preStopSeconds=0", "-minFreeSpace=0",
             *([f"-dir.idx={self.index_dir}"] if separate_index else []), *flags,
         ], advertised_ip=advertised_ip, port=port)
-
-    def allow_copies_on_loopback(self) -> None:
-        """A newer server copies no volume from an address on loopback, unless it is told to."""
-        if weed_version() >= (4, 30):
-            self.command.append("-volume.allowUntrustedRemoteEndpoints")
 
     def wait_ready(self) -> None:
         super().wait_ready()
@@ -133,6 +137,8 @@ class Cluster:
         self.directory = directory.absolute()
         self.directory.mkdir(parents=True, exist_ok=True)
         self.ip = ip
+        # Its servers may have to copy volumes from each other, or fetch from its own gateway.
+        self.fetches_from_loopback = s3 or volume_servers > 1
         # The master never vacuums unasked at this threshold.
         self.master = Server(self, "master", [
             "-mdir=master", "-peers=none", "-telemetry=false", "-garbageThreshold=2",
@@ -140,9 +146,6 @@ class Cluster:
         self.volume_servers = [
             VolumeServer(self, volume_flags, separate_index=separate_index, advertised_ip=None)
             for _ in range(volume_servers)]
-        if volume_servers > 1:
-            for server in self.volume_servers:
-                server.allow_copies_on_loopback()
 
         self.filer_server = Server(self, "filer", [
             f"-master={self.master.address}", "-defaultStoreDir=.", "-localSocket=filer.sock",

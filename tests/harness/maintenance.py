@@ -39,7 +39,7 @@ class Maintenance:
         self._meanwhile()
 
     def erasure_code(self) -> None:
-        self._shell(f"ec.encode -collection={self._collection} -force")
+        self._shell(f"ec.encode -collection={self._collection} -force -shardReplicaPlacement=000")
         self._await(lambda holders: not holders)
         self._meanwhile()
         self._shell(f"ec.decode -collection={self._collection}")
