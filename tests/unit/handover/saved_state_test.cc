@@ -111,14 +111,15 @@ TEST_CASE_FIXTURE(Store, "values that the daemon could not use are refused") {
 }
 
 // Daemons of different releases read each other's state. If this fails, raise kFormatVersion.
-TEST_CASE_FIXTURE(Store, "the format is that of version 1") {
+TEST_CASE_FIXTURE(Store, "the format is that of version 2") {
   std::vector<Slot> slots;
   const auto add = [&](const auto& record) { save(slots.emplace_back(&store), 300, record); };
   add(SavedSetup{"p", {{"n", "v"}}});
   add(SavedFuseMount{"m", 1, "i"});
   add(SavedRequest{"r"});
   add(SavedPlace{{{1, "n"}}, "e"});
-  add(SavedNode{1, 2, true, 3, false, "s", "h", "m", 4, 5, 6, 7, 8, 9, true, 10, 11, false, true, 12, false});
+  add(SavedNode{1, 2, true, 3, false, "s",  "h", "m", 13,    14,   15, 4,
+                5, 6, 7,    8, 9,     true, 10,  11,  false, true, 12, false});
   add(SavedFile{1, true, 2, 3, false, {{true, "p", 4, 5, 6, 7, 8, 1, 9, "e"}}});
   add(SavedListing{1, 2, 3, {"a"}});
   add(SavedHidden{"h"});
@@ -132,10 +133,10 @@ TEST_CASE_FIXTURE(Store, "the format is that of version 1") {
     for (const std::byte byte : record.bytes) hex += fmt::format("{:02x}", std::to_integer<int>(byte));
     hex += ' ';
   }
-  CHECK(kFormatVersion == 1);
+  CHECK(kFormatVersion == 2);
   CHECK(hex ==
         "00ac02017001016e0176 01ac02016d010169 02ac020172 03ac020101016e0165 "
-        "04ac02010201030001730168016d040506070809010a0b00010c00 05ac02010102030001010170040506070801090165 "
+        "04ac02010201030001730168016d0d0e0f040506070809010a0b00010c00 05ac02010102030001010170040506070801090165 "
         "06ac02010203010161 07ac020168 "
         "08ac0201010100010203040506 09ac0201 0aac0201 ");
 }
