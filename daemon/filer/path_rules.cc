@@ -39,7 +39,7 @@ Result<PathRules> PathRules::parse(std::string_view json) try {
     const auto count = parse_digits(seconds.is_string() ? seconds.get<std::string>() : seconds.dump());
     rule.retention = Retention(std::min(count.value_or(0), kLongestRetention));
   }
-  std::ranges::stable_sort(parsed.rules_, {}, &Rule::prefix);
+  std::ranges::sort(parsed.rules_, {}, &Rule::prefix);
   return parsed;
 } catch (const nlohmann::json::exception& problem) {
   return fail(Errc::kCorrupt, "the filer's rules can't be read ({}); store them again with fs.configure",
