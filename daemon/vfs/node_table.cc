@@ -38,7 +38,7 @@ void NodeTable::restore(const handover::Heritage& heritage) {
     Record& record = add_record(std::make_shared<Node>(NodeId{number}, node->second, name, context_));
     record.references = place.references;
     if (auto path = FilerPath::parse(place.elsewhere); path && !place.elsewhere.empty()) record.elsewhere = *path;
-    nameless_.insert(NodeId{number});
+    nameless_.emplace(records_.at(NodeId{number}).inode, NodeId{number});
     restored.emplace_back(NodeId{number}, place);
   }
   for (const auto& [id, place] : restored) {
@@ -177,20 +177,31 @@ std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metad
     const auto& node = records_.at(bindings_.at(*name).node).node;
     if (node->is(metadata)) return node;
   }
-  for (const auto& node : numbered_locked(metadata.inode)) {
-    if (nameless_.contains(node->id()) && node->is(metadata)) return node;
+  for (const auto& node : find_in(nameless_, metadata.inode)) {
+    if (node->is(metadata)) return node;
   }
   return nullptr;
 }
 
 std::vector<std::shared_ptr<Node>> NodeTable::numbered(std::uint64_t inode) const {
   const std::lock_guard lock(mutex_);
-  return numbered_locked(inode);
+  return find_in(by_inode_, inode);
 }
 
-std::vector<std::shared_ptr<Node>> NodeTable::numbered_locked(std::uint64_t inode) const {
+void NodeTable::renumber(NodeId id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(id);
+  if (found == records_.end()) return;
+  Record& record = found->second;
+  const std::uint64_t before = std::exchange(record.inode, record.node->inode());
+  for (ByInode* index : {&by_inode_, &nameless_}) {
+    if (index->erase({before, id}) > 0) index->emplace(record.inode, id);
+  }
+}
+
+std::vector<std::shared_ptr<Node>> NodeTable::find_in(const ByInode& index, std::uint64_t inode) const {
   std::vector<std::shared_ptr<Node>> nodes;
-  for (auto at = by_inode_.lower_bound({inode, {}}); at != by_inode_.end() && at->first == inode; ++at) {
+  for (auto at = index.lower_bound({inode, {}}); at != index.end() && at->first == inode; ++at) {
     nodes.push_back(records_.at(at->second).node);
   }
   return nodes;
@@ -229,7 +240,7 @@ void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant no
   const std::lock_guard lock(mutex_);
   if (records_.contains(id) && records_.contains(to.name.parent)) rebind(id, to.name, now);
   unbind_locked(from.name, now);
-  for (const NodeId nameless : nameless_) {
+  for (const auto& [inode, nameless] : nameless_) {
     Record& record = records_.at(nameless);
     if (!record.elsewhere || !record.elsewhere->within(from.path)) continue;
     record.elsewhere = record.elsewhere->moved(from.path, to.path);
@@ -300,10 +311,9 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
   }
   // A file that another client has renamed to here, and that we have followed.
   const std::uint64_t inode = inode_number(entry, records_.at(parent).node->inode());
-  for (const auto& node : numbered_locked(inode)) {
+  for (const auto& node : find_in(nameless_, inode)) {
     Record& record = records_.at(node->id());
-    if (!record.names.empty() || !record.elsewhere || node->kind() != FileKind::kRegular || !node->is(entry.metadata))
-      continue;
+    if (!record.elsewhere || node->kind() != FileKind::kRegular || !node->is(entry.metadata)) continue;
     const auto folder = place_locked(parent);
     if (!folder || *record.elsewhere != folder->path.child(entry.name)) continue;
     record.elsewhere.reset();
@@ -333,7 +343,7 @@ void NodeTable::rebind(NodeId id, const Name& name, Instant now) {
   bindings_.emplace(name, Binding{id, now});
   record.names.push_back(name);
   record.save();
-  nameless_.erase(id);
+  nameless_.erase({record.inode, id});
   ++records_.at(name.parent).children;
   if (displaced) collect(*displaced);
 }
@@ -345,7 +355,7 @@ NodeId NodeTable::remove_name(const Name& name) {
   Record& record = records_.at(id);
   std::erase(record.names, name);
   record.save();
-  if (record.names.empty()) nameless_.insert(id);
+  if (record.names.empty()) nameless_.emplace(record.inode, id);
   return id;
 }
 
@@ -361,7 +371,7 @@ void NodeTable::collect(NodeId id) {
       remove_name(name);
       suspects.push_back(name.parent);
     }
-    nameless_.erase(found->first);
+    nameless_.erase({record.inode, found->first});
     by_inode_.erase({record.inode, found->first});
     by_hard_link_.erase(record.hard_link_id);
     records_.erase(found);

@@ -72,6 +72,9 @@ class NodeTable {
   // The nodes that show this inode number, which need not be one object.
   std::vector<std::shared_ptr<Node>> numbered(std::uint64_t inode) const;
 
+  // The node's inode number has changed.
+  void renumber(NodeId id);
+
   // The node has turned out to be a hard link.
   void note_hard_link(NodeId id, const std::string& hard_link_id);
 
@@ -101,6 +104,8 @@ class NodeTable {
   std::uint64_t departures() const;
 
  private:
+  using ByInode = std::set<std::pair<std::uint64_t, NodeId>>;
+
   struct Record {
     std::uint64_t references = 0;
     std::uint64_t children = 0;
@@ -123,7 +128,7 @@ class NodeTable {
   // These need the mutex.
   Result<Place> place_locked(NodeId id) const;
   std::optional<Name> name_of_locked(const FilerPath& path) const;
-  std::vector<std::shared_ptr<Node>> numbered_locked(std::uint64_t inode) const;
+  std::vector<std::shared_ptr<Node>> find_in(const ByInode& index, std::uint64_t inode) const;
   void unbind_locked(const Name& name, Instant asked_at);
   void rebind(NodeId id, const Name& name, Instant now);
   Record& record_for(const Entry& entry, NodeId parent, Instant asked_at);
@@ -138,8 +143,8 @@ class NodeTable {
   std::unordered_map<NodeId, Record> records_;
   std::map<Name, Binding> bindings_;
   std::unordered_map<std::string, NodeId> by_hard_link_;
-  std::set<std::pair<std::uint64_t, NodeId>> by_inode_;
-  std::set<NodeId> nameless_;
+  ByInode by_inode_;
+  ByInode nameless_;  // apart, since a server's copies share a number, and any number of them may have names
   std::uint64_t last_id_ = raw(kRootNode);
   std::size_t next_bucket_ = 0;  // of records_, for unused()
 };

@@ -194,8 +194,11 @@ Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) co
 
 void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
   if (!entry.metadata.hard_link_id.empty()) nodes_.note_hard_link(node.id(), entry.metadata.hard_link_id);
-  const std::lock_guard lock(dropping_pages_.of(raw(node.id())).mutex);
-  if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
+  const std::uint64_t inode = node.inode();
+  if (const std::lock_guard lock(dropping_pages_.of(raw(node.id())).mutex); node.accept(entry, asked_at)) {
+    kernel_.drop_pages(node.id());
+  }
+  if (node.inode() != inode) nodes_.renumber(node.id());
 }
 
 namespace {

@@ -100,5 +100,10 @@ def test_open_things_outlast_the_filers_giving_them_a_number(upgraded, tmp_path)
         for descriptor, path in ((folder, ""), (updated, "/updated"), (renamed, "/moved")):
             number = filer.lookup(f"/unnumbered{path}").attributes.inode
             wait_until(lambda: os.fstat(descriptor).st_ino == number, f"the number of {path}", 20)
+        filer.rename("/unnumbered/moved", "/unnumbered/moved again")
+        filer.create("/unnumbered/updated", filer.chunks("/unnumbered/updated"), mode=0o600)
+        wait_until(lambda: os.fstat(updated).st_mode & 0o777 == 0o600, "the later event", 20)
+        os.fchmod(renamed, 0o640)
+        assert filer.lookup("/unnumbered/moved again").attributes.file_mode == 0o640
         assert os.pread(updated, 2 * MIB, 0) == os.pread(renamed, 2 * MIB, 0) == DATA
-        assert sorted(os.listdir(folder)) == ["moved", "updated"]
+        assert sorted(os.listdir(folder)) == ["moved again", "updated"]
