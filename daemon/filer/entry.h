@@ -120,6 +120,11 @@ struct Version {
   bool operator==(const Version&) const = default;
 };
 
+// For an `earlier` that has a stored inode number.
+inline bool is_same_object(const Metadata& earlier, const Metadata& later) {
+  return later.inode == earlier.inode && earlier.identity.continues_in(later.identity);
+}
+
 // The id for a file that has none. Mounts that find it in the same state choose the same.
 std::uint64_t initial_file_id(const Entry& entry);
 

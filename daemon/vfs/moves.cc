@@ -20,7 +20,7 @@ Moves::Moves(Filer& filer, Duration retry_time, const Clock& clock)
 Status Moves::move(const FilerPath& from, const FilerPath& to, const Entry& entry, Target target) {
   const InterruptScope shield({});
   const auto step = [&](const FilerPath& origin, const FilerPath& destination, Target found) {
-    return move_directly({origin, destination, entry.metadata.inode, entry.metadata.identity, found});
+    return move_directly({origin, destination, entry.metadata, found});
   };
   if (!to.parent().str().starts_with(from.str())) return step(from, to, target);
 
@@ -88,7 +88,7 @@ Result<bool> Moves::settle_once(const FilerPath& path) {
 // kNotFound if the rename has not happened, and is not to be made now.
 Status Moves::finish(const Rename& rename, bool only_if_begun) {
   const auto is_moved = [&](const std::optional<Entry>& entry) {
-    return entry && entry->metadata.inode == rename.inode && rename.identity.continues_in(entry->metadata.identity);
+    return entry && is_same_object(rename.moved, entry->metadata);
   };
   SW_ASSIGN(const auto source, find(rename.from));
   SW_ASSIGN(const auto target, find(rename.to));

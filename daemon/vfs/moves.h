@@ -31,8 +31,7 @@ class Moves {
   struct Rename {
     FilerPath from;
     FilerPath to;
-    std::uint64_t inode = 0;
-    FileIdentity identity;
+    Metadata moved;
     Target target = Target::kFree;
   };
 

@@ -31,10 +31,6 @@ Status keep_as_is(Metadata& /*metadata*/) {
   return {};
 }
 
-bool is_same_object(const Metadata& earlier, const Metadata& later) {
-  return later.inode == earlier.inode && earlier.identity.continues_in(later.identity);
-}
-
 Error missing(const FilerPath& path) {
   return fail(Errc::kNotFound, "{} does not exist", path);
 }
