@@ -18,13 +18,16 @@ SWITCH = "warning: filer .* does not answer; using"
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage):
     # Only a name that a frozen filer may yet change is allowed to wait for it. But newer filers
-    # pass each create on to the one that owns its path, until the master has given that one up.
-    forwarded = outage == "freeze" and weed_version() >= (4, 46)
+    # pass each create on to the one that owns its path. The master gives up a frozen one in the
+    # end, and never one that it still hears from, so there the changes must wait without failing.
+    forwarded = outage != "kill" and weed_version() >= (4, 46)
+    allowed_wait = {"freeze": "may yet change",
+                    "cut_off": "waiting up to" if forwarded else None}.get(outage)
     mount = new_mount("--retry-time", "3m" if forwarded else "40s", filer=cluster.filer_addresses)
     with under_load(mount) as load:
         getattr(cluster.filer_servers[0], outage)()
         mount.wait_for_log(SWITCH)
-        load.advance(30, unless=lambda: outage == "freeze" and mount.log_lines("may yet change"))
+        load.advance(30, unless=lambda: allowed_wait and mount.log_lines(allowed_wait))
     assert len(mount.log_lines(SWITCH)) == 1
     assert not mount.log_lines("separate stores")
 
