@@ -24,6 +24,8 @@ def test_losing_one_server_costs_one_short_pause(cluster, new_mount, under_load,
     victim = cluster.volume_servers[OUTAGES.index(outage)]
     with under_load(mount) as load:
         getattr(victim, outage)()
+        if outage != "kill":  # The load may take many steps before it first needs that server.
+            mount.wait_for_log(f"volume server {victim.address} does not")
         load.advance(10)
         pauses = load.progress().pauses
         load.advance(15)
