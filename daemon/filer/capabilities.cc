@@ -13,6 +13,7 @@ FilerCapabilities FilerCapabilities::of_version(int major, int minor) {
           .rename_keeps_creation_time = since(4, 21),
           .compares_chunks = since(4, 41),
           .compares_entries = since(4, 48),
+          .compares_on_delete = since(4, 53),
           .retries_assignments = since(4, 37),
           .sends_heartbeats = since(4, 28),
           .allows_equal_stream_names = since(4, 41),

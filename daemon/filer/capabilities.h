@@ -21,6 +21,9 @@ struct FilerCapabilities {
   // An update can name the whole entry that it expects.
   bool compares_entries : 1 = false;
 
+  // A delete can name the keys that it expects the entry to have.
+  bool compares_on_delete : 1 = false;
+
   // While the master is not ready to assign, the filer asks it again for half a minute before it answers.
   bool retries_assignments : 1 = false;
 

@@ -229,6 +229,12 @@ Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
   return metadata;
 }
 
+std::string encode_times_key(const Metadata& metadata) {
+  const auto& [modified, changed, accessed] = std::tie(metadata.modified, metadata.changed, metadata.accessed);
+  return fmt::format("1 {} {} {} {} {} {}", modified.seconds, modified.nanoseconds, changed.seconds,
+                     changed.nanoseconds, accessed.seconds, accessed.nanoseconds);
+}
+
 void encode_times(const Metadata& metadata, filer_pb::Entry& message) {
   const auto& [modified, changed, accessed] = std::tie(metadata.modified, metadata.changed, metadata.accessed);
   filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
@@ -239,9 +245,7 @@ void encode_times(const Metadata& metadata, filer_pb::Entry& message) {
   attributes.set_ctime_ns(static_cast<std::int32_t>(changed.nanoseconds));
   attributes.set_atime(accessed.seconds);
   attributes.set_atime_ns(static_cast<std::int32_t>(accessed.nanoseconds));
-  (*message.mutable_extended())[kTimesKey] =
-      fmt::format("1 {} {} {} {} {} {}", modified.seconds, modified.nanoseconds, changed.seconds, changed.nanoseconds,
-                  accessed.seconds, accessed.nanoseconds);
+  (*message.mutable_extended())[kTimesKey] = encode_times_key(metadata);
 }
 
 template <typename Matches>
@@ -367,6 +371,13 @@ void expect_unchanged(const Entry& entry, FilerCapabilities filer, filer_pb::Upd
     const auto chunk = decode_chunk(listed);
     clause.add_fids(listed.file_id().empty() && chunk ? chunk->id.str() : listed.file_id());
   }
+}
+
+void expect_unchanged(const Metadata& known, FilerCapabilities filer, filer_pb::DeleteEntryRequest& request) {
+  request.set_if_not_modified_after(known.modified.seconds);
+  if (!filer.compares_on_delete) return;
+  // Our every change, link and rename of a file gives it an id and a new ctime.
+  (*request.mutable_expected_extended())[kTimesKey] = known.identity.id == 0 ? "" : encode_times_key(known);
 }
 
 // One member at a time: parsed whole, two bytes of input could take a hundred of memory.

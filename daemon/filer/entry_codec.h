@@ -26,4 +26,7 @@ filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Ow
 // Has the filer refuse the update if its entry is no longer `entry.stored`, as far as it can tell.
 void expect_unchanged(const Entry& entry, FilerCapabilities filer, filer_pb::UpdateEntryRequest& request);
 
+// The same for a delete, when only the metadata is at hand. It may also be refused though nothing has changed.
+void expect_unchanged(const Metadata& known, FilerCapabilities filer, filer_pb::DeleteEntryRequest& request);
+
 }  // namespace sw

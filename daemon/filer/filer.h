@@ -15,6 +15,7 @@
 #include "daemon/filer/capabilities.h"
 #include "daemon/filer/entry.h"
 #include "daemon/filer/id_map.h"
+#include "daemon/filer/lock_service.h"
 #include "daemon/filer/path.h"
 
 namespace sw {
@@ -141,9 +142,12 @@ class VolumeLocator {
 };
 
 // The filer, safe from any thread. kNotFound is only ever the filer's own word.
-class Filer : public VolumeLocator {
+class Filer : public VolumeLocator, public LockService {
  public:
   virtual const FilerSettings& settings() const = 0;
+
+  // Of the filer in use. Filers that share a store nearly always have the same.
+  virtual std::int32_t store_signature() const = 0;
 
   // Questions wait for a filer that is away, up to the retry time and unless interrupted, and then say kUnavailable.
 
@@ -168,6 +172,7 @@ class Filer : public VolumeLocator {
   virtual Result<std::string> read_value(std::string_view key) = 0;
 
   // Changes make one attempt and are never interrupted. After kUnavailable, the change may or may not have been made.
+  // Entries are changed through a Transaction, which keeps other mounts away.
 
   // kExists if the name is taken. The filer does not check that the parent exists; the caller must.
   virtual Result<Entry> create(const FilerPath& path, const Entry& entry) = 0;
@@ -180,9 +185,9 @@ class Filer : public VolumeLocator {
   // go with all that it holds.
   virtual Status remove(const FilerPath& path) = 0;
 
-  // As remove, unless what is there has a later mtime than `seconds`. False if nothing was removed, for whatever
-  // reason.
-  virtual Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) = 0;
+  // As remove, unless what is there has an mtime of a later second than `known`, or, where the filer compares on
+  // delete, one of our mounts has changed it or put it there. False if nothing was removed, for whatever reason.
+  virtual Result<bool> remove_if_unchanged(const FilerPath& path, const Metadata& known) = 0;
 
   // Removes a file's name and leaves its needles, for when another entry names them too.
   virtual Status remove_keeping_data(const FilerPath& path) = 0;
@@ -193,10 +198,6 @@ class Filer : public VolumeLocator {
   virtual Status rename(const FilerPath& from, const FilerPath& to) = 0;
 
   virtual Status write_value(std::string_view key, std::string_view value) = 0;
-
-  // A cluster-wide lease on a name. Returns the token for unlock(), or kWouldBlock if somebody holds it.
-  virtual Result<std::string> try_lock(std::string_view name, std::chrono::seconds lease) = 0;
-  virtual Status unlock(std::string_view name, std::string_view token) = 0;
 
   // Passes on other clients' changes below `folder` that came after `since`, until the stream breaks or the thread is
   // interrupted. Returns why it ended. A change may be passed on more than once.
@@ -215,6 +216,21 @@ Status for_each_entry(Filer& filer, const FilerPath& directory, ListQuery query,
     }
     more = page.more;
   }
+  return {};
+}
+
+// Nothing if the name is free.
+inline Result<std::optional<Entry>> find_entry(Filer& filer, const FilerPath& path) {
+  auto entry = filer.lookup(path);
+  if (entry.failed_with(Errc::kNotFound)) return std::optional<Entry>();
+  SW_TRY(entry);
+  return std::optional(*std::move(entry));
+}
+
+// kNotEmpty if the folder has entries.
+inline Status check_empty(Filer& filer, const FilerPath& folder) {
+  SW_ASSIGN(const auto page, filer.list(folder, {.limit = 1}));
+  if (!page.entries.empty()) return fail(Errc::kNotEmpty, "{} is not empty", folder);
   return {};
 }
 

@@ -23,6 +23,8 @@ class FilerChannel {
   using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Reply>> (Stub::*)(grpc::ClientContext*, const Request&,
                                                                                    grpc::CompletionQueue*);
 
+  static constexpr std::chrono::milliseconds kInterruptDelay{500};
+
   FilerChannel(FilerSet& filers, Duration retry_time, const Clock& clock)
       : filers_(filers), retry_time_(retry_time), clock_(clock) {}
 
@@ -46,11 +48,21 @@ class FilerChannel {
       (*connection_->stub.*method)(&call_.context, request, &queue_)->Finish(&reply_, &status_, this);
     }
 
-    Result<Reply> answer() {
+    // `late_interrupt` ends the wait too, but is looked at only every kInterruptDelay.
+    Result<Reply> answer(const std::stop_token& late_interrupt = {}) {
       const meters::Waiting waiting(meters::Wait::kFiler);
       void* tag = nullptr;
       bool ok = false;
-      if (queue_.AsyncNext(&tag, &ok, deadline_) == grpc::CompletionQueue::TIMEOUT) {
+      const auto ends_by = [&](std::chrono::system_clock::time_point then) {
+        return queue_.AsyncNext(&tag, &ok, then) != grpc::CompletionQueue::TIMEOUT;
+      };
+      bool ended = !late_interrupt.stop_possible() && ends_by(deadline_);
+      for (auto now = std::chrono::system_clock::now(); !ended && now < deadline_;) {
+        now = std::min(deadline_, now + kInterruptDelay);
+        ended = ends_by(now);
+        if (late_interrupt.stop_requested()) break;
+      }
+      if (!ended) {
         call_.context.TryCancel();
         queue_.Next(&tag, &ok);
         if (status_.error_code() == grpc::CANCELLED) status_ = {grpc::DEADLINE_EXCEEDED, "Deadline Exceeded"};
@@ -96,6 +108,16 @@ class FilerChannel {
   Result<Reply> change(Method<Request, Reply> method, const Request& request) {
     const InterruptScope shield({});
     return once(method, request, 2 * timeout());
+  }
+
+  // For a call that is better not cancelled, though that does no lasting harm.
+  template <typename Request, typename Reply>
+  Result<Reply> once_with_late_interrupt(Method<Request, Reply> method, const Request& request) {
+    const std::stop_token interrupt = current_interrupt();
+    const InterruptScope shield({});
+    Result<Reply> reply = Started<Reply>(*this, method, request, timeout()).answer(interrupt);
+    if (!reply && interrupt.stop_requested()) return interrupted_error();
+    return reply;
   }
 
   // A change that makes the name `path`, or takes it away.
@@ -148,13 +170,12 @@ class FilerChannel {
  private:
   // Most failures have no code of their own. Only the ends of the text count: a path in between could say anything.
   static Error from_text(const FilerConnection& connection, std::string_view text) {
-    static constexpr std::array<std::pair<std::string_view, Errc>, 6> kEndings = {{
+    static constexpr std::array<std::pair<std::string_view, Errc>, 5> kEndings = {{
         {"no entry is found in filer store", Errc::kNotFound},
         {"existing entry is a directory", Errc::kIsDirectory},
         {"existing entry is a file", Errc::kNotDirectory},
         {"entry name too long", Errc::kNameTooLong},
         {"read only", Errc::kReadOnly},
-        {"lock already owned", Errc::kWouldBlock},
     }};
     const auto* known =
         std::ranges::find_if(kEndings, [&](const auto& ending) { return text.ends_with(ending.first); });

@@ -103,7 +103,9 @@ grpc::Status FilerConnection::probe(Duration limit) {
 grpc::Status FilerConnection::ask_for_configuration(Duration limit, filer_pb::GetFilerConfigurationResponse& reply) {
   Call call(*this, limit);
   grpc::Status status = stub->GetFilerConfiguration(&call.context, {}, &reply);
-  if (status.ok()) capabilities = FilerCapabilities::of_version(reply.major_version(), reply.minor_version());
+  if (!status.ok()) return status;
+  capabilities = FilerCapabilities::of_version(reply.major_version(), reply.minor_version());
+  signature = reply.signature();
   return status;
 }
 
@@ -122,7 +124,8 @@ Connection FilerSet::current() const {
 void FilerSet::call_ended(bool answered) {
   --waiting_;
   failed_.store(!answered, std::memory_order_relaxed);
-  if (answered) note_answer();
+  if (answered) return note_answer();
+  note_outage();
 }
 
 void FilerSet::check_current() {

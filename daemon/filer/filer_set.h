@@ -25,13 +25,14 @@ struct FilerConnection {
   grpc::Status greet(Duration limit);
 
   // Whether the filer answers. The channel outlasts a restart, perhaps as another version, so this renews
-  // `capabilities`.
+  // `capabilities` and `signature`.
   grpc::Status probe(Duration limit);
 
   const FilerAddress address;
   const std::unique_ptr<filer_pb::SeaweedFiler::Stub> stub;
   filer_pb::GetFilerConfigurationResponse configuration;
   std::atomic<FilerCapabilities> capabilities;
+  std::atomic<std::int32_t> signature = 0;
   std::stop_source abandoned;  // ends the calls that still wait here
 
  private:
@@ -52,6 +53,8 @@ class FilerSet {
   void call_ended(bool answered);
   void note_answer() { answered_at_.store(clock_.now(), std::memory_order_relaxed); }
   void ask_for_probe() { failed_ = true; }
+  void note_outage() { ++outages_; }
+  std::uint64_t outages() const { return outages_; }
   bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
 
   // A filer that was only frozen carries out what it was sent when it wakes. An update is conditional, but a remove or
@@ -81,6 +84,7 @@ class FilerSet {
   const Clock& clock_;
   std::atomic<int> waiting_ = 0;
   std::atomic<bool> failed_ = false;
+  std::atomic<std::uint64_t> outages_ = 0;
   std::atomic<Instant> answered_at_;
 
   mutable std::mutex mutex_;

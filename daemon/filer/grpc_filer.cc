@@ -72,6 +72,8 @@ class GrpcFiler final : public Filer {
   }
 
   const FilerSettings& settings() const override { return settings_; }
+  std::int32_t store_signature() const override { return filers_.current()->signature; }
+  std::uint64_t outages() const override { return filers_.outages(); }
   FilerCapabilities capabilities() const override { return filers_.current()->capabilities; }
 
   Result<Entry> lookup(const FilerPath& path) override {
@@ -201,10 +203,12 @@ class GrpcFiler final : public Filer {
     return {};
   }
 
-  Result<bool> remove_unless_newer(const FilerPath& path, std::int64_t seconds) override {
+  Result<bool> remove_if_unchanged(const FilerPath& path, const Metadata& known) override {
     // A change can't be interrupted, so only a question may be the first to find that the filer hangs.
     if (!capabilities().reports_removals || !filers_.answered_within(kJustNow)) return false;
-    return delete_entry(path, {.unless_modified_after = seconds});
+    auto removed = delete_entry(path, {.expected = &known});
+    if (removed.failed_with(Errc::kConflict)) return false;
+    return removed;
   }
 
   Status rename(const FilerPath& from, const FilerPath& to) override {
@@ -235,30 +239,34 @@ class GrpcFiler final : public Filer {
     return in_band(reply);
   }
 
-  Result<std::string> try_lock(std::string_view name, std::chrono::seconds lease) override {
+  Result<LockAnswer> try_lock(const LockRequest& wanted) override {
     filer_pb::LockRequest request;
-    request.set_name(std::string(name));
-    request.set_seconds_to_lock(lease.count());
-    request.set_owner(client_name());
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncDistributedLock, request));
-    if (reply.error().find("lock already owned") != std::string::npos) return Error{Errc::kWouldBlock, reply.error()};
-    // Such as a filer that has not yet joined its peers.
-    if (!reply.error().empty() || reply.renew_token().empty()) {
-      return Error{Errc::kUnavailable, channel_.from_text(reply.error()).message};
-    }
-    return reply.renew_token();
+    request.set_name(std::string(wanted.name));
+    request.set_seconds_to_lock(wanted.lease.count());
+    request.set_renew_token(std::string(wanted.token));
+    request.set_owner(wanted.owner.empty() ? client_name() : std::string(wanted.owner));
+    SW_ASSIGN(const auto reply, channel_.once_with_late_interrupt(&Stub::AsyncDistributedLock, request));
+    const std::string& error = reply.error();
+    if (error.empty() && !reply.renew_token().empty()) return LockAnswer{.token = reply.renew_token()};
+    if (error.starts_with("lock already owned")) return LockAnswer{.holder = reply.lock_owner()};
+    const bool lost = error.starts_with("lock: non-empty token") || error == "lock: token mismatch";
+    // Otherwise the filer has not yet joined its peers, or can't reach the one that keeps this lock.
+    if (!lost) filers_.note_outage();
+    return Error{lost ? Errc::kStale : Errc::kUnavailable, channel_.from_text(error).message};
   }
 
   Status unlock(std::string_view name, std::string_view token) override {
     filer_pb::UnlockRequest request;
     request.set_name(std::string(name));
     request.set_renew_token(std::string(token));
-    SW_ASSIGN(const auto reply, channel_.change(&Stub::AsyncDistributedUnlock, request));
+    SW_ASSIGN(const auto reply, channel_.once_with_late_interrupt(&Stub::AsyncDistributedUnlock, request));
     return in_band(reply);
   }
 
   Error watch(const FilerPath& folder, WallTime since, EventListener& listener) override {
-    return EventStream(subscriber_, folder, listener).run(since);
+    Error ended = EventStream(subscriber_, folder, listener).run(since);
+    filers_.note_outage();
+    return ended;
   }
 
  private:
@@ -279,14 +287,14 @@ class GrpcFiler final : public Filer {
 
   struct Deletion {
     bool keep_data = false;
-    std::int64_t unless_modified_after = 0;  // 0 sets no condition
+    const Metadata* expected = nullptr;
   };
 
   // Whether the filer says that it has removed something.
   Result<bool> delete_entry(const FilerPath& path, Deletion how) {
     auto request = naming<filer_pb::DeleteEntryRequest>(path);
     request.set_is_delete_data(!how.keep_data);
-    request.set_if_not_modified_after(how.unless_modified_after);
+    if (how.expected != nullptr) expect_unchanged(*how.expected, capabilities(), request);
     request.add_signatures(signature_);
     SW_ASSIGN(const auto reply, channel_.change_name(path, NameChange::kVacate, &Stub::AsyncDeleteEntry, request));
     if (reply.error().empty()) return reply.has_metadata_event();

@@ -149,6 +149,7 @@ template void save(Slot&, std::uint64_t, const SavedHidden&);
 template void save(Slot&, std::uint64_t, const SavedLocks&);
 template void save(Slot&, std::uint64_t, const SavedLease&);
 template void save(Slot&, std::uint64_t, const SavedModuleInode&);
+template void save(Slot&, std::uint64_t, const SavedRename&);
 
 Result<SavedState> read_state(Bytes bytes) {
   SW_ASSIGN(const StoreContents contents, read_store(bytes));

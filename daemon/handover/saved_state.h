@@ -189,6 +189,24 @@ struct SavedModuleInode {
   static auto fields(auto& self) { return std::tie(self.folder); }
 };
 
+// A rename that is under way or in doubt, by a number of its own, with what tells the moved object from others.
+struct SavedRename {
+  std::string from;
+  std::string to;
+  bool replaces = false;
+  bool folder = false;
+  std::uint64_t inode = 0;
+  std::string hard_link_id;
+  std::uint64_t file_id = 0;
+  std::uint64_t upload = 0;
+  std::uint64_t first_needle = 0;
+
+  static auto fields(auto& self) {
+    return std::tie(self.from, self.to, self.replaces, self.folder, self.inode, self.hard_link_id, self.file_id,
+                    self.upload, self.first_needle);
+  }
+};
+
 // Records are written one at a time, so one may refer to another that is missing.
 struct SavedState {
   template <typename Record>
@@ -206,9 +224,11 @@ struct SavedState {
   Table<SavedLocks> locks;
   Table<SavedLease> leases;
   Table<SavedModuleInode> module_inodes;
+  Table<SavedRename> renames;
 
   auto tables() {
-    return std::tie(setup, fuse_mount, requests, places, nodes, files, listings, hidden, locks, leases, module_inodes);
+    return std::tie(setup, fuse_mount, requests, places, nodes, files, listings, hidden, locks, leases, module_inodes,
+                    renames);
   }
 };
 

@@ -168,8 +168,9 @@ void add_file_options(OptionTable& table, Settings& settings) {
             [&](std::string_view text) { return settings.owners.users.add(text); });
   table.add({"map-gid", "LOCAL:FILER", "", "Group ids to translate; a list, or repeated"},
             [&](std::string_view text) { return settings.owners.groups.add(text); });
-  table.add({"distributed-locks", "", "false", "Make locks, O_EXCL, mkdir and commits exclusive across hosts"},
-            vfs.distributed_locks, parse_bool);
+  table.add(
+      {"distributed-locks", "", "true", "Make changes and locks exclusive across hosts; false is for a lone host"},
+      vfs.distributed_locks, parse_bool);
   table.add({"lock-lease", "DURATION", "10s", "How long this mount's distributed locks outlive it if it dies"},
             vfs.lock_lease, [](std::string_view text) { return parse_duration(text, 1s, 1h); });
   table.add({"orphan-time", "DURATION", "10m", "How long this mount's removed but open files outlive it if it dies"},

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/vfs/confirm.h"
 
 namespace sw {
 namespace {
@@ -41,13 +42,23 @@ class Committer::Attempts {
       : owner_(owner), node_(node), change_(change), pending_(pending), content_(change.content) {}
 
   Status run() {
-    const bool infant = node_.is_new() && !owner_.exclusive_ && !pending_.appended_at;
+    const bool guarded = owner_.filer_.capabilities().compares_entries;
+    const bool infant = node_.is_new() && (guarded || !owner_.exclusive_) && !pending_.appended_at;
     if (pending_.writer && (infant || !pending_.writer->send_rest())) SW_TRY(collect_writes());
-    if (infant) {
-      const bool guarded = owner_.filer_.capabilities().compares_entries;
-      birth_entry_ = node_.take_birth_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kInfancy);
-    }
+    if (infant) known_ = node_.take_birth_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kInfancy);
     node_.no_longer_new();
+    return repeat([this] { return attempt(); });
+  }
+
+  Result<Entry> run_within(Transaction& transaction, const FilerPath& path, std::optional<Entry> entry) {
+    known_ = std::move(entry);
+    node_.no_longer_new();
+    SW_TRY(repeat([&] { return attempt_at(transaction, path); }));
+    return std::move(stored_);
+  }
+
+ private:
+  Status repeat(const std::function<Status()>& attempt) {
     while (true) {
       const Status status = attempt();
       if (status) return {};
@@ -55,7 +66,6 @@ class Committer::Attempts {
     }
   }
 
- private:
   bool uploading() const { return pending_.writer && !collected_; }
 
   // Fails if the commit must not be tried again.
@@ -95,46 +105,71 @@ class Committer::Attempts {
     return {};
   }
 
-  Result<Tree::Located> locate() {
-    if (auto entry = std::exchange(birth_entry_, std::nullopt)) {
-      if (auto lock = owner_.tree_.use(node_.id())) return Tree::Located{*std::move(lock), *std::move(entry)};
-    }
-    return owner_.tree_.refresh(node_);
+  Status attempt() {
+    Status status = attempt_where_last_seen();
+    if (!status.failed_with(Errc::kStale)) return status;
+    // Following the node takes other paths' locks, for which a transaction must not wait.
+    SW_TRY(owner_.tree_.refresh(node_));
+    return Error{Errc::kConflict, status.error().message};
   }
 
-  Status attempt() {
-    const Clock& clock = owner_.tools_.clock;
-    SW_ASSIGN(const auto guard, owner_.mutexes_.lock_entry(node_.inode()));
-    SW_ASSIGN(auto located, locate());
+  Status attempt_where_last_seen() {
+    SW_ASSIGN(const auto lock, owner_.tree_.use(node_.id()));
+    const FilerPath& path = lock.path();
     // Half a rename leaves two names on the same needles, of which a folder has none.
     if (node_.kind() != FileKind::kDirectory) {
-      SW_ASSIGN(const bool moved, owner_.moves_.settle(located.path()));
-      if (moved) return fail(Errc::kConflict, "{} was being renamed", located.path());
+      SW_ASSIGN(const bool moved, owner_.moves_.settle(path));
+      if (moved) known_.reset();
     }
+    Transaction transaction(owner_.transactions_);
+    if (path.is_root()) return store(transaction, path, Entry{.metadata = *node_.metadata()});
+    return attempt_at(transaction, path);
+  }
+
+  Status attempt_at(Transaction& transaction, const FilerPath& path) {
+    SW_TRY(transaction.lock_directory(path.parent()));
+    SW_TRY(transaction.exclude_v1_updates(node_.inode()));
+    SW_TRY(transaction.lock_links(*node_.metadata()));
+    if (const Status still_true = transaction.check(); !still_true) {
+      known_.reset();
+      if (!still_true.failed_with(Errc::kConflict)) return still_true;
+    }
+    return transaction.run([&]() -> Status {
+      auto entry = std::exchange(known_, std::nullopt);
+      if (!entry) {
+        SW_ASSIGN(entry, confirm(owner_.tree_, node_, path));
+      }
+      SW_TRY(transaction.lock_links(entry->metadata));
+      return store(transaction, path, *std::move(entry));
+    });
+  }
+
+  Status store(Transaction& transaction, const FilerPath& path, Entry entry) {
+    const Clock& clock = owner_.tools_.clock;
     // A small upload runs beside the lookup, but must not leave the entry to grow old.
     if (uploading() && !pending_.writer->sent_within(kLongestOverlap)) return fail(Errc::kWouldBlock, "uploading");
     if (uploading()) SW_TRY(collect_writes());
-    Entry& entry = located.entry;
-    if (!content_.empty() && !editor_)
-      editor_.emplace(owner_.tools_, content_, UploadTarget{located.path(), entry.metadata.ttl});
+    if (!content_.empty() && !editor_) editor_.emplace(owner_.tools_, content_, UploadTarget{path, entry.metadata.ttl});
 
     if (in_doubt_) {
       SW_ASSIGN(const bool made, was_made(entry));
-      if (made) return finish(entry, located.path(), false);
+      if (made) return finish(std::move(entry), path, false);
     }
     // A program may take away the write bits first, and then write through the descriptor that it has.
     const bool sealer_goes_on = node_.is_sealed_by_writer() && !change_.edit && change_.content.empty();
-    if (!sealer_goes_on) SW_TRY(owner_.write_once_.check(located.path(), entry.metadata));
+    if (!sealer_goes_on) SW_TRY(owner_.write_once_.check(path, entry.metadata));
     const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
     const Version before = Version::of(entry);
-    SW_ASSIGN(Entry edited, edit(entry, located.path()));
-    if (located.path().is_root()) return finish(edited, located.path(), false);
+    SW_ASSIGN(Entry edited, edit(entry, path));
+    if (path.is_root()) return finish(std::move(edited), path, false);
 
+    SW_TRY(transaction.check());
+    if (editor_) SW_TRY(owner_.fences_.check(node_.inode(), clock.now()));
     node_.begin_commit();
-    auto stored = owner_.filer_.update(located.path(), edited);
+    auto stored = transaction.update(path, edited);
     // A listing from before this could otherwise bring the old entry back, once the node has been forgotten.
-    owner_.tree_.freshness().note_change(located.path().name(), clock.now());
-    if (stored) return finish(*stored, located.path(), displaced);
+    owner_.tree_.freshness().note_change(path.name(), clock.now());
+    if (stored) return finish(*std::move(stored), path, displaced);
     node_.postpone_commit(clock.now());
     if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
     if (stored.failed_with(Errc::kUnavailable)) {
@@ -193,11 +228,12 @@ class Committer::Attempts {
     return fail(Errc::kIo, "the filer's answer was lost, and another client has changed the file since");
   }
 
-  Status finish(const Entry& stored, const FilerPath& path, bool displaced) {
+  Status finish(Entry stored, const FilerPath& path, bool displaced) {
     if (editor_ && !is_hidden_name(path.name()))
       owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
     node_.finish_commit(stored, pending_, owner_.tools_.clock.now());
     if (displaced) owner_.tree_.drop_wrong_pages(node_);
+    stored_ = std::move(stored);
     return {};
   }
 
@@ -206,7 +242,8 @@ class Committer::Attempts {
   const Change& change_;
   const Node::Pending& pending_;
   ContentChange content_;
-  std::optional<Entry> birth_entry_;
+  std::optional<Entry> known_;  // stands in for the first lookup
+  Entry stored_;
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
   std::optional<Unanswered> in_doubt_;
@@ -219,11 +256,12 @@ class Committer::Attempts {
   std::optional<InterruptScope> shield_;
 };
 
-Committer::Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, WriteOnce& write_once,
-                     ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options)
+Committer::Committer(Tree& tree, Filer& filer, TransactionManager& transactions, const LockFences& fences, Moves& moves,
+                     WriteOnce& write_once, ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options)
     : tree_(tree),
       filer_(filer),
-      mutexes_(mutexes),
+      transactions_(transactions),
+      fences_(fences),
       moves_(moves),
       write_once_(write_once),
       tools_(tools),
@@ -249,6 +287,15 @@ Status Committer::change(Node& node, const Change& change) {
   // On their own, so that an edit that is refused does not take them down with it.
   if (node.pending().from_user()) SW_TRY(flush(node));
   return commit(node, change);
+}
+
+Result<Entry> Committer::change(Transaction& transaction, Node& node, const FilerPath& path, std::optional<Entry> entry,
+                                const Edit& edit) {
+  const Change change{.edit = edit};
+  const Node::Pending pending = node.pending();
+  auto stored = Attempts(*this, node, change, pending).run_within(transaction, path, std::move(entry));
+  unschedule(node);
+  return stored;
 }
 
 Result<Attributes> Committer::change(NodeId id, const Change& change) {

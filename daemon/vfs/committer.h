@@ -6,7 +6,8 @@
 
 #include "common/base/periodic.h"
 #include "daemon/data/content_editor.h"
-#include "daemon/filer/cluster_mutex.h"
+#include "daemon/filer/transaction.h"
+#include "daemon/vfs/locks/lock_fences.h"
 #include "daemon/vfs/moves.h"
 #include "daemon/vfs/reporter.h"
 #include "daemon/vfs/tree.h"
@@ -18,8 +19,8 @@ namespace sw {
 inline constexpr Duration kRenameNews = std::chrono::seconds(2);
 
 // The only place where an existing entry is written. The filer takes whole entries and frees the needles that they
-// leave out, so every change is made to the entry as it is now: look up, edit, update if unchanged, else start again.
-// Safe from any thread.
+// leave out, so every change is made to the entry as it is now: lock, look up, edit, update if unchanged, else start
+// again. Safe from any thread.
 class Committer {
  public:
   // Called once for each attempt. ctime has been set already, and mtime too if the content changes.
@@ -31,14 +32,19 @@ class Committer {
     bool sets_mode = false;
   };
 
-  Committer(Tree& tree, Filer& filer, ClusterMutexes& mutexes, Moves& moves, WriteOnce& write_once,
-            ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options);
+  Committer(Tree& tree, Filer& filer, TransactionManager& transactions, const LockFences& fences, Moves& moves,
+            WriteOnce& write_once, ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options);
 
   // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
   Status change(Node& node, const Change& change);
 
-  // The same, taking the lock themselves.
+  // As a step of the caller's transaction, which owns `path` and may have just read `entry` there. The node has been
+  // flushed. Returns what was stored.
+  Result<Entry> change(Transaction& transaction, Node& node, const FilerPath& path, std::optional<Entry> entry,
+                       const Edit& edit);
+
+  // The same as the first two, taking the lock themselves.
   Status flush(NodeId id);
   Result<Attributes> change(NodeId id, const Change& change);
 
@@ -71,7 +77,8 @@ class Committer {
 
   Tree& tree_;
   Filer& filer_;
-  ClusterMutexes& mutexes_;
+  TransactionManager& transactions_;
+  const LockFences& fences_;
   Moves& moves_;
   WriteOnce& write_once_;
   const ContentEditor::Tools tools_;

@@ -38,10 +38,11 @@ handover::Slot slot_with(handover::StateStore* store, std::uint64_t key, const s
 
 }  // namespace
 
-HiddenFiles::HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock,
-                         const handover::Heritage& heritage)
+HiddenFiles::HiddenFiles(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves,
+                         const VfsOptions& options, const Clock& clock, const handover::Heritage& heritage)
     : tree_(tree),
       filer_(filer),
+      transactions_(transactions),
       moves_(moves),
       options_(options),
       clock_(clock),
@@ -78,36 +79,43 @@ HiddenFiles::Table HiddenFiles::inherit(const handover::SavedState& state) const
   return table;
 }
 
-Status HiddenFiles::hide(const std::shared_ptr<Node>& node, const Tree::Name& name, const FilerPath& path,
-                         const Entry& entry) {
-  SW_TRY(renew_lease());
-  // The filer moves nothing out of a bucket.
+// The filer moves nothing out of a bucket.
+FilerPath HiddenFiles::folder_for(const FilerPath& path) const {
   const FilerPath bucket = filer_.settings().bucket_of(path.parent());
-  const FilerPath& folder = bucket.within(options_.root) ? bucket : options_.root;
-  std::unique_lock lock(mutex_);
-  const FilerPath hidden =
-      folder.child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
-  hidden_.emplace(node->id(), saved(node->id(), hidden));
-  lock.unlock();
-
-  if (Status moved = moves_.move(path, hidden, entry); !moved) {
-    lock.lock();
-    hidden_.erase(node->id());
-    return moved;
-  }
-  node->set_hidden(true);
-  tree_.nodes().set_elsewhere(node->id(), hidden);
-  tree_.nodes().unbind(name, clock_.now());
-  return {};
+  return bucket.within(options_.root) ? bucket : options_.root;
 }
 
-Status HiddenFiles::restore(Node& node, const FilerPath& path, const Entry& entry) {
+Status HiddenFiles::lock(Transaction& transaction, const FilerPath& path) const {
+  return transaction.lock_directory(folder_for(path));
+}
+
+Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const Tree::Name& name, const FilerPath& path,
+                                    const Metadata& file) {
+  SW_TRY(renew_lease());
+  std::unique_lock lock(mutex_);
+  FilerPath hidden =
+      folder_for(path).child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
+  hidden_.emplace(node.id(), saved(node.id(), hidden));
+  lock.unlock();
+
+  if (const Status moved = moves_.move(transaction, {path, hidden, file}); !moved) {
+    lock.lock();
+    hidden_.erase(node.id());
+    return moved.error();
+  }
+  node.set_hidden(true);
+  tree_.nodes().set_elsewhere(node.id(), hidden);
+  tree_.nodes().unbind(name, clock_.now());
+  return hidden;
+}
+
+Status HiddenFiles::restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file) {
   std::unique_lock lock(mutex_);
   const FilerPath hidden = hidden_.extract(node.id()).mapped().path;
   lock.unlock();
   // If this fails, the sweep puts it back, or removes it if the name has been taken.
   if (!filer_.lookup(path).failed_with(Errc::kNotFound)) return fail(Errc::kBusy, "the name may be taken");
-  SW_TRY(moves_.move(hidden, path, entry));
+  SW_TRY(moves_.move(transaction, {hidden, path, file}));
   node.set_hidden(false);
   tree_.nodes().set_elsewhere(node.id(), path);
   return {};
@@ -118,7 +126,13 @@ bool HiddenFiles::holds(const Node& node) const {
   return hidden_.contains(node.id());
 }
 
+// What can't be removed at once is left to the sweep.
 void HiddenFiles::release(Node& node) {
+  Transaction transaction(transactions_, Duration());
+  release(transaction, node);
+}
+
+void HiddenFiles::release(Transaction& transaction, Node& node) {
   std::unique_lock lock(mutex_);
   const auto hidden = node.is_open() ? decltype(hidden_)::node_type() : hidden_.extract(node.id());
   lock.unlock();
@@ -126,7 +140,7 @@ void HiddenFiles::release(Node& node) {
   tree_.nodes().set_elsewhere(node.id(), std::nullopt);
   // Nobody waits for this, so a stat through another link may come at any moment.
   node.begin_commit();
-  if (!filer_.remove(hidden.mapped().path)) notice(hidden.mapped().path.parent());
+  if (!remove(transaction, hidden.mapped().path, *node.metadata())) notice(hidden.mapped().path.parent());
   node.lost_hidden_name(clock_.now());
 }
 
@@ -135,11 +149,20 @@ void HiddenFiles::release_all() {
   const auto all = std::exchange(hidden_, {});
   lock.unlock();
   for (const auto& [id, hidden] : all) {
-    if (!filer_.remove(hidden.path)) return;
+    const auto node = tree_.nodes().node(id);
+    Transaction transaction(transactions_, Duration());
+    if (!node || !remove(transaction, hidden.path, *(*node)->metadata())) return;
   }
   const std::lock_guard lease_lock(lease_mutex_);
   if (leased_ && !filer_.write_value(mount_lease_key(mount_id_), ""))
     log::debug("the mount's lease is left to run out");
+}
+
+// Only this mount uses the name, so there is nothing to read first.
+Status HiddenFiles::remove(Transaction& transaction, const FilerPath& path, const Metadata& file) {
+  SW_TRY(transaction.lock_directory(path.parent()));
+  SW_TRY(transaction.lock_links(file));
+  return transaction.run([&] { return transaction.remove(path); });
 }
 
 void HiddenFiles::notice(const FilerPath& folder) {
@@ -196,7 +219,7 @@ Status HiddenFiles::sweep(const FilerPath& folder) {
   return for_each_entry(filer_, folder, {.prefix = prefix}, [&](const Entry& entry) -> Status {
     if (entry.metadata.kind == FileKind::kDirectory || !entry.name.starts_with(prefix)) return {};
     SW_ASSIGN(const bool alive, owner_is_alive(entry.name));
-    return alive ? Status() : clear_away(folder.child(entry.name), entry);
+    return alive ? Status() : clear_away(folder.child(entry.name));
   });
 }
 
@@ -211,21 +234,31 @@ Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
   return parse_digits(ends).value_or(0) > static_cast<std::uint64_t>(now.time_since_epoch().count());
 }
 
-Status HiddenFiles::clear_away(const FilerPath& path, const Entry& entry) {
+Status HiddenFiles::clear_away(const FilerPath& path) {
   SW_ASSIGN(const bool moved, moves_.settle(path));
   if (moved) return {};  // the next round will see
-  if (const auto& origin = entry.metadata.displaced_from) {
-    const auto occupant = filer_.lookup(*origin);
-    if (!occupant && !occupant.failed_with(Errc::kNotFound)) return occupant.error();
-    const auto folder = filer_.lookup(origin->parent());
-    const bool same_file = occupant && are_duplicates(*occupant, entry);
-    if ((!occupant || same_file) && folder && folder->metadata.kind == FileKind::kDirectory) {
-      log::info("putting back {}, whose replacement never came", *origin);
-      return moves_.move(path, *origin, entry);
+  Transaction transaction(transactions_);
+  return transaction.run([&]() -> Status {
+    SW_TRY(transaction.lock_directory(path.parent()));
+    SW_ASSIGN(const auto entry, find_entry(filer_, path));
+    if (!entry) return {};  // another mount was first
+    SW_TRY(transaction.lock_links(entry->metadata));
+    const auto& origin = entry->metadata.displaced_from;
+    if (origin) SW_TRY(transaction.lock_directory(origin->parent()));
+    SW_TRY(transaction.check());
+    if (origin) {
+      SW_ASSIGN(const auto occupant, find_entry(filer_, *origin));
+      SW_ASSIGN(const auto folder, find_entry(filer_, origin->parent()));
+      const bool same_file = occupant && are_duplicates(*occupant, *entry);
+      const bool has_folder = origin->parent().is_root() || (folder && folder->metadata.kind == FileKind::kDirectory);
+      if ((!occupant || same_file) && has_folder) {
+        log::info("putting back {}, whose replacement never came", *origin);
+        return moves_.move(transaction, {path, *origin, entry->metadata});
+      }
     }
-  }
-  log::info("removing {}, which was open on a mount that has gone", path);
-  return filer_.remove(path);
+    log::info("removing {}, which was open on a mount that has gone", path);
+    return transaction.remove(path);
+  });
 }
 
 }  // namespace sw

@@ -17,17 +17,22 @@ namespace sw {
 // of mounts whose lease has run out. Safe from any thread.
 class HiddenFiles {
  public:
-  HiddenFiles(Tree& tree, Filer& filer, Moves& moves, const VfsOptions& options, const Clock& clock,
-              const handover::Heritage& heritage);
+  HiddenFiles(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves, const VfsOptions& options,
+              const Clock& clock, const handover::Heritage& heritage);
 
   // These need node.changing(), and the caller owns the path.
-  Status hide(const std::shared_ptr<Node>& node, const Tree::Name& name, const FilerPath& path, const Entry& entry);
-  Status restore(Node& node, const FilerPath& path, const Entry& entry);
+  Result<FilerPath> hide(Transaction& transaction, Node& node, const Tree::Name& name, const FilerPath& path,
+                         const Metadata& file);
+  Status restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file);
+
+  // Takes the lock that hide() will need, so that what the caller reads next stays true.
+  Status lock(Transaction& transaction, const FilerPath& path) const;
 
   bool holds(const Node& node) const;
 
   // Removes the node's hidden name, if it has one and is no longer open. Needs node.changing().
   void release(Node& node);
+  void release(Transaction& transaction, Node& node);
 
   // For the end of the mount.
   void release_all();
@@ -48,11 +53,14 @@ class HiddenFiles {
   void maintain();
   Status sweep(const FilerPath& folder);
   Result<bool> owner_is_alive(std::string_view name);
-  Status clear_away(const FilerPath& path, const Entry& entry);
+  Status clear_away(const FilerPath& path);
+  Status remove(Transaction& transaction, const FilerPath& path, const Metadata& file);
+  FilerPath folder_for(const FilerPath& path) const;
   void queue_buckets();
 
   Tree& tree_;
   Filer& filer_;
+  TransactionManager& transactions_;
   Moves& moves_;
   const VfsOptions& options_;
   const Clock& clock_;

@@ -1,8 +1,9 @@
 #include "daemon/vfs/moves.h"
 
+#include <vector>
+
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
-#include "common/base/random.h"
 #include "common/base/retry.h"
 
 namespace sw {
@@ -12,49 +13,106 @@ bool is_folder(const Entry& entry) {
   return entry.metadata.kind == FileKind::kDirectory;
 }
 
+// The filer takes /a to /ab/x for a move into itself. The name on the way is a visible one, in case of a crash.
+std::optional<FilerPath> detour_for(Transaction& transaction, const FilerPath& from, const FilerPath& to) {
+  if (!to.parent().str().starts_with(from.str())) return std::nullopt;
+  return from.parent().child(fmt::format("sw-rdma-renaming-{:016x}", transaction.id()));
+}
+
+// Renaming again frees only the needles that the source lacks, which is right unless the target has changed since.
+Status drop_duplicate(Transaction& transaction, const FilerPath& from, const Entry& source, const FilerPath& to,
+                      const Entry& target) {
+  const bool target_is_newer =
+      target.metadata.modified > source.metadata.modified && target.metadata.changed > source.metadata.changed;
+  return target_is_newer ? transaction.remove_keeping_data(from) : transaction.rename(from, to);
+}
+
 }  // namespace
 
-Moves::Moves(Filer& filer, Duration retry_time, const Clock& clock)
-    : filer_(filer), retry_time_(retry_time), clock_(clock), finishers_("rename", 1) {}
+Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time, const Clock& clock,
+             const handover::Heritage& heritage)
+    : filer_(filer),
+      transactions_(transactions),
+      retry_time_(retry_time),
+      clock_(clock),
+      store_(heritage.store),
+      last_number_(heritage.numbers_from()),
+      finishers_("rename", 1) {
+  for (const auto& [number, left] : heritage.saved.renames) {
+    const auto from = FilerPath::parse(left.from);
+    const auto to = FilerPath::parse(left.to);
+    if (!from || !to) continue;
+    // Only what has begun is finished, which replaces nothing more, so it is enough to know that there was a target.
+    const Rename rename{.from = *from,
+                        .to = *to,
+                        .moved = {.kind = left.folder ? FileKind::kDirectory : FileKind::kRegular,
+                                  .inode = left.inode,
+                                  .hard_link_id = left.hard_link_id,
+                                  .identity = {left.file_id, left.upload, left.first_needle}},
+                        .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt};
+    finish_later({rename, saved(rename)});
+  }
+}
 
-Status Moves::move(const FilerPath& from, const FilerPath& to, const Entry& entry, Target target) {
+handover::Slot Moves::saved(const Rename& rename) {
+  const Metadata& moved = rename.moved;
+  handover::Slot slot(store_);
+  handover::save(slot, ++last_number_,
+                 handover::SavedRename{rename.from.str(), rename.to.str(), rename.replaced.has_value(),
+                                       moved.kind == FileKind::kDirectory, moved.inode, moved.hard_link_id,
+                                       moved.identity.id, moved.identity.upload, moved.identity.first_needle});
+  return slot;
+}
+
+Status Moves::lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved) {
+  SW_TRY(transaction.lock_parents(from, to));
+  if (moved.kind != FileKind::kDirectory) return transaction.lock_links(moved);
+  std::vector destinations{to};
+  if (const auto detour = detour_for(transaction, from, to)) destinations.push_back(*detour);
+  return transaction.lock_tree(from, destinations);
+}
+
+Status Moves::move(Transaction& transaction, const Rename& rename) {
   const InterruptScope shield({});
-  const auto step = [&](const FilerPath& origin, const FilerPath& destination, Target found) {
-    return move_directly({origin, destination, entry.metadata, found});
-  };
-  if (!to.parent().str().starts_with(from.str())) return step(from, to, target);
+  const auto detour = detour_for(transaction, rename.from, rename.to);
+  if (!detour) return move_directly(transaction, rename);
 
-  // The filer takes /a to /ab/x for a move into itself. The name on the way is a visible one, in case of a crash.
-  const FilerPath detour = from.parent().child(fmt::format("sw-rdma-renaming-{:016x}", random_u64()));
-  SW_TRY(step(from, detour, Target::kFree));
-  Status status = step(detour, to, target);
-  if (!status && (status.failed_with(Errc::kUnavailable) || !step(detour, from, Target::kFree))) {
-    log::error("{} may have been left at {} on its way to {}", from, detour, to);
+  SW_TRY(move_directly(transaction, {rename.from, *detour, rename.moved}));
+  Rename onward = rename;
+  onward.from = *detour;
+  Status status = move_directly(transaction, onward);
+  if (!status &&
+      (status.failed_with(Errc::kUnavailable) || !move_directly(transaction, {*detour, rename.from, rename.moved}))) {
+    log::error("{} may have been left at {} on its way to {}", rename.from, *detour, rename.to);
   }
   return status;
 }
 
-Status Moves::move_directly(const Rename& rename) {
-  Status first = rename.target == Target::kHalfRenamed ? finish(rename, false) : filer_.rename(rename.from, rename.to);
+Status Moves::move_directly(Transaction& transaction, const Rename& rename) {
+  handover::Slot slot = saved(rename);
+  Status first = rename.half_done ? finish(transaction, rename, false) : transaction.rename(rename.from, rename.to);
   if (first) return first;
   // Any other failure may also have come after the first half.
-  const bool unknown = first.failed_with(Errc::kUnavailable);
-  Status status = retry_unavailable(clock_, retry_time_, [&] { return finish(rename, !unknown); });
+  const bool unknown = first.failed_with(Errc::kUnavailable) || first.failed_with(Errc::kConflict);
+  Status status = retry_unavailable(clock_, retry_time_, [&] { return finish(transaction, rename, !unknown); });
   if (status.failed_with(Errc::kNotFound) && !unknown) return first;
-  if (!status.failed_with(Errc::kUnavailable)) return status;
+  if (status.failed_with(Errc::kUnavailable)) finish_later({rename, std::move(slot)});
+  return status;
+}
 
+void Moves::finish_later(Unfinished unfinished) {
+  const FilerPath from = unfinished.rename.from;
+  const FilerPath to = unfinished.rename.to;
   {
     const std::lock_guard lock(mutex_);
-    unfinished_.push_back(rename);
+    unfinished_.push_back(std::move(unfinished));
     any_unfinished_ = true;
   }
-  finishers_.submit([this, rename] {
-    if (!retry_unavailable(clock_, std::chrono::years(1), [&] { return settle_once(rename.from); })) {
-      log::error("{} may be half renamed to {}; if both exist, rename it again before removing either", rename.from,
-                 rename.to);
+  finishers_.submit([this, from, to] {
+    if (!retry_unavailable(clock_, std::chrono::years(1), [&] { return settle_once(from); })) {
+      log::error("{} may be half renamed to {}; if both exist, rename it again before removing either", from, to);
     }
   });
-  return status;
 }
 
 Result<bool> Moves::settle(const FilerPath& path) {
@@ -63,78 +121,87 @@ Result<bool> Moves::settle(const FilerPath& path) {
 }
 
 Result<bool> Moves::settle_once(const FilerPath& path) {
-  SW_ASSIGN(const auto lock, lock_interruptibly(mutex_));
+  SW_ASSIGN(const auto settling, lock_interruptibly(settling_));
   const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
-  bool settled = false;
-  for (auto at = unfinished_.begin(); at != unfinished_.end();) {
-    if (!related(at->from) && !related(at->to)) {
-      ++at;
-      continue;
-    }
-    const Status finished = finish(*at, true);
+  for (bool settled = false;; settled = true) {
+    std::unique_lock lock(mutex_);
+    any_unfinished_ = !unfinished_.empty();
+    const auto at = std::ranges::find_if(
+        unfinished_, [&](const Unfinished& one) { return related(one.rename.from) || related(one.rename.to); });
+    if (at == unfinished_.end()) return settled;
+    lock.unlock();
+
+    Transaction transaction(transactions_);
+    const Status finished = finish(transaction, at->rename, true);
     if (finished.failed_with(Errc::kUnavailable) || finished.failed_with(Errc::kInterrupted)) return finished.error();
     // Another attempt would fail in the same way, and hold up every change under either name.
     if (!finished && !finished.failed_with(Errc::kNotFound)) {
-      log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}", at->from,
-                 at->to, finished.error().message);
+      log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}",
+                 at->rename.from, at->rename.to, finished.error().message);
     }
-    at = unfinished_.erase(at);
-    settled = true;
+    lock.lock();
+    unfinished_.erase(at);
   }
-  any_unfinished_ = !unfinished_.empty();
-  return settled;
 }
 
 // kNotFound if the rename has not happened, and is not to be made now.
-Status Moves::finish(const Rename& rename, bool only_if_begun) {
+Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_if_begun) {
   const auto is_moved = [&](const std::optional<Entry>& entry) {
     return entry && is_same_object(rename.moved, entry->metadata);
   };
-  SW_ASSIGN(const auto source, find(rename.from));
-  SW_ASSIGN(const auto target, find(rename.to));
-  const bool arrived = is_moved(target) || (is_moved(source) && target && are_duplicates(*source, *target));
-  if (!is_moved(source)) return arrived ? Status() : fail(Errc::kNotFound, "{} was not renamed", rename.from);
-  if (arrived) {
-    return is_folder(*source) ? merge_folder(rename.from, rename.to)
-                              : drop_duplicate(rename.from, *source, rename.to, *target);
+  return transaction.run([&]() -> Status {
+    SW_TRY(lock(transaction, rename.from, rename.to, rename.moved));
+    SW_TRY(transaction.check());
+    SW_ASSIGN(const auto source, find_entry(filer_, rename.from));
+    SW_ASSIGN(const auto target, find_entry(filer_, rename.to));
+    const bool arrived = is_moved(target) || (is_moved(source) && target && are_duplicates(*source, *target));
+    if (!is_moved(source)) return arrived ? Status() : fail(Errc::kNotFound, "{} was not renamed", rename.from);
+    SW_TRY(transaction.lock_links(source->metadata));
+    if (arrived) {
+      return is_folder(*source) ? merge_folder(transaction, rename.from, rename.to)
+                                : drop_duplicate(transaction, rename.from, *source, rename.to, *target);
+    }
+    // A newer filer begins by removing what has the new name.
+    const bool begun = rename.replaced && !target;
+    if (only_if_begun && !begun) return fail(Errc::kNotFound, "{} was not renamed", rename.from);
+    SW_TRY(check_target(rename, target));
+    return transaction.rename(rename.from, rename.to);
+  });
+}
+
+// Other clients have had time to act since the caller's checks, and the filer would make a missing parent, merge two
+// folders, and free the needles of whatever file it replaces.
+Status Moves::check_target(const Rename& rename, const std::optional<Entry>& target) {
+  const Error changed = fail(Errc::kStale, "another client has changed {} during the rename", rename.to);
+  if (!target) {
+    if (rename.to.parent().is_root()) return {};
+    SW_ASSIGN(const auto parent, find_entry(filer_, rename.to.parent()));
+    return parent && is_folder(*parent) ? Status() : changed;
   }
-  // A newer filer begins by removing what has the new name.
-  const bool begun = rename.target != Target::kFree && !target;
-  if (only_if_begun && !begun) return fail(Errc::kNotFound, "{} was not renamed", rename.from);
-  return filer_.rename(rename.from, rename.to);
+  const Metadata& found = target->metadata;
+  const auto& expected = rename.replaced;
+  if (!expected || !is_same_object(*expected, found) || found.created != expected->created) return changed;
+  if (found.links != expected->links) return changed;
+  return is_folder(*target) ? check_empty(filer_, rename.to) : Status();
 }
 
 // What another client has meanwhile put under the new name is never replaced: its namesake stays where it is.
-Status Moves::merge_folder(const FilerPath& from, const FilerPath& to) {
+Status Moves::merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to) {
   SW_TRY(for_each_entry(filer_, from, {}, [&](const Entry& source) -> Status {
     const FilerPath origin = from.child(source.name);
     const FilerPath destination = to.child(source.name);
-    SW_ASSIGN(const auto target, find(destination));
-    if (!target) return filer_.rename(origin, destination);
+    SW_ASSIGN(const auto target, find_entry(filer_, destination));
+    if (!target) return transaction.rename(origin, destination);
     if (is_folder(source) && is_folder(*target)) {
-      const Status merged = merge_folder(origin, destination);
+      const Status merged = merge_folder(transaction, origin, destination);
       return merged.failed_with(Errc::kNotEmpty) ? Status() : merged;
     }
-    if (are_duplicates(source, *target)) return drop_duplicate(origin, source, destination, *target);
+    if (are_duplicates(source, *target)) return drop_duplicate(transaction, origin, source, destination, *target);
     log::warning("not moving {}, since another client has made {} during the rename; remove or rename one of them",
                  origin, destination);
     return {};
   }));
-  return filer_.remove(from);
-}
-
-// Renaming again frees only the needles that the source lacks, which is right unless the target has changed since.
-Status Moves::drop_duplicate(const FilerPath& from, const Entry& source, const FilerPath& to, const Entry& target) {
-  const bool target_is_newer =
-      target.metadata.modified > source.metadata.modified && target.metadata.changed > source.metadata.changed;
-  return target_is_newer ? filer_.remove_keeping_data(from) : filer_.rename(from, to);
-}
-
-Result<std::optional<Entry>> Moves::find(const FilerPath& path) {
-  auto entry = filer_.lookup(path);
-  if (entry.failed_with(Errc::kNotFound)) return std::optional<Entry>();
-  SW_TRY(entry);
-  return std::optional(*std::move(entry));
+  return transaction.remove(from);
 }
 
 }  // namespace sw

@@ -5,7 +5,8 @@
 #include <mutex>
 
 #include "common/base/thread_pool.h"
-#include "daemon/filer/filer.h"
+#include "daemon/filer/transaction.h"
+#include "daemon/handover/saved_state.h"
 
 namespace sw {
 
@@ -14,40 +15,55 @@ namespace sw {
 // names on the same needles, of which removing either would destroy the other. Safe from any thread.
 class Moves {
  public:
-  // What the new name holds beforehand.
-  enum class Target { kFree, kOccupied, kHalfRenamed };
-
-  Moves(Filer& filer, Duration retry_time, const Clock& clock);
-
-  // `entry` is what is at `from`, and has an inode number. The caller has checked `to` and its parent. If the filer
-  // stays away past the retry time with the outcome unknown, this fails, and the work goes on in the background.
-  Status move(const FilerPath& from, const FilerPath& to, const Entry& entry, Target target = Target::kFree);
-
-  // Call it before changing or removing what is at `path`. It first finishes any such rename that involves the path,
-  // and then says true, since what is there may have changed.
-  Result<bool> settle(const FilerPath& path);
-
- private:
   struct Rename {
     FilerPath from;
     FilerPath to;
-    Metadata moved;
-    Target target = Target::kFree;
+    Metadata moved;                    // has an inode number
+    std::optional<Metadata> replaced;  // what `to` holds beforehand; nothing else is ever replaced
+    bool half_done = false;            // that is a duplicate of `moved`, from an earlier attempt
   };
 
+  // Goes on with the renames that an earlier daemon has left half done.
+  Moves(Filer& filer, TransactionManager& transactions, Duration retry_time, const Clock& clock,
+        const handover::Heritage& heritage);
+
+  // Takes the locks that move() will need, so that what the caller reads next stays true.
+  static Status lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved);
+
+  // The caller has checked `to` and its parent, under those locks. kStale if they were lost meanwhile and `to` has
+  // changed. If the filer stays away past the retry time with the outcome unknown, this fails, and the work goes on
+  // in the background.
+  Status move(Transaction& transaction, const Rename& rename);
+
+  // Call it before changing or removing what is at `path`, with no transaction open. It first finishes any such rename
+  // that involves the path, and then says true, since what is there may have changed.
+  Result<bool> settle(const FilerPath& path);
+
+ private:
+  // A rename whose outcome is not known, which the next daemon finds too.
+  struct Unfinished {
+    Rename rename;
+    handover::Slot slot;
+  };
+
+  handover::Slot saved(const Rename& rename);
   Result<bool> settle_once(const FilerPath& path);
-  Status move_directly(const Rename& rename);
-  Status finish(const Rename& rename, bool only_if_begun);
-  Status merge_folder(const FilerPath& from, const FilerPath& to);
-  Status drop_duplicate(const FilerPath& from, const Entry& source, const FilerPath& to, const Entry& target);
-  Result<std::optional<Entry>> find(const FilerPath& path);
+  Status move_directly(Transaction& transaction, const Rename& rename);
+  void finish_later(Unfinished unfinished);
+  Status finish(Transaction& transaction, const Rename& rename, bool only_if_begun);
+  Status check_target(const Rename& rename, const std::optional<Entry>& target);
+  Status merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to);
 
   Filer& filer_;
+  TransactionManager& transactions_;
   const Duration retry_time_;
   const Clock& clock_;
+  handover::StateStore* const store_;
+  std::atomic<std::uint64_t> last_number_;
 
-  std::timed_mutex mutex_;  // held while one is being finished
-  std::list<Rename> unfinished_;
+  std::timed_mutex settling_;  // held while one is being finished; only its holder removes any
+  std::mutex mutex_;
+  std::list<Unfinished> unfinished_;
   std::atomic<bool> any_unfinished_ = false;
 
   ThreadPool finishers_;

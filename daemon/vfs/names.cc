@@ -4,12 +4,17 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/vfs/confirm.h"
 
 namespace sw {
 namespace {
 
 constexpr std::uint16_t kSetGid = 02000;
+constexpr std::uint16_t kSticky = 01000;
 constexpr std::uint32_t kMostLinks = 65000;
+
+// For a name that other hosts keep changing. Each attempt follows the last so closely that the lock is seldom lost.
+constexpr int kMaxAttempts = 100;
 
 // The filer compares whole seconds, and other hosts' clocks differ a little.
 constexpr std::int64_t kClockMarginSeconds = 2;
@@ -29,6 +34,18 @@ std::string new_hard_link_id() {
 
 Status keep_as_is(Metadata& /*metadata*/) {
   return {};
+}
+
+Committer::Edit displaced_from(std::optional<FilerPath> origin) {
+  return [origin = std::move(origin)](Metadata& metadata) -> Status {
+    metadata.displaced_from = origin;
+    return {};
+  };
+}
+
+// The other links show a new ctime, and an open file needs its inode number stored to be recognised once hidden.
+bool needs_commit_before_unlink(const Node& node, const Metadata& file) {
+  return file.links > 1 || (node.is_open() && (file.inode == 0 || file.displaced_from));
 }
 
 Error missing(const FilerPath& path) {
@@ -74,10 +91,34 @@ Result<Names::Occupant> Names::occupant_of(const Name& name) {
   return Occupant{node, {nullptr, [&tree, id = node->id()](void* /*nothing*/) { tree.forget(id, 1); }}};
 }
 
-// The filer would store an entry under a folder that is gone, or turn a file that has taken its place into a folder.
-Result<Tree::Located> Names::check_parent(const Name& name) {
-  SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
-  return with_.tree.refresh(*parent);
+// Nothing if the name is free, and kWouldBlock if it has another occupant than expected.
+Result<std::optional<Entry>> Names::read_occupant(const Name& name, const FilerPath& path, Node* expected) {
+  auto entry = with_.tree.entry_at(name, path, expected);
+  if (entry.failed_with(Errc::kStale)) return Error{Errc::kWouldBlock, entry.error().message};
+  return entry;
+}
+
+// A call acts on whatever has the name by the time that it has the lock. The kernel would repeat it for that, but only
+// once. In a sticky folder it is left to the kernel all the same, which must check the newcomer's owner.
+Status Names::with_current_occupants(std::initializer_list<NodeId> folders,
+                                     const std::function<Status(bool again)>& attempt) {
+  const auto is_sticky = [this](NodeId id) {
+    const auto folder = with_.tree.nodes().node(id);
+    return !folder || ((*folder)->metadata()->permissions & kSticky) != 0;
+  };
+  for (int attempts = 1;; ++attempts) {
+    Status status = attempt(attempts > 1);
+    if (!status.failed_with(Errc::kWouldBlock)) return status;
+    if (attempts == kMaxAttempts || std::ranges::any_of(folders, is_sticky)) {
+      return Error{Errc::kStale, status.error().message};
+    }
+  }
+}
+
+// So that the kernel's repeat finds the folder where it is now. Not for a thread that has a transaction.
+Error Names::follow_if_moved(Node& folder, const Error& failure) {
+  if (failure.code == Errc::kStale) static_cast<void>(with_.tree.refresh(folder));
+  return failure;
 }
 
 Result<Attributes> Names::create(const Name& name, const Creation& creation) {
@@ -87,55 +128,62 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
 
   SW_ASSIGN(const auto lock, with_.tree.use(name));
   SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
-  const bool trusted =
-      creation.kind == FileKind::kRegular && with_.tree.trusts(*parent) && !lock.path().parent().is_root();
-  if (!trusted) SW_TRY(still_at(*parent, lock.path().parent()));
-  const auto inherited = parent->metadata();
-  const Timestamp now = with_.now();
-  const bool folder = creation.kind == FileKind::kDirectory;
-  Entry entry{.name = name.text,
-              .metadata = {.kind = creation.kind,
-                           .permissions = creation.permissions,
-                           .uid = creation.uid,
-                           .gid = creation.gid,
-                           .device = creation.device,
-                           .inode = new_inode_number(),
-                           .created = now.seconds,
-                           .modified = now,
-                           .changed = now,
-                           .accessed = now,
-                           .symlink_target = creation.symlink_target,
-                           .ttl = folder ? std::chrono::seconds() : with_.options.ttl}};
-  if (creation.kind == FileKind::kRegular) entry.metadata.identity = FileIdentity::for_new_file();
-  if (creation.kind != FileKind::kSymlink) entry.metadata.permissions &= ~with_.options.umask;
-  if ((inherited->permissions & kSetGid) != 0) {
-    entry.metadata.gid = inherited->gid;
-    if (folder) entry.metadata.permissions |= kSetGid;
-  }
   const Instant asked_at = with_.clock.now();
-  SW_ASSIGN(Entry stored,
-            trusted ? insert_checking(*parent, *inherited, lock.path(), entry) : insert(lock.path(), entry));
+  auto stored = insert_new(*parent, lock.path(), creation);
+  if (!stored) return follow_if_moved(*parent, stored.error());
   with_.committer.touch(name.parent);
   // Whatever had the name before is gone, even a folder that was made a moment ago.
   with_.tree.nodes().unbind(name, with_.clock.now());
-  SW_ASSIGN(const Attributes attributes, with_.tree.adopt(name.parent, stored, with_.clock.now()));
+  SW_ASSIGN(const Attributes attributes, with_.tree.adopt(name.parent, *stored, with_.clock.now()));
   SW_ASSIGN(const auto node, with_.tree.nodes().node(attributes.node));
   if (with_.tree.freshness().changed_since(name.text, asked_at)) node->expire(with_.clock.now());
-  if (creation.writer) node->born(std::move(stored), *creation.writer);
+  if (creation.writer) node->born(*std::move(stored), *creation.writer);
   return attributes;
 }
 
-Status Names::still_at(Node& folder, const FilerPath& path) {
-  SW_ASSIGN(const auto found, with_.tree.refresh(folder));
-  if (found.path() != path) return fail(Errc::kStale, "another client has renamed {}", path);
-  return {};
+Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creation& creation) {
+  Step step{Transaction(with_.transactions)};
+  SW_TRY(step.transaction.lock_directory(path.parent()));
+  SW_TRY(step.transaction.exclude_v1_creates(path));
+
+  const Timestamp now = with_.now();
+  const bool is_folder = creation.kind == FileKind::kDirectory;
+  Metadata wanted{.kind = creation.kind,
+                  .permissions = creation.permissions,
+                  .uid = creation.uid,
+                  .gid = creation.gid,
+                  .device = creation.device,
+                  .inode = new_inode_number(),
+                  .created = now.seconds,
+                  .modified = now,
+                  .changed = now,
+                  .accessed = now,
+                  .symlink_target = creation.symlink_target,
+                  .ttl = is_folder ? std::chrono::seconds() : with_.options.ttl};
+  if (creation.kind == FileKind::kRegular) wanted.identity = FileIdentity::for_new_file();
+  if (creation.kind != FileKind::kSymlink) wanted.permissions &= ~with_.options.umask;
+
+  return step.transaction.run([&]() -> Result<Entry> {
+    // The filer would store an entry under a folder that is gone.
+    const bool trusted = creation.kind == FileKind::kRegular && !path.parent().is_root() && with_.tree.trusts(folder) &&
+                         folder.asked_since(step.transaction.locked_since(path.parent()));
+    if (!trusted) SW_TRY(confirm(with_.tree, folder, path.parent()));
+    const auto inherited = folder.metadata();
+    Entry entry{.name = std::string(path.name()), .metadata = wanted};
+    if ((inherited->permissions & kSetGid) != 0) {
+      entry.metadata.gid = inherited->gid;
+      if (is_folder) entry.metadata.permissions |= kSetGid;
+    }
+    return trusted ? insert_checking(step, folder, *inherited, path, entry) : insert(step, path, entry);
+  });
 }
 
-// Checks the folder during the insert rather than before, and takes the entry out again if that was wrong.
-Result<Entry> Names::insert_checking(Node& folder, const Metadata& inherited, const FilerPath& path,
+// For what the lock does not rule out, this checks the folder during the insert rather than before, and takes the
+// entry out again if that was wrong.
+Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
                                      const Entry& entry) {
   const auto answer = with_.filer.start_lookup(path.parent());
-  auto stored = insert(path, entry);
+  auto stored = insert(step, path, entry);
   const auto found = answer();
   const auto as_assumed = [&](const Metadata& actual) {
     return folder.is(actual) && actual.gid == inherited.gid &&
@@ -144,24 +192,23 @@ Result<Entry> Names::insert_checking(Node& folder, const Metadata& inherited, co
   if (!stored || (found && as_assumed(found->metadata))) return stored;
 
   const InterruptScope shield({});
-  const Status there = still_at(folder, path.parent());
+  const auto there = confirm(with_.tree, folder, path.parent());
   if (there && as_assumed(*folder.metadata())) return stored;
-  SW_TRY(erase(path, *stored));
+  step.in_doubt = true;  // should the lock be lost now, the repeat finds this entry
+  SW_TRY(erase(step.transaction, path, *stored));
   SW_TRY(there);
   return fail(Errc::kStale, "another client has changed {}", path.parent());
 }
 
-Result<Entry> Names::insert(const FilerPath& path, const Entry& entry) {
-  // The filer looks and then inserts, with no lock between.
-  SW_ASSIGN(const auto guard, with_.mutexes.lock_name(path));
-  bool in_doubt = false;
+Result<Entry> Names::insert(Step& step, const FilerPath& path, const Entry& entry) {
   return retry_unavailable(with_.clock, with_.options.retry_time, [&]() -> Result<Entry> {
-    auto stored = with_.filer.create(path, entry);
-    if (stored.failed_with(Errc::kExists) && in_doubt) {
+    SW_TRY(step.transaction.check());
+    auto stored = step.transaction.create(path, entry);
+    if (stored.failed_with(Errc::kExists) && step.in_doubt) {
       auto found = with_.filer.lookup(path);
       if (!found || is_same_object(entry.metadata, found->metadata)) return found;
     }
-    in_doubt |= stored.failed_with(Errc::kUnavailable);
+    step.in_doubt |= stored.failed_with(Errc::kUnavailable);
     return stored;
   });
 }
@@ -169,6 +216,7 @@ Result<Entry> Names::insert(const FilerPath& path, const Entry& entry) {
 Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_TRY(check_new_name(name.text));
   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
   SW_ASSIGN(const auto changing, lock_interruptibly(node->changing()));
   SW_TRY(with_.committer.flush(*node));
   // A file with an id and one link is whole, so nothing is lost or miscounted if we get no further than this.
@@ -179,54 +227,79 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
     }}));
   }
 
-  // Creating the name also writes the record that all of the links share.
-  SW_ASSIGN(const auto guard, with_.mutexes.lock_entry(node->inode()));
   SW_ASSIGN(const auto lock, with_.tree.use(name));
-  SW_ASSIGN(const auto parent, check_parent(name));
-  SW_ASSIGN(auto source, with_.tree.refresh(*node));
+  for (int attempts = 0; attempts < kMaxAttempts; ++attempts) {
+    const auto stored = insert_link(*node, *parent, lock.path());
+    if (!stored) return follow_if_moved(*parent, stored.error());
+    if (!*stored) {
+      SW_TRY(with_.tree.refresh(*node));
+      continue;
+    }
+    with_.committer.touch(name.parent);
+    with_.tree.nodes().link(id, name, with_.clock.now());
+    return with_.tree.adopt(name.parent, **stored, with_.clock.now());
+  }
+  return fail(Errc::kStale, "other clients keep renaming the file");
+}
+
+// Creating the name also writes the record that all of the links share. Nothing if the file is no longer where it was
+// last seen.
+Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const FilerPath& path) {
+  SW_ASSIGN(const auto origin, with_.tree.use(node.id()));
   // Deleting a bucket drops all of its needles.
-  if (with_.filer.settings().bucket_of(source.path().parent()) != with_.filer.settings().bucket_of(parent.path())) {
+  if (with_.filer.settings().bucket_of(origin.path().parent()) != with_.filer.settings().bucket_of(path.parent())) {
     return fail(Errc::kCrossDevice, "a hard link can't leave its bucket");
   }
-  if (source.entry.metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
-  ++source.entry.metadata.links;
-  source.entry.metadata.changed = with_.now();
-  SW_ASSIGN(const Entry stored, insert(parent.path().child(name.text), source.entry));
-
-  with_.committer.touch(name.parent);
-  with_.tree.nodes().link(id, name, with_.clock.now());
-  return with_.tree.adopt(name.parent, stored, with_.clock.now());
+  Step step{Transaction(with_.transactions)};
+  SW_TRY(step.transaction.lock_directory(path.parent()));
+  SW_TRY(step.transaction.lock_links(*node.metadata()));
+  SW_TRY(step.transaction.exclude_v1_creates(path));
+  return step.transaction.run([&]() -> Result<std::optional<Entry>> {
+    SW_TRY(confirm(with_.tree, folder, path.parent()));
+    auto source = confirm(with_.tree, node, origin.path());
+    if (source.failed_with(Errc::kStale)) return std::optional<Entry>();
+    SW_TRY(source);
+    if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
+    ++source->metadata.links;
+    source->metadata.changed = with_.now();
+    SW_ASSIGN(Entry stored, insert(step, path, *source));
+    return std::optional(std::move(stored));
+  });
 }
 
 Status Names::unlink(const Name& name) {
+  return with_current_occupants({name.parent}, [&](bool /*again*/) { return unlink_once(name); });
+}
+
+Status Names::unlink_once(const Name& name) {
   SW_ASSIGN(const Occupant occupant, occupant_of(name));
   const auto& node = occupant.node;
   if (!node) return fail(Errc::kNotFound, "no such file");
   if (node->kind() == FileKind::kDirectory) return fail(Errc::kIsDirectory, "that is a folder");
   SW_ASSIGN(const auto changing, lock_interruptibly(node->changing()));
-  // The other links show a new ctime, and an open file needs its inode number stored to be recognised once hidden.
-  const auto known = node->metadata();
-  if (known->links > 1 || (node->is_open() && (known->inode == 0 || known->displaced_from))) {
-    SW_TRY(with_.committer.change(*node, {.edit = [](Metadata& metadata) -> Status {
-      metadata.displaced_from.reset();
-      return {};
-    }}));
-  }
+  if (needs_commit_before_unlink(*node, *node->metadata())) SW_TRY(with_.committer.flush(*node));
 
-  SW_ASSIGN(const auto guard, known->links > 1 ? with_.mutexes.lock_entry(node->inode()) : ClusterMutexes::Guard());
+  const auto known = node->metadata();
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
-  SW_TRY(with_.moves.settle(lock.path()));
+  const FilerPath& path = lock.path();
+  SW_TRY(with_.moves.settle(path));
+  Transaction transaction(with_.transactions);
+  if (node->is_open()) SW_TRY(with_.hidden.lock(transaction, path));
+  SW_TRY(transaction.lock_directory(path.parent()));
+  SW_TRY(transaction.lock_links(*known));
+
   DoubtUnlessDone doubt(node, with_.clock);
   const Version version = node->version();
-  const auto erased = may_erase_unseen(*node, lock.path())
-                          ? with_.filer.remove_unless_newer(lock.path(), known->modified.seconds)
+  const auto erased = may_erase_unseen(*node, path)
+                          ? transaction.run([&] { return transaction.remove_unread(path, *known); })
                           : Result<bool>(false);
   if (erased && *erased) {
     mark_removed(*node, name);
   } else {
     const bool in_doubt = erased.failed_with(Errc::kUnavailable);
-    const Status unlinked = unlink_checked(node, name, lock.path(), in_doubt ? std::optional(version) : std::nullopt);
-    const bool gone = unlinked.failed_with(Errc::kNotFound) || unlinked.failed_with(Errc::kStale);
+    const auto only = in_doubt ? std::optional(version) : std::nullopt;
+    const Status unlinked = transaction.run([&] { return unlink_checked(transaction, *node, name, path, only); });
+    const bool gone = unlinked.failed_with(Errc::kNotFound) || unlinked.failed_with(Errc::kWouldBlock);
     if (!gone || !in_doubt) SW_TRY(unlinked);
     if (gone) mark_removed(*node, name);  // by the call whose answer was lost
   }
@@ -245,12 +318,17 @@ bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
          !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
 }
 
-Status Names::unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path,
+Status Names::unlink_checked(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                              const std::optional<Version>& only) {
-  SW_ASSIGN(const auto entry, with_.tree.entry_at(name, path, node.get()));
+  SW_ASSIGN(auto entry, read_occupant(name, path, &node));
   if (!entry || (only && Version::of(*entry) != *only)) return missing(path);
   SW_TRY(with_.write_once.check(path, entry->metadata));
-  return drop_name(node, name, path, *entry);
+  SW_TRY(transaction.lock_links(entry->metadata));
+  SW_TRY(transaction.check());
+  if (needs_commit_before_unlink(node, entry->metadata)) {
+    SW_ASSIGN(entry, with_.committer.change(transaction, node, path, *std::move(entry), displaced_from(std::nullopt)));
+  }
+  return drop_name(transaction, node, name, path, *entry);
 }
 
 void Names::mark_removed(Node& node, const Name& name) {
@@ -258,114 +336,163 @@ void Names::mark_removed(Node& node, const Name& name) {
   with_.tree.nodes().unbind(name, with_.clock.now());
 }
 
-Status Names::drop_name(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path,
+Status Names::drop_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                         const Entry& entry) {
   const bool reachable =
-      with_.hidden.holds(*node) || (entry.metadata.links > 1 && with_.tree.nodes().name_count(node->id()) > 1);
-  if (node->is_open() && !reachable) return with_.hidden.hide(node, name, path, entry);
-  SW_TRY(erase(path, entry));
-  mark_removed(*node, name);
+      with_.hidden.holds(node) || (entry.metadata.links > 1 && with_.tree.nodes().name_count(node.id()) > 1);
+  if (node.is_open() && !reachable) {
+    SW_TRY(with_.hidden.hide(transaction, node, name, path, entry.metadata));
+    return {};
+  }
+  SW_TRY(erase(transaction, path, entry));
+  mark_removed(node, name);
   return {};
 }
 
-Status Names::erase(const FilerPath& path, const Entry& entry) {
-  bool in_doubt = false;
-  return retry_unavailable(with_.clock, with_.options.retry_time, [&]() -> Status {
-    // The filer removes whatever has the name, and by now that may be somebody else's.
-    if (std::exchange(in_doubt, true)) {
-      const auto found = with_.filer.lookup(path);
-      if (!found) return found.failed_with(Errc::kNotFound) ? Status() : found.error();
-      if (found->metadata.inode != entry.metadata.inode || Version::of(*found) != Version::of(entry)) return {};
-    }
-    return with_.filer.remove(path);
+Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry& entry) {
+  SW_TRY(transaction.check());
+  Status first = transaction.remove(path);
+  if (!first.failed_with(Errc::kUnavailable)) return first;
+  return retry_unavailable(with_.clock, with_.options.retry_time, [&] {
+    return transaction.run([&]() -> Status {
+      // The filer removes whatever has the name, and by now that may be somebody else's.
+      SW_ASSIGN(const auto found, find_entry(with_.filer, path));
+      if (!found || found->metadata.inode != entry.metadata.inode) return {};
+      const bool same_link =
+          !entry.metadata.hard_link_id.empty() && found->metadata.hard_link_id == entry.metadata.hard_link_id;
+      return same_link || Version::of(*found) == Version::of(entry) ? transaction.remove(path) : Status();
+    });
   });
 }
 
 Status Names::remove_directory(const Name& name) {
+  return with_current_occupants({name.parent}, [&](bool /*again*/) { return remove_directory_once(name); });
+}
+
+Status Names::remove_directory_once(const Name& name) {
   SW_ASSIGN(const Occupant occupant, occupant_of(name));
   if (!occupant.node) return fail(Errc::kNotFound, "no such folder");
   if (occupant.node->kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
   SW_ASSIGN(const auto lock, with_.tree.own({name}));
-  SW_TRY(with_.moves.settle(lock.path()));
-  SW_ASSIGN(const auto entry, with_.tree.entry_at(name, lock.path(), occupant.node.get()));
-  if (!entry) return missing(lock.path());
-  if (with_.filer.settings().is_bucket(lock.path())) {
-    SW_TRY(check_empty(lock.path()));
-    log::warning(
-        "not removing the bucket {}, since that drops the collection of its name, whoever else uses it; "
-        "delete it through S3 or weed shell",
-        lock.path());
-    return fail(Errc::kNotPermitted, "{} is a bucket", lock.path());
-  }
-  DoubtUnlessDone doubt(occupant.node, with_.clock);
-  SW_TRY(drop_name(occupant.node, name, lock.path(), *entry));
-  doubt.done();
-  with_.committer.touch(name.parent);
-  return {};
-}
-
-Status Names::check_empty(const FilerPath& folder) {
-  SW_ASSIGN(const auto page, with_.filer.list(folder, {.limit = 1}));
-  if (!page.entries.empty()) return fail(Errc::kNotEmpty, "{} is not empty", folder);
-  return {};
+  const FilerPath& path = lock.path();
+  SW_TRY(with_.moves.settle(path));
+  Transaction transaction(with_.transactions);
+  SW_TRY(transaction.lock_directory(path.parent()));
+  SW_TRY(transaction.lock_directory(path));
+  return transaction.run([&]() -> Status {
+    SW_ASSIGN(const auto entry, read_occupant(name, path, occupant.node.get()));
+    if (!entry) return missing(path);
+    if (with_.filer.settings().is_bucket(path)) {
+      SW_TRY(check_empty(with_.filer, path));
+      log::warning(
+          "not removing the bucket {}, since that drops the collection of its name, whoever else uses it; "
+          "delete it through S3 or weed shell",
+          path);
+      return fail(Errc::kNotPermitted, "{} is a bucket", path);
+    }
+    DoubtUnlessDone doubt(occupant.node, with_.clock);
+    SW_TRY(drop_name(transaction, *occupant.node, name, path, *entry));
+    doubt.done();
+    with_.committer.touch(name.parent);
+    return {};
+  });
 }
 
 Status Names::rename(const Name& from, const Name& to, bool may_replace) {
   SW_TRY(check_new_name(to.text));
+  return with_current_occupants({from.parent, to.parent}, [&](bool again) {
+    Status status = rename_once(from, to, may_replace);
+    // The kernel gives the new name to the node that it had found under the old.
+    if (status && again) with_.kernel.take_back_name(to.parent, to.text);
+    return status;
+  });
+}
+
+Status Names::rename_once(const Name& from, const Name& to, bool may_replace) {
   SW_ASSIGN(const Occupant mover, occupant_of(from));
   if (!mover.node) return fail(Errc::kNotFound, "no such file or folder");
   SW_ASSIGN(const Occupant victim, occupant_of(to));
-  if (victim.node == mover.node) return may_replace ? Status() : fail(Errc::kExists, "the name is taken");
+  SW_ASSIGN(const auto folder, with_.tree.nodes().node(to.parent));
 
+  std::vector<Node*> nodes{mover.node.get()};
+  if (victim.node && victim.node != mover.node) nodes.push_back(victim.node.get());
+  std::ranges::sort(nodes, {}, &Node::id);
   std::vector<std::unique_lock<std::timed_mutex>> changing;
-  const bool victim_first = victim.node && victim.node->id() < mover.node->id();
-  for (Node* node :
-       {victim_first ? victim.node.get() : mover.node.get(), victim_first ? mover.node.get() : victim.node.get()}) {
-    if (node == nullptr) continue;
+  for (Node* const node : nodes) {
     SW_ASSIGN(changing.emplace_back(), lock_interruptibly(node->changing()));
   }
-  // Stores pending writes before the new name shows, the inode number so that it survives, and the new ctime.
-  SW_TRY(with_.committer.change(*mover.node, {.edit = keep_as_is}));
+  // Writes are stored before the new name shows. The loss of any to the replaced file stays with its node.
+  for (Node* const node : nodes) {
+    const Status flushed = node->pending().from_user() ? with_.committer.flush(*node) : Status();
+    if (node == mover.node.get() || flushed.failed_with(Errc::kInterrupted)) SW_TRY(flushed);
+  }
 
   SW_ASSIGN(const auto paths, with_.tree.own({from, to}));
-  SW_ASSIGN(const auto guard, may_replace ? ClusterMutexes::Guard() : with_.mutexes.lock_name(paths.path(1)));
   SW_TRY(with_.moves.settle(paths.path(0)));
   SW_TRY(with_.moves.settle(paths.path(1)));
-  SW_TRY(check_parent(to));
-  SW_ASSIGN(const auto source, with_.tree.entry_at(from, paths.path(0), mover.node.get()));
-  if (!source) return missing(paths.path(0));
-  auto found = with_.tree.entry_at(to, paths.path(1), victim.node.get());
-  if (!may_replace && (found.failed_with(Errc::kStale) || (found && *found)))
-    return fail(Errc::kExists, "the name is taken");
-  SW_ASSIGN(const auto target, std::move(found));
-  if (target && !target->metadata.hard_link_id.empty() &&
-      target->metadata.hard_link_id == source->metadata.hard_link_id) {
+  const Status status = [&] {
+    Transaction transaction(with_.transactions);
+    const End source{from, paths.path(0), mover.node};
+    const End target{to, paths.path(1), victim.node};
+    return transaction.run([&] { return rename_locked(transaction, source, target, *folder, may_replace); });
+  }();
+  return status ? status : follow_if_moved(*folder, status.error());
+}
+
+Status Names::rename_locked(Transaction& transaction, const End& from, const End& to, Node& folder, bool may_replace) {
+  SW_TRY(transaction.lock_parents(from.path, to.path));
+  if (to.node) SW_TRY(transaction.lock_name(to.path));
+  if (!may_replace) SW_TRY(transaction.exclude_v1_creates(to.path));
+  const auto read_target = [&]() -> Result<std::optional<Entry>> {
+    auto found = read_occupant(to.name, to.path, to.node.get());
+    const bool taken = found.failed_with(Errc::kWouldBlock) || (found && *found);
+    if (taken && !may_replace) return fail(Errc::kExists, "the name is taken");
+    return found;
+  };
+  SW_ASSIGN(auto source, read_occupant(from.name, from.path, from.node.get()));
+  if (!source) return missing(from.path);
+  SW_ASSIGN(auto target, to.node ? read_target() : std::optional<Entry>());
+  if (target && (to.node == from.node || (!target->metadata.hard_link_id.empty() &&
+                                          target->metadata.hard_link_id == source->metadata.hard_link_id))) {
     return {};
   }
-  SW_TRY(check_rename(*source, target, paths));
+  if (target && target->metadata.kind == FileKind::kDirectory) SW_TRY(transaction.lock_directory(to.path));
+  SW_TRY(check_move(*source, from.path, to.path));
+  if (target) SW_TRY(check_target(*source, *target, to.path));
+  if (target && (to.node->is_open() || target->metadata.links > 1)) SW_TRY(with_.hidden.lock(transaction, to.path));
+  if (target) SW_TRY(transaction.lock_links(target->metadata));
+  SW_TRY(Moves::lock(transaction, from.path, to.path, source->metadata));
+  SW_TRY(transaction.check());
 
-  const DoubtUnlessDone displaced(victim.node, with_.clock);
-  DoubtUnlessDone moved(mover.node, with_.clock);
-  if (target) mover.node->expect_new_creation_time();
+  // Stores the inode number so that it survives, and the new ctime.
+  SW_ASSIGN(source, with_.committer.change(transaction, *from.node, from.path, *std::move(source), keep_as_is));
+  // At the last moment, for the sake of clients that take no locks.
+  SW_TRY(confirm(with_.tree, folder, to.path.parent()));
+  SW_ASSIGN(target, read_target());
+  if (target) SW_TRY(check_target(*source, *target, to.path));
+  SW_TRY(transaction.check());
+
+  const DoubtUnlessDone displaced(to.node, with_.clock);
+  DoubtUnlessDone moved(from.node, with_.clock);
+  if (target) from.node->expect_new_creation_time();
   // If we die meanwhile, the next daemon looks in both places.
   NodeTable& nodes = with_.tree.nodes();
-  const bool hinted = !with_.hidden.holds(*mover.node);
-  if (hinted) nodes.set_elsewhere(mover.node->id(), paths.path(1));
-  const Status status = target ? replace(victim.node, to, paths, *source, *target)
-                               : with_.moves.move(paths.path(0), paths.path(1), *source);
-  if (status) nodes.rename(mover.node->id(), {from, paths.path(0)}, {to, paths.path(1)}, with_.clock.now());
-  if (hinted) nodes.set_elsewhere(mover.node->id(), std::nullopt);
+  const NodeId id = from.node->id();
+  const bool hinted = !with_.hidden.holds(*from.node);
+  if (hinted) nodes.set_elsewhere(id, to.path);
+  const Status status = target ? replace(transaction, from.path, to, *source, *target)
+                               : with_.moves.move(transaction, {from.path, to.path, source->metadata});
+  if (status) nodes.rename(id, {from.name, from.path}, {to.name, to.path}, with_.clock.now());
+  if (hinted) nodes.set_elsewhere(id, std::nullopt);
   SW_TRY(status);
   moved.done();
-  with_.committer.touch(from.parent);
-  with_.committer.touch(to.parent);
+  with_.committer.touch(from.name.parent);
+  with_.committer.touch(to.name.parent);
   return {};
 }
 
-Status Names::check_rename(const Entry& source, const std::optional<Entry>& target, const PathLocks::Lock& paths) {
+Status Names::check_move(const Entry& source, const FilerPath& from, const FilerPath& to) {
   const FilerSettings& settings = with_.filer.settings();
-  const FilerPath& from = paths.path(0);
-  const FilerPath& to = paths.path(1);
   const bool folder = source.metadata.kind == FileKind::kDirectory;
   if (to.within(from)) return fail(Errc::kInvalid, "a folder can't move into itself");
   const bool moves_buckets = settings.is_bucket(from) || settings.is_bucket(to) || settings.buckets.within(from) ||
@@ -373,53 +500,52 @@ Status Names::check_rename(const Entry& source, const std::optional<Entry>& targ
   if ((folder && moves_buckets) || settings.bucket_of(from.parent()) != settings.bucket_of(to.parent())) {
     return fail(Errc::kCrossDevice, "nothing moves into or out of a bucket");
   }
-  if (folder) SW_TRY(with_.write_once.check_below(from));
-  if (!target) return {};
-  SW_TRY(with_.write_once.check(to, target->metadata));
-  if (folder != (target->metadata.kind == FileKind::kDirectory)) {
-    return fail(folder ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
-  }
-  return folder && !are_duplicates(source, *target) ? check_empty(to) : Status();
+  return folder ? with_.write_once.check_below(from) : Status();
 }
 
-Status Names::replace(const std::shared_ptr<Node>& node, const Name& name, const PathLocks::Lock& paths,
-                      const Entry& source, const Entry& target) {
-  const FilerPath& from = paths.path(0);
-  const FilerPath& to = paths.path(1);
+Status Names::check_target(const Entry& source, const Entry& target, const FilerPath& to) {
+  const bool folder = source.metadata.kind == FileKind::kDirectory;
+  SW_TRY(with_.write_once.check(to, target.metadata));
+  if (folder != (target.metadata.kind == FileKind::kDirectory)) {
+    return fail(folder ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
+  }
+  return folder && !are_duplicates(source, target) ? check_empty(with_.filer, to) : Status();
+}
+
+Status Names::replace(Transaction& transaction, const FilerPath& from, const End& to, const Entry& source,
+                      const Entry& target) {
+  Node& node = *to.node;
   // The filer frees a replaced file's needles even if it has other links or is open. An older one also gives the
   // newcomer the old creation time, from which a TTL is counted.
   const bool ttl_is_safe =
       source.metadata.ttl == std::chrono::seconds() || with_.filer.capabilities().rename_keeps_creation_time;
-  const bool harmless = target.metadata.links <= 1 && !node->is_open() && ttl_is_safe;
+  const bool harmless = target.metadata.links <= 1 && !node.is_open() && ttl_is_safe;
   const bool half_renamed = are_duplicates(source, target);
   if (harmless || half_renamed || target.metadata.kind == FileKind::kDirectory) {
-    SW_TRY(with_.moves.move(from, to, source, half_renamed ? Moves::Target::kHalfRenamed : Moves::Target::kOccupied));
-    node->lost_name(with_.now());
+    SW_TRY(with_.moves.move(transaction, {from, to.path, source.metadata, target.metadata, half_renamed}));
+    node.lost_name(with_.now());
     return {};
   }
-  if (with_.hidden.holds(*node)) {  // so this is not its last name
-    SW_TRY(drop_name(node, name, to, target));
-    return with_.moves.move(from, to, source);
+  const Moves::Rename onto_free_name{from, to.path, source.metadata};
+  if (with_.hidden.holds(node)) {  // so this is not its last name
+    SW_TRY(drop_name(transaction, node, to.name, to.path, target));
+    return with_.moves.move(transaction, onto_free_name);
   }
 
   // So it steps aside, with a note that lets any mount put it back if we get no further.
   const InterruptScope shield({});
-  const auto note = [&](const std::optional<FilerPath>& origin) {
-    return with_.committer.change(*node, {.edit = [&](Metadata& metadata) -> Status {
-      metadata.displaced_from = origin;
-      return {};
-    }});
-  };
-  SW_TRY(note(to));
-  const Entry aside{.metadata = *node->metadata()};
-  SW_TRY(with_.hidden.hide(node, name, to, aside));
-  if (Status moved = with_.moves.move(from, to, source); !moved) {
-    const Status back = with_.hidden.restore(*node, to, aside);
-    if (!back) log::warning("{} will be put back later: {}", to, back.error().message);
+  SW_ASSIGN(const Entry aside, with_.committer.change(transaction, node, to.path, target, displaced_from(to.path)));
+  SW_ASSIGN(const FilerPath hidden, with_.hidden.hide(transaction, node, to.name, to.path, aside.metadata));
+  if (Status moved = with_.moves.move(transaction, onto_free_name); !moved) {
+    const Status back = with_.hidden.restore(transaction, node, to.path, aside.metadata);
+    if (!back) log::warning("{} will be put back later: {}", to.path, back.error().message);
     return moved;
   }
-  if (node->is_open() || target.metadata.links > 1) static_cast<void>(note(std::nullopt));  // at worst it comes back
-  with_.hidden.release(*node);
+  if (node.is_open() || target.metadata.links > 1) {
+    // At worst it comes back.
+    static_cast<void>(with_.committer.change(transaction, node, hidden, std::nullopt, displaced_from(std::nullopt)));
+  }
+  with_.hidden.release(transaction, node);
   return {};
 }
 

@@ -34,20 +34,45 @@ class Names {
   struct Occupant;
   class DoubtUnlessDone;
 
+  // A change of names, from its first lock to its last call.
+  struct Step {
+    Transaction transaction;
+    bool in_doubt = false;  // a create has gone unanswered
+  };
+
+  // One end of a rename.
+  struct End {
+    const Name& name;
+    const FilerPath& path;
+    std::shared_ptr<Node> node;  // null if the name is free
+  };
+
   Result<Occupant> occupant_of(const Name& name);
-  Result<Tree::Located> check_parent(const Name& name);
-  Status still_at(Node& folder, const FilerPath& path);
-  Result<Entry> insert_checking(Node& folder, const Metadata& inherited, const FilerPath& path, const Entry& entry);
-  Result<Entry> insert(const FilerPath& path, const Entry& entry);
-  Status erase(const FilerPath& path, const Entry& entry);
+  Result<std::optional<Entry>> read_occupant(const Name& name, const FilerPath& path, Node* expected);
+  Status with_current_occupants(std::initializer_list<NodeId> folders,
+                                const std::function<Status(bool again)>& attempt);
+  Error follow_if_moved(Node& folder, const Error& failure);
+
+  Result<Entry> insert_new(Node& folder, const FilerPath& path, const Creation& creation);
+  Result<Entry> insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
+                                const Entry& entry);
+  Result<std::optional<Entry>> insert_link(Node& node, Node& folder, const FilerPath& path);
+  Result<Entry> insert(Step& step, const FilerPath& path, const Entry& entry);
+
+  Status unlink_once(const Name& name);
   bool may_erase_unseen(Node& node, const FilerPath& path);
-  Status unlink_checked(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path,
+  Status unlink_checked(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                         const std::optional<Version>& only);
+  Status remove_directory_once(const Name& name);
+  Status drop_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path, const Entry& entry);
+  Status erase(Transaction& transaction, const FilerPath& path, const Entry& entry);
   void mark_removed(Node& node, const Name& name);
-  Status check_empty(const FilerPath& folder);
-  Status drop_name(const std::shared_ptr<Node>& node, const Name& name, const FilerPath& path, const Entry& entry);
-  Status check_rename(const Entry& source, const std::optional<Entry>& target, const PathLocks::Lock& paths);
-  Status replace(const std::shared_ptr<Node>& node, const Name& name, const PathLocks::Lock& paths, const Entry& source,
+
+  Status rename_once(const Name& from, const Name& to, bool may_replace);
+  Status rename_locked(Transaction& transaction, const End& from, const End& to, Node& folder, bool may_replace);
+  Status check_move(const Entry& source, const FilerPath& from, const FilerPath& to);
+  Status check_target(const Entry& source, const Entry& target, const FilerPath& to);
+  Status replace(Transaction& transaction, const FilerPath& from, const End& to, const Entry& source,
                  const Entry& target);
 
   Services& with_;

@@ -17,12 +17,12 @@ struct Services {
         reporter(reports),
         clock(tools.clock),
         tree(filer, options, root, kernel, clock, heritage),
-        mutexes(filer, options.distributed_locks, options.retry_time, clock),
+        transactions(filer, options.distributed_locks, options.retry_time, clock),
         space(filer, options.quota),
         write_once(filer, data),
-        moves(filer, options.retry_time, clock),
-        hidden(tree, filer, moves, options, clock, heritage),
-        committer(tree, filer, mutexes, moves, write_once, data, reporter, options) {}
+        moves(filer, transactions, options.retry_time, clock, heritage),
+        hidden(tree, filer, transactions, moves, options, clock, heritage),
+        committer(tree, filer, transactions, lock_fences, moves, write_once, data, reporter, options) {}
 
   Timestamp now() const { return Timestamp::of(clock.wall_time()); }
 
@@ -34,7 +34,8 @@ struct Services {
   const Clock& clock;
 
   Tree tree;
-  ClusterMutexes mutexes;
+  TransactionManager transactions;
+  LockFences lock_fences;
   Space space;
   WriteOnce write_once;
   Moves moves;

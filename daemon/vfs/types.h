@@ -42,7 +42,7 @@ struct VfsOptions {
   FilerPath root;
   bool read_only = false;
   bool xattrs = true;
-  bool distributed_locks = false;
+  bool distributed_locks = true;
   Consistency consistency{};
   std::uint64_t memory = 0;  // for nodes, chunk lists and listings
   std::uint16_t umask = 0;   // on top of the caller's own

@@ -17,10 +17,10 @@ SWITCH = "warning: filer .* does not answer; using"
 @pytest.mark.both_versions
 @pytest.mark.parametrize("outage", OUTAGES)
 def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage):
-    # Only a name that a frozen filer may yet change is allowed to wait for it. But newer filers
-    # pass each create on to the one that owns its path. The master gives up a frozen one in the
-    # end, and never one that it still hears from, so there the changes must wait without failing.
-    forwarded = outage != "kill" and weed_version() >= (4, 46)
+    # Only a name that a frozen filer may yet change is allowed to wait for it. But filers pass each
+    # lock on to the one that owns its name. The master gives up a frozen one in the end, and never
+    # one that it still hears from, so there the changes must wait without failing.
+    forwarded = outage != "kill"
     allowed_wait = {"freeze": "may yet change",
                     "cut_off": "waiting up to" if forwarded else None}.get(outage)
     mount = new_mount("--retry-time", "3m" if forwarded else "40s", filer=cluster.filer_addresses)

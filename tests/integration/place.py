@@ -27,6 +27,10 @@ class Place:
         return self._start_mount(via.address if via else self.cluster, "--root", self.folder,
                                  "--collection", self.collection, *flags, **options)
 
+    def lockless_mount(self):
+        """One that takes no locks, and so can act in the middle of another mount's change."""
+        return self.mount("--distributed-locks=false")
+
     def proxy(self):
         return self._start_proxy(self.cluster)
 

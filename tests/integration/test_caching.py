@@ -215,13 +215,15 @@ def test_unlink_spares_a_folder_that_has_taken_a_cached_name(place):
     assert stored_names(place.cluster, place.folder) == ["name"]
 
 
-def test_unlink_sends_no_change_to_a_filer_that_may_be_away(place):
+@pytest.mark.parametrize("locks", ["true", "false"])
+def test_unlink_sends_no_change_to_a_filer_that_may_be_away(place, locks):
     """A change can't be interrupted, and may be made long after it has been reported as failed."""
     place.filer.create(place.path("name"), attributes={"mtime": LONG_AGO})
     proxy = place.proxy()
-    mount = place.listening_mount("--retry-time=0s", via=proxy)
+    mount = place.listening_mount("--retry-time=0s", f"--distributed-locks={locks}", via=proxy)
     assert (mount / "name").is_file()
     proxy.refuse("LookupDirectoryEntry", "name")
+    proxy.refuse("DistributedLock")
     time.sleep(0.5)  # The filer's last answer grows too old to vouch for it.
     with raises_errno(errno.EIO):
         (mount / "name").unlink()

@@ -366,11 +366,13 @@ def test_calls_wait_for_a_daemon_that_waits_for_the_filer(place, proxy, supervis
 def test_they_fail_after_the_retry_time_and_closes_still_count(place, proxy, supervised):
     place.put("removed", b"hello")
     mount = supervised("retry-time=1s")
-    with opened(mount / "removed"):
-        (mount / "removed").unlink()
-        proxy.refuse("GetFilerConfiguration")
-        os.kill(mount.daemon, signal.SIGKILL)
-        wait_until(lambda: "waiting for the filer" in mount.log(), "the next daemon")
+    descriptor = os.open(mount / "removed", os.O_RDONLY)
+    (mount / "removed").unlink()
+    proxy.refuse("GetFilerConfiguration")
+    os.kill(mount.daemon, signal.SIGKILL)
+    wait_until(lambda: "waiting for the filer" in mount.log(), "the next daemon")
+    with raises_errno(errno.EIO):  # A reader's close is a call too, since it ends its locks.
+        os.close(descriptor)
     with raises_errno(errno.EIO):
         os.listdir(mount.path)
     proxy.heal()
@@ -397,7 +399,7 @@ def test_the_next_daemon_can_be_ended(proxy, supervised, end, waiting):
 
 
 @pytest.mark.parametrize("line, reason", [("CHUNK_SIZE=many", "CHUNK_SIZE"),
-                                          ("DISTRIBUTED_LOCKS=yes", "can't change distributed")])
+                                          ("DISTRIBUTED_LOCKS=no", "can't change distributed")])
 def test_a_config_that_was_spoilt_does_not_keep_the_mount_away(place, supervised, line, reason):
     place.put("file", b"hello")
     mount = supervised()

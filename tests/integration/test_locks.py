@@ -122,7 +122,8 @@ def python():
         yield start
 
 
-def test_without_the_flag_locks_hold_within_one_mount(cluster, mount, new_mount, folder, opened):
+def test_a_lone_hosts_locks_hold_within_its_mount(cluster, new_mount, folder, opened):
+    mount = new_mount(cluster, "--distributed-locks=false")
     cluster.filer.put(folder, b"x")
     holder, here = opened(mount / folder), opened(mount / folder)
     elsewhere = opened(new_mount(cluster) / folder)

@@ -26,7 +26,7 @@ def names(place):
 
 
 def test_an_append_is_made_once(place, filer_proxy):
-    mount, other = place.mount(via=filer_proxy), place.mount()
+    mount, other = place.mount(via=filer_proxy), place.lockless_mount()
     append(mount / "log", b"one\n")
     filer_proxy.drop_answer("UpdateEntry", "log")
     append(mount / "log", b"two\n")
@@ -36,7 +36,7 @@ def test_an_append_is_made_once(place, filer_proxy):
 
 
 def test_a_repeated_commit_does_not_list_needles_that_another_client_has_freed(place, filer_proxy):
-    mount, other = place.mount(via=filer_proxy), place.mount()
+    mount, other = place.mount(via=filer_proxy), place.lockless_mount()
     append(mount / "log", b"one\n")
     filer_proxy.drop_answer("UpdateEntry", "log", lambda: (other / "log").write_bytes(b"anew\n"))
     try:
@@ -136,7 +136,7 @@ def test_an_open_target_comes_back_if_its_replacement_never_arrives(place, filer
     killed = threading.Event()
     filer_proxy.intercept("AtomicRenameEntry", lambda *_: mount.kill() or killed.set() or b"",
                           "source")
-    with opened(mount / "target"), pytest.raises(OSError):
+    with raises_errno(errno.ENOTCONN), opened(mount / "target"), pytest.raises(OSError):
         os.rename(mount / "source", mount / "target")
     assert killed.wait(60)
     place.mount("--orphan-time=1s")

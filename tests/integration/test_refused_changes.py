@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import threading
 import time
 
 import pytest
@@ -98,7 +99,7 @@ def test_half_a_rename_holds_up_no_other_name_and_is_logged_at_the_end(place, fi
 
 
 def test_a_commit_waits_for_a_filer_that_cannot_lock_yet(place, filer_proxy):
-    mount = place.mount("--distributed-locks", via=filer_proxy)
+    mount = place.mount(via=filer_proxy)
     filer_proxy.intercept("DistributedLock", lambda *_: b"")
     filer_proxy.intercept("DistributedUnlock", store_error)
     (mount / "file").write_bytes(NEW)
@@ -107,17 +108,27 @@ def test_a_commit_waits_for_a_filer_that_cannot_lock_yet(place, filer_proxy):
 
 def test_a_table_of_locks_is_not_written_from_an_old_reading(place, filer_proxy):
     place.put("file", b"")
-    mount = place.mount("--distributed-locks", "--lock-lease=5m", via=filer_proxy)
+    mount = place.mount("--lock-lease=5m", via=filer_proxy)
 
     def table_calls(method):
         return [call for call in filer_proxy.requests(method) if b".locks:" in call.key]
 
+    lost = threading.Event()
+
+    def lose_the_lock(request, forward):
+        if ":locks:" in request.name and request.renew_token and not lost.is_set():
+            place.filer.rpc.call("DistributedUnlock", name=request.name,
+                                 renew_token=request.renew_token)
+        return forward()
+
     def first_one_slowly(request, forward):
         answer = forward()
         if table_calls("KvGet") == [request]:
-            time.sleep(5.1)  # over half of the mutex's lease
+            time.sleep(5.1)  # over half of the lock's lease
+            lost.set()
         return answer
 
+    filer_proxy.intercept("DistributedLock", lose_the_lock, once=False)
     filer_proxy.intercept("KvGet", first_one_slowly, once=False)
     with opened(mount / "file") as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -126,8 +137,7 @@ def test_a_table_of_locks_is_not_written_from_an_old_reading(place, filer_proxy)
 
 def test_leases_that_cannot_be_given_back_do_not_fail_a_stop(place, filer_proxy):
     place.put("file", OLD)
-    mount = place.mount("--distributed-locks", "--lock-lease=5m", "--retry-time=0",
-                        "--log-level=debug", via=filer_proxy)
+    mount = place.mount("--lock-lease=5m", "--retry-time=0", "--log-level=debug", via=filer_proxy)
     filer_proxy.intercept("KvPut", lambda request, forward: (
         forward() if request.value or b".locks:" in request.key else store_error()), once=False)
     with opened(mount / "file") as descriptor:

@@ -89,7 +89,7 @@ def test_an_open_sees_writes_through_another_link_and_through_a_mapping(place):
 
 def test_an_open_during_our_own_commit_sees_what_another_mount_has_closed(place):
     proxy, reads = place.proxy(), []
-    ours, theirs = place.mount(via=proxy), place.mount()
+    ours, theirs = place.mount(via=proxy), place.lockless_mount()
     (ours / "file").write_bytes(b"........")
 
     def meanwhile():
@@ -126,7 +126,7 @@ def test_many_hosts_make_one_path_at_once(place):
 
 
 def test_a_create_that_loses_a_race_opens_the_winners_file(place):
-    proxy, other = place.proxy(), place.mount()
+    proxy, other = place.proxy(), place.lockless_mount()
     proxy.before("CreateEntry", lambda: append(other / "log", b"theirs\n"), "log")
     append(place.mount(via=proxy) / "log", b"ours\n")
     place.check({"log": b"theirs\nours\n"})
@@ -171,7 +171,7 @@ def test_changes_that_were_made_while_the_event_stream_was_broken_arrive(place):
 
 def test_a_change_that_comes_during_our_own_commit_arrives(place):
     proxy = place.proxy()
-    ours, theirs = place.mount(via=proxy), place.mount()
+    ours, theirs = place.mount(via=proxy), place.lockless_mount()
     (ours / "file").write_bytes(b"........")
     (ours / "witness").write_bytes(b"old")
 
@@ -213,7 +213,7 @@ def make_their_change(path):
 def test_a_change_from_an_old_view_keeps_another_mounts(place, moment):
     proxy = place.proxy()
     proxy.withhold_events()
-    ours, theirs = place.mount(via=proxy), place.mount()
+    ours, theirs = place.mount(via=proxy), place.lockless_mount()
     for name, (change, _) in CHANGES.items():
         (theirs / name).write_bytes(OLD)
         with opened(ours / name, os.O_RDWR) as descriptor:
@@ -345,7 +345,7 @@ def test_an_append_after_another_host_has_emptied_the_file_leaves_no_hole(place)
 @pytest.mark.parametrize("moment", ["before the write", "before the update"])
 def test_writes_follow_a_file_that_another_host_rotates(place, moment):
     proxy = place.proxy()
-    ours, theirs = place.mount(via=proxy), place.mount()
+    ours, theirs = place.mount(via=proxy), place.lockless_mount()
     place.put("log", b"old\n")
     wait_until(lambda: proxy.requests("SubscribeMetadata"), "a subscription")
 

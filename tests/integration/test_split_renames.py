@@ -100,7 +100,7 @@ def test_renaming_again_finishes_what_a_dead_daemon_left(place, filer_proxy):
 
 
 def test_a_write_to_the_new_name_of_a_half_moved_file_is_kept(place, filer_proxy):
-    mount, other = place.mount(via=filer_proxy), place.mount()
+    mount, other = place.mount(via=filer_proxy), place.lockless_mount()
     break_off(place, filer_proxy, meanwhile=lambda: overwrite(other / "target/b/b", 5, b"theirs"))
     os.rename(mount / "source", mount / "target")
     check_finished(place, {**at("target"), "target/b/b": patched(FILES["b/b"], 5, b"theirs")})

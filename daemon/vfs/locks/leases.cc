@@ -70,7 +70,7 @@ std::optional<LeaseId> Leases::own() const {
 
 bool Leases::valid(const Lease& lease) const {
   const std::lock_guard lock(mutex_);
-  return clock_.now() < lease.valid_until_;
+  return lease.valid_at(clock_.now());
 }
 
 Result<bool> Leases::has_run_out(LeaseId id) {
@@ -97,7 +97,7 @@ void Leases::give_up() {
 
 std::shared_ptr<Leases::Lease> Leases::current() const {
   const std::lock_guard lock(mutex_);
-  return current_ && clock_.now() < current_->valid_until_ ? current_ : nullptr;
+  return current_ && current_->valid_at(clock_.now()) ? current_ : nullptr;
 }
 
 // Returns until when we may rely on it: a tenth early, for clocks that run at different rates.
@@ -123,7 +123,7 @@ void Leases::renew() {
     lock.unlock();
     const auto until = store(id);
     lock.lock();
-    if (clock_.now() < current_->valid_until_) {
+    if (current_->valid_at(clock_.now())) {
       if (until) extend(*current_, *until);
       return;
     }

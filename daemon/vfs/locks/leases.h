@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -20,11 +21,12 @@ class Leases {
    public:
     Lease(LeaseId id, Instant valid_until) : id_(id), valid_until_(valid_until) {}
     LeaseId id() const { return id_; }
+    bool valid_at(Instant now) const { return now < valid_until_.load(); }
 
    private:
     friend class Leases;
     const LeaseId id_;
-    Instant valid_until_;  // under the mutex of Leases
+    std::atomic<Instant> valid_until_;  // changed only under the mutex of Leases
     handover::Slot slot_;
   };
 

@@ -9,7 +9,6 @@ namespace sw {
 namespace {
 
 constexpr std::string_view kVersion = "v1";
-constexpr int kMostSlowAttempts = 3;
 
 std::string key_of(std::uint64_t inode) {
   return fmt::format("sw-rdma.locks:{}", inode);
@@ -24,8 +23,9 @@ std::string_view word_for(LockMode mode) {
 
 }  // namespace
 
-LockStore::LockStore(Filer& filer, ClusterMutexes& mutexes, Leases& leases, Duration retry_time, const Clock& clock)
-    : filer_(filer), mutexes_(mutexes), leases_(leases), retry_time_(retry_time), clock_(clock) {}
+LockStore::LockStore(Filer& filer, TransactionManager& transactions, Leases& leases, Duration retry_time,
+                     const Clock& clock)
+    : filer_(filer), transactions_(transactions), leases_(leases), retry_time_(retry_time), clock_(clock) {}
 
 Result<std::vector<FileLock>> LockStore::others(std::uint64_t inode, std::optional<LeaseId> own) {
   SW_ASSIGN(const auto rows, read(inode, own));
@@ -41,19 +41,14 @@ Result<std::vector<FileLock>> LockStore::others(std::uint64_t inode, std::option
 }
 
 Status LockStore::put(const Share& share, const std::optional<FileLock>& gained) {
-  for (int attempt = 1;; ++attempt) {
-    Status status = retry_unavailable(clock_, retry_time_, [&] { return try_put(share, gained); });
-    if (!status.failed_with(Errc::kTimedOut) || attempt == kMostSlowAttempts) return status;
-  }
+  return retry_unavailable(clock_, retry_time_, [&] {
+    Transaction transaction(transactions_);
+    return transaction.run([&] { return try_put(transaction, share, gained); });
+  });
 }
 
-Status LockStore::try_put(const Share& share, const std::optional<FileLock>& gained) {
-  const Instant asked_at = clock_.now();
-  const auto within = [&](Duration limit) -> Status {
-    if (clock_.now() - asked_at < limit) return {};
-    return fail(Errc::kTimedOut, "the filer is too slow for {} to be changed safely", key_of(share.inode));
-  };
-  SW_ASSIGN(const auto guard, mutexes_.lock(fmt::format("locks:{}", share.inode)));
+Status LockStore::try_put(Transaction& transaction, const Share& share, const std::optional<FileLock>& gained) {
+  SW_TRY(transaction.lock_table(share.inode));
   SW_ASSIGN(auto rows, read(share.inode, share.lease));
   while (gained) {
     const auto obstacle = std::ranges::find_if(rows, [&](const Row& row) { return row.lock.excludes(*gained); });
@@ -65,10 +60,10 @@ Status LockStore::try_put(const Share& share, const std::optional<FileLock>& gai
   }
   for (const FileLock& lock : share.locks) rows.push_back({share.lease, lock});
 
-  // The mutex is a lease too, and the store would take a write from somebody who has lost it.
-  SW_TRY(within(ClusterMutexes::kLease / 2));
+  // The store would take a write from somebody who has lost the table's lock.
+  SW_TRY(transaction.check());
   SW_TRY(write(share.inode, rows));
-  return within(ClusterMutexes::kLease);
+  return transaction.check();
 }
 
 std::optional<LockStore::Row> LockStore::parse_row(std::string_view line) {

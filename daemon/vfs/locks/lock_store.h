@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "daemon/filer/cluster_mutex.h"
+#include "daemon/filer/transaction.h"
 #include "daemon/vfs/locks/leases.h"
 #include "daemon/vfs/locks/range_table.h"
 
@@ -19,7 +19,7 @@ class LockStore {
     std::span<const FileLock> locks;
   };
 
-  LockStore(Filer& filer, ClusterMutexes& mutexes, Leases& leases, Duration retry_time, const Clock& clock);
+  LockStore(Filer& filer, TransactionManager& transactions, Leases& leases, Duration retry_time, const Clock& clock);
 
   // The locks that still count, but for those under the lease `own`.
   Result<std::vector<FileLock>> others(std::uint64_t inode, std::optional<LeaseId> own);
@@ -39,10 +39,10 @@ class LockStore {
  private:
   Result<std::vector<Row>> read(std::uint64_t inode, std::optional<LeaseId> except);
   Status write(std::uint64_t inode, const std::vector<Row>& rows);
-  Status try_put(const Share& share, const std::optional<FileLock>& gained);
+  Status try_put(Transaction& transaction, const Share& share, const std::optional<FileLock>& gained);
 
   Filer& filer_;
-  ClusterMutexes& mutexes_;
+  TransactionManager& transactions_;
   Leases& leases_;
   const Duration retry_time_;
   const Clock& clock_;

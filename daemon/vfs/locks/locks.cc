@@ -15,6 +15,10 @@ Error lost_error() {
   return {Errc::kNoLocks, "locks on this file were lost when their lease ran out"};
 }
 
+bool any_exclusive(const std::vector<FileLock>& locks) {
+  return std::ranges::count(locks, LockMode::kExclusive, &FileLock::mode) > 0;
+}
+
 handover::SavedLocks::Lock to_saved(const FileLock& lock, bool lost) {
   return {.flock = lock.family == LockFamily::kFlock,
           .exclusive = lock.mode == LockMode::kExclusive,
@@ -38,10 +42,17 @@ FileLock from_saved(const handover::SavedLocks::Lock& lock) {
 }  // namespace
 
 struct Locks::File {
-  File(std::uint64_t number, handover::StateStore* state) : inode(number), slot(state) {}
+  File(std::uint64_t number, Locks& locks) : inode(number), fences(locks.with_.lock_fences), slot(locks.state_) {}
 
-  // Needs the mutex of Locks.
+  // After each change. Needs the mutex of Locks.
   void save() {
+    if (any_exclusive(lost)) {
+      fences.set(inode, {});
+    } else if (any_exclusive(table.locks())) {
+      fences.set(inode, lease);
+    } else {
+      fences.clear(inode);
+    }
     if (!slot.has_store() || (!lease && lost.empty())) return slot.clear();
     handover::SavedLocks saved{.lease = lease ? raw(lease->id()) : 0};
     for (const FileLock& lock : table.locks()) saved.locks.push_back(to_saved(lock, false));
@@ -54,6 +65,7 @@ struct Locks::File {
   }
 
   const std::uint64_t inode;
+  LockFences& fences;
   std::timed_mutex turn;  // held across calls to the filer, and taken before node.changing()
 
   // Changed only with both `turn` and the mutex of Locks.
@@ -75,7 +87,7 @@ class Locks::Turn {
   Turn(Locks& locks, std::uint64_t inode) : locks_(locks) {
     const std::lock_guard lock(locks_.mutex_);
     auto& record = locks_.files_[inode];
-    if (!record) record = std::make_shared<File>(inode, locks_.state_);
+    if (!record) record = std::make_shared<File>(inode, locks_);
     file_ = record;
     ++file_->users;
   }
@@ -115,7 +127,7 @@ Locks::Locks(Services& services, const handover::Heritage& heritage)
     : with_(services),
       state_(heritage.store),
       leases_(with_.filer, with_.options.lock_lease, with_.options.retry_time, with_.clock, state_),
-      store_(with_.filer, with_.mutexes, leases_, with_.options.retry_time, with_.clock),
+      store_(with_.filer, with_.transactions, leases_, with_.options.retry_time, with_.clock),
       waiters_({[this](NodeId id, const FileLock& wanted) -> Status {
                   SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
                   return set(*node, wanted);
@@ -129,7 +141,7 @@ Locks::Locks(Services& services, const handover::Heritage& heritage)
 void Locks::restore(const handover::SavedState& saved) {
   std::map<std::uint64_t, std::shared_ptr<Leases::Lease>> leases;
   for (const auto& [inode, locks] : saved.locks) {
-    const auto file = std::make_shared<File>(inode, state_);
+    const auto file = std::make_shared<File>(inode, *this);
     if (const auto lease = saved.leases.find(locks.lease); lease != saved.leases.end()) {
       const Instant until{std::chrono::nanoseconds(lease->second.valid_until)};
       auto& adopted = leases[locks.lease];
@@ -286,8 +298,8 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
   Turn turn(*this, node.inode());
   File& file = **turn.take();
   const bool held = std::ranges::any_of(file.table.locks(), matches);
-  // A failure stays with the node.
-  if (held) static_cast<void>(with_.committer.flush(node.id()));
+  // What was written under a lock that is lost must meet the fence before that goes. A failure stays with the node.
+  if (held || any_exclusive(file.lost)) static_cast<void>(with_.committer.flush(node.id()));
   {
     const std::lock_guard lock(mutex_);
     std::erase_if(file.lost, matches);

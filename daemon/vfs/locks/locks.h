@@ -10,6 +10,7 @@ namespace sw {
 // before a lock is given up, and what is cached is checked before one is granted. Safe from any thread.
 //
 // Once the lease has run out, every call by an owner that held a lock on the file is kNoLocks until it closes the file.
+// If that lock was exclusive, LockFences keeps this mount from changing the file's bytes until then.
 class Locks {
  public:
   // For one file, from one mount.

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "common/base/clock.h"
+#include "common/base/thread_pool.h"
+#include "daemon/filer/lock_service.h"
+
+namespace sw {
+
+// Named locks that hold across all mounts of a cluster. Each is a lease that is renewed for as long as it is held, so
+// one whose holder has died comes free by itself. Safe from any thread.
+class ClusterLocks {
+  struct Lease;
+
+ public:
+  static constexpr std::chrono::seconds kLease{10};
+
+  enum class Scope {
+    kThread,  // excludes this mount's other threads too
+    kMount,   // is shared by this mount's threads, and kept for a moment after the last, in case another follows
+  };
+
+  struct Request {
+    std::string name;
+    Scope scope = Scope::kThread;
+    bool wait = true;  // for another holder; otherwise that is kWouldBlock
+    std::chrono::seconds lease = kLease;
+    Duration retry_time{};  // for a filer that is away
+  };
+
+  // Must not outlive the ClusterLocks.
+  class Guard {
+   public:
+    Guard(Guard&& other) noexcept = default;
+    Guard& operator=(Guard&& other) = delete;
+    ~Guard();
+
+    // Succeeds if the lock has been held without a break, and has at least half of its lease left. kStale if it has
+    // been lost. It asks the filer, once, only if the renewals are behind or there has been an outage.
+    Status check() const;
+
+    // When this mount got the lock, which for Scope::kMount can be before this guard.
+    Instant held_since() const;
+
+   private:
+    friend class ClusterLocks;
+    Guard(ClusterLocks& locks, std::shared_ptr<Lease> lease) : locks_(&locks), lease_(std::move(lease)) {}
+
+    ClusterLocks* locks_;
+    std::shared_ptr<Lease> lease_;
+  };
+
+  ClusterLocks(LockService& service, const Clock& clock);
+
+  // Unlocks what is still kept.
+  ~ClusterLocks();
+
+  // A living holder is waited for without limit, so callers must agree on an order of names. kInterrupted, or
+  // kUnavailable after the retry time.
+  Result<Guard> lock(Request request);
+
+ private:
+  using LeasePointer = std::shared_ptr<Lease>;
+  using Timers = std::multimap<Instant, LeasePointer>;
+
+  // The answer that gave or renewed a lock, and the state of things when it was asked for.
+  struct Grant {
+    std::string token;
+    Instant asked_at;
+    std::uint64_t outages = 0;
+  };
+
+  Result<Guard> acquire(std::unique_lock<std::mutex>& lock, const Request& request, bool queue_first);
+  Result<Grant> poll(const Request& request, bool queue_first);
+  Result<Grant> ask(const LockRequest& request);
+  void yield_if_wanted(std::unique_lock<std::mutex>& lock, const LeasePointer& lease);
+  Status renew(const LeasePointer& lease, Duration if_older_than);
+  void leave(const LeasePointer& lease);
+  void unlock(const LeasePointer& lease);
+  void run_timers(const std::stop_token& stop);
+
+  // These need the mutex.
+  void on_timer(const LeasePointer& lease);
+  void start_unlock(const LeasePointer& lease);
+  void schedule(const LeasePointer& lease);
+  void cancel_timer(Lease& lease);
+  void forget(Lease& lease);
+
+  LockService& service_;
+  const Clock& clock_;
+
+  std::mutex mutex_;
+  std::map<std::string, LeasePointer, std::less<>> leases_;
+  Timers timers_;
+  std::condition_variable_any timers_changed_;
+  Instant contended_until_;
+
+  // Apart, so that no renewal waits behind the unlocks of a large tree.
+  ThreadPool renewers_;
+  ThreadPool unlockers_;
+  std::jthread timer_thread_;
+};
+
+}  // namespace sw
