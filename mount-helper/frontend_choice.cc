@@ -15,6 +15,8 @@ namespace {
 using Step = Choice::Step;
 using Phase = host::Record::Phase;
 
+constexpr std::string_view kLocks = "distributed-locks";
+
 constexpr auto kAboutMounting =
     std::to_array<std::string_view>({"filer", "root", "mount", "config", "frontend", "mount-timeout", "mount-flags",
                                      "fsname", "unit", "state-dir", "device-fd"});
@@ -50,6 +52,12 @@ std::vector<std::string> values_of(const OptionTable::Spec& spec, const OptionVa
   return values;
 }
 
+// By the mount or the config file. The default alone rules nothing out, since whoever chose the module may have loaded
+// it, or started its daemon, without locks.
+bool states_locks(const Wish& wish) {
+  return last_value(wish.configuration.options, kLocks).has_value();
+}
+
 // Why a daemon with these options does not suit the mount.
 std::optional<std::string> mismatch(const Wish& wish, const OptionValues& served) {
   const Settings& wanted = wish.configuration.settings;
@@ -60,6 +68,7 @@ std::optional<std::string> mismatch(const Wish& wish, const OptionValues& served
   }
   for (const OptionTable::Spec& spec : known_options().specs()) {
     const bool counts = !is_about_mounting(spec.name) && spec.name != "allow-other" &&
+                        (spec.name != kLocks || states_locks(wish)) &&
                         (!is_tuning(spec.name) || last_value(wish.named, spec.name));
     if (counts && !same_value(spec.name, wish.configuration.options, served)) {
       return fmt::format("the module's daemon runs with another {}", spec.name);
@@ -71,10 +80,10 @@ std::optional<std::string> mismatch(const Wish& wish, const OptionValues& served
 Choice beside_running_daemon(const Wish& wish, const ModuleView& view) {
   const host::Record& record = view.daemon->record;
   if (record.phase == Phase::kStopping) return {Step::kWait, "the module's daemon to end"};
-  if (const auto reason = mismatch(wish, record.options)) {
-    const bool idle = record.phase == Phase::kServing && view.module->references == 1 && !view.awaited;
-    return {idle && record.from_helper && view.daemon->pid > 0 ? Step::kStopDaemon : Step::kFuse, *reason};
-  }
+  const bool idle = record.phase == Phase::kServing && view.module->references == 1 && !view.awaited;
+  const bool makes_way = idle && record.from_helper && view.daemon->pid > 0;
+  if (const auto reason = mismatch(wish, record.options)) return {makes_way ? Step::kStopDaemon : Step::kFuse, *reason};
+  if (makes_way && !same_value(kLocks, wish.configuration.options, record.options)) return {Step::kStopDaemon};
   if (record.phase == Phase::kStarting) return {Step::kWait, "the module's daemon to reach the filer"};
   return {Step::kMount};
 }
@@ -100,12 +109,14 @@ bool sandbox_allows_cache(const Settings& settings) {
 Choice best_choice(const Wish& wish, const ModuleView& view) {
   const Settings& settings = wish.configuration.settings;
   if (const auto reason = need_for_fuse(wish)) return {Step::kFuse, *reason};
+  if (!call_for_module(wish, view)) return {Step::kFuse, "the default; frontend=kmod asks for the module"};
   if (!view.module) return {Step::kFuse, "the seaweedvfs module is not installed, or does not load"};
   if (view.module->version != kTestedModuleVersion && settings.frontend != FrontendKind::kModule) {
     return {Step::kFuse,
             fmt::format("the module is version {}, and only {} is tested", view.module->version, kTestedModuleVersion)};
   }
-  if (view.module->distributed_locks != settings.vfs.distributed_locks) {
+  const bool locks_differ = view.module->distributed_locks != settings.vfs.distributed_locks;
+  if (locks_differ && (view.module->distributed_locks || states_locks(wish))) {
     return {Step::kFuse,
             fmt::format("distributed-locks is {}, but the module was loaded with distributed_locks={}",
                         settings.vfs.distributed_locks ? "on" : "off", view.module->distributed_locks ? 1 : 0)};
@@ -133,6 +144,14 @@ std::optional<std::string> need_for_fuse(const Wish& wish) {
   return std::nullopt;
 }
 
+std::optional<std::string> call_for_module(const Wish& wish, const ModuleView& view) {
+  if (wish.configuration.settings.frontend == FrontendKind::kModule) return "frontend=kmod";
+  if (view.daemon && view.daemon->run_by_administrator()) return "the administrator runs the module's daemon";
+  if (wish.borrows_tree) return "only the module's daemon names a filer";
+  if (!view.has_fuse) return "this host has no FUSE";
+  return std::nullopt;
+}
+
 Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view) {
   const Settings& settings = wish.configuration.settings;
   const bool insists = settings.frontend == FrontendKind::kModule;
@@ -143,7 +162,12 @@ Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view) {
   // Whoever insists may have widened the sandbox. If not, the daemon says how.
   const bool needs_daemon = choice.step == Step::kStartDaemon || choice.step == Step::kStopDaemon;
   if (needs_daemon && view.sandboxed && !insists && !sandbox_allows_cache(settings)) {
-    return Choice{Step::kFuse, fmt::format("the module's unit can keep a cache only in {}", host::kUnitsCacheDir)};
+    choice = {Step::kFuse, fmt::format("the module's unit can keep a cache only in {}", host::kUnitsCacheDir)};
+  }
+  if (choice.step == Step::kFuse && !view.has_fuse && settings.frontend == FrontendKind::kAuto) {
+    return fail(Errc::kUnavailable,
+                "this host has no FUSE, and {}; run 'modprobe fuse', or give the container --device /dev/fuse",
+                choice.reason);
   }
   return choice;
 }

@@ -32,7 +32,7 @@ struct Job {
 // What `mount -v` tells.
 struct Outcome {
   FrontendKind frontend{};
-  std::string reason;              // why it is not the module
+  std::string reason;              // why it is that one
   std::optional<host::Unit> unit;  // absent for a daemon that was started by hand
 };
 

@@ -21,7 +21,8 @@ constexpr int kFailed = 32;
 constexpr std::string_view kUsage = R"(Usage: mount -t seaweedvfs [-sfnv] [-o OPTIONS] SOURCE DIR
        umount DIR
 
-Mounts SeaweedFS, by the seaweedvfs kernel module where that can be used and else by FUSE.
+Mounts SeaweedFS by FUSE. The seaweedvfs kernel module is used instead with -o frontend=kmod, while
+the seaweed-vfs unit runs, and on a host without FUSE.
 
 SOURCE is the filer's gRPC address, HOST:18888; or HOST:18888:/sub/folder; or none, for the filer
 that -o filer= or /etc/seaweedfs-vfs/config names.

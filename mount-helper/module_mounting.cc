@@ -21,6 +21,13 @@ void load_module(const Settings& settings) {
   std::ignore = host::run(command);
 }
 
+// Without udev or systemd, the device appears only once FUSE is loaded.
+bool find_fuse(const Job& job) {
+  if (host::check_fuse_device()) return true;
+  const bool may_load = !job.fake && job.settings().frontend == FrontendKind::kAuto;
+  return may_load && host::run({"modprobe", "--quiet", "fuse"}) && host::check_fuse_device();
+}
+
 std::optional<host::Sighting> module_daemon(const Settings& settings) {
   auto seen = host::read_record(host::module_record_file(settings.state_dir));
   return seen ? std::optional(*std::move(seen)) : std::nullopt;
@@ -36,9 +43,11 @@ ModuleView::Device try_device() {
   return errno == EBUSY ? ModuleView::Device::kHeld : ModuleView::Device::kUnusable;
 }
 
-ModuleView look(const Settings& settings, const Turns& turns) {
-  ModuleView view{
-      .daemon = module_daemon(settings), .awaited = turns.others_await_daemon(), .sandboxed = systemd_serves_us()};
+ModuleView look(const Settings& settings, const Turns& turns, bool has_fuse) {
+  ModuleView view{.daemon = module_daemon(settings),
+                  .awaited = turns.others_await_daemon(),
+                  .sandboxed = systemd_serves_us(),
+                  .has_fuse = has_fuse};
   view.device = view.daemon && view.daemon->running ? ModuleView::Device::kHeld : try_device();
   view.module = host::ModuleState::read();
   return view;
@@ -70,20 +79,23 @@ Status stop_daemon(const Job& job, const host::Sighting& daemon) {
 
 Result<Outcome> try_module(const Job& job, Turns& turns) {
   const Settings& settings = job.settings();
-  const bool possible = !need_for_fuse(job.wish);
+  // A mount that is not for the module neither loads it nor opens its device, which a starting daemon may need.
+  const ModuleView glance{.daemon = module_daemon(settings), .has_fuse = find_fuse(job)};
+  const bool possible = !need_for_fuse(job.wish) && call_for_module(job.wish, glance);
   const host::Unit own_unit = host::Unit::for_module(settings.filers.front().grpc);
   const Instant give_up = job.deadline();
   if (possible && !job.fake) load_module(settings);
   for (bool started = false;;) {
     if (possible) SW_TRY(turns.take_module(job.deadline()));
-    const ModuleView view = possible ? look(settings, turns) : ModuleView();
+    const ModuleView view = possible ? look(settings, turns, glance.has_fuse) : glance;
     SW_ASSIGN(const Choice choice, choose_frontend(job.wish, view));
     if (choice.step == Step::kFuse) {
       turns.release_module();
       return Outcome{FrontendKind::kFuse, choice.reason};
     }
     const bool joins = choice.step == Step::kMount || choice.step == Step::kWait;
-    Outcome outcome{FrontendKind::kModule, "", joins ? unit_of(view.daemon->record) : own_unit};
+    Outcome outcome{FrontendKind::kModule, *call_for_module(job.wish, view),
+                    joins ? unit_of(view.daemon->record) : own_unit};
     if (job.fake) return outcome;
 
     if (choice.step == Step::kMount) {

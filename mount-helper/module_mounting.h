@@ -5,8 +5,8 @@
 
 namespace sw::helper {
 
-// Loads the module, brings its daemon into the state that the job needs, and mounts. If the outcome says FUSE, the
-// module was ruled out and nothing is mounted.
+// If the module is chosen, loads it, brings its daemon into the state that the job needs, and mounts. If the outcome
+// says FUSE, the module was not chosen or was ruled out, and nothing is mounted.
 Result<Outcome> try_module(const Job& job, Turns& turns);
 
 }  // namespace sw::helper

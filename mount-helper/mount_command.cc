@@ -89,10 +89,10 @@ std::optional<std::string> first_difference(const OptionValues& named, const hos
 }
 
 // With no filer named anywhere, the source none means whatever the module's daemon serves.
-Result<Configuration> configure(const OptionValues& given) {
+Result<Wish> configure(const OptionValues& given) {
   SW_ASSIGN(Configuration own, Configuration::load(overlay(given, {{"mount", ""}}), kDefaultConfigFile));
   warn(own.warnings);
-  if (!own.settings.filers.empty()) return own;
+  if (!own.settings.filers.empty()) return Wish{std::move(own), given};
   auto daemon = running_module_daemon(own.settings);
   if (!daemon) {
     return fail(Errc::kInvalid,
@@ -103,7 +103,8 @@ Result<Configuration> configure(const OptionValues& given) {
     const bool names_tree = option.name == "filer" || option.name == "root";
     return known_options().find(option.name) == nullptr || (is_about_mounting(option.name) && !names_tree);
   });
-  return Configuration::of(overlay(daemon->options, own.options));
+  SW_ASSIGN(Configuration borrowed, Configuration::of(overlay(daemon->options, own.options)));
+  return Wish{.configuration = std::move(borrowed), .named = given, .borrows_tree = true};
 }
 
 // As for any file system, a mount has no flags but those that are asked for.
@@ -119,20 +120,21 @@ Result<Job> plan(const Arguments& arguments, Request request, const fs::path& po
     const bool is_path = option.name == "config" || option.name == "state-dir";
     if (is_path && !option.value.empty()) option.value = fs::absolute(option.value);
   }
-  SW_ASSIGN(const Configuration first, configure(request.given));
+  SW_ASSIGN(Wish wish, configure(request.given));
+  const Configuration& first = wish.configuration;
 
   // These must not change if the config file does and the daemon then restarts.
   OptionValues settled = {{"root", first.settings.vfs.root.str()},
                           {"mount-flags", flags_of(first, request), "options"}};
   std::ranges::copy_if(first.options, std::back_inserter(settled),
                        [](const OptionValue& option) { return option.name == "filer"; });
-  SW_ASSIGN(Configuration configuration, Configuration::of(overlay(first.options, settled)));
-  Settings as_daemon = configuration.settings;
+  SW_ASSIGN(wish.configuration, Configuration::of(overlay(first.options, settled)));
+  Settings as_daemon = wish.configuration.settings;
   if (as_daemon.frontend == FrontendKind::kFuse) as_daemon.mount_point = point;
   SW_TRY(as_daemon.check());
   if (as_daemon.device_fd) return fail(Errc::kInvalid, "a mount can't inherit a descriptor; drop DEVICE_FD");
 
-  return Job{.wish = {std::move(configuration), request.given},
+  return Job{.wish = std::move(wish),
              .handed = overlay(request.given, settled),
              .source = as_daemon.fsname.empty() ? arguments.operands.front() : as_daemon.fsname,
              .user_options = request.user_space,
@@ -186,8 +188,8 @@ Status leave_mounted(const Arguments& arguments, const Job& job, const host::Mou
 }
 
 void report(const Arguments& arguments, const Outcome& outcome) {
-  tell(arguments, outcome.frontend == FrontendKind::kModule ? "frontend: kmod"
-                                                            : fmt::format("frontend: fuse ({})", outcome.reason));
+  const char* const frontend = outcome.frontend == FrontendKind::kModule ? "kmod" : "fuse";
+  tell(arguments, fmt::format("frontend: {} ({})", frontend, outcome.reason));
   tell(arguments, "unit: " + (outcome.unit ? outcome.unit->name() : "none; the daemon was started by hand"));
   tell(arguments, "log: " + (outcome.unit ? log_of(*outcome.unit) : "the daemon's standard error"));
 }

@@ -1,14 +1,14 @@
 // The kernel's side of a mount, and how its reads have travelled so far.
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "common/base/parse.h"
-#include "common/base/unique_fd.h"
 #include "common/rdma/ports.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/host/module_state.h"
 #include "daemon/host/mount_table.h"
+#include "daemon/host/record.h"
 #include "daemon/meters/servers.h"
 
 namespace sw::doctor {
@@ -25,19 +25,38 @@ void examine_ceiling(ops::Findings& findings, std::string_view what, const std::
                    fmt::format("echo {} | sudo tee {}", needed, file));
 }
 
+void examine_module_locks(Examination& exam, const host::ModuleState& module) {
+  if (module.distributed_locks == exam.settings.vfs.distributed_locks) return;
+  if (module.distributed_locks) {
+    exam.findings.failure("locks", "distributed-locks is off and the module has distributed_locks=1, so locks fail",
+                          "drop distributed-locks=false, or load the module without that parameter");
+  } else {
+    exam.findings.warning("locks", "the module has distributed_locks=0, so locks hold only on this host",
+                          "load it with distributed_locks=1, or use FUSE");
+  }
+}
+
+// As the mount helper decides, which only root can run.
+bool module_is_chosen(const Settings& settings, bool has_fuse) {
+  if (settings.frontend != FrontendKind::kAuto) return settings.frontend == FrontendKind::kModule;
+  if (!settings.mount_point.empty()) return false;
+  const auto daemon = host::read_record(host::module_record_file(settings.state_dir));
+  return (daemon && daemon->run_by_administrator()) || (!has_fuse && ::geteuid() == 0);
+}
+
 void examine_kernel(Examination& exam) {
   const auto module = host::ModuleState::read();
-  const UniqueFd fuse(::open("/dev/fuse", O_RDWR | O_CLOEXEC));
-  const Error why_not = system_error("cannot open /dev/fuse", errno);
-  if (module && exam.settings.frontend != FrontendKind::kFuse) {
+  const Status fuse = host::check_fuse_device();
+  if (module && module_is_chosen(exam.settings, static_cast<bool>(fuse))) {
     exam.findings.ok("frontend", fmt::format("the seaweedvfs module {} is loaded", module->version));
+    examine_module_locks(exam, *module);
   } else if (exam.settings.frontend == FrontendKind::kModule) {
     exam.findings.failure("frontend", "the seaweedvfs module is not loaded",
                           "modprobe seaweedvfs, or drop --frontend=kmod");
   } else if (fuse) {
     exam.findings.ok("frontend", "/dev/fuse opens");
   } else {
-    exam.findings.failure("frontend", why_not.message,
+    exam.findings.failure("frontend", fuse.error().message,
                           "modprobe fuse && chmod 666 /dev/fuse; a container needs --device /dev/fuse");
   }
 }
@@ -48,7 +67,10 @@ void examine_frontend(Examination& exam) {
   if (exam.patient == nullptr) return examine_kernel(exam);
   const dev_t device = exam.patient->fuse_device;
   exam.findings.ok("frontend", device == 0 ? "serving the seaweedvfs module" : "mounted by FUSE");
-  if (device == 0) return;
+  if (device == 0) {
+    if (const auto module = host::ModuleState::read()) examine_module_locks(exam, *module);
+    return;
+  }
   examine_ceiling(exam.findings, "the kernel's read-ahead in KiB",
                   host::backing_device_folder(device) / "read_ahead_kb", kLeastReadAheadKiB);
   examine_ceiling(exam.findings, "FUSE's queue depth",

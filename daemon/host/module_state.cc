@@ -1,7 +1,10 @@
 #include "daemon/host/module_state.h"
 
+#include <fcntl.h>
+
 #include "common/base/parse.h"
 #include "common/base/small_file.h"
+#include "common/base/unique_fd.h"
 
 namespace sw::host {
 namespace {
@@ -22,6 +25,11 @@ std::optional<ModuleState> ModuleState::read() {
   return ModuleState{.version = attribute("version"),
                      .distributed_locks = attribute("parameters/distributed_locks") == "Y",
                      .references = parse_digits(attribute("refcnt")).value_or(kUncounted)};
+}
+
+Status check_fuse_device() {
+  if (UniqueFd(::open("/dev/fuse", O_RDWR | O_CLOEXEC))) return {};
+  return system_error("cannot open /dev/fuse", errno);
 }
 
 }  // namespace sw::host

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "common/base/result.h"
+
 namespace sw::host {
 
 // What sysfs says about the loaded seaweedvfs module.
@@ -15,5 +17,8 @@ struct ModuleState {
   // Nothing if it is not loaded.
   static std::optional<ModuleState> read();
 };
+
+// Whether this process could mount by FUSE, as far as opening /dev/fuse tells. Where not, the module stands in.
+Status check_fuse_device();
 
 }  // namespace sw::host

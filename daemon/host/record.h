@@ -32,6 +32,9 @@ struct Sighting {
   Record record;
   bool running = false;
   pid_t pid = 0;  // 0 if it is not running, or runs where this process can't see it
+
+  // As a unit or by hand. For the module's daemon, that chooses the module for the host's mounts.
+  bool run_by_administrator() const { return running && !record.from_helper; }
 };
 
 // kNotFound if there is none. The process that publishes a record must not read it, since that would unlock it.

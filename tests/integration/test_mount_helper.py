@@ -137,7 +137,7 @@ def test_two_sub_folders_and_awkward_names(host, cluster, filer, folder):
 
 def test_verbose_names_the_frontend_the_unit_and_the_log(host, filer, folder):
     output = host.mount("-v", "-n", "-o", "log-level=debug", filer, "/mnt/a")
-    assert "frontend: fuse (the seaweedvfs module is not installed" in output
+    assert "frontend: fuse (the default" in output
     assert "unit: seaweed-vfs-fuse@mnt-a.service" in output
     (host / f"/mnt/a{folder}/file").read_bytes()
     assert "debug: " in (host / re.search("log: (.*)", output)[1]).read_text()

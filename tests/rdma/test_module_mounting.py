@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cluster, is_mounted, program, wait_until
+from harness import Cluster, Ctl, is_mounted, program, wait_until
 from harness.descriptors import holders_of
+from harness.module import ModuleDaemon
 from kernel_module import DEVICE, MODULE_FILE, needs_module, run, unload
 from traffic import MIB, ok_line, store
 
@@ -18,6 +19,8 @@ pytestmark = needs_module
 
 HELPERS = ("mount.seaweedvfs", "mount.fuse.seaweedvfs", "umount.fuse.seaweedvfs")
 MODULE, FUSE = "seaweedvfs", "fuse.seaweedvfs"
+CONFIG = Path("/etc/seaweedfs-vfs/config")
+LOCKS_PARAMETER = Path("/sys/module/seaweedvfs/parameters/distributed_locks")
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
 
 
@@ -62,13 +65,14 @@ class Mounted:
 
 @pytest.fixture
 def attach(cluster, exporter, tmp_path):
-    """Runs mount(8). Each test begins with the module not loaded."""
+    """Runs mount(8), by default for the module. Each test begins with that not loaded."""
     paths = []
 
-    def mount(*options, below="", filer=cluster.filer):
+    def mount(*options, below="", filer=cluster.filer, frontend="kmod", source=None):
         paths.append(path := tmp_path / f"m{len(paths)}")
         path.mkdir()
-        source = filer.grpc_address + (below and f":{below}")
+        source = source or filer.grpc_address + (below and f":{below}")
+        options += (f"frontend={frontend}",) if frontend else ()
         return Mounted(path, run("mount", "-v", "-t", "seaweedvfs", source, path,
                                  *(["-o", ",".join(options)] if options else [])))
 
@@ -95,6 +99,62 @@ def other_filer(cluster, tmp_path_factory):
         other.stop()
 
 
+@pytest.fixture
+def configured(cluster, folder):
+    """The config file names a folder that holds `f`."""
+    cluster.filer.put(f"{folder}/f", b"data")
+    CONFIG.parent.mkdir(exist_ok=True)
+    CONFIG.write_text(f"FILER={cluster.filer.grpc_address}\nROOT={folder}\n")
+    yield
+    CONFIG.unlink()
+
+
+@pytest.fixture
+def own_daemon(cluster, attach, folder, tmp_path):
+    """As the seaweed-vfs unit runs it, on a module that is loaded with no parameters."""
+    run("modprobe", "seaweedvfs")
+    with ModuleDaemon(cluster, tmp_path, "--state-dir=/run/seaweedfs-vfs", "--root",
+                      folder) as daemon:
+        yield daemon
+
+
+def test_fuse_is_the_default_and_loads_no_module(attach):
+    assert attach(frontend=None).type == FUSE and not DEVICE.exists()
+
+
+def test_none_gets_fuse_where_the_module_is_merely_loaded(attach, configured):
+    run("modprobe", "seaweedvfs")
+    mount = attach(source="none", frontend=None)
+    assert mount.type == FUSE and not module_daemons()
+    assert (mount.path / "f").read_bytes() == b"data"
+
+
+def test_none_gets_the_module_where_the_config_file_says_so(attach, configured):
+    CONFIG.write_text(CONFIG.read_text() + "FRONTEND=kmod\n")
+    mount = attach(source="none", frontend=None)
+    assert mount.type == MODULE and (mount.path / "f").read_bytes() == b"data"
+
+
+def test_none_gets_the_module_from_the_administrators_daemon(attach, configured, own_daemon):
+    mount = attach(source="none", frontend=None)
+    assert mount.type == MODULE and (mount.path / "f").read_bytes() == b"data"
+
+
+def test_none_gets_the_module_on_a_host_without_fuse(attach, configured):
+    hidden = Path("/dev/fuse").rename("/dev/fuse.hidden")
+    try:
+        mount = attach(source="none", frontend=None)
+    finally:
+        hidden.rename("/dev/fuse")
+    assert mount.type == MODULE and (mount.path / "f").read_bytes() == b"data"
+
+
+def test_only_a_mount_that_names_no_filer_follows_another_onto_the_module(attach):
+    assert attach().type == MODULE
+    assert attach(frontend=None).type == FUSE
+    assert attach(source="none", frontend=None).type == MODULE
+
+
 def test_the_module_is_loaded_and_reads_by_rdma(cluster, attach, folder):
     data, (chunk,) = store(cluster, f"{folder}/f", MIB)
     mount = attach("log-level=debug", "rdma.connect-timeout=60s", "rdma.read-timeout=60s")
@@ -105,18 +165,18 @@ def test_the_module_is_loaded_and_reads_by_rdma(cluster, attach, folder):
 
 def test_fuse_can_be_forced(cluster, attach, folder):
     cluster.filer.put(f"{folder}/f", b"data")
-    mount = attach("frontend=fuse", below=folder)
+    mount = attach(frontend="fuse", below=folder)
     assert mount.type == FUSE and not module_daemons()
     assert (mount.path / "f").read_bytes() == b"data"
 
 
 def test_a_second_filer_gets_fuse(attach, other_filer):
-    first, second = attach(), attach(filer=other_filer)
+    first, second = attach(), attach(filer=other_filer, frontend=None)
     assert (first.type, second.type) == (MODULE, FUSE)
     assert (second.path / "only-here").read_bytes() == b"other"
     assert not (first.path / "only-here").exists()
     with pytest.raises(AssertionError, match="frontend=kmod, but the module serves"):
-        attach("frontend=kmod", filer=other_filer)
+        attach(filer=other_filer)
 
 
 def test_another_filer_gets_the_module_once_it_is_free(attach, other_filer):
@@ -143,7 +203,7 @@ def test_a_second_mount_and_a_sub_folder_are_coherent(cluster, attach, folder):
 
 def test_a_sub_folder_and_then_the_whole_filer(cluster, attach, folder):
     cluster.filer.put(f"{folder}/f", b"data")
-    below, whole = attach(below=folder), attach()
+    below, whole = attach(below=folder), attach(frontend=None)
     assert below.type == MODULE and os.listdir(below.path) == ["f"]
     assert Path(f"{whole.path}{folder}/f").read_bytes() == b"data"
 
@@ -188,10 +248,16 @@ def test_the_root_has_its_folders_owner_and_mode(attach, folder):
     run(*NOBODY, "touch", "mine", cwd=again.path)
 
 
-def test_distributed_locks_reach_the_modules_parameter(attach):
-    assert attach("distributed-locks").type == MODULE
-    assert Path("/sys/module/seaweedvfs/parameters/distributed_locks").read_text() == "Y\n"
+@pytest.mark.parametrize("options, parameter", [
+    ((), "Y"), (("distributed-locks",), "Y"), (("distributed-locks=false",), "N")])
+def test_distributed_locks_reach_the_modules_parameter(attach, options, parameter):
+    assert attach(*options).type == MODULE
+    assert LOCKS_PARAMETER.read_text().strip() == parameter
 
 
-def test_distributed_locks_get_fuse_where_the_module_would_keep_them_local(attach):
-    assert (attach().type, attach("distributed-locks").type) == (MODULE, FUSE)
+def test_distributed_locks_get_fuse_where_the_module_would_keep_them_local(attach, folder,
+                                                                           own_daemon):
+    assert attach(below=folder, frontend=None).type == MODULE
+    assert attach("distributed-locks", below=folder, frontend=None).type == FUSE
+    assert own_daemon.log_lines("locks hold only on this host")
+    assert "distributed_locks=1" in Ctl(own_daemon).doctor().the("warning", "locks")

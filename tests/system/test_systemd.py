@@ -308,12 +308,18 @@ def module(machine):
     machine.run(f"insmod {shlex.quote(shutil.copy(MODULE, machine.shared))}")
 
 
-@pytest.mark.parametrize("unit, source", [("seaweed-vfs.service", "none"),
-                                          (f"seaweed-vfs@{FILER}.service", FILER)])
-def test_the_modules_units(machine, module, unit, source):
+def test_a_module_that_is_merely_loaded_is_not_used(machine, module):
+    machine.run("mount -t seaweedvfs none /mnt/hand")
+    assert machine.run("findmnt -no FSTYPE /mnt/hand; umount /mnt/hand") == "fuse.seaweedvfs"
+
+
+@pytest.mark.parametrize("unit, source, options", [
+    ("seaweed-vfs.service", "none", "_netdev"),
+    (f"seaweed-vfs@{FILER}.service", FILER, "_netdev,frontend=kmod")])
+def test_the_modules_units(machine, module, unit, source, options):
     if source == "none":
         machine.run(f"systemctl start {unit}")
-    machine.run(f"mount -t seaweedvfs -o _netdev {source} /mnt/module")
+    machine.run(f"mount -t seaweedvfs -o {options} {source} /mnt/module")
     assert machine.run("findmnt -no FSTYPE /mnt/module") == "seaweedvfs"
     machine.assert_reads_by_rdma("/mnt/module", unit)
     # As the vendor's installer does after an upgrade.

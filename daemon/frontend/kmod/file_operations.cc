@@ -78,7 +78,7 @@ Status on_release(Context& with, Exchange& call) {
 
 Status on_lock(Context& with, Exchange& call) {
   if (!with.vfs.locks) {
-    log::error("the module was loaded with distributed_locks=1; start the daemon with --distributed-locks");
+    log::error("the module was loaded with distributed_locks=1; drop --distributed-locks=false");
     return fail(Errc::kNoLocks, "no distributed locks");
   }
   Locks& locks = *with.vfs.locks;

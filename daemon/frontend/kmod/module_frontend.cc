@@ -6,6 +6,7 @@
 #include "daemon/frontend/kmod/leftovers.h"
 #include "daemon/frontend/kmod/operations.h"
 #include "daemon/frontend/kmod/receivers.h"
+#include "daemon/host/module_state.h"
 
 namespace sw::kmod {
 namespace {
@@ -13,12 +14,20 @@ namespace {
 // The requests that queue meanwhile have 30 s in all.
 constexpr Duration kTimeToFinish = std::chrono::seconds(10);
 
+// The parameter is fixed when the module is loaded, and without it no lock reaches the daemon.
+void warn_of_local_locks(const VfsOptions& options) {
+  const auto module = host::ModuleState::read();
+  if (!options.distributed_locks || !module || module->distributed_locks) return;
+  log::warning("the module has distributed_locks=0, so locks hold only on this host; load it with distributed_locks=1");
+}
+
 class ModuleFrontend final : public Frontend {
  public:
   ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks, handover::Estate& estate)
       : device_(std::move(device)), marks_(std::move(marks)), estate_(estate) {}
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
+    warn_of_local_locks(vfs.options);
     const std::lock_guard lock(mutex_);
     leftovers_.emplace(handover::Heritage{&estate_.store(), estate_.saved()}, device_);
     if (!estate_.inherited()) estate_.keep(host::kDevice, device_.descriptor());

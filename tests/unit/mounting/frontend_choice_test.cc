@@ -15,9 +15,11 @@ OptionValues options_for(std::string_view source, std::string_view options) {
   return Request::parse(source, options, false)->given;
 }
 
+// It has no FUSE unless a test says so, so that a mount with no options wants the module.
 struct Host {
-  ModuleView view{.module = host::ModuleState{.version = "0.1.4"}, .device = Device::kFree};
+  ModuleView view{.module = host::ModuleState{.version = "0.1.4"}, .device = Device::kFree, .has_fuse = false};
   std::string config;
+  bool borrows_tree = false;
 
   // With one mount.
   host::Sighting& serve(std::string_view source, std::string_view options = "") {
@@ -35,29 +37,95 @@ struct Host {
 
   Result<Choice> choice(std::string_view source, std::string_view options) const {
     const OptionValues named = options_for(source, options);
-    return choose_frontend({*Configuration::parse(named, config, "config"), named}, view);
+    return choose_frontend({*Configuration::parse(named, config, "config"), named, borrows_tree}, view);
   }
 
-  Step step(std::string_view source, std::string_view options = "") const { return choice(source, options)->step; }
+  Step step(std::string_view source, std::string_view options = "") const {
+    const auto made = choice(source, options);
+    REQUIRE_MESSAGE(made, made.error().message);
+    return made->step;
+  }
 
-  // Forcing the module must then fail, for the same reason.
+  bool fails_with(std::string_view reason, std::string_view source, std::string_view options = "") const {
+    const auto made = choice(source, options);
+    return !made && made.error().message.find(reason) != std::string::npos;
+  }
+
+  // A mount that wanted the module gets FUSE. Where there is none, or the module is forced, it fails for that reason.
   void check_fuse(std::string_view reason, std::string_view source, const std::string& options = "") const {
     CAPTURE(source);
     CAPTURE(options);
-    CHECK(step(source, options) == Step::kFuse);
-    CHECK(choice(source, options)->reason.find(reason) != std::string::npos);
-    CHECK(choice(source, options + ",frontend=kmod").error().message.find(reason) != std::string::npos);
+    CHECK(fails_with(reason, source, options));
+    Host with_fuse = *this;
+    with_fuse.view.has_fuse = true;
+    CHECK(with_fuse.step(source, options) == Step::kFuse);
+    CHECK(with_fuse.fails_with(reason, source, options + ",frontend=kmod"));
+    with_fuse.borrows_tree = true;
+    CHECK(with_fuse.step(source, options) == Step::kFuse);
+    CHECK(with_fuse.choice(source, options)->reason.find(reason) != std::string::npos);
   }
 };
 
-TEST_CASE_FIXTURE(Host, "a tested module that is free is used") {
+TEST_CASE_FIXTURE(Host, "a module that is merely loaded is used only under frontend=kmod") {
+  view.has_fuse = true;
+  CHECK(step("a:1") == Step::kFuse);
+  CHECK(step("a:1", "frontend=kmod") == Step::kStartDaemon);
+  config = "FILER=a:1";
+  CHECK(step("none") == Step::kFuse);
+  config += "\nFRONTEND=kmod";
+  CHECK(step("none") == Step::kStartDaemon);
+  CHECK(step("none", "frontend=auto") == Step::kFuse);
+}
+
+TEST_CASE_FIXTURE(Host, "a daemon that the administrator runs chooses the module, for as long as it runs") {
+  view.has_fuse = true;
+  config = "FILER=a:1";
+  host::Record& record = serve("a:1").record;
+  record.from_helper = false;
+  CHECK(step("none") == Step::kMount);
+  CHECK(step("a:1:/sub") == Step::kMount);
+  CHECK(step("none", "frontend=fuse") == Step::kFuse);
+  CHECK(step("b:2") == Step::kFuse);
+  record.phase = Phase::kStarting;
+  CHECK(step("none") == Step::kWait);
+  crash();
+  CHECK(step("none") == Step::kFuse);
+}
+
+TEST_CASE_FIXTURE(Host, "one mount's choice of the module is not made for the next") {
+  view.has_fuse = true;
+  serve("a:1", "frontend=kmod");
+  CHECK(step("a:1") == Step::kFuse);
+  CHECK(step("a:1", "frontend=kmod") == Step::kMount);
+  view.module->references = 1;
+  CHECK(step("a:1") == Step::kFuse);
+  CHECK(step("b:2") == Step::kFuse);
+}
+
+TEST_CASE_FIXTURE(Host, "a mount of whatever the module's daemon serves gets that daemon") {
+  view.has_fuse = true;
+  serve("a:1", "frontend=kmod");
+  borrows_tree = true;
+  CHECK(step("a:1") == Step::kMount);
+}
+
+TEST_CASE_FIXTURE(Host, "without FUSE, a tested module that is free is used") {
   CHECK(step("a:1") == Step::kStartDaemon);
   CHECK(step("a:1", "frontend=fuse") == Step::kFuse);
   view.module->version = "0.2.0";
-  CHECK(step("a:1") == Step::kFuse);
+  CHECK(fails_with("version 0.2.0", "a:1"));
+  CHECK(fails_with("no FUSE", "a:1"));
   CHECK(step("a:1", "frontend=kmod") == Step::kStartDaemon);
   view.module.reset();
   check_fuse("not installed", "a:1");
+}
+
+TEST_CASE_FIXTURE(Host, "the administrator's daemon on an untested module is used only under frontend=kmod") {
+  view.has_fuse = true;
+  view.module->version = "0.2.0";
+  serve("a:1").record.from_helper = false;
+  CHECK(step("a:1") == Step::kFuse);
+  CHECK(step("a:1", "frontend=kmod") == Step::kMount);
 }
 
 TEST_CASE_FIXTURE(Host, "what only FUSE can do picks FUSE") {
@@ -68,11 +136,11 @@ TEST_CASE_FIXTURE(Host, "what only FUSE can do picks FUSE") {
   CHECK(step("a:1", "allow_other,retry-time=20s") == Step::kStartDaemon);
 }
 
-TEST_CASE_FIXTURE(Host, "a cache that the module's unit could not write picks FUSE") {
+TEST_CASE_FIXTURE(Host, "a cache that the module's unit could not write rules the module out") {
   CHECK(step("a:1", "cache-dir=/nvme") == Step::kStartDaemon);
   view.sandboxed = true;
   for (const char* outside : {"/nvme", "/var/cache/seaweedfs-vfs-2", "/var/cache/seaweedfs-vfs/../apt"}) {
-    CHECK(step("a:1", std::string("cache-dir=") + outside) == Step::kFuse);
+    CHECK(fails_with("can keep a cache only in", "a:1", std::string("cache-dir=") + outside));
   }
   for (const char* options : {"", "cache-dir=/var/cache/seaweedfs-vfs", "cache-dir=/var/cache/seaweedfs-vfs/models/",
                               "cache-dir=/nvme,cache-size=0", "cache-dir=/nvme,frontend=kmod"}) {
@@ -88,11 +156,41 @@ TEST_CASE_FIXTURE(Host, "a running daemon's cache counts only for a mount that n
   check_fuse("cache-dir", "a:1", "cache-dir=/other");
 }
 
-TEST_CASE_FIXTURE(Host, "distributed-locks must match the module's parameter") {
+TEST_CASE_FIXTURE(Host, "distributed-locks must match the module's parameter if it is given") {
   check_fuse("distributed_locks=0", "a:1", "distributed-locks");
+  CHECK(step("a:1", "distributed-locks=false") == Step::kStartDaemon);
+  config = "DISTRIBUTED_LOCKS=true";
+  check_fuse("distributed_locks=0", "a:1");
   view.module->distributed_locks = true;
-  check_fuse("distributed_locks=1", "a:1");
+  check_fuse("distributed_locks=1", "a:1", "distributed-locks=false");
   CHECK(step("a:1", "distributed-locks") == Step::kStartDaemon);
+}
+
+TEST_CASE_FIXTURE(Host, "the default of distributed-locks suits the module however it was loaded") {
+  CHECK(step("a:1") == Step::kStartDaemon);
+  view.module->distributed_locks = true;
+  CHECK(step("a:1") == Step::kStartDaemon);
+}
+
+TEST_CASE_FIXTURE(Host, "the default of distributed-locks joins a daemon that has it off, unless that can make way") {
+  host::Sighting& daemon = serve("a:1", "distributed-locks=false");
+  CHECK(step("a:1") == Step::kMount);
+  view.module->references = 1;
+  CHECK(step("a:1") == Step::kStopDaemon);
+  daemon.record.from_helper = false;
+  CHECK(step("a:1") == Step::kMount);
+}
+
+TEST_CASE_FIXTURE(Host, "the default of distributed-locks suits mounts that a daemon with it off has left") {
+  serve("a:1", "distributed-locks=false");
+  crash();
+  CHECK(step("a:1") == Step::kStartDaemon);
+}
+
+TEST_CASE_FIXTURE(Host, "distributed-locks must match the running daemon's if it is given") {
+  view.module->distributed_locks = true;
+  serve("a:1", "distributed-locks=false");
+  check_fuse("another distributed-locks", "a:1", "distributed-locks");
 }
 
 TEST_CASE_FIXTURE(Host, "a device that is not ours to use") {
