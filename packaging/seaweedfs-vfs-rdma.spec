@@ -24,9 +24,9 @@ Obsoletes:      seaweedfs-vfs
 Provides:       seaweedfs-vfs
 
 %description
-Mounts SeaweedFS with "mount -t seaweedvfs", through the seaweedvfs kernel
-module or through FUSE. Reads go by RDMA where a volume server offers it, and
-by HTTP elsewhere.
+Mounts SeaweedFS with "mount -t seaweedvfs", through FUSE or, if you choose,
+the seaweedvfs kernel module. Reads go by RDMA where a volume server offers
+it, and by HTTP elsewhere.
 
 %package -n seaweedfs-rdma-volume
 Summary:        RDMA exporter for SeaweedFS volume servers
