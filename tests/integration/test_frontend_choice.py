@@ -83,6 +83,8 @@ def test_the_administrators_daemon_chooses_the_module(host, cluster, folder, tmp
     seem_loaded(host)
     with own_daemon(host, cluster, folder, tmp_path):
         assert "frontend: kmod" in choice(host)
+        assert "frontend: fuse (the module serves" in choice(host, "-o", "root=/")
+        assert "frontend: fuse (the module serves" in choice(host, "-o", "filer=127.0.0.1:1")
         assert "module 0.1.4" in findings(host, "frontend")[0]
     assert "frontend: fuse" in choice(host)
 

@@ -120,8 +120,9 @@ def test_locks_end_with_their_daemon(here, new_module, end):
     wait_until(lambda: here.lock("/f", BOB), "the lock", MODULE_TIMEOUT)
 
 
-def test_without_the_flag_a_lock_is_never_granted_twice(module):
-    """The module's parameter is set, and the daemon's flag was forgotten."""
+def test_without_the_flag_a_lock_is_never_granted_twice(new_module):
+    """The module's parameter is set, and the daemon's flag was turned off."""
+    module = new_module("--distributed-locks=false")
     module.put("/f")
     try:
         assert [module.lock("/f", ALICE), module.lock("/f", BOB)] == [True, False]
