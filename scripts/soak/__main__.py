@@ -21,6 +21,7 @@ from harness.redundant import RedundantCluster
 from harness.usage import Gauge, Trend
 
 from .faults import Faults
+from .sharing import share_names
 
 CLONE_NEWNS = 0x20000
 MIB = 1 << 20
@@ -121,6 +122,7 @@ def soak(root: Path, minutes: int, seed: int, rdma_ip: str | None) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("--minutes", type=int, required=True)
+    parser.add_argument("--operations", type=int, required=True)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--logs", type=Path, required=True)
     parser.add_argument("--rdma-ip")
@@ -128,16 +130,20 @@ def main() -> int:
 
     if ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0:  # Mounts then vanish with the run.
         subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-    print(f"Soaking for {options.minutes} min with --seed {options.seed}")
     with tempfile.TemporaryDirectory(prefix="sw-soak.") as root:
         try:
-            soak(Path(root), options.minutes, options.seed, options.rdma_ip)
+            if options.minutes:
+                print(f"Soaking for {options.minutes} min with --seed {options.seed}")
+                soak(Path(root), options.minutes, options.seed, options.rdma_ip)
+            if options.operations:
+                print(f"Racing {options.operations} operations with --seed {options.seed}")
+                share_names(Path(root), options.operations, options.seed)
         except (Exception, KeyboardInterrupt):
             print()
             traceback.print_exc()
             kept = options.logs / f"seed-{options.seed}"
             kept.mkdir(parents=True, exist_ok=True)
-            for log in [*Path(root).glob("*.log"), *Path(root).glob("cluster/*.log")]:
+            for log in [*Path(root).glob("*.log"), *Path(root).glob("*cluster/*.log")]:
                 shutil.copy(log, kept)
             print(f"The soak DID NOT PASS with --seed {options.seed}. The logs are in {kept}")
             return 1

@@ -1,0 +1,162 @@
+"""A host that stalls or restarts in the middle of something harms nobody when it comes back."""
+
+import fcntl
+import os
+import signal
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+
+import pytest
+
+from harness.filer_proxy import Refusal
+from harness.racing import OK, on_each, outcome
+from hosts import await_deletions, write_and_sync
+from place import append
+from reading import opened
+from versions import both_versions
+from writing import KEEP_SIZE, PUNCH_HOLE, fallocate, stored_names
+
+pytestmark = both_versions
+
+SHORT_LEASE = ("--lock-lease", "2s")
+
+
+@contextmanager
+def doomed(path):
+    """A descriptor whose close may fail."""
+    descriptor = os.open(path, os.O_RDWR)
+    try:
+        yield descriptor
+    finally:
+        with suppress(OSError):
+            os.close(descriptor)
+
+
+def write_under_lock(path, lock=fcntl.flock):
+    with opened(path, os.O_RDWR) as file:
+        lock(file, fcntl.LOCK_EX)
+        write_and_sync(file, b"rival")
+
+
+class Renewals:
+    """While `refused` is set, the mount behind the proxy can neither take nor renew a lease."""
+
+    def __init__(self, proxy):
+        self.refused = threading.Event()
+        for method in ("DistributedLock", "KvPut"):
+            proxy.intercept(method, self._handle, once=False)
+
+    def _handle(self, _, forward):
+        if self.refused.is_set():
+            raise Refusal()
+        return forward()
+
+    @contextmanager
+    def refusing(self):
+        self.refused.set()
+        try:
+            yield
+        finally:
+            self.refused.clear()
+
+
+def test_a_holder_that_has_lost_its_lock_cannot_change_the_file(place):
+    """One stall serves every kind of lock and change, each on a file of its own."""
+    changes = {
+        "earlier write": os.fsync,
+        "write": lambda file: write_and_sync(file, b"stale"),
+        "truncate": lambda file: os.ftruncate(file, 1),
+        "punch": lambda file: fallocate(file, PUNCH_HOLE | KEEP_SIZE, 0, 2),
+    }
+    cases = {f"{change} under {lock.__name__}": (lock, change)
+             for lock in (fcntl.flock, fcntl.lockf) for change in changes}
+    holder, rival = place.mount(*SHORT_LEASE), place.mount()
+    with ExitStack() as stack:
+        files = {}
+        for name, (lock, _) in cases.items():
+            (holder / name).write_bytes(b"first")
+            files[name] = stack.enter_context(doomed(holder / name))
+            lock(files[name], fcntl.LOCK_EX)
+        for name, (_, change) in cases.items():
+            if change == "earlier write":
+                os.pwrite(files[name], b"stale", 0)
+        holder.freeze()
+        try:
+            assert set(on_each(list(cases), lambda _, name: write_under_lock(
+                rival / name, cases[name][0]))) == {OK}
+        finally:
+            holder.thaw()
+        allowed = [name for name, (_, change) in cases.items()
+                   if outcome(changes[change], files[name]) == OK]
+    assert {name: place.filer.get(place.path(name)) for name in cases} == dict.fromkeys(
+        cases, b"rival")
+    assert allowed == []
+    for name in cases:
+        append(holder / name, b", and a new descriptor")
+
+
+def test_a_commit_that_outlasts_its_lock_is_not_made_again(place):
+    proxy = place.proxy()
+    renewals = Renewals(proxy)
+    holder, rival = place.mount(*SHORT_LEASE, via=proxy), place.mount()
+
+    def lose_the_lock():
+        with renewals.refusing():
+            write_under_lock(rival / "file")
+
+    (holder / "file").write_bytes(b"first")
+    with doomed(holder / "file") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        proxy.before("UpdateEntry", lose_the_lock, "file")
+        result = outcome(write_and_sync, file, b"stale")
+    assert place.filer.get(place.path("file")) == b"rival"
+    assert result != OK
+
+
+def test_what_was_read_under_a_lease_that_ran_out_is_not_written_back(place):
+    """A new link stores the whole entry, with no condition that could catch an old view."""
+    proxy = place.proxy()
+    proxy.withhold_events()
+    renewals = Renewals(proxy)
+    stalled, other = place.mount(*SHORT_LEASE, via=proxy), place.mount()
+    (other / "file").write_bytes(b"")
+    os.link(other / "file", other / "first link")
+    lines, outlasted = [], threading.Event()
+
+    def stall(_, forward):
+        answer = forward()
+        if not outlasted.is_set() and len(lines) < 5:
+            if proxy.requests("DistributedLock"):
+                outlasted.set()
+            with renewals.refusing():
+                lines.append(b"%d\n" % len(lines))
+                append(other / "file", lines[-1])
+        return answer
+
+    proxy.intercept("LookupDirectoryEntry", stall, "file", once=False)
+    result = outcome(os.link, stalled / "file", stalled / "link")
+    proxy.heal()
+    assert place.filer.get(place.path("file")) == b"".join(lines)
+    assert (result, place.filer.lookup(place.path("file")).hard_link_counter) == (OK, 3)
+    assert outlasted.is_set()
+
+
+@pytest.mark.parametrize("remover", ["the same host", "another host"])
+def test_a_half_done_rename_is_not_forgotten_at_a_handover(place, remover):
+    proxy = place.proxy()
+    mount = place.mount("--retry-time", "1s", via=proxy)
+    host = mount if remover == "the same host" else place.mount()
+    (mount / "source").write_bytes(b"data")
+    proxy.halve_rename("source")
+    for method in ("AtomicRenameEntry", "DeleteEntry"):
+        proxy.refuse(method)
+    assert outcome(os.rename, mount / "source", mount / "target") == "EIO"
+    assert stored_names(place.cluster, place.folder) == ["source", "target"]
+    mount.send_signal(signal.SIGUSR2)
+    mount.wait_for_log("took over")
+    proxy.heal()
+
+    assert outcome(os.unlink, host / "source") in (OK, "ENOENT")
+    await_deletions(place.cluster)
+    assert stored_names(place.cluster, place.folder) == ["target"]
+    assert place.filer.get(place.path("target")) == b"data"
