@@ -33,5 +33,7 @@ def share_names(root: Path, operations: int, seed: int) -> None:
         if report.violations:
             raise AssertionError(str(report))
         print(report)
+        with Mount(cluster, root / "host-fresh") as fresh:
+            report.verify(fresh / FOLDER)
         if unclean := [mount.path.name for mount in mounts if mount.stop()]:
             raise AssertionError(f"{unclean} did not stop cleanly")

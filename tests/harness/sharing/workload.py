@@ -48,6 +48,14 @@ class Report:
     attempted: Counter[str] = field(default_factory=Counter)  # operations, by kind
     succeeded: Counter[str] = field(default_factory=Counter)
     violations: dict[int, Round] = field(default_factory=dict)  # shrunk, by the round's number
+    left: dict[str, Tree] = field(default_factory=dict)  # at the end, in each folder
+
+    def verify(self, host: Path) -> None:
+        """Reads what is left through a mount that has cached none of it, to find freed needles."""
+        for folder, tree in self.left.items():
+            for path, file in tree.items():
+                if file and (data := (host / folder / path).read_bytes()) != file.data:
+                    raise AssertionError(f"{folder}/{path} holds {data!r}, not {file.data!r}")
 
     def __str__(self) -> str:
         summary = (f"seed {self.seed}: {self.attempted.total()} operations in {self.rounds} "
@@ -81,7 +89,7 @@ def run_workload(hosts: Sequence[Path], survey: Callable[[str], Tree], seed: int
             if not is_linearizable(history):
                 report.violations[report.rounds - 1] = shrink(history)
                 break  # What it has left behind could spoil the next round.
-            before = after
+            before = report.left[folder] = after
     return report
 
 
@@ -210,7 +218,7 @@ def _survey(filer: Filer, root: str, folder: str) -> Tree:
 
     try:
         # The kernel reports a last close late, and until then a removed name is only hidden.
-        wait_until(settled, "the link counts to be right", timeout=10)
+        wait_until(settled, "the link counts to be right", timeout=5)
     except TimeoutError:
         pass
     return {path: None if entry.is_directory else File(data(path), min(names_of(path)))

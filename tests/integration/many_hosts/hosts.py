@@ -17,12 +17,12 @@ from writing import RENAME_NOREPLACE, needle_exists, rename2, stored_names
 MOMENT = 0.25
 
 Call = Callable[[], object]
-# Carries out a call that the proxy has caught. It is given the functions `pause`, in which the
-# other host acts, and `forward`.
-Schedule = Callable[[Callable[[], None], Callable[[], Any]], Any]
+# Carries out a call that the proxy has caught. It is given the request and two functions:
+# `pause`, in which the other host acts, and `forward`.
+Schedule = Callable[[Message, Callable[[], None], Callable[[], Any]], Any]
 
 
-def pause_first(pause: Callable[[], None], forward: Callable[[], Any]) -> Any:
+def pause_first(_: Message, pause: Callable[[], None], forward: Callable[[], Any]) -> Any:
     pause()
     return forward()
 
@@ -64,7 +64,7 @@ class Hosts:
                 found |= {name: None, **self.stored(name)}
             else:
                 found[name] = (reply.entry.attributes.symlink_target.encode()
-                               or self.filer.get(self.path(name)))
+                               or stored_data(self.cluster, self.path(name)))
         return found
 
     def orphans(self, *former_folders: str) -> list[str]:
@@ -85,8 +85,9 @@ class Hosts:
             paused.set()
             resumed.wait()
 
-        def handle(_: Message, forward: Callable[[], Any]) -> Any:
-            return schedule(pause, forward) if first.acquire(blocking=False) else forward()
+        def handle(request: Message, forward: Callable[[], Any]) -> Any:
+            is_first = first.acquire(blocking=False)
+            return schedule(request, pause, forward) if is_first else forward()
 
         self.proxy.intercept(method, handle, name, once=False)
         with ThreadPoolExecutor(2) as threads:
@@ -100,6 +101,14 @@ class Hosts:
                 resumed.set()
                 self.proxy.heal()
             return our_call.result(), their_call.result()
+
+
+def stored_data(cluster: Cluster, path: str) -> bytes:
+    """The filer by itself would serve deleted needles too, until the next vacuum."""
+    freed = [chunk.file_id for chunk in cluster.filer.chunks(path)
+             if not needle_exists(cluster, chunk)]
+    assert not freed, f"{path} lists needles that are gone"
+    return cluster.filer.get(path)
 
 
 def await_deletions(cluster: Cluster) -> None:

@@ -6,6 +6,7 @@ SHARING_SEED=N runs other operations, and `./run soak` many more of them.
 import os
 
 from harness.sharing import run_workload, survey_filer
+from hosts import await_deletions
 from versions import both_versions
 
 ROUNDS = 100
@@ -19,3 +20,5 @@ def test_random_operations_on_shared_names_are_linearizable(hosts):
     print(report)
     assert not report.violations, str(report)
     assert set(report.succeeded) == set(report.attempted)
+    await_deletions(hosts.cluster)
+    report.verify(hosts.ours)

@@ -67,7 +67,7 @@ def test_ranges_that_are_synced_at_once_are_all_kept(hosts, share):
             assert on_each(files, lambda _, file: os.fsync(file)) == ALL_OK
             assert_same(hosts.filer.get(hosts.path("file")), b"".join(blocks), f"turn {turn}")
     await_deletions(hosts.cluster)
-    assert_same(hosts.filer.get(hosts.path("file")), b"".join(blocks))
+    assert_same(hosts.stored()["file"], b"".join(blocks))
 
 
 def test_attributes_that_are_set_at_once_are_all_kept(hosts, share):
@@ -192,7 +192,7 @@ def test_a_log_that_is_rotated_loses_no_line(hosts):
 
 
 def test_a_commit_in_the_middle_of_a_rename_is_kept(hosts):
-    def store_what_was_read(pause, forward):
+    def store_what_was_read(_, pause, forward):
         """As a filer does that shares no lock with the one that takes the commit."""
         entry = hosts.filer.lookup(hosts.path("log"))
         pause()

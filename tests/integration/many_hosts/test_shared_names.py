@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import request
+from harness import request, weed_version
 from harness.filer_proxy import Refusal
 from harness.racing import OK, on_each, outcome, together
 from hosts import MOMENT, create_exclusively, rename_exclusively, write_and_sync
@@ -20,7 +20,7 @@ pytestmark = both_versions
 
 TURNS = 20
 
-# Ways to make the name `new` if it is free. Each leaves there the bytes of the file `own`.
+# Ways to make the name `new` if it is free. `made_by` says what each leaves there.
 MAKERS = {
     "O_EXCL": lambda own, new: create_exclusively(new, own.name.encode()),
     "mkdir": lambda own, new: os.mkdir(new),
@@ -57,6 +57,25 @@ def test_a_race_for_a_name_has_one_winner(hosts, ways):
             (os.rmdir if way == "mkdir" else os.unlink)(hosts.theirs / name)
 
 
+@pytest.mark.parametrize("way", list(MAKERS)[:-1])
+def test_a_name_has_one_maker_though_the_filer_looks_before_it_inserts(hosts, way):
+    def insert_after_the_look(request, pause, forward):
+        pause()
+        if weed_version() >= (4, 29):  # which holds a lock from the one to the other
+            return forward()
+        request.o_excl = False
+        return hosts.filer.rpc.call("CreateEntry", **{
+            field.name: value for field, value in request.ListFields()}).SerializeToString()
+
+    hosts.make({"a/ours": b"ours", "b/theirs": b"theirs"})
+    results = hosts.meet("CreateEntry", "new",
+                         lambda: MAKERS[way](hosts.ours / "a/ours", hosts.ours / "new"),
+                         lambda: MAKERS[way](hosts.theirs / "b/theirs", hosts.theirs / "new"),
+                         insert_after_the_look)
+    assert sorted(results) == ["EEXIST", OK]
+    assert hosts.stored()["new"] == made_by(way, "ours" if results[0] == OK else "theirs")
+
+
 @pytest.mark.parametrize("way", MAKERS)
 def test_a_rename_that_must_not_replace_meets_a_new_name(hosts, way):
     hosts.make({"ours": b"ours", "theirs": b"theirs"})
@@ -69,28 +88,20 @@ def test_a_rename_that_must_not_replace_meets_a_new_name(hosts, way):
 
 @pytest.mark.parametrize("rival", ["a mount", "an upload"])
 def test_a_repeated_rename_that_must_not_replace_does_not(hosts, rival):
-    def refuse(pause, _):
+    def refuse(request, pause, forward):
+        if rival == "an upload":
+            hosts.filer.put(hosts.path("new"), b"theirs")
         pause()
         raise Refusal()
 
     def take_the_name():
         if rival == "a mount":
             create_exclusively(hosts.theirs / "new", b"theirs")
-        else:
-            hosts.filer.put(hosts.path("new"), b"theirs")
-
-    def refuse_after_the_upload(pause, forward):
-        take_the_name()
-        refuse(pause, forward)
-
-    def rename():
-        rename_exclusively(hosts.ours / "ours", hosts.ours / "new")
 
     hosts.make({"ours": b"ours"})
-    if rival == "a mount":
-        results = hosts.meet("AtomicRenameEntry", "ours", rename, take_the_name, refuse)
-    else:
-        results = hosts.meet("AtomicRenameEntry", "ours", rename, bool, refuse_after_the_upload)
+    results = hosts.meet("AtomicRenameEntry", "ours",
+                         lambda: rename_exclusively(hosts.ours / "ours", hosts.ours / "new"),
+                         take_the_name, refuse)
     assert (results, hosts.stored()) in [(("EEXIST", OK), {"ours": b"ours", "new": b"theirs"}),
                                          ((OK, "EEXIST"), {"new": b"ours"})]
 
@@ -111,7 +122,7 @@ def test_a_job_that_is_claimed_by_rename_has_one_owner(hosts, inbox):
 
 @pytest.mark.parametrize("rival", ["rename", "unlink"])
 def test_the_old_name_of_a_half_renamed_file_is_not_to_be_had(hosts, rival):
-    def break_off(pause, _):
+    def break_off(request, pause, forward):
         entry = hosts.filer.lookup(hosts.path("job"))
         entry.name = "ours"
         hosts.filer.rpc.call("CreateEntry", directory=hosts.folder, entry=entry)

@@ -10,7 +10,7 @@ import pytest
 
 from harness.filer_proxy import Refusal
 from harness.racing import OK, on_each, outcome
-from hosts import await_deletions, write_and_sync
+from hosts import await_deletions, stored_data, write_and_sync
 from place import append
 from reading import opened
 from versions import both_versions
@@ -159,4 +159,4 @@ def test_a_half_done_rename_is_not_forgotten_at_a_handover(place, remover):
     assert outcome(os.unlink, host / "source") in (OK, "ENOENT")
     await_deletions(place.cluster)
     assert stored_names(place.cluster, place.folder) == ["target"]
-    assert place.filer.get(place.path("target")) == b"data"
+    assert stored_data(place.cluster, place.path("target")) == b"data"
