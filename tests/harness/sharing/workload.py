@@ -163,12 +163,12 @@ class _Host:
         yield self._record("close", (), lambda: os.close(opened[0]))
 
     def _record(self, name: str, arguments: tuple[Any, ...],
-                call: Callable[[], bytes | None]) -> Call:
-        returned: list[bytes | None] = []
+                call: Callable[[], Any]) -> Call:
+        returned: list[Any] = []
         start = time.monotonic()
         status = outcome(lambda: returned.append(call()))
         end = time.monotonic()
-        result = returned[0] if returned and returned[0] is not None else status
+        result = returned[0] if name == "read" and returned else status
         return Call(self._number, name, arguments, result, start - self._origin, end - self._origin)
 
 

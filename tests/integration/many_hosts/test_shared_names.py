@@ -258,8 +258,8 @@ def test_a_rename_does_not_bring_back_a_folder_that_has_moved(hosts):
         hosts.make({f"{root}/file": b"data", f"{root}/old": None})
         lookups, moves = itertools.count(), []
 
-        def hold(request, forward):
-            if request.directory.startswith(hosts.path(root)) and next(lookups) == held:
+        def hold(lookup, forward):
+            if lookup.directory.startswith(hosts.path(root)) and next(lookups) == held:
                 moves.append(thread.submit(os.rename, theirs / "old", theirs / "moved"))
                 time.sleep(MOMENT)
             return forward()
