@@ -26,8 +26,8 @@ from .history import Call, File, Operation, Round, Tree
 FILES = ("a", "b", "c", "d/a", "d/b", "e/a", "d/e/a")
 FOLDERS = ("d", "e", "d/e", "e/d")
 OPERATIONS_PER_HOST = 3
-# Renames bury folders where no name reaches them, so the work moves on to an empty one.
-ROUNDS_PER_FOLDER = 50
+# Renames bury folders where no name reaches them, so the work moves on to a new one.
+ROUNDS_PER_FOLDER = 25
 MAX_VIOLATIONS = 5
 
 _WEIGHTS = {"create": 4, "exclusive": 3, "append": 4, "overwrite": 3, "truncate": 2, "read": 5,
@@ -76,8 +76,9 @@ def run_workload(hosts: Sequence[Path], survey: Callable[[str], Tree], seed: int
     report = Report(seed)
     while going_on(report) and len(report.violations) < MAX_VIOLATIONS:
         folder = str(report.rounds)
-        (hosts[0] / folder).mkdir()
-        before: Tree = {}
+        before: Tree = dict.fromkeys(FOLDERS[:-1])
+        for path in before:
+            (hosts[0] / folder / path).mkdir(parents=True)
         for _ in itertools.takewhile(lambda _: going_on(report), range(ROUNDS_PER_FOLDER)):
             try:
                 operations = _run_round([host / folder for host in hosts], report)

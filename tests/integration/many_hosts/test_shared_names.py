@@ -241,8 +241,7 @@ def test_a_host_that_works_in_a_folder_follows_its_renames(hosts, below):
 
     with opened(hosts.all[1] / f"old{below}/log", os.O_WRONLY | os.O_APPEND) as log, \
             opened(hosts.all[2] / f"old{below}") as folder:
-        results = together([lambda work=work: outcome(work) for work in (move, write, create)])
-    assert results == [OK] * 3
+        together([move, write, create])
     check_moved(hosts, below, files)
     assert hosts.orphans(*(name + part for name in names[:-1] for part in ("", "/a", "/a/b"))) == []
 

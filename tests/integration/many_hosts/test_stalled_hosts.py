@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import pytest
 
 from harness.filer_proxy import Refusal
-from harness.racing import OK, on_each, outcome
+from harness.racing import OK, on_each, outcome, together
 from hosts import await_deletions, stored_data, write_and_sync
 from place import append
 from reading import opened
@@ -74,7 +75,7 @@ def test_a_holder_that_has_lost_its_lock_cannot_change_the_file(place):
     with ExitStack() as stack:
         files = {}
         for name, (lock, _) in cases.items():
-            (holder / name).write_bytes(b"first")
+            (rival / name).write_bytes(b"first")
             files[name] = stack.enter_context(doomed(holder / name))
             lock(files[name], fcntl.LOCK_EX)
         for name, (_, change) in cases.items():
@@ -95,32 +96,30 @@ def test_a_holder_that_has_lost_its_lock_cannot_change_the_file(place):
         append(holder / name, b", and a new descriptor")
 
 
-def test_a_commit_that_outlasts_its_lock_is_not_made_again(place):
-    proxy = place.proxy()
+def outlast_a_file_lock(place, proxy, holder, rival):
+    """A commit is on its way while its lock runs out, and is not made again afterwards."""
     renewals = Renewals(proxy)
-    holder, rival = place.mount(*SHORT_LEASE, via=proxy), place.mount()
 
     def lose_the_lock():
         with renewals.refusing():
-            write_under_lock(rival / "file")
+            write_under_lock(rival / "locked/file")
 
-    (holder / "file").write_bytes(b"first")
-    with doomed(holder / "file") as file:
+    (holder / "locked").mkdir()
+    (holder / "locked/file").write_bytes(b"first")
+    with doomed(holder / "locked/file") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         proxy.before("UpdateEntry", lose_the_lock, "file")
         result = outcome(write_and_sync, file, b"stale")
-    assert place.filer.get(place.path("file")) == b"rival"
+    assert place.filer.get(place.path("locked/file")) == b"rival"
     assert result != OK
 
 
-def test_what_was_read_under_a_lease_that_ran_out_is_not_written_back(place):
-    """A new link stores the whole entry, with no condition that could catch an old view."""
-    proxy = place.proxy()
-    proxy.withhold_events()
+def outlast_a_folders_lease(place, proxy, stalled, other):
+    """A new link stores the whole entry that it has read, with no condition to catch an old one."""
     renewals = Renewals(proxy)
-    stalled, other = place.mount(*SHORT_LEASE, via=proxy), place.mount()
-    (other / "file").write_bytes(b"")
-    os.link(other / "file", other / "first link")
+    (other / "linked").mkdir()
+    (other / "linked/file").write_bytes(b"")
+    os.link(other / "linked/file", other / "linked/first link")
     lines, outlasted = [], threading.Event()
 
     def stall(_, forward):
@@ -130,15 +129,26 @@ def test_what_was_read_under_a_lease_that_ran_out_is_not_written_back(place):
                 outlasted.set()
             with renewals.refusing():
                 lines.append(b"%d\n" % len(lines))
-                append(other / "file", lines[-1])
+                append(other / "linked/file", lines[-1])
         return answer
 
     proxy.intercept("LookupDirectoryEntry", stall, "file", once=False)
-    result = outcome(os.link, stalled / "file", stalled / "link")
+    result = outcome(os.link, stalled / "linked/file", stalled / "linked/link")
     proxy.heal()
-    assert place.filer.get(place.path("file")) == b"".join(lines)
-    assert (result, place.filer.lookup(place.path("file")).hard_link_counter) == (OK, 3)
+    assert place.filer.get(place.path("linked/file")) == b"".join(lines)
+    assert (result, place.filer.lookup(place.path("linked/file")).hard_link_counter) == (OK, 3)
     assert outlasted.is_set()
+
+
+def test_a_change_that_outlasts_its_lease_undoes_nothing(place):
+    """Each case waits until a folder's lease has run out, so they run side by side."""
+    cases = []
+    for case in (outlast_a_file_lock, outlast_a_folders_lease):
+        proxy = place.proxy()
+        proxy.withhold_events()
+        cases.append(partial(case, place, proxy, place.mount(*SHORT_LEASE, via=proxy),
+                             place.mount()))
+    together(cases)
 
 
 @pytest.mark.parametrize("remover", ["the same host", "another host"])

@@ -6,11 +6,10 @@ reach. tests/faults/test_shared_store.py has the arrangement that works.
 
 import fcntl
 import os
-import shutil
 
 import pytest
 
-from harness import Cluster, Filer, wait_until
+from harness import Filer, wait_until
 from harness.cluster import Server
 from harness.racing import OK, outcome
 from hosts import create_exclusively
@@ -25,30 +24,30 @@ CAUSE_AND_CURE = "(warning|error): .*separate stores.*one store"
 
 
 @pytest.fixture(scope="module")
-def split(tmp_path_factory):
-    """The cluster, and both of its filers."""
-    with Cluster(tmp_path_factory.mktemp("separate-stores")) as cluster:
-        (cluster.directory / "second").mkdir()
-        server = Server(cluster, "filer", [f"-master={cluster.master.address}",
-                                           "-defaultStoreDir=second", "-localSocket=second.sock"])
-        second = Filer(cluster.ip, server.port)
-        try:
-            server.start()
-            for origin, peer in ((cluster.filer, second), (second, cluster.filer)):
-                origin.create(f"/from-{origin.port}", content=b"hello")
-                wait_until(lambda: peer.get(f"/from-{origin.port}"), "the filers to meet",
-                           ignoring=(OSError,))
-            yield cluster, [cluster.filer, second]
-        finally:
-            second.disconnect()
-            server.kill()
-    shutil.rmtree(cluster.volume.data_dir)
+def both_filers(spare_cluster):
+    cluster = spare_cluster
+    cluster.wait_ready()
+    (cluster.directory / "second").mkdir()
+    server = Server(cluster, "filer", [f"-master={cluster.master.address}",
+                                       "-defaultStoreDir=second", "-localSocket=second.sock"])
+    filers = [cluster.filer, Filer(cluster.ip, server.port)]
+    try:
+        server.start()
+        for origin, peer in (filers, reversed(filers)):
+            origin.create(f"/from-{origin.port}", content=b"hello")
+            wait_until(lambda: peer.get(f"/from-{origin.port}"), "the filers to meet",
+                       ignoring=(OSError,))
+        yield filers
+    finally:
+        filers[1].disconnect()
+        server.kill()
+        cluster.stop()
 
 
 @pytest.fixture
-def filers(split, folder):
+def filers(both_filers, folder):
     """Both have `folder`, with a file in it."""
-    _, filers = split
+    filers = both_filers
     filers[0].put(f"{folder}/file", b"data")
     wait_until(lambda: filers[1].get(f"{folder}/file"), "the file's copy", ignoring=(OSError,))
     return filers
@@ -72,13 +71,13 @@ CALLS = {
 }
 
 
-def test_changes_and_locks_fail_and_the_log_says_why(split, filers, folder, new_mount):
+def test_changes_and_locks_fail_and_the_log_says_why(spare_cluster, filers, folder, new_mount):
     mounts = [new_mount(filer.grpc_address) for filer in filers]
     for mount in mounts:
         assert (mount / folder / "file").read_bytes() == b"data"
         assert [name for name, call in CALLS.items() if outcome(call, mount / folder) == OK] == []
         assert mount.log_lines(CAUSE_AND_CURE)
-    assert stored_names(split[0], folder) == ["file"]
+    assert stored_names(spare_cluster, folder) == ["file"]
     assert [filer.get(f"{folder}/file") for filer in filers] == [b"data"] * 2
 
 
