@@ -130,6 +130,12 @@ void Directories::close(HandleId handle) {
   listings_.remove(handle);
 }
 
+bool Directories::is_open(NodeId folder) const {
+  bool found = false;
+  listings_.for_each([&](const Listing& listing) { found |= listing.folder->id() == folder; });
+  return found;
+}
+
 Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
   while (!listing.covers(index)) {
     const auto [first_index, after] = *std::prev(listing.resume_after.upper_bound(index));

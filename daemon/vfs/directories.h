@@ -43,6 +43,8 @@ class Directories {
 
   void close(HandleId handle);
 
+  bool is_open(NodeId folder) const;
+
   // For a frontend that has no handles. A missing folder looks empty.
   Result<Page> fetch(NodeId folder, ListQuery query);
 

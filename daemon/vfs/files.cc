@@ -119,7 +119,7 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
 }
 
 Status Files::check_for_writing(Node& node) {
-  SW_TRY(with_.tree.catch_up(node));
+  SW_TRY(with_.tree.check_at_open(node));
   if (const auto known = node.metadata(); WriteOnce::may_apply_to(*known)) {
     SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
     SW_TRY(with_.write_once.check(place.path, *known));
@@ -134,7 +134,7 @@ Status Files::check_for_reading(Node& node, bool small_and_unread) {
   if (const auto view = small_and_unread ? node.view({}, with_.data.transport, with_.data.cache) : std::nullopt) {
     view->reader->prefetch();
   }
-  return with_.tree.catch_up(node);
+  return with_.tree.check_at_open(node);
 }
 
 // Saves the kernel a read, and the question about the atime that follows one. False if it must not keep its pages.

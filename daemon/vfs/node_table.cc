@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/base/hash.h"
 #include "common/base/log.h"
 
 namespace sw {
@@ -18,7 +19,8 @@ Error stale() {
 }  // namespace
 
 NodeTable::NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context)
-    : root_path_(std::move(root_path)), context_(std::move(context)) {
+    : root_path_(std::move(root_path)), context_(std::move(context)), started_at_(asked_at) {
+  losses_.fill(Instant::min());
   records_[kRootNode].node = std::make_shared<Node>(kRootNode, root.metadata.inode, root, asked_at, context_);
 }
 
@@ -46,7 +48,10 @@ void NodeTable::restore(const handover::Heritage& heritage) {
       const Name name{NodeId{parent}, text};
       if (records_.contains(name.parent) && check_name(text) && !bindings_.contains(name)) rebind(id, name, {});
     }
-    if (Record& record = records_.at(id); record.names.empty()) record.save();
+    if (Record& record = records_.at(id); record.names.empty()) {
+      record.lost_name_at = started_at_;  // the earlier daemon may not have told the kernel
+      record.save();
+    }
   }
   for (const auto& [id, place] : restored) {
     if (saved.nodes.at(raw(id)).uncommitted) {
@@ -113,7 +118,10 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
     return record->node;
   }
   const bool same = record != nullptr && record->node->is(entry.metadata);
-  if (!same) record = &record_for(entry, parent, asked_at);
+  if (!same) {
+    note_loss(name, asked_at);
+    record = &record_for(entry, parent, asked_at);
+  }
   record->count(record->references + 1);
   if (!same) rebind(record->node->id(), name, asked_at);
   return record->node;
@@ -122,6 +130,64 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
 void NodeTable::unbind(const Name& name, Instant asked_at) {
   const std::lock_guard lock(mutex_);
   unbind_locked(name, asked_at);
+}
+
+void NodeTable::lose(const Name& name, Instant asked_at) {
+  const std::lock_guard lock(mutex_);
+  note_loss(name, asked_at);
+  unbind_locked(name, asked_at);
+}
+
+void NodeTable::note_loss(const Name& name, Instant asked_at) {
+  const auto bound = bindings_.find(name);
+  if (bound == bindings_.end() || asked_at < bound->second.since) return;
+  Record& record = records_.at(bound->second.node);
+  for (Instant* latest : {&record.lost_name_at, &losses_.at(loss_slot(name))}) *latest = std::max(*latest, asked_at);
+  if (record.node->kind() == FileKind::kDirectory) record.lost_name = std::make_unique<const Name>(name);
+}
+
+std::size_t NodeTable::loss_slot(const Name& name) {
+  return stable_hash(name.text, {raw(name.parent)}) % kLossSlots;
+}
+
+bool NodeTable::lost_name_since(NodeId id, Instant then) const {
+  const std::lock_guard lock(mutex_);
+  const auto start = records_.find(id);
+  if (start == records_.end()) return false;
+  // A folder has one name at most.
+  const auto lost_above = [&](const Name& name) {
+    const Record* folder = &records_.at(name.parent);
+    for (std::size_t depth = 0; folder->lost_name_at < then; ++depth) {
+      if (folder->names.empty() || depth == kDeepestPath) return false;
+      folder = &records_.at(folder->names.back().parent);
+    }
+    return true;
+  };
+  return start->second.lost_name_at >= then || std::ranges::any_of(start->second.names, lost_above);
+}
+
+std::optional<FilerPath> NodeTable::former_path(NodeId folder, Instant then) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<const Name*> upwards;
+  bool moved = false;
+  for (NodeId id = folder; id != kRootNode; id = upwards.back()->parent) {
+    const auto found = records_.find(id);
+    if (found == records_.end() || upwards.size() == kDeepestPath) return std::nullopt;
+    const Record& record = found->second;
+    const bool lost = record.lost_name && record.lost_name_at >= then;
+    if (!lost && record.names.empty()) return std::nullopt;
+    upwards.push_back(lost ? record.lost_name.get() : &record.names.back());
+    moved |= lost;
+  }
+  if (!moved) return std::nullopt;
+  FilerPath path = root_path_;
+  for (const Name* name : std::views::reverse(upwards)) path = path.child(name->text);
+  return path;
+}
+
+bool NodeTable::known_since(const Name& name, Instant then) const {
+  const std::lock_guard lock(mutex_);
+  return bindings_.contains(name) || losses_.at(loss_slot(name)) >= then;
 }
 
 void NodeTable::unbind_locked(const Name& name, Instant asked_at) {
@@ -220,6 +286,12 @@ std::size_t NodeTable::name_count(NodeId id) const {
   return found == records_.end() ? 0 : found->second.names.size();
 }
 
+std::vector<NodeTable::Name> NodeTable::names(NodeId id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = records_.find(id);
+  return found == records_.end() ? std::vector<Name>() : found->second.names;
+}
+
 bool NodeTable::is_named_from_root(NodeId id) const {
   const std::lock_guard lock(mutex_);
   for (std::size_t depth = 0; id != kRootNode; ++depth) {
@@ -261,6 +333,7 @@ bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
   const auto found = records_.find(id);
   if (found == records_.end()) return false;
   if (std::ranges::count(found->second.names, place.name) > 0) {
+    note_loss(place.name, asked_at);
     unbind_locked(place.name, asked_at);
     return !bindings_.contains(place.name);
   }

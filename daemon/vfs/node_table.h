@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -55,8 +56,21 @@ class NodeTable {
   // A name that has changed here since then, or whose node has, is left as it is.
   Result<std::shared_ptr<Node>> bind(NodeId parent, const Entry& entry, Instant asked_at);
 
-  // The filer, asked at `asked_at`, no longer had this name's node there.
+  // This mount has removed the name, and the kernel knows that. A name that was bound after `asked_at` stays.
   void unbind(const Name& name, Instant asked_at);
+
+  // The filer, asked at `asked_at`, no longer had this name's node there. The kernel may go on using a name that is
+  // lost in this way, or by bind() or rule_out(), until it has been told or the name has expired.
+  void lose(const Name& name, Instant asked_at);
+
+  // Whether the node, or a folder above any of its names, has lost a name since `then`.
+  bool lost_name_since(NodeId id, Instant then) const;
+
+  // Where the folder was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't say.
+  std::optional<FilerPath> former_path(NodeId folder, Instant then) const;
+
+  // Whether the name is bound, or has been lost since `then`. One name may be taken for another, but none is missed.
+  bool known_since(const Name& name, Instant then) const;
 
   // Null if the kernel knows no such name, path or link.
   std::shared_ptr<Node> named(const Name& name) const;
@@ -79,6 +93,7 @@ class NodeTable {
   void note_hard_link(NodeId id, const std::string& hard_link_id);
 
   std::size_t name_count(NodeId id) const;
+  std::vector<Name> names(NodeId id) const;  // place() goes by the last
 
   // Whether the node and every folder above it has a name.
   bool is_named_from_root(NodeId id) const;
@@ -104,6 +119,8 @@ class NodeTable {
   std::uint64_t departures() const;
 
  private:
+  static constexpr std::size_t kLossSlots = 4096;
+
   using ByInode = std::set<std::pair<std::uint64_t, NodeId>>;
 
   struct Record {
@@ -111,6 +128,8 @@ class NodeTable {
     std::uint64_t children = 0;
     std::uint64_t inode = 0;  // as first seen
     std::vector<Name> names;  // several only for hard links
+    Instant lost_name_at = Instant::min();
+    std::unique_ptr<const Name> lost_name;  // of a folder
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
     std::shared_ptr<Node> node;
@@ -125,11 +144,14 @@ class NodeTable {
     Instant since;
   };
 
+  static std::size_t loss_slot(const Name& name);
+
   // These need the mutex.
   Result<Place> place_locked(NodeId id) const;
   std::optional<Name> name_of_locked(const FilerPath& path) const;
   std::vector<std::shared_ptr<Node>> find_in(const ByInode& index, std::uint64_t inode) const;
   void unbind_locked(const Name& name, Instant asked_at);
+  void note_loss(const Name& name, Instant asked_at);
   void rebind(NodeId id, const Name& name, Instant now);
   Record& record_for(const Entry& entry, NodeId parent, Instant asked_at);
   Record& add_record(std::shared_ptr<Node> node);
@@ -138,6 +160,7 @@ class NodeTable {
 
   const FilerPath root_path_;
   const Node::Context context_;
+  const Instant started_at_;
 
   mutable std::mutex mutex_;
   std::unordered_map<NodeId, Record> records_;
@@ -145,6 +168,7 @@ class NodeTable {
   std::unordered_map<std::string, NodeId> by_hard_link_;
   ByInode by_inode_;
   ByInode nameless_;  // apart, since a server's copies share a number, and any number of them may have names
+  std::array<Instant, kLossSlots> losses_;  // the latest, by a hash of the name
   std::uint64_t last_id_ = raw(kRootNode);
   std::size_t next_bucket_ = 0;  // of records_, for unused()
 };

@@ -8,6 +8,12 @@ namespace {
 
 constexpr int kBucketAttempts = 5;
 
+// For a file with more names, it is cheaper to have the kernel walk its path again.
+constexpr std::size_t kMostCheckedNames = 4;
+
+// Far more than the kernel usually takes to drop a name. It is short because a refused lookup can reach the program.
+constexpr Duration kNameDropTime = std::chrono::seconds(2);
+
 // A closed file keeps a short chunk list, so that its data can be on its way while the next open is checked. With no
 // such check, the list saves a question, and is worth more room.
 std::size_t most_kept_chunks(Consistency consistency) {
@@ -38,7 +44,7 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   SW_ASSIGN(const auto lock, use(wanted));
   const Instant asked_at = clock_.now();
   const auto entry = filer_.lookup(lock.path());
-  if (entry.failed_with(Errc::kNotFound)) nodes_.unbind(wanted, asked_at);
+  if (entry.failed_with(Errc::kNotFound)) nodes_.lose(wanted, asked_at);
   SW_TRY(entry);
   return adopt(parent, *entry, asked_at);
 }
@@ -57,9 +63,66 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   if (freshness_.changed_since(entry.name, asked_at)) node->expire(now);
   const bool watched = renew(*node, now);
   Attributes attributes = node->report(now);
-  attributes.name_valid_for =
-      watched && attributes.valid_for > Duration::zero() ? freshness_.watched_lifetime() : attributes.valid_for;
+  attributes.name_valid_for = name_lifetime(attributes, watched);
   return attributes;
+}
+
+Duration Tree::name_lifetime(const Attributes& attributes, bool watched) const {
+  // The kernel follows a symlink, and opens a FIFO or a device, without a request in which we could check the name.
+  const bool checked_in_use = attributes.kind == FileKind::kRegular || attributes.kind == FileKind::kDirectory;
+  if (!checked_in_use && consistency_ != Consistency::kRelaxed) return Duration::zero();
+  return watched && attributes.valid_for > Duration::zero() ? freshness_.watched_lifetime() : attributes.valid_for;
+}
+
+// With a margin for the time that a reply takes to reach the kernel.
+Instant Tree::oldest_cached_name(Instant now) const {
+  return now - freshness_.watched_lifetime() - kCacheLifetime;
+}
+
+bool Tree::kernel_may_have(const Name& name) const {
+  return nodes_.known_since(name, oldest_cached_name(clock_.now()));
+}
+
+Error Tree::check_miss(const Name& name, const Walk& walk, Error miss) {
+  if (walk.ends[0] != name.parent || !check_name(name.text) || is_hidden_name(name.text)) return miss;
+  const Instant since = std::max(walk.ended_at - kNameDropTime, walk.restarted_at.value_or(Instant::min()));
+  const auto former = nodes_.former_path(name.parent, since);
+  if (!former) return miss;
+  const auto entry = filer_.lookup(former->child(name.text));
+  return entry ? fail(Errc::kStale, "another client has replaced {}", *former) : entry.error();
+}
+
+Status Tree::check_walk(NodeId id) const {
+  const Walk* const walk = WalkScope::unconfirmed(id);
+  if (walk == nullptr) return {};
+  const Instant since = std::max(oldest_cached_name(walk->ended_at), walk->restarted_at.value_or(Instant::min()));
+  if (nodes_.lost_name_since(id, since)) return fail(Errc::kStale, "another client has moved a part of the path");
+  return {};
+}
+
+// For a node that the filer has just shown in its place.
+Status Tree::confirm_walk(Node& node) {
+  const Walk* const walk = WalkScope::unconfirmed(node.id());
+  if (walk == nullptr) return {};
+  const std::size_t names = nodes_.name_count(node.id());
+  if (names > kMostCheckedNames && !walk->restarted_at) return fail(Errc::kStale, "the file has many names");
+  if (names > 1 && names <= kMostCheckedNames) SW_TRY(check_other_names(node));
+  SW_TRY(check_walk(node.id()));
+  WalkScope::confirm(node.id());
+  return {};
+}
+
+// The kernel does not say which name of a hard-linked file it has used.
+Status Tree::check_other_names(Node& node) {
+  std::vector<Name> others = nodes_.names(node.id());
+  if (!others.empty()) others.pop_back();
+  for (const Name& name : others) {
+    const auto lock = use(name);
+    const auto entry = lock ? entry_at(name, lock->path(), &node) : lock.error();
+    if (!entry && !entry.failed_with(Errc::kStale)) return entry.error();
+    if (!nodes_.named(name)) kernel_.take_back_name(name.parent, name.text);
+  }
+  return {};
 }
 
 // Events find a node only by its names.
@@ -108,6 +171,7 @@ Result<Tree::Located> Tree::refresh(Node& node) {
     auto entry = place.path.is_root() ? Entry{.metadata = *node.metadata()} : filer_.lookup(place.path);
     if (entry && node.is(entry->metadata)) {
       accept(node, *entry, asked_at);
+      if (!node.pending().from_user()) SW_TRY(confirm_walk(node));
       return Located{std::move(lock), *std::move(entry)};
     }
     if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
@@ -126,6 +190,11 @@ Status Tree::catch_up(Node& node) {
   SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
   SW_TRY(refresh(node));
   return {};
+}
+
+Status Tree::check_at_open(Node& node) {
+  SW_TRY(catch_up(node));
+  return confirm_walk(node);
 }
 
 void Tree::drop_changed_attributes(Node& node) {
@@ -163,7 +232,7 @@ Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& p
     accept(*expected, *entry, asked_at);
     return std::optional(*std::move(entry));
   }
-  nodes_.unbind(name, asked_at);
+  nodes_.lose(name, asked_at);
   if (entry) return fail(Errc::kStale, "another client has just put something at {}", path);
   return std::optional<Entry>();
 }
@@ -187,6 +256,7 @@ Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) co
   std::vector<FilerPath> paths;
   for (const Name& name : names) {
     SW_ASSIGN(const auto folder, nodes_.place(name.parent));
+    SW_TRY(check_walk(name.parent));
     paths.push_back(folder.path.child(name.text));
   }
   return paths;

@@ -11,10 +11,12 @@
 #include "daemon/vfs/node_table.h"
 #include "daemon/vfs/path_locks.h"
 #include "daemon/vfs/trimmer.h"
+#include "daemon/vfs/walk_scope.h"
 
 namespace sw {
 
-// Finds nodes by name and keeps them in step with the filer. Safe from any thread.
+// Finds nodes by name and keeps them in step with the filer. Within a WalkScope, whatever gives the path of a name
+// or refreshes a node fails with kStale if the kernel may have come there by a wrong name. Safe from any thread.
 class Tree {
  public:
   using Name = NodeTable::Name;
@@ -63,6 +65,18 @@ class Tree {
   // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
   Status catch_up(Node& node);
 
+  // As catch_up, and it checks the walk even if the node has writes pending. refresh() then does not, since a commit
+  // would take the refusal for the loss of its file.
+  Status check_at_open(Node& node);
+
+  // The answer for a lookup that has failed with kNotFound or kStale, if the kernel may have come to the folder by a
+  // name that it has just lost: kStale if that path now leads to something, and otherwise kNotFound. A WalkScope would
+  // refuse too much, since the kernel does not repeat mkdir, mknod, symlink or link when their last lookup fails.
+  Error check_miss(const Name& name, const Walk& walk, Error miss);
+
+  // Whether a lookup of this name may be the kernel's check of one that it has cached.
+  bool kernel_may_have(const Name& name) const;
+
   // A kernel that is told to drop attributes ignores the answer that it is waiting for, and then reads by the old size.
   // So it is told once for each change, and settle_kernel() must come before a promise of fresh bytes: it returns when
   // nothing more will be said of the changes that are known by now.
@@ -88,6 +102,11 @@ class Tree {
  private:
   Result<std::shared_ptr<Node>> current(NodeId id);
   bool renew(Node& node, Instant now);
+  Duration name_lifetime(const Attributes& attributes, bool watched) const;
+  Instant oldest_cached_name(Instant now) const;
+  Status check_walk(NodeId id) const;
+  Status confirm_walk(Node& node);
+  Status check_other_names(Node& node);
   Result<std::vector<FilerPath>> paths_of(const std::vector<Name>& names) const;
   void accept(Node& node, const Entry& entry, Instant asked_at);
 

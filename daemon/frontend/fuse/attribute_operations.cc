@@ -26,12 +26,29 @@ void reply_sized(fuse_req_t request, const Result<std::string>& result, std::siz
   });
 }
 
+// fchmod and its kin look just like chmod, and the kernel does not repeat them. It opens FIFOs and devices by itself.
+bool may_have_descriptor(Vfs& system, NodeId id) {
+  const auto node = system.tree.nodes().node(id);
+  if (!node) return false;
+  if ((*node)->kind() == FileKind::kRegular) return (*node)->is_open();
+  if ((*node)->kind() == FileKind::kDirectory) return system.directories.is_open(id);
+  return (*node)->kind() != FileKind::kSymlink;
+}
+
+// For a change of attributes. It checks nothing unless the change is certain to have come by a path.
+Walk walk_to(fuse_req_t request, fuse_ino_t node, bool known_by_path = false) {
+  const Walk walk = attempt_of(request, node).walk;
+  return known_by_path || !may_have_descriptor(vfs(request), NodeId{node}) ? walk : Walk();
+}
+
 void on_getattr(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*file*/) {
   reply_attributes(request, NodeId{node}, [&] { return vfs(request).tree.attributes(NodeId{node}); });
 }
 
-void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fields, fuse_file_info* /*file*/) {
+void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fields, fuse_file_info* file) {
   const auto has = [fields](int field) { return (fields & field) != 0; };
+  // ftruncate alone names its handle.
+  const WalkScope scope(walk_to(request, node, has(FUSE_SET_ATTR_SIZE) && file == nullptr));
   const Timestamp now = vfs(request).now();
   AttributeEditor::Update update;
   if (has(FUSE_SET_ATTR_MODE)) update.permissions = permissions_of(given->st_mode);
@@ -59,11 +76,13 @@ void on_listxattr(fuse_req_t request, fuse_ino_t node, std::size_t size) {
 
 void on_setxattr(fuse_req_t request, fuse_ino_t node, const char* name, const char* value, std::size_t size,
                  int flags) {
+  const WalkScope scope(walk_to(request, node));
   const XattrMode mode = xattr_mode_of(static_cast<unsigned>(flags));
   reply_status(request, vfs(request).attributes.set_xattr(NodeId{node}, name, {value, size}, mode, caller_of(request)));
 }
 
 void on_removexattr(fuse_req_t request, fuse_ino_t node, const char* name) {
+  const WalkScope scope(walk_to(request, node));
   reply_status(request, vfs(request).attributes.remove_xattr(NodeId{node}, name));
 }
 

@@ -27,8 +27,10 @@ void describe(fuse_req_t request, const Files::Opened& opened, fuse_file_info& f
 
 void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
   Files& files = vfs(request).files;
+  const Repeats::Attempt attempt = attempt_of(request, node);
+  const WalkScope scope(attempt.walk);
   const Files::Opening opening{.writable = is_writable(*file),
-                               .repeatable = !context(request).repeats.take(::fuse_req_ctx(request)->pid),
+                               .repeatable = attempt.repeatable,
                                .through_pages = !has_flags(*file, O_DIRECT),
                                .user = ::fuse_req_ctx(request)->uid};
   reply(request, files.open(NodeId{node}, opening), [&](const Files::Opened& opened) {
@@ -39,6 +41,7 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 
 void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file) {
   Vfs& system = vfs(request);
+  const WalkScope scope(attempt_of(request, parent).walk);
   Names::Creation creation = creation_by(request, mode);
   if (is_writable(*file)) creation.writer = caller_of(request);
   auto created =
@@ -120,7 +123,6 @@ void answer_read(Context& context, int connection, const fuse_in_header& header,
     start.len += static_cast<std::uint32_t>(data->size());
   } else {
     start.error = -errno_for(data.error());
-    if (data.failed_with(Errc::kStale)) context.repeats.note(static_cast<pid_t>(header.pid));
   }
   // ENOENT is a request that was withdrawn, and ENODEV a mount that has gone.
   if (::writev(connection, pieces.data(), static_cast<int>(pieces.size())) < 0 && errno != ENOENT && errno != ENODEV) {

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "daemon/frontend/fuse/operations.h"
+#include "daemon/frontend/fuse/wire.h"
 
 namespace sw::fuse {
 namespace {
@@ -16,7 +17,22 @@ void reply_entry(fuse_req_t request, const Result<Attributes>& result) {
 
 void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Vfs& system = vfs(request);
-  const auto found = system.name_ahead.lookup(NodeId{parent}, name);
+  Repeats& repeats = context(request).repeats;
+  const fuse_in_header header = header_of(current_request());
+  const Walk walk = repeats.begin_lookup(header, system.clock.now());
+  const Tree::Name wanted{NodeId{parent}, name};
+  const bool cached = system.tree.kernel_may_have(wanted);
+  auto found = system.name_ahead.lookup(wanted.parent, name);
+  // To refuse a revalidation would not restart the walk.
+  if (found.failed_with(Errc::kStale) || (found.failed_with(Errc::kNotFound) && !cached)) {
+    found = system.tree.check_miss(wanted, walk, found.error());
+  }
+  if (cached && found.failed_with(Errc::kStale)) {
+    repeats.refuse(header, system.clock.now(), Repeats::Revalidation::kPossible);
+    ::fuse_reply_err(request, errno_for(found.error()));
+    return;
+  }
+  repeats.end_lookup(header, found ? found->node : NodeId{}, system.clock.now());
   if (!found.failed_with(Errc::kNotFound) || system.options.consistency != Consistency::kRelaxed) {
     return reply_entry(request, found);
   }
@@ -35,6 +51,7 @@ void on_forget_multi(fuse_req_t request, std::size_t count, fuse_forget_data* no
 }
 
 void on_mknod(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
+  const WalkScope scope(attempt_of(request, parent).walk);
   Names::Creation creation = creation_by(request, mode);
   creation.device = static_cast<std::uint32_t>(device);
   reply_entry(request, vfs(request).names.create({NodeId{parent}, name}, creation));
@@ -45,25 +62,30 @@ void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mo
 }
 
 void on_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
+  const WalkScope scope(attempt_of(request, parent).walk);
   Names::Creation creation = creation_by(request, S_IFLNK | 0777);
   creation.symlink_target = target;
   reply_entry(request, vfs(request).names.create({NodeId{parent}, name}, creation));
 }
 
 void on_link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, const char* name) {
+  const WalkScope scope(attempt_of(request, node, parent).walk);
   reply_entry(request, vfs(request).names.link(NodeId{node}, {NodeId{parent}, name}));
 }
 
 void on_unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  const WalkScope scope(attempt_of(request, parent).walk);
   reply_status(request, vfs(request).names.unlink({NodeId{parent}, name}));
 }
 
 void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
+  const WalkScope scope(attempt_of(request, parent).walk);
   reply_status(request, vfs(request).names.remove_directory({NodeId{parent}, name}));
 }
 
 void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent, const char* new_name,
                unsigned flags) {
+  const WalkScope scope(attempt_of(request, parent, new_parent).walk);
   if ((flags & ~RENAME_NOREPLACE) != 0) return reply_error(request, {Errc::kInvalid, "SeaweedFS can't exchange names"});
   reply_status(request, vfs(request).names.rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, flags == 0));
 }
@@ -74,6 +96,7 @@ void on_fsyncdir(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_fi
 }
 
 void on_opendir(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  const WalkScope scope(attempt_of(request, node).walk);
   Directories& directories = vfs(request).directories;
   reply(request, directories.open(NodeId{node}), [&](HandleId handle) {
     file->fh = raw(handle);

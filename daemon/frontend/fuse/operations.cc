@@ -8,7 +8,6 @@ namespace {
 // Reads that wait for a dead server each keep a place, so there are many. Past kCongested, the kernel reads ahead less.
 constexpr unsigned kMostBackgroundRequests = 1024;
 constexpr unsigned kCongested = 48;
-constexpr std::size_t kMostRepeats = 4096;
 
 thread_local Bytes being_processed;
 
@@ -35,17 +34,6 @@ bool follows_check_of_root(const fuse_in_header& header) {
 
 }  // namespace
 
-void Repeats::note(pid_t thread) {
-  const std::lock_guard lock(mutex_);
-  if (threads_.size() >= kMostRepeats) threads_.erase(threads_.begin());
-  threads_.insert(thread);
-}
-
-bool Repeats::take(pid_t thread) {
-  const std::lock_guard lock(mutex_);
-  return threads_.erase(thread) > 0 || thread == 0;  // 0 is a thread that we can't see
-}
-
 fuse_lowlevel_ops operations(const VfsOptions& options) {
   fuse_lowlevel_ops table{.init = on_init};
   add_name_operations(table);
@@ -62,10 +50,16 @@ void process(fuse_session* session, Context& context, MutableBytes request) {
   if (!context.kernel_has_root && follows_check_of_root(header_of(request))) context.kernel_has_root = true;
   const fuse_buf buffer{.size = request.size(), .mem = request.data()};
   ::fuse_session_process_buf(session, &buffer);
+  being_processed = {};
 }
 
 Bytes current_request() {
   return being_processed;
+}
+
+Repeats::Attempt attempt_of(fuse_req_t request, fuse_ino_t end, fuse_ino_t other_end) {
+  return context(request).repeats.take(header_of(current_request()), {NodeId{end}, NodeId{other_end}},
+                                       vfs(request).clock.now());
 }
 
 fuse_entry_param to_entry(const Attributes& attributes) {
@@ -76,7 +70,11 @@ fuse_entry_param to_entry(const Attributes& attributes) {
 }
 
 void reply_error(fuse_req_t request, const Error& error) {
-  if (error.code == Errc::kStale) context(request).repeats.note(::fuse_req_ctx(request)->pid);
+  // A lock's wait is answered by another thread, whose request is not the one that fails.
+  const fuse_in_header header = header_of(current_request());
+  if (error.code == Errc::kStale && static_cast<Caller>(header.pid) == caller_of(request)) {
+    context(request).repeats.refuse(header, vfs(request).clock.now());
+  }
   ::fuse_reply_err(request, errno_for(error));
 }
 

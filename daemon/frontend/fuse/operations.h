@@ -6,25 +6,13 @@
 
 #include <atomic>
 #include <functional>
-#include <mutex>
-#include <unordered_set>
 
 #include "daemon/frontend/fuse/backlog.h"
+#include "daemon/frontend/fuse/repeats.h"
 #include "daemon/frontend/posix.h"
 #include "daemon/vfs/vfs.h"
 
 namespace sw::fuse {
-
-// The threads whose system call the kernel is repeating because of ESTALE. It does not repeat one twice.
-class Repeats {
- public:
-  void note(pid_t thread);
-  bool take(pid_t thread);
-
- private:
-  std::mutex mutex_;
-  std::unordered_set<pid_t> threads_;
-};
 
 // What a session's user data points to.
 struct Context {
@@ -73,6 +61,9 @@ inline Caller caller_of(fuse_req_t request) {
 inline double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
+
+// For the request that this thread is processing, which the kernel has come to by a path that ends at these nodes.
+Repeats::Attempt attempt_of(fuse_req_t request, fuse_ino_t end, fuse_ino_t other_end = 0);
 
 fuse_entry_param to_entry(const Attributes& attributes);
 

@@ -43,6 +43,19 @@ TEST_CASE_FIXTURE(Table, "another object under a name is another node, unless th
   CHECK(table.place(first).failed_with(Errc::kStale));
 }
 
+TEST_CASE_FIXTURE(Table, "a name that another client takes away puts all below it in doubt, and our own does not") {
+  const NodeId theirs = bind(bind(kRootNode, folder("theirs")), file("f", 7));
+  const NodeId ours = bind(bind(kRootNode, folder("ours")), file("f", 8));
+  table.lose({kRootNode, "theirs"}, moment(5));
+  table.unbind({kRootNode, "ours"}, moment(5));
+  CHECK(table.lost_name_since(theirs, moment(5)));
+  CHECK_FALSE(table.lost_name_since(theirs, moment(6)));
+  CHECK_FALSE(table.lost_name_since(ours, moment(0)));
+  CHECK(table.former_path(table.names(theirs).at(0).parent, moment(5)).value_or(FilerPath()).str() == "/theirs");
+  CHECK(table.known_since({kRootNode, "theirs"}, moment(5)));
+  CHECK_FALSE(table.known_since({kRootNode, "theirs"}, moment(6)));
+}
+
 TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
   CHECK(bind(kRootNode, file("a", 7)) != bind(kRootNode, file("b", 7)));
   Entry link = file("c", 9);

@@ -1,0 +1,99 @@
+#include "daemon/frontend/fuse/repeats.h"
+
+#include <algorithm>
+
+namespace sw::fuse {
+namespace {
+
+constexpr std::size_t kMostNotes = 4096;
+
+// From the last lookup of a walk to the request that it leads up to.
+constexpr Duration kLongestStep = std::chrono::seconds(1);
+
+Caller thread_of(const fuse_in_header& request) {
+  return static_cast<Caller>(request.pid);
+}
+
+bool can_come_from_a_path(std::uint32_t opcode) {
+  // clang-format off
+  switch (opcode) {
+    case FUSE_LOOKUP: case FUSE_GETATTR: case FUSE_READLINK: case FUSE_GETXATTR: case FUSE_OPEN: case FUSE_OPENDIR:
+    case FUSE_CREATE: case FUSE_MKNOD: case FUSE_MKDIR: case FUSE_SYMLINK: case FUSE_LINK: case FUSE_UNLINK:
+    case FUSE_RMDIR: case FUSE_RENAME: case FUSE_RENAME2: case FUSE_SETATTR: case FUSE_SETXATTR: case FUSE_REMOVEXATTR:
+      return true;
+    default:
+      return false;
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation revalidation) {
+  if (thread_of(request) == kUnknownCaller || !can_come_from_a_path(request.opcode)) return;
+  const std::lock_guard lock(mutex_);
+  if (notes_.size() >= kMostNotes) {
+    notes_.erase(std::ranges::min_element(notes_, {}, [](const auto& noted) { return noted.second.refused_at; }));
+  }
+  notes_[thread_of(request)] = {
+      .stage = revalidation == Revalidation::kPossible ? Note::Stage::kPerhapsUnheard : Note::Stage::kRepeating,
+      .opcode = request.opcode,
+      .refused = NodeId{request.nodeid},
+      .refused_at = now};
+}
+
+Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant now) {
+  if (thread_of(request) == kUnknownCaller) return {};  // any of its requests may be a repeat
+  Attempt attempt{.repeatable = true, .walk = {.ends = ends, .ended_at = now}};
+  const std::lock_guard lock(mutex_);
+  const auto taken = notes_.extract(thread_of(request));
+  if (!taken) return attempt;
+  const Note& note = taken.mapped();
+  // The kernel removes a file's capabilities before it changes the owner or the size.
+  const bool leads_to_setattr = request.opcode == FUSE_OPEN || request.opcode == FUSE_REMOVEXATTR;
+  const bool follows = request.opcode == FUSE_SETATTR || request.opcode == FUSE_REMOVEXATTR;
+  if (note.stage == Note::Stage::kSetattrMayFollow && !follows) return attempt;
+
+  attempt.repeatable = false;
+  const bool came_by = std::ranges::any_of(ends, [&](NodeId end) {
+    return end != NodeId{} && (end == note.refused || end == note.folder || end == note.found);
+  });
+  if (!came_by || note.stage == Note::Stage::kPerhapsUnheard) return attempt;
+  attempt.walk.restarted_at = note.refused_at;
+  // This is the very call again, and its path led here a moment ago. A move since then ran at the same time as it.
+  const NodeId node{request.nodeid};
+  if (request.opcode == note.opcode && node == note.found && now < note.found_at + kLongestStep) attempt.walk.ends = {};
+  if (leads_to_setattr) {
+    notes_[thread_of(request)] = {.stage = Note::Stage::kSetattrMayFollow, .refused = node, .refused_at = now};
+  }
+  return attempt;
+}
+
+Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
+  if (thread_of(request) == kUnknownCaller) return {};
+  const NodeId folder{request.nodeid};
+  Walk walk{.ends = {folder}, .ended_at = now};
+  const std::lock_guard lock(mutex_);
+  const auto noted = notes_.find(thread_of(request));
+  if (noted == notes_.end()) return walk;
+  Note& note = noted->second;
+  const bool walks_on = note.stage == Note::Stage::kPerhapsUnheard && note.refused == folder;
+  if (walks_on || note.stage == Note::Stage::kSetattrMayFollow) {
+    notes_.erase(noted);
+    return walk;
+  }
+  note.stage = Note::Stage::kRepeating;
+  walk.restarted_at = note.refused_at;
+  return walk;
+}
+
+void Repeats::end_lookup(const fuse_in_header& request, NodeId found, Instant now) {
+  const std::lock_guard lock(mutex_);
+  const auto noted = notes_.find(thread_of(request));
+  if (noted == notes_.end()) return;
+  noted->second.folder = NodeId{request.nodeid};
+  noted->second.found = found;
+  noted->second.found_at = now;
+}
+
+}  // namespace sw::fuse

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <linux/fuse.h>
+
+#include <mutex>
+#include <unordered_map>
+
+#include "daemon/vfs/walk_scope.h"
+
+namespace sw::fuse {
+
+// Tells a system call's first attempt from the kernel's repeat of it after ESTALE. There is no second repeat, so ESTALE
+// would then reach the program.
+//
+// No request says which it is, so each ESTALE leaves a note for its thread. A repeat can end without a request that
+// takes the note, as stat does. So a note counts only for the nodes that its thread has come by since, and vouches only
+// for the time at which it was made. Safe from any thread.
+class Repeats {
+ public:
+  using Ends = decltype(Walk::ends);
+
+  struct Attempt {
+    bool repeatable = false;
+    Walk walk;
+  };
+
+  // A lookup that only checks a cached name. If that fails, the kernel looks the name up anew and walks on, and the
+  // system call never hears of it.
+  enum class Revalidation { kNo, kPossible };
+
+  // The request is about to get ESTALE.
+  void refuse(const fuse_in_header& request, Instant now, Revalidation revalidation = Revalidation::kNo);
+
+  // For the request that a walk leads up to.
+  Attempt take(const fuse_in_header& request, Ends ends, Instant now);
+
+  // For a step of a walk. `found` is NodeId{} for a missing name.
+  Walk begin_lookup(const fuse_in_header& request, Instant now);
+  void end_lookup(const fuse_in_header& request, NodeId found, Instant now);
+
+ private:
+  struct Note {
+    enum class Stage {
+      kPerhapsUnheard,  // it was a possible revalidation that we refused
+      kRepeating,
+      kSetattrMayFollow,  // the repeat has had its request, but O_TRUNC and chown take two
+    };
+
+    Stage stage{};
+    std::uint32_t opcode = 0;
+    NodeId refused{};
+    Instant refused_at;
+
+    // The thread's latest lookup.
+    NodeId folder{};
+    NodeId found{};
+    Instant found_at;
+  };
+
+  std::mutex mutex_;
+  std::unordered_map<Caller, Note> notes_;
+};
+
+}  // namespace sw::fuse

@@ -1,0 +1,225 @@
+"""The names, sizes and pages that the kernel has cached must not mislead it about another host."""
+
+import errno
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from harness import wait_until
+from harness.filer import MODE_DIRECTORY, MODE_SYMLINK
+from reading import opened, raises_errno
+
+pytestmark = pytest.mark.both_versions
+
+# Two folders that were made at the same time pass for one.
+LONG_AGO = {"crtime": 1_000_000_000, "mtime": 1_000_000_000}
+
+# Seconds in which a call that does not wait for the kernel's cache would have gone wrong.
+A_MOMENT = 0.05
+
+
+@pytest.fixture(params=["true", "false"], ids=["locks", "no locks"])
+def locks(request):
+    return f"--distributed-locks={request.param}"
+
+
+def stored(place, name):
+    """All that the filer has at and below a name, but for the times."""
+    entry = place.filer.lookup(place.path(name))
+    if entry.is_directory:
+        listed = place.filer.rpc.stream("ListEntries", directory=place.path(name))
+        inside = {item.entry.name: stored(place, f"{name}/{item.entry.name}") for item in listed}
+    else:
+        inside = place.filer.get(place.path(name))
+    xattrs = {key: value for key, value in entry.extended.items() if key.startswith("xattr-")}
+    return inside, entry.attributes.file_mode, entry.attributes.uid, entry.hard_link_id, xattrs
+
+
+def make_file(place, name, data, **attributes):
+    place.filer.create(place.path(name), content=data, attributes=attributes,
+                       extended={"xattr-user.a": b"1"})
+
+
+def make_folder(place, name, data, **attributes):
+    for folder in (name, f"{name}/empty"):
+        place.filer.create(place.path(folder), mode=MODE_DIRECTORY | 0o755, attributes=attributes)
+    make_file(place, f"{name}/file", data, **attributes)
+
+
+def await_following(proxy, place, name):
+    """A mount that has grown too slow does not follow the move until it is asked to."""
+    def asked():
+        return any(f"{call.directory}/{call.name}" == place.path(name)
+                   for call in proxy.requests("LookupDirectoryEntry"))
+
+    with suppress(TimeoutError):
+        wait_until(asked, "the mount to follow the move", 0.5)
+
+
+@contextmanager
+def names_pinned(proxy, folder, pool):
+    """The kernel needs a folder's lock to drop a name in it, and holds that during a lookup."""
+    arrived, released = threading.Event(), threading.Event()
+    proxy.before("LookupDirectoryEntry", lambda: (arrived.set(), released.wait(60)), "slow")
+    lookup = pool.submit((folder / "slow").exists)
+    assert arrived.wait(60)
+    try:
+        yield
+    finally:
+        released.set()
+        lookup.result()
+
+
+def write_over(path):
+    with opened(path, os.O_WRONLY | os.O_TRUNC) as descriptor:
+        os.write(descriptor, b"ours")
+
+
+def truncate_while_open(path):
+    os.truncate(path, 1)
+
+
+# Each is given the path, and is true, or None, if it has seen what is there now.
+ON_A_FILE = {
+    "read": lambda path: path.read_bytes() == b"new",
+    "write": write_over,
+    "truncate": lambda path: os.truncate(path, 1),
+    "truncate-open": truncate_while_open,
+    "chmod": lambda path: path.chmod(0o600),
+    "setxattr": lambda path: os.setxattr(path, "user.b", b"2"),
+    "removexattr": lambda path: os.removexattr(path, "user.a"),
+    "link": lambda path: os.link(path, path.parent.parent / "made"),
+}
+ON_A_FOLDER = {
+    "list": lambda path: "added" in os.listdir(path),
+    "read": lambda path: (path / "file").read_bytes() == b"new",
+    "read-added": lambda path: (path / "added").read_bytes() == b"added",
+    "write": lambda path: write_over(path / "file"),
+    "chmod": lambda path: path.chmod(0o700),
+    "chown-inside": lambda path: os.chown(path / "file", 12, 34),
+    "create": lambda path: (path / "made").touch(exist_ok=False),
+    "mkdir": lambda path: (path / "made").mkdir(),
+    "symlink": lambda path: (path / "made").symlink_to("file"),
+    "link": lambda path: os.link(path / "added", path / "made"),
+    "unlink": lambda path: (path / "file").unlink(),
+    "rmdir": lambda path: (path / "empty").rmdir(),
+    "rename": lambda path: os.rename(path / "file", path / "made"),
+}
+
+
+@pytest.mark.parametrize("make, calls", [(make_file, ON_A_FILE), (make_folder, ON_A_FOLDER)],
+                         ids=["file", "folder"])
+def test_a_call_acts_on_what_has_taken_a_moved_name(place, locks, make, calls):
+    for case in calls:
+        make(place, f"{case}/name", b"old", **LONG_AGO)
+        make(place, f"{case}/next", b"new")
+        if make is make_folder:
+            make_file(place, f"{case}/next/added", b"added")
+    proxy = place.proxy()
+    mount = place.listening_mount(locks, via=proxy)
+    wrong = []
+    for case, call in calls.items():
+        path, backup = mount / f"{case}/name", stored(place, f"{case}/name")
+        for known in (path, *(path / name for name in ("file", "empty") if path.is_dir())):
+            known.stat()
+        with ThreadPoolExecutor(2) as pool, opened(path if call is truncate_while_open else "/"):
+            with names_pinned(proxy, path.parent, pool):
+                place.filer.rename(place.path(f"{case}/name"), place.path(f"{case}/backup"))
+                place.filer.rename(place.path(f"{case}/next"), place.path(f"{case}/name"))
+                await_following(proxy, place, f"{case}/backup")
+                outcome = pool.submit(call, path)
+                wait([outcome], A_MOMENT)
+            failure = outcome.exception()
+        if failure or outcome.result() is False or stored(place, f"{case}/backup") != backup:
+            wrong.append((case, failure))
+    assert wrong == []
+
+
+@pytest.mark.parametrize("links", [2, 9])
+def test_open_does_not_reach_a_hard_link_by_a_name_that_it_has_lost(place, locks, links):
+    make_file(place, "name", b"old")
+    make_file(place, "next", b"new")
+    mount = deaf_mount(place, locks)
+    for number in range(1, links):
+        os.link(mount / "name", mount / f"link-{number}")
+    assert (mount / "name").read_bytes() == b"old"
+    place.filer.rename(place.path("name"), place.path("backup"))
+    place.filer.rename(place.path("next"), place.path("name"))
+    assert (mount / "name").read_bytes() == b"new"
+    assert (mount / "link-1").read_bytes() == b"old"
+
+
+def deaf_mount(place, *flags):
+    proxy = place.proxy()
+    proxy.withhold_events()
+    return place.mount(*flags, via=proxy)
+
+
+def test_a_symlink_that_was_just_replaced_leads_to_its_new_target(place, locks):
+    for target in ("old", "new"):
+        make_file(place, target, target.encode())
+        place.filer.create(place.path(f"to-{target}"), mode=MODE_SYMLINK | 0o777,
+                           attributes={"symlink_target": target})
+    mount = deaf_mount(place, locks)
+    assert (mount / "to-old").read_bytes() == b"old"
+    place.filer.rename(place.path("to-new"), place.path("to-old"))
+    assert (mount / "to-old").read_bytes() == b"new"
+
+
+def test_descriptors_go_on_reaching_what_was_moved(place, locks):
+    make_folder(place, "name", b"old", **LONG_AGO)
+    make_folder(place, "next", b"new")
+    untouched = stored(place, "next")
+    proxy = place.proxy()
+    mount = place.listening_mount(locks, via=proxy)
+    with opened(mount / "name") as folder, opened(mount / "name/file", os.O_RDWR) as file:
+        place.filer.rename(place.path("name"), place.path("backup"))
+        place.filer.rename(place.path("next"), place.path("name"))
+        await_following(proxy, place, "backup")
+        wait_until(lambda: (mount / "name/file").read_bytes() == b"new", "the move")
+        wait_until(lambda: os.stat("file", dir_fd=folder).st_ino == os.fstat(file).st_ino,
+                   "the events", ignoring=(OSError,))
+
+        for _ in range(2):
+            os.fchmod(file, 0o600)
+            os.fchmod(folder, 0o700)
+            os.setxattr(file, "user.b", b"2")
+            os.ftruncate(file, 2)
+            write_over(f"/proc/self/fd/{file}")
+            with raises_errno(errno.ENOENT):
+                os.stat("missing", dir_fd=folder)
+            os.close(os.open("made", os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=folder))
+            os.close(os.open("made", os.O_WRONLY | os.O_TRUNC, dir_fd=folder))
+            os.chmod("made", 0o600, dir_fd=folder)
+            os.mkdir("inner", dir_fd=folder)
+            os.link("made", "link", src_dir_fd=folder, dst_dir_fd=folder)
+            os.rename("link", "inner/link", src_dir_fd=folder, dst_dir_fd=folder)
+            assert sorted(os.listdir(f"/proc/self/fd/{folder}")) == [
+                "empty", "file", "inner", "made"]
+            for name in ("made", "inner/link"):
+                os.unlink(name, dir_fd=folder)
+            os.rmdir("inner", dir_fd=folder)
+    assert place.filer.get(place.path("backup/file")) == b"ours"
+    assert stored(place, "name") == untouched
+
+
+def test_an_earlier_repeat_does_not_excuse_a_later_call(place, locks):
+    """The kernel repeats a stat after ESTALE too, and no request says when that repeat is over."""
+    for age, name in enumerate(("name", "second", "third")):
+        make_folder(place, f"in/{name}", name.encode(), crtime=LONG_AGO["crtime"] + 100 * age)
+    proxy = place.proxy()
+    mount = place.listening_mount(locks, via=proxy)
+    with ThreadPoolExecutor(1) as caller, ThreadPoolExecutor(1) as pool:
+        for successor, call in (("second", lambda: (mount / "in/name/missing").exists()),
+                                ("third", (mount / "in/name/file").read_bytes)):
+            caller.submit((mount / "in/name/file").stat).result()
+            with names_pinned(proxy, mount / "in", pool):
+                place.filer.rename(place.path("in/name"), place.path(f"in/before-{successor}"))
+                place.filer.rename(place.path(f"in/{successor}"), place.path("in/name"))
+                await_following(proxy, place, f"in/before-{successor}")
+                outcome = caller.submit(call)
+                wait([outcome], A_MOMENT)
+        assert outcome.result() == b"third"

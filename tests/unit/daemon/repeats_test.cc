@@ -1,0 +1,89 @@
+#include "daemon/frontend/fuse/repeats.h"
+
+#include <doctest/doctest.h>
+
+namespace sw::fuse {
+namespace {
+
+constexpr NodeId kFolder{2};
+constexpr NodeId kOld{3};
+constexpr NodeId kNew{4};
+
+struct Thread {
+  Repeats repeats;
+  std::uint32_t pid = 77;
+  Instant now{std::chrono::hours(1)};
+
+  fuse_in_header next(std::uint32_t opcode, NodeId node) {
+    now += std::chrono::milliseconds(1);
+    return {.opcode = opcode, .nodeid = raw(node), .pid = pid};
+  }
+  Instant refuse(std::uint32_t opcode, NodeId node, Repeats::Revalidation revalidation = Repeats::Revalidation::kNo) {
+    const fuse_in_header request = next(opcode, node);
+    repeats.refuse(request, now, revalidation);
+    return now;
+  }
+  Walk look_up(NodeId folder, NodeId found) {
+    const fuse_in_header request = next(FUSE_LOOKUP, folder);
+    const Walk walk = repeats.begin_lookup(request, now);
+    repeats.end_lookup(request, found, now);
+    return walk;
+  }
+  Repeats::Attempt ask(std::uint32_t opcode, NodeId node) {
+    const fuse_in_header request = next(opcode, node);
+    return repeats.take(request, {node}, now);
+  }
+};
+
+TEST_CASE_FIXTURE(Thread, "a call is repeated once, and its fresh walk is not checked") {
+  refuse(FUSE_OPEN, kOld);
+  look_up(kFolder, kNew);
+  const auto repeat = ask(FUSE_OPEN, kNew);
+  CHECK_FALSE(repeat.repeatable);
+  CHECK(repeat.walk.ends == Repeats::Ends{});
+  const auto later = ask(FUSE_OPEN, kNew);
+  CHECK(later.repeatable);
+  CHECK_FALSE(later.walk.restarted_at);
+}
+
+TEST_CASE_FIXTURE(Thread, "a repeat that comes to the same node means it") {
+  const Instant refused_at = refuse(FUSE_MKDIR, kFolder);
+  CHECK(look_up(kFolder, {}).restarted_at == refused_at);
+  CHECK(ask(FUSE_MKDIR, kFolder).walk.restarted_at == refused_at);
+}
+
+TEST_CASE_FIXTURE(Thread, "what a repeated stat leaves behind vouches for no later move and no other node") {
+  const Instant refused_at = refuse(FUSE_GETATTR, kOld);
+  look_up(kFolder, kNew);
+  SUBCASE("the node that it found") {
+    const Walk walk = ask(FUSE_OPEN, kNew).walk;
+    CHECK(walk.ends[0] == kNew);
+    CHECK(walk.restarted_at == refused_at);
+  }
+  SUBCASE("another") {
+    CHECK_FALSE(ask(FUSE_OPEN, NodeId{9}).walk.restarted_at);
+  }
+}
+
+TEST_CASE_FIXTURE(Thread, "a refused revalidation does not restart a walk") {
+  refuse(FUSE_LOOKUP, kFolder, Repeats::Revalidation::kPossible);
+  CHECK_FALSE(look_up(kFolder, kOld).restarted_at);
+  CHECK_FALSE(ask(FUSE_OPEN, kOld).walk.restarted_at);
+}
+
+TEST_CASE_FIXTURE(Thread, "the truncation of a repeated open belongs to the repeat") {
+  refuse(FUSE_OPEN, kOld);
+  ask(FUSE_OPEN, kOld);
+  CHECK(ask(FUSE_SETATTR, kOld).walk.restarted_at);
+  CHECK_FALSE(ask(FUSE_SETATTR, kOld).walk.restarted_at);
+}
+
+TEST_CASE_FIXTURE(Thread, "a caller that we can't see is never asked to repeat") {
+  pid = 0;
+  const auto attempt = ask(FUSE_OPEN, kOld);
+  CHECK_FALSE(attempt.repeatable);
+  CHECK(attempt.walk.ends == Repeats::Ends{});
+}
+
+}  // namespace
+}  // namespace sw::fuse
