@@ -207,6 +207,12 @@ void Tree::settle_kernel(Node& node) {
   kernel_.await_drops(node.id());
 }
 
+bool Tree::pages_in_use(NodeId id) {
+  const auto node = nodes_.node(id);
+  const std::lock_guard lock(dropping_pages_.of(raw(id)).mutex);
+  return node && (*node)->is_open();
+}
+
 void Tree::expire(NodeId id) {
   if (const auto node = nodes_.node(id)) (*node)->expire(clock_.now());
 }

@@ -83,6 +83,10 @@ class Tree {
   void drop_changed_attributes(Node& node);
   void settle_kernel(Node& node);
 
+  // Whether the kernel may be reading this node's pages. If so, it has by now been asked to drop any that are older
+  // than the attributes that were reported before this call. Whoever opens a closed file drops its old pages first.
+  bool pages_in_use(NodeId id);
+
   // These ignore a node that is not known, and wait for no request. The second is for a change of ours whose answer the
   // kernel did not get.
   void expire(NodeId id);

@@ -3,6 +3,7 @@
 import errno
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
@@ -10,7 +11,8 @@ import pytest
 
 from harness import wait_until
 from harness.filer import MODE_DIRECTORY, MODE_SYMLINK
-from reading import opened, raises_errno
+from harness.proxy import Fault
+from reading import MIB, noise, opened, raises_errno
 
 pytestmark = pytest.mark.both_versions
 
@@ -223,3 +225,48 @@ def test_an_earlier_repeat_does_not_excuse_a_later_call(place, locks):
                 outcome = caller.submit(call)
                 wait([outcome], A_MOMENT)
         assert outcome.result() == b"third"
+
+
+def create_exclusively(path):
+    with raises_errno(errno.EEXIST):
+        path.touch(exist_ok=False)
+
+
+# Each gets a reply that has the file's size in it.
+TELLING_THE_SIZE = {
+    "stat": os.stat,
+    "lookup": create_exclusively,
+    "list": lambda path: os.listdir(path.parent),
+    "chmod": lambda path: path.chmod(0o600),
+    "link": lambda path: os.link(path, path.with_name("link")),
+}
+
+
+def test_a_file_that_has_grown_shows_no_padding(proxied, proxy, new_mount, folder, locks):
+    """The kernel drops pages in order, so a stalled read of the first keeps the last in place."""
+    mount, other = new_mount(proxied, locks), new_mount(proxied, locks)
+    seen = {}
+    for case, tell in TELLING_THE_SIZE.items():
+        name = f"{folder}/{case}/log"
+        head, tail = proxied.filer.upload(noise(2 * MIB)), proxied.filer.upload(b"one ", 2 * MIB)
+        proxied.filer.create(name, [head, tail])
+        with (opened(other / name, os.O_WRONLY | os.O_APPEND) as writer,
+              opened(mount / name) as reader, ThreadPoolExecutor(3) as pool):
+            assert os.pread(reader, 100, 2 * MIB) == b"one "
+            proxy.inject(head.file_id, Fault.HANG_UP)
+            try:
+                stalled = pool.submit(os.pread, reader, 1, 0)
+                wait_until(lambda: proxy.gets(head.file_id), "the read to stall")
+                os.write(writer, b"two")
+                os.fsync(writer)
+                time.sleep(A_MOMENT)  # for the event
+                told = pool.submit(tell, mount / name)
+                wait([told], A_MOMENT)
+                read = pool.submit(os.pread, reader, 7, 2 * MIB)
+                wait([read], A_MOMENT)
+            finally:
+                proxy.heal(head.file_id)
+            stalled.result(), told.result()
+            seen[case] = read.result()
+            wait_until(lambda: os.pread(reader, 100, 2 * MIB) == b"one two", "the new bytes")
+    assert {case: data for case, data in seen.items() if data not in (b"one ", b"one two")} == {}

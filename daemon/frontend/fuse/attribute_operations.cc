@@ -8,6 +8,7 @@ template <typename Fetch>
 void reply_attributes(fuse_req_t request, NodeId node, Fetch fetch) {
   const bool may_cache = context(request).hears_of(node);  // first, so that no change after the fetch goes untold
   reply(request, fetch(), [&](const Attributes& attributes) {
+    if (const Status ready = make_ready_for(request, attributes); !ready) return reply_error(request, ready.error());
     const struct stat status = to_stat(attributes);
     ::fuse_reply_attr(request, &status, may_cache ? seconds(attributes.valid_for) : 0);
   });

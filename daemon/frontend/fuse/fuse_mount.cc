@@ -69,6 +69,7 @@ class Session final : public Frontend {
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
     context_.vfs = &vfs;
+    context_.notifier = &notifier_;
     saved_mount_ = handover::Slot(&estate_.store());
     context_.save_init = [this](Bytes init) { save_mount(init); };
     SW_TRY(open_session());

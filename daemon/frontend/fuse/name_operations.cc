@@ -10,6 +10,10 @@ namespace {
 void reply_entry(fuse_req_t request, const Result<Attributes>& result) {
   reply(request, result, [&](const Attributes& attributes) {
     Tree& tree = vfs(request).tree;
+    if (const Status ready = make_ready_for(request, attributes); !ready) {
+      tree.forget(attributes.node, 1);
+      return reply_error(request, ready.error());
+    }
     const fuse_entry_param entry = to_entry(attributes);
     if (::fuse_reply_entry(request, &entry) != 0) tree.forget(attributes.node, 1);
   });
@@ -112,6 +116,14 @@ std::size_t pack(fuse_req_t request, bool plus, std::span<char> room, const Dire
               : ::fuse_add_direntry(request, room.data(), room.size(), item.name.c_str(), &entry.attr, next);
 }
 
+// The kernel can do without an item's node, and looks it up if it needs it.
+DirectoryItem made_ready(fuse_req_t request, DirectoryItem item) {
+  if (make_ready_for(request, item.attributes)) return item;
+  vfs(request).tree.forget(item.attributes.node, 1);
+  item.attributes = {.inode = item.attributes.inode, .kind = item.attributes.kind};
+  return item;
+}
+
 template <bool plus>
 void on_readdir(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t offset, fuse_file_info* file) {
   Vfs& files = vfs(request);
@@ -121,7 +133,11 @@ void on_readdir(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t
     return reserved <= size;
   };
   const auto position = static_cast<std::uint64_t>(offset);
-  reply(request, files.directories.read(HandleId{file->fh}, position, plus, reserve), [&](const auto& items) {
+  auto listed = files.directories.read(HandleId{file->fh}, position, plus, reserve);
+  if (listed && plus) {
+    for (DirectoryItem& item : *listed) item = made_ready(request, std::move(item));
+  }
+  reply(request, listed, [&](const auto& items) {
     std::vector<char> packed(size);
     std::size_t used = 0;
     for (const DirectoryItem& item : items) used += pack(request, plus, std::span(packed).subspan(used), item);

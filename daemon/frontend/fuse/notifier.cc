@@ -9,11 +9,20 @@
 #include "daemon/frontend/fuse/operations.h"
 
 namespace sw::fuse {
+namespace {
+
+constexpr std::size_t kNameSenders = 4;
+
+// A file with a stalled read keeps one, and replies about other files wait for the rest.
+constexpr std::size_t kPageSenders = 64;
+
+}  // namespace
 
 void Notifier::start(Channel channel) {
   const std::lock_guard lock(mutex_);
   channel_ = channel;
-  senders_.emplace("fuse-notify", 4);
+  name_senders_.emplace("fuse-names", kNameSenders);
+  page_senders_.emplace("fuse-pages", kPageSenders);
   running_ = true;
 }
 
@@ -22,7 +31,8 @@ void Notifier::stop() {
     const std::lock_guard lock(mutex_);
     running_ = false;
   }
-  senders_.reset();
+  page_senders_.reset();
+  name_senders_.reset();
 }
 
 void Notifier::drop_attributes(NodeId node) {
@@ -33,42 +43,58 @@ void Notifier::drop_attributes(NodeId node) {
 void Notifier::drop_pages(NodeId node) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  // One that has not started yet will do for this one too.
-  if (const std::lock_guard queue_lock(queued_mutex_); !queued_.insert(node).second) return;
-  senders_->submit([this, node] {
-    std::unique_lock queue_lock(queued_mutex_);
-    const auto mark = being_sent_.insert(queued_.extract(node));
-    queue_lock.unlock();
+  const std::lock_guard drops_lock(drops_mutex_);
+  const auto [drops, added] = drops_.try_emplace(node, Drops{.done = last_ticket_});
+  drops->second.asked = last_ticket_ = Ticket{raw(last_ticket_) + 1};
+  if (added) page_senders_->submit([this, node] { work_off_drops(node); });
+}
+
+void Notifier::work_off_drops(NodeId node) {
+  std::unique_lock lock(drops_mutex_);
+  for (Drops& drops = drops_.at(node); drops.done < drops.asked;) {
+    const Ticket covered = drops.asked;
+    lock.unlock();
     send_drop_pages(node);
-    queue_lock.lock();
-    being_sent_.erase(mark);
-    sent_.notify_all();
-  });
+    lock.lock();
+    drops.done = covered;
+    dropped_.notify_all();
+  }
+  drops_.erase(node);
+}
+
+Status Notifier::finish_drops(NodeId node, Duration patience) {
+  std::unique_lock lock(drops_mutex_);
+  const auto pending = drops_.find(node);
+  if (pending == drops_.end()) return {};
+  const auto finished = [&, awaited = pending->second.asked] {
+    const auto drops = drops_.find(node);
+    return drops == drops_.end() || drops->second.done >= awaited;
+  };
+  if (dropped_.wait_for(lock, current_interrupt(), patience, finished)) return {};
+  if (current_interrupt().stop_requested()) return interrupted_error();
+  return fail(Errc::kTimedOut, "a file has changed, and a stalled read or write keeps its old pages in the kernel");
 }
 
 void Notifier::await_drops(NodeId node) {
   // One that takes longer is waiting for a read, and has dropped the attributes already.
-  constexpr auto kPatience = std::chrono::seconds(1);
-  std::unique_lock lock(queued_mutex_);
-  sent_.wait_for(lock, current_interrupt(), kPatience,
-                 [&] { return !queued_.contains(node) && !being_sent_.contains(node); });
+  static_cast<void>(finish_drops(node, std::chrono::seconds(1)));
 }
 
 Status Notifier::drop_pages_now(NodeId node) {
-  return run_and_wait([this, node] { send_drop_pages(node); });
+  return run_and_wait(page_senders_, [this, node] { send_drop_pages(node); });
 }
 
 void Notifier::drop_name(NodeId parent, std::string name) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  senders_->submit([this, parent, name = std::move(name)] {
+  name_senders_->submit([this, parent, name = std::move(name)] {
     send([&] { ::fuse_lowlevel_notify_inval_entry(channel_.session, raw(parent), name.data(), name.size()); });
   });
 }
 
 void Notifier::release(std::span<const UnusedNode> nodes) {
   if (nodes.empty()) return;
-  static_cast<void>(run_and_wait([this, nodes = std::vector(nodes.begin(), nodes.end())] {
+  static_cast<void>(run_and_wait(name_senders_, [this, nodes = std::vector(nodes.begin(), nodes.end())] {
     std::vector<std::uint64_t> numbers;
     numbers.reserve(nodes.size());
     for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));
@@ -96,13 +122,13 @@ void Notifier::send_drop_pages(NodeId node) const {
 }
 
 // On another thread, since the kernel's wait can't be interrupted.
-Status Notifier::run_and_wait(std::function<void()> work) {
+Status Notifier::run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work) {
   const auto sent = std::make_shared<std::promise<void>>();
   const std::future<void> done = sent->get_future();
   {
     const std::shared_lock lock(mutex_);
     if (!running_) return Error{Errc::kNoLocks, "the mount is ending"};
-    senders_->submit([work = std::move(work), sent] {
+    senders->submit([work = std::move(work), sent] {
       work();
       sent->set_value();
     });

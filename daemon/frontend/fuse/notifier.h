@@ -3,9 +3,9 @@
 #include <atomic>
 #include <condition_variable>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <shared_mutex>
 
 #include "common/base/thread_pool.h"
@@ -38,22 +38,37 @@ class Notifier {
   void drop_name(NodeId parent, std::string name);
   void release(std::span<const UnusedNode> nodes);
 
+  // Returns once the drops of this node's pages that have been asked for by now are done; later ones don't hold it up.
+  // They wait for reads and writes, so the caller must hold nothing that those need. kTimedOut after `patience`.
+  Status finish_drops(NodeId node, Duration patience);
+
  private:
+  // Drops of pages are numbered as they are asked for. One that starts does for all that were asked for before.
+  enum class Ticket : std::uint64_t {};
+  struct Drops {
+    Ticket asked{};
+    Ticket done{};
+  };
+
+  void work_off_drops(NodeId node);
   void send(const std::function<void()>& notify) const;
   void send_drop_pages(NodeId node) const;
-  Status run_and_wait(std::function<void()> work);
+  Status run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work);
 
   Channel channel_;
   std::atomic<bool> can_prune_ = true;
 
-  std::mutex queued_mutex_;
-  std::set<NodeId> queued_;
-  std::multiset<NodeId> being_sent_;
-  std::condition_variable_any sent_;
+  std::mutex drops_mutex_;
+  std::map<NodeId, Drops> drops_;  // each has one sender, until all are done
+  Ticket last_ticket_{};
+  std::condition_variable_any dropped_;
 
   std::shared_mutex mutex_;
   bool running_ = false;
-  std::optional<ThreadPool> senders_;
+
+  // Apart, since a name waits for its folder's lock, and a lookup can hold that while it waits for pages.
+  std::optional<ThreadPool> name_senders_;
+  std::optional<ThreadPool> page_senders_;
 };
 
 }  // namespace sw::fuse

@@ -9,6 +9,9 @@ namespace {
 constexpr unsigned kMostBackgroundRequests = 1024;
 constexpr unsigned kCongested = 48;
 
+// What a read may take once it is no longer being retried.
+constexpr Duration kLongestTransfer = std::chrono::minutes(1);
+
 thread_local Bytes being_processed;
 
 void on_init(void* user_data, fuse_conn_info* connection) {
@@ -60,6 +63,12 @@ Bytes current_request() {
 Repeats::Attempt attempt_of(fuse_req_t request, fuse_ino_t end, fuse_ino_t other_end) {
   return context(request).repeats.take(header_of(current_request()), {NodeId{end}, NodeId{other_end}},
                                        vfs(request).clock.now());
+}
+
+Status make_ready_for(fuse_req_t request, const Attributes& attributes) {
+  Vfs& system = vfs(request);
+  if (attributes.kind != FileKind::kRegular || !system.tree.pages_in_use(attributes.node)) return {};
+  return context(request).notifier->finish_drops(attributes.node, system.options.retry_time + kLongestTransfer);
 }
 
 fuse_entry_param to_entry(const Attributes& attributes) {

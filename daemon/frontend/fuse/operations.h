@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "daemon/frontend/fuse/backlog.h"
+#include "daemon/frontend/fuse/notifier.h"
 #include "daemon/frontend/fuse/repeats.h"
 #include "daemon/frontend/posix.h"
 #include "daemon/vfs/vfs.h"
@@ -17,6 +18,7 @@ namespace sw::fuse {
 // What a session's user data points to.
 struct Context {
   Vfs* vfs = nullptr;
+  Notifier* notifier = nullptr;
   std::function<void(Bytes)> save_init;
   bool repeating_init = false;  // for libfuse's sake; the kernel has had its answer
   std::atomic<bool> init_answered = false;
@@ -64,6 +66,11 @@ inline double seconds(Duration duration) {
 
 // For the request that this thread is processing, which the kernel has come to by a path that ends at these nodes.
 Repeats::Attempt attempt_of(fuse_req_t request, fuse_ino_t end, fuse_ino_t other_end = 0);
+
+// Must come before any reply that gives the size of an existing file. The kernel pads a file's last page with zeros,
+// and takes a larger size before it drops that page, so readers would get the zeros. Waits for reads and writes in
+// flight.
+Status make_ready_for(fuse_req_t request, const Attributes& attributes);
 
 fuse_entry_param to_entry(const Attributes& attributes);
 
