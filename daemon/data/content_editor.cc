@@ -16,6 +16,35 @@ Error needs_transfer() {
   return {Errc::kWouldBlock, "the change has to be prepared"};
 }
 
+// A merge holds three blocks, outside the memory budget.
+constexpr std::uint64_t kLargestMergeBlock = kMiB;
+
+std::uint64_t hash_of_sources(const ChunkMap& map, ByteRange range) {
+  std::uint64_t hash = range.length;
+  for (const ChunkMap::Extent& extent : map.extents(range)) {
+    const FileId& id = extent.chunk->id;
+    hash = stable_hash({}, {hash, raw(id.volume), raw(id.needle), raw(id.cookie), extent.range.offset - range.offset,
+                            extent.in_chunk().offset, extent.range.length});
+  }
+  return hash;
+}
+
+// A file that has the same chunks in the range, and no others.
+Content part_of(const ChunkMap& map, ByteRange range) {
+  std::set<const Chunk*> sources;
+  for (const ChunkMap::Extent& extent : map.extents(range)) sources.insert(extent.chunk);
+  Content part;
+  for (const Chunk* source : sources) part.chunks.push_back(*source);
+  return part;
+}
+
+// A missing needle is otherwise a reason to start again, but a base never comes back.
+template <typename T>
+Result<T> of_a_base(Result<T> result) {
+  if (!result.failed_with(Errc::kNotFound)) return result;
+  return fail(Errc::kIo, "another client has changed pages that are mapped here, and what they held before is gone");
+}
+
 }  // namespace
 
 // The new content, with its manifests expanded.
@@ -56,7 +85,9 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
   if (draft.last_stamp > INT64_MAX - INT32_MAX) return fail(Errc::kCorrupt, "a chunk's timestamp can't be exceeded");
 
   SW_TRY(move_inline_bytes(draft));
+  SW_ASSIGN(auto merged, merge_mapped_pages(draft, current));
   add_written(draft);
+  for (Chunk& chunk : merged) draft.add(std::move(chunk));
   SW_TRY(erase(draft, change_.erased));
   if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kLargestFile)));
   SW_TRY(merge_small_chunks(draft));
@@ -113,9 +144,69 @@ Status ContentEditor::add_literal(Draft& draft, std::string_view bytes) {
   return {};
 }
 
+// Gives the chunks that put other clients' bytes back on top of our pages. Most commits find from the chunk lists alone
+// that there are none. To store only what differs from the base would take a read for every page, and countless chunks.
+Result<std::vector<Chunk>> ContentEditor::merge_mapped_pages(const Draft& draft, const Content& current) {
+  std::vector<Chunk> merged;
+  if (change_.written.bases.empty()) return merged;
+  const std::uint64_t fingerprint = current.fingerprint();
+  const std::uint64_t largest = std::min<std::uint64_t>(kLargestMergeBlock, tools_.write_back.chunk_size());
+  std::optional<ChunkMap> theirs;
+  std::map<const Content*, std::optional<ChunkMap>> base_maps;  // nothing for the current version
+  for (const MergeBlock& block : merge_blocks(change_.written.bases, largest)) {
+    const auto [known, added] = base_maps.try_emplace(block.base);
+    std::optional<ChunkMap>& base = known->second;
+    if (added && block.base->fingerprint() != fingerprint) {
+      SW_ASSIGN(auto chunks, of_a_base(expand(block.base->chunks, draft.may_transfer)));
+      base.emplace(std::move(chunks));
+    }
+    if (!base) continue;
+    if (!theirs) theirs.emplace(draft.content.chunks);
+    if (block.range.offset >= block.base->inline_bytes.size() && same_sources(*base, *theirs, block.range)) continue;
+
+    const std::uint64_t key = stable_hash("merge", {block.range.offset, hash_of_sources(*theirs, block.range)});
+    if (!rewritten_.contains(key) && !needless_merges_.contains(key)) {
+      if (!draft.may_transfer) return needs_transfer();
+      SW_TRY(merge_block(block, *base, *theirs, key));
+    }
+    if (rewritten_.contains(key)) merged.push_back(rewritten_.at(key));
+  }
+  return merged;
+}
+
+// Remembers the outcome under `key`.
+Status ContentEditor::merge_block(const MergeBlock& block, const ChunkMap& base, const ChunkMap& theirs,
+                                  std::uint64_t key) {
+  Content base_part = part_of(base, block.range);
+  base_part.inline_bytes = block.base->inline_bytes;
+  // The base first, since the filer may be about to free it.
+  SW_ASSIGN(const std::string base_bytes, of_a_base(read_checked(std::move(base_part), block.range)));
+  SW_ASSIGN(const std::string their_bytes, read_checked(part_of(theirs, block.range), block.range));
+  SW_ASSIGN(std::string bytes, read_checked(change_.written.as_content(), block.range));
+  const ByteRange changed = merge_into(bytes, base_bytes, their_bytes);
+  if (changed.empty()) {
+    needless_merges_.insert(key);
+    return {};
+  }
+  const std::array pieces = {as_bytes(bytes).subspan(changed.offset, changed.length)};
+  SW_ASSIGN(Chunk stored, tools_.write_back.uploader().store(target_, pieces));
+  stored.range = {block.range.offset + changed.offset, changed.length};
+  rewritten_.emplace(key, std::move(stored));
+  return {};
+}
+
+Result<std::string> ContentEditor::read_checked(Content content, ByteRange range) {
+  FileReader reader(std::move(content), tools_.transport, tools_.cache);
+  ReadReply reply;
+  SW_TRY(reader.read_checked(range, reply));
+  std::string bytes(reply.size(), '\0');
+  reply.copy_to(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 void ContentEditor::add_written(Draft& draft) const {
   const std::uint64_t end_before = draft.content.size;
-  for (Chunk chunk : change_.written) {
+  for (Chunk chunk : change_.written.chunks) {
     if (change_.appended_at) chunk.range.offset = end_before + (chunk.range.offset - *change_.appended_at);
     draft.content.size = std::max(draft.content.size, chunk.range.end());
     draft.touched_windows.insert(chunk.range.offset / tools_.write_back.chunk_size());
@@ -172,19 +263,10 @@ Status ContentEditor::merge_small_chunks(Draft& draft) {
 }
 
 Result<Chunk> ContentEditor::rewrite(const Draft& draft, const ChunkMap& map, ByteRange range) {
-  std::uint64_t key = range.length;
-  std::set<const Chunk*> sources;
-  for (const ChunkMap::Extent& extent : map.extents(range)) {
-    const FileId& id = extent.chunk->id;
-    key = stable_hash({}, {key, raw(id.volume), raw(id.needle), raw(id.cookie), extent.range.offset - range.offset,
-                           extent.in_chunk().offset, extent.range.length});
-    sources.insert(extent.chunk);
-  }
+  const std::uint64_t key = hash_of_sources(map, range);
   if (!rewritten_.contains(key)) {
     if (!draft.may_transfer) return needs_transfer();
-    Content part;
-    for (const Chunk* source : sources) part.chunks.push_back(*source);
-    FileReader reader(std::move(part), tools_.transport, tools_.cache);
+    FileReader reader(part_of(map, range), tools_.transport, tools_.cache);
     ReadReply bytes;
     SW_TRY(reader.read_checked(range, bytes));
     bytes.flatten();  // an upload may take long, and must not keep readers' buffers
@@ -198,7 +280,7 @@ Result<Chunk> ContentEditor::rewrite(const Draft& draft, const ChunkMap& map, By
 
 Result<bool> ContentEditor::found_in(const Content& current) {
   std::unordered_set<FileId> ours;
-  for (const Chunk& chunk : change_.written) ours.insert(chunk.id);
+  for (const Chunk& chunk : change_.written.chunks) ours.insert(chunk.id);
   for (const auto& [key, chunk] : rewritten_) ours.insert(chunk.id);
   SW_ASSIGN(const auto chunks, expand(current.chunks, true));
   return std::ranges::any_of(chunks, [&](const Chunk& chunk) { return ours.contains(chunk.id); });

@@ -1,16 +1,18 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "daemon/data/file_reader.h"
+#include "daemon/data/page_merge.h"
 #include "daemon/data/write_back.h"
 
 namespace sw {
 
 // A change to a file's bytes, in terms that hold whatever else has happened to the file meanwhile.
 struct ContentChange {
-  std::vector<Chunk> written;  // stored, and without stamps; later ones cover earlier ones
+  Writes written;
 
   // Set if all of them were appended to a file of this size. They go to its end, wherever that is by now.
   std::optional<std::uint64_t> appended_at;
@@ -24,9 +26,9 @@ struct ContentChange {
 };
 
 // Applies one change to the newest version of a file, again and again if it has to. Some of that means storing bytes
-// anew: inline content, what is left of a cut chunk, and small chunks merged into one. Those transfers are slow, and
-// the time between reading an entry and writing it must be short, so they are a step of their own and are remembered.
-// For one thread.
+// anew: inline content, mapped pages that another client has changed too, what is left of a cut chunk, and small chunks
+// merged into one. Those transfers are slow, and the time between reading an entry and writing it must be short, so
+// they are a step of their own and are remembered. For one thread.
 class ContentEditor {
  public:
   struct Tools {
@@ -54,6 +56,9 @@ class ContentEditor {
   Status move_inline_bytes(Draft& draft);
   Status anchor_holes(Draft& draft);
   Status add_literal(Draft& draft, std::string_view bytes);
+  Result<std::vector<Chunk>> merge_mapped_pages(const Draft& draft, const Content& current);
+  Status merge_block(const MergeBlock& block, const ChunkMap& base, const ChunkMap& theirs, std::uint64_t key);
+  Result<std::string> read_checked(Content content, ByteRange range);
   void add_written(Draft& draft) const;
   Status erase(Draft& draft, ByteRange range);
   Status merge_small_chunks(Draft& draft);
@@ -64,6 +69,7 @@ class ContentEditor {
   const UploadTarget target_;
   std::unordered_map<FileId, std::vector<Chunk>> manifests_;
   std::map<std::uint64_t, Chunk> rewritten_;  // by a hash of where the bytes came from
+  std::set<std::uint64_t> needless_merges_;   // likewise
   bool prepared_ = false;
 };
 

@@ -78,6 +78,24 @@ FileWriter::~FileWriter() {
 
 Status FileWriter::write(std::uint64_t offset, Bytes bytes) {
   std::unique_lock lock(uploads_->mutex);
+  SW_TRY(copy_in(lock, offset, bytes));
+  bases_.erase({offset, bytes.size()});
+  return {};
+}
+
+Status FileWriter::write_mapped(std::uint64_t offset, Bytes bytes, Bases bases) {
+  const ByteRange range{offset, bytes.size()};
+  std::unique_lock lock(uploads_->mutex);
+  sent_ranges_.for_each(range, [&](const auto& piece) { return bases.erase(piece.range), true; });
+  auto page = pages_.upper_bound(offset);
+  if (page != pages_.begin()) --page;
+  for (; page != pages_.end() && page->first < range.end(); ++page) bases.erase({page->first, page->second.length});
+  SW_TRY(copy_in(lock, offset, bytes));
+  bases.for_each(range, [&](const Bases::Piece& piece) { return bases_.assign(piece.range, piece.source), true; });
+  return {};
+}
+
+Status FileWriter::copy_in(std::unique_lock<std::mutex>& lock, std::uint64_t offset, Bytes bytes) {
   while (!bytes.empty()) {
     if (uploads_->failure) return *uploads_->failure;
     const std::size_t written = write_in_place(offset, bytes);
@@ -205,7 +223,7 @@ bool FileWriter::sent_within(Duration patience) {
   return uploads_->progress.wait_for(lock, patience, [&] { return uploads_->running == 0; });
 }
 
-Result<std::vector<Chunk>> FileWriter::drain() {
+Result<Writes> FileWriter::drain() {
   std::unique_lock lock(uploads_->mutex);
   if (window_bytes_.size() == 1 && unsent_bytes_ <= kLittle && !uploads_->failure) send_here(lock);
   while (!window_bytes_.empty()) send_window(window_bytes_.begin()->first);
@@ -213,10 +231,21 @@ Result<std::vector<Chunk>> FileWriter::drain() {
     return interrupted_error();
   }
   if (uploads_->failure) return *uploads_->failure;
-  std::vector<Chunk> chunks;
-  chunks.reserve(sent_.size());
-  for (const auto& upload : sent_) chunks.push_back(*upload->chunk);
-  return chunks;
+  lock.unlock();
+  return drained();
+}
+
+Writes FileWriter::drained() const {
+  const std::lock_guard lock(uploads_->mutex);
+  Writes writes{.bases = bases_};
+  writes.chunks.reserve(sent_.size());
+  for (const auto& upload : sent_) writes.chunks.push_back(*upload->chunk);
+  return writes;
+}
+
+bool FileWriter::has_bases() const {
+  const std::lock_guard lock(uploads_->mutex);
+  return !bases_.empty();
 }
 
 std::vector<FileWriter::Patch> FileWriter::patches(ByteRange range) const {

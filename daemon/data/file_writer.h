@@ -10,6 +10,7 @@
 #include "common/base/interval_map.h"
 #include "common/counters/counter.h"
 #include "daemon/data/write_back.h"
+#include "daemon/data/writes.h"
 
 namespace sw {
 
@@ -17,7 +18,7 @@ namespace sw {
 // uploaded while the application goes on. Exactly the bytes that were written are stored, never their neighbours, so
 // that a commit can't undo another client's write.
 //
-// write() and drain() must not run at the same time; the rest is safe from any thread.
+// No two writes, or a write and drain(), may run at the same time; the rest is safe from any thread.
 class FileWriter {
  public:
   // Part of a read that these writes supply: copied bytes, or a place in a needle. With neither, its upload failed.
@@ -36,12 +37,20 @@ class FileWriter {
   // Waits for memory. Fails once an upload has failed for good, with that upload's error.
   Status write(std::uint64_t offset, Bytes bytes);
 
+  // The same, for pages of a mapping. A byte that has been written here before keeps the base it had, or its lack of
+  // one.
+  Status write_mapped(std::uint64_t offset, Bytes bytes, Bases bases);
+
   // Starts to upload the rest. True if that is little enough to be over in about a round trip.
   bool send_rest();
   bool sent_within(Duration patience);
 
-  // Uploads the rest and waits. The chunks have no stamps; later ones cover earlier ones. Can be repeated.
-  Result<std::vector<Chunk>> drain();
+  // Uploads the rest and waits. Can be repeated.
+  Result<Writes> drain();
+
+  // What drain() has given, if nothing has been written since.
+  Writes drained() const;
+  bool has_bases() const;
 
   // Later patches cover earlier ones.
   std::vector<Patch> patches(ByteRange range) const;
@@ -63,6 +72,7 @@ class FileWriter {
   bool send_fullest_window();
 
   // These need the mutex.
+  Status copy_in(std::unique_lock<std::mutex>& lock, std::uint64_t offset, Bytes bytes);
   std::size_t write_in_place(std::uint64_t offset, Bytes bytes);
   std::size_t new_page_size(std::uint64_t offset, std::size_t wanted) const;
   std::uint64_t limit_after(std::uint64_t offset) const;
@@ -79,6 +89,7 @@ class FileWriter {
   std::map<std::uint64_t, std::uint64_t> window_bytes_;
   std::vector<std::shared_ptr<Upload>> sent_;  // in order
   IntervalMap<const Upload*> sent_ranges_;
+  Bases bases_;
   std::atomic<std::uint64_t> unsent_bytes_ = 0;
   std::atomic<std::uint64_t> end_ = 0;
 };

@@ -53,6 +53,7 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Call
     SW_TRY(with_.committer.change(
         *node, {.edit = edit, .content = {.new_size = update.size}, .sets_mode = update.permissions.has_value()}));
   }
+  if (update.size) node->kernel_changed_pages(ByteRange::between(*update.size, kLargestFile));
   if (update.modified && !update.size) node->pin_mtime(true);
   return node->report(with_.clock.now());
 }
@@ -75,6 +76,7 @@ Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
   if (zeroed.empty() && least_size == 0) return {};
   if (zeroed.empty()) SW_TRY(with_.space.check_quota());
   SW_TRY(with_.committer.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));
+  if (const auto node = with_.tree.nodes().node(id)) (*node)->kernel_changed_pages(zeroed);
   return {};
 }
 

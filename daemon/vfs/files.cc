@@ -69,6 +69,7 @@ Files::Files(Services& services, Names& names, const handover::Heritage& heritag
     const bool pinned = (*node)->mtime_pinned();
     (*node)->add_opener(saved.writable);
     (*node)->pin_mtime(pinned);
+    if (saved.writable) (*node)->track_pages();
     const auto handle = std::make_shared<Handle>(*node, saved.writable, saved.user);
     handle->losses_before = saved.losses_before;
     handle->made_the_file = saved.made_the_file;
@@ -101,6 +102,7 @@ Result<Files::Opened> Files::open(NodeId id, Opening opening) {
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
   // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
   node->add_opener(opening.writable);
+  if (opening.writable && opening.mappable) node->track_pages();
   const HandleId number = add(handle);
   auto opened = [&]() -> Result<Opened> {
     if (node->being_filled()) SW_TRY(lock_interruptibly(node->changing()));
@@ -162,16 +164,17 @@ Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& na
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
   handle->made_the_file = true;
   node->add_opener(opening.writable);
+  if (opening.writable && opening.mappable) node->track_pages();
   return std::pair(attributes, Opened{add(handle), true});
 }
 
-Result<ReadReply> Files::read(HandleId id, ByteRange range) {
+Result<ReadReply> Files::read(HandleId id, ByteRange range, Destination destination) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   // Only now is it certain that the kernel has acted on the reply to open.
   handle->node->kernel_dropped_pages(handle->opened_in);
   Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
   const meters::MovedScope moved;
-  auto reply = read_current(*handle, range);
+  auto reply = read_current(*handle, range, destination);
   transfer.credit(moved.total());
   if (reply) {
     transfer.succeeded({range.offset, reply->size()}, with_.clock.now());
@@ -186,10 +189,10 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range) {
               reply.error().message);
 }
 
-Result<ReadReply> Files::read_current(Handle& handle, ByteRange range) {
+Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, Destination destination) {
   Node& node = *handle.node;
   for (int version = 0; version < kMostVersionsPerRead; ++version) {
-    SW_ASSIGN(const auto view, local_view_of(node, range));
+    SW_ASSIGN(const auto view, local_view_of(node, range, destination));
     // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
     if (range.end() > view.size && view.kernel_size > view.size && view.epoch != handle.opened_in) break;
 
@@ -271,7 +274,9 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
   node.set_pending(pending, 0);
   with_.committer.schedule(handle.node);
 
-  Status written = pending.writer->write(place, bytes);
+  Status written = kind == WriteKind::kMappedPages
+                       ? pending.writer->write_mapped(place, bytes, node.page_bases({place, bytes.size()}))
+                       : pending.writer->write(place, bytes);
   if (written) node.set_pending(pending, offset + bytes.size());
   if (place != offset || !written) with_.tree.drop_wrong_pages(node);
   if (written.failed_with(Errc::kInterrupted)) return written;
@@ -425,20 +430,20 @@ std::vector<std::shared_ptr<Node>> Files::open_nodes(Access least) const {
   return nodes;
 }
 
-Result<Node::View> Files::view_of(Node& node, ByteRange range) {
+Result<Node::View> Files::view_of(Node& node, ByteRange range, Destination destination) {
   while (true) {
-    if (auto view = node.view(range, with_.data.transport, with_.data.cache)) return *std::move(view);
+    if (auto view = node.view(range, with_.data.transport, with_.data.cache, destination)) return *std::move(view);
     SW_TRY(with_.tree.catch_up(node));
   }
 }
 
-Result<Node::View> Files::local_view_of(Node& node, ByteRange range) {
-  SW_ASSIGN(auto view, view_of(node, range));
+Result<Node::View> Files::local_view_of(Node& node, ByteRange range, Destination destination) {
+  SW_ASSIGN(auto view, view_of(node, range, destination));
   if (!view.reader->content().remote_only) return view;
   SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
   SW_TRY(with_.filer.fetch_remote(place.path));
   SW_TRY(with_.tree.catch_up(node));
-  return view_of(node, range);
+  return view_of(node, range, destination);
 }
 
 }  // namespace sw

@@ -19,6 +19,9 @@ class Files {
     // Its reads will look in the kernel's page cache.
     bool through_pages = false;
 
+    // Pages that are changed through a mapping will come as WriteKind::kMappedPages.
+    bool mappable = false;
+
     // The module names none, and closes a reader only some time after its last read.
     std::optional<std::uint32_t> user;
   };
@@ -34,6 +37,7 @@ class Files {
     kMappedPages,  // written some time after the application changed them
   };
 
+  using Destination = Node::Destination;
   enum class Access { kAny, kWritable };
   enum class Sought { kData, kHole };
 
@@ -49,7 +53,7 @@ class Files {
                                                Opening opening);
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
-  Result<ReadReply> read(HandleId id, ByteRange range);
+  Result<ReadReply> read(HandleId id, ByteRange range, Destination destination = Destination::kElsewhere);
 
   Status write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind);
 
@@ -88,9 +92,9 @@ class Files {
   void end_transfers(Handle& handle, const Status& outcome);
   Status write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind);
   bool fill_pages(Handle& handle, const Node::View& view);
-  Result<Node::View> view_of(Node& node, ByteRange range);
-  Result<Node::View> local_view_of(Node& node, ByteRange range);
-  Result<ReadReply> read_current(Handle& handle, ByteRange range);
+  Result<Node::View> view_of(Node& node, ByteRange range, Destination destination = Destination::kElsewhere);
+  Result<Node::View> local_view_of(Node& node, ByteRange range, Destination destination = Destination::kElsewhere);
+  Result<ReadReply> read_current(Handle& handle, ByteRange range, Destination destination);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range);
   Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
   Status finish_with(Handle& handle);

@@ -64,6 +64,7 @@ void Node::Pending::modify(Timestamp now, const Metadata& stored) {
 Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context)
     : id_(id),
       filer_(context.filer),
+      kernel_(context.kernel),
       inode_(inode),
       kind_(entry.metadata.kind),
       most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
@@ -77,6 +78,7 @@ Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at,
 Node::Node(NodeId id, const handover::SavedNode& saved, std::string_view name, const Context& context)
     : id_(id),
       filer_(context.filer),
+      kernel_(context.kernel),
       inode_(saved.inode),
       kind_(FileKind{saved.kind}),
       mtime_pinned_(saved.mtime_pinned),
@@ -164,9 +166,11 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
   if (asked_at < std::max(known_at_, committed_at_)) return false;
   known_at_ = asked_at;
   const std::uint64_t before = fingerprint_;
+  const auto previous = content_;
   take(entry);
   if (fingerprint_ == before) return false;
   epoch_ = next(epoch_);
+  if (pages_) pages_->outdate(previous, epoch_);
   return openers_ > 0;
 }
 
@@ -332,7 +336,10 @@ void Node::add_opener(bool writable) {
 
 bool Node::remove_opener(bool writable) {
   const std::lock_guard lock(mutex_);
-  if (writable && --writable_openers_ == 0) sealed_by_writer_ = false;
+  if (writable && --writable_openers_ == 0) {
+    sealed_by_writer_ = false;
+    pages_.reset();
+  }
   if (--openers_ > 0) return false;
   if (content_ && !worth_keeping(*content_)) content_.reset();
   reader_.reset();
@@ -372,9 +379,11 @@ bool Node::being_filled() const {
   return being_filled_;
 }
 
-std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache) {
+std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache,
+                                     Destination destination) {
   const std::lock_guard lock(mutex_);
   if (!content_) return std::nullopt;
+  if (pages_ && destination == Destination::kPageCache) pages_->make_current(range);
   if (!reader_) {
     reader_ = std::make_shared<FileReader>(content_, transport, cache);
     recount();
@@ -398,6 +407,31 @@ void Node::kernel_dropped_pages(Epoch epoch) {
 void Node::distrust_kernel_pages() {
   const std::lock_guard lock(mutex_);
   epoch_ = next(epoch_);
+}
+
+void Node::track_pages() {
+  const std::lock_guard lock(mutex_);
+  if (!pages_) pages_ = std::make_unique<PageVersions>();
+}
+
+Bases Node::page_bases(ByteRange range) const {
+  const std::lock_guard lock(mutex_);
+  return pages_ ? pages_->bases(range, content_) : Bases();
+}
+
+void Node::kernel_changed_pages(ByteRange range) {
+  const std::lock_guard lock(mutex_);
+  if (pages_) pages_->make_current(range);
+}
+
+Node::Epoch Node::epoch() const {
+  const std::lock_guard lock(mutex_);
+  return epoch_;
+}
+
+void Node::drop_finished(Epoch began_in) {
+  const std::lock_guard lock(mutex_);
+  if (pages_) pages_->dropped(began_in);
 }
 
 void Node::born(Entry entry, Caller maker) {
@@ -482,13 +516,20 @@ void Node::postpone_commit(Instant now) {
 }
 
 void Node::finish_commit(const Entry& stored, const Pending& committed, Instant now) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   // An event that came during the commit may be of a later change.
   if (expired()) expired_at_ = now;
   committed_at_ = known_at_ = now;
   // A folder may have been touched again meanwhile.
   if (pending_.modified == committed.modified) pending_ = {};
+  const auto& writer = committed.writer;
+  const bool tracked = pages_ && writer && (!pages_->empty() || writer->has_bases());
+  const bool merged = tracked && pages_->commit(writer->drained(), content_, next(epoch_));
   take(stored);
+  if (!merged) return;
+  epoch_ = next(epoch_);
+  lock.unlock();
+  if (kernel_ != nullptr) kernel_->drop_pages(id_);
 }
 
 void Node::fail_commit(const Error& cause, Instant now) {

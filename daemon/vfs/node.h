@@ -10,6 +10,7 @@
 #include "daemon/handover/saved_state.h"
 #include "daemon/vfs/held_attributes.h"
 #include "daemon/vfs/memory_meter.h"
+#include "daemon/vfs/page_versions.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
@@ -18,8 +19,10 @@ namespace sw {
 // for the cluster.
 class Node {
  public:
-  // Counts the changes to a file's bytes that the kernel has not seen happen.
-  enum class Epoch : std::uint64_t {};
+  using Epoch = PageEpoch;
+
+  // Whether the kernel keeps the bytes of a read.
+  enum class Destination { kElsewhere, kPageCache };
 
   // An open file as it is now.
   struct View {
@@ -51,6 +54,7 @@ class Node {
     std::size_t most_kept_chunks = 0;  // the longest chunk list that a closed file keeps
     handover::StateStore* store = nullptr;
     const VolumeLocator* filer = nullptr;  // for its capabilities; null for a filer that has none
+    KernelCache* kernel = nullptr;
   };
 
   // Writes that were accepted and then could not be stored.
@@ -139,11 +143,21 @@ class Node {
   bool being_filled() const;
 
   // With the patches for `range`. Nothing if the chunk list is not at hand.
-  std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache);
+  std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache,
+                           Destination destination = Destination::kElsewhere);
 
   bool kernel_pages_current() const;
   void kernel_dropped_pages(Epoch epoch);
   void distrust_kernel_pages();
+
+  // Pages that can be changed through a mapping; see PageVersions. They are tracked from the first of these until the
+  // last writer closes. The first must come before the kernel is told whether to keep its pages.
+
+  void track_pages();
+  Bases page_bases(ByteRange range) const;
+  void kernel_changed_pages(ByteRange range);
+  Epoch epoch() const;
+  void drop_finished(Epoch began_in);
 
   // Changes. Writes and commits need changing().
 
@@ -196,6 +210,7 @@ class Node {
 
   const NodeId id_;
   const VolumeLocator* const filer_;
+  KernelCache* const kernel_;
   std::atomic<std::uint64_t> inode_;  // can change, unless it is a file's and is stored; see is()
   const FileKind kind_;
   std::atomic<bool> mtime_pinned_ = false;
@@ -230,6 +245,7 @@ class Node {
   bool changed_ = true;
   std::shared_ptr<const Content> content_;
   std::shared_ptr<FileReader> reader_;
+  std::unique_ptr<PageVersions> pages_;
   Pending pending_;
   std::unique_ptr<Loss> loss_;
   std::unique_ptr<Entry> birth_entry_;

@@ -30,7 +30,8 @@ Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCac
       consistency_(options.consistency),
       meter_(std::make_shared<MemoryMeter>(options.memory)),
       freshness_(options.consistency),
-      nodes_(options.root, root, clock.now(), {meter_, most_kept_chunks(options.consistency), heritage.store, &filer}),
+      nodes_(options.root, root, clock.now(),
+             {meter_, most_kept_chunks(options.consistency), heritage.store, &filer, &kernel}),
       trimmer_(nodes_, *meter_, kernel) {
   nodes_.restore(heritage);
 }

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,7 +14,8 @@ import pytest
 from harness import wait_until
 from harness.filer import MODE_DIRECTORY, MODE_SYMLINK
 from harness.proxy import Fault
-from reading import MIB, noise, opened, raises_errno
+from reading import MIB, assert_same, noise, opened, raises_errno
+from writing import needle_exists
 
 pytestmark = pytest.mark.both_versions
 
@@ -270,3 +273,66 @@ def test_a_file_that_has_grown_shows_no_padding(proxied, proxy, new_mount, folde
             seen[case] = read.result()
             wait_until(lambda: os.pread(reader, 100, 2 * MIB) == b"one two", "the new bytes")
     assert {case: data for case, data in seen.items() if data not in (b"one ", b"one two")} == {}
+
+
+# In a process of its own, since the interpreter's lock is held during a page fault.
+MAPPER = """
+import mmap, os, sys
+descriptor = os.open(sys.argv[1], os.O_RDWR)
+memory = mmap.mmap(descriptor, 0)
+for line in sys.stdin:
+    try:
+        exec(line)
+        print("done", flush=True)
+    except OSError as error:
+        print(error.errno, flush=True)
+"""
+
+
+@contextmanager
+def mapped(path):
+    """Gives a function that runs a statement on `memory`, and raises its OSError."""
+    with subprocess.Popen([sys.executable, "-c", MAPPER, path], text=True, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as mapper:
+        def run(statement):
+            print(statement, file=mapper.stdin, flush=True)
+            if (answer := mapper.stdout.readline().strip()) != "done":
+                raise OSError(int(answer), statement)
+
+        yield run
+
+
+@pytest.mark.parametrize("events", [True, False], ids=["events", "no events"])
+def test_hosts_that_map_one_page_keep_each_others_bytes(place, locks, events):
+    # The last page is left alone, so that the filer frees nothing that a merge needs.
+    expected = bytearray(noise(3 * 4096))
+    place.put("file", bytes(expected))
+    mounts = [place.mount(locks) if events else deaf_mount(place, locks) for _ in range(2)]
+    with mapped(mounts[0] / "file") as first, mapped(mounts[1] / "file") as second:
+        for turn, run in enumerate((first, second)):
+            expected[turn:8000:2] = bytes([turn + 1]) * 4000
+            run(f"memory[{turn}:8000:2] = bytes([{turn + 1}]) * 4000")
+        # A write counts even where it leaves a byte as this host had it.
+        expected[8100:8102] = expected[8100], 7
+        first(f"memory[8100:8102] = bytes([{expected[8100] ^ 1}, 7])")
+        first("memory.flush()")
+        second(f"os.pwrite(descriptor, bytes([{expected[8100]}]), 8100)")
+        second("memory.flush()")
+        assert_same(place.filer.get(place.path("file")), expected)
+        second("import time")
+        second("while memory[0] != 1: time.sleep(0.01)")
+    place.check({"file": expected})
+
+
+def test_a_mapped_page_that_cannot_be_merged_gives_an_error(place, locks):
+    place.put("file", bytes(100))
+    [base] = place.chunks("file")
+    with mapped(deaf_mount(place, locks) / "file") as loser:
+        loser("memory[0] = 1")
+        with opened(place.mount(locks) / "file", os.O_WRONLY) as descriptor:
+            os.write(descriptor, b"x" * 100)
+        wait_until(lambda: not needle_exists(place.cluster, base), "the old bytes to be freed")
+        place.vacuum()
+        with raises_errno(errno.EIO):
+            loser("memory.flush()")
+    place.check({"file": b"x" * 100})

@@ -32,6 +32,7 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
   const Files::Opening opening{.writable = is_writable(*file),
                                .repeatable = attempt.repeatable,
                                .through_pages = !has_flags(*file, O_DIRECT),
+                               .mappable = true,
                                .user = ::fuse_req_ctx(request)->uid};
   reply(request, files.open(NodeId{node}, opening), [&](const Files::Opened& opened) {
     describe(request, opened, *file);
@@ -44,8 +45,8 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
   const WalkScope scope(attempt_of(request, parent).walk);
   Names::Creation creation = creation_by(request, mode);
   if (is_writable(*file)) creation.writer = caller_of(request);
-  auto created =
-      system.files.create({NodeId{parent}, name}, creation, {.writable = is_writable(*file), .user = creation.uid});
+  auto created = system.files.create({NodeId{parent}, name}, creation,
+                                     {.writable = is_writable(*file), .mappable = true, .user = creation.uid});
   // Another client was first. The kernel will look again, and open that file with the usual checks.
   if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))
     created = Error{Errc::kStale, created.error().message};
@@ -114,7 +115,10 @@ void on_release(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 }  // namespace
 
 void answer_read(Context& context, int connection, const fuse_in_header& header, const fuse_read_in& request) {
-  const auto data = context.vfs->files.read(HandleId{request.fh}, {request.offset, request.size});
+  // Only a direct read names its owner. O_DIRECT does not tell, since such a descriptor can be mapped too.
+  const auto destination =
+      (request.read_flags & FUSE_READ_LOCKOWNER) != 0 ? Files::Destination::kElsewhere : Files::Destination::kPageCache;
+  const auto data = context.vfs->files.read(HandleId{request.fh}, {request.offset, request.size}, destination);
   fuse_out_header start{.len = sizeof start, .unique = header.unique};
   thread_local std::vector<iovec> pieces;
   pieces.assign({{&start, sizeof start}});

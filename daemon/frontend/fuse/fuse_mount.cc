@@ -77,6 +77,7 @@ class Session final : public Frontend {
     estate_.take_charge();
     notifier_.start(
         {.session = session_.get(),
+         .nodes = &vfs.tree.nodes(),
          .connection = connection_.get(),
          .outlives_us = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection)});
     receivers_.emplace(

@@ -118,7 +118,10 @@ void Notifier::send(const std::function<void()>& notify) const {
 }
 
 void Notifier::send_drop_pages(NodeId node) const {
+  const auto known = channel_.nodes->node(node);
+  const Node::Epoch epoch = known ? (*known)->epoch() : Node::Epoch{};
   send([&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), 0, 0); });
+  if (known) (*known)->drop_finished(epoch);
 }
 
 // On another thread, since the kernel's wait can't be interrupted.

@@ -9,7 +9,7 @@
 #include <shared_mutex>
 
 #include "common/base/thread_pool.h"
-#include "daemon/vfs/types.h"
+#include "daemon/vfs/node_table.h"
 
 struct fuse_session;
 
@@ -22,6 +22,7 @@ class Notifier {
   // Borrowed until stop().
   struct Channel {
     fuse_session* session = nullptr;
+    const NodeTable* nodes = nullptr;  // which hear when their pages are gone
     int connection = -1;
     bool outlives_us = false;  // a keeper holds the connection
   };

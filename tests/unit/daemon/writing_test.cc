@@ -1,11 +1,13 @@
 // FileWriter and ContentEditor together, against a byte array.
 #include <doctest/doctest.h>
 
+#include <map>
 #include <set>
 
 #include "daemon/data/compaction.h"
 #include "daemon/data/content_editor.h"
 #include "daemon/data/file_writer.h"
+#include "daemon/vfs/page_versions.h"
 #include "tests/unit/daemon/fake_cluster.h"
 
 namespace sw {
@@ -55,6 +57,95 @@ struct File : testing::ReadStack {
   Content content;
   std::string model;
 };
+
+// A kernel that has mapped the file, and what its daemon's Node does.
+struct MappingHost {
+  static constexpr std::uint64_t kPage = 512;
+  struct Page {
+    std::string bytes;
+    bool dirty = false;
+  };
+
+  explicit MappingHost(File& shared) : file(shared), known(std::make_shared<const Content>(shared.content)) {}
+
+  void store(std::uint64_t offset, char byte) {
+    const ByteRange range{offset / kPage * kPage, kPage};
+    if (!pages.contains(range.offset)) {
+      versions.make_current(range);
+      FileReader reader(known, file.transport, file.cache);
+      const auto sent = uncommitted.find(range.offset);
+      pages[range.offset].bytes = sent != uncommitted.end() ? sent->second : *file.read(reader, range);
+    }
+    pages[range.offset].bytes[offset % kPage] = byte;
+    pages[range.offset].dirty = true;
+  }
+
+  void write_back() {
+    for (auto& [offset, page] : pages) {
+      if (!std::exchange(page.dirty, false)) continue;
+      if (!writer) writer.emplace(file.write_back, UploadTarget());
+      REQUIRE(writer->write_mapped(offset, as_bytes(page.bytes), versions.bases({offset, kPage}, known)));
+      uncommitted[offset] = page.bytes;
+    }
+    if (writer) REQUIRE(writer->drain());  // the hosts share one small pool
+  }
+
+  void drop_pages() {
+    write_back();
+    pages.clear();
+    versions.dropped(PageEpoch{epoch});
+  }
+
+  void hear() {
+    if (known->fingerprint() == file.content.fingerprint()) return;
+    versions.outdate(std::exchange(known, std::make_shared<const Content>(file.content)), PageEpoch{++epoch});
+  }
+
+  void commit() {
+    if (!writer) return;
+    hear();
+    file.commit({.written = *writer->drain()});
+    if (versions.commit(writer->drained(), known, PageEpoch{epoch + 1})) ++epoch;
+    known = std::make_shared<const Content>(file.content);
+    writer.reset();
+    uncommitted.clear();
+  }
+
+  File& file;
+  PageVersions::Version known;
+  PageVersions versions;
+  std::uint64_t epoch = 0;
+  std::map<std::uint64_t, Page> pages;
+  std::map<std::uint64_t, std::string> uncommitted;
+  std::optional<FileWriter> writer;
+};
+
+TEST_CASE("hosts that change their own bytes of shared pages undo nothing, however late they hear of each other") {
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    CAPTURE(seed);
+    std::mt19937 random(seed);
+    File file;
+    file.model = file.content.inline_bytes = testing::noise(4 * MappingHost::kPage, seed);
+    file.content.size = file.model.size();
+    std::array hosts = {MappingHost(file), MappingHost(file), MappingHost(file)};
+    for (unsigned step = 0; step < 600; ++step) {
+      // Few places and few values, so that bytes often go back to what they were.
+      const std::uint64_t offset = random() % 32 * 61;
+      MappingHost& host = hosts.at(offset % hosts.size());
+      const auto choice = random() % 8;
+      if (choice < 4) host.store(offset, file.model[offset] = static_cast<char>(random() % 3));
+      if (choice == 4) host.write_back();
+      if (choice == 5) host.hear();
+      if (choice == 6) host.commit();
+      if (choice == 7 && random() % 4 == 0) host.drop_pages();
+    }
+    for (MappingHost& host : hosts) {
+      host.write_back();
+      host.commit();
+    }
+    CHECK(file.stored() == file.model);
+  }
+}
 
 TEST_CASE("writes, truncates and holes leave what they would in a byte array") {
   for (unsigned seed = 0; seed < 20; ++seed) {
