@@ -25,6 +25,14 @@ std::string directory_lock(const FilerPath& directory) {
 
 }  // namespace
 
+Result<Entry> TransactionManager::confirm_missing(const FilerPath& path, const Error& miss) {
+  if (!enabled_) return miss;
+  // Reads must go on while the filer can't lock.
+  const auto guard = locks_.lock({.name = lock_named("name", path)});
+  if (guard.failed_with(Errc::kInterrupted)) return guard.error();
+  return filer_.lookup(path);
+}
+
 Status Transaction::lock_directory(const FilerPath& directory) {
   return lock(directory_lock(directory), Scope::kMount);
 }

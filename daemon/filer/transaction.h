@@ -24,6 +24,10 @@ class TransactionManager {
         stores_(filer, clock),
         locks_(filer, clock) {}
 
+  // For a reader that has found a name missing which it expected. This waits for a rename that is replacing it, and
+  // looks again. Not for a thread that has a transaction.
+  Result<Entry> confirm_missing(const FilerPath& path, const Error& miss);
+
  private:
   friend class Transaction;
 
@@ -71,8 +75,7 @@ class Transaction {
   // so taking it voids that read; call it before run() as well, with what is cached.
   Status lock_links(const Metadata& file);
 
-  // For a rename that replaces what has this name. The name can be missing meanwhile, so a reader that can't believe
-  // that locks it too, and looks again.
+  // For a rename that replaces what has this name. The name can be missing meanwhile; see confirm_missing().
   Status lock_name(const FilerPath& path);
 
   // One file's table of flock and fcntl locks.

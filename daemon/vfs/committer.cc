@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/vfs/confirm.h"
 
 namespace sw {
 namespace {
@@ -114,7 +113,7 @@ class Committer::Attempts {
   }
 
   Status attempt_where_last_seen() {
-    SW_ASSIGN(const auto lock, owner_.tree_.use(node_.id()));
+    SW_ASSIGN(const auto lock, owner_.tree_.use_to_confirm(node_));
     const FilerPath& path = lock.path();
     // Half a rename leaves two names on the same needles, of which a folder has none.
     if (node_.kind() != FileKind::kDirectory) {
@@ -137,7 +136,7 @@ class Committer::Attempts {
     return transaction.run([&]() -> Status {
       auto entry = std::exchange(known_, std::nullopt);
       if (!entry) {
-        SW_ASSIGN(entry, confirm(owner_.tree_, node_, path));
+        SW_ASSIGN(entry, owner_.tree_.confirm(node_, path));
       }
       SW_TRY(transaction.lock_links(entry->metadata));
       return store(transaction, path, *std::move(entry));

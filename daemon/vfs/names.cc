@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/vfs/confirm.h"
 
 namespace sw {
 namespace {
@@ -167,7 +166,7 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
     // The filer would store an entry under a folder that is gone.
     const bool trusted = creation.kind == FileKind::kRegular && !path.parent().is_root() && with_.tree.trusts(folder) &&
                          folder.asked_since(step.transaction.locked_since(path.parent()));
-    if (!trusted) SW_TRY(confirm(with_.tree, folder, path.parent()));
+    if (!trusted) SW_TRY(with_.tree.confirm(folder, path.parent()));
     const auto inherited = folder.metadata();
     Entry entry{.name = std::string(path.name()), .metadata = wanted};
     if ((inherited->permissions & kSetGid) != 0) {
@@ -192,7 +191,7 @@ Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& i
   if (!stored || (found && as_assumed(found->metadata))) return stored;
 
   const InterruptScope shield({});
-  const auto there = confirm(with_.tree, folder, path.parent());
+  const auto there = with_.tree.confirm(folder, path.parent());
   if (there && as_assumed(*folder.metadata())) return stored;
   step.in_doubt = true;  // should the lock be lost now, the repeat finds this entry
   SW_TRY(erase(step.transaction, path, *stored));
@@ -245,7 +244,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
 // Creating the name also writes the record that all of the links share. Nothing if the file is no longer where it was
 // last seen.
 Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const FilerPath& path) {
-  SW_ASSIGN(const auto origin, with_.tree.use(node.id()));
+  SW_ASSIGN(const auto origin, with_.tree.use_to_confirm(node));
   // Deleting a bucket drops all of its needles.
   if (with_.filer.settings().bucket_of(origin.path().parent()) != with_.filer.settings().bucket_of(path.parent())) {
     return fail(Errc::kCrossDevice, "a hard link can't leave its bucket");
@@ -255,8 +254,8 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
   SW_TRY(step.transaction.lock_links(*node.metadata()));
   SW_TRY(step.transaction.exclude_v1_creates(path));
   return step.transaction.run([&]() -> Result<std::optional<Entry>> {
-    SW_TRY(confirm(with_.tree, folder, path.parent()));
-    auto source = confirm(with_.tree, node, origin.path());
+    SW_TRY(with_.tree.confirm(folder, path.parent()));
+    auto source = with_.tree.confirm(node, origin.path());
     if (source.failed_with(Errc::kStale)) return std::optional<Entry>();
     SW_TRY(source);
     if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
@@ -467,7 +466,7 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   // Stores the inode number so that it survives, and the new ctime.
   SW_ASSIGN(source, with_.committer.change(transaction, *from.node, from.path, *std::move(source), keep_as_is));
   // At the last moment, for the sake of clients that take no locks.
-  SW_TRY(confirm(with_.tree, folder, to.path.parent()));
+  SW_TRY(with_.tree.confirm(folder, to.path.parent()));
   SW_ASSIGN(target, read_target());
   if (target) SW_TRY(check_target(*source, *target, to.path));
   SW_TRY(transaction.check());

@@ -16,8 +16,8 @@ struct Services {
         kernel(cache),
         reporter(reports),
         clock(tools.clock),
-        tree(filer, options, root, kernel, clock, heritage),
         transactions(filer, options.distributed_locks, options.retry_time, clock),
+        tree(filer, transactions, options, root, kernel, clock, heritage),
         space(filer, options.quota),
         write_once(filer, data),
         moves(filer, transactions, options.retry_time, clock, heritage),
@@ -33,8 +33,8 @@ struct Services {
   Reporter& reporter;
   const Clock& clock;
 
-  Tree tree;
   TransactionManager transactions;
+  Tree tree;
   LockFences lock_fences;
   Space space;
   WriteOnce write_once;

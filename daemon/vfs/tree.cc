@@ -22,9 +22,10 @@ std::size_t most_kept_chunks(Consistency consistency) {
 
 }  // namespace
 
-Tree::Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock,
-           const handover::Heritage& heritage)
+Tree::Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
+           KernelCache& kernel, const Clock& clock, const handover::Heritage& heritage)
     : filer_(filer),
+      transactions_(transactions),
       kernel_(kernel),
       clock_(clock),
       consistency_(options.consistency),
@@ -44,7 +45,10 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   const Name wanted{parent, std::string(name)};
   SW_ASSIGN(const auto lock, use(wanted));
   const Instant asked_at = clock_.now();
-  const auto entry = filer_.lookup(lock.path());
+  auto entry = filer_.lookup(lock.path());
+  if (entry.failed_with(Errc::kNotFound) && nodes_.known_since(wanted, asked_at - kNameDropTime)) {
+    entry = transactions_.confirm_missing(lock.path(), entry.error());
+  }
   if (entry.failed_with(Errc::kNotFound)) nodes_.lose(wanted, asked_at);
   SW_TRY(entry);
   return adopt(parent, *entry, asked_at);
@@ -182,6 +186,25 @@ Result<Tree::Located> Tree::refresh(Node& node) {
     // The kernel could otherwise still reach the node by that name, once it has been found under another.
     if (nodes_.rule_out(node.id(), place, asked_at)) kernel_.take_back_name(place.name.parent, place.name.text);
   }
+}
+
+Result<PathLocks::Lock> Tree::use_to_confirm(Node& node) {
+  // Checking a walk against several names takes their locks.
+  if (WalkScope::unconfirmed(node.id()) != nullptr && nodes_.name_count(node.id()) > 1) SW_TRY(refresh(node));
+  return use(node.id());
+}
+
+Result<Entry> Tree::confirm(Node& node, const FilerPath& path) {
+  if (path.is_root()) return Entry{.metadata = *node.metadata()};
+  const Instant asked_at = clock_.now();
+  SW_ASSIGN(auto entry, find_entry(filer_, path));
+  if (!entry || !node.is(entry->metadata)) return fail(Errc::kStale, "another client has moved or removed {}", path);
+  accept(node, *entry, asked_at);
+  if (!node.pending().from_user()) {
+    SW_TRY(check_walk(node.id()));
+    WalkScope::confirm(node.id());
+  }
+  return *std::move(entry);
 }
 
 Status Tree::catch_up(Node& node) {

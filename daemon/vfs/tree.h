@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "common/base/sharded.h"
-#include "daemon/filer/filer.h"
+#include "daemon/filer/transaction.h"
 #include "daemon/vfs/freshness.h"
 #include "daemon/vfs/node_table.h"
 #include "daemon/vfs/path_locks.h"
@@ -31,8 +31,8 @@ class Tree {
 
   // `root` is the entry at the mounted path, with its inode number filled in. The filer stores none for "/", so there
   // it stands in for one.
-  Tree(Filer& filer, const VfsOptions& options, const Entry& root, KernelCache& kernel, const Clock& clock,
-       const handover::Heritage& heritage);
+  Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
+       KernelCache& kernel, const Clock& clock, const handover::Heritage& heritage);
 
   NodeTable& nodes() { return nodes_; }
   Freshness& freshness() { return freshness_; }
@@ -61,6 +61,11 @@ class Tree {
 
   // Asks the filer now, and passes its word on to the node. kStale if no known place leads to the node any more.
   Result<Located> refresh(Node& node);
+
+  // The two halves of refresh, with room for a transaction's locks in between. The second waits for no lock, and so
+  // does not follow the node: it is kStale if that is not at `path`.
+  Result<PathLocks::Lock> use_to_confirm(Node& node);
+  Result<Entry> confirm(Node& node, const FilerPath& path);
 
   // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
   Status catch_up(Node& node);
@@ -115,6 +120,7 @@ class Tree {
   void accept(Node& node, const Entry& entry, Instant asked_at);
 
   Filer& filer_;
+  TransactionManager& transactions_;
   KernelCache& kernel_;
   const Clock& clock_;
   const Consistency consistency_;

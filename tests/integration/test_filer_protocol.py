@@ -56,10 +56,12 @@ def test_fields_match_unless_marked_as_newer(ours, live):
     text = (SOURCE_DIR / "proto/filer.proto").read_text()
     newer_fields = set(re.findall(r"(\w+) = (\d+); +// newer than 4\.18", text))
     newer_messages = set(re.findall(r"// Newer than 4\.18.*\nmessage (\w+)", text))
+    newer_maps = {name.title().replace("_", "") + "Entry" for name, _ in newer_fields}
     theirs = set(fields(live.message_type))
     taken = {(path, number) for path, _, number, *_ in theirs}
 
     assert set(fields(ours.message_type)) & theirs
     for path, name, number, *_ in set(fields(ours.message_type)) - theirs:
-        assert path[0] in newer_messages or (name, str(number)) in newer_fields, (path, name)
+        assert (path[0] in newer_messages or path[-1] in newer_maps
+                or (name, str(number)) in newer_fields), (path, name)
         assert (path, number) not in taken, (path, name)
