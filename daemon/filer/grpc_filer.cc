@@ -255,12 +255,10 @@ class GrpcFiler final : public Filer {
     return Error{lost ? Errc::kStale : Errc::kUnavailable, channel_.from_text(error).message};
   }
 
+  // A renewal for no time. The filer's own call for this crashes a 4.18 filer that fails to pass it on to a peer.
   Status unlock(std::string_view name, std::string_view token) override {
-    filer_pb::UnlockRequest request;
-    request.set_name(std::string(name));
-    request.set_renew_token(std::string(token));
-    SW_ASSIGN(const auto reply, channel_.once_with_late_interrupt(&Stub::AsyncDistributedUnlock, request));
-    return in_band(reply);
+    SW_TRY(try_lock({.name = name, .token = token}));
+    return {};
   }
 
   Error watch(const FilerPath& folder, WallTime since, EventListener& listener) override {

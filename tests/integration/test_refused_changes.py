@@ -101,7 +101,6 @@ def test_half_a_rename_holds_up_no_other_name_and_is_logged_at_the_end(place, fi
 def test_a_commit_waits_for_a_filer_that_cannot_lock_yet(place, filer_proxy):
     mount = place.mount(via=filer_proxy)
     filer_proxy.intercept("DistributedLock", lambda *_: b"")
-    filer_proxy.intercept("DistributedUnlock", store_error)
     (mount / "file").write_bytes(NEW)
     place.check({"file": NEW})
 
