@@ -52,6 +52,7 @@ class Committer::Attempts {
   Result<Entry> run_within(Transaction& transaction, const FilerPath& path, std::optional<Entry> entry) {
     known_ = std::move(entry);
     node_.no_longer_new();
+    nested_ = true;
     SW_TRY(repeat([&] { return attempt_at(transaction, path); }));
     return std::move(stored_);
   }
@@ -84,7 +85,9 @@ class Committer::Attempts {
     if (cause.code == Errc::kUnavailable && std::exchange(unanswered_, false)) {
       return (outage_ ? *outage_ : outage_.emplace(clock, owner_.retry_time_)).after(cause);
     }
-    if (cause.code == Errc::kStale && pending_.from_user() && !node_.removed()) {
+    const bool by_descriptor =
+        pending_.from_user() || (node_.is_open() && WalkScope::unconfirmed(node_.id()) == nullptr);
+    if (cause.code == Errc::kStale && by_descriptor && !nested_ && !node_.removed()) {
       return (missing_ ? *missing_ : missing_.emplace(clock, kRenameNews)).after(cause);
     }
     return cause;
@@ -246,6 +249,7 @@ class Committer::Attempts {
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
   std::optional<Unanswered> in_doubt_;
+  bool nested_ = false;  // in a caller's transaction, and so bound to one path
   bool collected_ = false;
   bool unanswered_ = false;
   int conflicts_ = 0;

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..racing import OK
 from .history import Call, Round, has_no_effect
 from .model import initial_state, step, tree_of
 
 
 def is_linearizable(history: Round) -> bool:
     """A depth-first search that visits no state twice. Its cost grows fast with a round's size."""
-    programs = _programs(history.calls)
+    calls = history.calls
+    programs = _programs([call for call in calls if not _lost_a_race(call, calls)])
     start = ((0,) * len(programs), initial_state(history.before, len(programs)))
     seen, stack = {start}, [start]
     while stack:
@@ -29,6 +31,16 @@ def is_linearizable(history: Round) -> bool:
                     seen.add((counts, after))
                     stack.append((counts, after))
     return False
+
+
+def _lost_a_race(call: Call, calls: Sequence[Call]) -> bool:
+    """A call by path may give ESTALE, and do nothing, if another host took a name away meanwhile.
+
+    The kernel repeats a call only once for a path that has changed.
+    """
+    return call.result == "ESTALE" and call.name not in ("read", "write", "close") and any(
+        other.name in ("unlink", "rmdir", "rename", "rename_noreplace") and other.result == OK
+        and other.start < call.end and call.start < other.end for other in calls)
 
 
 def _programs(calls: Sequence[Call]) -> list[list[Call]]:

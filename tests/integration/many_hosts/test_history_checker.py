@@ -87,6 +87,9 @@ PAIRS = {
     "only a removal makes a descriptor stale": tuple(
         history(A, write(0, 0, 3, "a", b"X", closed="ESTALE"), call(1, 1, 2, *change))
         for change in (("unlink", "a"), ("rename", "a", "b"))),
+    "only a race makes a path stale": tuple(
+        history(A, call(0, 0, 2, "unlink", "a"), call(1, start, 4, "mkdir", "d", result="ESTALE"))
+        for start in (1, 3)),
     "a failed close stores nothing": tuple(
         history({**A, "b": "a"}, write(0, 0, 3, "a", b"X", closed="ESTALE"),
                 call(1, 1, 2, "unlink", "a"), after={"b": data}) for data in (b"old", b"oldX")),

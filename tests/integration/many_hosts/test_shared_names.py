@@ -1,5 +1,6 @@
 """Changes to names behave as if they ran one at a time, whichever hosts make them."""
 
+import errno
 import itertools
 import os
 import threading
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import request, weed_version
+from harness import request, wait_until, weed_version
 from harness.filer_proxy import Refusal
 from harness.racing import OK, on_each, outcome, together
 from hosts import MOMENT, create_exclusively, rename_exclusively, write_and_sync
@@ -232,11 +233,20 @@ def test_a_host_that_works_in_a_folder_follows_its_renames(hosts, below):
             write_and_sync(log, line)
             files["log"] += line
 
+    def made(name):
+        """A call into the folder gives ESTALE until the host has heard where that has gone."""
+        try:
+            descriptor = os.open(name, os.O_WRONLY | os.O_CREAT, dir_fd=folder)
+        except OSError as error:
+            assert error.errno == errno.ESTALE
+            return False
+        with open(descriptor, "wb") as file:
+            return file.write(b"made")
+
     def create():
         for number in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
             name = f"{'az'[number % 2]}{number}"
-            with open(os.open(name, os.O_WRONLY | os.O_CREAT, dir_fd=folder), "wb") as file:
-                file.write(b"made")
+            wait_until(lambda: made(name), "news of the folder's rename")
             files[name] = b"made"
 
     with opened(hosts.all[1] / f"old{below}/log", os.O_WRONLY | os.O_APPEND) as log, \

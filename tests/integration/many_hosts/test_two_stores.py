@@ -11,6 +11,7 @@ import pytest
 
 from harness import Filer, wait_until
 from harness.cluster import Server
+from harness.filer_proxy import FilerProxy
 from harness.racing import OK, outcome
 from hosts import create_exclusively
 from place import append
@@ -20,7 +21,7 @@ from writing import stored_names
 
 pytestmark = both_versions
 
-CAUSE_AND_CURE = "(warning|error): .*separate stores.*one store"
+CAUSE_AND_CURE = "error: .*separate store.*give all filers one store"
 
 
 @pytest.fixture(scope="module")
@@ -71,14 +72,32 @@ CALLS = {
 }
 
 
-def test_changes_and_locks_fail_and_the_log_says_why(spare_cluster, filers, folder, new_mount):
-    mounts = [new_mount(filer.grpc_address) for filer in filers]
-    for mount in mounts:
-        assert (mount / folder / "file").read_bytes() == b"data"
-        assert [name for name, call in CALLS.items() if outcome(call, mount / folder) == OK] == []
-        assert mount.log_lines(CAUSE_AND_CURE)
+def test_changes_and_locks_go_through_only_one_store(spare_cluster, filers, folder, new_mount):
+    first, beside, second = (new_mount(filers[index].grpc_address) for index in (0, 0, 1))
+    assert outcome(CALLS["flock"], first / folder) == OK
+    assert (second / folder / "file").read_bytes() == b"data"
+    assert {outcome(call, second / folder) for call in CALLS.values()} == {"ENOLCK"}
+    assert second.log_lines(CAUSE_AND_CURE)
     assert stored_names(spare_cluster, folder) == ["file"]
     assert [filer.get(f"{folder}/file") for filer in filers] == [b"data"] * 2
+
+    assert outcome(CALLS["append"], beside / folder) == OK
+    assert not first.log_lines(CAUSE_AND_CURE) + beside.log_lines(CAUSE_AND_CURE)
+
+
+def test_a_store_that_has_two_signatures_is_one_store(filers, folder, new_mount):
+    """Filers that start together on an empty store each give it one."""
+    def another_signature(*_):
+        reply = filers[0].rpc.call("GetFilerConfiguration")
+        reply.signature ^= 1
+        return reply.SerializeToString()
+
+    assert outcome(CALLS["flock"], new_mount(filers[0].grpc_address) / folder) == OK
+    with FilerProxy(filers[0]) as proxy:
+        proxy.intercept("GetFilerConfiguration", another_signature, once=False)
+        mount = new_mount(proxy.address)
+        assert outcome(CALLS["append"], mount / folder) == OK
+        assert mount.stop() == 0
 
 
 def test_a_host_that_is_alone_can_do_without_the_locks(filers, folder, new_mount):
