@@ -118,7 +118,9 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
     return record->node;
   }
   const bool same = record != nullptr && record->node->is(entry.metadata);
-  if (!same) {
+  if (same) {
+    bound->second.since = asked_at;  // so that an older answer, still on its way, can't take the name
+  } else {
     note_loss(name, asked_at);
     record = &record_for(entry, parent, asked_at);
   }

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -43,14 +44,20 @@ def stored(place, name):
     return inside, entry.attributes.file_mode, entry.attributes.uid, entry.hard_link_id, xattrs
 
 
+def numbered(attributes):
+    """As a mount makes its entries. An old filer gives them no number of its own."""
+    return {"inode": random.getrandbits(62) | 2, **attributes}
+
+
 def make_file(place, name, data, **attributes):
-    place.filer.create(place.path(name), content=data, attributes=attributes,
+    place.filer.create(place.path(name), content=data, attributes=numbered(attributes),
                        extended={"xattr-user.a": b"1"})
 
 
 def make_folder(place, name, data, **attributes):
     for folder in (name, f"{name}/empty"):
-        place.filer.create(place.path(folder), mode=MODE_DIRECTORY | 0o755, attributes=attributes)
+        place.filer.create(place.path(folder), mode=MODE_DIRECTORY | 0o755,
+                           attributes=numbered(attributes))
     make_file(place, f"{name}/file", data, **attributes)
 
 
@@ -184,9 +191,9 @@ def test_descriptors_go_on_reaching_what_was_moved(place, locks):
         place.filer.rename(place.path("name"), place.path("backup"))
         place.filer.rename(place.path("next"), place.path("name"))
         await_following(proxy, place, "backup")
-        wait_until(lambda: (mount / "name/file").read_bytes() == b"new", "the move")
+        wait_until(lambda: (mount / "name/file").read_bytes() == b"new", "the move", 10)
         wait_until(lambda: os.stat("file", dir_fd=folder).st_ino == os.fstat(file).st_ino,
-                   "the events", ignoring=(OSError,))
+                   "the events", 10, ignoring=(OSError,))
 
         for _ in range(2):
             os.fchmod(file, 0o600)

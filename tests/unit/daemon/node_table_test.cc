@@ -56,6 +56,13 @@ TEST_CASE_FIXTURE(Table, "a name that another client takes away puts all below i
   CHECK_FALSE(table.known_since({kRootNode, "theirs"}, moment(6)));
 }
 
+TEST_CASE_FIXTURE(Table, "a name that has been confirmed is not lost to an older answer") {
+  const NodeId node = bind(kRootNode, file("f", 7), 1);
+  CHECK(bind(kRootNode, file("f", 7), 5) == node);
+  table.lose({kRootNode, "f"}, moment(4));
+  CHECK(table.place(node));
+}
+
 TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
   CHECK(bind(kRootNode, file("a", 7)) != bind(kRootNode, file("b", 7)));
   Entry link = file("c", 9);
