@@ -179,7 +179,7 @@ Status ContentEditor::merge_block(const MergeBlock& block, const ChunkMap& base,
                                   std::uint64_t key) {
   Content base_part = part_of(base, block.range);
   base_part.inline_bytes = block.base->inline_bytes;
-  // The base first, since the filer may be about to free it.
+  for (Chunk& chunk : base_part.chunks) chunk.even_if_freed = true;
   SW_ASSIGN(const std::string base_bytes, of_a_base(read_checked(std::move(base_part), block.range)));
   SW_ASSIGN(const std::string their_bytes, read_checked(part_of(theirs, block.range), block.range));
   SW_ASSIGN(std::string bytes, read_checked(change_.written.as_content(), block.range));

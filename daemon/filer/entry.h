@@ -38,7 +38,8 @@ struct Chunk {
   bool compressed = false;  // a hint: an unmarked needle can be gzip too
   bool manifest = false;    // the needle holds more chunks
   bool s3_encrypted = false;
-  std::string etag;  // 16 bytes in base64; S3 builds a file's ETag from these
+  bool even_if_freed = false;  // for reading an old version: a freed needle is there until its volume is vacuumed
+  std::string etag;            // 16 bytes in base64; S3 builds a file's ETag from these
 
   // The S3 gateway refuses a file that has a size and no chunk, so one that is all hole gets a single zero byte, with
   // this stamp. To us it is part of the hole.

@@ -118,16 +118,17 @@ Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std
 
 }  // namespace
 
-Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers) {
+Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers,
+                                                       std::string_view query) {
   headers += route_.read_authorization(id);
   SW_ASSIGN(auto response,
-            http_.send({.server = server, .target = route_.target(id.str()), .headers = std::move(headers)}));
+            http_.send({.server = server, .target = route_.target(id.str(), query), .headers = std::move(headers)}));
   if (response->status() != 200 && response->status() != 206) return route_.read_refusal(*response);
   return response;
 }
 
 Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
-  SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored));
+  SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored, chunk.even_if_freed ? "readDeleted=true" : ""));
   const std::uint64_t limit =
       response->content_length() ? kLargestNeedle : std::min(kLargestNeedle, out.size() + kUnannouncedSurplus);
   if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);

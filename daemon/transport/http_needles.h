@@ -58,7 +58,8 @@ class HttpNeedles final : public NeedleWitness {
              const OtherHolders& others);
   Status upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, std::string_view query,
                 const OtherHolders& others, bool hasty = false);
-  Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers);
+  Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers,
+                                            std::string_view query = {});
 
   HttpClient& http_;
   BufferPool& scratch_;

@@ -81,6 +81,10 @@ void Coherence::on_event(const Event& event) {
     if (const auto name = name_too && nodes.name_count(named->id()) > 1 ? nodes.name_of(side->path) : std::nullopt) {
       with_.kernel.take_back_name(name->parent, name->text);
     }
+    // A rename that replaces the name can leave it missing for a moment, which Tree::lookup must not believe.
+    if (const auto folder = name_too || side->metadata.displaced_from ? node_at(side->path.parent()) : nullptr) {
+      nodes.suspect_loss({folder->id(), std::string(side->path.name())}, now);
+    }
     doubt(named, name_too);
     std::set affected = {named};
     for (const auto& node :

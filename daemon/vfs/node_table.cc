@@ -187,6 +187,12 @@ std::optional<FilerPath> NodeTable::former_path(NodeId folder, Instant then) con
   return path;
 }
 
+void NodeTable::suspect_loss(const Name& name, Instant now) {
+  const std::lock_guard lock(mutex_);
+  Instant& latest = losses_.at(loss_slot(name));
+  latest = std::max(latest, now);
+}
+
 bool NodeTable::known_since(const Name& name, Instant then) const {
   const std::lock_guard lock(mutex_);
   return bindings_.contains(name) || losses_.at(loss_slot(name)) >= then;

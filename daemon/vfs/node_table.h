@@ -63,6 +63,9 @@ class NodeTable {
   // lost in this way, or by bind() or rule_out(), until it has been told or the name has expired.
   void lose(const Name& name, Instant asked_at);
 
+  // The same, by an event's word. That leaves the name bound, but the kernel may forget it before any question is put.
+  void suspect_loss(const Name& name, Instant now);
+
   // Whether the node, or a folder above any of its names, has lost a name since `then`.
   bool lost_name_since(NodeId id, Instant then) const;
 

@@ -331,6 +331,18 @@ def test_hosts_that_map_one_page_keep_each_others_bytes(place, locks, events):
     place.check({"file": expected})
 
 
+def test_a_mapped_page_is_merged_after_its_old_bytes_were_freed(place, locks):
+    place.put("file", bytes(100))
+    [base] = place.chunks("file")
+    with mapped(deaf_mount(place, locks) / "file") as late:
+        late("memory[0] = 1")
+        with opened(place.mount(locks) / "file", os.O_WRONLY) as descriptor:
+            os.write(descriptor, bytes(50) + b"x" * 50)
+        wait_until(lambda: not needle_exists(place.cluster, base), "the old bytes to be freed")
+        late("memory.flush()")
+    place.check({"file": b"\1" + bytes(49) + b"x" * 50})
+
+
 def test_a_mapped_page_that_cannot_be_merged_gives_an_error(place, locks):
     place.put("file", bytes(100))
     [base] = place.chunks("file")
