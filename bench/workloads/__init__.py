@@ -1,8 +1,8 @@
 """Every workload, by the name that selects it."""
 
 from . import (ceilings, data_loader, delay, exporter_scale, git_status, many_writers, model,
-               random_read, rdma_read, round_trips, scale, sequential_read, sequential_write,
-               small_files, small_writes, watched)
+               random_read, rdma_read, round_trips, safety, scale, sequential_read,
+               sequential_write, small_files, small_writes, watched)
 
 WORKLOADS = {
     "read": sequential_read.ONE_READER,
@@ -29,6 +29,7 @@ WORKLOADS = {
     "listing": scale.LISTING,
     "walk": scale.WALK,
     "watched": watched.WORKLOAD,
+    "safety": safety.WORKLOAD,
     "rdma": rdma_read.WORKLOAD,
     "exporter": exporter_scale.WORKLOAD,
 }

@@ -22,11 +22,11 @@ constexpr Duration kContentionMemory = 1s;
 constexpr Duration kTurn = 50ms;
 constexpr std::chrono::seconds kTicketLease = 2s;
 
-// The longest pause between two attempts doubles from the first of these. A wait for the lease of a dead mount, or for
-// the rename of a large tree, is long enough to slow down further.
+// The longest pause between two attempts. Those who have no ticket all ask for it equally often, so that none starves.
+// All slow down while the same holder is in the way, as a dead mount is, or one that renames a large tree.
 constexpr Duration kFirstPause = 500us;
 constexpr Duration kMaxPauseWithTicket = 4ms;
-constexpr Duration kMaxPause = 20ms;
+constexpr Duration kMaxPause = 10ms;
 constexpr int kWaitPerPause = 50;
 constexpr Duration kMaxPauseOfLongWait = 200ms;
 
@@ -152,7 +152,6 @@ Result<ClusterLocks::Guard> ClusterLocks::acquire(std::unique_lock<std::mutex>& 
 }
 
 Result<ClusterLocks::Grant> ClusterLocks::poll(const Request& request, bool queue_first) {
-  const Instant began = clock_.now();
   const std::string ticket_name = ticket_for(request.name);
   Grant ticket;
   const auto attempt = [&](bool first) -> Result<Grant> {
@@ -161,19 +160,23 @@ Result<ClusterLocks::Grant> ClusterLocks::poll(const Request& request, bool queu
         auto renewed = ask({.name = ticket_name, .lease = kTicketLease, .token = ticket.token});
         SW_ASSIGN(ticket, renewed.failed_with(Errc::kStale) ? Grant() : std::move(renewed));
       }
-      if (ticket.token.empty()) return Grant();
+      if (ticket.token.empty()) return ticket;
     }
     return ask({.name = request.name, .lease = request.lease});
   };
   auto grant = [&]() -> Result<Grant> {
+    std::string holder;
+    Instant holder_seen_at = clock_.now();
     for (unsigned refusals = 0;; ++refusals) {
       SW_ASSIGN(Grant answer, retry_unavailable(clock_, request.retry_time, [&] { return attempt(refusals == 0); }));
       if (!answer.token.empty()) return answer;
       if (!request.wait) return fail(Errc::kWouldBlock, "another mount holds {}", request.name);
-      const Duration longest =
-          std::clamp((clock_.now() - began) / kWaitPerPause,
-                     doubled_pause(kFirstPause, refusals, ticket.token.empty() ? kMaxPause : kMaxPauseWithTicket),
-                     kMaxPauseOfLongWait);
+      if (std::exchange(holder, answer.holder) != answer.holder) holder_seen_at = clock_.now();
+      const bool needs_ticket = request.scope == Scope::kMount && ticket.token.empty() && (queue_first || refusals > 0);
+      const Duration usual =
+          needs_ticket ? kMaxPause
+                       : doubled_pause(kFirstPause, refusals, ticket.token.empty() ? kMaxPause : kMaxPauseWithTicket);
+      const Duration longest = std::clamp((clock_.now() - holder_seen_at) / kWaitPerPause, usual, kMaxPauseOfLongWait);
       SW_TRY(interruptible_sleep(Duration(random_u64() % static_cast<std::uint64_t>(longest.count()))));
     }
   }();
@@ -187,11 +190,11 @@ Result<ClusterLocks::Grant> ClusterLocks::poll(const Request& request, bool queu
   return grant;
 }
 
-// The token is empty if another holds the lock.
 Result<ClusterLocks::Grant> ClusterLocks::ask(const LockRequest& request) {
   Grant grant{.asked_at = clock_.now(), .outages = service_.outages()};
   SW_ASSIGN(LockAnswer answer, service_.try_lock(request));
   grant.token = std::move(answer.token);
+  grant.holder = std::move(answer.holder);
   return grant;
 }
 

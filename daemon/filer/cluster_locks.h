@@ -69,9 +69,10 @@ class ClusterLocks {
   using LeasePointer = std::shared_ptr<Lease>;
   using Timers = std::multimap<Instant, LeasePointer>;
 
-  // The answer that gave or renewed a lock, and the state of things when it was asked for.
+  // A LockAnswer, and the state of things when it was asked for.
   struct Grant {
     std::string token;
+    std::string holder;
     Instant asked_at;
     std::uint64_t outages = 0;
   };

@@ -68,6 +68,7 @@ void Coherence::on_event(const Event& event) {
 
   Freshness& freshness = with_.tree.freshness();
   const Instant now = with_.clock.now();
+  if (left && event.after) freshness.note_rename(now);
   // A bucket can go with no word of what was in it.
   if (left && with_.filer.settings().is_bucket(event.before->path)) freshness.watching_since(now);
 

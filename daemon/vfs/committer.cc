@@ -26,6 +26,8 @@ constexpr Duration kInfancy = 20ms;
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
 
+constexpr Duration kLongestRenameNews = 30s;
+
 // An update whose answer was lost.
 struct Unanswered {
   Version before;
@@ -88,9 +90,21 @@ class Committer::Attempts {
     const bool by_descriptor =
         pending_.from_user() || (node_.is_open() && WalkScope::unconfirmed(node_.id()) == nullptr);
     if (cause.code == Errc::kStale && by_descriptor && !nested_ && !node_.removed()) {
-      return (missing_ ? *missing_ : missing_.emplace(clock, kRenameNews)).after(cause);
+      return await_rename_news(cause);
     }
     return cause;
+  }
+
+  // For as long as events of renames keep coming, this file's may be among those still to come.
+  Status await_rename_news(const Error& cause) {
+    const Clock& clock = owner_.tools_.clock;
+    if (!missing_) {
+      missing_.emplace(clock, kLongestRenameNews);
+      missing_since_ = clock.now();
+    }
+    const Instant lately = clock.now() - kRenameNews;
+    if (missing_since_ < lately && !owner_.tree_.freshness().renamed_since(lately)) return cause;
+    return missing_->after(cause);
   }
 
   Status count_conflict(const std::string& reason) {
@@ -256,6 +270,7 @@ class Committer::Attempts {
   Instant contended_since_;
   std::optional<Backoff> outage_;
   std::optional<Backoff> missing_;
+  Instant missing_since_;
   std::optional<InterruptScope> shield_;
 };
 

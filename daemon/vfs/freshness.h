@@ -37,11 +37,16 @@ class Freshness {
   void note_change(std::string_view name, Instant now);
   bool changed_since(std::string_view name, Instant then) const;
 
+  // The events of a large folder's rename take a while to work off.
+  void note_rename(Instant now) { last_rename_ = now; }
+  bool renamed_since(Instant then) const { return last_rename_.load() >= then; }
+
  private:
   const Duration watched_lifetime_;
   std::atomic<Instant> watching_since_ = Instant::max();
   std::atomic<Instant> current_from_ = Instant::min();
   std::atomic<Instant> current_until_ = Instant::min();
+  std::atomic<Instant> last_rename_ = Instant::min();
   std::array<std::atomic<Instant>, 8192> changes_{};
 };
 
