@@ -105,14 +105,14 @@ Status Transaction::lock(std::string name, Scope scope) {
   const auto [at, added] = locks_.try_emplace(std::move(name), Lock{scope});
   if (!complete_) return relock();
   if (!added) return {};
-  Status acquired = acquire(at->first, at->second, std::next(at) == locks_.end(), locks_.size());
+  Status acquired = acquire(at->first, at->second, std::next(at) == locks_.end());
   if (acquired.failed_with(Errc::kWouldBlock)) return relock();
   complete_ = acquired.ok();
   return acquired;
 }
 
-Status Transaction::acquire(const std::string& name, Lock& lock, bool wait, std::size_t held) {
-  const auto lease = ClusterLocks::kLease + std::chrono::seconds(held / kLocksPerExtraSecond);
+Status Transaction::acquire(const std::string& name, Lock& lock, bool wait) {
+  const auto lease = ClusterLocks::kLease + std::chrono::seconds(locks_.size() / kLocksPerExtraSecond);
   SW_ASSIGN(auto guard, manager_.locks_.lock({name, lock.scope, wait, lease, retry_time_}));
   lock.guard.emplace(std::move(guard));
   return {};
@@ -124,7 +124,7 @@ Status Transaction::relock() {
   for (auto& [name, lock] : locks_) lock.guard.reset();
   // The outage that cost us a lock may have moved us to another store.
   SW_TRY(manager_.stores_.check(retry_time_));
-  for (std::size_t held = 0; auto& [name, lock] : locks_) SW_TRY(acquire(name, lock, true, held++));
+  for (auto& [name, lock] : locks_) SW_TRY(acquire(name, lock, true));
   complete_ = true;
   return {};
 }

@@ -114,7 +114,7 @@ class Transaction {
 
   Status lock(std::string name, ClusterLocks::Scope scope);
   Status lock_link_record(const Metadata& file);
-  Status acquire(const std::string& name, Lock& lock, bool wait, std::size_t held);
+  Status acquire(const std::string& name, Lock& lock, bool wait);
   Status relock();
   Status check_parent(const FilerPath& path);
 

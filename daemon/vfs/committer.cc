@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/vfs/rename_wait.h"
 
 namespace sw {
 namespace {
@@ -25,8 +26,6 @@ constexpr Duration kInfancy = 20ms;
 
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
-
-constexpr Duration kLongestRenameNews = 30s;
 
 // An update whose answer was lost.
 struct Unanswered {
@@ -90,21 +89,9 @@ class Committer::Attempts {
     const bool by_descriptor =
         pending_.from_user() || (node_.is_open() && WalkScope::unconfirmed(node_.id()) == nullptr);
     if (cause.code == Errc::kStale && by_descriptor && !nested_ && !node_.removed()) {
-      return await_rename_news(cause);
+      return (missing_ ? *missing_ : missing_.emplace(owner_.tree_.freshness(), clock)).after(cause);
     }
     return cause;
-  }
-
-  // For as long as events of renames keep coming, this file's may be among those still to come.
-  Status await_rename_news(const Error& cause) {
-    const Clock& clock = owner_.tools_.clock;
-    if (!missing_) {
-      missing_.emplace(clock, kLongestRenameNews);
-      missing_since_ = clock.now();
-    }
-    const Instant lately = clock.now() - kRenameNews;
-    if (missing_since_ < lately && !owner_.tree_.freshness().renamed_since(lately)) return cause;
-    return missing_->after(cause);
   }
 
   Status count_conflict(const std::string& reason) {
@@ -131,6 +118,8 @@ class Committer::Attempts {
 
   Status attempt_where_last_seen() {
     SW_ASSIGN(const auto lock, owner_.tree_.use_to_confirm(node_));
+    // The file has been heard of again, so a further rename gets a wait of its own.
+    if (std::exchange(last_path_, lock.path()) != lock.path()) missing_.reset();
     const FilerPath& path = lock.path();
     // Half a rename leaves two names on the same needles, of which a folder has none.
     if (node_.kind() != FileKind::kDirectory) {
@@ -269,8 +258,8 @@ class Committer::Attempts {
   int conflicts_ = 0;
   Instant contended_since_;
   std::optional<Backoff> outage_;
-  std::optional<Backoff> missing_;
-  Instant missing_since_;
+  std::optional<RenameWait> missing_;
+  FilerPath last_path_;
   std::optional<InterruptScope> shield_;
 };
 

@@ -15,9 +15,6 @@
 
 namespace sw {
 
-// How long the event stream is given to tell where a file that is being written has gone.
-inline constexpr Duration kRenameNews = std::chrono::seconds(2);
-
 // The only place where an existing entry is written. The filer takes whole entries and frees the needles that they
 // leave out, so every change is made to the entry as it is now: lock, look up, edit, update if unchanged, else start
 // again. Safe from any thread.

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "common/base/interrupt.h"
-#include "common/base/retry.h"
 #include "daemon/meters/moved.h"
+#include "daemon/vfs/rename_wait.h"
 
 namespace sw {
 namespace {
@@ -289,13 +289,13 @@ Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
   const Node& node = *handle.node;
   const std::shared_ptr<Transfer>& transfer = handle.transfers.at(raw(ops::Action::kWrite));
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
-  Backoff backoff(with_.clock, kRenameNews);
+  RenameWait wait(with_.tree.freshness(), with_.clock);
   while (true) {
     const auto place = with_.tree.nodes().place(node.id());
     if (place)
       return std::make_shared<FileWriter>(with_.data.write_back, UploadTarget{place->path, node.metadata()->ttl},
                                           std::shared_ptr<ops::Counter>(transfer, &transfer->by_http()));
-    SW_TRY(node.removed() ? place.error() : backoff.after(place.error()));
+    SW_TRY(node.removed() ? place.error() : wait.after(place.error()));
   }
 }
 

@@ -77,10 +77,11 @@ Status Moves::move(Transaction& transaction, const Rename& rename) {
   const auto detour = detour_for(transaction, rename.from, rename.to);
   if (!detour) return move_directly(transaction, rename);
 
-  SW_TRY(move_directly(transaction, {rename.from, *detour, rename.moved}));
+  Status status = move_directly(transaction, {rename.from, *detour, rename.moved});
+  if (!status && !status.failed_with(Errc::kUnavailable)) return status;
   Rename onward = rename;
   onward.from = *detour;
-  Status status = move_directly(transaction, onward);
+  if (status) status = move_directly(transaction, onward);
   if (!status &&
       (status.failed_with(Errc::kUnavailable) || !move_directly(transaction, {*detour, rename.from, rename.moved}))) {
     log::error("{} may have been left at {} on its way to {}", rename.from, *detour, rename.to);
@@ -121,16 +122,19 @@ Result<bool> Moves::settle(const FilerPath& path) {
 }
 
 Result<bool> Moves::settle_once(const FilerPath& path) {
-  SW_ASSIGN(const auto settling, lock_interruptibly(settling_));
   const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
-  for (bool settled = false;; settled = true) {
-    std::unique_lock lock(mutex_);
+  const auto next = [&]() -> std::optional<std::list<Unfinished>::iterator> {
+    const std::lock_guard lock(mutex_);
     any_unfinished_ = !unfinished_.empty();
     const auto at = std::ranges::find_if(
         unfinished_, [&](const Unfinished& one) { return related(one.rename.from) || related(one.rename.to); });
-    if (at == unfinished_.end()) return settled;
-    lock.unlock();
-
+    return at == unfinished_.end() ? std::nullopt : std::optional(at);
+  };
+  // Finishing one can take as long as another mount's locks, which other paths need not wait for.
+  if (!next()) return false;
+  SW_ASSIGN(const auto settling, lock_interruptibly(settling_));
+  while (const auto found = next()) {
+    const auto at = *found;
     Transaction transaction(transactions_);
     const Status finished = finish(transaction, at->rename, true);
     if (finished.failed_with(Errc::kUnavailable) || finished.failed_with(Errc::kInterrupted)) return finished.error();
@@ -139,9 +143,10 @@ Result<bool> Moves::settle_once(const FilerPath& path) {
       log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}",
                  at->rename.from, at->rename.to, finished.error().message);
     }
-    lock.lock();
+    const std::lock_guard lock(mutex_);
     unfinished_.erase(at);
   }
+  return true;
 }
 
 // kNotFound if the rename has not happened, and is not to be made now.

@@ -127,6 +127,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
 
   SW_ASSIGN(const auto lock, with_.tree.use(name));
   SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
+  SW_TRY(with_.moves.settle(lock.path()));
   const Instant asked_at = with_.clock.now();
   auto stored = insert_new(*parent, lock.path(), creation);
   if (!stored) return follow_if_moved(*parent, stored.error());
@@ -227,6 +228,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   }
 
   SW_ASSIGN(const auto lock, with_.tree.use(name));
+  SW_TRY(with_.moves.settle(lock.path()));
   for (int attempts = 0; attempts < kMaxAttempts; ++attempts) {
     const auto stored = insert_link(*node, *parent, lock.path());
     if (!stored) return follow_if_moved(*parent, stored.error());
