@@ -113,6 +113,7 @@ class FilerChannel {
   // For a call that is better not cancelled, though that does no lasting harm.
   template <typename Request, typename Reply>
   Result<Reply> once_with_late_interrupt(Method<Request, Reply> method, const Request& request) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the shield replaces what the reference refers to
     const std::stop_token interrupt = current_interrupt();
     const InterruptScope shield({});
     Result<Reply> reply = Started<Reply>(*this, method, request, timeout()).answer(interrupt);

@@ -327,7 +327,7 @@ Status Names::unlink_checked(Transaction& transaction, Node& node, const Name& n
   SW_TRY(transaction.lock_links(entry->metadata));
   SW_TRY(transaction.check());
   if (needs_commit_before_unlink(node, entry->metadata)) {
-    SW_ASSIGN(entry, with_.committer.change(transaction, node, path, *std::move(entry), displaced_from(std::nullopt)));
+    SW_ASSIGN(entry, with_.committer.change(transaction, node, path, std::move(entry), displaced_from(std::nullopt)));
   }
   return drop_name(transaction, node, name, path, *entry);
 }
@@ -466,7 +466,7 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   SW_TRY(transaction.check());
 
   // Stores the inode number so that it survives, and the new ctime.
-  SW_ASSIGN(source, with_.committer.change(transaction, *from.node, from.path, *std::move(source), keep_as_is));
+  SW_ASSIGN(source, with_.committer.change(transaction, *from.node, from.path, std::move(source), keep_as_is));
   // At the last moment, for the sake of clients that take no locks.
   SW_TRY(with_.tree.confirm(folder, to.path.parent()));
   SW_ASSIGN(target, read_target());
