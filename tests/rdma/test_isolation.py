@@ -115,6 +115,8 @@ class TestOnOneDevice:
                 admin.stream("VacuumVolumeCompact", volume_id=victim.chunk.volume_id)
                 admin.call("VacuumVolumeCommit", volume_id=victim.chunk.volume_id)
                 exporter.wait_for_log("its keys revoked", mark)
+                # Until the volume is open again, another vacuum would have no key to revoke.
+                exporter.wait_for_log(r"volume \d+ registered", mark)
                 victim.wait_for_rdma(mount)
                 return mount.log_lines(r"warning: .* not in use \(remote access error\)")
 

@@ -55,7 +55,7 @@ class FakeVolumes final : public HttpClient {
       response->code = 201;
       return response;
     }
-    const auto& [bytes, crc] = needles_.at(request.target);
+    const auto& [bytes, crc] = needles_.at(request.target.substr(0, request.target.find('?')));
     lock.unlock();
     response->headers["ETag"] = fmt::format("\"{:08x}\"", crc);
     response->headers["Content-Length"] = std::to_string(bytes.size());
