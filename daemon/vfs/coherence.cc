@@ -109,14 +109,14 @@ std::shared_ptr<Node> Coherence::node_at(const FilerPath& path) const {
 
 void Coherence::follow(const Event::Side& before, const std::optional<Event::Side>& after) {
   const auto node = with_.tree.nodes().last_seen_at(before.path, before.metadata);
-  // A file that is known to be gone waits for no news of a rename, and a copy of it that is renamed can't pass for it.
-  if (!node || node->removed() || with_.hidden.holds(*node)) return;
+  // A file that is known to be gone waits for no news of a rename, and a renamed copy can't pass for it.
+  if (!node || node->is_gone() || with_.hidden.holds(*node)) return;
   // A hidden name is as good as removed: its owner will delete it without asking.
   if (!after || is_hidden_name(after->path.name())) {
     const bool for_good = before.metadata.hard_link_id.empty() && !before.metadata.displaced_from;
     const auto place = with_.tree.nodes().place(node->id());
     if (place && place->path != before.path) return;
-    if (for_good && node->kind() == FileKind::kRegular) node->lost_name(with_.now());
+    if (for_good && node->kind() == FileKind::kRegular) node->note_removal_elsewhere(with_.clock.now());
     return;
   }
   if (!after->path.within(with_.options.root)) return;

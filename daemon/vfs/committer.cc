@@ -88,7 +88,7 @@ class Committer::Attempts {
     }
     const bool by_descriptor =
         pending_.from_user() || (node_.is_open() && WalkScope::unconfirmed(node_.id()) == nullptr);
-    if (cause.code == Errc::kStale && by_descriptor && !nested_ && !node_.removed()) {
+    if (cause.code == Errc::kStale && by_descriptor && !nested_ && !node_.is_gone()) {
       return (missing_ ? *missing_ : missing_.emplace(owner_.tree_.freshness(), clock)).after(cause);
     }
     return cause;

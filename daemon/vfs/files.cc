@@ -295,7 +295,7 @@ Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
     if (place)
       return std::make_shared<FileWriter>(with_.data.write_back, UploadTarget{place->path, node.metadata()->ttl},
                                           std::shared_ptr<ops::Counter>(transfer, &transfer->by_http()));
-    SW_TRY(node.removed() ? place.error() : wait.after(place.error()));
+    SW_TRY(node.is_gone() ? place.error() : wait.after(place.error()));
   }
 }
 

@@ -326,6 +326,16 @@ bool Node::removed() const {
   return metadata()->links == 0;
 }
 
+void Node::note_removal_elsewhere(Instant now) {
+  const std::lock_guard lock(mutex_);
+  removal_heard_at_ = now;
+}
+
+bool Node::is_gone() const {
+  const std::lock_guard lock(mutex_);
+  return metadata_->links == 0 || removal_heard_at_ > known_at_;
+}
+
 void Node::add_opener(bool writable) {
   const std::lock_guard lock(mutex_);
   if (writable && writable_openers_++ == 0) mtime_pinned_ = false;  // no older mapping is left

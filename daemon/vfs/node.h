@@ -119,6 +119,10 @@ class Node {
   void lost_name(Timestamp time);
   bool removed() const;
 
+  // An event says that another client has removed it. That holds until the filer shows it again.
+  void note_removal_elsewhere(Instant now);
+  bool is_gone() const;  // for either reason
+
   // Being open. A long chunk list is kept only meanwhile, from the next accept() on.
 
   void add_opener(bool writable);
@@ -227,6 +231,7 @@ class Node {
   Instant expired_at_ = Instant::min();
   Instant committed_at_;  // the end of time while a commit is under way
   Instant names_changed_at_;
+  Instant removal_heard_at_ = Instant::min();
   std::uint64_t size_ = 0;
   std::uint64_t stored_bytes_ = 0;
   std::uint64_t fingerprint_ = 0;

@@ -39,7 +39,17 @@ class Maintenance:
         self._meanwhile()
 
     def erasure_code(self) -> None:
-        self._shell(f"ec.encode -collection={self._collection} -force -shardReplicaPlacement=000")
+        encode = f"ec.encode -collection={self._collection} -force -shardReplicaPlacement=000"
+        try:
+            self._shell(encode)
+        except RuntimeError as refusal:
+            # An upload that is cut off as the volume turns read-only can be left on one copy. It
+            # was never acknowledged, so either copy will do.
+            if "live NeedleId set does not match" not in str(refusal):
+                raise
+            self._shell(f"volume.delete -node {self._holder}")
+            self._await(lambda holders: self._holder not in holders)
+            self._shell(encode)
         self._await(lambda holders: not holders)
         self._meanwhile()
         self._shell(f"ec.decode -collection={self._collection}")
