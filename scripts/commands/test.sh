@@ -5,7 +5,7 @@ command_usage() {
 Usage: ./run test [SUITE... [OPTION...]]
 
 Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed. Those that
-need a guest run beside the others, and then `faults` does.
+need a guest run beside the others, and then `faults` and `oldest` do.
 
   unit         the C++ unit tests
   asan-unit    the same under AddressSanitizer and UBSan, and a short run of each fuzzer
@@ -128,7 +128,7 @@ assign_lanes() {
   for index in "${!suites[@]}"; do
     case ${suites[index]} in
       system | rdma-6.*) beside+=("$index") ;;
-      faults) either+=("$index") ;;
+      faults | oldest) either+=("$index") ;;
       rdma-host) ! find_rdma_address || here+=("$index") ;;
       *) here+=("$index") ;;
     esac
