@@ -19,6 +19,8 @@ constexpr Duration kOverlap = 1s;
 constexpr Duration kBetweenAudits = 5s;
 constexpr std::size_t kAuditBatch = 256;
 
+constexpr std::size_t kMaxFollowed = 4096;
+
 // Mounts set a folder's times whenever a name in it comes or goes.
 bool only_touches_folder(const Event& event) {
   if (!event.before || !event.after || event.before->path != event.after->path) return false;
@@ -108,7 +110,11 @@ std::shared_ptr<Node> Coherence::node_at(const FilerPath& path) const {
 }
 
 void Coherence::follow(const Event::Side& before, const std::optional<Event::Side>& after) {
-  const auto node = with_.tree.nodes().last_seen_at(before.path, before.metadata);
+  auto node = with_.tree.nodes().last_seen_at(before.path, before.metadata);
+  if (const auto followed = followed_.extract(before.path); followed && !node) {
+    node = followed.mapped().lock();
+    if (node && !node->is(before.metadata)) return;
+  }
   // A file that is known to be gone waits for no news of a rename, and a renamed copy can't pass for it.
   if (!node || node->is_gone() || with_.hidden.holds(*node)) return;
   // A hidden name is as good as removed: its owner will delete it without asking.
@@ -124,6 +130,8 @@ void Coherence::follow(const Event::Side& before, const std::optional<Event::Sid
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
   with_.tree.nodes().set_elsewhere(node->id(), after->path);
+  if (followed_.size() == kMaxFollowed) followed_.clear();
+  followed_.insert_or_assign(after->path, node);
   doubt(node);
 }
 

@@ -31,6 +31,10 @@ class Coherence final : private EventListener {
   Services& with_;
   Files& files_;
 
+  // Where renames have lately taken nodes. One keeps its old name until it has been checked, and a second rename can
+  // come before that. Only the watcher's.
+  std::map<FilerPath, std::weak_ptr<Node>> followed_;
+
   // Only the watcher's.
   std::optional<WallTime> seen_until_;
 

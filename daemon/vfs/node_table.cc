@@ -395,6 +395,9 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
   for (const auto& node : find_in(nameless_, inode)) {
     Record& record = records_.at(node->id());
     if (!record.elsewhere || node->kind() != FileKind::kRegular || !node->is(entry.metadata)) continue;
+    // While the kernel still has the old name, it would take a rename from there to here for one that needs no doing,
+    // and report success to a second winner. Only an open file needs to stay one node.
+    if (!node->is_open() && record.lost_name_at > asked_at - kNameDropTime) continue;
     const auto folder = place_locked(parent);
     if (!folder || *record.elsewhere != folder->path.child(entry.name)) continue;
     record.elsewhere.reset();

@@ -15,6 +15,9 @@
 
 namespace sw {
 
+// Far more than the kernel usually takes to drop a name. It is short because a refused lookup can reach the program.
+inline constexpr Duration kNameDropTime = std::chrono::seconds(2);
+
 // The nodes that the kernel knows, and their names. Safe from any thread; no call waits for the cluster.
 //
 // SeaweedFS finds files only by path, so every change here is saved for the next daemon.

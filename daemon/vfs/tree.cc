@@ -11,9 +11,6 @@ constexpr int kBucketAttempts = 5;
 // For a file with more names, it is cheaper to have the kernel walk its path again.
 constexpr std::size_t kMostCheckedNames = 4;
 
-// Far more than the kernel usually takes to drop a name. It is short because a refused lookup can reach the program.
-constexpr Duration kNameDropTime = std::chrono::seconds(2);
-
 // A closed file keeps a short chunk list, so that its data can be on its way while the next open is checked. With no
 // such check, the list saves a question, and is worth more room.
 std::size_t most_kept_chunks(Consistency consistency) {

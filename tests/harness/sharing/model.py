@@ -13,6 +13,7 @@ local disk, it allows only what close-to-open consistency does:
 import itertools
 import posixpath
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..racing import OK
@@ -70,6 +71,9 @@ def step(state: State, call: Call) -> tuple[State, bool] | None:
 
     None if taking the step now can't lead to the call's result.
     """
+    if call.name == "link" and call.result == "EEXIST":
+        # The kernel says so by itself, and then never learns that the old name has gone too.
+        call = replace(call, name="mkdir", arguments=call.arguments[1:])
     machine = _Machine(state, call)
     ended = machine.step()
     return None if ended is None else (machine.state(), ended)
