@@ -28,6 +28,9 @@ def test_the_other_filer_takes_over_once(cluster, new_mount, under_load, outage)
         getattr(cluster.filer_servers[0], outage)()
         mount.wait_for_log(SWITCH)
         load.advance(30, unless=lambda: allowed_wait and mount.log_lines(allowed_wait))
+        if outage == "freeze":
+            # As the manual says to: woken, it could store an update that it had already checked.
+            cluster.filer_servers[0].kill()
     assert len(mount.log_lines(SWITCH)) == 1
     assert not mount.log_lines("separate stores")
 
