@@ -196,12 +196,7 @@ Status ContentEditor::merge_block(const MergeBlock& block, const ChunkMap& base,
 }
 
 Result<std::string> ContentEditor::read_checked(Content content, ByteRange range) {
-  FileReader reader(std::move(content), tools_.transport, tools_.cache);
-  ReadReply reply;
-  SW_TRY(reader.read_checked(range, reply));
-  std::string bytes(reply.size(), '\0');
-  reply.copy_to(std::as_writable_bytes(std::span(bytes)));
-  return bytes;
+  return FileReader(std::move(content), tools_.transport, tools_.cache).read_checked(range);
 }
 
 void ContentEditor::add_written(Draft& draft) const {

@@ -34,6 +34,14 @@ FileReader::FileReader(std::shared_ptr<const Content> content, Transport& transp
 FileReader::FileReader(Content content, Transport& transport, ChunkCache& cache)
     : FileReader(std::make_shared<const Content>(std::move(content)), transport, cache) {}
 
+Result<std::string> FileReader::read_checked(ByteRange range) {
+  ReadReply reply;
+  SW_TRY(read_checked(range, reply));
+  std::string bytes(reply.size(), '\0');
+  reply.copy_to(std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
 void FileReader::prefetch() {
   if (std::ranges::any_of(content_->chunks, &Chunk::manifest)) return;
   if (const auto map = chunk_map()) fetch_ahead(*map, {0, content_->size}, {});

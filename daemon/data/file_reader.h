@@ -24,6 +24,7 @@ class FileReader {
 
   // As read, but every byte comes from a whole needle whose CRC was checked. For bytes that will be stored again.
   Status read_checked(ByteRange range, ReadReply& reply);
+  Result<std::string> read_checked(ByteRange range);
 
   // Starts to fetch all of a short file, if there is room. Does not wait.
   void prefetch();

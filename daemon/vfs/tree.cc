@@ -253,11 +253,10 @@ void Tree::drop_wrong_pages(Node& node) {
 
 Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {
   const Instant asked_at = clock_.now();
-  auto entry = filer_.lookup(path);
-  if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
+  SW_ASSIGN(auto entry, find_entry(filer_, path));
   if (entry && expected != nullptr && expected->is(entry->metadata)) {
     accept(*expected, *entry, asked_at);
-    return std::optional(*std::move(entry));
+    return entry;
   }
   nodes_.lose(name, asked_at);
   if (entry) return fail(Errc::kStale, "another client has just put something at {}", path);

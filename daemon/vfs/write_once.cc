@@ -75,10 +75,7 @@ Result<std::shared_ptr<const PathRules>> WriteOnce::read_rules() {
   if (size > kMaxRulesBytes)
     return fail(Errc::kCorrupt, "it is over {}; remove some rules", format_size(kMaxRulesBytes));
   FileReader reader(std::move(stored->content), tools_.transport, tools_.cache);
-  ReadReply reply;
-  SW_TRY(reader.read_checked({0, size}, reply));
-  std::string text(reply.size(), '\0');
-  reply.copy_to(std::as_writable_bytes(std::span(text)));
+  SW_ASSIGN(const std::string text, reader.read_checked({0, size}));
   SW_ASSIGN(PathRules parsed, PathRules::parse(text));
   return std::make_shared<const PathRules>(std::move(parsed));
 }

@@ -331,26 +331,27 @@ def test_hosts_that_map_one_page_keep_each_others_bytes(place, locks, events):
     place.check({"file": expected})
 
 
-def test_a_mapped_page_is_merged_after_its_old_bytes_were_freed(place, locks):
+@contextmanager
+def overwritten_while_mapped(place, locks, theirs):
+    """A mapping of 100 zeros with its first byte changed, after the filer has freed those zeros."""
     place.put("file", bytes(100))
     [base] = place.chunks("file")
     with mapped(deaf_mount(place, locks) / "file") as late:
         late("memory[0] = 1")
         with opened(place.mount(locks) / "file", os.O_WRONLY) as descriptor:
-            os.write(descriptor, bytes(50) + b"x" * 50)
+            os.write(descriptor, theirs)
         wait_until(lambda: not needle_exists(place.cluster, base), "the old bytes to be freed")
+        yield late
+
+
+def test_a_mapped_page_is_merged_after_its_old_bytes_were_freed(place, locks):
+    with overwritten_while_mapped(place, locks, bytes(50) + b"x" * 50) as late:
         late("memory.flush()")
     place.check({"file": b"\1" + bytes(49) + b"x" * 50})
 
 
 def test_a_mapped_page_that_cannot_be_merged_gives_an_error(place, locks):
-    place.put("file", bytes(100))
-    [base] = place.chunks("file")
-    with mapped(deaf_mount(place, locks) / "file") as loser:
-        loser("memory[0] = 1")
-        with opened(place.mount(locks) / "file", os.O_WRONLY) as descriptor:
-            os.write(descriptor, b"x" * 100)
-        wait_until(lambda: not needle_exists(place.cluster, base), "the old bytes to be freed")
+    with overwritten_while_mapped(place, locks, b"x" * 100) as loser:
         place.vacuum()
         with raises_errno(errno.EIO):
             loser("memory.flush()")
