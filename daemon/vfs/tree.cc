@@ -162,7 +162,7 @@ Result<std::shared_ptr<Node>> Tree::current(NodeId id) {
   return refreshed.error();
 }
 
-Result<Tree::Located> Tree::refresh(Node& node) {
+Result<PathLocks::Lock> Tree::refresh(Node& node) {
   for (bool asked_again = false;;) {
     NodeTable::Place place;
     SW_ASSIGN(auto lock, locks_.use([&]() -> Result<std::vector<FilerPath>> {
@@ -170,11 +170,11 @@ Result<Tree::Located> Tree::refresh(Node& node) {
       return std::vector{place.path};
     }));
     const Instant asked_at = clock_.now();
-    auto entry = place.path.is_root() ? Entry{.metadata = *node.metadata()} : filer_.lookup(place.path);
+    const auto entry = place.path.is_root() ? Entry{.metadata = *node.metadata()} : filer_.lookup(place.path);
     if (entry && node.is(entry->metadata)) {
       accept(node, *entry, asked_at);
       if (!node.pending().from_user()) SW_TRY(confirm_walk(node));
-      return Located{std::move(lock), *std::move(entry)};
+      return lock;
     }
     if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
     // A commit can give a file the number or the link id that it is known by, which an earlier answer lacks.

@@ -21,14 +21,6 @@ class Tree {
  public:
   using Name = NodeTable::Name;
 
-  // A node's entry as the filer has it now, and its path, which this mount leaves alone meanwhile.
-  struct Located {
-    PathLocks::Lock lock;
-    Entry entry;
-
-    const FilerPath& path() const { return lock.path(); }
-  };
-
   // `root` is the entry at the mounted path, with its inode number filled in. The filer stores none for "/", so there
   // it stands in for one.
   Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
@@ -60,7 +52,8 @@ class Tree {
   Result<std::shared_ptr<const Metadata>> metadata(NodeId id);
 
   // Asks the filer now, and passes its word on to the node. kStale if no known place leads to the node any more.
-  Result<Located> refresh(Node& node);
+  // Returns the lock on the path where it was found.
+  Result<PathLocks::Lock> refresh(Node& node);
 
   // The two halves of refresh, with room for a transaction's locks in between. The second waits for no lock, and so
   // does not follow the node: it is kStale if that is not at `path`.
