@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <filesystem>
-#include <mutex>
 #include <thread>
 
 #include "common/base/buffer_pool.h"
+#include "common/base/mutex.h"
 #include "ctl/commands.h"
 #include "ctl/daemons.h"
 #include "ctl/terminal.h"
@@ -39,6 +39,7 @@ class Warmer {
         if (entry->is_regular_file(gone)) add_file(entry->path());
       }
       if (failure) note_failure(folder, failure.message());
+      const MutexLock lock(mutex_);
       progress_.show(fmt::format("{} files, {}", files_, as_size(static_cast<double>(total_))));
     }
   }
@@ -59,11 +60,13 @@ class Warmer {
       if (tick % 10 == 0) show_progress();
       std::this_thread::sleep_for(10ms);
     }
+    const MutexLock lock(mutex_);
     progress_.show("");
   }
 
   bool report(bool json) const {
     const Duration took = system_clock().now() - began_;
+    const MutexLock lock(mutex_);
     if (json) {
       print(ops::to_line({{"files", files_},
                           {"bytes", done_.load()},
@@ -109,14 +112,14 @@ class Warmer {
     const auto done = static_cast<double>(done_);
     const auto total = static_cast<double>(std::max<std::uint64_t>(total_, 1));
     const double seconds = std::chrono::duration<double>(system_clock().now() - began_).count();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     progress_.show(fmt::format(
         "[{:<{}}] {:3.0f}%  {} of {}  {}/s", std::string(static_cast<std::size_t>(kBarWidth * done / total), '#'),
         kBarWidth, 100 * done / total, as_size(done), as_size(total), as_size(done / std::max(seconds, 0.1))));
   }
 
   void note_failure(const std::string& path, const std::string& why) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ++failures_;
     progress_.show("");
     complain(path, why);
@@ -129,9 +132,9 @@ class Warmer {
   std::atomic<std::size_t> next_ = 0;
   std::atomic<std::uint64_t> done_ = 0;
 
-  std::mutex mutex_;
-  ProgressLine progress_;
-  std::uint64_t failures_ = 0;
+  mutable Mutex mutex_;
+  ProgressLine progress_ SW_GUARDED_BY(mutex_);
+  std::uint64_t failures_ SW_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace

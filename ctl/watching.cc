@@ -1,9 +1,9 @@
 // The commands that show what is under way.
 #include <atomic>
-#include <mutex>
 #include <thread>
 
 #include "common/base/interrupt.h"
+#include "common/base/mutex.h"
 #include "ctl/commands.h"
 #include "ctl/daemons.h"
 #include "ctl/terminal.h"
@@ -37,14 +37,14 @@ std::string show_sessions(const Daemon& daemon, const Json& answer) {
 
 Result<bool> trace(const Arguments& given) {
   SW_ASSIGN(const auto daemons, find_daemons(given));
-  std::mutex mutex;
+  Mutex mutex;
   std::uint64_t shown = 0;
   std::stop_source enough;
   std::atomic<bool> well = true;
   const auto follow = [&](const Daemon& daemon) {
     bool announced = false;
     const auto show = [&](const Json& batch) {
-      const std::lock_guard lock(mutex);
+      const MutexLock lock(mutex);
       if (!std::exchange(announced, true)) complain(daemon.title(), "tracing; Ctrl-C ends it");
       if (const double dropped = number_at(batch, "/dropped"); dropped > 0)
         complain(daemon.title(), as_count(dropped) + " operations were too fast to show");

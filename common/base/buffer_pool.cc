@@ -84,7 +84,7 @@ std::optional<Buffer> BufferPool::take_within(std::size_t size, Duration patienc
   std::optional<Buffer> buffer = try_take(size);
   if (buffer) return buffer;
   ++waiters_;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   returned_.wait_for(lock, patience, [&] {
     buffer = try_take(size);
     return buffer.has_value();
@@ -97,7 +97,7 @@ void BufferPool::give_back(MutableBytes bytes) {
   used_.fetch_sub(footprint(bytes.size()), std::memory_order_relaxed);
   release(static_cast<std::size_t>(bytes.data() - arena_.data()) / kGranule, footprint(bytes.size()) / kGranule);
   if (waiters_ == 0) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   returned_.notify_all();
 }
 

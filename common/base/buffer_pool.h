@@ -4,12 +4,12 @@
 #include <condition_variable>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 
 namespace sw {
@@ -76,7 +76,7 @@ class BufferPool {
   std::atomic<std::size_t> used_ = 0;
 
   std::atomic<std::size_t> waiters_ = 0;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable returned_;
 };
 

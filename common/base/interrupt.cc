@@ -11,6 +11,7 @@
 #include <mutex>
 #include <utility>
 
+#include "common/base/mutex.h"
 #include "common/base/unique_fd.h"
 
 namespace sw {
@@ -31,8 +32,8 @@ const std::stop_token& current_interrupt() {
 }
 
 Status interruptible_sleep(Duration duration) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
+  Mutex mutex;
+  MutexLock lock(mutex);
   std::condition_variable_any().wait_for(lock, current, duration, [] { return false; });
   if (current.stop_requested()) return interrupted_error();
   return {};

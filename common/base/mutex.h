@@ -10,7 +10,8 @@
 #define SW_THREAD_ANNOTATION(what)
 #endif
 
-// On a field: it may be read and written only with the mutex held.
+// On a field: it may be read and written only with the mutex held. A struct that can't name the instance says
+// `&Owner::mutex_`, which any Owner's satisfies.
 #define SW_GUARDED_BY(mutex) SW_THREAD_ANNOTATION(guarded_by(mutex))
 
 // On a function or a lambda: its caller holds the mutex.

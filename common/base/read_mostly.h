@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <utility>
 
+#include "common/base/mutex.h"
 #include "common/base/sharded.h"
 
 namespace sw {
@@ -18,7 +18,7 @@ class ReadMostly {
   // Never null, and unaffected by later changes.
   std::shared_ptr<const T> get() const {
     auto& shard = views_.of_this_processor();
-    const std::lock_guard lock(shard.mutex);
+    const MutexLock lock(shard.mutex);
     return shard.value;
   }
 
@@ -26,7 +26,7 @@ class ReadMostly {
     const auto shared = std::make_shared<const T>(std::move(value));
     for (auto& shard : views_) {
       std::shared_ptr<const T> view(std::make_shared<Holder>(shared), shared.get());
-      const std::lock_guard lock(shard.mutex);
+      const MutexLock lock(shard.mutex);
       shard.value.swap(view);
     }
   }

@@ -5,7 +5,8 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
+
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -13,10 +14,10 @@ namespace sw {
 template <typename T, std::size_t kCount = 64>
 class Sharded {
  public:
-  // On a cache line of its own.
+  // On a cache line of its own. Name its members: the analysis does not follow a structured binding.
   struct alignas(64) Shard {
-    std::mutex mutex;
-    T value;
+    Mutex mutex;
+    T value SW_GUARDED_BY(mutex);
   };
 
   // Equal keys share a shard. They need not be well mixed.

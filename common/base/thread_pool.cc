@@ -15,7 +15,7 @@ ThreadPool::~ThreadPool() {
   stop_.request_stop();
   // Once the lock has been ours, every worker has seen the stop or is waiting, and threads_ no longer grows.
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
   }
   wake_.notify_all();
   for (auto& thread : threads_) thread.join();
@@ -23,7 +23,7 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::submit(Task task) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     queue_.push_back(std::move(task));
     if (queue_.size() > idle_ && threads_.size() < most_threads_ && !stop_.stop_requested()) {
       threads_.emplace_back([this] { work(stop_.get_token()); });
@@ -35,10 +35,10 @@ void ThreadPool::submit(Task task) {
 void ThreadPool::work(const std::stop_token& stop) {
   name_this_thread(name_);
   const InterruptScope scope(stop);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (true) {
     ++idle_;
-    wake_.wait(lock, [&] { return !queue_.empty() || stop.stop_requested(); });
+    wake_.wait(lock, [&]() SW_REQUIRES(mutex_) { return !queue_.empty() || stop.stop_requested(); });
     --idle_;
     if (queue_.empty()) return;
     Task task = std::move(queue_.front());

@@ -4,10 +4,11 @@
 #include <cstddef>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -30,11 +31,11 @@ class ThreadPool {
   const std::size_t most_threads_;
   std::stop_source stop_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable wake_;
-  std::deque<Task> queue_;
-  std::size_t idle_ = 0;
-  std::vector<std::thread> threads_;
+  std::deque<Task> queue_ SW_GUARDED_BY(mutex_);
+  std::size_t idle_ SW_GUARDED_BY(mutex_) = 0;
+  std::vector<std::thread> threads_ SW_GUARDED_BY(mutex_);
 };
 
 // Names the calling thread for ps, top and debuggers; at most 15 bytes are kept.

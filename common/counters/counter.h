@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 
 namespace sw::ops {
@@ -66,7 +66,7 @@ class Keyed {
   std::shared_ptr<T> of(const auto& key) {
     if (auto known = find(key)) return known;
     if (auto shared = full() ? find(others_) : nullptr) return shared;
-    const std::lock_guard lock(changing_);
+    const MutexLock lock(changing_);
     Map map = *map_.get();
     std::shared_ptr<T>& place = map[map.size() < most_ || map.contains(key) ? Key(key) : others_];
     if (!place) place = std::make_shared<T>();
@@ -77,7 +77,7 @@ class Keyed {
 
   // False if there was none.
   bool erase(const Key& key) {
-    const std::lock_guard lock(changing_);
+    const MutexLock lock(changing_);
     Map map = *map_.get();
     if (map.erase(key) == 0) return false;
     map_.set(std::move(map));
@@ -90,7 +90,7 @@ class Keyed {
  private:
   const std::size_t most_;
   const Key others_;
-  std::mutex changing_;
+  Mutex changing_;
   ReadMostly<Map> map_;
 };
 

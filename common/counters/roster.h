@@ -17,14 +17,14 @@ class Roster {
   class Entry {
    public:
     Entry(Roster& roster, auto&&... parts) : shard_(&roster.lists_.of_this_processor()) {
-      const std::lock_guard lock(shard_->mutex);
+      const MutexLock lock(shard_->mutex);
       place_ = shard_->value.emplace(shard_->value.end(), std::forward<decltype(parts)>(parts)...);
     }
     Entry(Entry&& other) noexcept : shard_(std::exchange(other.shard_, nullptr)), place_(other.place_) {}
     Entry& operator=(Entry&&) = delete;
     ~Entry() {
       if (shard_ == nullptr) return;
-      const std::lock_guard lock(shard_->mutex);
+      const MutexLock lock(shard_->mutex);
       shard_->value.erase(place_);
     }
 
@@ -37,9 +37,9 @@ class Roster {
 
   // `visit` must not wait, or make an entry.
   void for_each(const auto& visit) const {
-    for (auto& [mutex, values] : lists_) {
-      const std::lock_guard lock(mutex);
-      for (const T& value : values) visit(value);
+    for (auto& shard : lists_) {
+      const MutexLock lock(shard.mutex);
+      for (const T& value : shard.value) visit(value);
     }
   }
 

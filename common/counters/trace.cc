@@ -1,15 +1,16 @@
 #include "common/counters/trace.h"
 
 #include <atomic>
-#include <mutex>
 #include <utility>
+
+#include "common/base/mutex.h"
 
 namespace sw::ops {
 namespace {
 
 std::atomic<bool> anyone_listens = false;
-std::mutex mutex;  // also for the batches
-std::vector<TraceListener::Batch*> batches;
+Mutex mutex;  // also for the batches
+std::vector<TraceListener::Batch*> batches SW_GUARDED_BY(mutex);
 
 }  // namespace
 
@@ -19,7 +20,7 @@ bool tracing() {
 
 void trace(TraceEvent event) {
   event.ended = system_clock().wall_time();
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   for (TraceListener::Batch* batch : batches) {
     if (batch->events.size() < TraceListener::kMostWaiting) {
       batch->events.push_back(event);
@@ -30,19 +31,19 @@ void trace(TraceEvent event) {
 }
 
 TraceListener::TraceListener() {
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   batches.push_back(&waiting_);
   anyone_listens = true;
 }
 
 TraceListener::~TraceListener() {
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   std::erase(batches, &waiting_);
   anyone_listens = !batches.empty();
 }
 
 TraceListener::Batch TraceListener::take() {
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(mutex);
   return std::exchange(waiting_, {});
 }
 

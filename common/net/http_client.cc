@@ -6,9 +6,9 @@
 #include <cstring>
 #include <limits>
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/base/sharded.h"
 #include "common/net/tcp_stream.h"
 #include "common/security/security.h"
@@ -44,17 +44,17 @@ class IdleConnections {
   }
 
   void keep(const HostPort& server, TcpStream stream) {
-    auto& [mutex, rack] = racks_.of_this_processor();
-    const std::lock_guard lock(mutex);
-    auto& kept = rack.idle[server];
+    auto& shard = racks_.of_this_processor();
+    const MutexLock lock(shard.mutex);
+    auto& kept = shard.value.idle[server];
     if (kept.size() < kMostIdlePerServer) kept.push_back({std::move(stream), clock_.now()});
   }
 
   // After one has timed out. The others may lead to an address that the server's name no longer has.
   void close_all(const HostPort& server) {
-    for (auto& [mutex, rack] : racks_) {
-      const std::lock_guard lock(mutex);
-      rack.idle.erase(server);
+    for (auto& shard : racks_) {
+      const MutexLock lock(shard.mutex);
+      shard.value.idle.erase(server);
     }
   }
 
@@ -80,8 +80,8 @@ class IdleConnections {
   using Racks = Sharded<Rack, 16>;
 
   static std::optional<TcpStream> take_from(Racks::Shard& shard, const HostPort& server, Instant now) {
-    auto& [mutex, rack] = shard;
-    const std::lock_guard lock(mutex);
+    const MutexLock lock(shard.mutex);
+    Rack& rack = shard.value;
     rack.close_old(now);
     const auto found = rack.idle.find(server);
     if (found == rack.idle.end() || found->second.empty()) return std::nullopt;

@@ -190,12 +190,12 @@ Bus::Bus(std::string_view kind, std::string_view instance, const Commands& comma
           const bool no_bus = cause.code == Errc::kNotFound;
           log::at(no_bus ? log::Level::kTrace : log::Level::kInfo, "not on D-Bus: {}", cause.message);
         }
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         name_.clear();
       }) {}
 
 std::string Bus::name() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return name_;
 }
 
@@ -227,7 +227,7 @@ Status Bus::serve() {
   // Early in a boot the bus may not answer for long, and sd-bus's own wait for it can't be interrupted.
   while (::sd_bus_is_ready(bus) <= 0) SW_TRY(pump(bus));
   SW_ASSIGN(const std::string taken, take_name(bus, wanted_name_));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   name_ = taken;
   lock.unlock();
   last_failure_.clear();

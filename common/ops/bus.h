@@ -1,11 +1,11 @@
 // The system bus's view of a daemon's commands.
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "common/ops/commands.h"
 
@@ -53,8 +53,8 @@ class Bus {
   const std::vector<BusObject> objects_;
   std::string last_failure_;  // for the thread
 
-  mutable std::mutex mutex_;
-  std::string name_;
+  mutable Mutex mutex_;
+  std::string name_ SW_GUARDED_BY(mutex_);
 
   Periodic thread_;  // last, so that it stops first
 };

@@ -64,7 +64,7 @@ Result<std::unique_ptr<Console>> Console::start(const Options& options, Subject&
   SW_ASSIGN(self.web_, WebRoutes::start(options, std::move(pages), patient));
   SW_ASSIGN(self.control_, open_control_socket(std::bind_front(&Commands::run, &self.commands_)));
   if (options.dbus) {
-    const std::lock_guard lock(self.mutex_);
+    const MutexLock lock(self.mutex_);
     self.bus_ = std::make_unique<Bus>(about.kind, about.name, self.commands_, about.bus_objects);
   }
   return console;
@@ -84,7 +84,7 @@ Console::Console(Subject& subject, Outbox& outbox)
 // Each way in stops before what its commands use.
 Console::~Console() {
   control_.reset();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::unique_ptr<Bus> bus = std::move(bus_);
   lock.unlock();
 }
@@ -120,7 +120,7 @@ void Console::add_commands() {
 }
 
 Status Console::reload() {
-  const std::lock_guard lock(reloading_);
+  const MutexLock lock(reloading_);
   if (const Status reopened = log::reopen(); !reopened) log::error("{}", reopened.error().message);
   outbox_.reopen_access_log();
   // A token is replaced even if the rest is wrong: the old one may have leaked.
@@ -143,7 +143,7 @@ Json Console::totals() const {
 
 void Console::remember_totals() {
   Json counters = totals();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Instant latest = now();
   history_.emplace_back(latest, std::move(counters));
   while (latest - history_.at(1).first >= kRecent) history_.pop_front();
@@ -164,7 +164,7 @@ Json Console::status() const {
   all["leases"] = subject_.leases();
   all["totals"] = totals();
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   all["last_minute"] = growth(all["totals"], history_.front().second);
   all["last_minute_ns"] = in_nanoseconds(now() - history_.front().first);
   all["dbus_name"] = bus_ ? bus_->name() : "";

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "common/base/mutex.h"
 #include "common/ops/outbox.h"
 #include "common/ops/subject.h"
 #include "common/ops/web_routes.h"
@@ -49,11 +49,11 @@ class Console {
   Commands commands_;
   std::atomic<bool> serving_ = false;
   std::atomic<bool> in_grace_ = false;  // as last logged
-  std::mutex reloading_;
+  Mutex reloading_;
 
-  mutable std::mutex mutex_;
-  std::deque<std::pair<Instant, Json>> history_;  // of the totals, oldest first
-  std::unique_ptr<Bus> bus_;
+  mutable Mutex mutex_;
+  std::deque<std::pair<Instant, Json>> history_ SW_GUARDED_BY(mutex_);  // of the totals, oldest first
+  std::unique_ptr<Bus> bus_ SW_GUARDED_BY(mutex_);
 
   std::optional<Periodic> historian_;
   std::unique_ptr<WebRoutes> web_;

@@ -8,6 +8,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "common/base/mutex.h"
 #include "common/base/unique_fd.h"
 #include "common/net/http_client.h"
 #include "common/seaweed/file_id.h"
@@ -94,14 +95,14 @@ class Outbox::LogFile {
   Status open() {
     UniqueFd file(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_CLOEXEC, 0640));
     if (!file) return system_error("cannot open the access log " + path_, errno);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     file_ = std::make_shared<UniqueFd>(std::move(file));
     return {};
   }
 
   // For one thread.
   Status append(const std::string& line) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const auto file = file_;
     lock.unlock();
     if (!file) return fail(Errc::kIo, "{} is not open", path_);
@@ -123,8 +124,8 @@ class Outbox::LogFile {
  private:
   const std::string path_;
   bool torn_ = false;  // a full disk has cut a line short
-  std::mutex mutex_;
-  std::shared_ptr<UniqueFd> file_;
+  Mutex mutex_;
+  std::shared_ptr<UniqueFd> file_ SW_GUARDED_BY(mutex_);
 };
 
 Outbox::Outbox(Origin origin) : origin_(std::move(origin)) {}

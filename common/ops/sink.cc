@@ -24,7 +24,7 @@ Sink::Sink(std::string name, Duration patience, Deliver deliver)
       thread_([this](const std::stop_token& stop) { work(stop); }) {}
 
 void Sink::send(std::string message) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (waiting_bytes_ >= kMostWaitingBytes) return drop(1, "it does not keep up");
   waiting_bytes_ += message.size();
   waiting_.push_back(std::move(message));
@@ -32,8 +32,8 @@ void Sink::send(std::string message) {
 }
 
 void Sink::close(Instant give_up) {
-  std::unique_lock lock(mutex_);
-  changed_.wait_until(lock, give_up, [&] { return waiting_.empty(); });
+  MutexLock lock(mutex_);
+  changed_.wait_until(lock, give_up, [&]() SW_REQUIRES(mutex_) { return waiting_.empty(); });
   lock.unlock();
   thread_ = {};
 }
@@ -41,8 +41,8 @@ void Sink::close(Instant give_up) {
 void Sink::work(const std::stop_token& stop) {
   name_this_thread("sink");
   const InterruptScope scope(stop);
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !waiting_.empty(); })) {
+  MutexLock lock(mutex_);
+  while (changed_.wait(lock, stop, [&]() SW_REQUIRES(mutex_) { return !waiting_.empty(); })) {
     changed_.wait_for(lock, stop, kGathering, [] { return false; });
     while (!waiting_.empty()) {
       const std::string& message = waiting_.front();

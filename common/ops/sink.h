@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "common/base/bytes.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/counters/counter.h"
 
@@ -36,7 +36,7 @@ class Sink {
 
  private:
   void work(const std::stop_token& stop);
-  void drop(std::size_t count, std::string_view why);  // needs the mutex
+  void drop(std::size_t count, std::string_view why) SW_REQUIRES(mutex_);
 
   const std::string name_;
   const Duration patience_;
@@ -44,11 +44,11 @@ class Sink {
   Counter sent_;
   Counter dropped_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::deque<std::string> waiting_;  // the first may be on its way
-  std::size_t waiting_bytes_ = 0;
-  Instant quiet_until_;
+  std::deque<std::string> waiting_ SW_GUARDED_BY(mutex_);  // the first may be on its way
+  std::size_t waiting_bytes_ SW_GUARDED_BY(mutex_) = 0;
+  Instant quiet_until_ SW_GUARDED_BY(mutex_);
 
   std::jthread thread_;  // last, so that it stops first
 };

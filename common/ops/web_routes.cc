@@ -44,7 +44,7 @@ Status WebRoutes::reread_token() {
         Errc::kInvalid, "{}; make a token with: (umask 077; openssl rand -hex 32 >{})",
         text ? fmt::format("{} must hold one line of 1 to {} bytes", file, kLongestToken) : text.error().message, file);
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   token_ = token;
   return {};
 }
@@ -83,7 +83,7 @@ bool WebRoutes::is_authorised(const WebRequest& request) {
   constexpr std::string_view kScheme = "bearer ";
   if (!lowercase(request.authorization).starts_with(kScheme)) return false;
   const std::string_view given = trim(std::string_view(request.authorization).substr(kScheme.size()));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return !token_.empty() && given.size() == token_.size() &&
          ::CRYPTO_memcmp(given.data(), token_.data(), given.size()) == 0;
 }

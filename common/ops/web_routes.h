@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
+#include "common/base/mutex.h"
 #include "common/net/acceptor.h"
 #include "common/net/web_server.h"
 #include "common/ops/options.h"
@@ -38,8 +38,8 @@ class WebRoutes {
 
   const Options options_;
   const Pages pages_;
-  std::mutex mutex_;
-  std::string token_;
+  Mutex mutex_;
+  std::string token_ SW_GUARDED_BY(mutex_);
   std::unique_ptr<Acceptor> metrics_;
   std::unique_ptr<Acceptor> admin_;
   std::optional<Periodic> retries_;  // last, so that it stops first

@@ -15,11 +15,11 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
   const Instant start = steady_clock::now();
   ++load_;
   ops::Session::advance(ops::SessionState::kPrepared);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto entry = begin_transfer();
   Transfer& transfer = entry->second;
 
-  const auto deadline = [&] {
+  const auto deadline = [&]() SW_REQUIRES(mutex_) {
     return std::min(std::max(start, last_progress_) + timeout, start + kMostTimeoutsInQueue * timeout);
   };
   std::uint64_t offset = 0;
@@ -59,7 +59,7 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
 }
 
 std::optional<Error> Connection::fault() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   notice_disconnect();
   return fault_;
 }
@@ -92,15 +92,15 @@ std::uint64_t Connection::post_slices(Transfers::iterator transfer, const Remote
   return offset;
 }
 
-void Connection::poll_or_wait(std::unique_lock<std::mutex>& lock, Transfer& transfer, Instant deadline) {
+void Connection::poll_or_wait(MutexLock& lock, Transfer& transfer, Instant deadline) {
   if (polling_) {
     transfer.wake.wait_until(lock, deadline);
     return;
   }
   polling_ = true;
-  lock.unlock();
+  mutex_.unlock();
   const auto completions = queue_pair_->poll(std::max(deadline - steady_clock::now(), Duration::zero()));
-  lock.lock();
+  mutex_.lock();
   polling_ = false;
 
   if (completions.empty()) return notice_disconnect();

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "common/base/buffer_pool.h"
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/rdma/queue_pair.h"
 #include "common/rdma/remote.h"
@@ -58,25 +58,26 @@ class Connection {
   };
   using Transfers = std::map<std::uint64_t, Transfer>;
 
-  // All of these need the mutex held.
-  Transfers::iterator begin_transfer();
-  std::uint64_t post_slices(Transfers::iterator transfer, const RemoteRange& source, std::byte* destination);
-  void poll_or_wait(std::unique_lock<std::mutex>& lock, Transfer& transfer, Instant deadline);
-  void record(const Completion& completion);
-  void notice_disconnect();
-  void break_with(const Error& cause);
-  void hand_over_polling();
+  Transfers::iterator begin_transfer() SW_REQUIRES(mutex_);
+  std::uint64_t post_slices(Transfers::iterator transfer, const RemoteRange& source, std::byte* destination)
+      SW_REQUIRES(mutex_);
+  void poll_or_wait(MutexLock& lock, Transfer& transfer, Instant deadline) SW_REQUIRES(mutex_);
+  void record(const Completion& completion) SW_REQUIRES(mutex_);
+  void notice_disconnect() SW_REQUIRES(mutex_);
+  void break_with(const Error& cause) SW_REQUIRES(mutex_);
+  void hand_over_polling() SW_REQUIRES(mutex_);
 
   std::atomic<std::size_t> load_ = 0;
 
-  std::mutex mutex_;
-  Transfers transfers_;
-  std::vector<Transfers::node_type> spare_;  // of reads that succeeded, so that later ones allocate nothing
-  std::uint64_t next_id_ = 1;
-  std::size_t posted_ = 0;
-  bool polling_ = false;
-  Instant last_progress_;
-  std::optional<Error> fault_;
+  Mutex mutex_;
+  Transfers transfers_ SW_GUARDED_BY(mutex_);
+  // Of reads that succeeded, so that later ones allocate nothing.
+  std::vector<Transfers::node_type> spare_ SW_GUARDED_BY(mutex_);
+  std::uint64_t next_id_ SW_GUARDED_BY(mutex_) = 1;
+  std::size_t posted_ SW_GUARDED_BY(mutex_) = 0;
+  bool polling_ SW_GUARDED_BY(mutex_) = false;
+  Instant last_progress_ SW_GUARDED_BY(mutex_);
+  std::optional<Error> fault_ SW_GUARDED_BY(mutex_);
 
   // Last, so that it is destroyed before quarantined buffers return to their pool.
   const std::unique_ptr<QueuePair> queue_pair_;

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <span>
 
+#include "common/base/mutex.h"
 #include "common/base/unique_fd.h"
 #include "common/rdma/verbs.h"
 
@@ -15,8 +15,8 @@ namespace sw::rdma {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
-  std::map<ibv_context*, ContextHandle> known;
+  Mutex mutex;
+  std::map<ibv_context*, ContextHandle> known SW_GUARDED_BY(mutex);
 };
 
 // Never destroyed, since librdmacm's own state is not.
@@ -36,8 +36,8 @@ void let_go_of(const ibv_context& context) {
 }  // namespace
 
 std::vector<ContextHandle> list_contexts() {
-  auto& [mutex, known] = registry();
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(registry().mutex);
+  auto& known = registry().known;
   int count = 0;
   ibv_context** const listed = rdma_get_devices(&count);
   if (listed == nullptr) return {};
@@ -60,8 +60,8 @@ bool is_plugged_in(const ibv_context& context) {
 }
 
 bool close_unplugged_contexts() {
-  auto& [mutex, known] = registry();
-  const std::lock_guard lock(mutex);
+  const MutexLock lock(registry().mutex);
+  auto& known = registry().known;
   bool any_left = false;
   for (auto entry = known.begin(); entry != known.end();) {
     const bool unplugged = !is_plugged_in(*entry->first);

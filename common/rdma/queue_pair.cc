@@ -6,11 +6,11 @@
 #include <array>
 #include <cerrno>
 #include <map>
-#include <mutex>
 #include <span>
 
 #include "common/base/log.h"
 #include "common/base/memory_limits.h"
+#include "common/base/mutex.h"
 #include "common/base/parse.h"
 #include "common/rdma/device.h"
 #include "common/rdma/neighbours.h"
@@ -163,7 +163,7 @@ class VerbsQueuePair final : public QueuePair {
   }
 
   bool disconnected() override {
-    const std::lock_guard lock(event_mutex_);
+    const MutexLock lock(event_mutex_);
     // Nothing that can happen to an established connection leaves it fit for use.
     while (take_event(*channel_)) disconnected_ = true;
     return disconnected_;
@@ -214,8 +214,8 @@ class VerbsQueuePair final : public QueuePair {
   std::uint32_t depth_ = 0;
   std::vector<Completion> ready_;
 
-  std::mutex event_mutex_;
-  bool disconnected_ = false;
+  Mutex event_mutex_;
+  bool disconnected_ SW_GUARDED_BY(event_mutex_) = false;
 };
 
 class VerbsConnector final : public Connector {
@@ -233,6 +233,7 @@ class VerbsConnector final : public Connector {
         outcome = region.error();
         continue;
       }
+      const MutexLock lock(mutex_);
       if (devices.size() == 1) landings_[device->context()] = std::make_shared<Landing>(device, *std::move(region));
       return {};
     }
@@ -274,14 +275,14 @@ class VerbsConnector final : public Connector {
 
   bool shed_unplugged() override {
     if (!Device::close_unplugged()) return false;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase_if(landings_, [](const auto& entry) { return !entry.second->device->plugged_in(); });
     return true;
   }
 
  private:
   Result<std::shared_ptr<const Landing>> landing_on(ibv_context* context) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto found = landings_.find(context); found != landings_.end()) return found->second;
     auto device = Device::open(context, options_);
     if (!device) return fail(device.error().code, "the route's device can't be used: {}", device.error().message);
@@ -293,8 +294,8 @@ class VerbsConnector final : public Connector {
   const MutableBytes memory_;
   const Duration read_timeout_;
 
-  std::mutex mutex_;
-  std::map<ibv_context*, std::shared_ptr<const Landing>> landings_;
+  Mutex mutex_;
+  std::map<ibv_context*, std::shared_ptr<const Landing>> landings_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace

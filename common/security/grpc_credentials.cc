@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <mutex>
 
 #include "common/base/log.h"
+#include "common/base/mutex.h"
 #include "common/base/unique_fd.h"
 
 namespace sw {
@@ -53,14 +53,14 @@ class Provider {
   }
 
   Status hold(const Certificates& certificates) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     SW_TRY(authorities_.hold(certificates.authorities));
     SW_TRY(key_.hold(certificates.key));
     return chain_.hold(certificates.chain);
   }
 
   void supply(tls::TlsCredentialsOptions& options) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!watcher_) {
       watcher_ = std::make_shared<tls::FileWatcherCertificateProvider>(key_.path(), chain_.path(), authorities_.path(),
                                                                        kRereadSeconds);
@@ -71,11 +71,11 @@ class Provider {
   }
 
  private:
-  std::mutex mutex_;
-  MemoryFile authorities_;
-  MemoryFile key_;
-  MemoryFile chain_;
-  std::shared_ptr<tls::FileWatcherCertificateProvider> watcher_;
+  Mutex mutex_;
+  MemoryFile authorities_ SW_GUARDED_BY(mutex_);
+  MemoryFile key_ SW_GUARDED_BY(mutex_);
+  MemoryFile chain_ SW_GUARDED_BY(mutex_);
+  std::shared_ptr<tls::FileWatcherCertificateProvider> watcher_ SW_GUARDED_BY(mutex_);
 };
 
 // Runs once the chain has been verified.

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/parse.h"
 #include "common/base/small_file.h"
 
@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t kUsualTokenSeconds = 60;
 
 struct Adopted {
-  std::mutex mutex;
-  std::shared_ptr<const Security> security = std::make_shared<Security>();
+  Mutex mutex;
+  std::shared_ptr<const Security> security SW_GUARDED_BY(mutex) = std::make_shared<Security>();
   std::atomic<std::uint64_t> count = 0;
 };
 
@@ -152,7 +152,7 @@ std::string Security::summary() const {
 
 Status adopt_security(Security security) {
   Adopted& now = adopted();
-  const std::lock_guard lock(now.mutex);
+  const MutexLock lock(now.mutex);
   const auto layers = [](const Security& of) { return std::pair(of.grpc.has_value(), of.https != nullptr); };
   if (now.count > 0 && layers(*now.security) != layers(security)) {
     return fail(Errc::kInvalid, "a reload can't turn TLS on or off; restart instead");
@@ -163,7 +163,7 @@ Status adopt_security(Security security) {
 }
 
 std::shared_ptr<const Security> current_security() {
-  const std::lock_guard lock(adopted().mutex);
+  const MutexLock lock(adopted().mutex);
   return adopted().security;
 }
 
