@@ -50,19 +50,19 @@ Exporter::Exporter(VolumeFolders folders, ExportPolicy policy, VolumeServer& ser
       outage_(disabled(policy.enabled ? "the listener is starting" : "the exporter runs with --rdma.enabled=false")) {}
 
 void Exporter::attach(std::shared_ptr<Fabric> fabric) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   fabrics_.push_back(std::move(fabric));
 }
 
 void Exporter::detach(const Fabric& fabric) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::erase_if(fabrics_, [&](const FabricPtr& attached) { return attached.get() == &fabric; });
   lock.unlock();
   revoke(fabric);
 }
 
 void Exporter::explain_outage(std::string_view why) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   outage_ = disabled(why);
 }
 
@@ -72,7 +72,7 @@ Result<std::vector<HostPort>> Exporter::endpoints() const {
 }
 
 Result<std::vector<HostPort>> Exporter::listeners() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (fabrics_.empty()) return outage_;
   std::vector<HostPort> addresses;
   std::ranges::transform(fabrics_, std::back_inserter(addresses), &Fabric::endpoint);
@@ -160,14 +160,14 @@ void Exporter::check_files_and_leases() {
 }
 
 Result<Exporter::FabricPtr> Exporter::fabric_at(std::string_view ip) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (fabrics_.empty()) return outage_;
   const auto named = std::ranges::find_if(fabrics_, [&](const FabricPtr& one) { return one->endpoint().host == ip; });
   return named != fabrics_.end() ? *named : fabrics_.front();
 }
 
 bool Exporter::is_attached(const FabricPtr& fabric) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::find(fabrics_, fabric) != fabrics_.end();
 }
 
@@ -235,7 +235,7 @@ bool Exporter::worth_widening(const RegionName& whole, const Volume& volume) {
   // A small needle has just been read whole for its CRC, so a copy adds little.
   if (!whole.fabric->copies() || whole.length <= kLongestChecked) return true;
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (asked_once_.erase({whole.opening, whole.needle.id}) != 0) return true;
   if (asked_once_.size() >= kMostAskedOnce) asked_once_.clear();
   asked_once_.emplace(whole.opening, whole.needle.id);

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <span>
 #include <string>
@@ -10,6 +9,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/host_port.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/counters/grace.h"
 #include "common/seaweed/file_id.h"
@@ -120,10 +120,11 @@ class Exporter {
   WholeVolumes whole_volumes_;
   VolumeSet volumes_;
 
-  mutable std::mutex mutex_;
-  std::vector<FabricPtr> fabrics_;
-  Error outage_;
-  std::set<std::pair<Opening, NeedleId>> asked_once_;  // large needles that are not yet worth a copy
+  mutable Mutex mutex_;
+  std::vector<FabricPtr> fabrics_ SW_GUARDED_BY(mutex_);
+  Error outage_ SW_GUARDED_BY(mutex_);
+  // Large needles that are not yet worth a copy.
+  std::set<std::pair<Opening, NeedleId>> asked_once_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::exporter

@@ -21,14 +21,14 @@ LeaseTable::LeaseTable(const Clock& clock, std::uint64_t pin_budget, Duration ho
       next_lease_(random_u64() / 2 + 1) {}
 
 bool LeaseTable::has_region(const RegionName& name) const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return regions_.contains(name);
 }
 
 Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat, const Claim& claim) {
   const std::uint64_t cost = name.cost();
   const ClientId client = claim.client;
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (cost > budget()) return fail(refusal::kTooLarge, "larger than the pin budget of {}", format_size(budget()));
   end_expired_leases();
   SW_TRY(check_limits(claim));
@@ -38,7 +38,7 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
   const Instant asked = steady_clock::now();
   const ops::Session session(claim.machine, {name.volume, name.needle.id}, name.length, asked);
   ops::Session::advance(ops::SessionState::kPublishing);
-  const Status reserved = reserve(lock, name, claim);
+  const Status reserved = reserve(name, claim);
   const Instant began = steady_clock::now();
   ops::note_queue_wait(began - asked);
   SW_TRY(reserved);
@@ -68,12 +68,12 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
 }
 
 Advice LeaseTable::advice_for(ClientId client) const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   return {share_of(client), !waiting_.empty() || clock_.now() < crowded_until_};
 }
 
 LeaseTable::Usage LeaseTable::usage() const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   Usage now{pin_budget_, pinned_bytes_ + set_aside_, pinned_regions_, leases_.size(), evictions_};
   registrations_.add_to(now.registrations);
   return now;
@@ -84,7 +84,7 @@ void LeaseTable::count_registration(Instant began, std::uint64_t bytes, bool suc
 }
 
 std::vector<ops::SessionView> LeaseTable::leased(std::size_t most, Duration usable_for) const {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<ops::SessionView> views;
   for (const auto& [id, lease] : leases_) {
     if (views.size() == most) break;
@@ -97,56 +97,55 @@ std::vector<ops::SessionView> LeaseTable::leased(std::size_t most, Duration usab
 }
 
 void LeaseTable::release(ClientId client, std::span<const LeaseId> leases) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const LeaseId id : leases) {
     if (const auto lease = leases_.find(id); lease != leases_.end() && lease->second.client == client) end_lease(lease);
   }
 }
 
 void LeaseTable::release_all(ClientId client) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto lease = leases_.begin(); lease != leases_.end();) {
     lease = lease->second.client == client ? end_lease(lease) : std::next(lease);
   }
 }
 
 bool LeaseTable::set_aside(std::uint64_t bytes) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   if (bytes > budget() - pin_budget_ / 8) return false;
   set_aside_ += bytes;
   return true;
 }
 
 void LeaseTable::put_back(std::uint64_t bytes) {
-  const Lock lock(mutex_);
+  const MutexLock lock(mutex_);
   set_aside_ -= bytes;
   room_.notify_all();
 }
 
 Status LeaseTable::vacate() {
-  Lock lock(mutex_);
-  while (!make_room(lock, 0, std::numeric_limits<std::size_t>::max())) {
+  MutexLock lock(mutex_);
+  while (!make_room(0, std::numeric_limits<std::size_t>::max())) {
     crowded_until_ = clock_.now() + kCrowdedFor;
-    const auto may_fit = [&] { return pinned_bytes_ <= budget() || !unleased_.empty(); };
+    const auto may_fit = [&]() SW_REQUIRES(mutex_) { return pinned_bytes_ <= budget() || !unleased_.empty(); };
     if (!room_.wait(lock, current_interrupt(), may_fit)) return interrupted_error();
   }
   return {};
 }
 
 void LeaseTable::revoke(Opening opening) {
-  Lock lock(mutex_);
-  revoke_among(lock, regions_.lower_bound({opening}), regions_.lower_bound({Opening{raw(opening) + 1}}),
+  const MutexLock lock(mutex_);
+  revoke_among(regions_.lower_bound({opening}), regions_.lower_bound({Opening{raw(opening) + 1}}),
                [&](const RegionName& name) { return name.opening == opening; });
 }
 
 void LeaseTable::revoke(const Fabric& fabric) {
-  Lock lock(mutex_);
-  revoke_among(lock, regions_.begin(), regions_.end(),
-               [&](const RegionName& name) { return name.fabric.get() == &fabric; });
+  const MutexLock lock(mutex_);
+  revoke_among(regions_.begin(), regions_.end(), [&](const RegionName& name) { return name.fabric.get() == &fabric; });
 }
 
 // Every doomed region lies between `first` and `last`.
-void LeaseTable::revoke_among(Lock& lock, Regions::iterator first, Regions::iterator last,
+void LeaseTable::revoke_among(Regions::iterator first, Regions::iterator last,
                               const std::function<bool(const RegionName&)>& doomed) {
   std::vector<Regions::iterator> found;
   for (; first != last; ++first) {
@@ -160,17 +159,17 @@ void LeaseTable::revoke_among(Lock& lock, Regions::iterator first, Regions::iter
   std::vector<Regions::node_type> revoked;
   revoked.reserve(found.size());
   for (const auto region : found) revoked.push_back(take_out(region));
-  for (auto& region : revoked) destroy(lock, std::move(region));
+  for (auto& region : revoked) destroy(std::move(region));
 }
 
 std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)>& wanted) {
-  Lock lock(mutex_);
+  MutexLock lock(mutex_);
   end_expired_leases();
-  const auto aged = [&](const RegionName& name) {
+  const auto aged = [&](const RegionName& name) SW_REQUIRES(mutex_) {
     return clock_.now() - regions_.at(name).unleased_since >= kKeepUnleased;
   };
   for (std::size_t done = 0; done < kMostAgedPerSweep && !unleased_.empty() && aged(unleased_.front()); ++done) {
-    destroy(lock, take_out(regions_.find(unleased_.front())));
+    destroy(take_out(regions_.find(unleased_.front())));
   }
   std::set<VolumeId> behind;
   for (const RegionName& name : unleased_) {
@@ -184,7 +183,7 @@ std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)
   lock.lock();
   for (const RegionName& name : unwanted) {
     const auto region = regions_.find(name);
-    if (region != regions_.end() && region->second.leases == 0) destroy(lock, take_out(region));
+    if (region != regions_.end() && region->second.leases == 0) destroy(take_out(region));
   }
   return behind;
 }
@@ -241,18 +240,19 @@ bool LeaseTable::is_turn_of(const RegionName& name, Waiting::const_iterator plac
          pinned_regions_ - unleased_.size() + before < name.fabric->most_exposures();
 }
 
-Status LeaseTable::reserve(Lock& lock, const RegionName& name, const Claim& claim) {
+Status LeaseTable::reserve(const RegionName& name, const Claim& claim) {
   const Instant give_up = steady_clock::now() + claim.wait;
-  const auto takes_room = [&](Waiting::const_iterator place) {
-    return is_turn_of(name, place) && make_room(lock, name.cost(), name.fabric->most_exposures());
+  const auto takes_room = [&](Waiting::const_iterator place) SW_REQUIRES(mutex_) {
+    return is_turn_of(name, place) && make_room(name.cost(), name.fabric->most_exposures());
   };
   bool found = takes_room(waiting_.end());
   if (!found && !claim.ahead) {
     if (claim.wait > Duration() && waiting_.size() < kMostWaiting) {
       const auto place = waiting_.insert(waiting_.end(), name.cost());
-      const auto deadline = [&] { return std::min(give_up, last_turnover_ + kLongestStandstill); };
+      const auto deadline = [&]()
+                                SW_REQUIRES(mutex_) { return std::min(give_up, last_turnover_ + kLongestStandstill); };
       while (!found && steady_clock::now() < deadline()) {
-        room_.wait_until(lock, deadline());
+        room_.wait_until(mutex_, deadline());
         found = takes_room(place);
       }
       waiting_.erase(place);
@@ -269,11 +269,11 @@ Status LeaseTable::reserve(Lock& lock, const RegionName& name, const Claim& clai
   return {};
 }
 
-bool LeaseTable::make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions) {
+bool LeaseTable::make_room(std::uint64_t cost, std::size_t most_regions) {
   while (pinned_bytes_ + cost > budget() || pinned_regions_ >= most_regions) {
     if (unleased_.empty()) return false;
     ++evictions_;
-    destroy(lock, take_out(regions_.find(unleased_.front())));
+    destroy(take_out(regions_.find(unleased_.front())));
   }
   return true;
 }
@@ -331,10 +331,10 @@ LeaseTable::Regions::node_type LeaseTable::take_out(Regions::iterator region) {
 }
 
 // Its room is free only once its pages are.
-void LeaseTable::destroy(Lock& lock, Regions::node_type region) {
-  lock.unlock();
+void LeaseTable::destroy(Regions::node_type region) {
+  mutex_.unlock();
   region.mapped().exposure.reset();
-  lock.lock();
+  mutex_.lock();
   unreserve(region.key().cost());
 }
 

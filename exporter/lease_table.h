@@ -8,7 +8,6 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <span>
 #include <string>
@@ -18,6 +17,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/mapping.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/counters/io_counters.h"
 #include "common/counters/session.h"
@@ -152,29 +152,28 @@ class LeaseTable {
   };
   using Leases = std::map<LeaseId, Lease>;
   using Waiting = std::list<std::uint64_t>;  // the cost of each claim, in order of arrival
-  using Lock = std::unique_lock<std::mutex>;
 
-  // All of these need the lock. Those that are given it let go of it for a while.
-  std::uint64_t budget() const { return pin_budget_ - set_aside_; }
-  std::uint64_t claimed_bytes() const { return pinned_bytes_ - unleased_bytes_; }
-  std::uint64_t held_by(ClientId client) const;
-  std::uint64_t share_of(ClientId client) const;
-  Status check_limits(const Claim& claim) const;
-  bool has_room_ahead(const RegionName& name, ClientId client) const;
-  bool is_turn_of(const RegionName& name, Waiting::const_iterator place) const;
-  Status reserve(Lock& lock, const RegionName& name, const Claim& claim);
-  bool make_room(Lock& lock, std::uint64_t cost, std::size_t most_regions);
-  void unreserve(std::uint64_t cost);
-  Grant add_lease(Regions::iterator region, const Claim& claim);
-  Leases::iterator end_lease(Leases::iterator lease);
-  void end_expired_leases();
-  void mark_unleased(Regions::iterator region);
-  void unmark_unleased(Regions::iterator region);
-  std::vector<RegionName> next_to_judge();
-  void revoke_among(Lock& lock, Regions::iterator first, Regions::iterator last,
-                    const std::function<bool(const RegionName&)>& doomed);
-  Regions::node_type take_out(Regions::iterator region);
-  void destroy(Lock& lock, Regions::node_type region);
+  // reserve, make_room, revoke_among and destroy let go of the mutex for a while.
+  std::uint64_t budget() const SW_REQUIRES(mutex_) { return pin_budget_ - set_aside_; }
+  std::uint64_t claimed_bytes() const SW_REQUIRES(mutex_) { return pinned_bytes_ - unleased_bytes_; }
+  std::uint64_t held_by(ClientId client) const SW_REQUIRES(mutex_);
+  std::uint64_t share_of(ClientId client) const SW_REQUIRES(mutex_);
+  Status check_limits(const Claim& claim) const SW_REQUIRES(mutex_);
+  bool has_room_ahead(const RegionName& name, ClientId client) const SW_REQUIRES(mutex_);
+  bool is_turn_of(const RegionName& name, Waiting::const_iterator place) const SW_REQUIRES(mutex_);
+  Status reserve(const RegionName& name, const Claim& claim) SW_REQUIRES(mutex_);
+  bool make_room(std::uint64_t cost, std::size_t most_regions) SW_REQUIRES(mutex_);
+  void unreserve(std::uint64_t cost) SW_REQUIRES(mutex_);
+  Grant add_lease(Regions::iterator region, const Claim& claim) SW_REQUIRES(mutex_);
+  Leases::iterator end_lease(Leases::iterator lease) SW_REQUIRES(mutex_);
+  void end_expired_leases() SW_REQUIRES(mutex_);
+  void mark_unleased(Regions::iterator region) SW_REQUIRES(mutex_);
+  void unmark_unleased(Regions::iterator region) SW_REQUIRES(mutex_);
+  std::vector<RegionName> next_to_judge() SW_REQUIRES(mutex_);
+  void revoke_among(Regions::iterator first, Regions::iterator last,
+                    const std::function<bool(const RegionName&)>& doomed) SW_REQUIRES(mutex_);
+  Regions::node_type take_out(Regions::iterator region) SW_REQUIRES(mutex_);
+  void destroy(Regions::node_type region) SW_REQUIRES(mutex_);
 
   const Clock& clock_;
   const std::uint64_t pin_budget_;
@@ -182,26 +181,26 @@ class LeaseTable {
 
   ops::IoCounters registrations_;
 
-  mutable std::mutex mutex_;
-  std::uint64_t evictions_ = 0;
-  Regions regions_;
-  std::list<RegionName> unleased_;  // longest without a lease first
-  Leases leases_;                   // ids only grow, so this is also the order in which they end
-  Machines machines_;
-  std::uint64_t next_lease_;
+  mutable Mutex mutex_;
+  std::uint64_t evictions_ SW_GUARDED_BY(mutex_) = 0;
+  Regions regions_ SW_GUARDED_BY(mutex_);
+  std::list<RegionName> unleased_ SW_GUARDED_BY(mutex_);  // longest without a lease first
+  Leases leases_ SW_GUARDED_BY(mutex_);                   // ids only grow, so this is also the order in which they end
+  Machines machines_ SW_GUARDED_BY(mutex_);
+  std::uint64_t next_lease_ SW_GUARDED_BY(mutex_);
   // These two count regions that are still being registered or revoked as well.
-  std::uint64_t pinned_bytes_ = 0;
-  std::size_t pinned_regions_ = 0;
-  std::uint64_t unleased_bytes_ = 0;
-  std::uint64_t set_aside_ = 0;
-  std::unordered_map<ClientId, std::uint64_t> held_;  // bytes, for each client that has a lease
-  RegionName last_judged_;                            // with no fabric, which it would keep open
+  std::uint64_t pinned_bytes_ SW_GUARDED_BY(mutex_) = 0;
+  std::size_t pinned_regions_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t unleased_bytes_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t set_aside_ SW_GUARDED_BY(mutex_) = 0;
+  std::unordered_map<ClientId, std::uint64_t> held_ SW_GUARDED_BY(mutex_);  // bytes, for each client that has a lease
+  RegionName last_judged_ SW_GUARDED_BY(mutex_);                            // with no fabric, which it would keep open
 
   std::condition_variable_any room_;
-  Waiting waiting_;
-  Instant last_turnover_;  // in real time, as waits are
-  Instant crowded_until_ = Instant::min();
-  Instant hoarding_banned_until_ = Instant::min();
+  Waiting waiting_ SW_GUARDED_BY(mutex_);
+  Instant last_turnover_ SW_GUARDED_BY(mutex_);  // in real time, as waits are
+  Instant crowded_until_ SW_GUARDED_BY(mutex_) = Instant::min();
+  Instant hoarding_banned_until_ SW_GUARDED_BY(mutex_) = Instant::min();
 };
 
 }  // namespace sw::exporter

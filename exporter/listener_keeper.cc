@@ -74,12 +74,12 @@ Status ListenerKeeper::bind(Post& post) {
       .refused = [&post](const HostPort& peer, const Error& cause) { post.refusals.note(peer, cause); },
       .connected =
           [this, &post](ClientId client) {
-            const std::lock_guard lock(mutex_);
+            const MutexLock lock(mutex_);
             post.clients.insert(client);
           },
       .disconnected =
           [this, &post](ClientId client) {
-            std::unique_lock lock(mutex_);
+            MutexLock lock(mutex_);
             post.clients.extract(client);
             lock.unlock();
             release_if_gone(client);
@@ -111,15 +111,16 @@ void ListenerKeeper::abandon(Post& post) {
   post.listener.reset();
   post.lost = false;
 
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto clients = std::exchange(post.clients, {});
   lock.unlock();
   for (const ClientId client : clients) release_if_gone(client);
 }
 
 void ListenerKeeper::release_if_gone(ClientId client) {
-  std::unique_lock lock(mutex_);
-  if (std::ranges::any_of(posts_, [&](const Post& post) { return post.clients.contains(client); })) return;
+  MutexLock lock(mutex_);
+  const auto has_client = [&](const Post& post) SW_REQUIRES(mutex_) { return post.clients.contains(client); };
+  if (std::ranges::any_of(posts_, has_client)) return;
   lock.unlock();
   exporter_.release_all(client);
 }

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_set>
 
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/rdma/listener.h"
 #include "exporter/exporter.h"
@@ -33,8 +33,8 @@ class ListenerKeeper {
     HostPort address;
     std::string failure;
     std::atomic<bool> lost = false;
-    std::unordered_multiset<ClientId> clients;  // one for each connection; under the mutex
-    RefusalLog refusals{"an RDMA"};             // for the listener's thread
+    std::unordered_multiset<ClientId> clients SW_GUARDED_BY(&ListenerKeeper::mutex_);  // one for each connection
+    RefusalLog refusals{"an RDMA"};                                                    // for the listener's thread
     std::shared_ptr<Fabric> fabric;
     std::unique_ptr<rdma::Listener> listener;
   };
@@ -48,7 +48,7 @@ class ListenerKeeper {
   const PinBudget budget_;
   Exporter& exporter_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Post> posts_;
 };
 

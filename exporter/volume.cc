@@ -80,13 +80,15 @@ Volume::Volume(VolumeId id, std::string stem, ReadOnlyFile dat, ReadOnlyFile idx
       index_(width) {}
 
 Status Volume::refresh() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return refresh_locked();
 }
 
 Status Volume::refresh_unless_busy() {
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  return lock ? refresh_locked() : Error{Errc::kWouldBlock, "it is in use"};
+  if (!mutex_.try_lock()) return Error{Errc::kWouldBlock, "it is in use"};
+  Status refreshed = refresh_locked();
+  mutex_.unlock();
+  return refreshed;
 }
 
 Status Volume::refresh_locked() {
@@ -118,7 +120,7 @@ Status Volume::follow_info() {
 }
 
 std::optional<NeedleLocation> Volume::locate(NeedleId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return index_.find(id);
 }
 
@@ -129,7 +131,7 @@ Result<Needle> Volume::find(const FileId& id, WallTime now) const {
 }
 
 std::uint64_t Volume::indexed_end() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return index_.indexed_end();
 }
 

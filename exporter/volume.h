@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
 #include "exporter/needle.h"
@@ -56,9 +56,9 @@ class Volume {
   std::uint64_t indexed_end() const;
 
  private:
-  Status refresh_locked();
-  Status follow_files();
-  Status follow_info();
+  Status refresh_locked() SW_REQUIRES(mutex_);
+  Status follow_files() SW_REQUIRES(mutex_);
+  Status follow_info() SW_REQUIRES(mutex_);
   std::optional<NeedleLocation> locate(NeedleId id) const;
 
   const VolumeId id_;
@@ -68,11 +68,11 @@ class Volume {
   const ReadOnlyFile idx_;
   const Superblock superblock_;
 
-  mutable std::mutex mutex_;
-  Status health_;
-  NeedleIndex index_;
-  std::uint64_t dat_size_ = 0;
-  std::pair<std::int64_t, std::int64_t> vif_stamp_;  // size and change time when it was last read
+  mutable Mutex mutex_;
+  Status health_ SW_GUARDED_BY(mutex_);
+  NeedleIndex index_ SW_GUARDED_BY(mutex_);
+  std::uint64_t dat_size_ SW_GUARDED_BY(mutex_) = 0;
+  std::pair<std::int64_t, std::int64_t> vif_stamp_ SW_GUARDED_BY(mutex_);  // size and change time when it was last read
 };
 
 }  // namespace sw::exporter

@@ -46,13 +46,13 @@ Result<std::shared_ptr<Volume>> VolumeSet::acquire(VolumeId id) {
 }
 
 VolumeSet::State VolumeSet::state_of(VolumeId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (withdrawn_.contains(id)) return State::kWithdrawn;
   return open_.contains(id) ? State::kOpen : State::kIdle;
 }
 
 void VolumeSet::withdraw(VolumeId id) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const bool is_news = withdrawn_.insert(id).second;
   lock.unlock();
   if (is_news) log::info("volume {} is not exported until AddExport", raw(id));
@@ -60,7 +60,7 @@ void VolumeSet::withdraw(VolumeId id) {
 }
 
 Status VolumeSet::offer(VolumeId id) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (withdrawn_.erase(id) > 0) log::info("volume {} is exported again", raw(id));
   lock.unlock();
   return open_for_operator(id);
@@ -81,13 +81,13 @@ Status VolumeSet::reopen(VolumeId id) {
 }
 
 std::shared_ptr<Volume> VolumeSet::find_open(VolumeId id, Opening opening) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = open_.find(id);
   return found != open_.end() && found->second.volume->opening() == opening ? found->second.volume : nullptr;
 }
 
 void VolumeSet::keep_watching(VolumeId id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = open_.find(id); found != open_.end()) found->second.used = clock_.now();
 }
 
@@ -112,7 +112,7 @@ void VolumeSet::check_mounts() {
 }
 
 std::shared_ptr<Volume> VolumeSet::reuse(VolumeId id) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto found = open_.find(id);
   if (found == open_.end()) return nullptr;
   Entry& entry = found->second;
@@ -157,7 +157,7 @@ Result<std::shared_ptr<Volume>> VolumeSet::open(VolumeId id) {
 // withdrawn.
 std::shared_ptr<Volume> VolumeSet::admit(std::shared_ptr<Volume> volume) {
   const bool covered = watch_.cover(volume->dat()) && watch_.cover(volume->idx());
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (withdrawn_.contains(volume->id())) return nullptr;
   std::shared_ptr<Volume> coldest;
   if (open_.size() >= most_open_ && !open_.contains(volume->id())) {
@@ -183,7 +183,7 @@ Status VolumeSet::confirm_mounted(const Volume& volume) {
   if (cause.code != Errc::kTimedOut) retire(volume, cause.message);
   if (cause.code == Errc::kUnavailable) {
     // That goes for the others too, with or without news of them.
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     server_in_doubt_ = true;
   }
   return cause;
@@ -191,7 +191,7 @@ Status VolumeSet::confirm_mounted(const Volume& volume) {
 
 void VolumeSet::retire(const Volume& volume, std::string_view why) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = open_.find(volume.id());
     if (found == open_.end() || found->second.volume.get() != &volume) return;
     open_.erase(found);
@@ -200,7 +200,7 @@ void VolumeSet::retire(const Volume& volume, std::string_view why) {
 }
 
 void VolumeSet::retire(VolumeId id, std::string_view why) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto entry = open_.extract(id);
   lock.unlock();
   if (entry) revoke(*entry.mapped().volume, why);
@@ -214,7 +214,7 @@ void VolumeSet::revoke(const Volume& volume, std::string_view why) {
 
 // Those that may hold keys come first.
 std::vector<std::shared_ptr<Volume>> VolumeSet::due_for(Check check) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   take_news();
   const Instant now = clock_.now();
   std::vector<std::shared_ptr<Volume>> due;
@@ -255,7 +255,7 @@ void VolumeSet::take_news() {
 
 // An idle volume holds no keys, and can wait for its turn.
 void VolumeSet::check_again(VolumeId id, Check check) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = open_.find(id);
   if (found == open_.end() || clock_.now() - found->second.used > watch_for_) return;
   found->second.owed[check] = std::max<std::uint8_t>(found->second.owed[check], 1);
@@ -267,7 +267,7 @@ Error VolumeSet::refuse(VolumeId id, const Error& cause) {
 
   auto level = log::Level::kDebug;
   if (const bool ordinary = cause.code == Errc::kUnsupported || cause.code == Errc::kBusy; !ordinary) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (clock_.now() >= quiet_until_) {
       quiet_until_ = clock_.now() + kBetweenWarnings;
       level = log::Level::kWarning;

@@ -5,12 +5,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string_view>
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "exporter/folder_watch.h"
 #include "exporter/volume.h"
@@ -79,7 +79,7 @@ class VolumeSet {
   void retire(VolumeId id, std::string_view why);
   void revoke(const Volume& volume, std::string_view why);
   std::vector<std::shared_ptr<Volume>> due_for(Check check);
-  void take_news();  // needs the mutex
+  void take_news() SW_REQUIRES(mutex_);
   void check_again(VolumeId id, Check check);
   Error refuse(VolumeId id, const Error& cause);
 
@@ -91,12 +91,12 @@ class VolumeSet {
   const std::size_t most_open_;
   const FolderWatch watch_;
 
-  mutable std::mutex mutex_;
-  std::map<VolumeId, Entry> open_;
-  std::set<VolumeId> withdrawn_;
-  std::array<Turns, kChecks> turns_{};
-  bool server_in_doubt_ = false;
-  Instant quiet_until_ = Instant::min();
+  mutable Mutex mutex_;
+  std::map<VolumeId, Entry> open_ SW_GUARDED_BY(mutex_);
+  std::set<VolumeId> withdrawn_ SW_GUARDED_BY(mutex_);
+  std::array<Turns, kChecks> turns_ SW_GUARDED_BY(mutex_){};
+  bool server_in_doubt_ SW_GUARDED_BY(mutex_) = false;
+  Instant quiet_until_ SW_GUARDED_BY(mutex_) = Instant::min();
 };
 
 }  // namespace sw::exporter

@@ -34,7 +34,7 @@ std::optional<rdma::RemoteRange> WholeVolumes::find(const std::shared_ptr<Volume
   // Bytes past this may belong to a write that fails, and be replaced.
   const std::uint64_t end = volume->indexed_end();
 
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   RegistrationPtr& listed = registrations_[{volume->opening(), fabric.get()}];
   if (!listed) listed = std::make_shared<Registration>(Registration{.opening = volume->opening(), .fabric = fabric});
   const RegistrationPtr registration = listed;
@@ -44,7 +44,7 @@ std::optional<rdma::RemoteRange> WholeVolumes::find(const std::shared_ptr<Volume
   grow_if_due(registration, volume, end);
   if (!registration->growing_since) return std::nullopt;
   const Instant deadline = std::min(*registration->growing_since + kLongestWait, steady_clock::now() + patience);
-  settled_.wait_until(lock, deadline, [&] { return !registration->growing_since; });
+  settled_.wait_until(lock, deadline, [&]() SW_REQUIRES(mutex_) { return !registration->growing_since; });
   return registration->locate(in_file);
 }
 
@@ -85,7 +85,7 @@ void WholeVolumes::grow(Registration& registration, const Volume& volume, Region
     return {};
   }();
 
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (exposed && !registration.revoked.stop_requested()) {
     log::info("volume {} registered whole on {}: {}{}", raw(volume.id()), fabric.endpoint(),
               format_size(region.range.end()), region.pinned > 0 ? "" : ", paged on demand");
@@ -111,14 +111,15 @@ void WholeVolumes::revoke(const Fabric& fabric) {
 
 void WholeVolumes::sweep() {
   const Instant now = clock_.now();
-  revoke_if([&](const Registration& registration) { return now - registration.last_asked >= keep_for_; });
+  revoke_if([&](const Registration& registration)
+                SW_REQUIRES(mutex_) { return now - registration.last_asked >= keep_for_; });
 }
 
 void WholeVolumes::revoke_if(const std::function<bool(const Registration&)>& doomed) {
   std::vector<RegistrationPtr> taken;  // they keep the fabrics open
   std::vector<Region> regions;
-  std::unique_lock lock(mutex_);
-  std::erase_if(registrations_, [&](const auto& entry) {
+  MutexLock lock(mutex_);
+  std::erase_if(registrations_, [&](const auto& entry) SW_REQUIRES(mutex_) {
     Registration& registration = *entry.second;
     if (!doomed(registration)) return false;
     registration.revoked.request_stop();
@@ -134,7 +135,7 @@ void WholeVolumes::revoke_if(const std::function<bool(const Registration&)>& doo
 void WholeVolumes::destroy(Region region) {
   region.exposure.reset();
   budget_.put_back(region.pinned);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   --regions_;
 }
 

@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "exporter/lease_table.h"
 
@@ -55,21 +55,23 @@ class WholeVolumes {
   struct Registration {
     Opening opening{};
     std::shared_ptr<Fabric> fabric;
-    std::vector<Region> regions;           // in the file's order
-    std::optional<Instant> growing_since;  // in real time, as waits are
-    Instant last_asked;
-    Instant next_attempt = Instant::min();
-    std::string obstacle;  // as last logged
+    std::vector<Region> regions SW_GUARDED_BY(&WholeVolumes::mutex_);           // in the file's order
+    std::optional<Instant> growing_since SW_GUARDED_BY(&WholeVolumes::mutex_);  // in real time, as waits are
+    Instant last_asked SW_GUARDED_BY(&WholeVolumes::mutex_);
+    Instant next_attempt SW_GUARDED_BY(&WholeVolumes::mutex_) = Instant::min();
+    std::string obstacle SW_GUARDED_BY(&WholeVolumes::mutex_);  // as last logged
     std::stop_source revoked;
 
-    std::uint64_t covered() const { return regions.empty() ? 0 : regions.back().range.end(); }
-    std::optional<rdma::RemoteRange> locate(ByteRange in_file) const;
+    std::uint64_t covered() const SW_REQUIRES(&WholeVolumes::mutex_) {
+      return regions.empty() ? 0 : regions.back().range.end();
+    }
+    std::optional<rdma::RemoteRange> locate(ByteRange in_file) const SW_REQUIRES(&WholeVolumes::mutex_);
   };
   using RegistrationPtr = std::shared_ptr<Registration>;
 
-  // These two need the mutex.
-  void grow_if_due(const RegistrationPtr& registration, const std::shared_ptr<Volume>& volume, std::uint64_t end);
-  void put_off(Registration& registration, const Volume& volume, const std::string& obstacle);
+  void grow_if_due(const RegistrationPtr& registration, const std::shared_ptr<Volume>& volume, std::uint64_t end)
+      SW_REQUIRES(mutex_);
+  void put_off(Registration& registration, const Volume& volume, const std::string& obstacle) SW_REQUIRES(mutex_);
 
   void grow(Registration& registration, const Volume& volume, Region region);
   void revoke_if(const std::function<bool(const Registration&)>& doomed);
@@ -79,10 +81,10 @@ class WholeVolumes {
   const Clock& clock_;
   const Duration keep_for_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable settled_;
-  std::map<std::pair<Opening, const Fabric*>, RegistrationPtr> registrations_;
-  std::size_t regions_ = 0;  // with those that are being registered or revoked
+  std::map<std::pair<Opening, const Fabric*>, RegistrationPtr> registrations_ SW_GUARDED_BY(mutex_);
+  std::size_t regions_ SW_GUARDED_BY(mutex_) = 0;  // with those that are being registered or revoked
 
   ThreadPool workers_;  // last, so that it stops first
 };
