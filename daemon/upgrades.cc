@@ -6,14 +6,16 @@
 namespace sw {
 
 Status Upgrades::request() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::uint64_t before = trials_;
   Signals::request_hand_over();
-  return changed_.wait(lock, current_interrupt(), [&] { return trials_ != before; }) ? last_ : interrupted_error();
+  return changed_.wait(lock, current_interrupt(), [&]() SW_REQUIRES(mutex_) { return trials_ != before; })
+             ? last_
+             : interrupted_error();
 }
 
 void Upgrades::tried(Status outcome) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ++trials_;
   last_ = std::move(outcome);
   changed_.notify_all();

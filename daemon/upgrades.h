@@ -1,8 +1,8 @@
 #pragma once
 
 #include <condition_variable>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 
 namespace sw {
@@ -16,10 +16,10 @@ class Upgrades {
   void tried(Status outcome);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
-  std::uint64_t trials_ = 0;
-  Status last_;
+  std::uint64_t trials_ SW_GUARDED_BY(mutex_) = 0;
+  Status last_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

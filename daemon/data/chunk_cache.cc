@@ -26,19 +26,20 @@ constexpr Duration kAbandonedAfter = 2s;
 
 }  // namespace
 
-// Guarded by its shard's mutex, except that `buffer` belongs to the fetching thread while the state is kFetching.
+// `buffer` belongs to the fetching thread while the state is kFetching, and does not change once it is kReady.
 struct ChunkCache::Slot {
   enum class State { kQueued, kFetching, kReady, kFailed };
 
   Key key;
-  std::uint64_t unserved = 0;
-  State state = State::kQueued;
+  std::uint64_t unserved SW_GUARDED_BY(&Shelves::Shard::mutex) = 0;
+  State state SW_GUARDED_BY(&Shelves::Shard::mutex) = State::kQueued;
   Buffer buffer;
-  std::optional<Error> verdict;  // a failure that those who waited for it need not try again
-  ops::Moved uncredited;         // goes to its first reader
-  bool cached = true;
-  Instant last_used;
-  std::list<Slot*>::iterator place;
+  // A failure that those who waited for it need not try again.
+  std::optional<Error> verdict SW_GUARDED_BY(&Shelves::Shard::mutex);
+  ops::Moved uncredited SW_GUARDED_BY(&Shelves::Shard::mutex);  // goes to its first reader
+  bool cached SW_GUARDED_BY(&Shelves::Shard::mutex) = true;
+  Instant last_used SW_GUARDED_BY(&Shelves::Shard::mutex);
+  std::list<Slot*>::iterator place SW_GUARDED_BY(&Shelves::Shard::mutex);
   std::condition_variable_any settled;
 };
 
@@ -68,35 +69,35 @@ ChunkCache::Shelves::Shard& ChunkCache::shard_of(const ChunkRead& read) const {
 }
 
 bool ChunkCache::holds(const Unit& unit) const {
-  auto& [mutex, shelf] = shard_of(unit.read);
-  const std::lock_guard lock(mutex);
-  return shelf.slots.contains(key_of(unit.read));
+  auto& shard = shard_of(unit.read);
+  const MutexLock lock(shard.mutex);
+  return shard.value.slots.contains(key_of(unit.read));
 }
 
 bool ChunkCache::is_ready(const Unit& unit) const {
-  auto& [mutex, shelf] = shard_of(unit.read);
-  const std::lock_guard lock(mutex);
-  const auto found = shelf.slots.find(key_of(unit.read));
-  return found != shelf.slots.end() && found->second->state == Slot::State::kReady;
+  auto& shard = shard_of(unit.read);
+  const MutexLock lock(shard.mutex);
+  const auto found = shard.value.slots.find(key_of(unit.read));
+  return found != shard.value.slots.end() && found->second->state == Slot::State::kReady;
 }
 
 Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, ReadReply& reply) {
   Served served = Served::kAtOnce;
-  auto& [mutex, shelf] = shard_of(unit.read);
-  std::unique_lock lock(mutex);
+  auto& shard = shard_of(unit.read);
+  MutexLock lock(shard.mutex);
   SlotPtr slot;
   while (!slot || slot->state != Slot::State::kReady) {
     if (slot && slot->verdict) return *slot->verdict;
-    const auto found = shelf.slots.find(key_of(unit.read));
-    slot = found != shelf.slots.end() ? found->second : shelf.insert(unit, clock_.now());
+    const auto found = shard.value.slots.find(key_of(unit.read));
+    slot = found != shard.value.slots.end() ? found->second : shard.value.insert(unit, clock_.now());
     if (slot->state == Slot::State::kReady) break;
     served = Served::kAfterWait;
     if (slot->state == Slot::State::kQueued) {
-      SW_TRY(fetch(lock, slot, unit.read, reply));
+      SW_TRY(fetch(shard, slot, unit.read, reply));
       continue;
     }
     // The fetching thread may be waiting for the very buffers that this reply holds.
-    const auto settled = [&] { return slot->state != Slot::State::kFetching; };
+    const auto settled = [&]() SW_REQUIRES(shard.mutex) { return slot->state != Slot::State::kFetching; };
     if (!slot->settled.wait_for(lock, current_interrupt(), 100ms, settled)) reply.flatten();
     if (!slot->settled.wait(lock, current_interrupt(), settled)) return interrupted_error();
   }
@@ -109,10 +110,10 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
   }
   slot->unserved -= std::min(slot->unserved, part.length);
   if (slot->unserved == 0) {
-    shelf.remove(*slot);
+    shard.value.remove(*slot);
   } else if (slot->cached) {
     slot->last_used = clock_.now();
-    shelf.by_use.splice(shelf.by_use.end(), shelf.by_use, slot->place);
+    shard.value.by_use.splice(shard.value.by_use.end(), shard.value.by_use, slot->place);
   }
   lock.unlock();
   const Bytes bytes = slot->buffer.bytes().subspan(part.offset - unit.read.range.offset, part.length);
@@ -136,10 +137,10 @@ bool ChunkCache::prefetch(Unit unit) {
   while (pool_.used() + size > pool_.capacity() / 4 * 3 || !(buffer = pool_.try_take(size))) {
     if (!evict_one(kAbandonedAfter)) return false;
   }
-  auto& [mutex, shelf] = shard_of(unit.read);
-  std::unique_lock lock(mutex);
-  if (shelf.slots.contains(key_of(unit.read))) return true;
-  const SlotPtr slot = shelf.insert(unit, clock_.now());
+  auto& shard = shard_of(unit.read);
+  MutexLock lock(shard.mutex);
+  if (shard.value.slots.contains(key_of(unit.read))) return true;
+  const SlotPtr slot = shard.value.insert(unit, clock_.now());
   slot->buffer = *std::move(buffer);
   lock.unlock();
 
@@ -147,21 +148,21 @@ bool ChunkCache::prefetch(Unit unit) {
   fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read), since = clock_.now()] {
     std::optional<Lanes::Turn> turn;
     if (request.range.length >= kBulk && !queued.expired()) turn.emplace(lanes_);
-    std::unique_lock task_lock(shard_of(request).mutex);
+    auto& home = shard_of(request);
+    const MutexLock task_lock(home.mutex);
     const SlotPtr claimed = queued.lock();
     if (!claimed || claimed->state != Slot::State::kQueued || current_interrupt().stop_requested()) return;
     ops::note_queue_wait(clock_.now() - since);
     ReadReply none;
     // If this fails, the reader will try for itself, and report it.
-    static_cast<void>(fetch(task_lock, claimed, request, none));
+    static_cast<void>(fetch(home, claimed, request, none));
   });
   return true;
 }
 
-Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot, const ChunkRead& request,
-                         ReadReply& reply) {
+Status ChunkCache::fetch(Shelves::Shard& shard, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply) {
   slot->state = Slot::State::kFetching;
-  lock.unlock();
+  shard.mutex.unlock();
   const meters::MovedScope moved;
   Status status = [&]() -> Status {
     std::unique_lock<std::timed_mutex> turn;
@@ -174,14 +175,14 @@ Status ChunkCache::fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot
     }
     return source_.read(request, slot->buffer);
   }();
-  lock.lock();
+  shard.mutex.lock();
   slot->state = status ? Slot::State::kReady : Slot::State::kFailed;
   slot->last_used = clock_.now();
   slot->uncredited = moved.total();
   if (!status) {
     if (!request.speculative && !status.failed_with(Errc::kInterrupted)) slot->verdict = status.error();
     slot->buffer = {};
-    shard_of(request).value.remove(*slot);
+    shard.value.remove(*slot);
   }
   slot->settled.notify_all();
   return status;
@@ -212,14 +213,14 @@ bool ChunkCache::evict_one(Duration least_idle) {
   Instant oldest = clock_.now() - least_idle;
   Shelves::Shard* chosen = nullptr;
   for (Shelves::Shard& shard : shelves_) {
-    const std::lock_guard lock(shard.mutex);
+    const MutexLock lock(shard.mutex);
     if (const Slot* slot = shard.value.oldest_idle(); slot != nullptr && slot->last_used <= oldest) {
       oldest = slot->last_used;
       chosen = &shard;
     }
   }
   if (chosen == nullptr) return false;
-  const std::lock_guard lock(chosen->mutex);
+  const MutexLock lock(chosen->mutex);
   // If it has been used or has gone meanwhile, the caller looks again.
   if (Slot* slot = chosen->value.oldest_idle(); slot != nullptr && slot->last_used <= oldest) {
     chosen->value.remove(*slot);
@@ -229,10 +230,10 @@ bool ChunkCache::evict_one(Duration least_idle) {
 
 // The pool's shortage would never evict these, so only the newest is kept.
 void ChunkCache::evict_oversized() {
-  for (auto& [mutex, shelf] : shelves_) {
-    const std::lock_guard lock(mutex);
-    for (Slot* slot : std::vector(shelf.by_use.begin(), shelf.by_use.end())) {
-      if (slot->state == Slot::State::kReady && slot->buffer.size() > largest_unit()) shelf.remove(*slot);
+  for (auto& shard : shelves_) {
+    const MutexLock lock(shard.mutex);
+    for (Slot* slot : std::vector(shard.value.by_use.begin(), shard.value.by_use.end())) {
+      if (slot->state == Slot::State::kReady && slot->buffer.size() > largest_unit()) shard.value.remove(*slot);
     }
   }
 }
@@ -254,8 +255,9 @@ void ChunkCache::Shelf::remove(Slot& slot) {
 }
 
 ChunkCache::Slot* ChunkCache::Shelf::oldest_idle() const {
-  const auto found =
-      std::ranges::find_if(by_use, [](const Slot* slot) { return slot->state != Slot::State::kFetching; });
+  const auto found = std::ranges::find_if(by_use, [](const Slot* slot) SW_REQUIRES(&Shelves::Shard::mutex) {
+    return slot->state != Slot::State::kFetching;
+  });
   return found == by_use.end() ? nullptr : *found;
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "common/base/buffer_pool.h"
+#include "common/base/mutex.h"
 #include "common/base/sharded.h"
 #include "common/base/thread_pool.h"
 #include "daemon/data/chunk_source.h"
@@ -62,17 +63,18 @@ class ChunkCache {
     std::map<Key, SlotPtr> slots;
     std::list<Slot*> by_use;  // least recent first
 
-    SlotPtr insert(const Unit& unit, Instant now);
-    void remove(Slot& slot);
-    Slot* oldest_idle() const;
+    SlotPtr insert(const Unit& unit, Instant now) SW_REQUIRES(&Shelves::Shard::mutex);
+    void remove(Slot& slot) SW_REQUIRES(&Shelves::Shard::mutex);
+    Slot* oldest_idle() const SW_REQUIRES(&Shelves::Shard::mutex);
   };
   using Shelves = Sharded<Shelf, 32>;
 
   static Key key_of(const ChunkRead& read);
   Shelves::Shard& shard_of(const ChunkRead& read) const;
 
-  // With the lock of the request's shard, which it lets go of meanwhile.
-  Status fetch(std::unique_lock<std::mutex>& lock, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply);
+  // `shard` is the request's. It lets go of the mutex meanwhile.
+  Status fetch(Shelves::Shard& shard, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply)
+      SW_REQUIRES(shard.mutex);
 
   // With no lock.
   Result<Buffer> take_buffer(std::size_t size, ReadReply& reply);

@@ -74,7 +74,7 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
 
 Status FileReader::read(ByteRange range, ReadReply& reply) {
   if (range.empty()) return {};
-  std::unique_lock lock(read_ahead_mutex_);
+  MutexLock lock(read_ahead_mutex_);
   const ReadAhead::Advice advice = read_ahead_.on_read(range);
   lock.unlock();
   return read_as(range, advice, reply);
@@ -130,7 +130,7 @@ Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const
   }
   SW_ASSIGN(const auto served, cache_.read(unit, part, reply));
   if (served == ChunkCache::Served::kAfterWait) {
-    const std::lock_guard lock(read_ahead_mutex_);
+    const MutexLock lock(read_ahead_mutex_);
     read_ahead_.on_stall(advice);
   }
   return {};
@@ -138,7 +138,7 @@ Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const
 
 void FileReader::fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead::Advice& advice) {
   const auto fall_short = [&](std::uint64_t reached, bool out_of_memory) {
-    const std::lock_guard lock(read_ahead_mutex_);
+    const MutexLock lock(read_ahead_mutex_);
     read_ahead_.on_shortfall(advice, reached, out_of_memory);
   };
   const auto extents = map->extents(range, kMostExtentsAhead);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "common/base/mutex.h"
 #include "daemon/data/chunk_cache.h"
 #include "daemon/data/chunk_map.h"
 #include "daemon/data/read_ahead.h"
@@ -54,8 +55,8 @@ class FileReader {
   MapPtr map_;
   std::atomic<bool> mapped_ = false;  // from then on, map_ needs no lock
 
-  std::mutex read_ahead_mutex_;
-  ReadAhead read_ahead_;
+  Mutex read_ahead_mutex_;
+  ReadAhead read_ahead_ SW_GUARDED_BY(read_ahead_mutex_);
 };
 
 }  // namespace sw

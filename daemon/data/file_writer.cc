@@ -33,69 +33,62 @@ struct FileWriter::Upload {
   }
 };
 
-struct FileWriter::Uploads {
-  UploadTarget target;
-  std::shared_ptr<ops::Counter> stored;
-  std::stop_source abandoned;
-  std::mutex mutex;
-  std::condition_variable_any progress;
-  std::size_t running = 0;
-  std::optional<Error> failure;
+Result<Chunk> FileWriter::Uploads::store(WriteBack& shared, const Upload& upload) const {
+  return shared.uploader().store(target, upload.pieces(upload.range), upload.tag);
+}
 
-  Result<Chunk> store(WriteBack& shared, const Upload& upload) const {
-    return shared.uploader().store(target, upload.pieces(upload.range), upload.tag);
+void FileWriter::Uploads::settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) {
+  if (chunk) {
+    if (stored) stored->add(upload.range.length);
+    chunk->range = upload.range;
+    upload.chunk = *std::move(chunk);
+  } else if (!failure) {
+    failure = chunk.error();
+    abandoned.request_stop();  // the others would each wait out the retry time too
   }
-
-  // With the mutex held.
-  void settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) {
-    if (chunk) {
-      if (stored) stored->add(upload.range.length);
-      chunk->range = upload.range;
-      upload.chunk = *std::move(chunk);
-    } else if (!failure) {
-      failure = chunk.error();
-      abandoned.request_stop();  // the others would each wait out the retry time too
-    }
-    upload.pages = std::vector<Page>();
-    shared.sending_bytes_ -= upload.range.length;
-    if (--running == 0) progress.notify_all();
-  }
-};
+  upload.pages = std::vector<Page>();
+  shared.sending_bytes_ -= upload.range.length;
+  if (--running == 0) progress.notify_all();
+}
 
 FileWriter::FileWriter(WriteBack& shared, UploadTarget target, std::shared_ptr<ops::Counter> stored)
     : shared_(shared), uploads_(std::make_shared<Uploads>()) {
   uploads_->target = std::move(target);
   uploads_->stored = std::move(stored);
-  const std::lock_guard lock(shared_.mutex_);
+  const MutexLock lock(shared_.mutex_);
   shared_.writers_.insert(this);
 }
 
 FileWriter::~FileWriter() {
-  const std::lock_guard lock(shared_.mutex_);
+  const MutexLock lock(shared_.mutex_);
   shared_.writers_.erase(this);
   uploads_->abandoned.request_stop();
 }
 
 Status FileWriter::write(std::uint64_t offset, Bytes bytes) {
-  std::unique_lock lock(uploads_->mutex);
-  SW_TRY(copy_in(lock, offset, bytes));
+  const MutexLock lock(uploads_->mutex);
+  SW_TRY(copy_in(offset, bytes));
   bases_.erase({offset, bytes.size()});
   return {};
 }
 
 Status FileWriter::write_mapped(std::uint64_t offset, Bytes bytes, Bases bases) {
   const ByteRange range{offset, bytes.size()};
-  std::unique_lock lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   sent_ranges_.for_each(range, [&](const auto& piece) { return bases.erase(piece.range), true; });
   auto page = pages_.upper_bound(offset);
   if (page != pages_.begin()) --page;
   for (; page != pages_.end() && page->first < range.end(); ++page) bases.erase({page->first, page->second.length});
-  SW_TRY(copy_in(lock, offset, bytes));
-  bases.for_each(range, [&](const Bases::Piece& piece) { return bases_.assign(piece.range, piece.source), true; });
+  SW_TRY(copy_in(offset, bytes));
+  bases.for_each(range, [&](const Bases::Piece& piece) {
+    uploads_->mutex.assume_held();  // the analysis does not follow the lock through for_each
+    bases_.assign(piece.range, piece.source);
+    return true;
+  });
   return {};
 }
 
-Status FileWriter::copy_in(std::unique_lock<std::mutex>& lock, std::uint64_t offset, Bytes bytes) {
+Status FileWriter::copy_in(std::uint64_t offset, Bytes bytes) {
   while (!bytes.empty()) {
     if (uploads_->failure) return *uploads_->failure;
     const std::size_t written = write_in_place(offset, bytes);
@@ -104,9 +97,10 @@ Status FileWriter::copy_in(std::unique_lock<std::mutex>& lock, std::uint64_t off
     if (written > 0) continue;
 
     const std::size_t size = new_page_size(offset, bytes.size());
-    lock.unlock();
-    SW_ASSIGN(Buffer buffer, shared_.take(size));
-    lock.lock();
+    uploads_->mutex.unlock();
+    auto taken = shared_.take(size);
+    uploads_->mutex.lock();
+    SW_ASSIGN(Buffer buffer, std::move(taken));
     pages_.emplace(offset, Page{std::move(buffer)});
   }
   return {};
@@ -158,7 +152,7 @@ void FileWriter::count_new_bytes(ByteRange range) {
 }
 
 bool FileWriter::send_fullest_window() {
-  const std::lock_guard lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   if (window_bytes_.empty()) return false;
   send_window(std::ranges::max_element(window_bytes_, {}, [](const auto& window) { return window.second; })->first);
   return true;
@@ -195,39 +189,41 @@ void FileWriter::start(const std::shared_ptr<Upload>& upload) {
     ops::note_queue_wait(system_clock().now() - since);
     const InterruptScope scope(uploads->abandoned.get_token());
     auto chunk = uploads->abandoned.stop_requested() ? interrupted_error() : uploads->store(shared, *upload);
-    const std::lock_guard lock(uploads->mutex);
+    const MutexLock lock(uploads->mutex);
     uploads->settle(shared, *upload, std::move(chunk));
   });
 }
 
 // Sends the only window. This thread would just wait, and handing a small upload over costs as much as making it.
-void FileWriter::send_here(std::unique_lock<std::mutex>& lock) {
+void FileWriter::send_here() {
   const auto runs = close_window(window_bytes_.begin()->first);
   for (const auto& other : std::span(runs).subspan(1)) start(other);
-  lock.unlock();
+  uploads_->mutex.unlock();
   auto chunk = uploads_->store(shared_, *runs.front());
-  lock.lock();
+  uploads_->mutex.lock();
   if (chunk.failed_with(Errc::kInterrupted)) return start(runs.front());
   uploads_->settle(shared_, *runs.front(), std::move(chunk));
 }
 
 bool FileWriter::send_rest() {
-  const std::lock_guard lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   const bool little = unsent_bytes_ <= kLittle && uploads_->running == 0;
   while (!window_bytes_.empty()) send_window(window_bytes_.begin()->first);
   return little && uploads_->running <= 2;
 }
 
 bool FileWriter::sent_within(Duration patience) {
-  std::unique_lock lock(uploads_->mutex);
-  return uploads_->progress.wait_for(lock, patience, [&] { return uploads_->running == 0; });
+  MutexLock lock(uploads_->mutex);
+  return uploads_->progress.wait_for(lock, patience,
+                                     [&]() SW_REQUIRES(uploads_->mutex) { return uploads_->running == 0; });
 }
 
 Result<Writes> FileWriter::drain() {
-  std::unique_lock lock(uploads_->mutex);
-  if (window_bytes_.size() == 1 && unsent_bytes_ <= kLittle && !uploads_->failure) send_here(lock);
+  MutexLock lock(uploads_->mutex);
+  if (window_bytes_.size() == 1 && unsent_bytes_ <= kLittle && !uploads_->failure) send_here();
   while (!window_bytes_.empty()) send_window(window_bytes_.begin()->first);
-  if (!uploads_->progress.wait(lock, current_interrupt(), [&] { return uploads_->running == 0; })) {
+  if (!uploads_->progress.wait(lock, current_interrupt(),
+                               [&]() SW_REQUIRES(uploads_->mutex) { return uploads_->running == 0; })) {
     return interrupted_error();
   }
   if (uploads_->failure) return *uploads_->failure;
@@ -236,7 +232,7 @@ Result<Writes> FileWriter::drain() {
 }
 
 Writes FileWriter::drained() const {
-  const std::lock_guard lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   Writes writes{.bases = bases_};
   writes.chunks.reserve(sent_.size());
   for (const auto& upload : sent_) writes.chunks.push_back(*upload->chunk);
@@ -244,13 +240,13 @@ Writes FileWriter::drained() const {
 }
 
 bool FileWriter::has_bases() const {
-  const std::lock_guard lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   return !bases_.empty();
 }
 
 std::vector<FileWriter::Patch> FileWriter::patches(ByteRange range) const {
   std::vector<Patch> found;
-  const std::lock_guard lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   sent_ranges_.for_each(range, [&](const auto& piece) {
     Patch& patch = found.emplace_back(Patch{.range = piece.range, .chunk = piece.source->chunk});
     for (const Bytes part : piece.source->pieces(piece.range)) patch.bytes += as_text(part);
@@ -272,7 +268,7 @@ const FilerPath& FileWriter::path() const {
 }
 
 std::size_t FileWriter::chunk_count() const {
-  const std::lock_guard lock(uploads_->mutex);
+  const MutexLock lock(uploads_->mutex);
   return sent_.size();
 }
 

@@ -4,10 +4,11 @@
 #include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
+#include <stop_token>
 #include <vector>
 
 #include "common/base/interval_map.h"
+#include "common/base/mutex.h"
 #include "common/counters/counter.h"
 #include "daemon/data/write_back.h"
 #include "daemon/data/writes.h"
@@ -66,30 +67,43 @@ class FileWriter {
     std::size_t length = 0;  // the rest of the buffer is room to grow
   };
   struct Upload;
-  struct Uploads;
+
+  // Shared with the senders.
+  struct Uploads {
+    UploadTarget target;
+    std::shared_ptr<ops::Counter> stored;
+    std::stop_source abandoned;
+    Mutex mutex;
+    std::condition_variable_any progress;
+    std::size_t running SW_GUARDED_BY(mutex) = 0;
+    std::optional<Error> failure SW_GUARDED_BY(mutex);
+
+    Result<Chunk> store(WriteBack& shared, const Upload& upload) const;
+    void settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) SW_REQUIRES(mutex);
+  };
 
   std::uint64_t unsent_bytes() const { return unsent_bytes_; }
   bool send_fullest_window();
 
-  // These need the mutex.
-  Status copy_in(std::unique_lock<std::mutex>& lock, std::uint64_t offset, Bytes bytes);
-  std::size_t write_in_place(std::uint64_t offset, Bytes bytes);
-  std::size_t new_page_size(std::uint64_t offset, std::size_t wanted) const;
-  std::uint64_t limit_after(std::uint64_t offset) const;
-  void count_new_bytes(ByteRange range);
-  std::vector<std::shared_ptr<Upload>> close_window(std::uint64_t window);
-  void send_window(std::uint64_t window);
-  void start(const std::shared_ptr<Upload>& upload);
-  void send_here(std::unique_lock<std::mutex>& lock);
+  Status copy_in(std::uint64_t offset, Bytes bytes) SW_REQUIRES(uploads_->mutex);
+  std::size_t write_in_place(std::uint64_t offset, Bytes bytes) SW_REQUIRES(uploads_->mutex);
+  std::size_t new_page_size(std::uint64_t offset, std::size_t wanted) const SW_REQUIRES(uploads_->mutex);
+  std::uint64_t limit_after(std::uint64_t offset) const SW_REQUIRES(uploads_->mutex);
+  void count_new_bytes(ByteRange range) SW_REQUIRES(uploads_->mutex);
+  std::vector<std::shared_ptr<Upload>> close_window(std::uint64_t window) SW_REQUIRES(uploads_->mutex);
+  void send_window(std::uint64_t window) SW_REQUIRES(uploads_->mutex);
+  void start(const std::shared_ptr<Upload>& upload) SW_REQUIRES(uploads_->mutex);
+  void send_here() SW_REQUIRES(uploads_->mutex);
 
   WriteBack& shared_;
-  const std::shared_ptr<Uploads> uploads_;  // shared with the senders; its mutex guards what follows
+  const std::shared_ptr<Uploads> uploads_;
 
-  std::map<std::uint64_t, Page> pages_;  // unsent, by offset; none overlaps another or crosses a window
-  std::map<std::uint64_t, std::uint64_t> window_bytes_;
-  std::vector<std::shared_ptr<Upload>> sent_;  // in order
-  IntervalMap<const Upload*> sent_ranges_;
-  Bases bases_;
+  // Unsent, by offset; none overlaps another or crosses a window.
+  std::map<std::uint64_t, Page> pages_ SW_GUARDED_BY(uploads_->mutex);
+  std::map<std::uint64_t, std::uint64_t> window_bytes_ SW_GUARDED_BY(uploads_->mutex);
+  std::vector<std::shared_ptr<Upload>> sent_ SW_GUARDED_BY(uploads_->mutex);  // in order
+  IntervalMap<const Upload*> sent_ranges_ SW_GUARDED_BY(uploads_->mutex);
+  Bases bases_ SW_GUARDED_BY(uploads_->mutex);
   std::atomic<std::uint64_t> unsent_bytes_ = 0;
   std::atomic<std::uint64_t> end_ = 0;
 };

@@ -5,9 +5,9 @@ namespace sw {
 using std::chrono::steady_clock;
 
 Lanes::Turn::Turn(Lanes& lanes) : lanes_(lanes) {
-  std::unique_lock lock(lanes.mutex_);
+  MutexLock lock(lanes.mutex_);
   const std::uint64_t ticket = lanes.next_ticket_++;
-  lanes.changed_.wait(lock, [&] { return lanes.called_ticket_ == ticket; });
+  lanes.changed_.wait(lock, [&]() SW_REQUIRES(lanes.mutex_) { return lanes.called_ticket_ == ticket; });
   while (lanes.started_.size() >= lanes.count_) {
     const Instant frees = *std::next(lanes.started_.begin(), static_cast<std::ptrdiff_t>(lanes.count_ - 1));
     if (steady_clock::now() >= frees + lanes.patience_) break;
@@ -18,7 +18,7 @@ Lanes::Turn::Turn(Lanes& lanes) : lanes_(lanes) {
 }
 
 Lanes::Turn::~Turn() {
-  const std::lock_guard lock(lanes_.mutex_);
+  const MutexLock lock(lanes_.mutex_);
   lanes_.started_.erase(start_);
   lanes_.changed_.notify_all();
 }

@@ -3,9 +3,9 @@
 #include <condition_variable>
 #include <cstdint>
 #include <list>
-#include <mutex>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -32,11 +32,11 @@ class Lanes {
   const std::size_t count_;
   const Duration patience_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::list<Instant> started_;  // newest first
-  std::uint64_t next_ticket_ = 0;
-  std::uint64_t called_ticket_ = 0;
+  std::list<Instant> started_ SW_GUARDED_BY(mutex_);  // newest first
+  std::uint64_t next_ticket_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t called_ticket_ SW_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace sw

@@ -27,7 +27,7 @@ Result<Buffer> WriteBack::take(std::size_t size) {
 }
 
 void WriteBack::relieve() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // Enough to keep the senders busy; what stays may yet grow into larger chunks.
   while (!writers_.empty() && sending_bytes_ < pool_.capacity() / 8) {
     if (!(*std::ranges::max_element(writers_, {}, &FileWriter::unsent_bytes))->send_fullest_window()) return;

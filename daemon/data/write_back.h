@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <set>
 
 #include "common/base/buffer_pool.h"
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "daemon/transport/uploader.h"
 
@@ -35,8 +35,8 @@ class WriteBack {
   const std::uint64_t chunk_size_;
   std::atomic<std::uint64_t> sending_bytes_ = 0;
 
-  std::mutex mutex_;  // before any writer's
-  std::set<FileWriter*> writers_;
+  Mutex mutex_;  // before any writer's
+  std::set<FileWriter*> writers_ SW_GUARDED_BY(mutex_);
 
   ThreadPool senders_;  // last, so that it stops first
 };

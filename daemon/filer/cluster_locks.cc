@@ -42,13 +42,13 @@ std::string ticket_for(std::string_view name) {
 
 }  // namespace
 
-// One unbroken tenure of a lock. All but `calling` is under the mutex of ClusterLocks.
+// One unbroken tenure of a lock.
 struct ClusterLocks::Lease {
   enum class State { kAcquiring, kHeld, kUnlocking, kEnded };
 
   explicit Lease(const Request& request) : name(request.name), scope(request.scope), length(request.lease) {}
 
-  bool is_newer_than(Duration age, Instant now, std::uint64_t outages) const {
+  bool is_newer_than(Duration age, Instant now, std::uint64_t outages) const SW_REQUIRES(&ClusterLocks::mutex_) {
     return state == State::kHeld && grant.outages == outages && now < grant.asked_at + age;
   }
 
@@ -57,19 +57,19 @@ struct ClusterLocks::Lease {
   const std::chrono::seconds length;
   std::timed_mutex calling;  // held across each call that uses the token
 
-  State state = State::kAcquiring;
+  State state SW_GUARDED_BY(&ClusterLocks::mutex_) = State::kAcquiring;
   std::condition_variable_any changed;
-  std::optional<Error> outage;  // that ended the attempt to acquire it
-  Grant grant;
-  Instant held_since;
-  std::size_t users = 0;
-  bool renewing = false;
-  bool yielding = false;  // another mount is waiting, so no more users are let in
+  std::optional<Error> outage SW_GUARDED_BY(&ClusterLocks::mutex_);  // that ended the attempt to acquire it
+  Grant grant SW_GUARDED_BY(&ClusterLocks::mutex_);
+  Instant held_since SW_GUARDED_BY(&ClusterLocks::mutex_);
+  std::size_t users SW_GUARDED_BY(&ClusterLocks::mutex_) = 0;
+  bool renewing SW_GUARDED_BY(&ClusterLocks::mutex_) = false;
+  bool yielding SW_GUARDED_BY(&ClusterLocks::mutex_) = false;  // another mount is waiting, so no more users are let in
 
-  Instant renew_at;
-  Instant unlock_at;  // if there are no users
-  Instant turn_ends_at;
-  std::optional<Timers::iterator> timer;
+  Instant renew_at SW_GUARDED_BY(&ClusterLocks::mutex_);
+  Instant unlock_at SW_GUARDED_BY(&ClusterLocks::mutex_);  // if there are no users
+  Instant turn_ends_at SW_GUARDED_BY(&ClusterLocks::mutex_);
+  std::optional<Timers::iterator> timer SW_GUARDED_BY(&ClusterLocks::mutex_);
 };
 
 ClusterLocks::Guard::~Guard() {
@@ -81,7 +81,7 @@ Status ClusterLocks::Guard::check() const {
 }
 
 Instant ClusterLocks::Guard::held_since() const {
-  const std::lock_guard lock(locks_->mutex_);
+  const MutexLock lock(locks_->mutex_);
   return lease_->held_since;
 }
 
@@ -93,7 +93,7 @@ ClusterLocks::ClusterLocks(LockService& service, const Clock& clock)
       timer_thread_([this](const std::stop_token& stop) { run_timers(stop); }) {}
 
 ClusterLocks::~ClusterLocks() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [name, lease] : leases_) {
     if (lease->state == Lease::State::kHeld) start_unlock(lease);
   }
@@ -101,16 +101,16 @@ ClusterLocks::~ClusterLocks() {
 
 Result<ClusterLocks::Guard> ClusterLocks::lock(Request request) {
   const Instant give_up = clock_.now() + request.retry_time;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   for (bool queue_first = false;;) {
     const auto found = leases_.find(request.name);
-    if (found == leases_.end()) return acquire(lock, request, queue_first);
+    if (found == leases_.end()) return acquire(request, queue_first);
     const LeasePointer lease = found->second;
-    const auto has_room = [&] {
+    const auto has_room = [&]() SW_REQUIRES(mutex_) {
       return lease->state == Lease::State::kHeld &&
              (lease->scope == Scope::kMount ? !lease->yielding : lease->users == 0);
     };
-    if (has_room() && lease->scope == Scope::kMount) yield_if_wanted(lock, lease);
+    if (has_room() && lease->scope == Scope::kMount) yield_if_wanted(lease);
     if (has_room()) {
       ++lease->users;
       return Guard(*this, lease);
@@ -118,7 +118,7 @@ Result<ClusterLocks::Guard> ClusterLocks::lock(Request request) {
 
     const bool ending = lease->state == Lease::State::kUnlocking || lease->state == Lease::State::kEnded;
     if (!request.wait && (lease->yielding || !ending)) return fail(Errc::kWouldBlock, "{} is locked", request.name);
-    const auto ready = [&] { return has_room() || lease->state == Lease::State::kEnded; };
+    const auto ready = [&]() SW_REQUIRES(mutex_) { return has_room() || lease->state == Lease::State::kEnded; };
     if (!lease->changed.wait(lock, current_interrupt(), ready)) return interrupted_error();
     queue_first = lease->yielding;
     if (!lease->outage) continue;
@@ -128,13 +128,12 @@ Result<ClusterLocks::Guard> ClusterLocks::lock(Request request) {
   }
 }
 
-Result<ClusterLocks::Guard> ClusterLocks::acquire(std::unique_lock<std::mutex>& lock, const Request& request,
-                                                  bool queue_first) {
+Result<ClusterLocks::Guard> ClusterLocks::acquire(const Request& request, bool queue_first) {
   const auto lease = std::make_shared<Lease>(request);
   leases_.emplace(lease->name, lease);
-  lock.unlock();
+  mutex_.unlock();
   auto grant = poll(request, queue_first);
-  lock.lock();
+  mutex_.lock();
   if (!grant) {
     if (grant.failed_with(Errc::kUnavailable)) lease->outage = grant.error();
     forget(*lease);
@@ -184,7 +183,7 @@ Result<ClusterLocks::Grant> ClusterLocks::poll(const Request& request, bool queu
     unlockers_.submit([this, ticket_name, ticket] {
       if (clock_.now() < ticket.asked_at + kTicketLease) static_cast<void>(service_.unlock(ticket_name, ticket.token));
     });
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     contended_until_ = clock_.now() + kContentionMemory;
   }
   return grant;
@@ -198,13 +197,13 @@ Result<ClusterLocks::Grant> ClusterLocks::ask(const LockRequest& request) {
   return grant;
 }
 
-void ClusterLocks::yield_if_wanted(std::unique_lock<std::mutex>& lock, const LeasePointer& lease) {
+void ClusterLocks::yield_if_wanted(const LeasePointer& lease) {
   if (clock_.now() < lease->turn_ends_at) return;
   lease->turn_ends_at = clock_.now() + kTurn;
-  lock.unlock();
+  mutex_.unlock();
   // A lease of no length needs no unlock.
   const auto ticket = ask({.name = ticket_for(lease->name)});
-  lock.lock();
+  mutex_.lock();
   if (!ticket || !ticket->token.empty() || lease->state != Lease::State::kHeld) return;
   lease->yielding = true;
   contended_until_ = clock_.now() + kContentionMemory;
@@ -213,14 +212,14 @@ void ClusterLocks::yield_if_wanted(std::unique_lock<std::mutex>& lock, const Lea
 
 Status ClusterLocks::renew(const LeasePointer& lease, Duration if_older_than) {
   const auto is_new_enough = [&] {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return lease->is_newer_than(if_older_than, clock_.now(), service_.outages());
   };
   if (is_new_enough()) return {};
   SW_ASSIGN(const auto calling, lock_interruptibly(lease->calling));
   if (is_new_enough()) return {};
 
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (lease->state != Lease::State::kHeld) return fail(Errc::kStale, "the lock {} has been lost", lease->name);
   const std::string token = lease->grant.token;
   lock.unlock();
@@ -234,7 +233,7 @@ Status ClusterLocks::renew(const LeasePointer& lease, Duration if_older_than) {
 }
 
 void ClusterLocks::leave(const LeasePointer& lease) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (--lease->users > 0 || lease->state != Lease::State::kHeld) return;
   if (lease->scope == Scope::kThread || lease->yielding) return start_unlock(lease);
   const Instant now = clock_.now();
@@ -250,7 +249,7 @@ void ClusterLocks::start_unlock(const LeasePointer& lease) {
 
 void ClusterLocks::unlock(const LeasePointer& lease) {
   const std::lock_guard calling(lease->calling);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Grant grant = lease->grant;
   lock.unlock();
   // After an outage, the end of the mount would otherwise wait for every lock in turn.
@@ -292,15 +291,17 @@ void ClusterLocks::cancel_timer(Lease& lease) {
 
 void ClusterLocks::run_timers(const std::stop_token& stop) {
   name_this_thread("lock-timers");
-  std::unique_lock lock(mutex_);
-  while (timers_changed_.wait(lock, stop, [this] { return !timers_.empty(); }) && !stop.stop_requested()) {
+  MutexLock lock(mutex_);
+  while (timers_changed_.wait(lock, stop, [this]() SW_REQUIRES(mutex_) { return !timers_.empty(); }) &&
+         !stop.stop_requested()) {
     const auto [due, lease] = *timers_.begin();
     if (clock_.now() >= due) {
       cancel_timer(*lease);
       on_timer(lease);
     } else {
-      timers_changed_.wait_for(lock, stop, due - clock_.now(),
-                               [this, due] { return !timers_.empty() && timers_.begin()->first < due; });
+      timers_changed_.wait_for(lock, stop, due - clock_.now(), [this, due]() SW_REQUIRES(mutex_) {
+        return !timers_.empty() && timers_.begin()->first < due;
+      });
     }
   }
 }
@@ -313,7 +314,7 @@ void ClusterLocks::on_timer(const LeasePointer& lease) {
     if (!std::exchange(lease->renewing, true)) {
       renewers_.submit([this, lease] {
         static_cast<void>(renew(lease, Duration(lease->length) / 4));  // Guard::check reports what has come of it
-        const std::lock_guard lock(mutex_);
+        const MutexLock lock(mutex_);
         lease->renewing = false;
       });
     }

@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <thread>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "daemon/filer/lock_service.h"
 
@@ -77,30 +77,29 @@ class ClusterLocks {
     std::uint64_t outages = 0;
   };
 
-  Result<Guard> acquire(std::unique_lock<std::mutex>& lock, const Request& request, bool queue_first);
+  Result<Guard> acquire(const Request& request, bool queue_first) SW_REQUIRES(mutex_);
   Result<Grant> poll(const Request& request, bool queue_first);
   Result<Grant> ask(const LockRequest& request);
-  void yield_if_wanted(std::unique_lock<std::mutex>& lock, const LeasePointer& lease);
+  void yield_if_wanted(const LeasePointer& lease) SW_REQUIRES(mutex_);
   Status renew(const LeasePointer& lease, Duration if_older_than);
   void leave(const LeasePointer& lease);
   void unlock(const LeasePointer& lease);
   void run_timers(const std::stop_token& stop);
 
-  // These need the mutex.
-  void on_timer(const LeasePointer& lease);
-  void start_unlock(const LeasePointer& lease);
-  void schedule(const LeasePointer& lease);
-  void cancel_timer(Lease& lease);
-  void forget(Lease& lease);
+  void on_timer(const LeasePointer& lease) SW_REQUIRES(mutex_);
+  void start_unlock(const LeasePointer& lease) SW_REQUIRES(mutex_);
+  void schedule(const LeasePointer& lease) SW_REQUIRES(mutex_);
+  void cancel_timer(Lease& lease) SW_REQUIRES(mutex_);
+  void forget(Lease& lease) SW_REQUIRES(mutex_);
 
   LockService& service_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::map<std::string, LeasePointer, std::less<>> leases_;
-  Timers timers_;
+  Mutex mutex_;
+  std::map<std::string, LeasePointer, std::less<>> leases_ SW_GUARDED_BY(mutex_);
+  Timers timers_ SW_GUARDED_BY(mutex_);
   std::condition_variable_any timers_changed_;
-  Instant contended_until_;
+  Instant contended_until_ SW_GUARDED_BY(mutex_);
 
   // Apart, so that no renewal waits behind the unlocks of a large tree.
   ThreadPool renewers_;

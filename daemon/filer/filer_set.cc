@@ -117,7 +117,7 @@ FilerSet::FilerSet(std::vector<FilerAddress> all, Connection first, const Clock&
       prober_("filer-probe", kCheckEvery, [this] { check_current(); }) {}
 
 Connection FilerSet::current() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return current_;
 }
 
@@ -141,7 +141,7 @@ void FilerSet::check_current() {
 }
 
 void FilerSet::move_to(const Connection& next) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const Connection old = std::exchange(current_, next);
   lock.unlock();
   old->abandoned.request_stop();
@@ -157,13 +157,13 @@ void FilerSet::move_to(const Connection& next) {
 }
 
 void FilerSet::fence(const FilerPath& path, NameChange unanswered, const FilerAddress& silent) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   fences_.push_back({path, unanswered, silent, clock_.now() + kUnreachableFence});
   if (!fence_keeper_) fence_keeper_.emplace("filer-fences", kCheckEvery, [this] { review_fences(); });
 }
 
 Status FilerSet::check_fence(const FilerPath& path, NameChange wanted) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const Fence& fence : fences_) {
     if (fence.unanswered == wanted) continue;
     if (wanted == NameChange::kTake ? !path.within(fence.path) : path != fence.path) continue;
@@ -174,13 +174,13 @@ Status FilerSet::check_fence(const FilerPath& path, NameChange wanted) const {
 
 void FilerSet::review_fences() {
   for (const FilerAddress& filer : all_) review_fences_of(filer);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(fences_, [this](const Fence& fence) { return clock_.now() >= fence.until; });
 }
 
 void FilerSet::review_fences_of(const FilerAddress& filer) {
   const auto in_doubt = [&](const Fence& fence) { return fence.filer.grpc == filer.grpc && !fence.settling; };
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (std::ranges::none_of(fences_, in_doubt)) return;
   const std::size_t known = fences_.size();
   lock.unlock();

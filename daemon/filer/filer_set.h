@@ -3,12 +3,12 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/filer/capabilities.h"
@@ -87,12 +87,12 @@ class FilerSet {
   std::atomic<std::uint64_t> outages_ = 0;
   std::atomic<Instant> answered_at_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<FilerConnection> current_;
-  std::vector<Fence> fences_;
+  mutable Mutex mutex_;
+  std::shared_ptr<FilerConnection> current_ SW_GUARDED_BY(mutex_);
+  std::vector<Fence> fences_ SW_GUARDED_BY(mutex_);
 
   Periodic prober_;
-  std::optional<Periodic> fence_keeper_;
+  std::optional<Periodic> fence_keeper_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

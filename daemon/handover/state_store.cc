@@ -70,12 +70,12 @@ StateStore::~StateStore() {
 }
 
 Status StateStore::check() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return health_;
 }
 
 void StateStore::retain_all() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   retaining_ = true;
 }
 
@@ -133,7 +133,7 @@ Slot& Slot::operator=(Slot&& other) noexcept {
 
 void Slot::write(Bytes record, std::uint64_t counter) {
   if (store_ == nullptr) return;
-  const std::lock_guard lock(store_->mutex_);
+  const MutexLock lock(store_->mutex_);
   const std::uint64_t block = store_->allocate(record.size());
   if (block == 0) return;
   auto& header = header_at<BlockHeader>(store_->memory_, block);
@@ -146,19 +146,19 @@ void Slot::write(Bytes record, std::uint64_t counter) {
 
 void Slot::set_counter(std::uint64_t counter) {
   if (store_ == nullptr) return;
-  const std::lock_guard lock(store_->mutex_);
+  const MutexLock lock(store_->mutex_);
   if (block_ != 0) publish(header_at<BlockHeader>(store_->memory_, block_).counter, counter);
 }
 
 void Slot::clear() {
   if (store_ == nullptr) return;
-  const std::lock_guard lock(store_->mutex_);
+  const MutexLock lock(store_->mutex_);
   store_->free(std::exchange(block_, 0));
 }
 
 Slot::~Slot() {
   if (block_ == 0) return;
-  const std::lock_guard lock(store_->mutex_);
+  const MutexLock lock(store_->mutex_);
   if (!store_->retaining_) store_->free(block_);
 }
 

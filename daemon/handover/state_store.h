@@ -3,11 +3,11 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "common/base/bytes.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/base/unique_fd.h"
 
@@ -44,20 +44,20 @@ class StateStore {
  private:
   friend class Slot;
 
-  // These need the mutex. A block is named by its offset, and 0 is none.
-  std::uint64_t allocate(std::size_t record_bytes);
-  bool grow_to(std::uint64_t bytes);
-  void free(std::uint64_t block);
+  // A block is named by its offset, and 0 is none.
+  std::uint64_t allocate(std::size_t record_bytes) SW_REQUIRES(mutex_);
+  bool grow_to(std::uint64_t bytes) SW_REQUIRES(mutex_);
+  void free(std::uint64_t block) SW_REQUIRES(mutex_);
 
   const std::uint64_t generation_;
   const UniqueFd file_;
 
-  mutable std::mutex mutex_;
-  MutableBytes memory_;
-  std::map<std::uint32_t, std::vector<std::uint64_t>> free_;  // by size
-  std::uint64_t last_sequence_ = 0;
-  Status health_;
-  bool retaining_ = false;
+  mutable Mutex mutex_;
+  MutableBytes memory_ SW_GUARDED_BY(mutex_);
+  std::map<std::uint32_t, std::vector<std::uint64_t>> free_ SW_GUARDED_BY(mutex_);  // by size
+  std::uint64_t last_sequence_ SW_GUARDED_BY(mutex_) = 0;
+  Status health_ SW_GUARDED_BY(mutex_);
+  bool retaining_ SW_GUARDED_BY(mutex_) = false;
 };
 
 // The place of one record, which goes when this does. Without a store it does nothing. Safe from any thread, except to

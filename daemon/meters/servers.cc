@@ -1,5 +1,6 @@
 #include "daemon/meters/servers.h"
 
+#include "common/base/mutex.h"
 #include "common/counters/trace.h"
 #include "daemon/meters/moved.h"
 #include "daemon/meters/waits.h"
@@ -10,9 +11,11 @@ namespace {
 constexpr std::array kWayNames = {"rdma read", "http read", "http write"};
 constexpr const char* kOthers = "others";
 
+Mutex mutex;
+
 struct Server {
   ops::Spread<std::array<ops::IoCounters, kWayNames.size()>, 8> io;
-  std::optional<Path> path;  // under the mutex
+  std::optional<Path> path SW_GUARDED_BY(mutex);
 };
 
 struct Fallback {
@@ -26,8 +29,7 @@ struct State {
   ops::Keyed<HostPort, Server> servers{kMostServers, {kOthers}};
   ops::Keyed<std::string, Fallbacks> fallbacks{kMostFallbackReasons, kOthers};
   ops::Grace grace;
-  std::mutex mutex;
-  std::string obstacle;
+  std::string obstacle SW_GUARDED_BY(mutex);
 };
 
 State& state() {
@@ -54,18 +56,18 @@ void Attempt::end(const Error* failure) const {
 }
 
 void note_path(const HostPort& server, Path path) {
-  const std::lock_guard lock(state().mutex);
+  const MutexLock lock(mutex);
   state().servers.of(server)->path = std::move(path);
 }
 
 void note_rdma_obstacle(std::string why) {
-  const std::lock_guard lock(state().mutex);
+  const MutexLock lock(mutex);
   state().obstacle = std::move(why);
 }
 
 std::string rdma_obstacle() {
   if (grace().holds()) return "grace period; `sw-rdma-ctl resume` ends it";
-  const std::lock_guard lock(state().mutex);
+  const MutexLock lock(mutex);
   return state().obstacle;
 }
 
@@ -83,7 +85,7 @@ std::map<std::string, ServerTotals> server_totals() {
       copy.at(raw(Way::kHttpRead)).add_to(totals.http_read);
       copy.at(raw(Way::kHttpWrite)).add_to(totals.http_write);
     }
-    const std::lock_guard lock(state().mutex);
+    const MutexLock lock(mutex);
     totals.path =
         obstacle.empty() ? server->path.value_or(Path{false, "no read has tried RDMA yet"}) : Path{false, obstacle};
   }

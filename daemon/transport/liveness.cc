@@ -23,7 +23,7 @@ Liveness::Liveness(HttpClient& http, const Clock& clock)
     : http_(http), clock_(clock), waiters_("await-server", kMostProbes), examiners_("probe", kMostProbes) {}
 
 void Liveness::doubt(const HostPort& server) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(records_, [now = clock_.now()](const auto& entry) {
     return entry.second.state == State::kAnswered && entry.second.until < now;
   });
@@ -34,7 +34,7 @@ void Liveness::doubt(const HostPort& server) {
 
 bool Liveness::is_silent(const HostPort& server) {
   if (!any_silent()) return false;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(server);
   if (found == records_.end() || found->second.state != State::kSilent) return false;
   found->second.until = clock_.now() + kForgetAfter;
@@ -55,7 +55,7 @@ void Liveness::examine(const HostPort& server) {
   if (silent) {
     log::warning("volume server {} does not answer ({}); it is left out until it does", server, answer.error().message);
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   records_[server] = {silent ? State::kSilent : State::kAnswered,
                       clock_.now() + (silent ? kForgetAfter : kAnswerHolds)};
   if (!silent) return;
@@ -70,7 +70,7 @@ void Liveness::await_return(const HostPort& server) {
   const bool silent = answer.failed_with(Errc::kUnavailable);
   // One that has just woken is prompt from now on. One that is overloaded would lose every request to the next probe.
   const bool overloaded = !silent && probe(server, kProbeLimit).failed_with(Errc::kUnavailable);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (silent && clock_.now() < records_.at(server).until) {
     waiters_.submit([this, server] { await_return(server); });
     return;

@@ -2,8 +2,8 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "common/net/http_client.h"
 
@@ -37,8 +37,8 @@ class Liveness {
   HttpClient& http_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::map<HostPort, Record> records_;
+  Mutex mutex_;
+  std::map<HostPort, Record> records_ SW_GUARDED_BY(mutex_);
   std::atomic<std::size_t> silent_count_ = 0;
 
   // Apart, so that many dead servers don't delay the verdict on one more. Last, so that they stop first.

@@ -79,13 +79,13 @@ Status Transport::wait_for_servers(FileId id, const std::function<Status()>& att
 }
 
 bool Transport::just_gave_up(FileId id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(given_up_, [old = clock_.now() - kGivingUpHolds](const auto& entry) { return entry.second < old; });
   return given_up_.contains(id);
 }
 
 void Transport::give_up(FileId id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (given_up_.size() < kMostGivenUp) given_up_[id] = clock_.now();
 }
 

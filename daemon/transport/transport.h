@@ -3,10 +3,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "common/base/buffer_pool.h"
+#include "common/base/mutex.h"
 #include "daemon/filer/entry.h"
 #include "daemon/transport/direct_reader.h"
 #include "daemon/transport/http_needles.h"
@@ -84,8 +84,8 @@ class Transport {
   const Duration retry_time_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::map<FileId, Instant> given_up_;
+  Mutex mutex_;
+  std::map<FileId, Instant> given_up_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

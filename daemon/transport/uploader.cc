@@ -81,7 +81,7 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   const meters::Attempt attempt(server, meters::Way::kHttpWrite, place.id, total_size(pieces));
   auto chunk = attempt.end_with(http_.write(server, place, pieces, style, others));
   if (chunk && last_resort) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     shunned_until_.erase(place.id.volume);
   }
   if (chunk || chunk.failed_with(Errc::kInterrupted) || chunk.failed_with(Errc::kDenied)) return chunk;
@@ -90,7 +90,7 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   // The Go and the Rust volume server differ in their words, and in their capitals.
   const auto says = [text = lowercase(reason)](std::string_view words) { return text.find(words) != text.npos; };
   log::debug("upload of {} to {} failed: {}", place.id, server, reason);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   batches_.clear();
   holders_[place.id.volume].expires = {};
   if (shunned_until_.size() >= kMostVolumes) shunned_until_.clear();
@@ -109,7 +109,7 @@ bool Uploader::any_server_down() const {
 }
 
 bool Uploader::is_shunned(VolumeId volume) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = shunned_until_.find(volume);
   return found != shunned_until_.end() && clock_.now() < found->second;
 }
@@ -119,7 +119,7 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, std::uint64_
   const Instant now = clock_.now();
   int count = 1;
   if (size < kSmallNeedle) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const UploadTarget* scope : {&target, &folder}) {
       const auto batch = batches_.find(*scope);
       if (batch == batches_.end() || batch->second.spare.empty() || now > batch->second.expires) continue;
@@ -136,7 +136,7 @@ Result<Assignment> Uploader::next_place(const UploadTarget& target, std::uint64_
   SW_ASSIGN(auto places, assign_around_silence({target.path, target.ttl, size, count}));
   if (places.size() > 1) {
     const bool shared = filer_.places_alike(folder.path);
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Batch& batch = batches_[shared ? folder : target];
     batch.spare.assign(places.rbegin(), std::prev(places.rend()));
     batch.expires = now + kPlaceLifetime;
@@ -172,7 +172,7 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const AssignRequ
 // None if the filer can't say. What readers know of a volume may date from before it became writable.
 OtherHolders Uploader::other_holders(const Assignment& place) {
   const Instant now = clock_.now();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (holders_.size() >= kMostVolumes) holders_.clear();
   Holders known = holders_[place.id.volume];
   lock.unlock();

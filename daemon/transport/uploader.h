@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "daemon/transport/http_needles.h"
 #include "daemon/transport/volume_directory.h"
 
@@ -62,10 +62,10 @@ class Uploader {
   std::atomic<Instant> searched_in_vain_at_{Instant::min()};
   std::atomic<Instant> complaint_ends_at_{Instant::min()};
 
-  std::mutex mutex_;
-  std::map<UploadTarget, Batch> batches_;  // for one file, or for all in a folder
-  std::map<VolumeId, Holders> holders_;
-  std::map<VolumeId, Instant> shunned_until_;
+  Mutex mutex_;
+  std::map<UploadTarget, Batch> batches_ SW_GUARDED_BY(mutex_);  // for one file, or for all in a folder
+  std::map<VolumeId, Holders> holders_ SW_GUARDED_BY(mutex_);
+  std::map<VolumeId, Instant> shunned_until_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

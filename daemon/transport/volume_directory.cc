@@ -28,41 +28,40 @@ const HostPort& VolumeDirectory::address_of(const VolumeLocation& location) cons
 
 Result<Replicas> VolumeDirectory::replicas(const FileId& id) {
   const Instant now = clock_.now();
-  auto& [mutex, volumes] = volumes_.of(raw(id.volume));
-  std::unique_lock lock(mutex);
-  const auto answer = [&](Known known) {
-    lock.unlock();
-    Replicas replicas = in_order(std::move(known.servers), id, now);
-    replicas.confirmed_ = known.confirmed;
-    return replicas;
-  };
-  if (const auto known = volumes.find(id.volume); known != volumes.end()) {
-    if (now < known->second.expires) return answer(known->second);
+  SW_ASSIGN(Known known, look_up(id.volume, now));
+  Replicas replicas = in_order(std::move(known.servers), id, now);
+  replicas.confirmed_ = known.confirmed;
+  return replicas;
+}
+
+Result<VolumeDirectory::Known> VolumeDirectory::look_up(VolumeId volume, Instant now) {
+  auto& shard = volumes_.of(raw(volume));
+  MutexLock lock(shard.mutex);
+  if (const auto known = shard.value.find(volume); known != shard.value.end()) {
+    if (now < known->second.expires) return known->second;
     // Only this call waits for the filer; the others go on with what is known, unless that has failed.
     if (known->second.expires != Instant()) known->second.expires = now + kSuspicion;
   }
   lock.unlock();
-  auto located = filer_.locate(id.volume);
+  auto located = filer_.locate(volume);
   lock.lock();
-
   if (!located) {
     // The servers may well be up while the filer is not.
-    const auto known = volumes.find(id.volume);
-    if (known == volumes.end() || located.failed_with(Errc::kInterrupted)) return located.error();
+    const auto known = shard.value.find(volume);
+    if (known == shard.value.end() || located.failed_with(Errc::kInterrupted)) return located.error();
     known->second.expires = clock_.now() + kSuspicion;
     known->second.confirmed = false;
-    return answer(known->second);
+    return known->second;
   }
-  if (volumes.size() >= kMostVolumesInShard) volumes.erase(volumes.begin());
-  const Known& fresh = volumes[id.volume] = {servers_at(*std::move(located)), now + kLocationLifetime};
-  return answer(fresh);
+  if (shard.value.size() >= kMostVolumesInShard) shard.value.erase(shard.value.begin());
+  return shard.value[volume] = {servers_at(*std::move(located)), now + kLocationLifetime};
 }
 
 std::optional<Replicas> VolumeDirectory::known_replicas(const FileId& id) const {
-  auto& [mutex, volumes] = volumes_.of(raw(id.volume));
-  std::unique_lock lock(mutex);
-  const auto known = volumes.find(id.volume);
-  if (known == volumes.end()) return std::nullopt;
+  auto& shard = volumes_.of(raw(id.volume));
+  MutexLock lock(shard.mutex);
+  const auto known = shard.value.find(id.volume);
+  if (known == shard.value.end()) return std::nullopt;
   Servers servers = known->second.servers;
   lock.unlock();
   return in_order(std::move(servers), id, clock_.now());
@@ -115,13 +114,13 @@ Replicas VolumeDirectory::in_order(Servers servers, const FileId& id, Instant no
 }
 
 void VolumeDirectory::doubt(VolumeId volume) {
-  auto& [mutex, volumes] = volumes_.of(raw(volume));
-  const std::lock_guard lock(mutex);
-  if (const auto known = volumes.find(volume); known != volumes.end()) known->second.expires = {};
+  auto& shard = volumes_.of(raw(volume));
+  const MutexLock lock(shard.mutex);
+  if (const auto known = shard.value.find(volume); known != shard.value.end()) known->second.expires = {};
 }
 
 void VolumeDirectory::suspect(const HostPort& server) {
-  const std::lock_guard lock(suspecting_);
+  const MutexLock lock(suspecting_);
   const Instant now = clock_.now();
   auto suspects = *suspected_until_.get();
   std::erase_if(suspects, [now](const auto& suspect) { return suspect.second <= now; });

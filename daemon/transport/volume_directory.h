@@ -4,10 +4,10 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/base/sharded.h"
 #include "daemon/filer/filer.h"
@@ -82,6 +82,7 @@ class VolumeDirectory {
     bool confirmed = true;
   };
 
+  Result<Known> look_up(VolumeId volume, Instant now);
   Servers servers_at(std::vector<VolumeLocation> locations) const;
   Replicas in_order(Servers servers, const FileId& id, Instant now) const;
 
@@ -92,7 +93,7 @@ class VolumeDirectory {
 
   Sharded<std::unordered_map<VolumeId, Known>> volumes_;
 
-  std::mutex suspecting_;
+  Mutex suspecting_;
   ReadMostly<std::map<HostPort, Instant>> suspected_until_;
   std::atomic<Instant> all_cleared_{Instant::min()};  // the latest of those times
 };

@@ -143,7 +143,7 @@ Status CacheFolder::store(const ChunkName& name, Bytes image) {
 }
 
 Status CacheFolder::trim() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   SW_ASSIGN(Ledger ledger, open_ledger());
   Status made = make_room(ledger, 0);
   SW_TRY(ledger.save());
@@ -155,7 +155,7 @@ void CacheFolder::mark_used(const ChunkName& name) const {
 }
 
 Status CacheFolder::discard(const ChunkName& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   SW_ASSIGN(Ledger ledger, open_ledger());
   if (is_being_written(open_chunk(path_of(name)))) return {};
   SW_TRY(remove_if(ledger, name, [](const StoredChunk&) { return true; }));
@@ -182,7 +182,7 @@ Result<UniqueFd> CacheFolder::open_folder() const {
 }
 
 Result<UniqueFd> CacheFolder::reserve(const ChunkName& name, std::uint64_t size) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   SW_ASSIGN(Ledger ledger, open_ledger());
   SW_TRY(remove_if(ledger, name, [](const StoredChunk& chunk) { return chunk.size == 0; }));
   if (holds(name)) return Error{Errc::kExists, "another mount has stored it"};

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "daemon/data/disk_cache/ledger.h"
 #include "daemon/data/disk_cache/shard.h"
@@ -49,10 +49,9 @@ class CacheFolder {
   Result<UniqueFd> open_folder() const;
   Result<UniqueFd> reserve(const ChunkName& name, std::uint64_t size);
 
-  // These need the mutex.
-  Result<Ledger> open_ledger() const;
-  Status make_room(Ledger& ledger, std::uint64_t needed);
-  Status choose_victims(Ledger& ledger);
+  Result<Ledger> open_ledger() const SW_REQUIRES(mutex_);
+  Status make_room(Ledger& ledger, std::uint64_t needed) SW_REQUIRES(mutex_);
+  Status choose_victims(Ledger& ledger) SW_REQUIRES(mutex_);
 
   const std::filesystem::path path_;
   const dev_t device_;
@@ -60,9 +59,9 @@ class CacheFolder {
   const uid_t user_;
   const Clock& clock_;
 
-  std::mutex mutex_;                  // so that our own threads need not poll for the ledger
-  std::vector<StoredChunk> victims_;  // the least recently used last
-  std::size_t next_sampled_;
+  Mutex mutex_;                                             // so that our own threads need not poll for the ledger
+  std::vector<StoredChunk> victims_ SW_GUARDED_BY(mutex_);  // the least recently used last
+  std::size_t next_sampled_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::disk_cache

@@ -80,8 +80,8 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   meters::count_miss(meters::Cache::kDisk);
   const bool damaged = found.failed_with(Errc::kCorrupt);
   if (damaged) {
-    warn(quiet_on_damage_until_, fmt::format("the disk cache's file {} is damaged, so {} is read from the cluster: {}",
-                                             name.str(), chunk.id, found.error().message));
+    warn(&quiet_on_damage_until_, fmt::format("the disk cache's file {} is damaged, so {} is read from the cluster: {}",
+                                              name.str(), chunk.id, found.error().message));
   }
   Status fetched = fetch(request, destination);
   const bool kept = fetched && request.whole() && keep(name, destination.bytes(), damaged);
@@ -122,12 +122,12 @@ bool DiskCache::keep(const Name& name, Bytes chunk, bool replaces) {
 }
 
 bool DiskCache::settle(Duration patience) {
-  std::unique_lock lock(mutex_);
-  return settled_.wait_for(lock, patience, [&] { return chores_.empty(); });
+  MutexLock lock(mutex_);
+  return settled_.wait_for(lock, patience, [&]() SW_REQUIRES(mutex_) { return chores_.empty(); });
 }
 
 bool DiskCache::claim(Chore chore, const Name& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (chores_.size() >= kMostChores || (chore == Chore::kStore && clock_.now() < resting_until_)) return false;
   return chores_.emplace(chore, name).second;
 }
@@ -139,20 +139,20 @@ void DiskCache::start(Chore chore, const Name& name, std::function<Status()> wor
     if (done.failed_with(Errc::kBusy)) {
       log::debug("the disk cache is not storing: {}", done.error().message);
     } else if (!done && !done.failed_with(Errc::kInterrupted)) {
-      warn(quiet_on_failure_until_, fmt::format("the disk cache in {} is not storing: {}. If this lasts, {}",
-                                                folder_->path().string(), done.error().message, kCure));
+      warn(&quiet_on_failure_until_, fmt::format("the disk cache in {} is not storing: {}. If this lasts, {}",
+                                                 folder_->path().string(), done.error().message, kCure));
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!done && chore == Chore::kStore) resting_until_ = clock_.now() + kRestAfterFailure;
     chores_.erase({chore, name});
     if (chores_.empty()) settled_.notify_all();
   });
 }
 
-void DiskCache::warn(Instant& quiet_until, const std::string& message) {
-  std::unique_lock lock(mutex_);
-  const bool due = clock_.now() >= quiet_until;
-  if (due) quiet_until = clock_.now() + kBetweenWarnings;
+void DiskCache::warn(Instant* quiet_until, const std::string& message) {
+  MutexLock lock(mutex_);
+  const bool due = clock_.now() >= *quiet_until;
+  if (due) *quiet_until = clock_.now() + kBetweenWarnings;
   lock.unlock();
   if (due) {
     log::warning("{}", message);

@@ -4,11 +4,11 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 
 #include "common/base/buffer_pool.h"
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "daemon/data/chunk_source.h"
 #include "daemon/data/disk_cache/cache_folder.h"
@@ -54,7 +54,7 @@ class DiskCache final : public ChunkSource {
   bool claim(Chore chore, const Name& name);
   void start(Chore chore, const Name& name, std::function<Status()> work);
 
-  void warn(Instant& quiet_until, const std::string& message);
+  void warn(Instant* quiet_until, const std::string& message);
 
   const std::unique_ptr<disk_cache::CacheFolder> folder_;
   const std::unique_ptr<BufferPool> waiting_;
@@ -62,12 +62,12 @@ class DiskCache final : public ChunkSource {
   ChunkSource& source_;
   const Clock& clock_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable settled_;
-  std::set<std::pair<Chore, Name>> chores_;  // queued or running
-  Instant resting_until_ = Instant::min();   // after a failure
-  Instant quiet_on_damage_until_ = Instant::min();
-  Instant quiet_on_failure_until_ = Instant::min();
+  std::set<std::pair<Chore, Name>> chores_ SW_GUARDED_BY(mutex_);  // queued or running
+  Instant resting_until_ SW_GUARDED_BY(mutex_) = Instant::min();   // after a failure
+  Instant quiet_on_damage_until_ SW_GUARDED_BY(mutex_) = Instant::min();
+  Instant quiet_on_failure_until_ SW_GUARDED_BY(mutex_) = Instant::min();
 
   ThreadPool writers_;  // last, so that it stops first
 };

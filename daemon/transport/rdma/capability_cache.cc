@@ -8,23 +8,23 @@ void CapabilityCache::add(const NeedleRange& wanted, Capability capability, Inst
   const Instant post_before = asked + capability.lease_time - capability.lease_time / 4;
   ++count_;
   pinned_bytes_ += capability.pinned_bytes();
-  auto& [mutex, needles] = shard_of(wanted.id);
-  const std::lock_guard lock(mutex);
-  needles.leases.emplace(
+  auto& shard = shard_of(wanted.id);
+  const MutexLock lock(shard.mutex);
+  shard.value.leases.emplace(
       wanted.id, Lease{std::make_shared<const Capability>(std::move(capability)), wanted.stamp, post_before, asked});
 }
 
 bool CapabilityCache::covers(const NeedleRange& wanted, Instant now) const {
-  auto& [mutex, needles] = shard_of(wanted.id);
-  const std::lock_guard lock(mutex);
-  const auto [first, last] = needles.leases.equal_range(wanted.id);
+  auto& shard = shard_of(wanted.id);
+  const MutexLock lock(shard.mutex);
+  const auto [first, last] = shard.value.leases.equal_range(wanted.id);
   return std::any_of(first, last, [&](const auto& entry) { return entry.second.allows(wanted, now); });
 }
 
 std::shared_ptr<const Capability> CapabilityCache::use(const NeedleRange& wanted, Instant now) {
-  auto& [mutex, needles] = shard_of(wanted.id);
-  const std::lock_guard lock(mutex);
-  for (auto [entry, last] = needles.leases.equal_range(wanted.id); entry != last; ++entry) {
+  auto& shard = shard_of(wanted.id);
+  const MutexLock lock(shard.mutex);
+  for (auto [entry, last] = shard.value.leases.equal_range(wanted.id); entry != last; ++entry) {
     Lease& lease = entry->second;
     if (!lease.allows(wanted, now)) continue;
     lease.last_used = now;
@@ -35,17 +35,17 @@ std::shared_ptr<const Capability> CapabilityCache::use(const NeedleRange& wanted
 }
 
 void CapabilityCache::retire(const FileId& id) {
-  auto& [mutex, needles] = shard_of(id);
-  const std::lock_guard lock(mutex);
-  for (auto [entry, last] = needles.leases.equal_range(id); entry != last; ++entry) {
+  auto& shard = shard_of(id);
+  const MutexLock lock(shard.mutex);
+  for (auto [entry, last] = shard.value.leases.equal_range(id); entry != last; ++entry) {
     entry->second.post_before = Instant::min();
   }
 }
 
 void CapabilityCache::retire_except(const std::vector<HostPort>& endpoints) {
-  for (auto& [mutex, needles] : shards_) {
-    const std::lock_guard lock(mutex);
-    for (auto& [id, lease] : needles.leases) {
+  for (auto& shard : shards_) {
+    const MutexLock lock(shard.mutex);
+    for (auto& [id, lease] : shard.value.leases) {
       if (std::ranges::count(endpoints, lease.capability->endpoint) == 0) lease.post_before = Instant::min();
     }
   }
@@ -53,9 +53,9 @@ void CapabilityCache::retire_except(const std::vector<HostPort>& endpoints) {
 
 std::vector<LeaseId> CapabilityCache::take_finished(Instant now, Also also, std::uint64_t most_bytes) {
   std::vector<LeaseId> finished;
-  for (auto& [mutex, needles] : shards_) {
-    const std::lock_guard lock(mutex);
-    Leases& leases = needles.leases;
+  for (auto& shard : shards_) {
+    const MutexLock lock(shard.mutex);
+    Leases& leases = shard.value.leases;
     for (auto entry = leases.begin(); entry != leases.end() && finished.size() < kMostLeases;) {
       const Lease& lease = entry->second;
       const bool unwanted =
@@ -79,9 +79,10 @@ void CapabilityCache::shed_oldest(std::size_t most_leases, std::uint64_t most_by
     const Capability* capability;
   };
   std::vector<Candidate> candidates;
-  for (auto& [mutex, needles] : shards_) {
-    const std::lock_guard lock(mutex);
-    for (const auto& [id, lease] : needles.leases) candidates.push_back({lease.last_used, id, lease.capability.get()});
+  for (auto& shard : shards_) {
+    const MutexLock lock(shard.mutex);
+    for (const auto& [id, lease] : shard.value.leases)
+      candidates.push_back({lease.last_used, id, lease.capability.get()});
   }
   // Of one batch, the last would be read last.
   std::ranges::sort(candidates, {},
@@ -89,12 +90,12 @@ void CapabilityCache::shed_oldest(std::size_t most_leases, std::uint64_t most_by
   for (const Candidate& candidate : candidates) {
     if ((count_ <= most_leases && pinned_bytes_ <= most_bytes) || finished.size() == kMostLeases) return;
     if (count_ <= most_leases && candidate.capability->pinned_bytes() == 0) continue;
-    auto& [mutex, needles] = shard_of(candidate.id);
-    const std::lock_guard lock(mutex);
-    const auto [first, last] = needles.leases.equal_range(candidate.id);
+    auto& shard = shard_of(candidate.id);
+    const MutexLock lock(shard.mutex);
+    const auto [first, last] = shard.value.leases.equal_range(candidate.id);
     const auto entry =
         std::find_if(first, last, [&](const auto& one) { return one.second.capability.get() == candidate.capability; });
-    if (!entry->second.in_use()) hand_back(needles.leases, entry, finished);
+    if (!entry->second.in_use()) hand_back(shard.value.leases, entry, finished);
   }
 }
 
@@ -119,18 +120,18 @@ void CapabilityCache::remember(const FileId& id, Refusal refusal, Instant now) {
       break;
   }
   const FileId key = refusal == Refusal::kVolumeNotRegistered ? FileId{id.volume} : id;
-  auto& [mutex, needles] = shard_of(key);
-  const std::lock_guard lock(mutex);
-  if (needles.refusals.size() >= kMostRefusalsInShard) needles.refusals.clear();
-  needles.refusals[key] = {refusal, now + kRefusalLife};
+  auto& shard = shard_of(key);
+  const MutexLock lock(shard.mutex);
+  if (shard.value.refusals.size() >= kMostRefusalsInShard) shard.value.refusals.clear();
+  shard.value.refusals[key] = {refusal, now + kRefusalLife};
 }
 
 std::optional<Refusal> CapabilityCache::refusal(const FileId& id, Instant now) const {
   for (const FileId& key : {id, FileId{id.volume}}) {
-    auto& [mutex, needles] = shard_of(key);
-    const std::lock_guard lock(mutex);
-    const auto found = needles.refusals.find(key);
-    if (found != needles.refusals.end() && now < found->second.until) return found->second.refusal;
+    auto& shard = shard_of(key);
+    const MutexLock lock(shard.mutex);
+    const auto found = shard.value.refusals.find(key);
+    if (found != shard.value.refusals.end() && now < found->second.until) return found->second.refusal;
   }
   return std::nullopt;
 }

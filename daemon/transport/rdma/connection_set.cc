@@ -44,7 +44,7 @@ std::optional<Setback> ConnectionSet::open(const std::vector<HostPort>& endpoint
   std::optional<Setback> first_failure;
   bool reached = false;
   Duration patience = terms_.connect_timeout;
-  for (Route& route : routes_) {
+  for (Route& route : routes_to_connect()) {
     const Instant start = steady_clock::now();
     if (const Status made = connect(route, patience); !made) {
       if (!first_failure) first_failure = Setback::of_connecting(route.way.peer, made.error());
@@ -59,14 +59,15 @@ std::optional<Setback> ConnectionSet::open(const std::vector<HostPort>& endpoint
 
 bool ConnectionSet::route_is_due() const {
   const Instant now = clock_.now();
-  const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(
-      routes_, [&](const Route& route) { return route.connections.empty() && now >= route.next_attempt; });
+  const MutexLock lock(mutex_);
+  return std::ranges::any_of(routes_, [&](const Route& route) SW_REQUIRES(mutex_) {
+    return route.connections.empty() && now >= route.next_attempt;
+  });
 }
 
 void ConnectionSet::widen(const std::vector<HostPort>* endpoints) {
   if (endpoints != nullptr) learn(*endpoints);
-  for (Route& route : routes_) {
+  for (Route& route : routes_to_connect()) {
     if (!current_interrupt().stop_requested()) restore(route);
   }
   if (!wants_more_) return;
@@ -84,10 +85,11 @@ void ConnectionSet::learn(const std::vector<HostPort>& endpoints) {
   for (const HostPort& endpoint : endpoints)
     std::ranges::copy(connector_.routes_to(endpoint), std::back_inserter(ways));
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   endpoints_known_ = endpoints.size();
-  routes_.remove_if(
-      [&](const Route& route) { return route.connections.empty() && std::ranges::count(ways, route.way) == 0; });
+  routes_.remove_if([&](const Route& route) SW_REQUIRES(mutex_) {
+    return route.connections.empty() && std::ranges::count(ways, route.way) == 0;
+  });
   for (const rdma::Route& way : ways) {
     if (routes_.size() < kMostRoutes && std::ranges::count(routes_, way, &Route::way) == 0) routes_.push_back({way});
   }
@@ -95,7 +97,7 @@ void ConnectionSet::learn(const std::vector<HostPort>& endpoints) {
 
 Status ConnectionSet::connect(Route& route, Duration timeout) {
   SW_ASSIGN(auto queue_pair, connector_.connect(route.way, terms_.client, timeout));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (route.connections.empty()) route.connected = clock_.now();
   route.connections.push_back(std::make_shared<rdma::Connection>(std::move(queue_pair)));
   publish();
@@ -103,7 +105,7 @@ Status ConnectionSet::connect(Route& route, Duration timeout) {
 }
 
 void ConnectionSet::restore(Route& route) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!route.connections.empty() || clock_.now() < route.next_attempt) return;
   lock.unlock();
   const Status made = connect(route, terms_.connect_timeout);
@@ -122,7 +124,7 @@ void ConnectionSet::restore(Route& route) {
 
 // The live route with the fewest connections; null if there are enough.
 ConnectionSet::Route* ConnectionSet::route_to_grow() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Route* thinnest = nullptr;
   std::size_t total = 0;
   for (Route& route : routes_) {
@@ -170,7 +172,7 @@ std::optional<Setback> ConnectionSet::fetch(const HostPort& endpoint, const rdma
 }
 
 std::optional<Setback> ConnectionSet::fault() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::pair<Route*, Error>> broken;
   std::size_t up = 0;
   for (Route& route : routes_) {
@@ -200,7 +202,7 @@ std::optional<Setback> ConnectionSet::fault() {
 }
 
 std::string ConnectionSet::description() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<std::string> parts;
   for (const Route& route : routes_) {
     if (route.connections.empty()) continue;

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/rdma/connection.h"
 #include "daemon/transport/rdma/link.h"
@@ -68,11 +68,11 @@ class ConnectionSet {
 
   struct Route {
     rdma::Route way;
-    std::vector<ConnectionPtr> connections;  // none while it is down
-    Instant next_attempt;
-    Instant connected;
-    unsigned failures = 0;
-    bool reported_down = false;
+    std::vector<ConnectionPtr> connections SW_GUARDED_BY(&ConnectionSet::mutex_);  // none while it is down
+    Instant next_attempt SW_GUARDED_BY(&ConnectionSet::mutex_);
+    Instant connected SW_GUARDED_BY(&ConnectionSet::mutex_);
+    unsigned failures SW_GUARDED_BY(&ConnectionSet::mutex_) = 0;
+    bool reported_down SW_GUARDED_BY(&ConnectionSet::mutex_) = false;
   };
 
   struct Table {
@@ -85,9 +85,11 @@ class ConnectionSet {
   void restore(Route& route);
   Route* route_to_grow();
 
-  // These need the mutex held.
-  void rest(Route& route);
-  void publish();
+  // For open and widen, which can walk the list without the mutex, since only they add or remove a route.
+  std::list<Route>& routes_to_connect() SW_NO_THREAD_SAFETY_ANALYSIS { return routes_; }
+
+  void rest(Route& route) SW_REQUIRES(mutex_);
+  void publish() SW_REQUIRES(mutex_);
 
   const Terms terms_;
   rdma::Connector& connector_;
@@ -97,8 +99,8 @@ class ConnectionSet {
   std::atomic<bool> wants_more_ = false;
   std::atomic<std::size_t> endpoints_known_ = 0;
 
-  mutable std::mutex mutex_;
-  std::list<Route> routes_;               // only open and widen add or remove any
+  mutable Mutex mutex_;
+  std::list<Route> routes_ SW_GUARDED_BY(mutex_);
   std::atomic<std::size_t> most_wanted_;  // lowered when a further connection fails
 };
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/security/security.h"
 #include "daemon/transport/rdma/control_channel.h"
 #include "proto/volume_server.grpc.pb.h"
@@ -139,13 +139,13 @@ class GrpcControlClient final : public ControlClient {
     const grpc::Status status = ((*used).*method)(&context, request, &reply);
     if (status.ok()) return reply;
 
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (stub_ == used) stub_.reset();
     return error_from(status);
   }
 
   std::shared_ptr<Stub> stub() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!stub_) stub_ = pb::VolumeServer::NewStub(open_control_channel(*exporter_));
     return stub_;
   }
@@ -179,8 +179,8 @@ class GrpcControlClient final : public ControlClient {
 
   const Result<HostPort> exporter_;
 
-  std::mutex mutex_;
-  std::shared_ptr<Stub> stub_;
+  Mutex mutex_;
+  std::shared_ptr<Stub> stub_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace

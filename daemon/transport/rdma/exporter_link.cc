@@ -123,7 +123,7 @@ void ExporterLink::finish(CapabilityPtr capability, ByteRange range) {
   const bool anyone_paced = paced_ > 0;
   if ((asking > 0 && cache_.pinned_bytes() + asking > share_) || (crowded_ && !anyone_paced)) owes_leases_ = true;
   if (anyone_paced) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     changed_.notify_all();
   }
 }
@@ -131,7 +131,7 @@ void ExporterLink::finish(CapabilityPtr capability, ByteRange range) {
 ExporterLink::Grant ExporterLink::obtain(const DirectRead& request) {
   ops::Session::advance(ops::SessionState::kPublishing);
   const meters::Waiting waiting(meters::Wait::kPrepare);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::uint64_t ticket = next_ticket_++;
   queue_.insert(ticket);
   std::vector<NeedleRange> upcoming;
@@ -139,13 +139,12 @@ ExporterLink::Grant ExporterLink::obtain(const DirectRead& request) {
   queue_.erase(ticket);
   ops::note_queue_wait(waiting.so_far());
   if (paced_ > 0) changed_.notify_all();
-  return answer ? *std::move(answer) : prepare(lock, plan_batch(request, upcoming));
+  return answer ? *std::move(answer) : prepare(plan_batch(request, upcoming));
 }
 
 // The answer, if another read's call brings it. Otherwise this read is to make a call, and `upcoming` is filled.
-std::optional<ExporterLink::Grant> ExporterLink::await_turn(std::unique_lock<std::mutex>& lock,
-                                                            const DirectRead& request, std::uint64_t ticket,
-                                                            std::vector<NeedleRange>& upcoming) {
+std::optional<ExporterLink::Grant> ExporterLink::await_turn(MutexLock& lock, const DirectRead& request,
+                                                            std::uint64_t ticket, std::vector<NeedleRange>& upcoming) {
   const std::uint64_t failed_before = failed_calls_;
   // A batch that runs out of time or room passes the needle on to the next, so only the timeout bounds the waits.
   const Instant give_up = std::chrono::steady_clock::now() + timeout_;
@@ -165,9 +164,9 @@ std::optional<ExporterLink::Grant> ExporterLink::await_turn(std::unique_lock<std
     }
     if (std::exchange(looked_ahead, true)) return std::nullopt;
     // The callback takes its owner's locks. Meanwhile another thread may ask for this needle, so look again.
-    lock.unlock();
+    mutex_.unlock();
     upcoming = request.upcoming();
-    lock.lock();
+    mutex_.lock();
   }
 }
 
@@ -196,8 +195,7 @@ std::vector<PrepareRequest> ExporterLink::plan_batch(const DirectRead& request,
 }
 
 // Makes one control call, without the lock, and answers for the batch's first read.
-ExporterLink::Grant ExporterLink::prepare(std::unique_lock<std::mutex>& lock,
-                                          const std::vector<PrepareRequest>& batch) {
+ExporterLink::Grant ExporterLink::prepare(const std::vector<PrepareRequest>& batch) {
   const Instant asked = clock_.now();
   const NeedleRange& wanted = batch.front().wanted;
   const std::uint64_t asking = asking_bytes_ += wanted.range.length;
@@ -207,10 +205,10 @@ ExporterLink::Grant ExporterLink::prepare(std::unique_lock<std::mutex>& lock,
     if (!request.may_widen) asked_for_.insert(request.wanted.id);
   }
 
-  lock.unlock();
+  mutex_.unlock();
   log::debug("rdma prepare: {} needles via {}", batch.size(), server_);
   const auto reply = control_.prepare(client_, batch, finished, timeout_);
-  lock.lock();
+  mutex_.lock();
 
   asking_bytes_ -= wanted.range.length;
   for (const PrepareRequest& request : batch) {
@@ -251,7 +249,7 @@ std::optional<Setback> ExporterLink::admit(const PrepareRequest& request, const 
 
 void ExporterLink::release_leases(bool idle) {
   using Also = CapabilityCache::Also;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   owes_leases_ = false;
   // A stream that waits for a slow READ has not stopped.
   const bool stopped = idle && reading_bytes_ == 0;

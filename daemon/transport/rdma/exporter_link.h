@@ -4,12 +4,12 @@
 #include <condition_variable>
 #include <limits>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <unordered_set>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "daemon/transport/rdma/capability_cache.h"
 #include "daemon/transport/rdma/connection_set.h"
 #include "daemon/transport/rdma/control_client.h"
@@ -60,13 +60,14 @@ class ExporterLink final : public Link {
   std::optional<Setback> transfer(const DirectRead& request, const Capability& capability, Buffer& destination);
   void finish(CapabilityPtr capability, ByteRange range);
 
-  // These need the mutex held.
-  std::optional<Grant> await_turn(std::unique_lock<std::mutex>& lock, const DirectRead& request, std::uint64_t ticket,
-                                  std::vector<NeedleRange>& upcoming);
-  bool may_call(std::uint64_t ticket, std::uint64_t length) const;
-  std::vector<PrepareRequest> plan_batch(const DirectRead& request, const std::vector<NeedleRange>& upcoming) const;
-  Grant prepare(std::unique_lock<std::mutex>& lock, const std::vector<PrepareRequest>& batch);
-  std::optional<Setback> admit(const PrepareRequest& request, const PrepareAnswer& answer, Instant asked);
+  std::optional<Grant> await_turn(MutexLock& lock, const DirectRead& request, std::uint64_t ticket,
+                                  std::vector<NeedleRange>& upcoming) SW_REQUIRES(mutex_);
+  bool may_call(std::uint64_t ticket, std::uint64_t length) const SW_REQUIRES(mutex_);
+  std::vector<PrepareRequest> plan_batch(const DirectRead& request, const std::vector<NeedleRange>& upcoming) const
+      SW_REQUIRES(mutex_);
+  Grant prepare(const std::vector<PrepareRequest>& batch) SW_REQUIRES(mutex_);
+  std::optional<Setback> admit(const PrepareRequest& request, const PrepareAnswer& answer, Instant asked)
+      SW_REQUIRES(mutex_);
 
   const HostPort server_;
   const rdma::ClientId client_;
@@ -87,13 +88,14 @@ class ExporterLink final : public Link {
   std::atomic<std::uint64_t> reading_bytes_ = 0;  // of the leases that READs under way will use up
   std::atomic<std::size_t> paced_ = 0;            // reads that may be waiting for those to fall
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::set<std::uint64_t> queue_;  // the tickets of reads that have neither an answer nor a call under way
-  std::uint64_t next_ticket_ = 0;
-  std::unordered_set<FileId> asked_for_;  // whole needles in control calls that are under way
-  std::uint64_t failed_calls_ = 0;
-  Setback last_failure_;
+  // The tickets of reads that have neither an answer nor a call under way.
+  std::set<std::uint64_t> queue_ SW_GUARDED_BY(mutex_);
+  std::uint64_t next_ticket_ SW_GUARDED_BY(mutex_) = 0;
+  std::unordered_set<FileId> asked_for_ SW_GUARDED_BY(mutex_);  // whole needles in control calls that are under way
+  std::uint64_t failed_calls_ SW_GUARDED_BY(mutex_) = 0;
+  Setback last_failure_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

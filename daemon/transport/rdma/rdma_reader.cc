@@ -4,12 +4,12 @@
 
 #include <condition_variable>
 #include <map>
-#include <mutex>
 #include <thread>
 #include <vector>
 
 #include "common/base/log.h"
 #include "common/base/memory_limits.h"
+#include "common/base/mutex.h"
 #include "common/base/parse.h"
 #include "common/base/read_mostly.h"
 #include "common/base/thread_pool.h"
@@ -63,7 +63,7 @@ class RdmaReader final : public DirectReader {
   using Paths = std::map<HostPort, std::shared_ptr<ServerPath>>;
 
   std::shared_ptr<ServerPath> path_to(const HostPort& server) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     Paths paths = *paths_.get();
     auto [entry, is_new] = paths.try_emplace(server);
     if (!is_new) return entry->second;
@@ -82,7 +82,7 @@ class RdmaReader final : public DirectReader {
   }
 
   void wake() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     woken_ = true;
     alarm_.notify_one();
   }
@@ -91,8 +91,8 @@ class RdmaReader final : public DirectReader {
     name_this_thread("rdma-tend");
     while (!stop.stop_requested()) {
       const Duration pause = std::min(check_devices(), tend_all().value_or(kBetweenDeviceChecks));
-      std::unique_lock lock(mutex_);
-      alarm_.wait_for(lock, stop, pause, [&] { return std::exchange(woken_, false); });
+      MutexLock lock(mutex_);
+      alarm_.wait_for(lock, stop, pause, [&]() SW_REQUIRES(mutex_) { return std::exchange(woken_, false); });
     }
   }
 
@@ -124,7 +124,7 @@ class RdmaReader final : public DirectReader {
       }
     }
     if (!unused.empty()) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       Paths kept = *paths_.get();
       for (const HostPort& server : unused) kept.erase(server);
       paths_.set(std::move(kept));
@@ -138,10 +138,10 @@ class RdmaReader final : public DirectReader {
   const Clock& clock_;
   Instant next_device_check_;  // for the tender
 
-  std::mutex mutex_;  // not for reading the paths
+  Mutex mutex_;  // not for reading the paths
   ReadMostly<Paths> paths_;
   std::condition_variable_any alarm_;
-  bool woken_ = false;
+  bool woken_ SW_GUARDED_BY(mutex_) = false;
 
   // Last, so that they stop first.
   ThreadPool background_;

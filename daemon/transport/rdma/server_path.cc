@@ -44,7 +44,7 @@ Status ServerPath::read(const DirectRead& request, Buffer& destination) {
     const auto setback = read_by(*link, request, destination);
     stir();
     if (link->owes_leases()) {
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       start_release(false);
     }
     if (!setback) {
@@ -70,9 +70,9 @@ std::optional<Setback> ServerPath::read_by(Link& link, const DirectRead& request
 
 Status ServerPath::connect() {
   if (stir()) check_link();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (outage_ || !link_) start_probe();
-  probed_.wait(lock, [&] { return !probing_; });
+  probed_.wait(lock, [&]() SW_REQUIRES(mutex_) { return !probing_; });
   if (!outage_) return {};
   return fail(outage_->reason.code, "{}: {}", outage_->reason.message, outage_->detail);
 }
@@ -85,7 +85,7 @@ bool ServerPath::stir() {
 }
 
 void ServerPath::note_request(const DirectRead& request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   sample_ = request.wanted;
   wants_sample_ = false;
   if (request.grpc_port) grpc_port_ = request.grpc_port;
@@ -93,13 +93,13 @@ void ServerPath::note_request(const DirectRead& request) {
 }
 
 void ServerPath::await_set_up() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!link_ && !outage_) start_probe();
-  probed_.wait_until(lock, probe_started_ + context_.connect_timeout, [&] { return !probing_; });
+  probed_.wait_until(lock, probe_started_ + context_.connect_timeout, [&]() SW_REQUIRES(mutex_) { return !probing_; });
 }
 
 void ServerPath::note_success(const std::shared_ptr<Link>& link) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (link != link_ || outage_) return;
   report_use();
   warned_ = false;
@@ -108,7 +108,7 @@ void ServerPath::note_success(const std::shared_ptr<Link>& link) {
 }
 
 bool ServerPath::check_link() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const std::shared_ptr<Link> link = link_;
   lock.unlock();
   const auto fault = link ? link->fault() : std::nullopt;
@@ -117,7 +117,7 @@ bool ServerPath::check_link() {
 }
 
 void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (link != link_) return;
   if (setback.scope != Scope::kControl) link_.reset();
   if (outage_) return;
@@ -180,17 +180,13 @@ void ServerPath::start_probe() {
 void ServerPath::start_release(bool idle) {
   if (!link_ || std::exchange(releasing_, true)) return;
   context_.background.submit([self = shared_from_this(), link = link_, idle]() mutable {
-    std::unique_lock lock(self->mutex_, std::defer_lock);
-    while (true) {
+    for (bool again = true; again; idle = false) {
       const bool stopping = current_interrupt().stop_requested();
       if (!stopping) link->release_leases(idle);
-      lock.lock();
-      if (stopping || !link->owes_leases()) break;
-      lock.unlock();
-      idle = false;
+      const MutexLock lock(self->mutex_);
+      again = !stopping && link->owes_leases();
+      self->releasing_ = again;
     }
-    self->releasing_ = false;
-    lock.unlock();
     link.reset();
   });
 }
@@ -200,13 +196,13 @@ void ServerPath::start_widening() {
   context_.background.submit([self = shared_from_this(), link = link_]() mutable {
     if (!current_interrupt().stop_requested()) link->widen();
     link.reset();
-    const std::lock_guard lock(self->mutex_);
+    const MutexLock lock(self->mutex_);
     self->widening_ = false;
   });
 }
 
 void ServerPath::probe() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!current_interrupt().stop_requested()) {
     const std::shared_ptr<Link> existing = link_;
     lock.unlock();
@@ -247,7 +243,7 @@ LinkOrSetback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
 }
 
 std::optional<LinkOrSetback> ServerPath::ask_volume_server() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto port = grpc_port_;
   const auto needle = std::exchange(sample_, std::nullopt);
   wants_sample_ = true;
@@ -261,7 +257,7 @@ bool ServerPath::tend() {
   const bool was_read = activity_.exchange(Activity::kQuiet) == Activity::kRead;
   check_link();
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Instant now = context_.clock.now();
   if (was_read) last_used_ = now;
   const bool idle = now - last_used_ >= kIdleAfter;
@@ -282,12 +278,12 @@ bool ServerPath::tend() {
 }
 
 bool ServerPath::holds_leases() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return !outage_ && link_ && (releasing_ || link_->holds_leases());
 }
 
 Instant ServerPath::last_used() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return last_used_;
 }
 

@@ -4,9 +4,9 @@
 #include <condition_variable>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/base/thread_pool.h"
 #include "common/rdma/queue_pair.h"
@@ -92,13 +92,12 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   LinkOrSetback set_up(const std::shared_ptr<Link>& existing);
   std::optional<LinkOrSetback> ask_volume_server();
 
-  // These need the mutex held.
-  void start_probe();
-  void start_release(bool idle);
-  void start_widening();
-  void report_outage(const Setback& setback);
-  void report_use();
-  void publish();
+  void start_probe() SW_REQUIRES(mutex_);
+  void start_release(bool idle) SW_REQUIRES(mutex_);
+  void start_widening() SW_REQUIRES(mutex_);
+  void report_outage(const Setback& setback) SW_REQUIRES(mutex_);
+  void report_use() SW_REQUIRES(mutex_);
+  void publish() SW_REQUIRES(mutex_);
 
   const HostPort server_;
   const std::string name_ = server_.str();
@@ -110,24 +109,24 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   std::atomic<Activity> activity_ = Activity::kDormant;
   std::atomic<bool> wants_sample_ = true;
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::condition_variable probed_;
-  std::shared_ptr<Link> link_;     // kept through an outage of the control plane alone
-  std::optional<Setback> outage_;  // with no link either, the next read is a first one
-  std::optional<std::string> logged_outage_;
-  bool logged_use_ = false;
-  bool warned_ = false;  // and no read has succeeded since
-  std::optional<std::uint16_t> grpc_port_;
-  std::optional<NeedleRange> sample_;  // wanted by a read since the volume server was last asked
-  bool probing_ = false;
-  bool releasing_ = false;
-  bool widening_ = false;
-  Instant probe_started_;  // in real time, as waits are
-  Instant next_probe_;
-  Instant probation_ends_;
-  Instant last_used_;
-  unsigned failed_probes_ = 0;
-  unsigned faults_ = 0;
+  std::shared_ptr<Link> link_ SW_GUARDED_BY(mutex_);     // kept through an outage of the control plane alone
+  std::optional<Setback> outage_ SW_GUARDED_BY(mutex_);  // with no link either, the next read is a first one
+  std::optional<std::string> logged_outage_ SW_GUARDED_BY(mutex_);
+  bool logged_use_ SW_GUARDED_BY(mutex_) = false;
+  bool warned_ SW_GUARDED_BY(mutex_) = false;  // and no read has succeeded since
+  std::optional<std::uint16_t> grpc_port_ SW_GUARDED_BY(mutex_);
+  std::optional<NeedleRange> sample_ SW_GUARDED_BY(mutex_);  // wanted by a read since the volume server was last asked
+  bool probing_ SW_GUARDED_BY(mutex_) = false;
+  bool releasing_ SW_GUARDED_BY(mutex_) = false;
+  bool widening_ SW_GUARDED_BY(mutex_) = false;
+  Instant probe_started_ SW_GUARDED_BY(mutex_);  // in real time, as waits are
+  Instant next_probe_ SW_GUARDED_BY(mutex_);
+  Instant probation_ends_ SW_GUARDED_BY(mutex_);
+  Instant last_used_ SW_GUARDED_BY(mutex_);
+  unsigned failed_probes_ SW_GUARDED_BY(mutex_) = 0;
+  unsigned faults_ SW_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace sw
