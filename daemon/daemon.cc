@@ -10,7 +10,9 @@
 #include "common/base/small_file.h"
 #include "common/ops/console.h"
 #include "daemon/contact/startup.h"
+#include "daemon/data/chunk_cache.h"
 #include "daemon/data/disk_cache/disk_cache.h"
+#include "daemon/data/write_back.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/ops/mount_subject.h"
 #include "daemon/outlet.h"
@@ -19,6 +21,7 @@
 #include "daemon/succession.h"
 #include "daemon/transport/watched_client.h"
 #include "daemon/upgrades.h"
+#include "daemon/vfs/mount_root.h"
 
 namespace sw {
 namespace {
@@ -163,10 +166,10 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   const bool resumes = life.estate.inherited();
   const dev_t inherited_device = inherited_fuse_device(life.estate);
   const handover::Heritage heritage{outlet.mount_point.empty() ? nullptr : &life.estate.store(), life.estate.saved()};
-  Reporter reporter(*outbox, filer.settings(), settings.placement.collection, clock);
-  Vfs vfs(settings.vfs, filer, root, {transport, cache, write_back, clock}, *outlet.frontend, reporter, heritage);
+  const Vfs::Dependencies dependencies{filer, transport, cache, write_back, *outlet.frontend, *outbox, clock};
+  Vfs vfs(settings.vfs, dependencies, root, settings.placement.collection, heritage);
 
-  MountSubject subject({outlet.name(), settings, vfs, volumes, reader, *pool, *write_pool, *scratch,
+  MountSubject subject({outlet.name(), settings, vfs, dependencies, volumes, reader, *pool, *write_pool, *scratch,
                         life.estate.role() == Role::kFallback, [&] { return reload(configuration, presence.reread()); },
                         [&] { return life.upgrades.request(); }});
   SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, patient));
@@ -199,9 +202,8 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   if (gone) presence.forget_options();
   const Status stopped = outlet.frontend->stop();
   if (!point.empty()) log::info("unmounted {}", point);
-  const Status finished = vfs.finish();
   // The kernel does not wait for its last releases to be read before it ends a connection.
-  vfs.files.end_transfers(gone ? Status() : Error{Errc::kInterrupted, "the daemon was stopped"});
+  const Status finished = vfs.finish(gone ? Status() : Error{Errc::kInterrupted, "the daemon was stopped"});
   SW_TRY(finished);
   SW_TRY(stopped);
   return Ending::kFinal;

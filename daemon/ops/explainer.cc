@@ -9,7 +9,7 @@ using ops::Json;
 Result<Json> Explainer::explain(const FilerPath& path, bool recursive) {
   Entry entry{.metadata = {.kind = FileKind::kDirectory}};
   if (!path.is_root()) {
-    SW_ASSIGN(entry, vfs_.filer.lookup(path));
+    SW_ASSIGN(entry, cluster_.filer.lookup(path));
   }
   Json report = {{"path", path.str()}};
   if (entry.metadata.kind != FileKind::kDirectory) {
@@ -33,7 +33,7 @@ Status Explainer::add_tree(const FilerPath& top) {
   while (!to_list.empty()) {
     const auto [folder, after] = std::move(to_list.back());
     to_list.pop_back();
-    SW_ASSIGN(const DirectoryPage page, vfs_.filer.list(folder, {.after = after}));
+    SW_ASSIGN(const DirectoryPage page, cluster_.filer.list(folder, {.after = after}));
     if (page.more && !page.entries.empty()) to_list.emplace_back(folder, page.entries.back().name);
     for (const Entry& entry : page.entries) {
       if (!check_name(entry.name) || is_hidden_name(entry.name)) continue;
@@ -48,7 +48,7 @@ Status Explainer::add_tree(const FilerPath& top) {
 Status Explainer::add_file(const Content& content, Json* listed) {
   ++files_;
   if (!content.inline_bytes.empty()) other_bytes_["kept in the filer"] += content.inline_bytes.size();
-  const auto map = FileReader(content, vfs_.data.transport, vfs_.data.cache).chunk_map();
+  const auto map = FileReader(content, cluster_.transport, cluster_.cache).chunk_map();
   if (map.failed_with(Errc::kInterrupted) || (!map && listed != nullptr)) return map.error();
   if (!map) {
     other_bytes_[content.remote_only ? "in remote storage" : "unreadable"] += content.size;
@@ -83,7 +83,7 @@ std::string Explainer::verdict_on(const Chunk& chunk, bool by_volume) {
   if (const char* obstacle = rdma_ineligibility(chunk)) return obstacle;
   if (by_volume && eligible_volumes_.contains(chunk.id.volume)) return "";
   if (!volumes_.replicas(chunk.id)) return "no server has the volume";
-  if (const Status tried = vfs_.data.transport.try_rdma(chunk, pool_); !tried) return tried.error().message;
+  if (const Status tried = cluster_.transport.try_rdma(chunk, pool_); !tried) return tried.error().message;
   eligible_volumes_.insert(chunk.id.volume);
   return "";
 }
@@ -91,7 +91,7 @@ std::string Explainer::verdict_on(const Chunk& chunk, bool by_volume) {
 // Which also shows whether anybody still waits.
 Status Explainer::show_life() {
   if (current_interrupt().stop_requested()) return interrupted_error();
-  const Instant now = vfs_.clock.now();
+  const Instant now = cluster_.clock.now();
   if (now < next_sign_of_life_) return {};
   next_sign_of_life_ = now + std::chrono::milliseconds(200);
   return progress_({{"files", files_}});

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "common/ops/control_socket.h"
+#include "daemon/data/file_reader.h"
 #include "daemon/vfs/vfs.h"
 
 namespace sw {
@@ -13,8 +17,9 @@ class Explainer {
   static constexpr std::size_t kMostChunksListed = 10'000;
 
   // The references must outlive it.
-  Explainer(Vfs& vfs, VolumeDirectory& volumes, BufferPool& read_pool, const ops::Progress& progress)
-      : vfs_(vfs), volumes_(volumes), pool_(read_pool), progress_(progress) {}
+  Explainer(const Vfs::Dependencies& cluster, VolumeDirectory& volumes, BufferPool& read_pool,
+            const ops::Progress& progress)
+      : cluster_(cluster), volumes_(volumes), pool_(read_pool), progress_(progress) {}
 
   // A folder needs `recursive`, with which one chunk that comes by RDMA stands for all plain ones of its volume.
   Result<ops::Json> explain(const FilerPath& path, bool recursive);
@@ -25,7 +30,7 @@ class Explainer {
   std::string verdict_on(const Chunk& chunk, bool by_volume);
   Status show_life();
 
-  Vfs& vfs_;
+  const Vfs::Dependencies cluster_;
   VolumeDirectory& volumes_;
   BufferPool& pool_;
   const ops::Progress& progress_;

@@ -91,7 +91,7 @@ Json MountSubject::state() const {
   for (const auto& [address, server] : meters::server_totals()) {
     paths[address] = {{"rdma", server.path.rdma}, {"why", server.path.why}};
   }
-  const MemoryMeter& names = *with_.vfs.tree.meter();
+  const Vfs::MemoryUse names = with_.vfs.memory_use();
   const Json pending = pending_requests();
   return {{"frontend", with_.settings.mount_point.empty() ? "module" : "fuse"},
           {"device", fuse_device_.load()},
@@ -104,7 +104,7 @@ Json MountSubject::state() const {
            {{"read", usage(with_.read_pool)},
             {"write", usage(with_.write_pool)},
             {"scratch", usage(with_.scratch_pool)},
-            {"names", usage(names.used(), names.limit())}}},
+            {"names", usage(names.used, names.limit)}}},
           {"pinned_bytes", pinned_memory()},
           {"pending", pending},
           {"oldest_request_ns", pending.empty() ? Json(0) : pending[0]["age_ns"]}};
@@ -121,7 +121,7 @@ Json MountSubject::pending_requests() const {
 }
 
 Json MountSubject::active_files() const {
-  std::vector<FileActivity> files = with_.vfs.files.active_since(system_clock().now() - kLatelyActive);
+  std::vector<FileActivity> files = with_.vfs.activity_since(system_clock().now() - kLatelyActive);
   std::ranges::sort(files, std::greater(), &FileActivity::last);
   files.resize(std::min(files.size(), kMostFilesShown));
   Json listed = Json::array();
@@ -150,8 +150,8 @@ ops::Findings MountSubject::examine() {
 
 std::string MountSubject::target_of(std::uint64_t node, const std::string& name) const {
   if (node == 0) return name;
-  const auto place = with_.vfs.tree.nodes().place(NodeId{node});
-  const std::string path = place ? place->path.str() : fmt::format("(node {})", node);
+  const auto place = with_.vfs.path_of(NodeId{node});
+  const std::string path = place ? place->str() : fmt::format("(node {})", node);
   return name.empty() || path.ends_with('/') ? path + name : path + "/" + name;
 }
 
@@ -163,7 +163,7 @@ void MountSubject::add_commands(ops::Commands& commands) {
   commands.add("explain", [this](const Call& call) -> Result<Json> {
     SW_ASSIGN(const FilerPath path,
               FilerPath::parse(with_.settings.vfs.root.str() + "/" + call.arguments.at("path").get<std::string>()));
-    return Explainer(with_.vfs, with_.volumes, with_.read_pool, call.progress)
+    return Explainer(with_.cluster, with_.volumes, with_.read_pool, call.progress)
         .explain(path, call.arguments.value("recursive", false));
   });
 }

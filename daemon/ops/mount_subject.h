@@ -17,6 +17,7 @@ class MountSubject final : public ops::Subject {
     std::string name;
     const Settings& settings;
     Vfs& vfs;
+    Vfs::Dependencies cluster;
     VolumeDirectory& volumes;
     DirectReader* reader;  // null if RDMA is off
     BufferPool& read_pool;

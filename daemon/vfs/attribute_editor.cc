@@ -26,7 +26,7 @@ Status check_xattr_room(const Metadata& metadata) {
 
 }  // namespace
 
-Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Caller caller) {
+Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& update, Caller caller) {
   if (update.size > kLargestWritableFile) return file_too_large();
   const auto edit = [&](Metadata& metadata) -> Status {
     metadata.permissions = update.permissions.value_or(metadata.permissions);
@@ -36,10 +36,10 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Call
     metadata.accessed = update.accessed.value_or(metadata.accessed);
     return {};
   };
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
-  SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node->write_mutex()));
   // A privilege must be stored in its turn, for a later chown to clear it.
-  if (node->is_being_made_by(caller) && !update.size && (update.permissions.value_or(0) & kSetIds) == 0) {
+  if (node->is_being_created_by(caller) && !update.size && (update.permissions.value_or(0) & kSetIds) == 0) {
     hold(node, [&, shown = node->metadata()](Node::Pending& pending, HeldAttributes& held) {
       if (update.permissions) held.permissions.set(shown->permissions, *update.permissions);
       if (update.uid) held.uid.set(shown->uid, *update.uid);
@@ -50,23 +50,23 @@ Result<Attributes> AttributeEditor::update(NodeId id, const Update& update, Call
       pending.modified_before = shown->modified;
     });
   } else {
-    SW_TRY(with_.committer.change(
+    SW_TRY(committer_.change(
         *node, {.edit = edit, .content = {.new_size = update.size}, .sets_mode = update.permissions.has_value()}));
   }
   if (update.size) node->kernel_changed_pages(ByteRange::between(*update.size, kLargestFile));
   if (update.modified && !update.size) node->pin_mtime(true);
-  return node->report(with_.clock.now());
+  return node->report(clock_.now());
 }
 
 void AttributeEditor::hold(const std::shared_ptr<Node>& node,
                            const std::function<void(Node::Pending&, HeldAttributes&)>& change) {
   Node::Pending pending = node->pending();
   HeldAttributes held = pending.held ? *pending.held : HeldAttributes();
-  held.changed = with_.now();
+  held.changed = Timestamp::of(clock_.wall_time());
   change(pending, held);
   pending.held = std::make_shared<const HeldAttributes>(std::move(held));
   node->set_pending(std::move(pending), 0);
-  with_.committer.schedule(node);
+  committer_.schedule(node);
 }
 
 Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
@@ -74,16 +74,16 @@ Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
   const ByteRange zeroed = how.zero || how.hole ? range : ByteRange{};
   const std::uint64_t least_size = how.keep_size ? 0 : range.end();
   if (zeroed.empty() && least_size == 0) return {};
-  if (zeroed.empty()) SW_TRY(with_.space.check_quota());
-  SW_TRY(with_.committer.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));
-  if (const auto node = with_.tree.nodes().node(id)) (*node)->kernel_changed_pages(zeroed);
+  if (zeroed.empty()) SW_TRY(space_.check_quota());
+  SW_TRY(committer_.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));
+  if (const auto node = tree_.nodes().node(id)) (*node)->kernel_changed_pages(zeroed);
   return {};
 }
 
 // ACLs live under "system.". Storing one without enforcing it would leave cp -a with the wrong mode.
 Status AttributeEditor::check_xattr_name(std::string_view name) const {
   const std::string_view space = name.substr(0, name.find('.') + 1);
-  if (!with_.options.xattrs || (space != "user." && space != "trusted." && space != "security.")) {
+  if (!options_.xattrs || (space != "user." && space != "trusted." && space != "security.")) {
     return fail(Errc::kUnsupported, "no such kind of attribute");
   }
   if (name == space) return fail(Errc::kInvalid, "an attribute needs a name");
@@ -92,14 +92,14 @@ Status AttributeEditor::check_xattr_name(std::string_view name) const {
 
 Result<std::string> AttributeEditor::xattr(NodeId id, std::string_view name) {
   SW_TRY(check_xattr_name(name));
-  SW_ASSIGN(const auto metadata, with_.tree.metadata(id));
+  SW_ASSIGN(const auto metadata, tree_.metadata(id));
   const auto found = metadata->xattrs.find(name);
   if (found == metadata->xattrs.end()) return no_attribute();
   return found->second;
 }
 
 Result<std::string> AttributeEditor::xattr_names(NodeId id) {
-  SW_ASSIGN(const auto metadata, with_.tree.metadata(id));
+  SW_ASSIGN(const auto metadata, tree_.metadata(id));
   std::string names;
   for (const auto& [name, value] : metadata->xattrs) {
     if (check_xattr_name(name) && name.find('\0') == std::string::npos) names.append(name).push_back('\0');
@@ -118,12 +118,12 @@ Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_
     metadata.xattrs.insert_or_assign(std::string(name), std::string(value));
     return check_xattr_room(metadata);
   };
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
-  SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node->write_mutex()));
   // The other modes are promises about what every client has stored, and other kinds of attribute give privileges.
   const bool may_wait =
       mode == XattrMode::kAny && name.starts_with("user.") && !node->metadata()->xattrs.contains(name);
-  if (!may_wait || !node->is_being_made_by(caller)) return with_.committer.change(*node, {.edit = edit});
+  if (!may_wait || !node->is_being_created_by(caller)) return committer_.change(*node, {.edit = edit});
   Metadata trial = *node->metadata();
   SW_TRY(edit(trial));
   hold(node, [&](Node::Pending& /*pending*/, HeldAttributes& held) { held.new_xattrs.emplace(name, value); });
@@ -132,9 +132,9 @@ Status AttributeEditor::set_xattr(NodeId id, std::string_view name, std::string_
 
 Status AttributeEditor::remove_xattr(NodeId id, std::string_view name) {
   SW_TRY(check_xattr_name(name));
-  SW_TRY(with_.committer.change(id, {.edit = [&](Metadata& metadata) -> Status {
-                                  return metadata.xattrs.erase(std::string(name)) > 0 ? Status() : no_attribute();
-                                }}));
+  SW_TRY(committer_.change(id, {.edit = [&](Metadata& metadata) -> Status {
+                             return metadata.xattrs.erase(std::string(name)) > 0 ? Status() : no_attribute();
+                           }}));
   return {};
 }
 

@@ -2,7 +2,9 @@
 
 #include <optional>
 
-#include "daemon/vfs/services.h"
+#include "daemon/vfs/committer.h"
+#include "daemon/vfs/space.h"
+#include "daemon/vfs/tree.h"
 
 namespace sw {
 
@@ -15,24 +17,10 @@ class AttributeEditor {
   static constexpr std::size_t kMostXattrNameBytes = 64 * kKiB;
   static constexpr std::size_t kMostXattrBytes = 256 * kKiB;
 
-  struct Update {
-    std::optional<std::uint16_t> permissions;
-    std::optional<std::uint32_t> uid;
-    std::optional<std::uint32_t> gid;
-    std::optional<std::uint64_t> size;
-    std::optional<Timestamp> modified;
-    std::optional<Timestamp> accessed;
-  };
+  AttributeEditor(Tree& tree, Committer& committer, Space& space, const VfsOptions& options, const Clock& clock)
+      : tree_(tree), committer_(committer), space_(space), options_(options), clock_(clock) {}
 
-  struct Allocation {
-    bool hole = false;
-    bool zero = false;
-    bool keep_size = false;
-  };
-
-  explicit AttributeEditor(Services& services) : with_(services) {}
-
-  Result<Attributes> update(NodeId id, const Update& update, Caller caller = kUnknownCaller);
+  Result<Attributes> update(NodeId id, const AttributeUpdate& update, Caller caller = kUnknownCaller);
 
   // What fallocate does, except that no room is set aside. A zeroed range is a hole too.
   Status allocate(NodeId id, ByteRange range, Allocation how);
@@ -46,10 +34,14 @@ class AttributeEditor {
  private:
   Status check_xattr_name(std::string_view name) const;
 
-  // Needs node.changing().
+  // Needs node.write_mutex().
   void hold(const std::shared_ptr<Node>& node, const std::function<void(Node::Pending&, HeldAttributes&)>& change);
 
-  Services& with_;
+  Tree& tree_;
+  Committer& committer_;
+  Space& space_;
+  const VfsOptions& options_;
+  const Clock& clock_;
 };
 
 }  // namespace sw

@@ -33,8 +33,14 @@ bool only_touches_folder(const Event& event) {
 
 }  // namespace
 
-Coherence::Coherence(Services& services, Files& files)
-    : with_(services),
+Coherence::Coherence(Tree& tree, Filer& filer, HiddenFiles& hidden, KernelCache& kernel, const VfsOptions& options,
+                     const Clock& clock, Files& files)
+    : tree_(tree),
+      filer_(filer),
+      hidden_(hidden),
+      kernel_(kernel),
+      options_(options),
+      clock_(clock),
       files_(files),
       auditor_("audit", 1),
       checkers_("coherence", 4),
@@ -43,38 +49,38 @@ Coherence::Coherence(Services& services, Files& files)
 
 void Coherence::watch() {
   // By the filer's clock, whatever ours says. It also waits for a filer that is away.
-  const auto now = with_.filer.time();
+  const auto now = filer_.time();
   if (!now) return;
   const WallTime since = std::min(seen_until_.value_or(*now), *now) - kOverlap;
   // A filer that has restarted has lost its newest events.
   if (seen_until_) {
-    with_.kernel.missed_changes();
+    kernel_.missed_changes();
     start_audit();
   }
   seen_until_ = since + kOverlap;
-  with_.tree.freshness().watching_since(with_.clock.now());
+  tree_.freshness().watching_since(clock_.now());
   check_open_files();
-  const Error ended = with_.filer.watch(with_.options.root, since, *this);
-  with_.tree.freshness().not_watching();
+  const Error ended = filer_.watch(options_.root, since, *this);
+  tree_.freshness().not_watching();
   log::debug("the event stream has ended: {}", ended.message);
 }
 
 void Coherence::on_progress(const StreamProgress& progress) {
   seen_until_ = std::max(*seen_until_, progress.reached);
-  with_.tree.freshness().stream_is_current(progress.current_from, progress.current_until);
+  tree_.freshness().stream_is_current(progress.current_from, progress.current_until);
 }
 
 void Coherence::on_event(const Event& event) {
   const bool left = event.before && (!event.after || event.after->path != event.before->path);
   if (left) follow(*event.before, event.after);
 
-  Freshness& freshness = with_.tree.freshness();
-  const Instant now = with_.clock.now();
+  Freshness& freshness = tree_.freshness();
+  const Instant now = clock_.now();
   if (left && event.after) freshness.note_rename(now);
   // A bucket can go with no word of what was in it.
-  if (left && with_.filer.settings().is_bucket(event.before->path)) freshness.watching_since(now);
+  if (left && filer_.settings().is_bucket(event.before->path)) freshness.watching_since(now);
 
-  NodeTable& nodes = with_.tree.nodes();
+  NodeTable& nodes = tree_.nodes();
   for (const auto& side : {event.before, event.after}) {
     if (!side) continue;
     freshness.note_change(side->path.name(), now);
@@ -82,93 +88,93 @@ void Coherence::on_event(const Event& event) {
     const bool name_too = named && (left || !named->is(side->metadata));
     // A check of the node would go by only one of its names.
     if (const auto name = name_too && nodes.name_count(named->id()) > 1 ? nodes.name_of(side->path) : std::nullopt) {
-      with_.kernel.take_back_name(name->parent, name->text);
+      kernel_.take_back_name(name->parent, name->text);
     }
     // A rename that replaces the name can leave it missing for a moment, which Tree::lookup must not believe.
     if (const auto folder = name_too || side->metadata.displaced_from ? node_at(side->path.parent()) : nullptr) {
       nodes.suspect_loss({folder->id(), std::string(side->path.name())}, now);
     }
-    doubt(named, name_too);
-    std::set affected = {named};
+    invalidate(named, name_too);
+    std::vector affected = {named};
     for (const auto& node :
          {nodes.linked(side->metadata.hard_link_id), nodes.last_seen_at(side->path, side->metadata)}) {
-      if (affected.insert(node).second) doubt(node);
+      if (std::ranges::count(affected, node) == 0) invalidate(affected.emplace_back(node));
     }
     for (const auto& node : affected) {
-      if (node) with_.kernel.changed_elsewhere(node->id());
+      if (node) kernel_.changed_elsewhere(node->id());
     }
     const auto folder = only_touches_folder(event) ? nullptr : node_at(side->path.parent());
-    if (folder) with_.kernel.changed_elsewhere(folder->id());
+    if (folder) kernel_.changed_elsewhere(folder->id());
   }
 }
 
 std::shared_ptr<Node> Coherence::node_at(const FilerPath& path) const {
-  NodeTable& nodes = with_.tree.nodes();
-  if (path == with_.options.root) return *nodes.node(kRootNode);
+  NodeTable& nodes = tree_.nodes();
+  if (path == options_.root) return *nodes.node(kRootNode);
   const auto name = nodes.name_of(path);
   return name ? nodes.named(*name) : nullptr;
 }
 
 void Coherence::follow(const Event::Side& before, const std::optional<Event::Side>& after) {
-  auto node = with_.tree.nodes().last_seen_at(before.path, before.metadata);
+  auto node = tree_.nodes().last_seen_at(before.path, before.metadata);
   if (const auto followed = followed_.extract(before.path); followed && !node) {
     node = followed.mapped().lock();
     if (node && !node->is(before.metadata)) return;
   }
   // A file that is known to be gone waits for no news of a rename, and a renamed copy can't pass for it.
-  if (!node || node->is_gone() || with_.hidden.holds(*node)) return;
+  if (!node || node->is_gone() || hidden_.holds(*node)) return;
   // A hidden name is as good as removed: its owner will delete it without asking.
   if (!after || is_hidden_name(after->path.name())) {
     const bool for_good = before.metadata.hard_link_id.empty() && !before.metadata.displaced_from;
-    const auto place = with_.tree.nodes().place(node->id());
+    const auto place = tree_.nodes().place(node->id());
     if (place && place->path != before.path) return;
-    if (for_good && node->kind() == FileKind::kRegular) node->note_removal_elsewhere(with_.clock.now());
+    if (for_good && node->kind() == FileKind::kRegular) node->note_removal_elsewhere(clock_.now());
     return;
   }
-  if (!after->path.within(with_.options.root)) return;
+  if (!after->path.within(options_.root)) return;
   // A folder passes for one that was made in the same moment, so this may be news of that one.
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
-  with_.tree.nodes().set_elsewhere(node->id(), after->path);
+  tree_.nodes().set_elsewhere(node->id(), after->path);
   if (followed_.size() == kMaxFollowed) followed_.clear();
   followed_.insert_or_assign(after->path, node);
-  doubt(node);
+  invalidate(node);
 }
 
-void Coherence::doubt(const std::shared_ptr<Node>& node, bool name_too) {
+void Coherence::invalidate(const std::shared_ptr<Node>& node, bool name_too) {
   if (!node) return;
   // Attributes that have expired here have expired in the kernel too, but it keeps names for longer.
-  if (!node->expire(with_.clock.now()) && !node->is_open()) {
+  if (!node->invalidate(clock_.now()) && !node->is_open()) {
     if (!name_too) return;
     // Dropping a folder's name cuts off whatever is mounted in it, so that is checked first.
     if (node->kind() != FileKind::kDirectory) {
-      const auto place = with_.tree.nodes().place(node->id());
-      if (place && !place->name.text.empty()) with_.kernel.drop_name(place->name.parent, place->name.text);
+      const auto place = tree_.nodes().place(node->id());
+      if (place && !place->name.text.empty()) kernel_.drop_name(place->name.parent, place->name.text);
       return;
     }
   }
-  if (const std::lock_guard lock(mutex_); !queued_.insert(node->id()).second) return;
+  if (const MutexLock lock(mutex_); !queued_.insert(node->id()).second) return;
 
   checkers_.submit([this, node] {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     queued_.erase(node->id());
     lock.unlock();
-    const auto before = with_.tree.nodes().place(node->id());
+    const auto before = tree_.nodes().place(node->id());
     // A change of bytes reaches the kernel from in here. After a failure the node stays expired.
-    if (with_.tree.catch_up(*node) && node->kind() == FileKind::kRegular) {
-      with_.tree.drop_changed_attributes(*node);
+    if (tree_.revalidate(*node) && node->kind() == FileKind::kRegular) {
+      tree_.drop_changed_attributes(*node);
     } else {
-      with_.kernel.drop_attributes(node->id());
+      kernel_.drop_attributes(node->id());
     }
-    if (before && !before->name.text.empty() && with_.tree.nodes().named(before->name) != node) {
-      with_.kernel.drop_name(before->name.parent, before->name.text);
+    if (before && !before->name.text.empty() && tree_.nodes().named(before->name) != node) {
+      kernel_.drop_name(before->name.parent, before->name.text);
     }
   });
 }
 
 void Coherence::check_open_files() {
   for (const auto& node : files_.open_nodes()) {
-    if (!node->asked_since(with_.clock.now() - kCacheLifetime)) doubt(node);
+    if (!node->asked_since(clock_.now() - kCacheLifetime)) invalidate(node);
   }
 }
 
@@ -176,7 +182,7 @@ void Coherence::start_audit() {
   if (audit_due_.exchange(true)) return;
   auditor_.submit([this] {
     audit_due_ = false;
-    audit(with_.clock.now());
+    audit(clock_.now());
     static_cast<void>(interruptible_sleep(kBetweenAudits));
   });
 }
@@ -184,20 +190,20 @@ void Coherence::start_audit() {
 // The kernel keeps names, and an open file's pages, without asking. To drop every name would cost it all of its pages,
 // so those that it may still trust are looked up, one at a time.
 void Coherence::audit(Instant began) {
-  for (const auto& node : files_.open_nodes()) doubt(node);
-  const Instant trusted_from = began - with_.tree.freshness().watched_lifetime() - kCacheLifetime;
-  std::deque<NodeTable::Name> places = {{kRootNode, ""}};
+  for (const auto& node : files_.open_nodes()) invalidate(node);
+  const Instant trusted_from = began - tree_.freshness().watched_lifetime() - kCacheLifetime;
+  std::deque<Name> places = {{kRootNode, ""}};
   while (!places.empty() && !current_interrupt().stop_requested()) {
-    const NodeTable::Name after = std::move(places.front());
+    const Name after = std::move(places.front());
     places.pop_front();
-    const auto batch = with_.tree.nodes().following(after, kAuditBatch);
+    const auto batch = tree_.nodes().following(after, kAuditBatch);
     if (batch.size() == kAuditBatch) places.push_front({after.parent, batch.back().name});
     for (const auto& [name, node] : batch) {
       if (node->kind() == FileKind::kDirectory) places.push_back({node->id(), ""});
       const bool in_doubt = !node->asked_since(Instant::min());
       if (node->asked_since(began) || (!in_doubt && !node->asked_since(trusted_from))) continue;
       // This takes back a name that is wrong. A filer that is away breaks the stream too, which starts another audit.
-      const Status checked = with_.tree.catch_up(*node);
+      const Status checked = tree_.revalidate(*node);
       if (checked.failed_with(Errc::kUnavailable) || checked.failed_with(Errc::kInterrupted)) return;
     }
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <set>
 
+#include "common/base/mutex.h"
 #include "daemon/vfs/files.h"
 
 namespace sw {
@@ -14,8 +15,9 @@ namespace sw {
 // now and then without one.
 class Coherence final : private EventListener {
  public:
-  // It works on threads of its own until it is destroyed. Both must outlive it.
-  Coherence(Services& services, Files& files);
+  // It works on threads of its own until it is destroyed. What it is given must outlive it.
+  Coherence(Tree& tree, Filer& filer, HiddenFiles& hidden, KernelCache& kernel, const VfsOptions& options,
+            const Clock& clock, Files& files);
 
  private:
   void watch();
@@ -23,12 +25,17 @@ class Coherence final : private EventListener {
   void on_progress(const StreamProgress& progress) override;
   std::shared_ptr<Node> node_at(const FilerPath& path) const;
   void follow(const Event::Side& before, const std::optional<Event::Side>& after);
-  void doubt(const std::shared_ptr<Node>& node, bool name_too = false);
+  void invalidate(const std::shared_ptr<Node>& node, bool name_too = false);
   void check_open_files();
   void start_audit();
   void audit(Instant began);
 
-  Services& with_;
+  Tree& tree_;
+  Filer& filer_;
+  HiddenFiles& hidden_;
+  KernelCache& kernel_;
+  const VfsOptions& options_;
+  const Clock& clock_;
   Files& files_;
 
   // Where renames have lately taken nodes. One keeps its old name until it has been checked, and a second rename can
@@ -38,8 +45,8 @@ class Coherence final : private EventListener {
   // Only the watcher's.
   std::optional<WallTime> seen_until_;
 
-  std::mutex mutex_;
-  std::set<NodeId> queued_;
+  Mutex mutex_;
+  std::set<NodeId> queued_ SW_GUARDED_BY(mutex_);
   std::atomic<bool> audit_due_ = false;
 
   ThreadPool auditor_;

@@ -22,7 +22,7 @@ constexpr Duration kLongestOverlap = 2ms;
 
 // The entry that we have just created stands in for a lookup: for this long, or for as long as the file is new if the
 // filer would notice any change to it.
-constexpr Duration kInfancy = 20ms;
+constexpr Duration kCreateWindow = 20ms;
 
 // Contention is no outage, so it is waited for even if the retry time is short.
 constexpr Duration kLeastPatience = 30s;
@@ -43,9 +43,10 @@ class Committer::Attempts {
 
   Status run() {
     const bool guarded = owner_.filer_.capabilities().compares_entries;
-    const bool infant = node_.is_new() && (guarded || !owner_.exclusive_) && !pending_.appended_at;
-    if (pending_.writer && (infant || !pending_.writer->send_rest())) SW_TRY(collect_writes());
-    if (infant) known_ = node_.take_birth_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kInfancy);
+    const bool just_created = node_.is_new() && (guarded || !owner_.exclusive_) && !pending_.appended_at;
+    if (pending_.writer && (just_created || !pending_.writer->send_rest())) SW_TRY(collect_writes());
+    if (just_created)
+      known_ = node_.take_created_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kCreateWindow);
     node_.no_longer_new();
     return repeat([this] { return attempt(); });
   }
@@ -117,7 +118,7 @@ class Committer::Attempts {
   }
 
   Status attempt_where_last_seen() {
-    SW_ASSIGN(const auto lock, owner_.tree_.use_to_confirm(node_));
+    SW_ASSIGN(const auto lock, owner_.tree_.lock_to_confirm(node_));
     // The file has been heard of again, so a further rename gets a wait of its own.
     if (std::exchange(last_path_, lock.path()) != lock.path()) missing_.reset();
     const FilerPath& path = lock.path();
@@ -307,7 +308,7 @@ Result<Entry> Committer::change(Transaction& transaction, Node& node, const File
 
 Result<Attributes> Committer::change(NodeId id, const Change& change) {
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
-  SW_ASSIGN(const auto lock, lock_interruptibly(node->changing()));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(this->change(*node, change));
   return node->report(tools_.clock.now());
 }
@@ -346,14 +347,14 @@ Status Committer::commit(Node& node, const Change& change) {
 
 void Committer::schedule(const std::shared_ptr<Node>& node) {
   const Instant now = tools_.clock.now();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto [scheduled, added] = scheduled_.try_emplace(node->id(), Scheduled{.node = node, .first = now});
   scheduled->second.last = now;
   if (added) tree_.nodes().hold(node->id());
 }
 
 void Committer::unschedule(Node& node) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto scheduled = scheduled_.find(node.id());
   if (scheduled == scheduled_.end()) return;
   if (!node.pending().empty()) {
@@ -374,7 +375,7 @@ void Committer::touch(NodeId folder) {
 
 void Committer::flush_due() {
   const Instant now = tools_.clock.now();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto& [id, scheduled] : scheduled_) {
     const auto writer = scheduled.node->pending().writer;
     const bool fragmented = writer && writer->chunk_count() > kFragmented;
@@ -388,14 +389,14 @@ void Committer::flush_due() {
 }
 
 Status Committer::lock_and_flush(Node& node) {
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
   return flush(node);
 }
 
 Status Committer::flush_all() {
   std::vector<std::shared_ptr<Node>> nodes;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [id, scheduled] : scheduled_) nodes.push_back(scheduled.node);
   }
   // Files first, and no second wait for a cluster that is away: a folder's times are not worth it.
@@ -403,7 +404,7 @@ Status Committer::flush_all() {
   std::size_t lost = 0;
   bool away = false;
   for (const auto& node : nodes) {
-    const std::uint64_t losses = node->loss().count;
+    const std::uint64_t losses = node->lost_writes().count();
     const auto writer = node->pending().writer;
     if (!away) {
       away = lock_and_flush(*node).failed_with(Errc::kUnavailable);
@@ -411,7 +412,7 @@ Status Committer::flush_all() {
       log::error("writes to {} were lost: the cluster does not answer", writer->path());
       ++lost;
     }
-    lost += node->loss().count - losses;
+    lost += node->lost_writes().count() - losses;
   }
   if (lost > 0) return fail(Errc::kIo, "the last writes to {} open files could not be stored; see the log", lost);
   return {};

@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "daemon/data/content_editor.h"
 #include "daemon/filer/transaction.h"
@@ -32,7 +32,7 @@ class Committer {
   Committer(Tree& tree, Filer& filer, TransactionManager& transactions, const LockFences& fences, Moves& moves,
             WriteOnce& write_once, ContentEditor::Tools tools, Reporter& reporter, const VfsOptions& options);
 
-  // These need node.changing(). After any failure but kInterrupted, pending writes are gone and count as a loss.
+  // These need node.write_mutex(). After any failure but kInterrupted, pending writes are gone and count as a loss.
   Status flush(Node& node);
   Status change(Node& node, const Change& change);
 
@@ -83,8 +83,8 @@ class Committer {
   const Duration retry_time_;
   const bool exclusive_;  // commits take a lock that holds across hosts
 
-  std::mutex mutex_;
-  std::map<NodeId, Scheduled> scheduled_;
+  Mutex mutex_;
+  std::map<NodeId, Scheduled> scheduled_ SW_GUARDED_BY(mutex_);
 
   ThreadPool flushers_;
   Periodic timer_;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/base/interrupt.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 namespace {
@@ -21,18 +22,19 @@ constexpr std::uint64_t kPagesInBudget = 32;
 
 struct Directories::NextPage {
   std::string after;
-  std::mutex mutex;
+  Mutex mutex;
   std::condition_variable_any arrived;
-  std::optional<Result<Page>> page;
+  std::optional<Result<ListingPage>> page SW_GUARDED_BY(mutex);
 };
 
 // Entries are indexed in the order in which this handle first saw them.
+// The mutex is held for the whole of a read, and guards all that changes.
 struct Directories::Listing {
   std::shared_ptr<Node> folder;
   std::uint64_t parent_inode = 0;
 
-  std::mutex mutex;
-  std::optional<Page> page;
+  Mutex mutex;
+  std::optional<ListingPage> page;
   std::shared_ptr<NextPage> next;
   bool slow = false;  // a page that was fetched ahead has failed or grown old
   std::uint64_t first_index = 0;
@@ -98,9 +100,9 @@ void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_in
 }
 
 Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint64_t position, bool with_nodes,
-                                                     const Reserve& reserve) {
+                                                     const ReserveItem& reserve) {
   SW_ASSIGN(const auto listing, listings_.find(handle));
-  const std::lock_guard lock(listing->mutex);
+  const MutexLock lock(listing->mutex);
   if (position == 0) {
     listing->page.reset();
     listing->next.reset();
@@ -148,12 +150,13 @@ Status Directories::load_page_at(Listing& listing, std::uint64_t index) {
   return {};
 }
 
-Result<Directories::Page> Directories::page_after(Listing& listing, const std::string& name) {
+Result<ListingPage> Directories::page_after(Listing& listing, const std::string& name) {
   if (const auto next = std::exchange(listing.next, nullptr); next && next->after == name) {
-    std::unique_lock lock(next->mutex);
-    if (!next->arrived.wait(lock, current_interrupt(), [&] { return next->page.has_value(); }))
+    MutexLock lock(next->mutex);
+    if (!next->arrived.wait(lock, current_interrupt(),
+                            [&]() SW_REQUIRES(next->mutex) { return next->page.has_value(); }))
       return interrupted_error();
-    Result<Page>& page = *next->page;
+    Result<ListingPage>& page = *next->page;
     listing.slow = !page || clock_.now() > page->asked_at + kCacheLifetime / 2;
     if (!listing.slow) return std::move(page);
   }
@@ -167,17 +170,17 @@ void Directories::fetch_next(Listing& listing) {
     const auto next = wanted.lock();
     if (!next) return;
     auto page = fetch(folder, {.after = next->after});
-    const std::lock_guard lock(next->mutex);
+    const MutexLock lock(next->mutex);
     next->page.emplace(std::move(page));
     next->arrived.notify_all();
   });
 }
 
-Result<Directories::Page> Directories::fetch(NodeId folder, ListQuery query) {
+Result<ListingPage> Directories::fetch(NodeId folder, ListQuery query) {
   const MemoryMeter& meter = *tree_.meter();
   if (meter.full()) query.limit = std::min(query.limit, kShortPage);
   query.enough_bytes = std::min(query.enough_bytes, meter.full() ? kShortPageBytes : meter.limit() / kPagesInBudget);
-  SW_ASSIGN(const auto lock, tree_.use(folder));
+  SW_ASSIGN(const auto lock, tree_.lock_shared(folder));
   const Instant asked_at = clock_.now();
   SW_ASSIGN(DirectoryPage listed, filer_.list(lock.path(), query));
   std::string last_name = listed.entries.empty() ? "" : listed.entries.back().name;
@@ -188,10 +191,10 @@ Result<Directories::Page> Directories::fetch(NodeId folder, ListQuery query) {
 
   std::uint64_t bytes = listed.entries.capacity() * sizeof(Entry);
   for (const Entry& entry : listed.entries) bytes += heap_bytes(entry);
-  auto charge = std::make_unique<MemoryMeter::Charge>(tree_.meter());
+  auto charge = std::make_shared<MemoryMeter::Charge>(tree_.meter());
   charge->set(bytes);
   tree_.make_room();
-  return Page{std::move(listed), std::move(last_name), asked_at, std::move(charge)};
+  return ListingPage{std::move(listed.entries), listed.more, std::move(last_name), asked_at, std::move(charge)};
 }
 
 Attributes Directories::describe(const Listing& listing, const Entry& entry, bool with_node) {

@@ -17,7 +17,7 @@ constexpr std::uint64_t kMostBytesAtOnce = 4 * kMiB;
 void FileAhead::on_open(const Node& node) {
   const auto place = nodes_.place(node.id());
   if (!place || place->name.text.empty()) return;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto chunks = std::make_shared<const std::vector<Chunk>>(advance(cursor_for(place->name, node)));
   lock.unlock();
 
@@ -29,7 +29,7 @@ void FileAhead::on_open(const Node& node) {
   }
 }
 
-FileAhead::Cursor& FileAhead::cursor_for(const NodeTable::Name& name, const Node& node) {
+FileAhead::Cursor& FileAhead::cursor_for(const Name& name, const Node& node) {
   const auto leads_here = [&](const Cursor& known) {
     if (known.opened.parent != name.parent || known.opened.text >= name.text) return false;
     return std::ranges::any_of(nodes_.following(known.opened, kWidestStep),

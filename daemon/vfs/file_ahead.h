@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "daemon/data/chunk_cache.h"
 #include "daemon/vfs/node_table.h"
 
@@ -21,23 +21,22 @@ class FileAhead {
 
  private:
   struct Cursor {
-    NodeTable::Name opened;
-    NodeTable::Name fetched;  // as far as this
+    Name opened;
+    Name fetched;  // as far as this
     std::size_t streak = 0;
     std::size_t lead = 0;  // files between the two
     std::uint64_t last_used = 0;
   };
 
-  // These need the mutex.
-  Cursor& cursor_for(const NodeTable::Name& name, const Node& node);
-  std::vector<Chunk> advance(Cursor& cursor);
+  Cursor& cursor_for(const Name& name, const Node& node) SW_REQUIRES(mutex_);
+  std::vector<Chunk> advance(Cursor& cursor) SW_REQUIRES(mutex_);
 
   NodeTable& nodes_;
   ChunkCache& cache_;
 
-  std::mutex mutex_;
-  std::array<Cursor, 16> cursors_;
-  std::uint64_t tick_ = 0;
+  Mutex mutex_;
+  std::array<Cursor, 16> cursors_ SW_GUARDED_BY(mutex_);
+  std::uint64_t tick_ SW_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace sw

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/interrupt.h"
+#include "common/base/mutex.h"
 #include "daemon/meters/moved.h"
 #include "daemon/vfs/rename_wait.h"
 
@@ -30,16 +31,21 @@ Error as_recorded(const Error& failure, bool has_user) {
 
 struct Files::Handle {
   Handle(std::shared_ptr<Node> file, bool may_write, std::optional<std::uint32_t> opener)
-      : node(std::move(file)), writable(may_write), user(opener), losses_before(node->loss().count) {}
+      : node(std::move(file)), writable(may_write), user(opener), losses_before(node->lost_writes().count()) {}
 
   Transfer* started(ops::Action action) const { return shown.at(raw(action)).load(std::memory_order_acquire); }
 
   Transfer& start(std::shared_ptr<Transfer> transfer) {
-    const std::lock_guard lock(starting);
+    const MutexLock lock(starting);
     const auto place = raw(transfer->action());
     if (!transfers.at(place)) transfers.at(place) = std::move(transfer);
     shown.at(place) = transfers.at(place).get();
     return *transfers.at(place);
+  }
+
+  std::shared_ptr<Transfer> shared(ops::Action action) {
+    const MutexLock lock(starting);
+    return transfers.at(raw(action));
   }
 
   const std::shared_ptr<Node> node;
@@ -52,19 +58,30 @@ struct Files::Handle {
   handover::Slot slot;
 
   // One for each action, from its first byte on. Once it is shown, it needs no lock.
-  std::mutex starting;
-  std::array<std::shared_ptr<Transfer>, kActions.size()> transfers;
+  Mutex starting;
+  std::array<std::shared_ptr<Transfer>, kActions.size()> transfers SW_GUARDED_BY(starting);
   std::array<std::atomic<Transfer*>, kActions.size()> shown{};
 };
 
-Files::Files(Services& services, Names& names, const handover::Heritage& heritage)
-    : with_(services),
+Files::Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer, Space& space, WriteOnce& write_once,
+             KernelCache& kernel, const Clock& clock, Reporter& reporter, ContentEditor::Tools data, Names& names,
+             const handover::Heritage& heritage)
+    : tree_(tree),
+      filer_(filer),
+      hidden_(hidden),
+      committer_(committer),
+      space_(space),
+      write_once_(write_once),
+      kernel_(kernel),
+      clock_(clock),
+      reporter_(reporter),
+      data_(data),
       names_(names),
       store_(heritage.store),
-      file_ahead_(services.tree.nodes(), services.data.cache),
+      file_ahead_(tree.nodes(), data.cache),
       handles_(heritage.numbers_from()) {
   for (const auto& [number, saved] : heritage.saved.files) {
-    const auto node = with_.tree.nodes().node(NodeId{saved.node});
+    const auto node = tree_.nodes().node(NodeId{saved.node});
     if (!node) continue;
     const bool pinned = (*node)->mtime_pinned();
     (*node)->add_opener(saved.writable);
@@ -97,46 +114,46 @@ void Files::save(Handle& handle) {
   handover::save(handle.slot, raw(handle.id), saved);
 }
 
-Result<Files::Opened> Files::open(NodeId id, Opening opening) {
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
   // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
   node->add_opener(opening.writable);
   if (opening.writable && opening.mappable) node->track_pages();
   const HandleId number = add(handle);
-  auto opened = [&]() -> Result<Opened> {
-    if (node->being_filled()) SW_TRY(lock_interruptibly(node->changing()));
-    const bool small_and_unread = !opening.writable && node->size() <= FileAhead::kSmallFile && node->first_look();
+  auto opened = [&]() -> Result<OpenedFile> {
+    if (node->being_filled()) SW_TRY(lock_interruptibly(node->write_mutex()));
+    const bool small_and_unread = !opening.writable && node->size() <= FileAhead::kSmallFile && node->mark_read();
     SW_TRY(opening.writable ? check_for_writing(*node) : check_for_reading(*node, small_and_unread));
     SW_ASSIGN(const auto view, view_of(*node, {}));
-    with_.tree.make_room();
-    if (!view.kernel_pages_current) with_.tree.settle_kernel(*node);
+    tree_.make_room();
+    if (!view.kernel_pages_current) tree_.settle_kernel(*node);
     if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
-    return Opened{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
+    return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
   }();
   if (!opened) close(number);
   return opened;
 }
 
 Status Files::check_for_writing(Node& node) {
-  SW_TRY(with_.tree.check_at_open(node));
+  SW_TRY(tree_.check_at_open(node));
   if (const auto known = node.metadata(); WriteOnce::may_apply_to(*known)) {
-    SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
-    SW_TRY(with_.write_once.check(place.path, *known));
+    SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
+    SW_TRY(write_once_.check(place.path, *known));
   }
-  return with_.committer.store_identity(node);
+  return committer_.store_identity(node);
 }
 
 Status Files::check_for_reading(Node& node, bool small_and_unread) {
   if (small_and_unread) file_ahead_.on_open(node);
-  if (!with_.tree.must_check_at_open(node)) return {};
+  if (!tree_.must_check_at_open(node)) return {};
   // Such a file is nearly always opened to be read, and nearly always unchanged, so its fetch need not wait.
-  if (const auto view = small_and_unread ? node.view({}, with_.data.transport, with_.data.cache) : std::nullopt) {
+  if (const auto view = small_and_unread ? node.view({}, data_.transport, data_.cache) : std::nullopt) {
     view->reader->prefetch();
   }
-  return with_.tree.check_at_open(node);
+  return tree_.check_at_open(node);
 }
 
 // Saves the kernel a read, and the question about the atime that follows one. False if it must not keep its pages.
@@ -145,30 +162,29 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   ReadReply bytes;
   if (view.size == 0 || view.size > kLargestFill || !view.reader->is_at_hand()) return true;
   // A truncate must not come between, since filling lengthens a file.
-  const std::unique_lock lock(node.changing(), std::try_to_lock);
-  const auto current = lock ? node.view({}, with_.data.transport, with_.data.cache) : std::nullopt;
+  const std::unique_lock lock(node.write_mutex(), std::try_to_lock);
+  const auto current = lock ? node.view({}, data_.transport, data_.cache) : std::nullopt;
   if (!current || current->reader != view.reader || !node.begin_filling(view.epoch)) return true;
   if (const meters::MovedScope moved; view.reader->read({0, view.size}, bytes)) {
-    with_.kernel.fill_pages(node.id(), bytes.pieces());
+    kernel_.fill_pages(node.id(), bytes.pieces());
     Transfer& transfer = transfer_of(handle, ops::Action::kRead);
     transfer.credit(moved.total());
-    transfer.succeeded({0, view.size}, with_.clock.now());
+    transfer.succeeded({0, view.size}, clock_.now());
   }
   return node.end_filling(view.epoch);
 }
 
-Result<std::pair<Attributes, Files::Opened>> Files::create(const Names::Name& name, const Names::Creation& creation,
-                                                           Opening opening) {
+Result<CreatedFile> Files::create(const Name& name, const Creation& creation, OpenOptions opening) {
   SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(attributes.node));
+  SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
   handle->made_the_file = true;
   node->add_opener(opening.writable);
   if (opening.writable && opening.mappable) node->track_pages();
-  return std::pair(attributes, Opened{add(handle), true});
+  return CreatedFile{attributes, {add(handle), true}};
 }
 
-Result<ReadReply> Files::read(HandleId id, ByteRange range, Destination destination) {
+Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination destination) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   // Only now is it certain that the kernel has acted on the reply to open.
   handle->node->kernel_dropped_pages(handle->opened_in);
@@ -177,19 +193,19 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range, Destination destinat
   auto reply = read_current(*handle, range, destination);
   transfer.credit(moved.total());
   if (reply) {
-    transfer.succeeded({range.offset, reply->size()}, with_.clock.now());
+    transfer.succeeded({range.offset, reply->size()}, clock_.now());
   } else {
     transfer.failed(range.offset, as_recorded(reply.error(), handle->user.has_value()));
   }
   if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
 
-  const auto place = with_.tree.nodes().place(handle->node->id());
+  const auto place = tree_.nodes().place(handle->node->id());
   const Errc code = reply.failed_with(Errc::kDenied) ? Errc::kDenied : Errc::kIo;
   return fail(code, "cannot read {} at offset {}: {}", place ? place->path.str() : "a removed file", range.offset,
               reply.error().message);
 }
 
-Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, Destination destination) {
+Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDestination destination) {
   Node& node = *handle.node;
   for (int version = 0; version < kMostVersionsPerRead; ++version) {
     SW_ASSIGN(const auto view, local_view_of(node, range, destination));
@@ -200,7 +216,7 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, Destinati
     if (!reply.failed_with(Errc::kNotFound) && !reply.failed_with(Errc::kCorrupt)) return reply;
 
     // The needle may have been freed because the file has changed.
-    SW_TRY(with_.tree.catch_up(node));
+    SW_TRY(tree_.revalidate(node));
     SW_ASSIGN(const auto later, view_of(node, {}));
     if (later.reader == view.reader) return reply;
   }
@@ -222,7 +238,7 @@ Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
   for (const auto& [part, patch, skip] : pieces) {
     SW_TRY(view.reader->read(ByteRange::between(at, part.offset), reply));
     if (patch->chunk) {
-      FileReader uploaded(Content{.chunks = {*patch->chunk}}, with_.data.transport, with_.data.cache);
+      FileReader uploaded(Content{.chunks = {*patch->chunk}}, data_.transport, data_.cache);
       SW_TRY(uploaded.read(part, reply));
     } else if (patch->bytes.empty()) {
       return fail(Errc::kIo, "what was written there could not be stored");
@@ -241,7 +257,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
   Status written = write_to(*handle, offset, bytes, kind);
   if (written) {
-    transfer.succeeded({offset, bytes.size()}, with_.clock.now());
+    transfer.succeeded({offset, bytes.size()}, clock_.now());
   } else {
     transfer.failed(offset, as_recorded(written.error(), handle->user.has_value()));
   }
@@ -250,15 +266,15 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
 
 Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   Node& node = *handle.node;
-  SW_TRY(with_.space.check_quota());
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  SW_TRY(space_.check_quota());
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
   SW_TRY(check_losses(handle));
 
   // Appends are placed at the commit, which they can't be among other writes.
   const bool append = kind == WriteKind::kAppend;
   Node::Pending pending = node.pending();
   if (pending.writer && pending.appended_at.has_value() != append) {
-    SW_TRY(with_.committer.flush(node));
+    SW_TRY(committer_.flush(node));
     pending = {};
   }
   if (!pending.writer) {
@@ -269,31 +285,31 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
   if (std::max(place, offset) + bytes.size() > kLargestWritableFile) return file_too_large();
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
   if (!node.mtime_pinned()) {
-    pending.modify(with_.now(), *node.metadata());
+    pending.modify(Timestamp::of(clock_.wall_time()), *node.metadata());
   }
   node.set_pending(pending, 0);
-  with_.committer.schedule(handle.node);
+  committer_.schedule(handle.node);
 
   Status written = kind == WriteKind::kMappedPages
                        ? pending.writer->write_mapped(place, bytes, node.page_bases({place, bytes.size()}))
                        : pending.writer->write(place, bytes);
   if (written) node.set_pending(pending, offset + bytes.size());
-  if (place != offset || !written) with_.tree.drop_wrong_pages(node);
+  if (place != offset || !written) tree_.drop_wrong_pages(node);
   if (written.failed_with(Errc::kInterrupted)) return written;
   // After a failed upload, this is what turns it into a loss.
-  if (!written || pending.writer->chunk_count() >= kMostPendingChunks) SW_TRY(with_.committer.flush(node));
+  if (!written || pending.writer->chunk_count() >= kMostPendingChunks) SW_TRY(committer_.flush(node));
   return written;
 }
 
 Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
   const Node& node = *handle.node;
-  const std::shared_ptr<Transfer>& transfer = handle.transfers.at(raw(ops::Action::kWrite));
+  const std::shared_ptr<Transfer> transfer = handle.shared(ops::Action::kWrite);
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
-  RenameWait wait(with_.tree.freshness(), with_.clock);
+  RenameWait wait(tree_.freshness(), clock_);
   while (true) {
-    const auto place = with_.tree.nodes().place(node.id());
+    const auto place = tree_.nodes().place(node.id());
     if (place)
-      return std::make_shared<FileWriter>(with_.data.write_back, UploadTarget{place->path, node.metadata()->ttl},
+      return std::make_shared<FileWriter>(data_.write_back, UploadTarget{place->path, node.metadata()->ttl},
                                           std::shared_ptr<ops::Counter>(transfer, &transfer->by_http()));
     SW_TRY(node.is_gone() ? place.error() : wait.after(place.error()));
   }
@@ -302,12 +318,12 @@ Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
 Status Files::flush(HandleId id) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   Node& node = *handle->node;
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
-  if (Status flushed = with_.committer.flush(node); flushed.failed_with(Errc::kInterrupted)) return flushed;
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
+  if (Status flushed = committer_.flush(node); flushed.failed_with(Errc::kInterrupted)) return flushed;
   // A loss from before this handle, which nobody has been told of, is reported once.
-  if (const Node::Loss loss = node.loss(); !loss.reported) {
-    node.loss_reported();
-    return loss.last;
+  if (const LostWrites lost = node.lost_writes(); lost.state() == LostWrites::State::kUnreported) {
+    node.mark_loss_reported();
+    return lost.cause();
   }
   return check_losses(*handle);
 }
@@ -319,27 +335,27 @@ Status Files::flush_if_writable(HandleId id) {
 
 // Any process that shares the descriptor flushes when it closes, and could otherwise swallow the error.
 Status Files::check_losses(Handle& handle) {
-  const Node::Loss loss = handle.node->loss();
-  if (!handle.writable || loss.count == handle.losses_before) return {};
-  handle.node->loss_reported();
-  return loss.last;
+  const LostWrites lost = handle.node->lost_writes();
+  if (!handle.writable || lost.count() == handle.losses_before) return {};
+  handle.node->mark_loss_reported();
+  return lost.cause();
 }
 
-Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, Sought sought) {
+Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, SeekTarget sought) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   Node& node = *handle->node;
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
-  SW_TRY(with_.committer.flush(node));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
+  SW_TRY(committer_.flush(node));
   SW_ASSIGN(const auto view, local_view_of(node, {}));
   SW_ASSIGN(const auto map, view.reader->chunk_map());
   const Error past_the_end{Errc::kNoSuchOffset, "nothing follows"};
   if (offset >= view.size) return past_the_end;
 
   const std::uint64_t inline_end = view.reader->content().inline_bytes.size();
-  if (sought == Sought::kData && offset < inline_end) return offset;
+  if (sought == SeekTarget::kData && offset < inline_end) return offset;
   for (std::uint64_t at = std::max(offset, inline_end);;) {
     const auto next = map->extents(ByteRange::between(at, view.size), 1);
-    if (sought == Sought::kData) return next.empty() ? Result<std::uint64_t>(past_the_end) : next[0].range.offset;
+    if (sought == SeekTarget::kData) return next.empty() ? Result<std::uint64_t>(past_the_end) : next[0].range.offset;
     if (next.empty() || next[0].range.offset > at) return at;
     at = next[0].range.end();
   }
@@ -349,14 +365,16 @@ void Files::closing(HandleId id) {
   if (const auto handle = handles_.find(id)) (*handle)->slot.clear();
 }
 
-void Files::close(HandleId id) {
+bool Files::close(HandleId id) {
   const auto handle = handles_.remove(id);
-  if (!handle) return;
+  if (!handle) return false;
+  const std::uint64_t losses = handle->node->lost_writes().count();
   const Status finished = finish_with(*handle);
   if (Transfer* const writing = handle->started(ops::Action::kWrite); writing != nullptr && !finished) {
     writing->failed(0, finished.error());
   }
   end_transfers(*handle, {});
+  return handle->node->lost_writes().count() != losses;
 }
 
 // Fails if its writes are not all stored.
@@ -366,19 +384,18 @@ Status Files::finish_with(Handle& handle) {
   const bool last = node.remove_opener(handle.writable);
   if (!handle.writable && !last) return {};
   // An unlink that is under way has seen the file open, and holds this until it has hidden it.
-  const auto lock = lock_interruptibly(node.changing());
+  const auto lock = lock_interruptibly(node.write_mutex());
   if (!lock) return handle.writable ? lock.error() : Status();
   // Mapped pages can arrive after the last flush. A failure stays with the node.
-  Status flushed = handle.writable ? with_.committer.flush(node) : Status();
-  with_.hidden.release(node);
+  Status flushed = handle.writable ? committer_.flush(node) : Status();
+  hidden_.release(node);
   return flushed;
 }
 
 Transfer& Files::transfer_of(Handle& handle, ops::Action action) {
   if (Transfer* transfer = handle.started(action)) return *transfer;
-  auto place = with_.tree.nodes().place(handle.node->id());
-  return handle.start(
-      std::make_shared<Transfer>(action, place ? std::move(place->path) : FilerPath(), with_.clock.now()));
+  auto place = tree_.nodes().place(handle.node->id());
+  return handle.start(std::make_shared<Transfer>(action, place ? std::move(place->path) : FilerPath(), clock_.now()));
 }
 
 void Files::end_transfers(Handle& handle, const Status& outcome) {
@@ -388,14 +405,14 @@ void Files::end_transfers(Handle& handle, const Status& outcome) {
     if (transfer == nullptr) continue;
     const bool writes = action == ops::Action::kWrite;
     if (!outcome) transfer->failed(0, outcome.error());
-    if (writes && node.loss().count != handle.losses_before) transfer->failed(0, node.loss().last);
-    const Instant end = handle.user || writes ? with_.clock.now() : transfer->last_activity();
-    with_.reporter.ended(raw(handle.id), *transfer, handle.user, end);
+    if (writes && node.lost_writes().count() != handle.losses_before) transfer->failed(0, node.lost_writes().cause());
+    const Instant end = handle.user || writes ? clock_.now() : transfer->last_activity();
+    reporter_.ended(raw(handle.id), *transfer, handle.user, end);
   }
   // A file that stays empty has no commit but its creation.
   if (!handle.made_the_file || handle.started(ops::Action::kWrite) != nullptr || node.size() > 0) return;
-  if (const auto place = with_.tree.nodes().place(node.id()); place && !is_hidden_name(place->path.name())) {
-    with_.reporter.committed(place->path, 0, node.metadata()->uid);
+  if (const auto place = tree_.nodes().place(node.id()); place && !is_hidden_name(place->path.name())) {
+    reporter_.committed(place->path, 0, node.metadata()->uid);
   }
 }
 
@@ -408,7 +425,7 @@ void Files::save_transfers() {
 }
 
 std::vector<FileActivity> Files::active_since(Instant then) const {
-  std::vector<FileActivity> all = with_.reporter.lately_ended();
+  std::vector<FileActivity> all = reporter_.lately_ended();
   std::erase_if(all, [&](const FileActivity& ended) { return ended.last < then; });
   handles_.for_each([&](const Handle& handle) {
     for (const ops::Action action : kActions) {
@@ -420,29 +437,29 @@ std::vector<FileActivity> Files::active_since(Instant then) const {
   return all;
 }
 
-std::vector<std::shared_ptr<Node>> Files::open_nodes(Access least) const {
+std::vector<std::shared_ptr<Node>> Files::open_nodes(bool only_writable) const {
   std::vector<std::shared_ptr<Node>> nodes;
   handles_.for_each([&](const Handle& handle) {
-    if (handle.writable || least == Access::kAny) nodes.push_back(handle.node);
+    if (handle.writable || !only_writable) nodes.push_back(handle.node);
   });
-  std::ranges::sort(nodes);
+  std::ranges::sort(nodes, {}, &Node::id);
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
   return nodes;
 }
 
-Result<Node::View> Files::view_of(Node& node, ByteRange range, Destination destination) {
+Result<Node::View> Files::view_of(Node& node, ByteRange range, ReadDestination destination) {
   while (true) {
-    if (auto view = node.view(range, with_.data.transport, with_.data.cache, destination)) return *std::move(view);
-    SW_TRY(with_.tree.catch_up(node));
+    if (auto view = node.view(range, data_.transport, data_.cache, destination)) return *std::move(view);
+    SW_TRY(tree_.revalidate(node));
   }
 }
 
-Result<Node::View> Files::local_view_of(Node& node, ByteRange range, Destination destination) {
+Result<Node::View> Files::local_view_of(Node& node, ByteRange range, ReadDestination destination) {
   SW_ASSIGN(auto view, view_of(node, range, destination));
   if (!view.reader->content().remote_only) return view;
-  SW_ASSIGN(const auto place, with_.tree.nodes().place(node.id()));
-  SW_TRY(with_.filer.fetch_remote(place.path));
-  SW_TRY(with_.tree.catch_up(node));
+  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
+  SW_TRY(filer_.fetch_remote(place.path));
+  SW_TRY(tree_.revalidate(node));
   return view_of(node, range, destination);
 }
 

@@ -9,51 +9,20 @@ namespace sw {
 // Open files. Safe from any thread.
 class Files {
  public:
-  struct Opening {
-    bool writable = false;
-
-    // The kernel can be made to look the file up again and then repeat the call, which is the only sure way to give it
-    // a new size. It does that once, so not if this is the repeat.
-    bool repeatable = false;
-
-    // Its reads will look in the kernel's page cache.
-    bool through_pages = false;
-
-    // Pages that are changed through a mapping will come as WriteKind::kMappedPages.
-    bool mappable = false;
-
-    // The module names none, and closes a reader only some time after its last read.
-    std::optional<std::uint32_t> user;
-  };
-
-  struct Opened {
-    HandleId handle{};
-    bool keep_pages = false;  // what the kernel has cached of the file is still right
-  };
-
-  enum class WriteKind {
-    kAtOffset,
-    kAppend,       // at the file's end, which the kernel may not know
-    kMappedPages,  // written some time after the application changed them
-  };
-
-  using Destination = Node::Destination;
-  enum class Access { kAny, kWritable };
-  enum class Sought { kData, kHole };
-
-  Files(Services& services, Names& names, const handover::Heritage& heritage);
+  Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer, Space& space, WriteOnce& write_once,
+        KernelCache& kernel, const Clock& clock, Reporter& reporter, ContentEditor::Tools data, Names& names,
+        const handover::Heritage& heritage);
   ~Files();
 
   // Checks the file with the filer, unless it is for reading and consistency is relaxed. kStale asks the kernel to look
   // the name up again.
-  Result<Opened> open(NodeId id, Opening opening);
+  Result<OpenedFile> open(NodeId id, OpenOptions opening);
 
   // Makes a file and opens it. Its node gains a reference, as by a lookup.
-  Result<std::pair<Attributes, Opened>> create(const Names::Name& name, const Names::Creation& creation,
-                                               Opening opening);
+  Result<CreatedFile> create(const Name& name, const Creation& creation, OpenOptions opening);
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
-  Result<ReadReply> read(HandleId id, ByteRange range, Destination destination = Destination::kElsewhere);
+  Result<ReadReply> read(HandleId id, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
 
   Status write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind);
 
@@ -64,14 +33,15 @@ class Files {
   // What close does: a reader neither waits for others' writes nor takes their errors.
   Status flush_if_writable(HandleId id);
 
-  Result<std::uint64_t> seek(HandleId id, std::uint64_t offset, Sought sought);
+  Result<std::uint64_t> seek(HandleId id, std::uint64_t offset, SeekTarget sought);
 
   // The kernel is done with the handle, and won't say so again: the next daemon must not take it for open.
   void closing(HandleId id);
 
-  void close(HandleId id);
+  // True if writes were lost by it.
+  bool close(HandleId id);
 
-  std::vector<std::shared_ptr<Node>> open_nodes(Access least = Access::kAny) const;
+  std::vector<std::shared_ptr<Node>> open_nodes(bool only_writable = false) const;
 
   // The transfers that have moved bytes since `then`, as far as those that have ended are remembered.
   std::vector<FileActivity> active_since(Instant then) const;
@@ -92,15 +62,25 @@ class Files {
   void end_transfers(Handle& handle, const Status& outcome);
   Status write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind);
   bool fill_pages(Handle& handle, const Node::View& view);
-  Result<Node::View> view_of(Node& node, ByteRange range, Destination destination = Destination::kElsewhere);
-  Result<Node::View> local_view_of(Node& node, ByteRange range, Destination destination = Destination::kElsewhere);
-  Result<ReadReply> read_current(Handle& handle, ByteRange range, Destination destination);
+  Result<Node::View> view_of(Node& node, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
+  Result<Node::View> local_view_of(Node& node, ByteRange range,
+                                   ReadDestination destination = ReadDestination::kElsewhere);
+  Result<ReadReply> read_current(Handle& handle, ByteRange range, ReadDestination destination);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range);
   Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
   Status finish_with(Handle& handle);
   static Status check_losses(Handle& handle);
 
-  Services& with_;
+  Tree& tree_;
+  Filer& filer_;
+  HiddenFiles& hidden_;
+  Committer& committer_;
+  Space& space_;
+  WriteOnce& write_once_;
+  KernelCache& kernel_;
+  const Clock& clock_;
+  Reporter& reporter_;
+  const ContentEditor::Tools data_;
   Names& names_;
   handover::StateStore* const store_;
   FileAhead file_ahead_;

@@ -24,33 +24,33 @@ class HandleTable {
 
   // Under the number that an earlier daemon gave it.
   void restore(HandleId id, std::shared_ptr<Handle> handle) {
-    auto& [mutex, handles] = shards_.of(raw(id));
-    const std::lock_guard lock(mutex);
-    handles.emplace(id, std::move(handle));
+    auto& shard = shards_.of(raw(id));
+    const MutexLock lock(shard.mutex);
+    shard.value.emplace(id, std::move(handle));
   }
 
   Result<std::shared_ptr<Handle>> find(HandleId id) const {
-    auto& [mutex, handles] = shards_.of(raw(id));
-    const std::lock_guard lock(mutex);
-    const auto found = handles.find(id);
-    if (found == handles.end()) return fail(Errc::kBadHandle, "handle {} is not open", raw(id));
+    auto& shard = shards_.of(raw(id));
+    const MutexLock lock(shard.mutex);
+    const auto found = shard.value.find(id);
+    if (found == shard.value.end()) return fail(Errc::kBadHandle, "handle {} is not open", raw(id));
     return found->second;
   }
 
   // Null if it is not open.
   std::shared_ptr<Handle> remove(HandleId id) {
-    auto& [mutex, handles] = shards_.of(raw(id));
-    const std::lock_guard lock(mutex);
-    auto removed = handles.extract(id);
+    auto& shard = shards_.of(raw(id));
+    const MutexLock lock(shard.mutex);
+    auto removed = shard.value.extract(id);
     return removed ? std::move(removed.mapped()) : nullptr;
   }
 
   // `visit` must not call the table.
   template <typename Visit>
   void for_each(Visit visit) const {
-    for (auto& [mutex, handles] : shards_) {
-      const std::lock_guard lock(mutex);
-      for (const auto& [id, handle] : handles) visit(*handle);
+    for (auto& shard : shards_) {
+      const MutexLock lock(shard.mutex);
+      for (const auto& [id, handle] : shard.value) visit(*handle);
     }
   }
 

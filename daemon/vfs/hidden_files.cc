@@ -89,10 +89,10 @@ Status HiddenFiles::lock(Transaction& transaction, const FilerPath& path) const 
   return transaction.lock_directory(folder_for(path));
 }
 
-Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const Tree::Name& name, const FilerPath& path,
+Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                                     const Metadata& file) {
   SW_TRY(renew_lease());
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   FilerPath hidden =
       folder_for(path).child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
   hidden_.emplace(node.id(), saved(node.id(), hidden));
@@ -110,7 +110,7 @@ Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const 
 }
 
 Status HiddenFiles::restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const FilerPath hidden = hidden_.extract(node.id()).mapped().path;
   lock.unlock();
   // If this fails, the sweep puts it back, or removes it if the name has been taken.
@@ -122,7 +122,7 @@ Status HiddenFiles::restore(Transaction& transaction, Node& node, const FilerPat
 }
 
 bool HiddenFiles::holds(const Node& node) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return hidden_.contains(node.id());
 }
 
@@ -133,7 +133,7 @@ void HiddenFiles::release(Node& node) {
 }
 
 void HiddenFiles::release(Transaction& transaction, Node& node) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto hidden = node.is_open() ? decltype(hidden_)::node_type() : hidden_.extract(node.id());
   lock.unlock();
   if (!hidden) return;
@@ -145,7 +145,7 @@ void HiddenFiles::release(Transaction& transaction, Node& node) {
 }
 
 void HiddenFiles::release_all() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto all = std::exchange(hidden_, {});
   lock.unlock();
   for (const auto& [id, hidden] : all) {
@@ -166,7 +166,7 @@ Status HiddenFiles::remove(Transaction& transaction, const FilerPath& path, cons
 }
 
 void HiddenFiles::notice(const FilerPath& folder) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (to_sweep_.size() < kMostFoldersToSweep) to_sweep_.insert(folder);
 }
 
@@ -192,7 +192,7 @@ void HiddenFiles::maintain() {
     queue_buckets();
   }
   while (!current_interrupt().stop_requested()) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     const bool hiding = !hidden_.empty();
     const auto folder = to_sweep_.empty() ? decltype(to_sweep_)::node_type() : to_sweep_.extract(to_sweep_.begin());
     lock.unlock();
@@ -226,7 +226,7 @@ Status HiddenFiles::sweep(const FilerPath& folder) {
 Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
   const std::string_view owner = name.substr(kHiddenPrefix.size() + kNameVersion.size(), kIdDigits);
   if (owner == mount_id_) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     return std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.path.name() == name; });
   }
   SW_ASSIGN(const WallTime now, filer_.time());

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "daemon/vfs/moves.h"
 #include "daemon/vfs/tree.h"
@@ -20,8 +21,8 @@ class HiddenFiles {
   HiddenFiles(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves, const VfsOptions& options,
               const Clock& clock, const handover::Heritage& heritage);
 
-  // These need node.changing(), and the caller owns the path.
-  Result<FilerPath> hide(Transaction& transaction, Node& node, const Tree::Name& name, const FilerPath& path,
+  // These need node.write_mutex(), and the caller owns the path.
+  Result<FilerPath> hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                          const Metadata& file);
   Status restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file);
 
@@ -30,7 +31,7 @@ class HiddenFiles {
 
   bool holds(const Node& node) const;
 
-  // Removes the node's hidden name, if it has one and is no longer open. Needs node.changing().
+  // Removes the node's hidden name, if it has one and is no longer open. Needs node.write_mutex().
   void release(Node& node);
   void release(Transaction& transaction, Node& node);
 
@@ -72,10 +73,10 @@ class HiddenFiles {
   Instant renew_at_;
   bool leased_ = false;
 
-  mutable std::mutex mutex_;
-  Table hidden_;
-  std::set<FilerPath> to_sweep_;
-  std::uint64_t last_number_;
+  mutable Mutex mutex_;
+  Table hidden_ SW_GUARDED_BY(mutex_);
+  std::set<FilerPath> to_sweep_ SW_GUARDED_BY(mutex_);
+  std::uint64_t last_number_ SW_GUARDED_BY(mutex_);
 
   // Only the timer's.
   Instant next_round_;

@@ -46,10 +46,7 @@ class MemoryMeter {
   std::atomic<std::uint64_t> used_ = 0;
 };
 
-// What a node takes with all of its records, but without its name, its chunk list and any long attributes.
-inline constexpr std::uint64_t kNodeBytes = 1024;
-
-// And what is kept of it for the next daemon, likewise.
+// What is kept of a node for the next daemon, counted as kNodeBytes is.
 inline constexpr std::uint64_t kSavedNodeBytes = 192;
 
 // What these hold on the heap, with the allocator's overhead.

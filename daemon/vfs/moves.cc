@@ -105,7 +105,7 @@ void Moves::finish_later(Unfinished unfinished) {
   const FilerPath from = unfinished.rename.from;
   const FilerPath to = unfinished.rename.to;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     unfinished_.push_back(std::move(unfinished));
     any_unfinished_ = true;
   }
@@ -124,7 +124,7 @@ Result<bool> Moves::settle(const FilerPath& path) {
 Result<bool> Moves::settle_once(const FilerPath& path) {
   const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
   const auto next = [&]() -> std::optional<std::list<Unfinished>::iterator> {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     any_unfinished_ = !unfinished_.empty();
     const auto at = std::ranges::find_if(
         unfinished_, [&](const Unfinished& one) { return related(one.rename.from) || related(one.rename.to); });
@@ -143,7 +143,7 @@ Result<bool> Moves::settle_once(const FilerPath& path) {
       log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}",
                  at->rename.from, at->rename.to, finished.error().message);
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     unfinished_.erase(at);
   }
   return true;

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "daemon/filer/transaction.h"
 #include "daemon/handover/saved_state.h"
@@ -62,8 +63,8 @@ class Moves {
   std::atomic<std::uint64_t> last_number_;
 
   std::timed_mutex settling_;  // held while one is being finished; only its holder removes any
-  std::mutex mutex_;
-  std::list<Unfinished> unfinished_;
+  Mutex mutex_;
+  std::list<Unfinished> unfinished_ SW_GUARDED_BY(mutex_);
   std::atomic<bool> any_unfinished_ = false;
 
   ThreadPool finishers_;

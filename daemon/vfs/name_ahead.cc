@@ -43,7 +43,7 @@ Result<Attributes> NameAhead::lookup(NodeId parent, std::string_view name) {
 }
 
 std::optional<NameAhead::Listed> NameAhead::take(NodeId parent, std::string_view name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!places_.contains(parent)) return std::nullopt;
   Folder& known = folder(parent);
   const auto found = known.entries.find(name);
@@ -63,7 +63,7 @@ bool NameAhead::still_holds(NodeId parent, const Listed& listed) {
 
 // Pages grow while they are used, and grow rare while they are not, as in a huge folder of which little is wanted.
 std::optional<ListQuery> NameAhead::note_miss(NodeId parent, std::string_view name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Folder& known = folder(parent);
   shed();
   const bool paid = known.page > 0 && known.hits >= known.page / kWorthwhilePart;
@@ -81,7 +81,7 @@ void NameAhead::list(NodeId parent, const ListQuery& query) {
   std::erase_if(page->entries, [&](const Entry& entry) {
     return !is_settled(entry.metadata) || tree_.nodes().named({parent, entry.name});
   });
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Folder& known = folder(parent);
   if (page->more) known.fits_one_page = false;
   for (Entry& entry : page->entries) {

@@ -2,11 +2,11 @@
 
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
 
+#include "common/base/mutex.h"
 #include "daemon/vfs/directories.h"
 
 namespace sw {
@@ -55,19 +55,18 @@ class NameAhead {
   void list(NodeId parent, const ListQuery& query);
   bool is_settled(const Metadata& metadata) const;
 
-  // These need the mutex.
-  Folder& folder(NodeId id);
-  void resize(Folder& folder, std::uint64_t bytes);
-  void shed();
+  Folder& folder(NodeId id) SW_REQUIRES(mutex_);
+  void resize(Folder& folder, std::uint64_t bytes) SW_REQUIRES(mutex_);
+  void shed() SW_REQUIRES(mutex_);
 
   Tree& tree_;
   Directories& directories_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::list<Folder> folders_;  // least recently used first
-  std::unordered_map<NodeId, std::list<Folder>::iterator> places_;
-  std::uint64_t bytes_ = 0;
+  Mutex mutex_;
+  std::list<Folder> folders_ SW_GUARDED_BY(mutex_);  // least recently used first
+  std::unordered_map<NodeId, std::list<Folder>::iterator> places_ SW_GUARDED_BY(mutex_);
+  std::uint64_t bytes_ SW_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace sw

@@ -60,13 +60,13 @@ struct Names::Occupant {
 };
 
 // A change that fails may have been made all the same, and no event tells us of our own.
-class Names::DoubtUnlessDone {
+class Names::InvalidateUnlessDone {
  public:
-  DoubtUnlessDone(const std::shared_ptr<Node>& node, const Clock& clock) : node_(node.get()), clock_(clock) {}
-  DoubtUnlessDone(const DoubtUnlessDone&) = delete;
-  DoubtUnlessDone& operator=(const DoubtUnlessDone&) = delete;
-  ~DoubtUnlessDone() {
-    if (node_ != nullptr) node_->expire(clock_.now());
+  InvalidateUnlessDone(const std::shared_ptr<Node>& node, const Clock& clock) : node_(node.get()), clock_(clock) {}
+  InvalidateUnlessDone(const InvalidateUnlessDone&) = delete;
+  InvalidateUnlessDone& operator=(const InvalidateUnlessDone&) = delete;
+  ~InvalidateUnlessDone() {
+    if (node_ != nullptr) node_->invalidate(clock_.now());
   }
 
   void done() { node_ = nullptr; }
@@ -77,22 +77,21 @@ class Names::DoubtUnlessDone {
 };
 
 Result<Names::Occupant> Names::occupant_of(const Name& name) {
-  Tree& tree = with_.tree;
-  auto node = tree.nodes().named(name);
+  auto node = tree_.nodes().named(name);
   if (node) {
-    tree.nodes().hold(node->id());
+    tree_.nodes().hold(node->id());
   } else {
-    const auto found = tree.lookup(name.parent, name.text);
+    const auto found = tree_.lookup(name.parent, name.text);
     if (found.failed_with(Errc::kNotFound)) return Occupant{};
     SW_TRY(found);
-    SW_ASSIGN(node, tree.nodes().node(found->node));
+    SW_ASSIGN(node, tree_.nodes().node(found->node));
   }
-  return Occupant{node, {nullptr, [&tree, id = node->id()](void* /*nothing*/) { tree.forget(id, 1); }}};
+  return Occupant{node, {nullptr, [this, id = node->id()](void* /*nothing*/) { tree_.forget(id, 1); }}};
 }
 
 // Nothing if the name is free, and kWouldBlock if it has another occupant than expected.
 Result<std::optional<Entry>> Names::read_occupant(const Name& name, const FilerPath& path, Node* expected) {
-  auto entry = with_.tree.entry_at(name, path, expected);
+  auto entry = tree_.entry_at(name, path, expected);
   if (entry.failed_with(Errc::kStale)) return Error{Errc::kWouldBlock, entry.error().message};
   return entry;
 }
@@ -102,7 +101,7 @@ Result<std::optional<Entry>> Names::read_occupant(const Name& name, const FilerP
 Status Names::with_current_occupants(std::initializer_list<NodeId> folders,
                                      const std::function<Status(bool again)>& attempt) {
   const auto is_sticky = [this](NodeId id) {
-    const auto folder = with_.tree.nodes().node(id);
+    const auto folder = tree_.nodes().node(id);
     return !folder || ((*folder)->metadata()->permissions & kSticky) != 0;
   };
   for (int attempts = 1;; ++attempts) {
@@ -116,37 +115,37 @@ Status Names::with_current_occupants(std::initializer_list<NodeId> folders,
 
 // So that the kernel's repeat finds the folder where it is now. Not for a thread that has a transaction.
 Error Names::follow_if_moved(Node& folder, const Error& failure) {
-  if (failure.code == Errc::kStale) static_cast<void>(with_.tree.refresh(folder));
+  if (failure.code == Errc::kStale) static_cast<void>(tree_.refresh(folder));
   return failure;
 }
 
 Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   SW_TRY(check_new_name(name.text));
   if (!is_utf8(creation.symlink_target)) return fail(Errc::kBadEncoding, "a link's target must be UTF-8");
-  SW_TRY(with_.space.check_quota());
+  SW_TRY(space_.check_quota());
 
-  SW_ASSIGN(const auto lock, with_.tree.use(name));
-  SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
-  SW_TRY(with_.moves.settle(lock.path()));
-  const Instant asked_at = with_.clock.now();
+  SW_ASSIGN(const auto lock, tree_.lock_shared(name));
+  SW_ASSIGN(const auto parent, tree_.nodes().node(name.parent));
+  SW_TRY(moves_.settle(lock.path()));
+  const Instant asked_at = clock_.now();
   auto stored = insert_new(*parent, lock.path(), creation);
   if (!stored) return follow_if_moved(*parent, stored.error());
-  with_.committer.touch(name.parent);
+  committer_.touch(name.parent);
   // Whatever had the name before is gone, even a folder that was made a moment ago.
-  with_.tree.nodes().unbind(name, with_.clock.now());
-  SW_ASSIGN(const Attributes attributes, with_.tree.adopt(name.parent, *stored, with_.clock.now()));
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(attributes.node));
-  if (with_.tree.freshness().changed_since(name.text, asked_at)) node->expire(with_.clock.now());
-  if (creation.writer) node->born(*std::move(stored), *creation.writer);
+  tree_.nodes().unbind(name, clock_.now());
+  SW_ASSIGN(const Attributes attributes, tree_.adopt(name.parent, *stored, clock_.now()));
+  SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
+  if (tree_.freshness().changed_since(name.text, asked_at)) node->invalidate(clock_.now());
+  if (creation.writer) node->mark_new(*std::move(stored), *creation.writer);
   return attributes;
 }
 
 Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creation& creation) {
-  Step step{Transaction(with_.transactions)};
+  Step step{Transaction(transactions_)};
   SW_TRY(step.transaction.lock_directory(path.parent()));
   SW_TRY(step.transaction.exclude_v1_creates(path));
 
-  const Timestamp now = with_.now();
+  const Timestamp now = Timestamp::of(clock_.wall_time());
   const bool is_folder = creation.kind == FileKind::kDirectory;
   Metadata wanted{.kind = creation.kind,
                   .permissions = creation.permissions,
@@ -159,15 +158,15 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
                   .changed = now,
                   .accessed = now,
                   .symlink_target = creation.symlink_target,
-                  .ttl = is_folder ? std::chrono::seconds() : with_.options.ttl};
+                  .ttl = is_folder ? std::chrono::seconds() : options_.ttl};
   if (creation.kind == FileKind::kRegular) wanted.identity = FileIdentity::for_new_file();
-  if (creation.kind != FileKind::kSymlink) wanted.permissions &= ~with_.options.umask;
+  if (creation.kind != FileKind::kSymlink) wanted.permissions &= ~options_.umask;
 
   return step.transaction.run([&]() -> Result<Entry> {
     // The filer would store an entry under a folder that is gone.
-    const bool trusted = creation.kind == FileKind::kRegular && !path.parent().is_root() && with_.tree.trusts(folder) &&
+    const bool trusted = creation.kind == FileKind::kRegular && !path.parent().is_root() && tree_.trusts(folder) &&
                          folder.asked_since(step.transaction.locked_since(path.parent()));
-    if (!trusted) SW_TRY(with_.tree.confirm(folder, path.parent()));
+    if (!trusted) SW_TRY(tree_.confirm(folder, path.parent()));
     const auto inherited = folder.metadata();
     Entry entry{.name = std::string(path.name()), .metadata = wanted};
     if ((inherited->permissions & kSetGid) != 0) {
@@ -182,7 +181,7 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
 // entry out again if that was wrong.
 Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
                                      const Entry& entry) {
-  const auto answer = with_.filer.start_lookup(path.parent());
+  const auto answer = filer_.start_lookup(path.parent());
   auto stored = insert(step, path, entry);
   const auto found = answer();
   const auto as_assumed = [&](const Metadata& actual) {
@@ -192,7 +191,7 @@ Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& i
   if (!stored || (found && as_assumed(found->metadata))) return stored;
 
   const InterruptScope shield({});
-  const auto there = with_.tree.confirm(folder, path.parent());
+  const auto there = tree_.confirm(folder, path.parent());
   if (there && as_assumed(*folder.metadata())) return stored;
   step.in_doubt = true;  // should the lock be lost now, the repeat finds this entry
   SW_TRY(erase(step.transaction, path, *stored));
@@ -201,11 +200,11 @@ Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& i
 }
 
 Result<Entry> Names::insert(Step& step, const FilerPath& path, const Entry& entry) {
-  return retry_unavailable(with_.clock, with_.options.retry_time, [&]() -> Result<Entry> {
+  return retry_unavailable(clock_, options_.retry_time, [&]() -> Result<Entry> {
     SW_TRY(step.transaction.check());
     auto stored = step.transaction.create(path, entry);
     if (stored.failed_with(Errc::kExists) && step.in_doubt) {
-      auto found = with_.filer.lookup(path);
+      auto found = filer_.lookup(path);
       if (!found || is_same_object(entry.metadata, found->metadata)) return found;
     }
     step.in_doubt |= stored.failed_with(Errc::kUnavailable);
@@ -215,30 +214,30 @@ Result<Entry> Names::insert(Step& step, const FilerPath& path, const Entry& entr
 
 Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_TRY(check_new_name(name.text));
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
-  SW_ASSIGN(const auto parent, with_.tree.nodes().node(name.parent));
-  SW_ASSIGN(const auto changing, lock_interruptibly(node->changing()));
-  SW_TRY(with_.committer.flush(*node));
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  SW_ASSIGN(const auto parent, tree_.nodes().node(name.parent));
+  SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
+  SW_TRY(committer_.flush(*node));
   // A file with an id and one link is whole, so nothing is lost or miscounted if we get no further than this.
   if (node->metadata()->hard_link_id.empty()) {
-    SW_TRY(with_.committer.change(*node, {.edit = [](Metadata& metadata) -> Status {
+    SW_TRY(committer_.change(*node, {.edit = [](Metadata& metadata) -> Status {
       if (metadata.hard_link_id.empty()) metadata.hard_link_id = new_hard_link_id();
       return {};
     }}));
   }
 
-  SW_ASSIGN(const auto lock, with_.tree.use(name));
-  SW_TRY(with_.moves.settle(lock.path()));
+  SW_ASSIGN(const auto lock, tree_.lock_shared(name));
+  SW_TRY(moves_.settle(lock.path()));
   for (int attempts = 0; attempts < kMaxAttempts; ++attempts) {
     const auto stored = insert_link(*node, *parent, lock.path());
     if (!stored) return follow_if_moved(*parent, stored.error());
     if (!*stored) {
-      SW_TRY(with_.tree.refresh(*node));
+      SW_TRY(tree_.refresh(*node));
       continue;
     }
-    with_.committer.touch(name.parent);
-    with_.tree.nodes().link(id, name, with_.clock.now());
-    return with_.tree.adopt(name.parent, **stored, with_.clock.now());
+    committer_.touch(name.parent);
+    tree_.nodes().link(id, name, clock_.now());
+    return tree_.adopt(name.parent, **stored, clock_.now());
   }
   return fail(Errc::kStale, "other clients keep renaming the file");
 }
@@ -246,23 +245,23 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
 // Creating the name also writes the record that all of the links share. Nothing if the file is no longer where it was
 // last seen.
 Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const FilerPath& path) {
-  SW_ASSIGN(const auto origin, with_.tree.use_to_confirm(node));
+  SW_ASSIGN(const auto origin, tree_.lock_to_confirm(node));
   // Deleting a bucket drops all of its needles.
-  if (with_.filer.settings().bucket_of(origin.path().parent()) != with_.filer.settings().bucket_of(path.parent())) {
+  if (filer_.settings().bucket_of(origin.path().parent()) != filer_.settings().bucket_of(path.parent())) {
     return fail(Errc::kCrossDevice, "a hard link can't leave its bucket");
   }
-  Step step{Transaction(with_.transactions)};
+  Step step{Transaction(transactions_)};
   SW_TRY(step.transaction.lock_directory(path.parent()));
   SW_TRY(step.transaction.lock_links(*node.metadata()));
   SW_TRY(step.transaction.exclude_v1_creates(path));
   return step.transaction.run([&]() -> Result<std::optional<Entry>> {
-    SW_TRY(with_.tree.confirm(folder, path.parent()));
-    auto source = with_.tree.confirm(node, origin.path());
+    SW_TRY(tree_.confirm(folder, path.parent()));
+    auto source = tree_.confirm(node, origin.path());
     if (source.failed_with(Errc::kStale)) return std::optional<Entry>();
     SW_TRY(source);
     if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
     ++source->metadata.links;
-    source->metadata.changed = with_.now();
+    source->metadata.changed = Timestamp::of(clock_.wall_time());
     SW_ASSIGN(Entry stored, insert(step, path, *source));
     return std::optional(std::move(stored));
   });
@@ -277,19 +276,19 @@ Status Names::unlink_once(const Name& name) {
   const auto& node = occupant.node;
   if (!node) return fail(Errc::kNotFound, "no such file");
   if (node->kind() == FileKind::kDirectory) return fail(Errc::kIsDirectory, "that is a folder");
-  SW_ASSIGN(const auto changing, lock_interruptibly(node->changing()));
-  if (needs_commit_before_unlink(*node, *node->metadata())) SW_TRY(with_.committer.flush(*node));
+  SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
+  if (needs_commit_before_unlink(*node, *node->metadata())) SW_TRY(committer_.flush(*node));
 
   const auto known = node->metadata();
-  SW_ASSIGN(const auto lock, with_.tree.own({name}));
+  SW_ASSIGN(const auto lock, tree_.lock_exclusive({name}));
   const FilerPath& path = lock.path();
-  SW_TRY(with_.moves.settle(path));
-  Transaction transaction(with_.transactions);
-  if (node->is_open()) SW_TRY(with_.hidden.lock(transaction, path));
+  SW_TRY(moves_.settle(path));
+  Transaction transaction(transactions_);
+  if (node->is_open()) SW_TRY(hidden_.lock(transaction, path));
   SW_TRY(transaction.lock_directory(path.parent()));
   SW_TRY(transaction.lock_links(*known));
 
-  DoubtUnlessDone doubt(node, with_.clock);
+  InvalidateUnlessDone guard(node, clock_);
   const Version version = node->version();
   const auto erased = may_erase_unseen(*node, path)
                           ? transaction.run([&] { return transaction.remove_unread(path, *known); })
@@ -304,8 +303,8 @@ Status Names::unlink_once(const Name& name) {
     if (!gone || !in_doubt) SW_TRY(unlinked);
     if (gone) mark_removed(*node, name);  // by the call whose answer was lost
   }
-  doubt.done();
-  with_.committer.touch(name.parent);
+  guard.done();
+  committer_.touch(name.parent);
   return {};
 }
 
@@ -315,34 +314,33 @@ bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
   const auto known = node.metadata();
   return node.kind() == FileKind::kRegular && !node.is_open() && known->hard_link_id.empty() &&
          !WriteOnce::may_apply_to(*known) && known->modified.seconds > 0 &&
-         known->modified.seconds + kClockMarginSeconds <= with_.now().seconds &&
-         !with_.filer.settings().is_bucket(path) && with_.tree.trusts(node);
+         known->modified.seconds + kClockMarginSeconds <= Timestamp::of(clock_.wall_time()).seconds &&
+         !filer_.settings().is_bucket(path) && tree_.trusts(node);
 }
 
 Status Names::unlink_checked(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                              const std::optional<Version>& only) {
   SW_ASSIGN(auto entry, read_occupant(name, path, &node));
   if (!entry || (only && Version::of(*entry) != *only)) return missing(path);
-  SW_TRY(with_.write_once.check(path, entry->metadata));
+  SW_TRY(write_once_.check(path, entry->metadata));
   SW_TRY(transaction.lock_links(entry->metadata));
   SW_TRY(transaction.check());
   if (needs_commit_before_unlink(node, entry->metadata)) {
-    SW_ASSIGN(entry, with_.committer.change(transaction, node, path, std::move(entry), displaced_from(std::nullopt)));
+    SW_ASSIGN(entry, committer_.change(transaction, node, path, std::move(entry), displaced_from(std::nullopt)));
   }
   return drop_name(transaction, node, name, path, *entry);
 }
 
 void Names::mark_removed(Node& node, const Name& name) {
-  node.lost_name(with_.now());
-  with_.tree.nodes().unbind(name, with_.clock.now());
+  node.lost_name(Timestamp::of(clock_.wall_time()));
+  tree_.nodes().unbind(name, clock_.now());
 }
 
 Status Names::drop_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                         const Entry& entry) {
-  const bool reachable =
-      with_.hidden.holds(node) || (entry.metadata.links > 1 && with_.tree.nodes().name_count(node.id()) > 1);
+  const bool reachable = hidden_.holds(node) || (entry.metadata.links > 1 && tree_.nodes().name_count(node.id()) > 1);
   if (node.is_open() && !reachable) {
-    SW_TRY(with_.hidden.hide(transaction, node, name, path, entry.metadata));
+    SW_TRY(hidden_.hide(transaction, node, name, path, entry.metadata));
     return {};
   }
   SW_TRY(erase(transaction, path, entry));
@@ -354,10 +352,10 @@ Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry
   SW_TRY(transaction.check());
   Status first = transaction.remove(path);
   if (!first.failed_with(Errc::kUnavailable)) return first;
-  return retry_unavailable(with_.clock, with_.options.retry_time, [&] {
+  return retry_unavailable(clock_, options_.retry_time, [&] {
     return transaction.run([&]() -> Status {
       // The filer removes whatever has the name, and by now that may be somebody else's.
-      SW_ASSIGN(const auto found, find_entry(with_.filer, path));
+      SW_ASSIGN(const auto found, find_entry(filer_, path));
       if (!found || found->metadata.inode != entry.metadata.inode) return {};
       const bool same_link =
           !entry.metadata.hard_link_id.empty() && found->metadata.hard_link_id == entry.metadata.hard_link_id;
@@ -374,27 +372,27 @@ Status Names::remove_directory_once(const Name& name) {
   SW_ASSIGN(const Occupant occupant, occupant_of(name));
   if (!occupant.node) return fail(Errc::kNotFound, "no such folder");
   if (occupant.node->kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
-  SW_ASSIGN(const auto lock, with_.tree.own({name}));
+  SW_ASSIGN(const auto lock, tree_.lock_exclusive({name}));
   const FilerPath& path = lock.path();
-  SW_TRY(with_.moves.settle(path));
-  Transaction transaction(with_.transactions);
+  SW_TRY(moves_.settle(path));
+  Transaction transaction(transactions_);
   SW_TRY(transaction.lock_directory(path.parent()));
   SW_TRY(transaction.lock_directory(path));
   return transaction.run([&]() -> Status {
     SW_ASSIGN(const auto entry, read_occupant(name, path, occupant.node.get()));
     if (!entry) return missing(path);
-    if (with_.filer.settings().is_bucket(path)) {
-      SW_TRY(check_empty(with_.filer, path));
+    if (filer_.settings().is_bucket(path)) {
+      SW_TRY(check_empty(filer_, path));
       log::warning(
           "not removing the bucket {}, since that drops the collection of its name, whoever else uses it; "
           "delete it through S3 or weed shell",
           path);
       return fail(Errc::kNotPermitted, "{} is a bucket", path);
     }
-    DoubtUnlessDone doubt(occupant.node, with_.clock);
+    InvalidateUnlessDone guard(occupant.node, clock_);
     SW_TRY(drop_name(transaction, *occupant.node, name, path, *entry));
-    doubt.done();
-    with_.committer.touch(name.parent);
+    guard.done();
+    committer_.touch(name.parent);
     return {};
   });
 }
@@ -404,7 +402,7 @@ Status Names::rename(const Name& from, const Name& to, bool may_replace) {
   return with_current_occupants({from.parent, to.parent}, [&](bool again) {
     Status status = rename_once(from, to, may_replace);
     // The kernel gives the new name to the node that it had found under the old.
-    if (status && again) with_.kernel.take_back_name(to.parent, to.text);
+    if (status && again) kernel_.take_back_name(to.parent, to.text);
     return status;
   });
 }
@@ -413,26 +411,26 @@ Status Names::rename_once(const Name& from, const Name& to, bool may_replace) {
   SW_ASSIGN(const Occupant mover, occupant_of(from));
   if (!mover.node) return fail(Errc::kNotFound, "no such file or folder");
   SW_ASSIGN(const Occupant victim, occupant_of(to));
-  SW_ASSIGN(const auto folder, with_.tree.nodes().node(to.parent));
+  SW_ASSIGN(const auto folder, tree_.nodes().node(to.parent));
 
   std::vector<Node*> nodes{mover.node.get()};
   if (victim.node && victim.node != mover.node) nodes.push_back(victim.node.get());
   std::ranges::sort(nodes, {}, &Node::id);
-  std::vector<std::unique_lock<std::timed_mutex>> changing;
+  std::vector<std::unique_lock<std::timed_mutex>> write_locks;
   for (Node* const node : nodes) {
-    SW_ASSIGN(changing.emplace_back(), lock_interruptibly(node->changing()));
+    SW_ASSIGN(write_locks.emplace_back(), lock_interruptibly(node->write_mutex()));
   }
   // Writes are stored before the new name shows. The loss of any to the replaced file stays with its node.
   for (Node* const node : nodes) {
-    const Status flushed = node->pending().from_user() ? with_.committer.flush(*node) : Status();
+    const Status flushed = node->pending().from_user() ? committer_.flush(*node) : Status();
     if (node == mover.node.get() || flushed.failed_with(Errc::kInterrupted)) SW_TRY(flushed);
   }
 
-  SW_ASSIGN(const auto paths, with_.tree.own({from, to}));
-  SW_TRY(with_.moves.settle(paths.path(0)));
-  SW_TRY(with_.moves.settle(paths.path(1)));
+  SW_ASSIGN(const auto paths, tree_.lock_exclusive({from, to}));
+  SW_TRY(moves_.settle(paths.path(0)));
+  SW_TRY(moves_.settle(paths.path(1)));
   const Status status = [&] {
-    Transaction transaction(with_.transactions);
+    Transaction transaction(transactions_);
     const End source{from, paths.path(0), mover.node};
     const End target{to, paths.path(1), victim.node};
     return transaction.run([&] { return rename_locked(transaction, source, target, *folder, may_replace); });
@@ -460,40 +458,40 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   if (target && target->metadata.kind == FileKind::kDirectory) SW_TRY(transaction.lock_directory(to.path));
   SW_TRY(check_move(*source, from.path, to.path));
   if (target) SW_TRY(check_target(*source, *target, to.path));
-  if (target && (to.node->is_open() || target->metadata.links > 1)) SW_TRY(with_.hidden.lock(transaction, to.path));
+  if (target && (to.node->is_open() || target->metadata.links > 1)) SW_TRY(hidden_.lock(transaction, to.path));
   if (target) SW_TRY(transaction.lock_links(target->metadata));
   SW_TRY(Moves::lock(transaction, from.path, to.path, source->metadata));
   SW_TRY(transaction.check());
 
   // Stores the inode number so that it survives, and the new ctime.
-  SW_ASSIGN(source, with_.committer.change(transaction, *from.node, from.path, std::move(source), keep_as_is));
+  SW_ASSIGN(source, committer_.change(transaction, *from.node, from.path, std::move(source), keep_as_is));
   // At the last moment, for the sake of clients that take no locks.
-  SW_TRY(with_.tree.confirm(folder, to.path.parent()));
+  SW_TRY(tree_.confirm(folder, to.path.parent()));
   SW_ASSIGN(target, read_target());
   if (target) SW_TRY(check_target(*source, *target, to.path));
   SW_TRY(transaction.check());
 
-  const DoubtUnlessDone displaced(to.node, with_.clock);
-  DoubtUnlessDone moved(from.node, with_.clock);
+  const InvalidateUnlessDone displaced(to.node, clock_);
+  InvalidateUnlessDone moved(from.node, clock_);
   if (target) from.node->expect_new_creation_time();
   // If we die meanwhile, the next daemon looks in both places.
-  NodeTable& nodes = with_.tree.nodes();
+  NodeTable& nodes = tree_.nodes();
   const NodeId id = from.node->id();
-  const bool hinted = !with_.hidden.holds(*from.node);
+  const bool hinted = !hidden_.holds(*from.node);
   if (hinted) nodes.set_elsewhere(id, to.path);
   const Status status = target ? replace(transaction, from.path, to, *source, *target)
-                               : with_.moves.move(transaction, {from.path, to.path, source->metadata});
-  if (status) nodes.rename(id, {from.name, from.path}, {to.name, to.path}, with_.clock.now());
+                               : moves_.move(transaction, {from.path, to.path, source->metadata});
+  if (status) nodes.rename(id, {from.name, from.path}, {to.name, to.path}, clock_.now());
   if (hinted) nodes.set_elsewhere(id, std::nullopt);
   SW_TRY(status);
   moved.done();
-  with_.committer.touch(from.name.parent);
-  with_.committer.touch(to.name.parent);
+  committer_.touch(from.name.parent);
+  committer_.touch(to.name.parent);
   return {};
 }
 
 Status Names::check_move(const Entry& source, const FilerPath& from, const FilerPath& to) {
-  const FilerSettings& settings = with_.filer.settings();
+  const FilerSettings& settings = filer_.settings();
   const bool folder = source.metadata.kind == FileKind::kDirectory;
   if (to.within(from)) return fail(Errc::kInvalid, "a folder can't move into itself");
   const bool moves_buckets = settings.is_bucket(from) || settings.is_bucket(to) || settings.buckets.within(from) ||
@@ -501,16 +499,16 @@ Status Names::check_move(const Entry& source, const FilerPath& from, const Filer
   if ((folder && moves_buckets) || settings.bucket_of(from.parent()) != settings.bucket_of(to.parent())) {
     return fail(Errc::kCrossDevice, "nothing moves into or out of a bucket");
   }
-  return folder ? with_.write_once.check_below(from) : Status();
+  return folder ? write_once_.check_below(from) : Status();
 }
 
 Status Names::check_target(const Entry& source, const Entry& target, const FilerPath& to) {
   const bool folder = source.metadata.kind == FileKind::kDirectory;
-  SW_TRY(with_.write_once.check(to, target.metadata));
+  SW_TRY(write_once_.check(to, target.metadata));
   if (folder != (target.metadata.kind == FileKind::kDirectory)) {
     return fail(folder ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
   }
-  return folder && !are_duplicates(source, target) ? check_empty(with_.filer, to) : Status();
+  return folder && !are_duplicates(source, target) ? check_empty(filer_, to) : Status();
 }
 
 Status Names::replace(Transaction& transaction, const FilerPath& from, const End& to, const Entry& source,
@@ -519,34 +517,34 @@ Status Names::replace(Transaction& transaction, const FilerPath& from, const End
   // The filer frees a replaced file's needles even if it has other links or is open. An older one also gives the
   // newcomer the old creation time, from which a TTL is counted.
   const bool ttl_is_safe =
-      source.metadata.ttl == std::chrono::seconds() || with_.filer.capabilities().rename_keeps_creation_time;
+      source.metadata.ttl == std::chrono::seconds() || filer_.capabilities().rename_keeps_creation_time;
   const bool harmless = target.metadata.links <= 1 && !node.is_open() && ttl_is_safe;
   const bool half_renamed = are_duplicates(source, target);
   if (harmless || half_renamed || target.metadata.kind == FileKind::kDirectory) {
-    SW_TRY(with_.moves.move(transaction, {from, to.path, source.metadata, target.metadata, half_renamed}));
-    node.lost_name(with_.now());
+    SW_TRY(moves_.move(transaction, {from, to.path, source.metadata, target.metadata, half_renamed}));
+    node.lost_name(Timestamp::of(clock_.wall_time()));
     return {};
   }
   const Moves::Rename onto_free_name{from, to.path, source.metadata};
-  if (with_.hidden.holds(node)) {  // so this is not its last name
+  if (hidden_.holds(node)) {  // so this is not its last name
     SW_TRY(drop_name(transaction, node, to.name, to.path, target));
-    return with_.moves.move(transaction, onto_free_name);
+    return moves_.move(transaction, onto_free_name);
   }
 
   // So it steps aside, with a note that lets any mount put it back if we get no further.
   const InterruptScope shield({});
-  SW_ASSIGN(const Entry aside, with_.committer.change(transaction, node, to.path, target, displaced_from(to.path)));
-  SW_ASSIGN(const FilerPath hidden, with_.hidden.hide(transaction, node, to.name, to.path, aside.metadata));
-  if (Status moved = with_.moves.move(transaction, onto_free_name); !moved) {
-    const Status back = with_.hidden.restore(transaction, node, to.path, aside.metadata);
+  SW_ASSIGN(const Entry aside, committer_.change(transaction, node, to.path, target, displaced_from(to.path)));
+  SW_ASSIGN(const FilerPath hidden, hidden_.hide(transaction, node, to.name, to.path, aside.metadata));
+  if (Status moved = moves_.move(transaction, onto_free_name); !moved) {
+    const Status back = hidden_.restore(transaction, node, to.path, aside.metadata);
     if (!back) log::warning("{} will be put back later: {}", to.path, back.error().message);
     return moved;
   }
   if (node.is_open() || target.metadata.links > 1) {
     // At worst it comes back.
-    static_cast<void>(with_.committer.change(transaction, node, hidden, std::nullopt, displaced_from(std::nullopt)));
+    static_cast<void>(committer_.change(transaction, node, hidden, std::nullopt, displaced_from(std::nullopt)));
   }
-  with_.hidden.release(transaction, node);
+  hidden_.release(transaction, node);
   return {};
 }
 

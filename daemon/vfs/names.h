@@ -1,6 +1,11 @@
 #pragma once
 
-#include "daemon/vfs/services.h"
+#include "daemon/vfs/committer.h"
+#include "daemon/vfs/hidden_files.h"
+#include "daemon/vfs/moves.h"
+#include "daemon/vfs/space.h"
+#include "daemon/vfs/tree.h"
+#include "daemon/vfs/write_once.h"
 
 namespace sw {
 
@@ -8,19 +13,20 @@ namespace sw {
 // filer, which checks next to nothing. kStale asks the kernel to look the names up again. Safe from any thread.
 class Names {
  public:
-  using Name = Tree::Name;
-
-  struct Creation {
-    FileKind kind = FileKind::kRegular;
-    std::uint16_t permissions = 0;
-    std::uint32_t uid = 0;
-    std::uint32_t gid = 0;
-    std::uint32_t device = 0;
-    std::string symlink_target;
-    std::optional<Caller> writer;  // who will flush it, and is told if that fails
-  };
-
-  explicit Names(Services& services) : with_(services) {}
+  Names(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves, HiddenFiles& hidden,
+        Committer& committer, Space& space, WriteOnce& write_once, KernelCache& kernel, const VfsOptions& options,
+        const Clock& clock)
+      : tree_(tree),
+        filer_(filer),
+        transactions_(transactions),
+        moves_(moves),
+        hidden_(hidden),
+        committer_(committer),
+        space_(space),
+        write_once_(write_once),
+        kernel_(kernel),
+        options_(options),
+        clock_(clock) {}
 
   // The node gains a reference, as by a lookup.
   Result<Attributes> create(const Name& name, const Creation& creation);
@@ -32,7 +38,7 @@ class Names {
 
  private:
   struct Occupant;
-  class DoubtUnlessDone;
+  class InvalidateUnlessDone;
 
   // A change of names, from its first lock to its last call.
   struct Step {
@@ -75,7 +81,17 @@ class Names {
   Status replace(Transaction& transaction, const FilerPath& from, const End& to, const Entry& source,
                  const Entry& target);
 
-  Services& with_;
+  Tree& tree_;
+  Filer& filer_;
+  TransactionManager& transactions_;
+  Moves& moves_;
+  HiddenFiles& hidden_;
+  Committer& committer_;
+  Space& space_;
+  WriteOnce& write_once_;
+  KernelCache& kernel_;
+  const VfsOptions& options_;
+  const Clock& clock_;
 };
 
 }  // namespace sw

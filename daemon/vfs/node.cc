@@ -14,10 +14,6 @@ constexpr std::int64_t kRaceSeconds = 2;
 
 constexpr std::size_t kMostKeptInlineBytes = 4 * kKiB;
 
-Node::Epoch next(Node::Epoch epoch) {
-  return Node::Epoch{raw(epoch) + 1};
-}
-
 std::uint16_t name_bytes(const std::string& name, const Node::Context& context) {
   return static_cast<std::uint16_t>(2 * heap_bytes(name) +
                                     (context.store != nullptr ? kSavedNodeBytes + name.size() : 0));
@@ -26,24 +22,6 @@ std::uint16_t name_bytes(const std::string& name, const Node::Context& context) 
 auto shown_by_stat(const Metadata& metadata) {
   return std::tie(metadata.permissions, metadata.uid, metadata.gid, metadata.links, metadata.modified, metadata.changed,
                   metadata.accessed);
-}
-
-Metadata metadata_of(const handover::SavedNode& saved) {
-  const Timestamp modified{static_cast<std::int64_t>(saved.modified)};
-  return {.kind = FileKind{saved.kind},
-          .permissions = saved.permissions,
-          .uid = saved.uid,
-          .gid = saved.gid,
-          .links = saved.links,
-          .inode = saved.inode_is_stored ? saved.inode : 0,
-          .created = static_cast<std::int64_t>(saved.created),
-          .modified = modified,
-          .changed = modified,
-          .accessed = modified,
-          .symlink_target = saved.symlink_target,
-          .hard_link_id = saved.hard_link_id,
-          .md5 = saved.md5,
-          .identity = {saved.file_id, saved.upload, saved.first_needle}};
 }
 
 }  // namespace
@@ -61,88 +39,27 @@ void Node::Pending::modify(Timestamp now, const Metadata& stored) {
   held = std::move(later);
 }
 
-Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context)
+Node::Node(NodeId id, std::uint64_t inode, FileKind kind, const std::string& name, Instant asked_at,
+           const Context& context)
     : id_(id),
       filer_(context.filer),
       kernel_(context.kernel),
       inode_(inode),
-      kind_(entry.metadata.kind),
+      kind_(kind),
       most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
-      name_bytes_(name_bytes(entry.name, context)),
-      known_at_(asked_at),
+      name_bytes_(name_bytes(name, context)),
+      validity_(asked_at),
       charge_(context.meter),
-      slot_(context.store) {
+      slot_(context.store) {}
+
+Node::Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context)
+    : Node(id, inode, entry.metadata.kind, entry.name, asked_at, context) {
   take(entry);
-}
-
-Node::Node(NodeId id, const handover::SavedNode& saved, std::string_view name, const Context& context)
-    : id_(id),
-      filer_(context.filer),
-      kernel_(context.kernel),
-      inode_(saved.inode),
-      kind_(FileKind{saved.kind}),
-      mtime_pinned_(saved.mtime_pinned),
-      most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
-      name_bytes_(name_bytes(std::string(name), context)),
-      metadata_(std::make_shared<const Metadata>(metadata_of(saved))),
-      expired_at_(known_at_),
-      size_(saved.size),
-      stored_bytes_(saved.size),
-      fingerprint_(saved.kernel_pages),
-      kernel_size_(saved.uncommitted ? kLargestFile : saved.kernel_size),
-      epoch_(saved.kernel_pages == 0 ? next(Epoch{}) : Epoch{}),
-      looked_at_(true),
-      creation_time_may_change_(saved.creation_time_may_change),
-      hidden_(saved.hidden),
-      charge_(context.meter),
-      slot_(context.store) {
-  if (saved.losses > 0 || saved.uncommitted) {
-    loss_ = std::make_unique<Loss>(Loss{saved.losses + (saved.uncommitted ? 1 : 0),
-                                        {Errc::kIo, "writes to this file were lost with an earlier daemon"},
-                                        saved.loss_reported && !saved.uncommitted});
-  }
-  recount();
-  save();
-}
-
-void Node::save(std::uint64_t kernel_pages) {
-  if (!slot_.has_store()) return;
-  const Metadata& known = *metadata_;
-  handover::save(slot_, raw(id_),
-                 handover::SavedNode{.kind = raw(kind_),
-                                     .inode = inode_,
-                                     .inode_is_stored = known.inode != 0,
-                                     .created = static_cast<std::uint64_t>(known.created),
-                                     .creation_time_may_change = creation_time_may_change_,
-                                     .symlink_target = known.symlink_target,
-                                     .hard_link_id = known.hard_link_id,
-                                     .md5 = known.md5,
-                                     .file_id = known.identity.id,
-                                     .upload = known.identity.upload,
-                                     .first_needle = known.identity.first_needle,
-                                     .permissions = known.permissions,
-                                     .uid = known.uid,
-                                     .gid = known.gid,
-                                     .links = known.links,
-                                     .modified = static_cast<std::uint64_t>(known.modified.seconds),
-                                     .size = size_,
-                                     .hidden = hidden_,
-                                     .kernel_size = kernel_size_,
-                                     .kernel_pages = kernel_pages,
-                                     .mtime_pinned = mtime_pinned_,
-                                     .uncommitted = pending_.from_user(),
-                                     .losses = loss_ ? loss_->count : 0,
-                                     .loss_reported = !loss_ || loss_->reported});
-}
-
-void Node::save_with_pages() {
-  const std::lock_guard lock(mutex_);
-  if (kind_ == FileKind::kRegular) save(kernel_epoch_ == epoch_ && !pending_.from_user() ? fingerprint_ : 0);
 }
 
 bool Node::is(const Metadata& found) const {
   if (found.kind != kind_) return false;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Metadata& known = *metadata_;
   if (kind_ == FileKind::kDirectory) {
     // Hosts that race to make one folder overwrite each other's entry, and must all be able to go on using it.
@@ -162,15 +79,14 @@ bool Node::is(const Metadata& found) const {
 }
 
 bool Node::accept(const Entry& entry, Instant asked_at) {
-  const std::lock_guard lock(mutex_);
-  if (asked_at < std::max(known_at_, committed_at_)) return false;
-  known_at_ = asked_at;
+  const MutexLock lock(mutex_);
+  if (asked_at < validity_.asked_at() || commit_.active_since(asked_at)) return false;
+  validity_.take_answer(asked_at);
   const std::uint64_t before = fingerprint_;
   const auto previous = content_;
   take(entry);
   if (fingerprint_ == before) return false;
-  epoch_ = next(epoch_);
-  if (pages_) pages_->outdate(previous, epoch_);
+  pages_.invalidate(previous);
   return openers_ > 0;
 }
 
@@ -178,7 +94,7 @@ void Node::take(const Entry& entry) {
   if (metadata_ && metadata_->created != entry.metadata.created) creation_time_may_change_ = false;
   if (entry.metadata.inode != 0 && (kind_ == FileKind::kDirectory || (metadata_ && metadata_->inode == 0)))
     inode_ = entry.metadata.inode;
-  birth_entry_.reset();
+  new_file_.take_entry();
   const std::uint64_t size = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
   if (size != size_ || !metadata_ || shown_by_stat(*metadata_) != shown_by_stat(entry.metadata)) changed_ = true;
   set_metadata(entry.metadata);
@@ -187,7 +103,7 @@ void Node::take(const Entry& entry) {
   if (const std::uint64_t fingerprint = entry.content.fingerprint(); fingerprint != fingerprint_) {
     fingerprint_ = fingerprint;
     changed_ = true;
-    looked_at_ = false;
+    unread_ = true;
     content_.reset();
     reader_.reset();
   }
@@ -215,48 +131,44 @@ void Node::recount() {
   charge_.set(bytes);
 }
 
-Instant Node::fresh_until() const {
-  return expired() ? Instant() : std::max(known_at_, renewed_at_) + kCacheLifetime;
-}
-
 bool Node::fresh(Instant now) const {
-  const std::lock_guard lock(mutex_);
-  return now < fresh_until();
+  const MutexLock lock(mutex_);
+  return validity_.state(now) == Validity::State::kFresh;
 }
 
 bool Node::asked_since(Instant then) const {
-  const std::lock_guard lock(mutex_);
-  return !expired() && known_at_ > then;
+  const MutexLock lock(mutex_);
+  return validity_.asked_since(then);
 }
 
 bool Node::renew(Instant now, Instant asked_after) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // Nothing checks a symlink as it is followed.
   const bool watched = kind_ != FileKind::kSymlink && !can_change_silently(*metadata_);
-  if (!watched || expired() || known_at_ <= asked_after) return false;
-  renewed_at_ = now;
+  if (!watched || !validity_.asked_since(asked_after)) return false;
+  validity_.renew(now);
   return true;
 }
 
-bool Node::expire(Instant now) {
-  const std::lock_guard lock(mutex_);
-  const bool was_fresh = now < fresh_until();
-  expired_at_ = std::max({expired_at_, known_at_, now});
+bool Node::invalidate(Instant now) {
+  const MutexLock lock(mutex_);
+  const bool was_fresh = validity_.state(now) == Validity::State::kFresh;
+  validity_.invalidate(now);
   return was_fresh;
 }
 
 std::shared_ptr<const Metadata> Node::metadata() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return metadata_;
 }
 
 std::uint64_t Node::size() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return size_locked();
 }
 
 Version Node::version() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {metadata_->changed, fingerprint_};
 }
 
@@ -265,11 +177,14 @@ std::uint64_t Node::size_locked() const {
 }
 
 Attributes Node::report(Instant now) {
-  const std::lock_guard lock(mutex_);
-  const std::uint64_t told_before = std::exchange(kernel_size_, size_locked());
-  if (told_before != kernel_size_) save();
+  const MutexLock lock(mutex_);
+  const std::uint64_t size = size_locked();
+  if (size != pages_.size()) {
+    pages_.set_size(size);
+    save();
+  }
   return {.node = id_,
-          .valid_for = std::max(now, fresh_until()) - now,
+          .valid_for = validity_.time_left(now),
           .inode = inode_,
           .kind = kind_,
           .permissions = metadata_->permissions,
@@ -277,38 +192,39 @@ Attributes Node::report(Instant now) {
           .gid = metadata_->gid,
           .device = metadata_->device,
           .links = metadata_->links - (hidden_ && metadata_->links > 0 ? 1 : 0),
-          .size = kernel_size_,
-          .stored_bytes = pending_.writer ? kernel_size_ : stored_bytes_,
+          .size = size,
+          .stored_bytes = pending_.writer ? size : stored_bytes_,
           .modified = pending_.modified.value_or(metadata_->modified),
           .changed = pending_.changed().value_or(metadata_->changed),
           .accessed = metadata_->accessed};
 }
 
 bool Node::take_change() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(changed_, false);
 }
 
 void Node::expect_new_creation_time() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   creation_time_may_change_ = true;
   save();
 }
 
 void Node::set_hidden(bool hidden) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   hidden_ = hidden;
   save();
 }
 
 void Node::lost_name(Timestamp time) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   count_lost_name(time);
 }
 
 void Node::lost_hidden_name(Instant now) {
-  const std::lock_guard lock(mutex_);
-  committed_at_ = known_at_ = now;
+  const MutexLock lock(mutex_);
+  commit_.end(now);
+  validity_.take_own_change(now);
   hidden_ = false;
   count_lost_name(metadata_->changed);
 }
@@ -318,7 +234,7 @@ void Node::count_lost_name(Timestamp time) {
   changed->links -= std::min(changed->links, 1U);
   changed->changed = time;
   metadata_ = std::move(changed);
-  expired_at_ = std::max(expired_at_, known_at_);
+  validity_.invalidate();
   save();
 }
 
@@ -327,17 +243,17 @@ bool Node::removed() const {
 }
 
 void Node::note_removal_elsewhere(Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   removal_heard_at_ = now;
 }
 
 bool Node::is_gone() const {
-  const std::lock_guard lock(mutex_);
-  return metadata_->links == 0 || removal_heard_at_ > known_at_;
+  const MutexLock lock(mutex_);
+  return metadata_->links == 0 || removal_heard_at_ > validity_.asked_at();
 }
 
 void Node::add_opener(bool writable) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (writable && writable_openers_++ == 0) mtime_pinned_ = false;  // no older mapping is left
   // An empty file has no list to fetch. Without a fingerprint, the size is only an earlier daemon's word.
   if (++openers_ == 1 && size_ == 0 && fingerprint_ != 0) content_ = std::make_shared<const Content>();
@@ -345,10 +261,10 @@ void Node::add_opener(bool writable) {
 }
 
 bool Node::remove_opener(bool writable) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (writable && --writable_openers_ == 0) {
     sealed_by_writer_ = false;
-    pages_.reset();
+    pages_.stop_tracking();
   }
   if (--openers_ > 0) return false;
   if (content_ && !worth_keeping(*content_)) content_.reset();
@@ -358,129 +274,126 @@ bool Node::remove_opener(bool writable) {
 }
 
 bool Node::is_open() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return openers_ > 0;
 }
 
-bool Node::first_look() {
-  const std::lock_guard lock(mutex_);
-  return !std::exchange(looked_at_, true);
+bool Node::mark_read() {
+  const MutexLock lock(mutex_);
+  return std::exchange(unread_, false);
 }
 
 std::shared_ptr<const Content> Node::unread_content() const {
-  const std::lock_guard lock(mutex_);
-  return looked_at_ ? nullptr : content_;
+  const MutexLock lock(mutex_);
+  return unread_ ? content_ : nullptr;
 }
 
 bool Node::begin_filling(Epoch epoch) {
-  const std::lock_guard lock(mutex_);
-  being_filled_ = openers_ == 1 && pending_.empty() && epoch_ == epoch && kernel_size_ == size_;
+  const MutexLock lock(mutex_);
+  being_filled_ = openers_ == 1 && pending_.empty() && pages_.epoch() == epoch && pages_.size() == size_;
   return being_filled_;
 }
 
 bool Node::end_filling(Epoch epoch) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   being_filled_ = false;
-  return epoch_ == epoch;
+  return pages_.epoch() == epoch;
 }
 
 bool Node::being_filled() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return being_filled_;
 }
 
 std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache,
-                                     Destination destination) {
-  const std::lock_guard lock(mutex_);
+                                     ReadDestination destination) {
+  const MutexLock lock(mutex_);
   if (!content_) return std::nullopt;
-  if (pages_ && destination == Destination::kPageCache) pages_->make_current(range);
+  if (pages_.versions() != nullptr && destination == ReadDestination::kPageCache)
+    pages_.versions()->make_current(range);
   if (!reader_) {
     reader_ = std::make_shared<FileReader>(content_, transport, cache);
     recount();
   }
   // The size first: what a write adds meanwhile may then be in the patches and not in the size, but never the reverse.
-  View view{reader_, {}, size_locked(), epoch_, kernel_size_, kernel_epoch_ == epoch_};
+  View view{reader_, {}, size_locked(), pages_.epoch(), pages_.size(), pages_.state() == KernelPages::State::kCurrent};
   if (pending_.writer) view.patches = pending_.writer->patches(range.intersect({0, view.size}));
   return view;
 }
 
 bool Node::kernel_pages_current() const {
-  const std::lock_guard lock(mutex_);
-  return kernel_epoch_ == epoch_;
+  const MutexLock lock(mutex_);
+  return pages_.state() == KernelPages::State::kCurrent;
 }
 
 void Node::kernel_dropped_pages(Epoch epoch) {
-  const std::lock_guard lock(mutex_);
-  kernel_epoch_ = std::max(kernel_epoch_, epoch);
+  const MutexLock lock(mutex_);
+  pages_.dropped(epoch);
 }
 
-void Node::distrust_kernel_pages() {
-  const std::lock_guard lock(mutex_);
-  epoch_ = next(epoch_);
+void Node::invalidate_kernel_pages() {
+  const MutexLock lock(mutex_);
+  pages_.invalidate();
 }
 
 void Node::track_pages() {
-  const std::lock_guard lock(mutex_);
-  if (!pages_) pages_ = std::make_unique<PageVersions>();
+  const MutexLock lock(mutex_);
+  pages_.start_tracking();
 }
 
 Bases Node::page_bases(ByteRange range) const {
-  const std::lock_guard lock(mutex_);
-  return pages_ ? pages_->bases(range, content_) : Bases();
+  const MutexLock lock(mutex_);
+  return pages_.versions() != nullptr ? pages_.versions()->bases(range, content_) : Bases();
 }
 
 void Node::kernel_changed_pages(ByteRange range) {
-  const std::lock_guard lock(mutex_);
-  if (pages_) pages_->make_current(range);
+  const MutexLock lock(mutex_);
+  if (pages_.versions() != nullptr) pages_.versions()->make_current(range);
 }
 
 Node::Epoch Node::epoch() const {
-  const std::lock_guard lock(mutex_);
-  return epoch_;
+  const MutexLock lock(mutex_);
+  return pages_.epoch();
 }
 
 void Node::drop_finished(Epoch began_in) {
-  const std::lock_guard lock(mutex_);
-  if (pages_) pages_->dropped(began_in);
+  const MutexLock lock(mutex_);
+  if (pages_.versions() != nullptr) pages_.versions()->dropped(began_in);
 }
 
-void Node::born(Entry entry, Caller maker) {
-  const std::lock_guard lock(mutex_);
-  maker_ = maker;
-  new_ = true;
-  birth_entry_ = std::make_unique<Entry>(std::move(entry));
+void Node::mark_new(Entry entry, Caller creator) {
+  const MutexLock lock(mutex_);
+  new_file_.create(std::move(entry), creator);
 }
 
 bool Node::is_new() const {
-  const std::lock_guard lock(mutex_);
-  return new_;
+  const MutexLock lock(mutex_);
+  return new_file_.state() != NewFile::State::kNotNew;
 }
 
-bool Node::is_being_made_by(Caller caller) const {
-  const std::lock_guard lock(mutex_);
-  return new_ && caller == maker_ && caller != kUnknownCaller;
+bool Node::is_being_created_by(Caller caller) const {
+  const MutexLock lock(mutex_);
+  return new_file_.is_being_created_by(caller);
 }
 
 void Node::no_longer_new() {
-  const std::lock_guard lock(mutex_);
-  new_ = false;
-  birth_entry_.reset();
+  const MutexLock lock(mutex_);
+  new_file_.end();
 }
 
-std::optional<Entry> Node::take_birth_entry(Instant then) {
-  const std::lock_guard lock(mutex_);
-  const auto entry = std::move(birth_entry_);
-  if (!entry || expired() || known_at_ < then) return std::nullopt;
-  return std::move(*entry);
+std::optional<Entry> Node::take_created_entry(Instant then) {
+  const MutexLock lock(mutex_);
+  auto entry = new_file_.take_entry();
+  return validity_.asked_since(then) ? std::move(entry) : std::nullopt;
 }
 
 Node::Pending Node::pending() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return pending_;
 }
 
 void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (pending.held != pending_.held) {
     Metadata stored = *metadata_;
     if (pending_.held) pending_.held->take_from(stored);
@@ -489,82 +402,79 @@ void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
   }
   const bool first = pending.from_user() != pending_.from_user();
   pending_ = std::move(pending);
-  kernel_size_ = std::max(kernel_size_, kernel_wrote_to);
+  pages_.set_size(std::max(pages_.size(), kernel_wrote_to));
   if (first) save();
 }
 
 void Node::note_seal() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   sealed_by_writer_ = writable_openers_ > 0;
 }
 
 bool Node::is_sealed_by_writer() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return sealed_by_writer_;
 }
 
 void Node::touch(Timestamp time, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   pending_.modified = time;
   pending_.modified_before = metadata_->modified;
   names_changed_at_ = now;
 }
 
 bool Node::names_changed_since(Instant then) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return names_changed_at_ >= then;
 }
 
 void Node::begin_commit() {
-  const std::lock_guard lock(mutex_);
-  committed_at_ = Instant::max();
+  const MutexLock lock(mutex_);
+  commit_.begin();
 }
 
 void Node::postpone_commit(Instant now) {
-  const std::lock_guard lock(mutex_);
-  expired_at_ = committed_at_ = known_at_ = now;
+  const MutexLock lock(mutex_);
+  commit_.end(now);
+  validity_.take_own_change(now);
+  validity_.invalidate();
 }
 
 void Node::finish_commit(const Entry& stored, const Pending& committed, Instant now) {
-  std::unique_lock lock(mutex_);
-  // An event that came during the commit may be of a later change.
-  if (expired()) expired_at_ = now;
-  committed_at_ = known_at_ = now;
+  MutexLock lock(mutex_);
+  commit_.end(now);
+  validity_.take_own_change(now);
   // A folder may have been touched again meanwhile.
   if (pending_.modified == committed.modified) pending_ = {};
-  const auto& writer = committed.writer;
-  const bool tracked = pages_ && writer && (!pages_->empty() || writer->has_bases());
-  const bool merged = tracked && pages_->commit(writer->drained(), content_, next(epoch_));
+  const bool merged = committed.writer && pages_.commit(*committed.writer, content_);
   take(stored);
-  if (!merged) return;
-  epoch_ = next(epoch_);
   lock.unlock();
-  if (kernel_ != nullptr) kernel_->drop_pages(id_);
+  if (merged && kernel_ != nullptr) kernel_->drop_pages(id_);
 }
 
 void Node::fail_commit(const Error& cause, Instant now) {
   postpone_commit(now);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (std::exchange(pending_, {}).from_user()) {
-    loss_ = std::make_unique<Loss>(Loss{loss_ ? loss_->count + 1 : 1, cause, false});
-    epoch_ = next(epoch_);
+    lost_writes_.add(cause);
+    pages_.invalidate();
     save();
   }
 }
 
 bool Node::committed_since(Instant then) const {
-  const std::lock_guard lock(mutex_);
-  return committed_at_ > then;
+  const MutexLock lock(mutex_);
+  return commit_.active_since(then);
 }
 
-Node::Loss Node::loss() const {
-  const std::lock_guard lock(mutex_);
-  return loss_ ? *loss_ : Loss{};
+LostWrites Node::lost_writes() const {
+  const MutexLock lock(mutex_);
+  return lost_writes_;
 }
 
-void Node::loss_reported() {
-  const std::lock_guard lock(mutex_);
-  if (loss_ && !std::exchange(loss_->reported, true)) save();
+void Node::mark_loss_reported() {
+  const MutexLock lock(mutex_);
+  if (lost_writes_.mark_reported()) save();
 }
 
 std::uint64_t inode_number(const Entry& entry, std::uint64_t parent_inode) {

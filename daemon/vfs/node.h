@@ -5,24 +5,26 @@
 #include <mutex>
 #include <optional>
 
+#include "common/base/mutex.h"
 #include "daemon/data/file_reader.h"
 #include "daemon/data/file_writer.h"
 #include "daemon/handover/saved_state.h"
+#include "daemon/vfs/commit_state.h"
 #include "daemon/vfs/held_attributes.h"
+#include "daemon/vfs/kernel_pages.h"
+#include "daemon/vfs/lost_writes.h"
 #include "daemon/vfs/memory_meter.h"
-#include "daemon/vfs/page_versions.h"
+#include "daemon/vfs/new_file.h"
 #include "daemon/vfs/types.h"
+#include "daemon/vfs/validity.h"
 
 namespace sw {
 
-// What we know of one file or folder, with this mount's uncommitted changes on top. Safe from any thread; no call waits
-// for the cluster.
+// What we know of one file or folder, with this mount's uncommitted changes on top. It keeps Validity, CommitState,
+// KernelPages, NewFile and LostWrites in step, under one mutex. Safe from any thread; no call waits for the cluster.
 class Node {
  public:
   using Epoch = PageEpoch;
-
-  // Whether the kernel keeps the bytes of a read.
-  enum class Destination { kElsewhere, kPageCache };
 
   // An open file as it is now.
   struct View {
@@ -57,13 +59,6 @@ class Node {
     KernelCache* kernel = nullptr;
   };
 
-  // Writes that were accepted and then could not be stored.
-  struct Loss {
-    std::uint64_t count = 0;
-    Error last;
-    bool reported = true;
-  };
-
   // `asked_at` is when the question that brought `entry` was put to the filer.
   Node(NodeId id, std::uint64_t inode, const Entry& entry, Instant asked_at, const Context& context);
 
@@ -78,7 +73,7 @@ class Node {
   FileKind kind() const { return kind_; }
 
   // Held while writing to the node or changing its entry, and taken before any path lock.
-  std::timed_mutex& changing() { return changing_; }
+  std::timed_mutex& write_mutex() { return write_mutex_; }
 
   // What the filer says.
 
@@ -97,7 +92,7 @@ class Node {
   bool renew(Instant now, Instant asked_after);
 
   // Only the answer to a later question makes it fresh again. True if it was fresh.
-  bool expire(Instant now);
+  bool invalidate(Instant now);
 
   std::shared_ptr<const Metadata> metadata() const;
   std::uint64_t size() const;
@@ -133,26 +128,26 @@ class Node {
   bool take_use() { return used_.exchange(false, std::memory_order_relaxed); }
   void note_use() { used_.store(true, std::memory_order_relaxed); }
 
-  // True once for each version of the bytes, until which the kernel has none of them.
-  bool first_look();
+  // True if this version of the bytes has not been read before, and so the kernel has none of them.
+  bool mark_read();
 
-  // The bytes that nobody has looked at yet; null if somebody has, or if the chunk list is not at hand.
+  // The bytes that nobody has read yet; null if somebody has, or if the chunk list is not at hand.
   std::shared_ptr<const Content> unread_content() const;
 
-  // Between these two, bytes are being put into the kernel's cache, by the only opener and with changing() held. The
+  // Between these two, bytes are being put into the kernel's cache, by the only opener and with write_mutex() held. The
   // first refuses if there is another opener, or if the bytes are no longer those of `epoch`; the second says whether
-  // they still are. A later opener must wait meanwhile: its write would hold a page and wait for changing().
+  // they still are. A later opener must wait meanwhile: its write would hold a page and wait for write_mutex().
   bool begin_filling(Epoch epoch);
   bool end_filling(Epoch epoch);
   bool being_filled() const;
 
   // With the patches for `range`. Nothing if the chunk list is not at hand.
   std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache,
-                           Destination destination = Destination::kElsewhere);
+                           ReadDestination destination = ReadDestination::kElsewhere);
 
   bool kernel_pages_current() const;
   void kernel_dropped_pages(Epoch epoch);
-  void distrust_kernel_pages();
+  void invalidate_kernel_pages();
 
   // Pages that can be changed through a mapping; see PageVersions. They are tracked from the first of these until the
   // last writer closes. The first must come before the kernel is told whether to keep its pages.
@@ -163,16 +158,16 @@ class Node {
   Epoch epoch() const;
   void drop_finished(Epoch began_in);
 
-  // Changes. Writes and commits need changing().
+  // Changes. Writes and commits need write_mutex().
 
-  // This mount has just made the file, as `entry`, for a writer who will flush it. It is new until then.
-  void born(Entry entry, Caller maker);
+  // See NewFile. This mount has just created the file, as `entry`, for a writer who will flush it.
+  void mark_new(Entry entry, Caller creator);
   bool is_new() const;
-  bool is_being_made_by(Caller caller) const;
+  bool is_being_created_by(Caller caller) const;
   void no_longer_new();
 
-  // That entry, once, if nothing has been heard of the file since, and it was made after `then`.
-  std::optional<Entry> take_birth_entry(Instant then);
+  // That entry, once, if nothing has been heard of the file since, and it was created after `then`.
+  std::optional<Entry> take_created_entry(Instant then);
 
   Pending pending() const;
   void set_pending(Pending pending, std::uint64_t kernel_wrote_to);
@@ -189,7 +184,8 @@ class Node {
   bool mtime_pinned() const { return mtime_pinned_; }
   void pin_mtime(bool pinned) { mtime_pinned_ = pinned; }
 
-  // From now until one of the next four, the filer's word is ignored: it might or might not include the commit.
+  // See CommitState. One of the four calls after begin_commit() ends it: the commit is to be tried again, has been
+  // stored, has removed the hidden name, or has failed for good, which drops what is pending.
   void begin_commit();
   void postpone_commit(Instant now);
   void finish_commit(const Entry& stored, const Pending& committed, Instant now);
@@ -198,19 +194,20 @@ class Node {
 
   bool committed_since(Instant then) const;
 
-  Loss loss() const;
-  void loss_reported();
+  LostWrites lost_writes() const;
+  void mark_loss_reported();
 
  private:
-  void take(const Entry& entry);
-  void set_metadata(Metadata metadata);
+  Node(NodeId id, std::uint64_t inode, FileKind kind, const std::string& name, Instant asked_at,
+       const Context& context);
+
+  void take(const Entry& entry) SW_REQUIRES(mutex_);
+  void set_metadata(Metadata metadata) SW_REQUIRES(mutex_);
   bool worth_keeping(const Content& content) const;
-  void recount();
-  void save(std::uint64_t kernel_pages = 0);
-  bool expired() const { return expired_at_ >= known_at_; }
-  Instant fresh_until() const;
-  void count_lost_name(Timestamp time);
-  std::uint64_t size_locked() const;
+  void recount() SW_REQUIRES(mutex_);
+  void save(std::uint64_t kernel_pages = 0) SW_REQUIRES(mutex_);
+  void count_lost_name(Timestamp time) SW_REQUIRES(mutex_);
+  std::uint64_t size_locked() const SW_REQUIRES(mutex_);
 
   const NodeId id_;
   const VolumeLocator* const filer_;
@@ -222,46 +219,40 @@ class Node {
   const std::uint16_t most_kept_chunks_;
   const std::uint16_t name_bytes_;
 
-  std::timed_mutex changing_;
+  std::timed_mutex write_mutex_;
 
-  mutable std::mutex mutex_;
-  std::shared_ptr<const Metadata> metadata_;
-  Instant known_at_;
-  Instant renewed_at_;
-  Instant expired_at_ = Instant::min();
-  Instant committed_at_;  // the end of time while a commit is under way
-  Instant names_changed_at_;
-  Instant removal_heard_at_ = Instant::min();
-  std::uint64_t size_ = 0;
-  std::uint64_t stored_bytes_ = 0;
-  std::uint64_t fingerprint_ = 0;
-  std::uint64_t kernel_size_ = 0;
-  Epoch epoch_{};
-  Epoch kernel_epoch_{};
-  std::uint32_t openers_ = 0;
-  std::uint32_t writable_openers_ = 0;
-  Caller maker_{};
-  bool looked_at_ = false;
-  bool being_filled_ = false;
-  bool new_ = false;
-  bool creation_time_may_change_ = false;
-  bool hidden_ = false;
-  bool sealed_by_writer_ = false;
-  bool changed_ = true;
-  std::shared_ptr<const Content> content_;
-  std::shared_ptr<FileReader> reader_;
-  std::unique_ptr<PageVersions> pages_;
-  Pending pending_;
-  std::unique_ptr<Loss> loss_;
-  std::unique_ptr<Entry> birth_entry_;
-  MemoryMeter::Charge charge_;
-  handover::Slot slot_;
+  mutable Mutex mutex_;
+
+  // What the filer has said.
+  std::shared_ptr<const Metadata> metadata_ SW_GUARDED_BY(mutex_);
+  std::uint64_t size_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t stored_bytes_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t fingerprint_ SW_GUARDED_BY(mutex_) = 0;
+  std::shared_ptr<const Content> content_ SW_GUARDED_BY(mutex_);
+  std::shared_ptr<FileReader> reader_ SW_GUARDED_BY(mutex_);
+  Instant removal_heard_at_ SW_GUARDED_BY(mutex_) = Instant::min();
+  bool creation_time_may_change_ SW_GUARDED_BY(mutex_) = false;
+  bool changed_ SW_GUARDED_BY(mutex_) = true;
+
+  // How this mount is using it.
+  bool hidden_ SW_GUARDED_BY(mutex_) = false;
+  bool unread_ SW_GUARDED_BY(mutex_) = true;
+  bool being_filled_ SW_GUARDED_BY(mutex_) = false;
+  bool sealed_by_writer_ SW_GUARDED_BY(mutex_) = false;
+  std::uint32_t openers_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint32_t writable_openers_ SW_GUARDED_BY(mutex_) = 0;
+  Instant names_changed_at_ SW_GUARDED_BY(mutex_);
+  Pending pending_ SW_GUARDED_BY(mutex_);
+
+  Validity validity_ SW_GUARDED_BY(mutex_);
+  CommitState commit_ SW_GUARDED_BY(mutex_);
+  KernelPages pages_ SW_GUARDED_BY(mutex_);
+  NewFile new_file_ SW_GUARDED_BY(mutex_);
+  LostWrites lost_writes_ SW_GUARDED_BY(mutex_);
+
+  MemoryMeter::Charge charge_ SW_GUARDED_BY(mutex_);
+  handover::Slot slot_ SW_GUARDED_BY(mutex_);
 };
-
-// Positive as a signed number, and never 0 or the root's 1.
-inline std::uint64_t usable_inode(std::uint64_t bits) {
-  return (bits >> 1) | 2;
-}
 
 // What stat shows as the inode number: the stored one, else one derived from the entry's place.
 std::uint64_t inode_number(const Entry& entry, std::uint64_t parent_inode);

@@ -26,7 +26,7 @@ NodeTable::NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, N
 
 void NodeTable::restore(const handover::Heritage& heritage) {
   const handover::SavedState& saved = heritage.saved;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   last_id_ += heritage.numbers_from();
   // The filer has no entry for "/", so a chmod of it lives only here.
   if (const auto root = saved.nodes.find(raw(kRootNode)); root != saved.nodes.end() && root_path_.is_root()) {
@@ -64,7 +64,7 @@ void NodeTable::restore(const handover::Heritage& heritage) {
 }
 
 void NodeTable::save_with_pages() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [id, record] : records_) record.node->save_with_pages();
 }
 
@@ -76,14 +76,14 @@ void NodeTable::Record::save() {
 }
 
 Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return stale();
   return found->second.node;
 }
 
 Result<NodeTable::Place> NodeTable::place(NodeId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return place_locked(id);
 }
 
@@ -108,7 +108,7 @@ Result<NodeTable::Place> NodeTable::place_locked(NodeId id) const {
 }
 
 Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry, Instant asked_at) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!records_.contains(parent)) return stale();
   const Name name{parent, entry.name};
   const auto bound = bindings_.find(name);
@@ -130,12 +130,12 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
 }
 
 void NodeTable::unbind(const Name& name, Instant asked_at) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   unbind_locked(name, asked_at);
 }
 
 void NodeTable::lose(const Name& name, Instant asked_at) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   note_loss(name, asked_at);
   unbind_locked(name, asked_at);
 }
@@ -153,11 +153,11 @@ std::size_t NodeTable::loss_slot(const Name& name) {
 }
 
 bool NodeTable::lost_name_since(NodeId id, Instant then) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto start = records_.find(id);
   if (start == records_.end()) return false;
   // A folder has one name at most.
-  const auto lost_above = [&](const Name& name) {
+  const auto lost_above = [&](const Name& name) SW_REQUIRES(mutex_) {
     const Record* folder = &records_.at(name.parent);
     for (std::size_t depth = 0; folder->lost_name_at < then; ++depth) {
       if (folder->names.empty() || depth == kDeepestPath) return false;
@@ -169,7 +169,7 @@ bool NodeTable::lost_name_since(NodeId id, Instant then) const {
 }
 
 std::optional<FilerPath> NodeTable::former_path(NodeId folder, Instant then) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<const Name*> upwards;
   bool moved = false;
   for (NodeId id = folder; id != kRootNode; id = upwards.back()->parent) {
@@ -188,13 +188,13 @@ std::optional<FilerPath> NodeTable::former_path(NodeId folder, Instant then) con
 }
 
 void NodeTable::suspect_loss(const Name& name, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Instant& latest = losses_.at(loss_slot(name));
   latest = std::max(latest, now);
 }
 
 bool NodeTable::known_since(const Name& name, Instant then) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return bindings_.contains(name) || losses_.at(loss_slot(name)) >= then;
 }
 
@@ -206,17 +206,17 @@ void NodeTable::unbind_locked(const Name& name, Instant asked_at) {
 }
 
 std::shared_ptr<Node> NodeTable::named(const Name& name) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto bound = bindings_.find(name);
   return bound == bindings_.end() ? nullptr : records_.at(bound->second.node).node;
 }
 
-std::optional<NodeTable::Name> NodeTable::name_of(const FilerPath& path) const {
-  const std::lock_guard lock(mutex_);
+std::optional<Name> NodeTable::name_of(const FilerPath& path) const {
+  const MutexLock lock(mutex_);
   return name_of_locked(path);
 }
 
-std::optional<NodeTable::Name> NodeTable::name_of_locked(const FilerPath& path) const {
+std::optional<Name> NodeTable::name_of_locked(const FilerPath& path) const {
   if (path == root_path_ || !path.within(root_path_)) return std::nullopt;
   std::string_view rest = path.relative_to(root_path_);
   for (NodeId parent = kRootNode;;) {
@@ -230,14 +230,14 @@ std::optional<NodeTable::Name> NodeTable::name_of_locked(const FilerPath& path) 
 }
 
 std::shared_ptr<Node> NodeTable::linked(const std::string& hard_link_id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_hard_link_.find(hard_link_id);
   return found == by_hard_link_.end() ? nullptr : records_.at(found->second).node;
 }
 
 std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t most) const {
   std::vector<Named> found;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (auto at = bindings_.upper_bound(name);
        at != bindings_.end() && at->first.parent == name.parent && found.size() < most; ++at) {
     found.push_back({at->first.text, records_.at(at->second.node).node});
@@ -246,7 +246,7 @@ std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t
 }
 
 std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metadata& metadata) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto name = name_of_locked(path)) {
     const auto& node = records_.at(bindings_.at(*name).node).node;
     if (node->is(metadata)) return node;
@@ -258,12 +258,12 @@ std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metad
 }
 
 std::vector<std::shared_ptr<Node>> NodeTable::numbered(std::uint64_t inode) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return find_in(by_inode_, inode);
 }
 
 void NodeTable::renumber(NodeId id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return;
   Record& record = found->second;
@@ -282,26 +282,26 @@ std::vector<std::shared_ptr<Node>> NodeTable::find_in(const ByInode& index, std:
 }
 
 void NodeTable::note_hard_link(NodeId id, const std::string& hard_link_id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end() || !found->second.hard_link_id.empty()) return;
   if (by_hard_link_.emplace(hard_link_id, id).second) found->second.hard_link_id = hard_link_id;
 }
 
 std::size_t NodeTable::name_count(NodeId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   return found == records_.end() ? 0 : found->second.names.size();
 }
 
-std::vector<NodeTable::Name> NodeTable::names(NodeId id) const {
-  const std::lock_guard lock(mutex_);
+std::vector<Name> NodeTable::names(NodeId id) const {
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   return found == records_.end() ? std::vector<Name>() : found->second.names;
 }
 
 bool NodeTable::is_named_from_root(NodeId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (std::size_t depth = 0; id != kRootNode; ++depth) {
     const auto found = records_.find(id);
     if (found == records_.end() || found->second.names.empty() || depth == kDeepestPath) return false;
@@ -311,13 +311,13 @@ bool NodeTable::is_named_from_root(NodeId id) const {
 }
 
 void NodeTable::link(NodeId id, const Name& name, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!records_.contains(id) || !records_.contains(name.parent)) return;
   rebind(id, name, now);
 }
 
 void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (records_.contains(id) && records_.contains(to.name.parent)) rebind(id, to.name, now);
   unbind_locked(from.name, now);
   for (const auto& [inode, nameless] : nameless_) {
@@ -329,7 +329,7 @@ void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant no
 }
 
 void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return;
   found->second.elsewhere = std::move(path);
@@ -337,7 +337,7 @@ void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
 }
 
 bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return false;
   if (std::ranges::count(found->second.names, place.name) > 0) {
@@ -353,12 +353,12 @@ bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
 }
 
 void NodeTable::hold(NodeId id) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = records_.find(id); found != records_.end()) found->second.count(found->second.references + 1);
 }
 
 void NodeTable::forget(NodeId id, std::uint64_t count) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return;
   found->second.count(found->second.references - std::min(count, found->second.references));
@@ -367,7 +367,7 @@ void NodeTable::forget(NodeId id, std::uint64_t count) {
 
 std::vector<UnusedNode> NodeTable::unused(std::size_t most) {
   std::vector<UnusedNode> found;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // Once round at most, and never so far that requests notice the wait.
   for (std::size_t left = std::min(records_.bucket_count(), 32 * most); left > 0 && found.size() < most; --left) {
     next_bucket_ = (next_bucket_ + 1) % records_.bucket_count();
@@ -381,7 +381,7 @@ std::vector<UnusedNode> NodeTable::unused(std::size_t most) {
 }
 
 std::uint64_t NodeTable::departures() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return last_id_ - records_.size();
 }
 

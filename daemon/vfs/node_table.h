@@ -3,13 +3,13 @@
 #include <array>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "daemon/filer/path.h"
 #include "daemon/vfs/node.h"
 
@@ -23,13 +23,6 @@ inline constexpr Duration kNameDropTime = std::chrono::seconds(2);
 // SeaweedFS finds files only by path, so every change here is saved for the next daemon.
 class NodeTable {
  public:
-  struct Name {
-    NodeId parent{};
-    std::string text;
-
-    auto operator<=>(const Name&) const = default;
-  };
-
   struct Place {
     Name name;  // empty for the root, and for a node that is elsewhere
     FilerPath path;
@@ -152,31 +145,31 @@ class NodeTable {
 
   static std::size_t loss_slot(const Name& name);
 
-  // These need the mutex.
-  Result<Place> place_locked(NodeId id) const;
-  std::optional<Name> name_of_locked(const FilerPath& path) const;
-  std::vector<std::shared_ptr<Node>> find_in(const ByInode& index, std::uint64_t inode) const;
-  void unbind_locked(const Name& name, Instant asked_at);
-  void note_loss(const Name& name, Instant asked_at);
-  void rebind(NodeId id, const Name& name, Instant now);
-  Record& record_for(const Entry& entry, NodeId parent, Instant asked_at);
-  Record& add_record(std::shared_ptr<Node> node);
-  NodeId remove_name(const Name& name);
-  void collect(NodeId id);
+  Result<Place> place_locked(NodeId id) const SW_REQUIRES(mutex_);
+  std::optional<Name> name_of_locked(const FilerPath& path) const SW_REQUIRES(mutex_);
+  std::vector<std::shared_ptr<Node>> find_in(const ByInode& index, std::uint64_t inode) const SW_REQUIRES(mutex_);
+  void unbind_locked(const Name& name, Instant asked_at) SW_REQUIRES(mutex_);
+  void note_loss(const Name& name, Instant asked_at) SW_REQUIRES(mutex_);
+  void rebind(NodeId id, const Name& name, Instant now) SW_REQUIRES(mutex_);
+  Record& record_for(const Entry& entry, NodeId parent, Instant asked_at) SW_REQUIRES(mutex_);
+  Record& add_record(std::shared_ptr<Node> node) SW_REQUIRES(mutex_);
+  NodeId remove_name(const Name& name) SW_REQUIRES(mutex_);
+  void collect(NodeId id) SW_REQUIRES(mutex_);
 
   const FilerPath root_path_;
   const Node::Context context_;
   const Instant started_at_;
 
-  mutable std::mutex mutex_;
-  std::unordered_map<NodeId, Record> records_;
-  std::map<Name, Binding> bindings_;
-  std::unordered_map<std::string, NodeId> by_hard_link_;
-  ByInode by_inode_;
-  ByInode nameless_;  // apart, since a server's copies share a number, and any number of them may have names
-  std::array<Instant, kLossSlots> losses_;  // the latest, by a hash of the name
-  std::uint64_t last_id_ = raw(kRootNode);
-  std::size_t next_bucket_ = 0;  // of records_, for unused()
+  mutable Mutex mutex_;
+  std::unordered_map<NodeId, Record> records_ SW_GUARDED_BY(mutex_);
+  std::map<Name, Binding> bindings_ SW_GUARDED_BY(mutex_);
+  std::unordered_map<std::string, NodeId> by_hard_link_ SW_GUARDED_BY(mutex_);
+  ByInode by_inode_ SW_GUARDED_BY(mutex_);
+  ByInode nameless_
+      SW_GUARDED_BY(mutex_);  // apart, since a server's copies share a number, and any number of them may have names
+  std::array<Instant, kLossSlots> losses_ SW_GUARDED_BY(mutex_);  // the latest, by a hash of the name
+  std::uint64_t last_id_ SW_GUARDED_BY(mutex_) = raw(kRootNode);
+  std::size_t next_bucket_ SW_GUARDED_BY(mutex_) = 0;  // of records_, for unused()
 };
 
 }  // namespace sw

@@ -1,11 +1,9 @@
 #pragma once
 
 #include "daemon/data/writes.h"
+#include "daemon/vfs/types.h"
 
 namespace sw {
-
-// Counts the changes to a file's bytes that the kernel has not seen happen.
-enum class PageEpoch : std::uint64_t {};
 
 // Knows which version of a file each byte of the kernel's pages has come from, so that a mapped page can be given its
 // base. It records only the bytes that may lag behind the file as we know it, so it is empty on a host that is alone.

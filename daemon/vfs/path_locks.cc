@@ -14,7 +14,7 @@ bool PathLocks::Claim::covers(const Claim& other) const {
 
 PathLocks::Lock::~Lock() {
   if (locks_ == nullptr) return;
-  const std::lock_guard lock(locks_->mutex_);
+  const MutexLock lock(locks_->mutex_);
   locks_->claims_.erase(claim_);
   ++locks_->releases_;
   locks_->released_.notify_all();
@@ -22,9 +22,10 @@ PathLocks::Lock::~Lock() {
 
 Result<PathLocks::Lock> PathLocks::acquire(const Resolve& resolve, bool owning) {
   Claim wanted{.owning = owning, .thread = std::this_thread::get_id()};
-  std::unique_lock lock(mutex_);
-  const auto wait = [&] {
-    return released_.wait(lock, current_interrupt(), [&, seen = releases_] { return releases_ != seen; });
+  MutexLock lock(mutex_);
+  const auto wait = [&]() SW_REQUIRES(mutex_) {
+    return released_.wait(lock, current_interrupt(),
+                          [&, seen = releases_]() SW_REQUIRES(mutex_) { return releases_ != seen; });
   };
   const auto first = std::ranges::find(claims_, wanted.thread, &Claim::thread);
   const bool nested = first != claims_.end();

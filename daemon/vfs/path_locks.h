@@ -3,11 +3,11 @@
 #include <condition_variable>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "daemon/filer/path.h"
 
 namespace sw {
@@ -41,10 +41,10 @@ class PathLocks {
   };
 
   // The paths stay where they are.
-  Result<Lock> use(const Resolve& resolve) { return acquire(resolve, false); }
+  Result<Lock> lock_shared(const Resolve& resolve) { return acquire(resolve, false); }
 
   // Nobody else uses the paths or anything below them.
-  Result<Lock> own(const Resolve& resolve) { return acquire(resolve, true); }
+  Result<Lock> lock_exclusive(const Resolve& resolve) { return acquire(resolve, true); }
 
  private:
   struct Claim {
@@ -58,10 +58,10 @@ class PathLocks {
 
   Result<Lock> acquire(const Resolve& resolve, bool owning);
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any released_;
-  std::list<Claim> claims_;
-  std::uint64_t releases_ = 0;
+  std::list<Claim> claims_ SW_GUARDED_BY(mutex_);
+  std::uint64_t releases_ SW_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace sw

@@ -14,10 +14,10 @@ void Reporter::ended(std::uint64_t handle, const Transfer& transfer, std::option
   record.ended = clock_.wall_time();
   recorder_.record(record);
 
-  auto& [mutex, ended] = ended_.of_this_processor();
-  const std::lock_guard lock(mutex);
-  if (ended.size() == kMostRemembered) ended.pop_front();
-  ended.push_back({handle, record.action, std::move(record.path), record.bytes, transfer.last_activity()});
+  auto& shard = ended_.of_this_processor();
+  const MutexLock lock(shard.mutex);
+  if (shard.value.size() == kMostRemembered) shard.value.pop_front();
+  shard.value.push_back({handle, record.action, std::move(record.path), record.bytes, transfer.last_activity()});
 }
 
 void Reporter::committed(const FilerPath& path, std::uint64_t size, std::uint32_t owner) {
@@ -31,9 +31,9 @@ void Reporter::committed(const FilerPath& path, std::uint64_t size, std::uint32_
 
 std::vector<FileActivity> Reporter::lately_ended() const {
   std::vector<FileActivity> all;
-  for (auto& [mutex, ended] : ended_) {
-    const std::lock_guard lock(mutex);
-    all.insert(all.end(), ended.begin(), ended.end());
+  for (auto& shard : ended_) {
+    const MutexLock lock(shard.mutex);
+    all.insert(all.end(), shard.value.begin(), shard.value.end());
   }
   return all;
 }

@@ -6,17 +6,9 @@
 #include "common/base/sharded.h"
 #include "daemon/filer/filer.h"
 #include "daemon/vfs/transfer.h"
+#include "daemon/vfs/types.h"
 
 namespace sw {
-
-// A transfer as `sw-rdma-ctl top` sees it.
-struct FileActivity {
-  std::uint64_t handle = 0;
-  ops::Action action{};
-  std::string path;
-  std::uint64_t bytes = 0;
-  Instant last;
-};
 
 // Tells the outside world of transfers and commits. It never waits. Safe from any thread.
 class Reporter {

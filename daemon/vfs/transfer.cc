@@ -39,7 +39,7 @@ Transfer::Transfer(const handover::SavedFile::Transfer& saved)
 }
 
 handover::SavedFile::Transfer Transfer::saved() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Failure failure = gravest_failure();
   return {.writes = action_ == ops::Action::kWrite,
           .path = path_.str(),
@@ -57,12 +57,12 @@ void Transfer::succeeded(ByteRange range, Instant now) {
   bytes_.add(range.length);
   last_activity_.store(now, std::memory_order_relaxed);
   if (!has_failed_.load(std::memory_order_relaxed)) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(failures_, [&](const Failure& failure) { return range.contains({failure.offset, 1}); });
 }
 
 void Transfer::failed(std::uint64_t offset, const Error& cause) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (failures_.size() >= kMostFailures) {
     failures_ = {gravest_failure()};
     failures_.front().offset = kNoOffset;
@@ -83,7 +83,7 @@ void Transfer::credit(const ops::Moved& moved) {
 }
 
 ops::TransferRecord Transfer::record(Instant end) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const Failure failure = gravest_failure();
   return {.action = action_,
           .path = path_.str(),

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "common/counters/counter.h"
 #include "common/counters/records.h"
 #include "daemon/filer/path.h"
@@ -45,7 +45,7 @@ class Transfer {
     std::string error;
   };
 
-  Failure gravest_failure() const;  // needs the mutex; a success if there is none
+  Failure gravest_failure() const SW_REQUIRES(mutex_);  // a success if there is none
 
   const ops::Action action_;
   const FilerPath path_;
@@ -57,8 +57,8 @@ class Transfer {
   ops::Counter from_disk_cache_;
 
   std::atomic<bool> has_failed_ = false;
-  mutable std::mutex mutex_;
-  std::vector<Failure> failures_;  // that nothing has made up for
+  mutable Mutex mutex_;
+  std::vector<Failure> failures_ SW_GUARDED_BY(mutex_);  // that nothing has made up for
 };
 
 }  // namespace sw

@@ -1,12 +1,9 @@
 #include "daemon/vfs/tree.h"
 
 #include "common/base/interrupt.h"
-#include "common/base/log.h"
 
 namespace sw {
 namespace {
-
-constexpr int kBucketAttempts = 5;
 
 // For a file with more names, it is cheaper to have the kernel walk its path again.
 constexpr std::size_t kMostCheckedNames = 4;
@@ -40,7 +37,7 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   if (!valid || is_hidden_name(name)) return Error{Errc::kNotFound, "no file can have this name"};
 
   const Name wanted{parent, std::string(name)};
-  SW_ASSIGN(const auto lock, use(wanted));
+  SW_ASSIGN(const auto lock, lock_shared(wanted));
   const Instant asked_at = clock_.now();
   auto entry = filer_.lookup(lock.path());
   if (entry.failed_with(Errc::kNotFound) && nodes_.known_since(wanted, asked_at - kNameDropTime)) {
@@ -62,7 +59,7 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   make_room();
 
   const Instant now = clock_.now();
-  if (freshness_.changed_since(entry.name, asked_at)) node->expire(now);
+  if (freshness_.changed_since(entry.name, asked_at)) node->invalidate(now);
   const bool watched = renew(*node, now);
   Attributes attributes = node->report(now);
   attributes.name_valid_for = name_lifetime(attributes, watched);
@@ -119,7 +116,7 @@ Status Tree::check_other_names(Node& node) {
   std::vector<Name> others = nodes_.names(node.id());
   if (!others.empty()) others.pop_back();
   for (const Name& name : others) {
-    const auto lock = use(name);
+    const auto lock = lock_shared(name);
     const auto entry = lock ? entry_at(name, lock->path(), &node) : lock.error();
     if (!entry && !entry.failed_with(Errc::kStale)) return entry.error();
     if (!nodes_.named(name)) kernel_.take_back_name(name.parent, name.text);
@@ -139,7 +136,7 @@ bool Tree::trusts(Node& node) {
 
 bool Tree::must_check_at_open(Node& node) {
   // The lock waits out an unlink or a rename here that has not seen the file open.
-  return consistency_ != Consistency::kRelaxed || !use(node.id()) || !trusts(node);
+  return consistency_ != Consistency::kRelaxed || !lock_shared(node.id()) || !trusts(node);
 }
 
 Result<Attributes> Tree::attributes(NodeId id) {
@@ -165,7 +162,7 @@ Result<std::shared_ptr<Node>> Tree::current(NodeId id) {
 Result<PathLocks::Lock> Tree::refresh(Node& node) {
   for (bool asked_again = false;;) {
     NodeTable::Place place;
-    SW_ASSIGN(auto lock, locks_.use([&]() -> Result<std::vector<FilerPath>> {
+    SW_ASSIGN(auto lock, locks_.lock_shared([&]() -> Result<std::vector<FilerPath>> {
       SW_ASSIGN(place, nodes_.place(node.id()));
       return std::vector{place.path};
     }));
@@ -185,10 +182,10 @@ Result<PathLocks::Lock> Tree::refresh(Node& node) {
   }
 }
 
-Result<PathLocks::Lock> Tree::use_to_confirm(Node& node) {
+Result<PathLocks::Lock> Tree::lock_to_confirm(Node& node) {
   // Checking a walk against several names takes their locks.
   if (WalkScope::unconfirmed(node.id()) != nullptr && nodes_.name_count(node.id()) > 1) SW_TRY(refresh(node));
-  return use(node.id());
+  return lock_shared(node.id());
 }
 
 Result<Entry> Tree::confirm(Node& node, const FilerPath& path) {
@@ -204,22 +201,22 @@ Result<Entry> Tree::confirm(Node& node, const FilerPath& path) {
   return *std::move(entry);
 }
 
-Status Tree::catch_up(Node& node) {
+Status Tree::revalidate(Node& node) {
   const Instant asked_at = clock_.now();
   SW_TRY(refresh(node));
   if (!node.committed_since(asked_at)) return {};
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.changing()));
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
   SW_TRY(refresh(node));
   return {};
 }
 
 Status Tree::check_at_open(Node& node) {
-  SW_TRY(catch_up(node));
+  SW_TRY(revalidate(node));
   return confirm_walk(node);
 }
 
 void Tree::drop_changed_attributes(Node& node) {
-  const std::lock_guard lock(dropping_attributes_.of(raw(node.id())).mutex);
+  const MutexLock lock(dropping_attributes_.of(raw(node.id())).mutex);
   if (node.take_change()) kernel_.drop_attributes(node.id());
 }
 
@@ -230,12 +227,12 @@ void Tree::settle_kernel(Node& node) {
 
 bool Tree::pages_in_use(NodeId id) {
   const auto node = nodes_.node(id);
-  const std::lock_guard lock(dropping_pages_.of(raw(id)).mutex);
+  const MutexLock lock(dropping_pages_.of(raw(id)).mutex);
   return node && (*node)->is_open();
 }
 
-void Tree::expire(NodeId id) {
-  if (const auto node = nodes_.node(id)) (*node)->expire(clock_.now());
+void Tree::invalidate(NodeId id) {
+  if (const auto node = nodes_.node(id)) (*node)->invalidate(clock_.now());
 }
 
 void Tree::kernel_missed_change(NodeId id, bool of_bytes) {
@@ -246,8 +243,8 @@ void Tree::kernel_missed_change(NodeId id, bool of_bytes) {
 }
 
 void Tree::drop_wrong_pages(Node& node) {
-  const std::lock_guard lock(dropping_pages_.of(raw(node.id())).mutex);
-  node.distrust_kernel_pages();
+  const MutexLock lock(dropping_pages_.of(raw(node.id())).mutex);
+  node.invalidate_kernel_pages();
   kernel_.drop_pages(node.id());
 }
 
@@ -263,19 +260,19 @@ Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& p
   return std::optional<Entry>();
 }
 
-Result<PathLocks::Lock> Tree::use(NodeId id) {
-  return locks_.use([&]() -> Result<std::vector<FilerPath>> {
+Result<PathLocks::Lock> Tree::lock_shared(NodeId id) {
+  return locks_.lock_shared([&]() -> Result<std::vector<FilerPath>> {
     SW_ASSIGN(auto place, nodes_.place(id));
     return std::vector{std::move(place.path)};
   });
 }
 
-Result<PathLocks::Lock> Tree::use(const Name& name) {
-  return locks_.use([&] { return paths_of({name}); });
+Result<PathLocks::Lock> Tree::lock_shared(const Name& name) {
+  return locks_.lock_shared([&] { return paths_of({name}); });
 }
 
-Result<PathLocks::Lock> Tree::own(const std::vector<Name>& names) {
-  return locks_.own([&] { return paths_of(names); });
+Result<PathLocks::Lock> Tree::lock_exclusive(const std::vector<Name>& names) {
+  return locks_.lock_exclusive([&] { return paths_of(names); });
 }
 
 Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) const {
@@ -291,63 +288,10 @@ Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) co
 void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
   if (!entry.metadata.hard_link_id.empty()) nodes_.note_hard_link(node.id(), entry.metadata.hard_link_id);
   const std::uint64_t inode = node.inode();
-  if (const std::lock_guard lock(dropping_pages_.of(raw(node.id())).mutex); node.accept(entry, asked_at)) {
+  if (const MutexLock lock(dropping_pages_.of(raw(node.id())).mutex); node.accept(entry, asked_at)) {
     kernel_.drop_pages(node.id());
   }
   if (node.inode() != inode) nodes_.renumber(node.id());
-}
-
-namespace {
-
-Result<Entry> find_or_make_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point) {
-  if (options.root.is_root()) {
-    Entry top{.metadata = mount_point};
-    top.metadata.inode = 1;
-    return top;
-  }
-  VfsOptions above = options;
-  above.root = options.root.parent();
-  SW_ASSIGN(const Entry parent, find_or_make_root(filer, above, mount_point));
-
-  auto entry = filer.lookup(options.root);
-  if (entry.failed_with(Errc::kNotFound) && !options.read_only) {
-    Entry made{.metadata = mount_point};
-    SW_ASSIGN(const WallTime now, filer.time());
-    made.metadata.modified = made.metadata.changed = made.metadata.accessed = Timestamp::of(now);
-    made.metadata.created = made.metadata.modified.seconds;
-    made.metadata.inode = new_inode_number();
-    entry = filer.create(options.root, made);
-    if (entry.failed_with(Errc::kExists)) entry = filer.lookup(options.root);
-  }
-  if (entry.failed_with(Errc::kNotFound) || (entry && entry->metadata.kind != FileKind::kDirectory)) {
-    return fail(Errc::kNotDirectory, "the filer has no folder {}; give --root an existing one", options.root);
-  }
-  if (entry) entry->metadata.inode = inode_number(*entry, parent.metadata.inode);
-  return entry;
-}
-
-// The filer removes a bucket's folders soon after their last file, unless the bucket says otherwise. As with
-// `weed mount`, a mount of the bucket itself says so, if nobody has chosen before.
-Status keep_empty_folders(Filer& filer, const FilerPath& bucket, std::uint64_t inode) {
-  SW_ASSIGN(Entry entry, filer.lookup(bucket));
-  if (entry.metadata.keeps_empty_folders) return {};
-  entry.metadata.keeps_empty_folders = true;
-  if (entry.metadata.inode == 0) entry.metadata.inode = inode;
-  SW_TRY(filer.update(bucket, entry));
-  return {};
-}
-
-}  // namespace
-
-Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point) {
-  SW_ASSIGN(Entry root, find_or_make_root(filer, options, mount_point));
-  if (options.read_only || !filer.settings().is_bucket(options.root)) return root;
-  Status kept = Error{Errc::kConflict};
-  for (int attempt = 0; attempt < kBucketAttempts && kept.failed_with(Errc::kConflict); ++attempt) {
-    kept = keep_empty_folders(filer, options.root, root.metadata.inode);
-  }
-  if (!kept) log::warning("the filer may remove empty folders from {}: {}", options.root, kept.error().message);
-  return root;
 }
 
 }  // namespace sw

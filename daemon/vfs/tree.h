@@ -19,8 +19,6 @@ namespace sw {
 // or refreshes a node fails with kStale if the kernel may have come there by a wrong name. Safe from any thread.
 class Tree {
  public:
-  using Name = NodeTable::Name;
-
   // `root` is the entry at the mounted path, with its inode number filled in. The filer stores none for "/", so there
   // it stands in for one.
   Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
@@ -57,13 +55,13 @@ class Tree {
 
   // The two halves of refresh, with room for a transaction's locks in between. The second waits for no lock, and so
   // does not follow the node: it is kStale if that is not at `path`.
-  Result<PathLocks::Lock> use_to_confirm(Node& node);
+  Result<PathLocks::Lock> lock_to_confirm(Node& node);
   Result<Entry> confirm(Node& node, const FilerPath& path);
 
   // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
-  Status catch_up(Node& node);
+  Status revalidate(Node& node);
 
-  // As catch_up, and it checks the walk even if the node has writes pending. refresh() then does not, since a commit
+  // As revalidate, and it checks the walk even if the node has writes pending. refresh() then does not, since a commit
   // would take the refusal for the loss of its file.
   Status check_at_open(Node& node);
 
@@ -87,7 +85,7 @@ class Tree {
 
   // These ignore a node that is not known, and wait for no request. The second is for a change of ours whose answer the
   // kernel did not get.
-  void expire(NodeId id);
+  void invalidate(NodeId id);
   void kernel_missed_change(NodeId id, bool of_bytes);
 
   // For a write of ours that did not end up as the kernel has it cached. Waits for no request.
@@ -97,9 +95,9 @@ class Tree {
   Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);
 
   // Lock the path of a node, or the paths of names; see PathLocks.
-  Result<PathLocks::Lock> use(NodeId id);
-  Result<PathLocks::Lock> use(const Name& name);
-  Result<PathLocks::Lock> own(const std::vector<Name>& names);
+  Result<PathLocks::Lock> lock_shared(NodeId id);
+  Result<PathLocks::Lock> lock_shared(const Name& name);
+  Result<PathLocks::Lock> lock_exclusive(const std::vector<Name>& names);
 
  private:
   Result<std::shared_ptr<Node>> current(NodeId id);
@@ -127,16 +125,5 @@ class Tree {
   Sharded<std::monostate> dropping_pages_;
   Sharded<std::monostate> dropping_attributes_;
 };
-
-// Names that start with this belong to files that are open but have been removed; mounts don't show them.
-inline constexpr std::string_view kHiddenPrefix = ".sw-rdma-open.";
-
-inline bool is_hidden_name(std::string_view name) {
-  return name.starts_with(kHiddenPrefix);
-}
-
-// The entry for Tree's constructor. Makes the folder, like `mkdir -p`, unless the mount is read-only. `mount_point`
-// gives the owner and the mode of "/" and of what is made.
-Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point);
 
 }  // namespace sw

@@ -1,50 +1,207 @@
 #pragma once
 
-#include "daemon/vfs/attribute_editor.h"
-#include "daemon/vfs/coherence.h"
-#include "daemon/vfs/directories.h"
-#include "daemon/vfs/files.h"
-#include "daemon/vfs/locks/locks.h"
-#include "daemon/vfs/name_ahead.h"
-#include "daemon/vfs/names.h"
+#include <memory>
+#include <stop_token>
+
+#include "daemon/data/read_reply.h"
+#include "daemon/handover/saved_state.h"
+#include "daemon/vfs/node_ref.h"
+#include "daemon/vfs/types.h"
 
 namespace sw {
 
-// The file system, as a frontend sees it. Everything given to it must outlive it.
-struct Vfs : Services {
-  Vfs(const VfsOptions& chosen, Filer& source, const Entry& root, ContentEditor::Tools tools, KernelCache& cache,
-      Reporter& reports, const handover::Heritage& heritage)
-      : Services(chosen, source, root, tools, cache, reports, heritage),
-        directories(tree, hidden, filer, clock, heritage),
-        name_ahead(tree, directories, clock),
-        names(*this),
-        files(*this, names, heritage),
-        attributes(*this),
-        coherence(*this, files),
-        locks(options.distributed_locks ? std::make_unique<Locks>(*this, heritage) : nullptr) {}
+class ChunkCache;
+class Filer;
+class Transport;
+class WriteBack;
 
-  // Once the frontend has stopped. Fails if writes were lost.
-  Status finish() {
-    Status flushed = committer.flush_all();
-    if (locks) locks->release_all();
-    hidden.release_all();
-    return flushed;
-  }
+// The file system, as a frontend sees it. The kernel has checked permissions; everything else is checked here.
+//
+// A call that returns the Attributes of a name gives its node a reference, which forget() gives back. kStale asks the
+// kernel to look the path up again; see Walk. Calls wait for the cluster, and heed the thread's interrupt unless they
+// have begun to change something. Safe from any thread.
+class Vfs {
+ public:
+  // All must outlive the Vfs.
+  struct Dependencies {
+    Filer& filer;
+    Transport& transport;
+    ChunkCache& cache;
+    WriteBack& write_back;
+    KernelCache& kernel;
+    ops::Recorder& recorder;
+    const Clock& clock;
+  };
+
+  // `root` comes from open_root(). `collection` stands in records for what is in no bucket.
+  Vfs(const VfsOptions& options, const Dependencies& dependencies, const Entry& root, std::string collection,
+      const handover::Heritage& heritage);
+  ~Vfs();
+
+  const VfsOptions& options() const;
+  const Clock& clock() const;
+
+  // Names.
+
+  struct Lookup {
+    Result<Attributes> found;
+    bool may_be_cached = false;  // the kernel may only be checking a name that it has, and won't repeat its call
+    Duration missing_for{};      // how long it may remember a kNotFound
+  };
+
+  // May be answered from a listing, while events vouch for that.
+  Lookup lookup(const Name& name, const Walk& walk);
+
+  // Always asks the filer.
+  Result<Attributes> lookup_uncached(const Name& name);
+
+  // Ignores a node that is not known.
+  void forget(NodeId node, std::uint64_t count = 1);
+
+  Result<Attributes> make(const Name& name, const Creation& creation, const Walk& walk = {});
+  Result<Attributes> link(NodeId node, const Name& name, const Walk& walk = {});
+  Status unlink(const Name& name, const Walk& walk = {});
+  Status remove_directory(const Name& name, const Walk& walk = {});
+  Status rename(const Name& from, const Name& to, bool may_replace, const Walk& walk = {});
+
+  // Attributes. What is read can be a second old. A change is committed on return, unless the caller is still creating
+  // the file. A change that may have come through a descriptor must be given an empty Walk.
+
+  Result<Attributes> attributes(NodeId node);
+  Result<std::string> read_link(NodeId node);
+  Result<Attributes> set_attributes(NodeId node, const AttributeUpdate& update, Caller caller = kUnknownCaller,
+                                    const Walk& walk = {});
+  Result<std::string> xattr(NodeId node, std::string_view name);
+  Result<std::string> xattr_names(NodeId node);  // each ends in a NUL
+  Status set_xattr(NodeId node, std::string_view name, std::string_view value, XattrMode mode,
+                   Caller caller = kUnknownCaller, const Walk& walk = {});
+  Status remove_xattr(NodeId node, std::string_view name, const Walk& walk = {});
+  Result<Capacity> capacity();
+
+  // Whether a program may have it open. The kernel opens FIFOs and devices without telling us.
+  bool may_be_open(NodeId node) const;
+
+  // Files.
+
+  // Checks the file with the filer, unless it is for reading and consistency is relaxed.
+  Result<OpenedFile> open(NodeId node, const OpenOptions& how, const Walk& walk = {});
+  Result<CreatedFile> create(const Name& name, const Creation& creation, const OpenOptions& how, const Walk& walk = {});
+
+  // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
+  Result<ReadReply> read(HandleId file, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
+  Status write(HandleId file, std::uint64_t offset, Bytes bytes, WriteKind kind);
+  Result<std::uint64_t> seek(HandleId file, std::uint64_t offset, SeekTarget target);
+
+  // No room is set aside, and a zeroed range becomes a hole.
+  Status allocate(NodeId node, ByteRange range, Allocation how);
+
+  // Commits all that has been written to the file, through any handle. Once writes have been lost, this and write()
+  // fail for every writable handle that was open then.
+  Status sync(HandleId file);
+
+  // A process closes a descriptor: as sync() for a writable handle, and it ends the process's fcntl locks.
+  Status flush(NodeId node, HandleId file, LockOwner process);
+
+  // The handle's last descriptor has gone, and its locks go with it. True if writes were lost, of which no caller
+  // hears.
+  bool release(NodeId node, HandleId file);
+
+  // Directories.
+
+  Result<HandleId> open_directory(NodeId node, const Walk& walk = {});
+
+  // The items from `position` on, "." and ".." first; none at the end. Position 0 starts afresh.
+  Result<std::vector<DirectoryItem>> read_directory(HandleId directory, std::uint64_t position, bool with_nodes,
+                                                    const ReserveItem& reserve);
+  void close_directory(HandleId directory);
+
+  // Names are committed as they change; only the directory's times can be waiting.
+  Status sync_directory(NodeId node);
+
+  // flock and fcntl locks, which hold across hosts. These need VfsOptions::distributed_locks.
+
+  // Takes, changes or (with kNone) gives up a lock. kWouldBlock if another owner is in the way.
+  Status try_lock(NodeId node, const FileLock& wanted);
+
+  // Returns at once. `done` is called once, on any thread: with kInterrupted if `cancel` fires first.
+  void lock_when_free(NodeId node, const FileLock& wanted, const std::stop_token& cancel,
+                      std::function<void(const Status&)> done);
+
+  Result<std::optional<FileLock>> conflicting_lock(NodeId node, const FileLock& wanted);
+
+  // Whether the owner of `lock` holds anything on the file, or did until its lease ran out.
+  bool holds_lock(NodeId node, const FileLock& lock);
+
+  // Gives up what was locked through this handle.
+  void unlock_all(NodeId node, HandleId file);
+
+  // Keeping the kernel's cache right. These wait for no request, and ignore a node that is not known.
+
+  // Whether the kernel may be reading this node's pages. If so, it has by now been asked to drop any that are older
+  // than the attributes that were returned before this call.
+  bool pages_in_use(NodeId node);
+
+  // Runs `drop`, which has the kernel drop the node's pages, and notes which versions of the file have gone with them.
+  void drop_pages_with(NodeId node, const std::function<void()>& drop);
+
+  // The next question about it goes to the filer.
+  void invalidate(NodeId node);
+
+  // For a change of ours whose answer the kernel did not get.
+  void kernel_missed_change(NodeId node, bool of_bytes);
+
+  // For a kernel that names files by path, and neither opens nor forgets them.
+
+  Result<NodeRef> node(NodeId node) const;
+  bool has_name(NodeId node) const;
+
+  // It has lost a name while it was open here.
+  bool is_hidden(const NodeRef& node) const;
+
+  // Asks the filer now. kStale if no known name leads to it any more.
+  Result<Attributes> fresh_attributes(const NodeRef& node);
+  Status revalidate(const NodeRef& node);
+
+  // Whether they are one object that another client has renamed, rather than two with one inode number.
+  bool is_renamed_to(const NodeRef& earlier, const NodeRef& later);
+
+  // A missing directory looks empty. An entry of the page becomes a node by adopt().
+  Result<ListingPage> list(NodeId directory, std::string after, std::optional<std::uint32_t> limit);
+  Result<Attributes> adopt(NodeId directory, const Entry& entry, Instant asked_at);
+
+  // The mount as a whole.
+
+  struct MemoryUse {
+    std::uint64_t used = 0;
+    std::uint64_t limit = 0;
+    bool nearly_full = false;
+  };
+
+  // Of nodes, chunk lists and listings.
+  MemoryUse memory_use() const;
+
+  Result<FilerPath> path_of(NodeId node) const;
+  std::vector<NodeRef> open_files(bool only_writable = false) const;
+
+  // The transfers that have moved bytes since `then`, as far as those that have ended are remembered.
+  std::vector<FileActivity> activity_since(Instant then) const;
+
+  // Ends every wait for a lock with kNoLocks, and so will later ones. For while the frontend can still answer.
+  void stop_lock_waits();
+
+  // Commits what every file has pending. Fails if writes were lost.
+  Status sync_all();
+
+  // Once the frontend has stopped: as sync_all(), and it gives up locks and hidden files. Transfers that are still
+  // under way end with `outcome`.
+  Status finish(const Status& outcome = {});
 
   // In its place, if another daemon will go on from what is saved. Lost writes are then reported to their writers.
-  void leave() {
-    static_cast<void>(committer.flush_all());
-    tree.nodes().save_with_pages();
-    files.save_transfers();
-  }
+  void hand_over();
 
-  Directories directories;
-  NameAhead name_ahead;
-  Names names;
-  Files files;
-  AttributeEditor attributes;
-  Coherence coherence;
-  const std::unique_ptr<Locks> locks;  // null if the kernel keeps them
+ private:
+  struct Parts;
+  const std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace sw

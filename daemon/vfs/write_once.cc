@@ -52,14 +52,14 @@ Result<bool> WriteOnce::seal_if_read_only(const FilerPath& path, Metadata& metad
 
 Result<std::shared_ptr<const PathRules>> WriteOnce::rules() {
   const Instant now = tools_.clock.now();
-  if (const std::lock_guard lock(mutex_); now < rules_expire_at_) return rules_;
+  if (const MutexLock lock(mutex_); now < rules_expire_at_) return rules_;
   auto read = read_rules();
   if (read.failed_with(Errc::kCorrupt) || read.failed_with(Errc::kNotFound)) {
     log::warning("{}: {}", PathRules::stored_at(), read.error().message);
     read = std::shared_ptr<const PathRules>();
   }
   SW_TRY(read);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   rules_expire_at_ = now + kRulesLifetime;
   return rules_ = *std::move(read);
 }

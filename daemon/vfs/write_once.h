@@ -1,8 +1,8 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "daemon/data/content_editor.h"
 #include "daemon/filer/filer.h"
 #include "daemon/filer/path_rules.h"
@@ -38,9 +38,9 @@ class WriteOnce {
   Filer& filer_;
   const ContentEditor::Tools tools_;
 
-  std::mutex mutex_;
-  std::shared_ptr<const PathRules> rules_;
-  Instant rules_expire_at_ = Instant::min();
+  Mutex mutex_;
+  std::shared_ptr<const PathRules> rules_ SW_GUARDED_BY(mutex_);
+  Instant rules_expire_at_ SW_GUARDED_BY(mutex_) = Instant::min();
 };
 
 }  // namespace sw

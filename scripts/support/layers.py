@@ -11,6 +11,8 @@ _CONFINED = {
     r"infiniband/|rdma/": {"common/rdma"},
     r"proto/": {"daemon/filer", "daemon/transport/rdma", "exporter"},
 }
+# Folders of which others may include only these headers.
+_PUBLIC = {"daemon/vfs": {"mount_root.h", "node_ref.h", "types.h", "vfs.h"}}
 _PROGRAMS = {"daemon", "mount-helper", "ctl", "exporter"}
 _PAGE = "docs/architecture.md"
 
@@ -42,6 +44,8 @@ def findings(root: Path) -> Iterator[str]:
                 if used and used != own and (used in _PROGRAMS
                                              or folders.index(used) < folders.index(own)):
                     yield f"{path} includes {header}; move what it needs to a folder below {own}"
+                if used in _PUBLIC and used != own and Path(header).name not in _PUBLIC[used]:
+                    yield f"{path} includes {header}, which is private to {used}"
                 for pattern, allowed in _CONFINED.items():
                     if re.match(pattern, header) and own not in allowed:
                         yield f"{path} includes {header}, which is for {', '.join(sorted(allowed))}"

@@ -27,31 +27,23 @@ void reply_sized(fuse_req_t request, const Result<std::string>& result, std::siz
   });
 }
 
-// fchmod and its kin look just like chmod, and the kernel does not repeat them. It opens FIFOs and devices by itself.
-bool may_have_descriptor(Vfs& system, NodeId id) {
-  const auto node = system.tree.nodes().node(id);
-  if (!node) return false;
-  if ((*node)->kind() == FileKind::kRegular) return (*node)->is_open();
-  if ((*node)->kind() == FileKind::kDirectory) return system.directories.is_open(id);
-  return (*node)->kind() != FileKind::kSymlink;
-}
-
-// For a change of attributes. It checks nothing unless the change is certain to have come by a path.
+// For a change of attributes. It checks nothing unless the change is certain to have come by a path: fchmod and its kin
+// look just like chmod, and the kernel does not repeat them.
 Walk walk_to(fuse_req_t request, fuse_ino_t node, bool known_by_path = false) {
   const Walk walk = attempt_of(request, node).walk;
-  return known_by_path || !may_have_descriptor(vfs(request), NodeId{node}) ? walk : Walk();
+  return known_by_path || !vfs(request).may_be_open(NodeId{node}) ? walk : Walk();
 }
 
 void on_getattr(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*file*/) {
-  reply_attributes(request, NodeId{node}, [&] { return vfs(request).tree.attributes(NodeId{node}); });
+  reply_attributes(request, NodeId{node}, [&] { return vfs(request).attributes(NodeId{node}); });
 }
 
 void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fields, fuse_file_info* file) {
   const auto has = [fields](int field) { return (fields & field) != 0; };
   // ftruncate alone names its handle.
-  const WalkScope scope(walk_to(request, node, has(FUSE_SET_ATTR_SIZE) && file == nullptr));
-  const Timestamp now = vfs(request).now();
-  AttributeEditor::Update update;
+  const Walk walk = walk_to(request, node, has(FUSE_SET_ATTR_SIZE) && file == nullptr);
+  const Timestamp now = Timestamp::of(vfs(request).clock().wall_time());
+  AttributeUpdate update;
   if (has(FUSE_SET_ATTR_MODE)) update.permissions = permissions_of(given->st_mode);
   if (has(FUSE_SET_ATTR_UID)) update.uid = given->st_uid;
   if (has(FUSE_SET_ATTR_GID)) update.gid = given->st_gid;
@@ -59,36 +51,36 @@ void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fie
   if (has(FUSE_SET_ATTR_MTIME)) update.modified = has(FUSE_SET_ATTR_MTIME_NOW) ? now : to_timestamp(given->st_mtim);
   if (has(FUSE_SET_ATTR_ATIME)) update.accessed = has(FUSE_SET_ATTR_ATIME_NOW) ? now : to_timestamp(given->st_atim);
   reply_attributes(request, NodeId{node},
-                   [&] { return vfs(request).attributes.update(NodeId{node}, update, caller_of(request)); });
+                   [&] { return vfs(request).set_attributes(NodeId{node}, update, caller_of(request), walk); });
 }
 
 void on_readlink(fuse_req_t request, fuse_ino_t node) {
-  reply(request, vfs(request).tree.metadata(NodeId{node}),
-        [&](const auto& metadata) { ::fuse_reply_readlink(request, metadata->symlink_target.c_str()); });
+  reply(request, vfs(request).read_link(NodeId{node}),
+        [&](const std::string& target) { ::fuse_reply_readlink(request, target.c_str()); });
 }
 
 void on_getxattr(fuse_req_t request, fuse_ino_t node, const char* name, std::size_t size) {
-  reply_sized(request, vfs(request).attributes.xattr(NodeId{node}, name), size);
+  reply_sized(request, vfs(request).xattr(NodeId{node}, name), size);
 }
 
 void on_listxattr(fuse_req_t request, fuse_ino_t node, std::size_t size) {
-  reply_sized(request, vfs(request).attributes.xattr_names(NodeId{node}), size);
+  reply_sized(request, vfs(request).xattr_names(NodeId{node}), size);
 }
 
 void on_setxattr(fuse_req_t request, fuse_ino_t node, const char* name, const char* value, std::size_t size,
                  int flags) {
-  const WalkScope scope(walk_to(request, node));
+  const Walk walk = walk_to(request, node);
   const XattrMode mode = xattr_mode_of(static_cast<unsigned>(flags));
-  reply_status(request, vfs(request).attributes.set_xattr(NodeId{node}, name, {value, size}, mode, caller_of(request)));
+  reply_status(request, vfs(request).set_xattr(NodeId{node}, name, {value, size}, mode, caller_of(request), walk));
 }
 
 void on_removexattr(fuse_req_t request, fuse_ino_t node, const char* name) {
-  const WalkScope scope(walk_to(request, node));
-  reply_status(request, vfs(request).attributes.remove_xattr(NodeId{node}, name));
+  const Walk walk = walk_to(request, node);
+  reply_status(request, vfs(request).remove_xattr(NodeId{node}, name, walk));
 }
 
 void on_statfs(fuse_req_t request, fuse_ino_t /*node*/) {
-  reply(request, vfs(request).space.capacity(), [&](const Capacity& capacity) {
+  reply(request, vfs(request).capacity(), [&](const Capacity& capacity) {
     const struct statvfs status = to_statvfs(capacity);
     ::fuse_reply_statfs(request, &status);
   });

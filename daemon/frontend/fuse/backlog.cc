@@ -21,12 +21,12 @@ void Backlog::start_collecting() {
 }
 
 void Backlog::add(Bytes request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   requests_.emplace_back(as_text(request));
 }
 
 std::vector<std::string> Backlog::take() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::exchange(requests_, {});
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <shared_mutex>
 #include <string>
 #include <vector>
 
 #include "common/base/bytes.h"
+#include "common/base/mutex.h"
 
 namespace sw::fuse {
 
@@ -30,8 +30,8 @@ class Backlog {
  private:
   std::atomic<bool> collecting_ = false;
   std::shared_mutex serving_;
-  std::mutex mutex_;
-  std::vector<std::string> requests_;
+  Mutex mutex_;
+  std::vector<std::string> requests_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::fuse

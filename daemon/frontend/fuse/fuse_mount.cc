@@ -77,14 +77,14 @@ class Session final : public Frontend {
     estate_.take_charge();
     notifier_.start(
         {.session = session_.get(),
-         .nodes = &vfs.tree.nodes(),
+         .vfs = &vfs,
          .connection = connection_.get(),
          .outlives_us = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection)});
     receivers_.emplace(
         session_.get(), context_, std::exchange(unanswered_, {}),
         [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
-    for (const auto& node : vfs.files.open_nodes()) {
-      if (!node->kernel_pages_current()) drop_pages(node->id());
+    for (const NodeRef& node : vfs.open_files()) {
+      if (!node.kernel_pages_current()) drop_pages(node.id());
     }
     return {};
   }
@@ -92,7 +92,7 @@ class Session final : public Frontend {
   void hand_over() override {
     context_.backlog.start_collecting();
     stop_serving();
-    context_.vfs->leave();
+    context_.vfs->hand_over();
     estate_.store().retain_all();
     for (std::uint64_t turn = 0; std::string & request : context_.backlog.take()) {
       handover::Slot slot(&estate_.store());
@@ -104,7 +104,7 @@ class Session final : public Frontend {
   Status stop() override {
     const std::uint64_t lost_before = context_.lost_at_release;
     // Dropping a file's pages first writes out those that were changed through a mapping.
-    for (const auto& node : context_.vfs->files.open_nodes(Files::Access::kWritable)) drop_pages(node->id());
+    for (const NodeRef& node : context_.vfs->open_files(true)) drop_pages(node.id());
     receivers_->interrupt_all();
     stop_serving();
     unmount();
@@ -130,7 +130,7 @@ class Session final : public Frontend {
 
  private:
   void stop_serving() {
-    if (context_.vfs->locks) context_.vfs->locks->stop_waiting();
+    context_.vfs->stop_lock_waits();
     notifier_.stop();
     receivers_.reset();
   }
@@ -138,9 +138,9 @@ class Session final : public Frontend {
   Status open_session() {
     ::fuse_set_log_func(on_libfuse_message);
     std::string program = "sw-rdma-kd";
-    if (context_.vfs->options.read_only) settings_.flags.bits |= MS_RDONLY;
+    if (context_.vfs->options().read_only) settings_.flags.bits |= MS_RDONLY;
     std::string options = mount_options(settings_);
-    const fuse_lowlevel_ops table = operations(context_.vfs->options);
+    const fuse_lowlevel_ops table = operations(context_.vfs->options());
     std::array words = {program.data(), options.data()};
     fuse_args arguments = FUSE_ARGS_INIT(words.size(), words.data());
     session_.reset(::fuse_session_new(&arguments, &table, sizeof table, &context_));

@@ -32,8 +32,8 @@ LateChanges::Reach LateChanges::reach_of(Bytes request) {
 LateChanges::Number LateChanges::begin(const Reach& reach) {
   if (!reach.changes) return {};
   // A listing can still tell the kernel of these nodes, and a stat would then not come here to wait.
-  for (const std::uint64_t node : reach.nodes) tree_.expire(NodeId{node});
-  const std::lock_guard lock(mutex_);
+  for (const std::uint64_t node : reach.nodes) vfs_.invalidate(NodeId{node});
+  const MutexLock lock(mutex_);
   const Number number{raw(latest()) + 1};
   held_.emplace(number, reach.nodes);
   latest_ = number;
@@ -43,8 +43,8 @@ LateChanges::Number LateChanges::begin(const Reach& reach) {
 
 void LateChanges::end(Number number, const Reach& reach) {
   if (!reach.changes) return;
-  for (const std::uint64_t node : reach.nodes) tree_.kernel_missed_change(NodeId{node}, reach.changes_bytes);
-  const std::lock_guard lock(mutex_);
+  for (const std::uint64_t node : reach.nodes) vfs_.kernel_missed_change(NodeId{node}, reach.changes_bytes);
+  const MutexLock lock(mutex_);
   held_.erase(number);
   any_ = !held_.empty();
   ended_.notify_all();
@@ -57,9 +57,10 @@ bool LateChanges::await(const Reach& reach, Number latest) {
       return node != 0 && std::ranges::find(late.second, node) != late.second.end();
     });
   };
-  std::unique_lock lock(mutex_);
-  return ended_.wait(lock, current_interrupt(),
-                     [&] { return std::none_of(held_.begin(), held_.upper_bound(latest), in_the_way); });
+  MutexLock lock(mutex_);
+  return ended_.wait(lock, current_interrupt(), [&]() SW_REQUIRES(mutex_) {
+    return std::none_of(held_.begin(), held_.upper_bound(latest), in_the_way);
+  });
 }
 
 }  // namespace sw::fuse

@@ -5,10 +5,10 @@
 #include <condition_variable>
 #include <cstdint>
 #include <map>
-#include <mutex>
 
 #include "common/base/bytes.h"
-#include "daemon/vfs/tree.h"
+#include "common/base/mutex.h"
+#include "daemon/vfs/vfs.h"
 
 namespace sw::fuse {
 
@@ -32,7 +32,7 @@ class LateChanges {
   enum class Number : std::uint64_t {};
   Number latest() const { return latest_; }
 
-  explicit LateChanges(Tree& tree) : tree_(tree) {}
+  explicit LateChanges(Vfs& vfs) : vfs_(vfs) {}
 
   Number begin(const Reach& reach);
   void end(Number number, const Reach& reach);
@@ -42,12 +42,12 @@ class LateChanges {
   bool await(const Reach& reach, Number latest);
 
  private:
-  Tree& tree_;
+  Vfs& vfs_;
   std::atomic<Number> latest_ = Number{};
   std::atomic<bool> any_ = false;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any ended_;
-  std::map<Number, Nodes> held_;
+  std::map<Number, Nodes> held_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::fuse

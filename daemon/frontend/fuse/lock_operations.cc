@@ -35,14 +35,14 @@ void on_interrupt(fuse_req_t /*request*/, void* cancel) {
 }
 
 void set_lock(fuse_req_t request, NodeId node, const FileLock& wanted, bool wait) {
-  Locks& locks = *vfs(request).locks;
-  if (!wait || wanted.mode == LockMode::kNone) return reply_status(request, locks.try_set(node, wanted));
+  Vfs& system = vfs(request);
+  if (!wait || wanted.mode == LockMode::kNone) return reply_status(request, system.try_lock(node, wanted));
 
   // Unlike other calls, this one is ended by any signal. The kernel restarts it if the handler asks for that.
   const auto cancel = std::make_shared<std::stop_source>();
   const std::string bytes(as_text(current_request()));
   ::fuse_req_interrupt_func(request, on_interrupt, cancel.get());
-  locks.set_when_free(node, wanted, cancel->get_token(), [request, cancel, bytes](const Status& status) {
+  system.lock_when_free(node, wanted, cancel->get_token(), [request, cancel, bytes](const Status& status) {
     // Waits for an on_interrupt that is running.
     ::fuse_req_interrupt_func(request, nullptr, nullptr);
     Backlog& backlog = context(request).backlog;
@@ -54,7 +54,7 @@ void set_lock(fuse_req_t request, NodeId node, const FileLock& wanted, bool wait
 }
 
 void on_getlk(fuse_req_t request, fuse_ino_t node, fuse_file_info* file, struct flock* lock) {
-  reply(request, vfs(request).locks->obstacle_to(NodeId{node}, from_fcntl(*file, *lock)), [&](const auto& held) {
+  reply(request, vfs(request).conflicting_lock(NodeId{node}, from_fcntl(*file, *lock)), [&](const auto& held) {
     const struct flock answer = to_fcntl(held);
     ::fuse_reply_lock(request, &answer);
   });

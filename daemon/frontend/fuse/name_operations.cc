@@ -9,13 +9,13 @@ namespace {
 
 void reply_entry(fuse_req_t request, const Result<Attributes>& result) {
   reply(request, result, [&](const Attributes& attributes) {
-    Tree& tree = vfs(request).tree;
+    Vfs& system = vfs(request);
     if (const Status ready = make_ready_for(request, attributes); !ready) {
-      tree.forget(attributes.node, 1);
+      system.forget(attributes.node);
       return reply_error(request, ready.error());
     }
     const fuse_entry_param entry = to_entry(attributes);
-    if (::fuse_reply_entry(request, &entry) != 0) tree.forget(attributes.node, 1);
+    if (::fuse_reply_entry(request, &entry) != 0) system.forget(attributes.node);
   });
 }
 
@@ -23,42 +23,34 @@ void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Vfs& system = vfs(request);
   Repeats& repeats = context(request).repeats;
   const fuse_in_header header = header_of(current_request());
-  const Walk walk = repeats.begin_lookup(header, system.clock.now());
-  const Tree::Name wanted{NodeId{parent}, name};
-  const bool cached = system.tree.kernel_may_have(wanted);
-  auto found = system.name_ahead.lookup(wanted.parent, name);
-  // To refuse a revalidation would not restart the walk.
-  if (found.failed_with(Errc::kStale) || (found.failed_with(Errc::kNotFound) && !cached)) {
-    found = system.tree.check_miss(wanted, walk, found.error());
-  }
-  if (cached && found.failed_with(Errc::kStale)) {
-    repeats.refuse(header, system.clock.now(), Repeats::Revalidation::kPossible);
+  const Walk walk = repeats.begin_lookup(header, system.clock().now());
+  const auto [found, may_be_cached, missing_for] = system.lookup({NodeId{parent}, name}, walk);
+  if (may_be_cached && found.failed_with(Errc::kStale)) {
+    repeats.refuse(header, system.clock().now(), Repeats::Revalidation::kPossible);
     ::fuse_reply_err(request, errno_for(found.error()));
     return;
   }
-  repeats.end_lookup(header, found ? found->node : NodeId{}, system.clock.now());
-  if (!found.failed_with(Errc::kNotFound) || system.options.consistency != Consistency::kRelaxed) {
-    return reply_entry(request, found);
-  }
-  const fuse_entry_param absent{.entry_timeout = seconds(kCacheLifetime)};
+  repeats.end_lookup(header, found ? found->node : NodeId{}, system.clock().now());
+  if (!found.failed_with(Errc::kNotFound) || missing_for == Duration::zero()) return reply_entry(request, found);
+  const fuse_entry_param absent{.entry_timeout = seconds(missing_for)};
   ::fuse_reply_entry(request, &absent);
 }
 
 void on_forget(fuse_req_t request, fuse_ino_t node, std::uint64_t count) {
-  vfs(request).tree.forget(NodeId{node}, count);
+  vfs(request).forget(NodeId{node}, count);
   ::fuse_reply_none(request);
 }
 
 void on_forget_multi(fuse_req_t request, std::size_t count, fuse_forget_data* nodes) {
-  for (const auto& node : std::span(nodes, count)) vfs(request).tree.forget(NodeId{node.ino}, node.nlookup);
+  for (const auto& node : std::span(nodes, count)) vfs(request).forget(NodeId{node.ino}, node.nlookup);
   ::fuse_reply_none(request);
 }
 
 void on_mknod(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, dev_t device) {
-  const WalkScope scope(attempt_of(request, parent).walk);
-  Names::Creation creation = creation_by(request, mode);
+  const Walk walk = attempt_of(request, parent).walk;
+  Creation creation = creation_by(request, mode);
   creation.device = static_cast<std::uint32_t>(device);
-  reply_entry(request, vfs(request).names.create({NodeId{parent}, name}, creation));
+  reply_entry(request, vfs(request).make({NodeId{parent}, name}, creation, walk));
 }
 
 void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
@@ -66,45 +58,44 @@ void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mo
 }
 
 void on_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
-  const WalkScope scope(attempt_of(request, parent).walk);
-  Names::Creation creation = creation_by(request, S_IFLNK | 0777);
+  const Walk walk = attempt_of(request, parent).walk;
+  Creation creation = creation_by(request, S_IFLNK | 0777);
   creation.symlink_target = target;
-  reply_entry(request, vfs(request).names.create({NodeId{parent}, name}, creation));
+  reply_entry(request, vfs(request).make({NodeId{parent}, name}, creation, walk));
 }
 
 void on_link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, const char* name) {
-  const WalkScope scope(attempt_of(request, node, parent).walk);
-  reply_entry(request, vfs(request).names.link(NodeId{node}, {NodeId{parent}, name}));
+  const Walk walk = attempt_of(request, node, parent).walk;
+  reply_entry(request, vfs(request).link(NodeId{node}, {NodeId{parent}, name}, walk));
 }
 
 void on_unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const WalkScope scope(attempt_of(request, parent).walk);
-  reply_status(request, vfs(request).names.unlink({NodeId{parent}, name}));
+  const Walk walk = attempt_of(request, parent).walk;
+  reply_status(request, vfs(request).unlink({NodeId{parent}, name}, walk));
 }
 
 void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
-  const WalkScope scope(attempt_of(request, parent).walk);
-  reply_status(request, vfs(request).names.remove_directory({NodeId{parent}, name}));
+  const Walk walk = attempt_of(request, parent).walk;
+  reply_status(request, vfs(request).remove_directory({NodeId{parent}, name}, walk));
 }
 
 void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent, const char* new_name,
                unsigned flags) {
-  const WalkScope scope(attempt_of(request, parent, new_parent).walk);
+  const Walk walk = attempt_of(request, parent, new_parent).walk;
   if ((flags & ~RENAME_NOREPLACE) != 0) return reply_error(request, {Errc::kInvalid, "SeaweedFS can't exchange names"});
-  reply_status(request, vfs(request).names.rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, flags == 0));
+  reply_status(request, vfs(request).rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, flags == 0, walk));
 }
 
-// Names are committed as they change; only the folder's times can be waiting.
 void on_fsyncdir(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_file_info* /*file*/) {
-  reply_status(request, vfs(request).committer.flush(NodeId{node}));
+  reply_status(request, vfs(request).sync_directory(NodeId{node}));
 }
 
 void on_opendir(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
-  const WalkScope scope(attempt_of(request, node).walk);
-  Directories& directories = vfs(request).directories;
-  reply(request, directories.open(NodeId{node}), [&](HandleId handle) {
+  const Walk walk = attempt_of(request, node).walk;
+  Vfs& system = vfs(request);
+  reply(request, system.open_directory(NodeId{node}, walk), [&](HandleId handle) {
     file->fh = raw(handle);
-    if (::fuse_reply_open(request, file) != 0) directories.close(handle);
+    if (::fuse_reply_open(request, file) != 0) system.close_directory(handle);
   });
 }
 
@@ -119,7 +110,7 @@ std::size_t pack(fuse_req_t request, bool plus, std::span<char> room, const Dire
 // The kernel can do without an item's node, and looks it up if it needs it.
 DirectoryItem made_ready(fuse_req_t request, DirectoryItem item) {
   if (make_ready_for(request, item.attributes)) return item;
-  vfs(request).tree.forget(item.attributes.node, 1);
+  vfs(request).forget(item.attributes.node);
   item.attributes = {.inode = item.attributes.inode, .kind = item.attributes.kind};
   return item;
 }
@@ -133,7 +124,7 @@ void on_readdir(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t
     return reserved <= size;
   };
   const auto position = static_cast<std::uint64_t>(offset);
-  auto listed = files.directories.read(HandleId{file->fh}, position, plus, reserve);
+  auto listed = files.read_directory(HandleId{file->fh}, position, plus, reserve);
   if (listed && plus) {
     for (DirectoryItem& item : *listed) item = made_ready(request, std::move(item));
   }
@@ -142,12 +133,12 @@ void on_readdir(fuse_req_t request, fuse_ino_t /*node*/, std::size_t size, off_t
     std::size_t used = 0;
     for (const DirectoryItem& item : items) used += pack(request, plus, std::span(packed).subspan(used), item);
     if (::fuse_reply_buf(request, packed.data(), used) == 0) return;
-    for (const DirectoryItem& item : items) files.tree.forget(item.attributes.node, 1);
+    for (const DirectoryItem& item : items) files.forget(item.attributes.node);
   });
 }
 
 void on_releasedir(fuse_req_t request, fuse_ino_t /*node*/, fuse_file_info* file) {
-  vfs(request).directories.close(HandleId{file->fh});
+  vfs(request).close_directory(HandleId{file->fh});
   ::fuse_reply_err(request, 0);
 }
 

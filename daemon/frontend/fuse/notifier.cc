@@ -43,14 +43,14 @@ void Notifier::drop_attributes(NodeId node) {
 void Notifier::drop_pages(NodeId node) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  const std::lock_guard drops_lock(drops_mutex_);
+  const MutexLock drops_lock(drops_mutex_);
   const auto [drops, added] = drops_.try_emplace(node, Drops{.done = last_ticket_});
   drops->second.asked = last_ticket_ = Ticket{raw(last_ticket_) + 1};
   if (added) page_senders_->submit([this, node] { work_off_drops(node); });
 }
 
 void Notifier::work_off_drops(NodeId node) {
-  std::unique_lock lock(drops_mutex_);
+  MutexLock lock(drops_mutex_);
   for (Drops& drops = drops_.at(node); drops.done < drops.asked;) {
     const Ticket covered = drops.asked;
     lock.unlock();
@@ -63,10 +63,10 @@ void Notifier::work_off_drops(NodeId node) {
 }
 
 Status Notifier::finish_drops(NodeId node, Duration patience) {
-  std::unique_lock lock(drops_mutex_);
+  MutexLock lock(drops_mutex_);
   const auto pending = drops_.find(node);
   if (pending == drops_.end()) return {};
-  const auto finished = [&, awaited = pending->second.asked] {
+  const auto finished = [&, awaited = pending->second.asked]() SW_REQUIRES(drops_mutex_) {
     const auto drops = drops_.find(node);
     return drops == drops_.end() || drops->second.done >= awaited;
   };
@@ -118,10 +118,8 @@ void Notifier::send(const std::function<void()>& notify) const {
 }
 
 void Notifier::send_drop_pages(NodeId node) const {
-  const auto known = channel_.nodes->node(node);
-  const Node::Epoch epoch = known ? (*known)->epoch() : Node::Epoch{};
-  send([&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), 0, 0); });
-  if (known) (*known)->drop_finished(epoch);
+  channel_.vfs->drop_pages_with(
+      node, [&] { send([&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), 0, 0); }); });
 }
 
 // On another thread, since the kernel's wait can't be interrupted.

@@ -4,12 +4,12 @@
 #include <condition_variable>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <shared_mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
-#include "daemon/vfs/node_table.h"
+#include "daemon/vfs/vfs.h"
 
 struct fuse_session;
 
@@ -22,7 +22,7 @@ class Notifier {
   // Borrowed until stop().
   struct Channel {
     fuse_session* session = nullptr;
-    const NodeTable* nodes = nullptr;  // which hear when their pages are gone
+    Vfs* vfs = nullptr;  // which hears when pages are gone
     int connection = -1;
     bool outlives_us = false;  // a keeper holds the connection
   };
@@ -59,9 +59,9 @@ class Notifier {
   Channel channel_;
   std::atomic<bool> can_prune_ = true;
 
-  std::mutex drops_mutex_;
-  std::map<NodeId, Drops> drops_;  // each has one sender, until all are done
-  Ticket last_ticket_{};
+  Mutex drops_mutex_;
+  std::map<NodeId, Drops> drops_ SW_GUARDED_BY(drops_mutex_);  // each has one sender, until all are done
+  Ticket last_ticket_ SW_GUARDED_BY(drops_mutex_){};
   std::condition_variable_any dropped_;
 
   std::shared_mutex mutex_;

@@ -24,7 +24,8 @@ void on_init(void* user_data, fuse_conn_info* connection) {
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_READDIRPLUS_AUTO);
   connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
   // Only with this does the kernel ask for the size before every read, as it must once a lock has been gained.
-  if (static_cast<Context*>(user_data)->vfs->locks) connection->want |= connection->capable & FUSE_CAP_AUTO_INVAL_DATA;
+  if (static_cast<Context*>(user_data)->vfs->options().distributed_locks)
+    connection->want |= connection->capable & FUSE_CAP_AUTO_INVAL_DATA;
   connection->max_write = kLargestTransfer;
   connection->max_background = kMostBackgroundRequests;
   connection->congestion_threshold = kCongested;
@@ -62,13 +63,13 @@ Bytes current_request() {
 
 Repeats::Attempt attempt_of(fuse_req_t request, fuse_ino_t end, fuse_ino_t other_end) {
   return context(request).repeats.take(header_of(current_request()), {NodeId{end}, NodeId{other_end}},
-                                       vfs(request).clock.now());
+                                       vfs(request).clock().now());
 }
 
 Status make_ready_for(fuse_req_t request, const Attributes& attributes) {
   Vfs& system = vfs(request);
-  if (attributes.kind != FileKind::kRegular || !system.tree.pages_in_use(attributes.node)) return {};
-  return context(request).notifier->finish_drops(attributes.node, system.options.retry_time + kLongestTransfer);
+  if (attributes.kind != FileKind::kRegular || !system.pages_in_use(attributes.node)) return {};
+  return context(request).notifier->finish_drops(attributes.node, system.options().retry_time + kLongestTransfer);
 }
 
 fuse_entry_param to_entry(const Attributes& attributes) {
@@ -82,7 +83,7 @@ void reply_error(fuse_req_t request, const Error& error) {
   // A lock's wait is answered by another thread, whose request is not the one that fails.
   const fuse_in_header header = header_of(current_request());
   if (error.code == Errc::kStale && static_cast<Caller>(header.pid) == caller_of(request)) {
-    context(request).repeats.refuse(header, vfs(request).clock.now());
+    context(request).repeats.refuse(header, vfs(request).clock().now());
   }
   ::fuse_reply_err(request, errno_for(error));
 }
@@ -95,7 +96,7 @@ void reply_status(fuse_req_t request, const Status& status) {
   }
 }
 
-Names::Creation creation_by(fuse_req_t request, mode_t mode) {
+Creation creation_by(fuse_req_t request, mode_t mode) {
   const fuse_ctx& caller = *::fuse_req_ctx(request);
   return {.kind = kind_of(mode), .permissions = permissions_of(mode), .uid = caller.uid, .gid = caller.gid};
 }

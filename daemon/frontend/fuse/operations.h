@@ -87,6 +87,6 @@ void reply(fuse_req_t request, const Result<T>& result, Send send) {
   }
 }
 
-Names::Creation creation_by(fuse_req_t request, mode_t mode);
+Creation creation_by(fuse_req_t request, mode_t mode);
 
 }  // namespace sw::fuse

@@ -59,22 +59,22 @@ Receivers::Receivers(fuse_session* session, Context& context, const std::vector<
       context_(context),
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
-      late_changes_(context.vfs->tree),
+      late_changes_(*context.vfs),
       watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
   allow_waking_readers();
   for (const std::string& request : unanswered) park(as_bytes(request));
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   add_receiver();
 }
 
 Receivers::~Receivers() {
   const Instant last_chance = system_clock().now() + kLongestEnd;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   stopping_ = true;
   while (!std::ranges::all_of(receivers_, &Receiver::finished)) {
     if (system_clock().now() > last_chance) interrupt_all_ = true;
     for (Receiver& receiver : receivers_) {
-      const std::lock_guard own_lock(receiver.mutex);
+      const MutexLock own_lock(receiver.mutex);
       if (interrupt_all_) receiver.interrupt.request_stop();
       if (!receiver.finished && receiver.request == 0) wake_reader(receiver.thread.native_handle());
     }
@@ -85,10 +85,10 @@ Receivers::~Receivers() {
 }
 
 void Receivers::interrupt_all() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   interrupt_all_ = true;
   for (Receiver& receiver : receivers_) {
-    const std::lock_guard own_lock(receiver.mutex);
+    const MutexLock own_lock(receiver.mutex);
     receiver.interrupt.request_stop();
   }
 }
@@ -100,7 +100,7 @@ void Receivers::add_receiver() {
   });
   ++reading_;
   Receiver& receiver = receivers_.emplace_back();
-  if (interrupt_all_) receiver.interrupt.request_stop();
+  if (const MutexLock lock(receiver.mutex); interrupt_all_) receiver.interrupt.request_stop();
   receiver.thread = std::thread([this, &receiver] { receive(receiver); });
 }
 
@@ -120,7 +120,7 @@ void Receivers::receive(Receiver& self) {
   }
   if (errno != ENODEV) log::error("{}", system_error("cannot read /dev/fuse", errno).message);
   on_gone_();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   --reading_;
   self.finished = true;
 }
@@ -133,7 +133,7 @@ void Receivers::expect_request() {
 
 // False if it has meanwhile become the last one to read.
 bool Receivers::retire(Receiver& self) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   self.finished = --reading_ > 0 || stopping_;
   if (!self.finished) ++reading_;
   return self.finished;
@@ -141,7 +141,7 @@ bool Receivers::retire(Receiver& self) {
 
 void Receivers::dispatch(Receiver& self, MutableBytes request) {
   if (header_of(request).opcode == FUSE_INTERRUPT) {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     interrupts_.emplace(read_at<fuse_interrupt_in>(request, sizeof(fuse_in_header)).unique, Duration());
     changed_.notify_all();
     lock.unlock();
@@ -175,13 +175,13 @@ bool Receivers::admit() {
 }
 
 void Receivers::park(Bytes request) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   parked_.emplace_back(request.begin(), request.end());
   any_parked_ = true;
 }
 
 std::optional<Receivers::Request> Receivers::unpark() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   any_parked_ = parked_.size() > 1;
   if (parked_.empty()) return std::nullopt;
   Request next = std::move(parked_.front());
@@ -191,7 +191,7 @@ std::optional<Receivers::Request> Receivers::unpark() {
 
 void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
   if (--reading_ == 0) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (!stopping_) add_receiver();
   }
   const LateChanges::Reach reach = LateChanges::reach_of(request);
@@ -214,7 +214,7 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
 
 std::stop_token Receivers::take_up(Receiver& self, Bytes request, const LateChanges::Reach& reach) {
   const fuse_in_header header = header_of(request);
-  const std::lock_guard lock(self.mutex);
+  const MutexLock lock(self.mutex);
   if (self.interrupt.stop_requested() && !interrupt_all_) self.interrupt = {};
   self.request = header.unique;
   self.progress = {.opcode = header.opcode, .caller = static_cast<pid_t>(header.pid), .reach = reach};
@@ -222,7 +222,7 @@ std::stop_token Receivers::take_up(Receiver& self, Bytes request, const LateChan
 }
 
 void Receivers::put_down(Receiver& self) {
-  std::unique_lock lock(self.mutex);
+  MutexLock lock(self.mutex);
   self.request = 0;
   const Progress progress = std::exchange(self.progress, {});
   lock.unlock();
@@ -232,9 +232,10 @@ void Receivers::put_down(Receiver& self) {
 // The kernel reports only the first signal, so an interrupted request is watched for as long as it lasts.
 void Receivers::watch_interrupts(const std::stop_token& stop) {
   name_this_thread("fuse-interrupts");
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (true) {
-    const bool busy = serving_ > 0 || changed_.wait_for(lock, stop, kIdlePoll, [&] { return !interrupts_.empty(); });
+    const bool busy = serving_ > 0 || changed_.wait_for(lock, stop, kIdlePoll,
+                                                        [&]() SW_REQUIRES(mutex_) { return !interrupts_.empty(); });
     if (busy) changed_.wait_for(lock, stop, kInterruptPoll, [] { return false; });
     if (stop.stop_requested()) return;
     for (Receiver& server : receivers_) free_caller_of(server);
@@ -253,7 +254,7 @@ void Receivers::interrupt(Receiver& server) {
 }
 
 void Receivers::free_caller_of(Receiver& server) {
-  const std::lock_guard lock(server.mutex);
+  const MutexLock lock(server.mutex);
   Progress& progress = server.progress;
   if (server.request == 0 || progress.late) return;
   const bool stalled = (progress.age += kInterruptPoll) >= kStalled;
@@ -274,7 +275,7 @@ bool Receivers::answer_interrupted(std::uint64_t request) {
 // False if the request is not here.
 bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
   for (Receiver& server : receivers_) {
-    const std::lock_guard lock(server.mutex);
+    const MutexLock lock(server.mutex);
     if (server.request != request) continue;
     if (asked_to_end(server.progress.caller, age)) interrupt(server);
     return true;

@@ -8,7 +8,6 @@
 #include <functional>
 #include <list>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -17,6 +16,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
+#include "common/base/mutex.h"
 #include "common/base/spin.h"
 #include "daemon/frontend/fuse/late_changes.h"
 
@@ -57,10 +57,10 @@ class Receivers {
     std::thread thread;
     bool finished = false;  // under the common mutex
 
-    std::mutex mutex;
-    std::uint64_t request = 0;  // the one being served, or 0
-    Progress progress;
-    std::stop_source interrupt;
+    Mutex mutex;
+    std::uint64_t request SW_GUARDED_BY(mutex) = 0;  // the one being served, or 0
+    Progress progress SW_GUARDED_BY(mutex);
+    std::stop_source interrupt SW_GUARDED_BY(mutex);
   };
   using Request = std::vector<std::byte>;
 
@@ -78,11 +78,10 @@ class Receivers {
   bool retire(Receiver& self);
   void watch_interrupts(const std::stop_token& stop);
 
-  // These need the mutex.
-  void add_receiver();
-  void interrupt(Receiver& server);  // and its own
-  void free_caller_of(Receiver& server);
-  bool deliver_interrupt(std::uint64_t request, Duration age);
+  void add_receiver() SW_REQUIRES(mutex_);
+  void interrupt(Receiver& server) SW_REQUIRES(mutex_, server.mutex);
+  void free_caller_of(Receiver& server) SW_REQUIRES(mutex_);
+  bool deliver_interrupt(std::uint64_t request, Duration age) SW_REQUIRES(mutex_);
 
   fuse_session* const session_;
   Context& context_;
@@ -97,12 +96,13 @@ class Receivers {
   Spinner spinner_{std::chrono::microseconds(80)};
   LateChanges late_changes_;
 
-  std::mutex mutex_;  // before any receiver's
+  Mutex mutex_;  // before any receiver's
   std::condition_variable_any changed_;
-  std::list<Receiver> receivers_;
-  std::deque<Request> parked_;
-  std::map<std::uint64_t, Duration> interrupts_;  // by request: how long it has been watched
-  std::map<pid_t, Duration> leaving_;             // threads that were just asked to end, and for how long that counts
+  std::list<Receiver> receivers_ SW_GUARDED_BY(mutex_);
+  std::deque<Request> parked_ SW_GUARDED_BY(mutex_);
+  std::map<std::uint64_t, Duration> interrupts_ SW_GUARDED_BY(mutex_);  // by request: how long it has been watched
+  std::map<pid_t, Duration> leaving_
+      SW_GUARDED_BY(mutex_);  // threads that were just asked to end, and for how long that counts
 
   std::jthread watcher_;
 };

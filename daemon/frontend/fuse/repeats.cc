@@ -31,7 +31,7 @@ bool can_come_from_a_path(std::uint32_t opcode) {
 
 void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation revalidation) {
   if (thread_of(request) == kUnknownCaller || !can_come_from_a_path(request.opcode)) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (notes_.size() >= kMostNotes) {
     notes_.erase(std::ranges::min_element(notes_, {}, [](const auto& noted) { return noted.second.refused_at; }));
   }
@@ -45,7 +45,7 @@ void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation re
 Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant now) {
   if (thread_of(request) == kUnknownCaller) return {};  // any of its requests may be a repeat
   Attempt attempt{.repeatable = true, .walk = {.ends = ends, .ended_at = now}};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto taken = notes_.extract(thread_of(request));
   if (!taken) return attempt;
   const Note& note = taken.mapped();
@@ -73,7 +73,7 @@ Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
   if (thread_of(request) == kUnknownCaller) return {};
   const NodeId folder{request.nodeid};
   Walk walk{.ends = {folder}, .ended_at = now};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto noted = notes_.find(thread_of(request));
   if (noted == notes_.end()) return walk;
   Note& note = noted->second;
@@ -88,7 +88,7 @@ Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
 }
 
 void Repeats::end_lookup(const fuse_in_header& request, NodeId found, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto noted = notes_.find(thread_of(request));
   if (noted == notes_.end()) return;
   noted->second.folder = NodeId{request.nodeid};

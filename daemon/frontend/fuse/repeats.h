@@ -2,10 +2,10 @@
 
 #include <linux/fuse.h>
 
-#include <mutex>
 #include <unordered_map>
 
-#include "daemon/vfs/walk_scope.h"
+#include "common/base/mutex.h"
+#include "daemon/vfs/types.h"
 
 namespace sw::fuse {
 
@@ -57,8 +57,8 @@ class Repeats {
     Instant found_at;
   };
 
-  std::mutex mutex_;
-  std::unordered_map<Caller, Note> notes_;
+  Mutex mutex_;
+  std::unordered_map<Caller, Note> notes_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::fuse

@@ -17,8 +17,8 @@ constexpr std::size_t kLargestXattrReply = 64 * kKiB;
 // For the caller to wake and act on a reply.
 constexpr Duration kSettlingTime = std::chrono::milliseconds(100);
 
-AttributeEditor::Update update_in(const Request& request) {
-  AttributeEditor::Update update;
+AttributeUpdate update_in(const Request& request) {
+  AttributeUpdate update;
   if (request.has(kSetMode)) update.permissions = permissions_of(request.mode);
   if (request.has(kSetUid)) update.uid = request.uid;
   if (request.has(kSetGid)) update.gid = request.gid;
@@ -34,15 +34,15 @@ void tell(Inode& inode, const Attributes& attributes, Instant asked_at, Reply& r
   reply.set_attributes(inode.number(), attributes);
 }
 
-bool removed_here(Context& with, const Node& node) {
-  return node.removed() || (with.vfs.hidden.holds(node) && node.metadata()->links <= 1);
+bool removed_here(Context& with, const NodeRef& node) {
+  return node.removed() || (with.vfs.is_hidden(node) && node.links() <= 1);
 }
 
 // ENOENT fails the stat, which is right only if nothing has taken the name. Any other failure shows the cached values.
 Status explain_absence(Context& with, std::string_view path, const Error& stale) {
   SW_ASSIGN(const auto slot, with.paths.slot(path));
-  SW_ASSIGN(const Attributes other, with.vfs.tree.lookup(slot.folder->id(), slot.name));
-  with.vfs.tree.forget(other.node, 1);
+  SW_ASSIGN(const Attributes other, with.vfs.lookup_uncached(slot.tree_name()));
+  with.vfs.forget(other.node);
   return stale;
 }
 
@@ -71,14 +71,14 @@ Status on_getattr(Context& with, Exchange& call) {
   };
   if (nothing_to_tell()) return {};
 
-  const Instant asked_at = with.vfs.clock.now();
+  const Instant asked_at = with.vfs.clock().now();
   // The module keeps the answer for 30 s, so it must not be a second old already.
-  const Status current = with.vfs.tree.catch_up(inode.node());
+  const auto current = with.vfs.fresh_attributes(inode.node());
   if (current.failed_with(Errc::kStale)) {
     return inode.writing() ? Status() : explain_absence(with, call.request.path, current.error());
   }
   SW_TRY(current);
-  if (!nothing_to_tell()) tell(inode, inode.node().report(with.vfs.clock.now()), asked_at, call.reply);
+  if (!nothing_to_tell()) tell(inode, *current, asked_at, call.reply);
   return {};
 }
 
@@ -87,18 +87,18 @@ Status on_setattr(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(request));
   if (request.flags == 0) return on_getattr(with, call);
   // The filer's root has no entry, so a change to it is no write.
-  if (inode->id() != kRootNode || !with.vfs.options.root.is_root()) SW_TRY(with.check_writable());
-  const AttributeEditor::Update update = update_in(request);
+  if (inode->id() != kRootNode || !with.vfs.options().root.is_root()) SW_TRY(with.check_writable());
+  const AttributeUpdate update = update_in(request);
   if (update.size && inode->node().kind() != FileKind::kRegular) {
     return fail(inode->node().kind() == FileKind::kDirectory ? Errc::kIsDirectory : Errc::kInvalid, "that has no size");
   }
 
-  const Instant asked_at = with.vfs.clock.now();
+  const Instant asked_at = with.vfs.clock().now();
   inode->quiet_until = Instant::max();
   // Reads that meet the new end meanwhile are no sign of a stale size.
   if (update.size) inode->told_size(std::min(*update.size, inode->node().size()));
-  const auto updated = with.vfs.attributes.update(inode->id(), update);
-  inode->quiet_until = with.vfs.clock.now() + kSettlingTime;
+  const auto updated = with.vfs.set_attributes(inode->id(), update);
+  inode->quiet_until = with.vfs.clock().now() + kSettlingTime;
   call.undo = [&with, inode] { with.pusher.push_with_names(inode); };
   if (!updated) inode->offered_size(inode->node().size());
   SW_TRY(updated);
@@ -115,31 +115,30 @@ Status on_setattr(Context& with, Exchange& call) {
 Status on_readlink(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
   if (inode->node().kind() != FileKind::kSymlink) return fail(Errc::kInvalid, "that is not a link");
-  SW_ASSIGN(const auto metadata, with.vfs.tree.metadata(inode->id()));
-  return reply_text(call, metadata->symlink_target, kLongestPath);
+  return reply_text(call, with.vfs.read_link(inode->id()), kLongestPath);
 }
 
 Status on_getxattr(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
-  return reply_text(call, with.vfs.attributes.xattr(inode->id(), call.request.second), kLargestXattrReply);
+  return reply_text(call, with.vfs.xattr(inode->id(), call.request.second), kLargestXattrReply);
 }
 
 Status on_listxattr(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
-  return reply_text(call, with.vfs.attributes.xattr_names(inode->id()), kLargestXattrReply);
+  return reply_text(call, with.vfs.xattr_names(inode->id()), kLargestXattrReply);
 }
 
 Status on_setxattr(Context& with, Exchange& call) {
   const Request& request = call.request;
   SW_TRY(with.check_writable());
   SW_ASSIGN(const InodePtr inode, with.target(request));
-  if (request.has(kRemoveXattr)) return with.vfs.attributes.remove_xattr(inode->id(), request.second);
+  if (request.has(kRemoveXattr)) return with.vfs.remove_xattr(inode->id(), request.second);
   const XattrMode mode = xattr_mode_of(request.mode);
-  return with.vfs.attributes.set_xattr(inode->id(), request.second, as_text(request.data), mode);
+  return with.vfs.set_xattr(inode->id(), request.second, as_text(request.data), mode);
 }
 
 Status on_statfs(Context& with, Exchange& call) {
-  SW_ASSIGN(const Capacity capacity, with.vfs.space.capacity());
+  SW_ASSIGN(const Capacity capacity, with.vfs.capacity());
   const struct statvfs status = to_statvfs(capacity);
   const WireCapacity wire{.blocks = status.f_blocks,
                           .free_blocks = status.f_bfree,

@@ -32,7 +32,7 @@ Result<std::unique_ptr<DirtyMarks>> DirtyMarks::open(const std::filesystem::path
 }
 
 Status DirtyMarks::inherit(bool writers_gone) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::error_code problem;
   for (std::filesystem::directory_iterator at(folder_, problem), end; !problem && at != end; at.increment(problem)) {
     const auto inode = parse_digits(at->path().filename().string());
@@ -49,19 +49,19 @@ Status DirtyMarks::inherit(bool writers_gone) {
   return problem ? unusable(folder_, problem.value()) : Status();
 }
 
-Status DirtyMarks::mark(const Node& node, std::string_view path) const {
+Status DirtyMarks::mark(const NodeRef& node, std::string_view path) const {
   const std::filesystem::path file = folder_ / std::to_string(node.inode());
   const UniqueFd fd(::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!fd || ::write(fd.get(), path.data(), path.size()) < 0) return unusable(folder_, errno);
   return {};
 }
 
-void DirtyMarks::unmark(const Node& node) const {
+void DirtyMarks::unmark(const NodeRef& node) const {
   remove(node.inode());
 }
 
-Status DirtyMarks::check(const Node& node, std::string_view path) {
-  const std::lock_guard lock(mutex_);
+Status DirtyMarks::check(const NodeRef& node, std::string_view path) {
+  const MutexLock lock(mutex_);
   Status status;
   for (auto& [inode, loss] : losses_) {
     if (inode != node.inode() && loss.path != path) continue;
@@ -71,16 +71,16 @@ Status DirtyMarks::check(const Node& node, std::string_view path) {
   return status;
 }
 
-void DirtyMarks::closed(const Node& node, std::string_view path) {
+void DirtyMarks::closed(const NodeRef& node, std::string_view path) {
   end_losses(&node, path, true);
 }
 
-void DirtyMarks::discard(const Node* node, std::string_view path) {
+void DirtyMarks::discard(const NodeRef* node, std::string_view path) {
   end_losses(node, path, false);
 }
 
-void DirtyMarks::end_losses(const Node* node, std::string_view path, bool only_reported) {
-  const std::lock_guard lock(mutex_);
+void DirtyMarks::end_losses(const NodeRef* node, std::string_view path, bool only_reported) {
+  const MutexLock lock(mutex_);
   std::erase_if(losses_, [&](const auto& entry) {
     const auto& [inode, loss] = entry;
     const bool ends =

@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string>
 
+#include "common/base/mutex.h"
 #include "common/base/result.h"
-#include "daemon/vfs/node.h"
+#include "daemon/vfs/node_ref.h"
 
 namespace sw::kmod {
 
@@ -23,17 +23,17 @@ class DirtyMarks {
   // Once this is the host's only daemon. With `writers_gone`, the marks are only logged.
   Status inherit(bool writers_gone);
 
-  Status mark(const Node& node, std::string_view path) const;
-  void unmark(const Node& node) const;
+  Status mark(const NodeRef& node, std::string_view path) const;
+  void unmark(const NodeRef& node) const;
 
   // kIo if a predecessor has lost writes to this file, or to whatever had this path.
-  Status check(const Node& node, std::string_view path);
+  Status check(const NodeRef& node, std::string_view path);
 
   // Ends such a loss if check() has reported it.
-  void closed(const Node& node, std::string_view path);
+  void closed(const NodeRef& node, std::string_view path);
 
   // Ends it in any case: the lost bytes would be gone anyway.
-  void discard(const Node* node, std::string_view path);
+  void discard(const NodeRef* node, std::string_view path);
 
  private:
   struct Loss {
@@ -43,12 +43,12 @@ class DirtyMarks {
 
   explicit DirtyMarks(std::filesystem::path folder) : folder_(std::move(folder)) {}
   void remove(std::uint64_t inode) const;
-  void end_losses(const Node* node, std::string_view path, bool only_reported);
+  void end_losses(const NodeRef* node, std::string_view path, bool only_reported);
 
   const std::filesystem::path folder_;
 
-  std::mutex mutex_;
-  std::map<std::uint64_t, Loss> losses_;  // by inode number
+  Mutex mutex_;
+  std::map<std::uint64_t, Loss> losses_ SW_GUARDED_BY(mutex_);  // by inode number
 };
 
 }  // namespace sw::kmod

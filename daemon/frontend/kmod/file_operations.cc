@@ -38,11 +38,11 @@ void describe(const FileLock& held, ReplyHeader& reply) {
 }
 
 // A close looks like an unlock of everything. The module ignores errors here, so failed writes stay for the flush.
-void unlock(Locks& locks, NodeId file, const FileLock& lock) {
+void unlock(Vfs& vfs, NodeId file, const FileLock& lock) {
   if (lock.range == kWholeFile) {
-    locks.handle_closed(file, lock.handle);
+    vfs.unlock_all(file, lock.handle);
   } else {
-    static_cast<void>(locks.try_set(file, lock));
+    static_cast<void>(vfs.try_lock(file, lock));
   }
 }
 
@@ -77,33 +77,32 @@ Status on_release(Context& with, Exchange& call) {
 }
 
 Status on_lock(Context& with, Exchange& call) {
-  if (!with.vfs.locks) {
+  if (!with.vfs.options().distributed_locks) {
     log::error("the module was loaded with distributed_locks=1; drop --distributed-locks=false");
     return fail(Errc::kNoLocks, "no distributed locks");
   }
-  Locks& locks = *with.vfs.locks;
+  Vfs& vfs = with.vfs;
   SW_ASSIGN(const FileLock wanted, lock_in(call.request));
   SW_ASSIGN(const auto suspects, with.paths.suspects(call.request.path));
   const NodeId file = suspects.front()->id();
 
   if (LockCommand{call.request.mode} == LockCommand::kQuery) {
-    SW_ASSIGN(const auto held, locks.obstacle_to(file, wanted));
+    SW_ASSIGN(const auto held, vfs.conflicting_lock(file, wanted));
     if (held) describe(*held, call.reply.header());
     return {};
   }
   if (wanted.mode == LockMode::kNone) {
     // A lock file is often removed and made anew before its holder closes it.
-    const auto holds = [&](const InodePtr& inode) { return locks.has_any(inode->id(), wanted); };
+    const auto holds = [&](const InodePtr& inode) { return vfs.holds_lock(inode->id(), wanted); };
     if (const auto held = std::ranges::find_if(suspects, holds); held != suspects.end()) {
-      unlock(locks, (*held)->id(), wanted);
+      unlock(vfs, (*held)->id(), wanted);
     }
     return {};
   }
   // The kernel unlocks at close only what it knows to be locked.
-  const bool first = !locks.has_any(file, wanted);
-  SW_TRY(locks.try_set(file, wanted));
-  if (first)
-    call.undo = [&locks, inode = suspects.front(), wanted] { locks.handle_closed(inode->id(), wanted.handle); };
+  const bool first = !vfs.holds_lock(file, wanted);
+  SW_TRY(vfs.try_lock(file, wanted));
+  if (first) call.undo = [&vfs, inode = suspects.front(), wanted] { vfs.unlock_all(inode->id(), wanted.handle); };
   return {};
 }
 

@@ -22,75 +22,75 @@ void erase_if_expired(Map& map, typename Map::key_type key) {
 
 }  // namespace
 
-Inode::Inode(std::shared_ptr<Node> node, InodeNumber number, handover::StateStore* store)
+Inode::Inode(NodeRef node, InodeNumber number, handover::StateStore* store)
     : node_(std::move(node)), number_(number), slot_(store) {
-  save(slot_, raw(number), handover::SavedModuleInode{node_->kind() == FileKind::kDirectory});
+  save(slot_, raw(number), handover::SavedModuleInode{node_.kind() == FileKind::kDirectory});
 }
 
 void Inode::told_size(std::uint64_t size) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   latest_size_ = largest_size_ = size;
 }
 
 void Inode::offered_size(std::uint64_t size) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // A truncate may have overtaken the reply, and the module then keeps the size from that.
-  latest_size_ = std::min(size, node_->size());
+  latest_size_ = std::min(size, node_.size());
   largest_size_ = std::max(largest_size_, latest_size_);
 }
 
 void Inode::size_unknown() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   largest_size_ = kLargestFile;
 }
 
 bool Inode::thinks_longer_than(std::uint64_t size) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return latest_size_ > size;
 }
 
 // It never reads past the page in which it takes a file to end.
 bool Inode::explains_overread(ByteRange range, std::uint64_t size) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return range.end() > end_of_page(size) && range.end() <= end_of_page(largest_size_);
 }
 
 void Inode::read_to(std::uint64_t end) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   read_end_ = std::max(read_end_, end);
 }
 
 std::uint64_t Inode::read_end() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return read_end_;
 }
 
 bool Inode::expects_read_at(std::uint64_t offset, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (offset != read_end_ || offset >= latest_size_) return false;
   if (!reader_came_at_) reader_came_at_ = now;
   return now < *reader_came_at_ + kReaderPatience;
 }
 
 Inode::Writer Inode::writer() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return writer_ ? *writer_ : Writer{};
 }
 
 bool Inode::writing() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return writer_ && writer_->open;
 }
 
 void Inode::writer_seen(std::string_view path, Instant now) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!writer_ || !writer_->open) writer_ = std::make_unique<Writer>(Writer{.open = true});
   writer_->path = path;
   writer_->last_seen = now;
 }
 
 void Inode::wrote(ByteRange range) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   latest_size_ = std::max(latest_size_, range.end());
   largest_size_ = std::max(largest_size_, range.end());
   writer_->in_sequence &= writer_->end.value_or(range.offset) == range.offset;
@@ -98,19 +98,19 @@ void Inode::wrote(ByteRange range) {
 }
 
 void Inode::writer_moved() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (writer_) writer_->path.clear();
 }
 
 void Inode::writer_closed() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (writer_) writer_->open = false;
 }
 
 void Inode::named_in(const InodePtr& folder) {
   // Only hard links are in several at once.
-  const std::size_t kept = node_->metadata()->links > 1 ? kMostFolders - 1 : 0;
-  const std::lock_guard lock(mutex_);
+  const std::size_t kept = node_.links() > 1 ? kMostFolders - 1 : 0;
+  const MutexLock lock(mutex_);
   std::erase_if(folders_,
                 [&](const auto& known) { return !known.owner_before(folder) && !folder.owner_before(known); });
   if (folders_.size() > kept) folders_.erase(folders_.begin(), folders_.end() - static_cast<std::ptrdiff_t>(kept));
@@ -119,49 +119,49 @@ void Inode::named_in(const InodePtr& folder) {
 
 std::vector<InodePtr> Inode::folders() const {
   std::vector<InodePtr> folders;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& known : folders_) {
     if (InodePtr folder = known.lock()) folders.push_back(std::move(folder));
   }
   return folders;
 }
 
-Inodes::Inodes(Tree& tree, handover::StateStore& store)
-    : tree_(tree), store_(store), root_(std::make_shared<Inode>(*tree.nodes().node(kRootNode), kRootNumber, nullptr)) {
+Inodes::Inodes(Vfs& vfs, handover::StateStore& store)
+    : vfs_(vfs), store_(store), root_(std::make_shared<Inode>(*vfs.node(kRootNode), kRootNumber, nullptr)) {
   by_node_.emplace(kRootNode, root_);
   by_number_.emplace(kRootNumber, root_);
 }
 
 Result<Inodes::Adopted> Inodes::adopt(const Attributes& found) {
-  SW_ASSIGN(const auto node, tree_.nodes().node(found.node));
+  SW_ASSIGN(const auto node, vfs_.node(found.node));
   InodeNumber number{found.inode};
   const InodePtr rival = holder_of(number);
-  const bool succeeds = rival && rival->id() != node->id() && !find(node->id()) && has_become(rival->node(), *node);
+  const bool succeeds = rival && rival->id() != node.id() && !find(node.id()) && has_become(rival->node(), node);
 
-  const std::lock_guard lock(mutex_);
-  if (InodePtr known = by_node_[node->id()].lock()) {
-    tree_.forget(node->id(), 1);
+  const MutexLock lock(mutex_);
+  if (InodePtr known = by_node_[node.id()].lock()) {
+    vfs_.forget(node.id());
     return Adopted{std::move(known)};
   }
   while (!succeeds && !by_number_[number].expired()) {
-    const auto created = static_cast<std::uint64_t>(node->metadata()->created);
+    const auto created = static_cast<std::uint64_t>(node.created());
     number = InodeNumber{usable_inode(stable_hash("", {raw(number), created}))};
   }
   InodePtr made(new Inode(node, number, &store_),
                 [this](const Inode* inode) { drop(*std::unique_ptr<const Inode>(inode)); });
-  by_node_[node->id()] = by_number_[number] = made;
+  by_node_[node.id()] = by_number_[number] = made;
   return Adopted{std::move(made), succeeds};
 }
 
 InodePtr Inodes::find(NodeId id) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_node_.find(id);
   return found == by_node_.end() ? nullptr : found->second.lock();
 }
 
 std::vector<InodePtr> Inodes::all() const {
   std::vector<InodePtr> inodes;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [id, weak] : by_node_) {
     if (InodePtr inode = weak.lock()) inodes.push_back(std::move(inode));
   }
@@ -169,26 +169,21 @@ std::vector<InodePtr> Inodes::all() const {
 }
 
 InodePtr Inodes::holder_of(InodeNumber number) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = by_number_.find(number);
   return found == by_number_.end() ? nullptr : found->second.lock();
 }
 
-// Whether they are one object that another client has renamed, rather than two with one number.
-bool Inodes::has_become(Node& earlier, const Node& later) {
-  if (earlier.id() == kRootNode || earlier.removed() || !earlier.is(*later.metadata())) return false;
-  const auto there = tree_.refresh(earlier);
+bool Inodes::has_become(const NodeRef& earlier, const NodeRef& later) {
   // The module keeps the size that it has.
-  if (earlier.kind() == FileKind::kRegular && earlier.size() != later.size()) return false;
-  const auto here = tree_.nodes().place(later.id());
-  return there ? here && here->path == there->path() : there.failed_with(Errc::kStale);
+  return vfs_.is_renamed_to(earlier, later) && (earlier.kind() != FileKind::kRegular || earlier.size() == later.size());
 }
 
 void Inodes::drop(const Inode& inode) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   erase_if_expired(by_node_, inode.id());
   erase_if_expired(by_number_, inode.number());
-  tree_.forget(inode.id(), 1);
+  vfs_.forget(inode.id());
 }
 
 }  // namespace sw::kmod

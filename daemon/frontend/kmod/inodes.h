@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "common/base/mutex.h"
 #include "daemon/frontend/kmod/wire.h"
-#include "daemon/vfs/tree.h"
+#include "daemon/vfs/vfs.h"
 
 namespace sw::kmod {
 
@@ -25,10 +25,10 @@ class Inode {
     Instant last_seen;
   };
 
-  Inode(std::shared_ptr<Node> node, InodeNumber number, handover::StateStore* store);
+  Inode(NodeRef node, InodeNumber number, handover::StateStore* store);
 
-  Node& node() const { return *node_; }
-  NodeId id() const { return node_->id(); }
+  const NodeRef& node() const { return node_; }
+  NodeId id() const { return node_.id(); }
   InodeNumber number() const { return number_; }
 
   // The module takes the size from some replies for certain, and from a lookup or a listing only if it no longer had
@@ -67,24 +67,24 @@ class Inode {
   std::atomic<Instant> quiet_until{};
 
  private:
-  const std::shared_ptr<Node> node_;
+  const NodeRef node_;
   const InodeNumber number_;
   handover::Slot slot_;
 
-  mutable std::mutex mutex_;
-  std::uint64_t latest_size_ = 0;
-  std::uint64_t largest_size_ = 0;
-  std::uint64_t read_end_ = 0;
-  std::optional<Instant> reader_came_at_;
-  std::unique_ptr<Writer> writer_;
-  std::vector<std::weak_ptr<Inode>> folders_;
+  mutable Mutex mutex_;
+  std::uint64_t latest_size_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t largest_size_ SW_GUARDED_BY(mutex_) = 0;
+  std::uint64_t read_end_ SW_GUARDED_BY(mutex_) = 0;
+  std::optional<Instant> reader_came_at_ SW_GUARDED_BY(mutex_);
+  std::unique_ptr<Writer> writer_ SW_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<Inode>> folders_ SW_GUARDED_BY(mutex_);
 };
 
 // Numbers the nodes for the module. Two files under one number would share their size and their pages, and stored
 // numbers need not be unique, so the second to come gets another. Safe from any thread; it must outlive its inodes.
 class Inodes {
  public:
-  Inodes(Tree& tree, handover::StateStore& store);
+  Inodes(Vfs& vfs, handover::StateStore& store);
 
   const InodePtr& root() const { return root_; }
 
@@ -102,16 +102,16 @@ class Inodes {
   std::vector<InodePtr> all() const;
 
  private:
-  bool has_become(Node& earlier, const Node& later);
+  bool has_become(const NodeRef& earlier, const NodeRef& later);
   void drop(const Inode& inode);
 
-  Tree& tree_;
+  Vfs& vfs_;
   handover::StateStore& store_;
   const InodePtr root_;
 
-  mutable std::mutex mutex_;
-  std::unordered_map<NodeId, std::weak_ptr<Inode>> by_node_;
-  std::unordered_map<InodeNumber, std::weak_ptr<Inode>> by_number_;
+  mutable Mutex mutex_;
+  std::unordered_map<NodeId, std::weak_ptr<Inode>> by_node_ SW_GUARDED_BY(mutex_);
+  std::unordered_map<InodeNumber, std::weak_ptr<Inode>> by_number_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::kmod

@@ -14,7 +14,7 @@ constexpr std::uint32_t kShortPage = 128;
 Status Listings::list(const InodePtr& folder, std::uint64_t index, Reply& reply) {
   if (folder->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
   // The filer lists a missing folder as an empty one.
-  if (index == 0) SW_TRY(vfs_.tree.refresh(folder->node()));
+  if (index == 0) SW_TRY(vfs_.revalidate(folder->node()));
   const std::optional<std::string> resume = index == 0 ? "" : name_before(folder->id(), index);
   std::uint64_t to_skip = resume ? 0 : index;
   Batch batch{folder->id(), index, resume.value_or("")};
@@ -25,7 +25,7 @@ Status Listings::list(const InodePtr& folder, std::uint64_t index, Reply& reply)
     auto entry = std::ranges::upper_bound(page->entries, after, {}, &Entry::name);
     for (; entry != page->entries.end() && to_skip > 0; ++entry, --to_skip) batch.after = entry->name;
     for (; entry != page->entries.end() && batch.names.size() < kMostEntriesPerReply; ++entry) {
-      SW_ASSIGN(const Attributes attributes, vfs_.tree.adopt(folder->id(), *entry, page->asked_at));
+      SW_ASSIGN(const Attributes attributes, vfs_.adopt(folder->id(), *entry, page->asked_at));
       SW_ASSIGN(const InodePtr inode, paths_.bind({folder, entry->name}, attributes));
       inode->offered_size(attributes.size);
       reply.add_entry(entry->name, inode->number(), attributes);
@@ -44,7 +44,7 @@ std::optional<std::string> Listings::name_before(NodeId folder, std::uint64_t in
   const auto holds = [&](const Batch& batch) {
     return batch.folder == folder && index >= batch.first_index && index - batch.first_index <= batch.names.size();
   };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto batch = std::ranges::find_if(waiting_, holds); batch != waiting_.end()) {
     resumed_.splice(resumed_.begin(), waiting_, batch);
     if (resumed_.size() > kMostBatches) resumed_.pop_back();
@@ -55,29 +55,29 @@ std::optional<std::string> Listings::name_before(NodeId folder, std::uint64_t in
 }
 
 void Listings::remember(Batch batch) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   waiting_.push_front(std::move(batch));
   if (waiting_.size() > kMostBatches) waiting_.pop_back();
 }
 
 // The module keeps every name that it is shown, so a page is used only while nothing in the folder has changed.
-Result<std::shared_ptr<const Directories::Page>> Listings::page_after(const Inode& folder, const std::string& name,
-                                                                      bool anew) {
-  ListQuery query{.after = name};
-  std::unique_lock lock(mutex_);
+Result<std::shared_ptr<const ListingPage>> Listings::page_after(const Inode& folder, const std::string& name,
+                                                                bool anew) {
+  std::optional<std::uint32_t> limit;
+  MutexLock lock(mutex_);
   const auto cached = std::ranges::find_if(pages_, [&](const CachedPage& entry) {
     return entry.folder == folder.id() && entry.after <= name && (name < entry.page->last_name || !entry.page->more);
   });
   if (cached != pages_.end() && !anew) {
     const Instant asked_at = cached->page->asked_at;
     const bool changed = folder.pushed_at.load() >= asked_at || folder.node().names_changed_since(asked_at);
-    if (!changed && vfs_.clock.now() < asked_at + kCacheLifetime) return cached->page;
-    query.limit = kShortPage;
+    if (!changed && vfs_.clock().now() < asked_at + kCacheLifetime) return cached->page;
+    limit = kShortPage;
   }
   lock.unlock();
 
-  SW_ASSIGN(auto fetched, vfs_.directories.fetch(folder.id(), query));
-  auto page = std::make_shared<const Directories::Page>(std::move(fetched));
+  SW_ASSIGN(auto fetched, vfs_.list(folder.id(), name, limit));
+  auto page = std::make_shared<const ListingPage>(std::move(fetched));
   lock.lock();
   pages_.push_front({folder.id(), name, page});
   if (pages_.size() > kMostPages) pages_.pop_back();

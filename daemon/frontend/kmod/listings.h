@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "common/base/mutex.h"
 #include "daemon/frontend/kmod/paths.h"
 #include "daemon/vfs/vfs.h"
 
@@ -26,21 +27,21 @@ class Listings {
   struct CachedPage {
     NodeId folder{};
     std::string after;
-    std::shared_ptr<const Directories::Page> page;
+    std::shared_ptr<const ListingPage> page;
   };
 
   std::optional<std::string> name_before(NodeId folder, std::uint64_t index);
-  Result<std::shared_ptr<const Directories::Page>> page_after(const Inode& folder, const std::string& name, bool anew);
+  Result<std::shared_ptr<const ListingPage>> page_after(const Inode& folder, const std::string& name, bool anew);
   void remember(Batch batch);
 
   Vfs& vfs_;
   Paths& paths_;
 
   // All are the newest first.
-  std::mutex mutex_;
-  std::list<Batch> waiting_;  // for their lister to come back
-  std::list<Batch> resumed_;
-  std::list<CachedPage> pages_;
+  Mutex mutex_;
+  std::list<Batch> waiting_ SW_GUARDED_BY(mutex_);  // for their lister to come back
+  std::list<Batch> resumed_ SW_GUARDED_BY(mutex_);
+  std::list<CachedPage> pages_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::kmod

@@ -27,16 +27,16 @@ class ModuleFrontend final : public Frontend {
       : device_(std::move(device)), marks_(std::move(marks)), estate_(estate) {}
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
-    warn_of_local_locks(vfs.options);
+    warn_of_local_locks(vfs.options());
     const std::lock_guard lock(mutex_);
     leftovers_.emplace(handover::Heritage{&estate_.store(), estate_.saved()}, device_);
     if (!estate_.inherited()) estate_.keep(host::kDevice, device_.descriptor());
     estate_.take_charge();
-    inodes_.emplace(vfs.tree, estate_.store());
-    pusher_.emplace(device_, vfs.clock);
+    inodes_.emplace(vfs, estate_.store());
+    pusher_.emplace(device_, vfs.clock());
     context_.emplace(vfs, *inodes_, *pusher_, *marks_);
     receivers_.emplace(
-        device_, vfs.clock, estate_.store(),
+        device_, vfs.clock(), estate_.store(),
         [this](const Request& request, MutableBytes buffer) { return serve(*context_, request, buffer); },
         std::move(on_gone));
     leftovers_->push(*inodes_, *pusher_);

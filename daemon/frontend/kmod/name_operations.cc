@@ -9,7 +9,7 @@ namespace {
 // Set by open. Without it the caller is mknod, and no release will follow.
 constexpr std::uint32_t kCreateExclusive = 1;
 
-Names::Creation creation_by(const Request& request, FileKind kind) {
+Creation creation_by(const Request& request, FileKind kind) {
   return {.kind = kind, .permissions = permissions_of(request.mode), .uid = request.uid, .gid = request.gid};
 }
 
@@ -24,16 +24,16 @@ Result<InodePtr> announce(Context& with, Exchange& call, const Paths::Slot& slot
   with.marks.discard(nullptr, call.request.path);
   SW_ASSIGN(InodePtr inode, with.paths.bind(slot, made));
   inode->told_size(made.size);
-  inode->made_at = inode->told_at = with.vfs.clock.now();
+  inode->made_at = inode->told_at = with.vfs.clock().now();
   call.reply.set_attributes(inode->number(), made);
   push_if_unheard(with, call, {slot.folder});
   return inode;
 }
 
-Status make(Context& with, Exchange& call, const Names::Creation& creation) {
+Status make(Context& with, Exchange& call, const Creation& creation) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
-  const auto made = with.vfs.names.create(slot.tree_name(), creation);
+  const auto made = with.vfs.make(slot.tree_name(), creation);
   // The module has the name as missing, and would keep it so: mkdir -p could then neither make it nor enter it.
   if (made.failed_with(Errc::kExists)) with.pusher.push_now(*slot.folder);
   SW_TRY(made);
@@ -44,11 +44,11 @@ Status make(Context& with, Exchange& call, const Names::Creation& creation) {
 Status create_and_open(Context& with, Exchange& call, const Paths::Slot& slot) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const auto made,
-            with.vfs.files.create(slot.tree_name(), creation_by(call.request, FileKind::kRegular), {.writable = true}));
-  const auto inode = announce(with, call, slot, made.first);
-  if (!inode) with.vfs.files.close(made.second.handle);
+            with.vfs.create(slot.tree_name(), creation_by(call.request, FileKind::kRegular), {.writable = true}));
+  const auto inode = announce(with, call, slot, made.attributes);
+  if (!inode) with.vfs.release(made.attributes.node, made.file.handle);
   SW_TRY(inode);
-  with.files.created(*inode, call.request.path, made.second.handle);
+  with.files.created(*inode, call.request.path, made.file.handle);
   return {};
 }
 
@@ -87,7 +87,7 @@ Status on_mkdir(Context& with, Exchange& call) {
 }
 
 Status on_mknod(Context& with, Exchange& call) {
-  Names::Creation creation = creation_by(call.request, kind_of(call.request.mode));
+  Creation creation = creation_by(call.request, kind_of(call.request.mode));
   if (creation.kind == FileKind::kDirectory || creation.kind == FileKind::kSymlink) {
     return fail(Errc::kInvalid, "mknod can't make that");
   }
@@ -96,7 +96,7 @@ Status on_mknod(Context& with, Exchange& call) {
 }
 
 Status on_symlink(Context& with, Exchange& call) {
-  Names::Creation creation = creation_by(call.request, FileKind::kSymlink);
+  Creation creation = creation_by(call.request, FileKind::kSymlink);
   creation.permissions = ACCESSPERMS;
   creation.symlink_target = call.request.second;
   return make(with, call, creation);
@@ -107,7 +107,7 @@ Status on_link(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
   if (inode->node().kind() == FileKind::kDirectory) return fail(Errc::kNotPermitted, "a folder has one name");
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.second));
-  SW_ASSIGN(const Attributes linked, with.vfs.names.link(inode->id(), slot.tree_name()));
+  SW_ASSIGN(const Attributes linked, with.vfs.link(inode->id(), slot.tree_name()));
   with.marks.discard(nullptr, call.request.second);
   SW_TRY(with.paths.bind(slot, linked));
   call.reply.set_attributes(inode->number(), linked);
@@ -121,7 +121,7 @@ Status on_unlink(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.paths.named(slot));
   // If it has been replaced, the unlink says so.
   if (inode->node().kind() == FileKind::kRegular) static_cast<void>(with.files.keep(inode));
-  const Status removed = with.vfs.names.unlink(slot.tree_name());
+  const Status removed = with.vfs.unlink(slot.tree_name());
   if (removed.failed_with(Errc::kNotFound)) with.pusher.push(slot.folder);
   SW_TRY(removed);
   with.paths.vacate(slot);
@@ -132,7 +132,7 @@ Status on_unlink(Context& with, Exchange& call) {
 Status on_rmdir(Context& with, Exchange& call) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
-  SW_TRY(with.vfs.names.remove_directory(slot.tree_name()));
+  SW_TRY(with.vfs.remove_directory(slot.tree_name()));
   with.paths.vacate(slot);
   push_if_unheard(with, call, {slot.folder});
   return {};
@@ -147,7 +147,7 @@ Status on_rename(Context& with, Exchange& call) {
   const InodePtr victim = with.paths.occupant(to);
   if (victim == mover) return {};
   if (victim) with.files.stop_reading(victim);
-  SW_TRY(with.vfs.names.rename(from.tree_name(), to.tree_name(), true));
+  SW_TRY(with.vfs.rename(from.tree_name(), to.tree_name(), true));
   with.marks.discard(nullptr, call.request.second);
   if (!with.paths.pushed_since(call.request.path, mover->made_at)) mover->writer_moved();
   with.paths.vacate(from);

@@ -40,15 +40,16 @@ Result<InodePtr> addressee(const Paths::Suspects& suspects, std::string_view pat
 
 class OpenFiles::Handle {
  public:
-  Handle(Files& files, HandleId id) : files_(files), id_(id) {}
+  Handle(Vfs& vfs, NodeId node, HandleId id) : vfs_(vfs), node_(node), id_(id) {}
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
-  ~Handle() { files_.close(id_); }
+  ~Handle() { vfs_.release(node_, id_); }
 
   HandleId id() const { return id_; }
 
  private:
-  Files& files_;
+  Vfs& vfs_;
+  const NodeId node_;
   const HandleId id_;
 };
 
@@ -82,7 +83,7 @@ OpenFiles::~OpenFiles() = default;
 Result<ReadReply> OpenFiles::read(const Paths::Suspects& suspects, ByteRange range) {
   const InodePtr& inode = suspects.front();
   const auto stopped_here = [&](const InodePtr& earlier) {
-    return earlier->expects_read_at(range.offset, vfs_.clock.now());
+    return earlier->expects_read_at(range.offset, vfs_.clock().now());
   };
   if (range.offset > inode->read_end() && std::ranges::any_of(suspects, stopped_here)) {
     return fail(Errc::kStale, "the file was replaced while it was being read");
@@ -90,7 +91,7 @@ Result<ReadReply> OpenFiles::read(const Paths::Suspects& suspects, ByteRange ran
   inode->read_to(range.end());
   SW_ASSIGN(const auto handle, reader(inode));
   while (true) {
-    SW_ASSIGN(ReadReply data, vfs_.files.read(handle->id(), range));
+    SW_ASSIGN(ReadReply data, vfs_.read(handle->id(), range));
     if (data.size() == range.length) return data;
     const std::uint64_t size =
         data.size() > 0 ? range.offset + data.size() : std::min(range.offset, inode->node().size());
@@ -110,15 +111,15 @@ Status OpenFiles::write(const Paths::Suspects& suspects, std::string_view path, 
   const FilePtr file = use(inode);
   SW_ASSIGN(const auto turn, lock_interruptibly(file->turn));
   if (!file->writer) {
-    file->losses_before = inode->node().loss().count;
+    file->losses_before = inode->node().losses();
     SW_ASSIGN(auto writer, open(inode, true));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     file->writer = std::move(writer);
   }
-  inode->writer_seen(path, vfs_.clock.now());
+  inode->writer_seen(path, vfs_.clock().now());
   if (!file->marked) SW_TRY(marks_.mark(inode->node(), path));
   file->marked = true;
-  SW_TRY(vfs_.files.write(file->writer->id(), offset, bytes, Files::WriteKind::kAtOffset));
+  SW_TRY(vfs_.write(file->writer->id(), offset, bytes, WriteKind::kAtOffset));
   inode->wrote({offset, bytes.size()});
   return {};
 }
@@ -145,30 +146,30 @@ void OpenFiles::release(const Paths::Suspects& suspects, std::string_view path) 
   const auto turn = lock_interruptibly(file.turn);
   if (!turn) return;
   // Other descriptors may remain. A read of a removed file through one of them needs it kept.
-  if (vfs_.hidden.holds(file.inode->node())) static_cast<void>(keep(file.inode));
-  if (flush(file) || (file.failure_reported && !file.inode->node().pending().writer)) end_writing(file);
+  if (vfs_.is_hidden(file.inode->node())) static_cast<void>(keep(file.inode));
+  if (flush(file) || (file.failure_reported && !file.inode->node().has_uncommitted_writes())) end_writing(file);
 }
 
 void OpenFiles::created(const InodePtr& inode, std::string_view path, HandleId handle) {
   const FilePtr file = use(inode);
   const std::lock_guard turn(file->turn);
-  auto writer = std::make_shared<Handle>(vfs_.files, handle);
-  inode->writer_seen(path, vfs_.clock.now());
-  const std::lock_guard lock(mutex_);
+  auto writer = std::make_shared<Handle>(vfs_, inode->id(), handle);
+  inode->writer_seen(path, vfs_.clock().now());
+  const MutexLock lock(mutex_);
   if (!file->writer) file->writer = std::move(writer);
 }
 
 Status OpenFiles::keep(const InodePtr& inode) {
   SW_TRY(reader(inode));
   const FilePtr file = use(inode);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   file->proven_open = false;
   return {};
 }
 
 void OpenFiles::stop_reading(const InodePtr& inode) {
   std::shared_ptr<Handle> closed;  // after the mutex is let go
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = files_.find(inode->id());
   if (found == files_.end() || !found->second->reader) return;
   closed = std::move(found->second->reader);
@@ -177,7 +178,7 @@ void OpenFiles::stop_reading(const InodePtr& inode) {
 
 Status OpenFiles::close_all() {
   timer_.reset();
-  Status flushed = vfs_.committer.flush_all();
+  Status flushed = vfs_.sync_all();
   // What stays marked is a loss to the next daemon.
   for (const auto& [id, file] : files_) unmark_if_stored(*file);
   // One wait for a cluster that is away is enough.
@@ -190,10 +191,10 @@ Status OpenFiles::close_all() {
 }
 
 OpenFiles::FilePtr OpenFiles::use(const InodePtr& inode) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   FilePtr& file = files_[inode->id()];
   if (!file) file = std::make_shared<File>(inode);
-  file->used_at = vfs_.clock.now();
+  file->used_at = vfs_.clock().now();
   if (file->reader) readers_.splice(readers_.end(), readers_, file->place);
   return file;
 }
@@ -204,7 +205,7 @@ std::vector<OpenFiles::FilePtr> OpenFiles::writers_among(const Paths::Suspects& 
   for (const InodePtr& inode : suspects) {
     const Inode::Writer writer = inode->writer();
     if (inode != suspects.front() && writer.path != path) continue;
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = files_.find(inode->id());
     if (found != files_.end() && found->second->writer) by_time.emplace(writer.last_seen, found->second);
   }
@@ -217,25 +218,25 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::open(const InodePtr& inode
   if (kind != FileKind::kRegular) {
     return fail(kind == FileKind::kDirectory ? Errc::kIsDirectory : Errc::kInvalid, "that is not a regular file");
   }
-  SW_ASSIGN(const Files::Opened opened, vfs_.files.open(inode->id(), {.writable = writable}));
+  SW_ASSIGN(const OpenedFile opened, vfs_.open(inode->id(), {.writable = writable}));
   // The event may have been lost.
   if (!opened.keep_pages) pusher_.push(inode);
-  return std::make_shared<Handle>(vfs_.files, opened.handle);
+  return std::make_shared<Handle>(vfs_, inode->id(), opened.handle);
 }
 
 Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& inode) {
   const FilePtr file = use(inode);
-  const bool removed = vfs_.hidden.holds(inode->node());
+  const bool removed = vfs_.is_hidden(inode->node());
   SW_ASSIGN(const auto opening, lock_interruptibly(file->opening));
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   file->proven_open = removed;
   auto handle = file->reader;
   lock.unlock();
 
-  const Instant now = vfs_.clock.now();
+  const Instant now = vfs_.clock().now();
   if (handle) {
     // What the module reads after a push it keeps for good.
-    if (inode->pushed_at.load() >= file->checked_at) SW_TRY(vfs_.tree.catch_up(inode->node()));
+    if (inode->pushed_at.load() >= file->checked_at) SW_TRY(vfs_.revalidate(inode->node()));
     file->checked_at = now;
     return handle;
   }
@@ -261,15 +262,15 @@ void OpenFiles::unmark(File& file) {
 
 // The committer's timer may have stored the writes. A loss stays until it has been told.
 bool OpenFiles::unmark_if_stored(File& file) {
-  const Node& node = file.inode->node();
-  if (node.pending().writer || node.loss().count != file.losses_before) return false;
+  const NodeRef& node = file.inode->node();
+  if (node.has_uncommitted_writes() || node.losses() != file.losses_before) return false;
   unmark(file);
   return true;
 }
 
 Status OpenFiles::flush(File& file) {
   if (!file.writer) return {};
-  SW_TRY(vfs_.files.flush(file.writer->id()));
+  SW_TRY(vfs_.sync(file.writer->id()));
   unmark(file);
   return {};
 }
@@ -278,13 +279,13 @@ void OpenFiles::end_writing(File& file) {
   unmark(file);
   file.failure_reported = false;
   std::shared_ptr<Handle> closed;  // after the mutex is let go
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   closed = std::move(file.writer);
   file.inode->writer_closed();
 }
 
 void OpenFiles::tidy() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::erase_if(files_, [](const auto& entry) {
     return entry.second.use_count() == 1 && !entry.second->reader && !entry.second->writer;
   });
@@ -293,7 +294,7 @@ void OpenFiles::tidy() {
 
   for (const auto& [id, file] : files) {
     lock.lock();
-    const Duration idle = vfs_.clock.now() - file->used_at;
+    const Duration idle = vfs_.clock().now() - file->used_at;
     const bool reader_due = idle > (file->proven_open ? kLongLinger : kShortLinger);
     lock.unlock();
     if (reader_due) stop_reading(file->inode);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "daemon/frontend/kmod/dirty_marks.h"
 #include "daemon/frontend/kmod/paths.h"
@@ -31,8 +32,8 @@ class OpenFiles {
   // Its name is going to something else, so no read can reach it any more.
   void stop_reading(const InodePtr& inode);
 
-  // Commits and closes everything. Fails if writes were lost.
-  Status close_all();
+  // Commits and closes everything, once no other thread calls. Fails if writes were lost.
+  Status close_all() SW_NO_THREAD_SAFETY_ANALYSIS;
 
  private:
   class Handle;
@@ -53,9 +54,9 @@ class OpenFiles {
   DirtyMarks& marks_;
   Pusher& pusher_;
 
-  mutable std::mutex mutex_;
-  std::map<NodeId, FilePtr> files_;
-  std::list<File*> readers_;  // the longest idle first
+  mutable Mutex mutex_;
+  std::map<NodeId, FilePtr> files_ SW_GUARDED_BY(mutex_);
+  std::list<File*> readers_ SW_GUARDED_BY(mutex_);  // the longest idle first
 
   std::optional<Periodic> timer_;
 };

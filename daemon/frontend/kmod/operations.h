@@ -11,7 +11,7 @@ struct Context {
       : vfs(system),
         pusher(sender),
         marks(journal),
-        paths(vfs.tree, known, pusher),
+        paths(vfs, known, pusher),
         files(vfs, marks, pusher),
         listings(vfs, paths) {}
 
@@ -22,7 +22,7 @@ struct Context {
   }
 
   Status check_writable() const {
-    return vfs.options.read_only ? fail(Errc::kReadOnly, "the daemon was started with --read-only") : Status();
+    return vfs.options().read_only ? fail(Errc::kReadOnly, "the daemon was started with --read-only") : Status();
   }
 
   Vfs& vfs;

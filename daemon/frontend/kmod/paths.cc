@@ -24,8 +24,8 @@ Result<std::vector<std::string>> names_in(std::string_view path) {
 
 }  // namespace
 
-Paths::Paths(Tree& tree, Inodes& inodes, Pusher& pusher)
-    : tree_(tree), inodes_(inodes), pusher_(pusher), most_names_(tree.meter()->limit() / kNameBytes) {}
+Paths::Paths(Vfs& vfs, Inodes& inodes, Pusher& pusher)
+    : vfs_(vfs), inodes_(inodes), pusher_(pusher), most_names_(vfs.memory_use().limit / kNameBytes) {}
 
 Result<InodePtr> Paths::walk(std::string_view path) {
   SW_ASSIGN(auto names, names_in(path));
@@ -45,7 +45,7 @@ Result<Paths::Slot> Paths::slot(std::string_view path) {
 }
 
 Result<InodePtr> Paths::named(const Slot& slot) {
-  if (InodePtr known = occupant(slot); known && tree_.nodes().name_count(known->id()) > 0) return known;
+  if (InodePtr known = occupant(slot); known && vfs_.has_name(known->id())) return known;
   SW_ASSIGN(const auto found, lookup(slot));
   return found.first;
 }
@@ -66,7 +66,7 @@ Result<Paths::Suspects> Paths::suspects(std::string_view path) {
 }
 
 Result<std::pair<InodePtr, Attributes>> Paths::lookup(const Slot& slot) {
-  const auto found = tree_.lookup(slot.folder->id(), slot.name);
+  const auto found = vfs_.lookup_uncached(slot.tree_name());
   if (found.failed_with(Errc::kNotFound)) vacate(slot);
   SW_TRY(found);
   SW_ASSIGN(InodePtr inode, bind(slot, *found));
@@ -80,7 +80,7 @@ std::vector<InodePtr> Paths::folders_along(std::string_view path) const {
   InodePtr at = inodes_.root();
   for (std::size_t i = 0; names && at && i < names->size(); ++i) {
     InodePtr next = occupant({at, (*names)[i]});
-    if (i + 1 == names->size() || !next || tree_.nodes().name_count(next->id()) == 0) folders.push_back(at);
+    if (i + 1 == names->size() || !next || !vfs_.has_name(next->id())) folders.push_back(at);
     at = std::move(next);
   }
   return folders;
@@ -97,7 +97,7 @@ bool Paths::pushed_since(std::string_view path, Instant then) const {
 }
 
 InodePtr Paths::occupant(const Slot& slot) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = names_.find({slot.folder->id(), slot.name});
   if (found == names_.end() || found->second.vacant) return nullptr;
   touch(found->second);
@@ -105,7 +105,7 @@ InodePtr Paths::occupant(const Slot& slot) const {
 }
 
 Paths::Suspects Paths::history(const Slot& slot) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = names_.find({slot.folder->id(), slot.name});
   if (found == names_.end()) return {};
   touch(found->second);
@@ -122,7 +122,7 @@ Result<InodePtr> Paths::bind(const Slot& slot, const Attributes& found) {
 
 void Paths::bind(const Slot& slot, const InodePtr& inode) {
   inode->named_in(slot.folder);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto [entry, added] = names_.try_emplace({slot.folder->id(), slot.name}, Name{slot.folder});
   Name& name = entry->second;
   if (added) name.age = by_age_.insert(by_age_.end(), &entry->first);
@@ -136,11 +136,11 @@ void Paths::bind(const Slot& slot, const InodePtr& inode) {
     if (earlier != inode && kept) objects.push_back(std::move(earlier));
   }
   name.objects = std::move(objects);
-  if (names_.size() > (tree_.meter()->nearly_full() ? kLeastNames : most_names_)) evict();
+  if (names_.size() > (vfs_.memory_use().nearly_full ? kLeastNames : most_names_)) evict();
 }
 
 void Paths::vacate(const Slot& slot) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (const auto found = names_.find({slot.folder->id(), slot.name}); found != names_.end())
     found->second.vacant = true;
 }

@@ -3,6 +3,7 @@
 #include <list>
 #include <map>
 
+#include "common/base/mutex.h"
 #include "daemon/frontend/kmod/pusher.h"
 
 namespace sw::kmod {
@@ -19,13 +20,13 @@ class Paths {
     InodePtr folder;
     std::string name;
 
-    Tree::Name tree_name() const { return {folder->id(), name}; }
+    sw::Name tree_name() const { return {folder->id(), name}; }
   };
 
   // What an open file that uses a path may be: never empty, and the newest first.
   using Suspects = std::vector<InodePtr>;
 
-  Paths(Tree& tree, Inodes& inodes, Pusher& pusher);
+  Paths(Vfs& vfs, Inodes& inodes, Pusher& pusher);
 
   // These ask the filer for names that they don't know.
   Result<InodePtr> named(const Slot& slot);
@@ -61,17 +62,17 @@ class Paths {
 
   Result<InodePtr> walk(std::string_view path);
   Suspects history(const Slot& slot) const;
-  void touch(const Name& name) const;
-  void evict();
+  void touch(const Name& name) const SW_REQUIRES(mutex_);
+  void evict() SW_REQUIRES(mutex_);
 
-  Tree& tree_;
+  Vfs& vfs_;
   Inodes& inodes_;
   Pusher& pusher_;
   const std::size_t most_names_;
 
-  mutable std::mutex mutex_;
-  std::map<Key, Name> names_;
-  mutable std::list<const Key*> by_age_;  // the oldest first
+  mutable Mutex mutex_;
+  std::map<Key, Name> names_ SW_GUARDED_BY(mutex_);
+  mutable std::list<const Key*> by_age_ SW_GUARDED_BY(mutex_);  // the oldest first
 };
 
 }  // namespace sw::kmod

@@ -12,7 +12,7 @@ Pusher::Pusher(const Device& device, const Clock& clock)
 
 void Pusher::push(const InodePtr& inode) {
   inode->pushed_at = clock_.now();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   // One that has not started yet will do for this one too.
   if (stopping_ || !queued_.insert(inode->number()).second) return;
   const bool folder = inode->node().kind() == FileKind::kDirectory;
@@ -21,7 +21,7 @@ void Pusher::push(const InodePtr& inode) {
       if (!interruptible_sleep(std::chrono::milliseconds(10))) break;
     }
     if (current_interrupt().stop_requested()) return;  // closing the device drops everything, as does a successor
-    std::unique_lock queue_lock(mutex_);
+    MutexLock queue_lock(mutex_);
     queued_.erase(inode->number());
     queue_lock.unlock();
     device_.push(inode->number());
@@ -40,7 +40,7 @@ void Pusher::push_now(Inode& inode) const {
 }
 
 void Pusher::stop() {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   stopping_ = true;
   lock.unlock();
   files_.reset();

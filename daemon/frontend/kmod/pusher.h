@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/kmod/device.h"
 #include "daemon/frontend/kmod/inodes.h"
@@ -31,9 +32,9 @@ class Pusher {
   const Device& device_;
   const Clock& clock_;
 
-  std::mutex mutex_;
-  std::set<InodeNumber> queued_;
-  bool stopping_ = false;
+  Mutex mutex_;
+  std::set<InodeNumber> queued_ SW_GUARDED_BY(mutex_);
+  bool stopping_ SW_GUARDED_BY(mutex_) = false;
   std::optional<ThreadPool> files_;
   std::optional<ThreadPool> folders_;  // never held up by a read
 };

@@ -55,7 +55,7 @@ Receivers::~Receivers() {
 
 void Receivers::finish(Duration patience) {
   const Instant last_chance = clock_.now() + patience;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   stopping_ = true;
   while (reader_ || !active_.empty()) {
     if (reader_) wake_reader(*reader_);
@@ -68,7 +68,7 @@ void Receivers::finish(Duration patience) {
 
 void Receivers::receive() {
   thread_local const Mapping buffer = request_buffer(kLargestMessage);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   std::optional<Request> request;
   while (!request) {
     if (stopping_) return;
@@ -83,7 +83,7 @@ void Receivers::receive() {
   save(self->slot, request->tag, handover::SavedRequest{});
   if (!timing_) woken_.notify_one();
   if (!stopping_) threads_.submit([this] { receive(); });
-  changed_.wait(lock, [&] { return !must_wait(self); });
+  changed_.wait(lock, [&]() SW_REQUIRES(mutex_) { return !must_wait(self); });
   lock.unlock();
   const Answer answer = [&] {
     const InterruptScope scope(self->interrupt.get_token());
@@ -105,7 +105,7 @@ std::optional<Request> Receivers::next_request(MutableBytes buffer) {
   if (!message) {
     log::error("{}", message.error().message);
     on_gone_();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     stopping_ = true;
     return std::nullopt;
   }
@@ -134,8 +134,8 @@ bool Receivers::must_wait(std::list<Active>::const_iterator self) const {
 
 void Receivers::enforce_deadlines(const std::stop_token& stop) {
   name_this_thread("module-timer");
-  std::unique_lock lock(mutex_);
-  while (woken_.wait(lock, stop, [&] { return !active_.empty(); }) && !stop.stop_requested()) {
+  MutexLock lock(mutex_);
+  while (woken_.wait(lock, stop, [&]() SW_REQUIRES(mutex_) { return !active_.empty(); }) && !stop.stop_requested()) {
     timing_ = true;
     woken_.wait_for(lock, stop, 250ms, [] { return false; });
     for (Active& active : active_) {

@@ -7,6 +7,7 @@
 #include <list>
 #include <optional>
 
+#include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/kmod/device.h"
 #include "daemon/handover/saved_state.h"
@@ -44,7 +45,7 @@ class Receivers {
   void receive();
   std::optional<Request> next_request(MutableBytes buffer);
   void refuse(Bytes message, const Error& cause);
-  bool must_wait(std::list<Active>::const_iterator self) const;
+  bool must_wait(std::list<Active>::const_iterator self) const SW_REQUIRES(mutex_);
   void enforce_deadlines(const std::stop_token& stop);
 
   const Device& device_;
@@ -54,13 +55,13 @@ class Receivers {
   const std::function<void()> on_gone_;
   bool padding_reported_ = false;  // only the reader's
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable_any changed_;
   std::condition_variable_any woken_;
-  std::list<Active> active_;  // oldest first
-  std::optional<pthread_t> reader_;
-  bool timing_ = false;
-  bool stopping_ = false;
+  std::list<Active> active_ SW_GUARDED_BY(mutex_);  // oldest first
+  std::optional<pthread_t> reader_ SW_GUARDED_BY(mutex_);
+  bool timing_ SW_GUARDED_BY(mutex_) = false;
+  bool stopping_ SW_GUARDED_BY(mutex_) = false;
 
   std::jthread timer_;
   ThreadPool threads_;

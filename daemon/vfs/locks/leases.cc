@@ -29,7 +29,7 @@ std::shared_ptr<Leases::Lease> Leases::adopt(LeaseId id, Instant valid_until) {
   auto lease = make(id, valid_until);
   if (clock_.now() >= valid_until) return lease;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     current_ = lease;
   }
   renew();
@@ -56,7 +56,7 @@ Result<std::shared_ptr<Leases::Lease>> Leases::hold() {
   return retry_unavailable(clock_, retry_time_, [&]() -> Result<std::shared_ptr<Lease>> {
     const LeaseId id{random_u64()};
     SW_ASSIGN(const Instant until, store(id));
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (clock_.now() >= until) return fail(Errc::kUnavailable, "the filer takes longer to answer than --lock-lease");
     current_ = make(id, until);
     return current_;
@@ -69,7 +69,7 @@ std::optional<LeaseId> Leases::own() const {
 }
 
 bool Leases::valid(const Lease& lease) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return lease.valid_at(clock_.now());
 }
 
@@ -87,7 +87,7 @@ Result<bool> Leases::has_run_out(LeaseId id) {
 
 void Leases::give_up() {
   const std::lock_guard storing(storing_);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto lease = std::exchange(current_, nullptr);
   if (!lease) return;
   extend(*lease, {});
@@ -96,7 +96,7 @@ void Leases::give_up() {
 }
 
 std::shared_ptr<Leases::Lease> Leases::current() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return current_ && current_->valid_at(clock_.now()) ? current_ : nullptr;
 }
 
@@ -116,7 +116,7 @@ void Leases::remove(LeaseId id) {
 
 void Leases::renew() {
   const std::lock_guard storing(storing_);
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (!current_) return;
   const LeaseId id = current_->id();
   if (current_.use_count() > 1) {

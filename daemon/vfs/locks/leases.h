@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "daemon/filer/filer.h"
 #include "daemon/handover/saved_state.h"
@@ -65,8 +66,8 @@ class Leases {
   handover::StateStore* const state_;
 
   std::timed_mutex storing_;  // held across the calls that write our lease
-  mutable std::mutex mutex_;
-  std::shared_ptr<Lease> current_;
+  mutable Mutex mutex_;
+  std::shared_ptr<Lease> current_ SW_GUARDED_BY(mutex_);
 
   Periodic renewer_;
 };

@@ -2,8 +2,8 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "common/base/mutex.h"
 #include "daemon/vfs/locks/leases.h"
 
 namespace sw {
@@ -14,17 +14,17 @@ class LockFences {
  public:
   // The file's bytes may be changed only while this lease is valid; if it is null or gone, not at all.
   void set(std::uint64_t inode, std::weak_ptr<const Leases::Lease> lease) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     leases_.insert_or_assign(inode, std::move(lease));
   }
 
   void clear(std::uint64_t inode) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     leases_.erase(inode);
   }
 
   Status check(std::uint64_t inode, Instant now) const {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     const auto found = leases_.find(inode);
     if (found == leases_.end()) return {};
     if (const auto lease = found->second.lock(); lease && lease->valid_at(now)) return {};
@@ -32,8 +32,8 @@ class LockFences {
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::map<std::uint64_t, std::weak_ptr<const Leases::Lease>> leases_;
+  mutable Mutex mutex_;
+  std::map<std::uint64_t, std::weak_ptr<const Leases::Lease>> leases_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

@@ -34,7 +34,7 @@ LockWaiters::LockWaiters(Calls calls, const Clock& clock)
       scheduler_([this] { schedule(); }) {}
 
 void LockWaiters::add(NodeId node, const FileLock& wanted, const std::stop_token& cancel, Done done) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (stopping_) {
     lock.unlock();
     return done(unmounting());
@@ -45,7 +45,7 @@ void LockWaiters::add(NodeId node, const FileLock& wanted, const std::stop_token
 }
 
 void LockWaiters::wake(NodeId node) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = queues_.find(node);
   if (found == queues_.end()) return;
   found->second.due = {};
@@ -54,11 +54,11 @@ void LockWaiters::wake(NodeId node) {
 }
 
 void LockWaiters::stop() {
-  if (const std::lock_guard lock(mutex_); std::exchange(stopping_, true)) return;
+  if (const MutexLock lock(mutex_); std::exchange(stopping_, true)) return;
   changed_.notify_one();
   scheduler_.join();
   workers_.reset();
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   const auto queues = std::exchange(queues_, {});
   lock.unlock();
   for (const auto& [node, queue] : queues) {
@@ -71,7 +71,7 @@ void LockWaiters::stop() {
 // Never calls the filer, so a cancelled wait ends within the longest pause whatever the workers wait for.
 void LockWaiters::schedule() {
   name_this_thread("lock-queue");
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!stopping_) {
     const Instant now = clock_.now();
     Duration sleep = kLongestPause;
@@ -118,7 +118,7 @@ void LockWaiters::run_round(NodeId node, const std::list<std::shared_ptr<Waiter>
     if (!waiter->refused || std::ranges::none_of(elsewhere, in_the_way)) attempt(node, *waiter);
   }
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Queue& queue = queues_.at(node);
   queue.running = false;
   queue.due = std::min(queue.due, clock_.now() + queue.pause);
@@ -127,7 +127,7 @@ void LockWaiters::run_round(NodeId node, const std::list<std::shared_ptr<Waiter>
 }
 
 void LockWaiters::attempt(NodeId node, Waiter& waiter) {
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   if (waiter.state == Waiter::State::kEnded || stopping_) return;
   waiter.state = Waiter::State::kTrying;
   lock.unlock();

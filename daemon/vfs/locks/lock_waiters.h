@@ -6,6 +6,7 @@
 #include <map>
 #include <stop_token>
 
+#include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/base/thread_pool.h"
 #include "daemon/vfs/locks/range_table.h"
@@ -52,10 +53,10 @@ class LockWaiters {
   const Calls calls_;
   const Clock& clock_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable changed_;
-  std::map<NodeId, Queue> queues_;
-  bool stopping_ = false;
+  std::map<NodeId, Queue> queues_ SW_GUARDED_BY(mutex_);
+  bool stopping_ SW_GUARDED_BY(mutex_) = false;
 
   std::optional<ThreadPool> workers_;
   std::thread scheduler_;

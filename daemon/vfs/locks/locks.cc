@@ -42,10 +42,10 @@ FileLock from_saved(const handover::SavedLocks::Lock& lock) {
 }  // namespace
 
 struct Locks::File {
-  File(std::uint64_t number, Locks& locks) : inode(number), fences(locks.with_.lock_fences), slot(locks.state_) {}
+  File(std::uint64_t number, Locks& locks) : inode(number), fences(locks.lock_fences_), slot(locks.state_) {}
 
-  // After each change. Needs the mutex of Locks.
-  void save() {
+  // After each change.
+  void save() SW_REQUIRES(&Locks::mutex_) {
     if (any_exclusive(lost)) {
       fences.set(inode, {});
     } else if (any_exclusive(table.locks())) {
@@ -66,7 +66,7 @@ struct Locks::File {
 
   const std::uint64_t inode;
   LockFences& fences;
-  std::timed_mutex turn;  // held across calls to the filer, and taken before node.changing()
+  std::timed_mutex turn;  // held across calls to the filer, and taken before node.write_mutex()
 
   // Changed only with both `turn` and the mutex of Locks.
   RangeTable table;
@@ -75,17 +75,16 @@ struct Locks::File {
 
   std::atomic<bool> overdue = false;  // the filer's share may hold more than the table
 
-  // Under the mutex of Locks.
-  std::size_t users = 0;
-  Instant holder_closed_at;
-  handover::Slot slot;
+  std::size_t users SW_GUARDED_BY(&Locks::mutex_) = 0;
+  Instant holder_closed_at SW_GUARDED_BY(&Locks::mutex_);
+  handover::Slot slot SW_GUARDED_BY(&Locks::mutex_);
 };
 
 // Sole use of a file's record, which exists only while it is in use or has something to remember.
 class Locks::Turn {
  public:
   Turn(Locks& locks, std::uint64_t inode) : locks_(locks) {
-    const std::lock_guard lock(locks_.mutex_);
+    const MutexLock lock(locks_.mutex_);
     auto& record = locks_.files_[inode];
     if (!record) record = std::make_shared<File>(inode, locks_);
     file_ = record;
@@ -95,7 +94,7 @@ class Locks::Turn {
   Turn& operator=(const Turn&) = delete;
 
   ~Turn() {
-    const std::lock_guard lock(locks_.mutex_);
+    const MutexLock lock(locks_.mutex_);
     if (held_ && file_->table.locks().empty() && !file_->overdue) file_->lease.reset();
     if (held_) file_->save();
     if (--file_->users == 0 && !file_->lease && file_->lost.empty()) locks_.files_.erase(file_->inode);
@@ -109,7 +108,7 @@ class Locks::Turn {
 
  private:
   void forfeit() {
-    const std::lock_guard lock(locks_.mutex_);
+    const MutexLock lock(locks_.mutex_);
     const std::vector<FileLock>& held = file_->table.locks();
     if (!held.empty()) log::error("locks on inode {} were lost: their lease ran out", file_->inode);
     file_->lost.insert(file_->lost.end(), held.begin(), held.end());
@@ -123,17 +122,27 @@ class Locks::Turn {
   std::unique_lock<std::timed_mutex> held_;
 };
 
-Locks::Locks(Services& services, const handover::Heritage& heritage)
-    : with_(services),
+Locks::Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committer& committer, KernelCache& kernel,
+             const VfsOptions& options, const Clock& clock, ContentEditor::Tools data, LockFences& lock_fences,
+             const handover::Heritage& heritage)
+    : tree_(tree),
+      filer_(filer),
+      transactions_(transactions),
+      committer_(committer),
+      kernel_(kernel),
+      options_(options),
+      clock_(clock),
+      data_(data),
+      lock_fences_(lock_fences),
       state_(heritage.store),
-      leases_(with_.filer, with_.options.lock_lease, with_.options.retry_time, with_.clock, state_),
-      store_(with_.filer, with_.transactions, leases_, with_.options.retry_time, with_.clock),
+      leases_(filer_, options_.lock_lease, options_.retry_time, clock_, state_),
+      store_(filer_, transactions_, leases_, options_.retry_time, clock_),
       waiters_({[this](NodeId id, const FileLock& wanted) -> Status {
-                  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+                  SW_ASSIGN(const auto node, tree_.nodes().node(id));
                   return set(*node, wanted);
                 },
                 [this](NodeId id) { return held_elsewhere(id); }},
-               with_.clock),
+               clock_),
       publisher_("lock-publish", 1s, [this] { publish_overdue(); }) {
   restore(heritage.saved);
 }
@@ -157,19 +166,19 @@ void Locks::restore(const handover::SavedState& saved) {
         file->table.set(from_saved(lock));
       }
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     file->save();
     files_.emplace(inode, file);
   }
 }
 
 Status Locks::try_set(NodeId id, const FileLock& wanted) {
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
-  const Instant asked_at = with_.clock.now();
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  const Instant asked_at = clock_.now();
   const auto holder_may_be_gone = [&] {
     const auto file = find(node->inode());
-    const std::lock_guard lock(mutex_);
-    return file && with_.clock.now() < std::min(file->holder_closed_at, asked_at) + kCloseNews;
+    const MutexLock lock(mutex_);
+    return file && clock_.now() < std::min(file->holder_closed_at, asked_at) + kCloseNews;
   };
   while (true) {
     const bool last_attempt = !holder_may_be_gone();
@@ -184,7 +193,7 @@ void Locks::set_when_free(NodeId id, const FileLock& wanted, const std::stop_tok
 }
 
 Result<std::optional<FileLock>> Locks::obstacle_to(NodeId id, const FileLock& wanted) {
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
   Turn turn(*this, node->inode());
   SW_ASSIGN(const File* file, turn.take());
   if (file->lost_by(wanted)) return lost_error();
@@ -195,27 +204,27 @@ Result<std::optional<FileLock>> Locks::obstacle_to(NodeId id, const FileLock& wa
 }
 
 bool Locks::has_any(NodeId id, const FileLock& lock) {
-  const auto node = with_.tree.nodes().node(id);
+  const auto node = tree_.nodes().node(id);
   const auto file = node ? find((*node)->inode()) : nullptr;
   const auto is_owners = [&](const FileLock& held) { return held.same_owner(lock); };
-  const std::lock_guard guard(mutex_);
+  const MutexLock guard(mutex_);
   return file && (file->lost_by(lock) || std::ranges::any_of(file->table.locks(), is_owners));
 }
 
 void Locks::descriptor_closed(NodeId id, HandleId handle, LockOwner process) {
-  const auto node = with_.tree.nodes().node(id);
+  const auto node = tree_.nodes().node(id);
   if (!node) return;
   drop(**node, [&](const FileLock& lock) { return lock.same_owner({.family = LockFamily::kFcntl, .owner = process}); });
   if (const auto file = find((*node)->inode())) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (std::ranges::count(file->table.locks(), handle, &FileLock::handle) > 0) {
-      file->holder_closed_at = with_.clock.now();
+      file->holder_closed_at = clock_.now();
     }
   }
 }
 
 void Locks::handle_closed(NodeId id, HandleId handle) {
-  if (const auto node = with_.tree.nodes().node(id)) {
+  if (const auto node = tree_.nodes().node(id)) {
     drop(**node, [&](const FileLock& lock) { return lock.handle == handle; });
   }
 }
@@ -223,8 +232,8 @@ void Locks::handle_closed(NodeId id, HandleId handle) {
 Status Locks::set(Node& node, const FileLock& wanted) {
   // Locks go by the inode number, and one that is only made up would give way to the filer's at another client's next
   // change. A file that can't be changed from here is locked all the same.
-  if (node.metadata()->inode == 0 && !with_.options.read_only && with_.filer.capabilities().assigns_inodes) {
-    static_cast<void>(with_.committer.store_identity(node));
+  if (node.metadata()->inode == 0 && !options_.read_only && filer_.capabilities().assigns_inodes) {
+    static_cast<void>(committer_.store_identity(node));
   }
   Turn turn(*this, node.inode());
   SW_ASSIGN(File* const file, turn.take());
@@ -249,8 +258,8 @@ Status Locks::set(Node& node, File& file, const FileLock& wanted) {
     // Dropping pages is the only way to have the kernel write out those that were changed through a mapping.
     FileLock shared = wanted;
     shared.mode = LockMode::kShared;
-    if (file.table.weakens(shared)) SW_TRY(with_.kernel.drop_pages_now(node.id()));
-    committed = with_.committer.flush(node.id());
+    if (file.table.weakens(shared)) SW_TRY(kernel_.drop_pages_now(node.id()));
+    committed = committer_.flush(node.id());
     if (committed.failed_with(Errc::kInterrupted)) return committed;
   }
   if (file.table.strengthens(wanted)) {
@@ -261,7 +270,7 @@ Status Locks::set(Node& node, File& file, const FileLock& wanted) {
   }
   if (file.lease && !leases_.valid(*file.lease)) return lost_error();
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     file.table = std::move(after);
     file.save();  // before others can have what is given up
   }
@@ -275,13 +284,13 @@ Status Locks::set(Node& node, File& file, const FileLock& wanted) {
 Status Locks::gain(Node& node, File& file, const FileLock& wanted, std::span<const FileLock> share) {
   if (!file.lease) {
     SW_ASSIGN(auto lease, leases_.hold());
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     file.lease = std::move(lease);
     file.save();
   }
   Status status = store_.put({file.inode, file.lease->id(), share}, wanted);
   if (status.failed_with(Errc::kWouldBlock)) return status;
-  if (status) status = catch_up(node);
+  if (status) status = revalidate(node);
   file.overdue = !status;
   return status;
 }
@@ -289,7 +298,7 @@ Status Locks::gain(Node& node, File& file, const FileLock& wanted, std::span<con
 void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches) {
   const auto known = find(node.inode());
   if (!known) return;
-  if (const std::lock_guard lock(mutex_);
+  if (const MutexLock lock(mutex_);
       std::ranges::none_of(known->table.locks(), matches) && std::ranges::none_of(known->lost, matches)) {
     return;
   }
@@ -299,9 +308,9 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
   File& file = **turn.take();
   const bool held = std::ranges::any_of(file.table.locks(), matches);
   // What was written under a lock that is lost must meet the fence before that goes. A failure stays with the node.
-  if (held || any_exclusive(file.lost)) static_cast<void>(with_.committer.flush(node.id()));
+  if (held || any_exclusive(file.lost)) static_cast<void>(committer_.flush(node.id()));
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     std::erase_if(file.lost, matches);
     file.table.remove_if(matches);
     file.save();
@@ -311,17 +320,17 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
 }
 
 // Makes sure that what is read from now on is no older than the lock.
-Status Locks::catch_up(Node& node) {
+Status Locks::revalidate(Node& node) {
   {
     // The node ignores the filer's word during a commit.
-    SW_ASSIGN(const auto changing, lock_interruptibly(node.changing()));
+    SW_ASSIGN(const auto write_lock, lock_interruptibly(node.write_mutex()));
     // A file that has been removed can still be locked.
-    if (const auto found = with_.tree.refresh(node); !found.failed_with(Errc::kStale)) SW_TRY(found);
+    if (const auto found = tree_.refresh(node); !found.failed_with(Errc::kStale)) SW_TRY(found);
   }
-  const auto view = node.view({}, with_.data.transport, with_.data.cache);
-  with_.tree.settle_kernel(node);
+  const auto view = node.view({}, data_.transport, data_.cache);
+  tree_.settle_kernel(node);
   if (view && view->kernel_pages_current) return {};
-  SW_TRY(with_.kernel.drop_pages_now(node.id()));
+  SW_TRY(kernel_.drop_pages_now(node.id()));
   if (view) node.kernel_dropped_pages(view->epoch);
   return {};
 }
@@ -338,7 +347,7 @@ void Locks::publish(File& file) {
 void Locks::publish_overdue() {
   std::vector<std::uint64_t> inodes;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [inode, file] : files_) {
       if (file->overdue) inodes.push_back(inode);
     }
@@ -350,12 +359,12 @@ void Locks::publish_overdue() {
 }
 
 Result<std::vector<FileLock>> Locks::held_elsewhere(NodeId id) {
-  SW_ASSIGN(const auto node, with_.tree.nodes().node(id));
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
   return store_.others(node->inode(), leases_.own());
 }
 
 std::shared_ptr<Locks::File> Locks::find(std::uint64_t inode) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = files_.find(inode);
   return found == files_.end() ? nullptr : found->second;
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "common/base/mutex.h"
+#include "daemon/vfs/committer.h"
 #include "daemon/vfs/locks/lock_store.h"
 #include "daemon/vfs/locks/lock_waiters.h"
-#include "daemon/vfs/services.h"
+#include "daemon/vfs/tree.h"
 
 namespace sw {
 
@@ -16,7 +18,9 @@ class Locks {
   // For one file, from one mount.
   static constexpr std::size_t kMostRanges = 4096;
 
-  Locks(Services& services, const handover::Heritage& heritage);
+  Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committer& committer, KernelCache& kernel,
+        const VfsOptions& options, const Clock& clock, ContentEditor::Tools data, LockFences& lock_fences,
+        const handover::Heritage& heritage);
 
   // Takes, changes or (with kNone) gives up a lock on an open file. It waits for the filer, but never for a holder:
   // that is kWouldBlock. If the writes before an unlock are lost, it unlocks and returns their error.
@@ -52,19 +56,27 @@ class Locks {
   Status set(Node& node, File& file, const FileLock& wanted);
   Status gain(Node& node, File& file, const FileLock& wanted, std::span<const FileLock> share);
   void drop(Node& node, const std::function<bool(const FileLock&)>& matches);
-  Status catch_up(Node& node);
+  Status revalidate(Node& node);
   void publish(File& file);
   void publish_overdue();
   Result<std::vector<FileLock>> held_elsewhere(NodeId id);
   std::shared_ptr<File> find(std::uint64_t inode);
 
-  Services& with_;
+  Tree& tree_;
+  Filer& filer_;
+  TransactionManager& transactions_;
+  Committer& committer_;
+  KernelCache& kernel_;
+  const VfsOptions& options_;
+  const Clock& clock_;
+  const ContentEditor::Tools data_;
+  LockFences& lock_fences_;
   handover::StateStore* const state_;
   Leases leases_;
   LockStore store_;
 
-  std::mutex mutex_;
-  std::map<std::uint64_t, std::shared_ptr<File>> files_;  // by inode number
+  Mutex mutex_;
+  std::map<std::uint64_t, std::shared_ptr<File>> files_ SW_GUARDED_BY(mutex_);  // by inode number
 
   LockWaiters waiters_;
   Periodic publisher_;

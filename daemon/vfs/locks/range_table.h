@@ -1,43 +1,11 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 #include <vector>
 
-#include "common/base/bytes.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
-
-// A lock "to the end of the file" ends here.
-inline constexpr ByteRange kWholeFile{0, std::uint64_t{1} << 63};
-
-// As on a local disk, locks of different families never meet.
-enum class LockFamily : std::uint8_t { kFcntl, kFlock };
-
-// From the weakest to the strongest.
-enum class LockMode : std::uint8_t { kNone, kShared, kExclusive };
-
-// A process or an open file. It means nothing outside its mount.
-enum class LockOwner : std::uint64_t {};
-
-struct FileLock {
-  LockFamily family = LockFamily::kFcntl;
-  LockMode mode = LockMode::kNone;
-  ByteRange range = kWholeFile;
-  LockOwner owner{};
-  HandleId handle{};  // what it was taken through
-  pid_t process = 0;  // 0 on another mount
-
-  bool same_owner(const FileLock& other) const { return family == other.family && owner == other.owner; }
-
-  // Whether two different owners can't have both.
-  bool excludes(const FileLock& other) const {
-    return family == other.family && range.overlaps(other.range) && std::min(mode, other.mode) != LockMode::kNone &&
-           std::max(mode, other.mode) == LockMode::kExclusive;
-  }
-};
 
 // One mount's locks on one file, by the rules of POSIX. Not synchronised.
 class RangeTable {

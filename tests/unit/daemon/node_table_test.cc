@@ -102,7 +102,7 @@ TEST_CASE_FIXTURE(Table, "an answer that an event has overtaken is not trusted")
   CHECK(node->renew(moment(10), moment(0)));
   CHECK(node->fresh(moment(10)));
   CHECK_FALSE(node->renew(moment(20), moment(2)));
-  node->expire(moment(22));
+  node->invalidate(moment(22));
   node->accept(file("f", 7), moment(21));
   CHECK_FALSE(node->renew(moment(23), moment(0)));
   node->accept(file("f", 7), moment(23));

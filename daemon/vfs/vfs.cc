@@ -1,0 +1,347 @@
+#include "daemon/vfs/vfs.h"
+
+#include "daemon/vfs/attribute_editor.h"
+#include "daemon/vfs/coherence.h"
+#include "daemon/vfs/directories.h"
+#include "daemon/vfs/files.h"
+#include "daemon/vfs/locks/locks.h"
+#include "daemon/vfs/name_ahead.h"
+#include "daemon/vfs/names.h"
+
+namespace sw {
+
+// Each part is given those above it that it needs, and stops before they do.
+struct Vfs::Parts {
+  Parts(const VfsOptions& chosen, const Dependencies& given, const Entry& root, std::string collection,
+        const handover::Heritage& heritage)
+      : options(chosen),
+        filer(given.filer),
+        kernel(given.kernel),
+        clock(given.clock),
+        data{given.transport, given.cache, given.write_back, clock},
+        reporter(given.recorder, filer.settings(), std::move(collection), clock),
+        transactions(filer, options.distributed_locks, options.retry_time, clock),
+        tree(filer, transactions, options, root, kernel, clock, heritage),
+        space(filer, options.quota),
+        write_once(filer, data),
+        moves(filer, transactions, options.retry_time, clock, heritage),
+        hidden(tree, filer, transactions, moves, options, clock, heritage),
+        committer(tree, filer, transactions, lock_fences, moves, write_once, data, reporter, options),
+        directories(tree, hidden, filer, clock, heritage),
+        name_ahead(tree, directories, clock),
+        names(tree, filer, transactions, moves, hidden, committer, space, write_once, kernel, options, clock),
+        files(tree, filer, hidden, committer, space, write_once, kernel, clock, reporter, data, names, heritage),
+        attributes(tree, committer, space, options, clock),
+        coherence(tree, filer, hidden, kernel, options, clock, files) {
+    if (!options.distributed_locks) return;
+    locks.emplace(tree, filer, transactions, committer, kernel, options, clock, data, lock_fences, heritage);
+  }
+
+  const VfsOptions& options;
+  Filer& filer;
+  KernelCache& kernel;
+  const Clock& clock;
+  const ContentEditor::Tools data;
+
+  Reporter reporter;
+  TransactionManager transactions;
+  Tree tree;
+  LockFences lock_fences;
+  Space space;
+  WriteOnce write_once;
+  Moves moves;
+  HiddenFiles hidden;
+  Committer committer;
+  Directories directories;
+  NameAhead name_ahead;
+  Names names;
+  Files files;
+  AttributeEditor attributes;
+  Coherence coherence;
+  std::optional<Locks> locks;  // unless the kernel keeps them
+};
+
+Vfs::Vfs(const VfsOptions& options, const Dependencies& dependencies, const Entry& root, std::string collection,
+         const handover::Heritage& heritage)
+    : parts_(std::make_unique<Parts>(options, dependencies, root, std::move(collection), heritage)) {}
+
+Vfs::~Vfs() = default;
+
+const VfsOptions& Vfs::options() const {
+  return parts_->options;
+}
+
+const Clock& Vfs::clock() const {
+  return parts_->clock;
+}
+
+Vfs::Lookup Vfs::lookup(const Name& name, const Walk& walk) {
+  const bool cached = parts_->tree.kernel_may_have(name);
+  auto found = parts_->name_ahead.lookup(name.parent, name.text);
+  // To refuse a revalidation would not restart the walk.
+  if (found.failed_with(Errc::kStale) || (found.failed_with(Errc::kNotFound) && !cached)) {
+    found = parts_->tree.check_miss(name, walk, found.error());
+  }
+  return {std::move(found), cached, options().consistency == Consistency::kRelaxed ? kCacheLifetime : Duration::zero()};
+}
+
+Result<Attributes> Vfs::lookup_uncached(const Name& name) {
+  return parts_->tree.lookup(name.parent, name.text);
+}
+
+void Vfs::forget(NodeId node, std::uint64_t count) {
+  parts_->tree.forget(node, count);
+}
+
+Result<Attributes> Vfs::make(const Name& name, const Creation& creation, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->names.create(name, creation);
+}
+
+Result<Attributes> Vfs::link(NodeId node, const Name& name, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->names.link(node, name);
+}
+
+Status Vfs::unlink(const Name& name, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->names.unlink(name);
+}
+
+Status Vfs::remove_directory(const Name& name, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->names.remove_directory(name);
+}
+
+Status Vfs::rename(const Name& from, const Name& to, bool may_replace, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->names.rename(from, to, may_replace);
+}
+
+Result<Attributes> Vfs::attributes(NodeId node) {
+  return parts_->tree.attributes(node);
+}
+
+Result<std::string> Vfs::read_link(NodeId node) {
+  SW_ASSIGN(const auto metadata, parts_->tree.metadata(node));
+  return metadata->symlink_target;
+}
+
+Result<Attributes> Vfs::set_attributes(NodeId node, const AttributeUpdate& update, Caller caller, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->attributes.update(node, update, caller);
+}
+
+Result<std::string> Vfs::xattr(NodeId node, std::string_view name) {
+  return parts_->attributes.xattr(node, name);
+}
+
+Result<std::string> Vfs::xattr_names(NodeId node) {
+  return parts_->attributes.xattr_names(node);
+}
+
+Status Vfs::set_xattr(NodeId node, std::string_view name, std::string_view value, XattrMode mode, Caller caller,
+                      const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->attributes.set_xattr(node, name, value, mode, caller);
+}
+
+Status Vfs::remove_xattr(NodeId node, std::string_view name, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->attributes.remove_xattr(node, name);
+}
+
+Result<Capacity> Vfs::capacity() {
+  return parts_->space.capacity();
+}
+
+bool Vfs::may_be_open(NodeId node) const {
+  const auto known = parts_->tree.nodes().node(node);
+  if (!known) return false;
+  if ((*known)->kind() == FileKind::kRegular) return (*known)->is_open();
+  if ((*known)->kind() == FileKind::kDirectory) return parts_->directories.is_open(node);
+  return (*known)->kind() != FileKind::kSymlink;
+}
+
+Result<OpenedFile> Vfs::open(NodeId node, const OpenOptions& how, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->files.open(node, how);
+}
+
+Result<CreatedFile> Vfs::create(const Name& name, const Creation& creation, const OpenOptions& how, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->files.create(name, creation, how);
+}
+
+Result<ReadReply> Vfs::read(HandleId file, ByteRange range, ReadDestination destination) {
+  return parts_->files.read(file, range, destination);
+}
+
+Status Vfs::write(HandleId file, std::uint64_t offset, Bytes bytes, WriteKind kind) {
+  return parts_->files.write(file, offset, bytes, kind);
+}
+
+Result<std::uint64_t> Vfs::seek(HandleId file, std::uint64_t offset, SeekTarget target) {
+  return parts_->files.seek(file, offset, target);
+}
+
+Status Vfs::allocate(NodeId node, ByteRange range, Allocation how) {
+  return parts_->attributes.allocate(node, range, how);
+}
+
+Status Vfs::sync(HandleId file) {
+  return parts_->files.flush(file);
+}
+
+Status Vfs::flush(NodeId node, HandleId file, LockOwner process) {
+  Status flushed = parts_->files.flush_if_writable(file);
+  if (parts_->locks) parts_->locks->descriptor_closed(node, file, process);
+  return flushed;
+}
+
+bool Vfs::release(NodeId node, HandleId file) {
+  parts_->files.closing(file);
+  if (parts_->locks) parts_->locks->handle_closed(node, file);
+  return parts_->files.close(file);
+}
+
+Result<HandleId> Vfs::open_directory(NodeId node, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->directories.open(node);
+}
+
+Result<std::vector<DirectoryItem>> Vfs::read_directory(HandleId directory, std::uint64_t position, bool with_nodes,
+                                                       const ReserveItem& reserve) {
+  return parts_->directories.read(directory, position, with_nodes, reserve);
+}
+
+void Vfs::close_directory(HandleId directory) {
+  parts_->directories.close(directory);
+}
+
+Status Vfs::sync_directory(NodeId node) {
+  return parts_->committer.flush(node);
+}
+
+Status Vfs::try_lock(NodeId node, const FileLock& wanted) {
+  return parts_->locks->try_set(node, wanted);
+}
+
+void Vfs::lock_when_free(NodeId node, const FileLock& wanted, const std::stop_token& cancel,
+                         std::function<void(const Status&)> done) {
+  parts_->locks->set_when_free(node, wanted, cancel, std::move(done));
+}
+
+Result<std::optional<FileLock>> Vfs::conflicting_lock(NodeId node, const FileLock& wanted) {
+  return parts_->locks->obstacle_to(node, wanted);
+}
+
+bool Vfs::holds_lock(NodeId node, const FileLock& lock) {
+  return parts_->locks->has_any(node, lock);
+}
+
+void Vfs::unlock_all(NodeId node, HandleId file) {
+  parts_->locks->handle_closed(node, file);
+}
+
+bool Vfs::pages_in_use(NodeId node) {
+  return parts_->tree.pages_in_use(node);
+}
+
+void Vfs::drop_pages_with(NodeId node, const std::function<void()>& drop) {
+  const auto known = parts_->tree.nodes().node(node);
+  const PageEpoch epoch = known ? (*known)->epoch() : PageEpoch{};
+  drop();
+  if (known) (*known)->drop_finished(epoch);
+}
+
+void Vfs::invalidate(NodeId node) {
+  parts_->tree.invalidate(node);
+}
+
+void Vfs::kernel_missed_change(NodeId node, bool of_bytes) {
+  parts_->tree.kernel_missed_change(node, of_bytes);
+}
+
+Result<NodeRef> Vfs::node(NodeId node) const {
+  SW_ASSIGN(auto known, parts_->tree.nodes().node(node));
+  return NodeRef(std::move(known));
+}
+
+bool Vfs::has_name(NodeId node) const {
+  return parts_->tree.nodes().name_count(node) > 0;
+}
+
+bool Vfs::is_hidden(const NodeRef& node) const {
+  return parts_->hidden.holds(*node.node_);
+}
+
+Result<Attributes> Vfs::fresh_attributes(const NodeRef& node) {
+  SW_TRY(revalidate(node));
+  return node.node_->report(clock().now());
+}
+
+Status Vfs::revalidate(const NodeRef& node) {
+  return parts_->tree.revalidate(*node.node_);
+}
+
+bool Vfs::is_renamed_to(const NodeRef& earlier, const NodeRef& later) {
+  if (earlier.id() == kRootNode || earlier.removed() || !earlier.node_->is(*later.node_->metadata())) return false;
+  const auto there = parts_->tree.refresh(*earlier.node_);
+  const auto here = path_of(later.id());
+  return there ? here && *here == there->path() : there.failed_with(Errc::kStale);
+}
+
+Result<ListingPage> Vfs::list(NodeId directory, std::string after, std::optional<std::uint32_t> limit) {
+  ListQuery query{.after = std::move(after)};
+  query.limit = limit.value_or(query.limit);
+  return parts_->directories.fetch(directory, std::move(query));
+}
+
+Result<Attributes> Vfs::adopt(NodeId directory, const Entry& entry, Instant asked_at) {
+  return parts_->tree.adopt(directory, entry, asked_at);
+}
+
+Vfs::MemoryUse Vfs::memory_use() const {
+  const MemoryMeter& meter = *parts_->tree.meter();
+  return {meter.used(), meter.limit(), meter.nearly_full()};
+}
+
+Result<FilerPath> Vfs::path_of(NodeId node) const {
+  SW_ASSIGN(auto place, parts_->tree.nodes().place(node));
+  return std::move(place.path);
+}
+
+std::vector<NodeRef> Vfs::open_files(bool only_writable) const {
+  std::vector<NodeRef> files;
+  for (auto& node : parts_->files.open_nodes(only_writable)) files.push_back(NodeRef(std::move(node)));
+  return files;
+}
+
+std::vector<FileActivity> Vfs::activity_since(Instant then) const {
+  return parts_->files.active_since(then);
+}
+
+void Vfs::stop_lock_waits() {
+  if (parts_->locks) parts_->locks->stop_waiting();
+}
+
+Status Vfs::sync_all() {
+  return parts_->committer.flush_all();
+}
+
+Status Vfs::finish(const Status& outcome) {
+  Status flushed = sync_all();
+  if (parts_->locks) parts_->locks->release_all();
+  parts_->hidden.release_all();
+  parts_->files.end_transfers(outcome);
+  return flushed;
+}
+
+void Vfs::hand_over() {
+  static_cast<void>(sync_all());
+  parts_->tree.nodes().save_with_pages();
+  parts_->files.save_transfers();
+}
+
+}  // namespace sw
