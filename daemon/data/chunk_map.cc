@@ -42,7 +42,10 @@ struct Expansion {
     }
     if (finished.size() > kMostManifests) return fail(Errc::kCorrupt, "the file has over {} manifests", kMostManifests);
     SW_ASSIGN(auto members, read_manifest(manifest));
-    for (const Chunk& member : members) used += memory_for(member);
+    for (Chunk& member : members) {
+      used += memory_for(member);
+      member.even_if_freed = manifest.even_if_freed;
+    }
     if (used > memory) {
       return fail(Errc::kCorrupt, "the chunks in the file's manifests take over {} to list; raise --memory-budget",
                   format_size(memory));

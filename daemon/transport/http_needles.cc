@@ -116,6 +116,10 @@ Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std
   return needle;
 }
 
+std::string_view read_query(const Chunk& chunk) {
+  return chunk.even_if_freed ? "readDeleted=true" : "";
+}
+
 }  // namespace
 
 Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers,
@@ -128,7 +132,7 @@ Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, F
 }
 
 Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
-  SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored, chunk.even_if_freed ? "readDeleted=true" : ""));
+  SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored, read_query(chunk)));
   const std::uint64_t limit =
       response->content_length() ? kLargestNeedle : std::min(kLargestNeedle, out.size() + kUnannouncedSurplus);
   if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);
@@ -234,7 +238,7 @@ Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std:
 }
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {
-  SW_ASSIGN(const auto response, get(server, manifest.id, kAsStored));
+  SW_ASSIGN(const auto response, get(server, manifest.id, kAsStored, read_query(manifest)));
   SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest, scratch_, receiving_turn_));
   if (!needle.gzip) return parse_manifest(needle.bytes);
 

@@ -28,6 +28,7 @@ Status check_xattr_room(const Metadata& metadata) {
 
 Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& update, Caller caller) {
   if (update.size > kLargestWritableFile) return file_too_large();
+  const Instant requested_at = clock_.now();
   const auto edit = [&](Metadata& metadata) -> Status {
     metadata.permissions = update.permissions.value_or(metadata.permissions);
     metadata.uid = update.uid.value_or(metadata.uid);
@@ -55,7 +56,7 @@ Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& upd
   }
   if (update.size) node->kernel_changed_pages(ByteRange::between(*update.size, kLargestFile));
   if (update.modified && !update.size) node->pin_mtime(true);
-  return node->report(clock_.now());
+  return update.size ? node->report_truncated(clock_.now()) : node->report(requested_at, clock_.now());
 }
 
 void AttributeEditor::hold(const std::shared_ptr<Node>& node,

@@ -96,8 +96,9 @@ void Coherence::on_event(const Event& event) {
     }
     invalidate(named, name_too);
     std::vector affected = {named};
-    for (const auto& node :
-         {nodes.linked(side->metadata.hard_link_id), nodes.last_seen_at(side->path, side->metadata)}) {
+    auto same_file = nodes.last_seen_at(side->path, side->metadata);
+    same_file.push_back(nodes.linked(side->metadata.hard_link_id));
+    for (const auto& node : same_file) {
       if (std::ranges::count(affected, node) == 0) invalidate(affected.emplace_back(node));
     }
     for (const auto& node : affected) {
@@ -116,13 +117,18 @@ std::shared_ptr<Node> Coherence::node_at(const FilerPath& path) const {
 }
 
 void Coherence::follow(const Event::Side& before, const std::optional<Event::Side>& after) {
-  auto node = tree_.nodes().last_seen_at(before.path, before.metadata);
-  if (const auto followed = followed_.extract(before.path); followed && !node) {
-    node = followed.mapped().lock();
-    if (node && !node->is(before.metadata)) return;
+  auto nodes = tree_.nodes().last_seen_at(before.path, before.metadata);
+  while (const auto followed = followed_.extract(before.path)) {
+    const auto node = followed.mapped().lock();
+    if (node && node->is(before.metadata) && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
   }
+  for (const auto& node : nodes) follow(node, before, after);
+}
+
+void Coherence::follow(const std::shared_ptr<Node>& node, const Event::Side& before,
+                       const std::optional<Event::Side>& after) {
   // A file that is known to be gone waits for no news of a rename, and a renamed copy can't pass for it.
-  if (!node || node->is_gone() || hidden_.holds(*node)) return;
+  if (node->is_gone() || hidden_.holds(*node)) return;
   // A hidden name is as good as removed: its owner will delete it without asking.
   if (!after || is_hidden_name(after->path.name())) {
     const bool for_good = before.metadata.hard_link_id.empty() && !before.metadata.displaced_from;
@@ -135,9 +141,9 @@ void Coherence::follow(const Event::Side& before, const std::optional<Event::Sid
   // A folder passes for one that was made in the same moment, so this may be news of that one.
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
-  tree_.nodes().set_elsewhere(node->id(), after->path);
+  tree_.nodes().follow(node->id(), before.path, after->path);
   if (followed_.size() == kMaxFollowed) followed_.clear();
-  followed_.insert_or_assign(after->path, node);
+  followed_.emplace(after->path, node);
   invalidate(node);
 }
 

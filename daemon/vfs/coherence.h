@@ -25,6 +25,7 @@ class Coherence final : private EventListener {
   void on_progress(const StreamProgress& progress) override;
   std::shared_ptr<Node> node_at(const FilerPath& path) const;
   void follow(const Event::Side& before, const std::optional<Event::Side>& after);
+  void follow(const std::shared_ptr<Node>& node, const Event::Side& before, const std::optional<Event::Side>& after);
   void invalidate(const std::shared_ptr<Node>& node, bool name_too = false);
   void check_open_files();
   void start_audit();
@@ -40,7 +41,7 @@ class Coherence final : private EventListener {
 
   // Where renames have lately taken nodes. One keeps its old name until it has been checked, and a second rename can
   // come before that. Only the watcher's.
-  std::map<FilerPath, std::weak_ptr<Node>> followed_;
+  std::multimap<FilerPath, std::weak_ptr<Node>> followed_;
 
   // Only the watcher's.
   std::optional<WallTime> seen_until_;

@@ -48,7 +48,10 @@ class Committer::Attempts {
     if (just_created)
       known_ = node_.take_created_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kCreateWindow);
     node_.no_longer_new();
-    return repeat([this] { return attempt(); });
+    Status status = repeat([this] { return attempt(); });
+    // kStale would say that nothing was stored.
+    if (!status.failed_with(Errc::kStale) || !in_doubt_) return status;
+    return fail(Errc::kIo, "the filer's answer was lost, and another client has moved or removed the file since");
   }
 
   Result<Entry> run_within(Transaction& transaction, const FilerPath& path, std::optional<Entry> entry) {
@@ -307,10 +310,11 @@ Result<Entry> Committer::change(Transaction& transaction, Node& node, const File
 }
 
 Result<Attributes> Committer::change(NodeId id, const Change& change) {
+  const Instant requested_at = tools_.clock.now();
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   SW_ASSIGN(const auto lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(this->change(*node, change));
-  return node->report(tools_.clock.now());
+  return node->report(requested_at, tools_.clock.now());
 }
 
 Status Committer::store_identity(Node& node) {

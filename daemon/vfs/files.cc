@@ -1,8 +1,11 @@
 #include "daemon/vfs/files.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 
 #include "common/base/interrupt.h"
+#include "common/base/log.h"
 #include "common/base/mutex.h"
 #include "daemon/meters/moved.h"
 #include "daemon/vfs/rename_wait.h"
@@ -19,12 +22,28 @@ constexpr std::size_t kMostPendingChunks = 65536;
 // Up to this size, a file that is at hand goes into the page cache as it is opened.
 constexpr std::uint64_t kLargestFill = 256 * kKiB;
 
+// For an invalidation that has begun to reach the kernel, before that repeats a read.
+constexpr Duration kInvalidationTime = std::chrono::milliseconds(2);
+
+// A name that other hosts keep making and removing.
+constexpr int kMaxCreateAttempts = 8;
+
 constexpr std::array kActions = {ops::Action::kRead, ops::Action::kWrite};
 
 // The module, which names no user, passes no signal on: only the deadline of a request interrupts it.
 Error as_recorded(const Error& failure, bool has_user) {
   if (has_user || failure.code != Errc::kInterrupted) return failure;
   return {Errc::kTimedOut, "the cluster has not answered in time"};
+}
+
+// The kernel checks no permission on a file that it believes to be new. We know neither the caller's other groups nor
+// its capabilities, nor how this host protects the files in a sticky directory, and a truncate would clear set-id bits.
+bool surely_may_open(const Attributes& file, const Metadata& directory, const Creation& caller) {
+  const auto allows = [&](int bits) { return (file.permissions & bits) == bits; };
+  if (file.kind != FileKind::kRegular || (file.permissions & (S_ISUID | S_ISGID)) != 0) return false;
+  if (file.uid == caller.uid) return allows(S_IRUSR | S_IWUSR);
+  return (directory.permissions & S_ISVTX) == 0 && allows(S_IRGRP | S_IWGRP) &&
+         (file.gid == caller.gid || allows(S_IROTH | S_IWOTH));
 }
 
 }  // namespace
@@ -53,6 +72,7 @@ struct Files::Handle {
   const std::optional<std::uint32_t> user;
   std::uint64_t losses_before;
   bool made_the_file = false;
+  std::atomic<bool> warned_of_freed_data = false;
   HandleId id{};
   Node::Epoch opened_in{};
   handover::Slot slot;
@@ -129,6 +149,7 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     tree_.make_room();
     if (!view.kernel_pages_current) tree_.settle_kernel(*node);
     if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
+    node->assume_kernel_size();
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
@@ -174,7 +195,39 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   return node.end_filling(view.epoch);
 }
 
-Result<CreatedFile> Files::create(const Name& name, const Creation& creation, OpenOptions opening) {
+Result<CreatedFile> Files::create(const Name& name, const Creation& creation, OpenOptions opening, IfExists if_exists) {
+  for (int attempts = 1;; ++attempts) {
+    auto created = create_new(name, creation, opening);
+    if (!created.failed_with(Errc::kExists) || if_exists == IfExists::kFail) return created;
+    if (opening.repeatable || attempts == kMaxCreateAttempts) return Error{Errc::kStale, created.error().message};
+    auto opened = open_existing(name, creation, opening, if_exists == IfExists::kTruncate);
+    if (opened.failed_with(Errc::kExists)) return Error{Errc::kStale, opened.error().message};
+    if (!opened.failed_with(Errc::kNotFound) && !opened.failed_with(Errc::kStale)) return opened;
+  }
+}
+
+Result<CreatedFile> Files::open_existing(const Name& name, const Creation& creation, OpenOptions opening,
+                                         bool truncate) {
+  SW_ASSIGN(const auto directory, tree_.nodes().node(name.parent));
+  SW_ASSIGN(const Attributes found, tree_.lookup(name.parent, name.text));
+  const Error unsure{Errc::kExists, "the name is taken"};
+  auto result = [&]() -> Result<CreatedFile> {
+    if (!surely_may_open(found, *directory->metadata(), creation)) return unsure;
+    // Before a truncate, it would check that no program runs from the file, and remove the file's capabilities.
+    SW_ASSIGN(const auto node, tree_.nodes().node(found.node));
+    if (truncate && (node->is_open() || node->metadata()->xattrs.contains("security.capability"))) return unsure;
+    SW_ASSIGN(const OpenedFile opened, open(found.node, opening));
+    const auto attributes =
+        truncate ? committer_.change(found.node, {.content = {.new_size = 0}}) : tree_.attributes(found.node);
+    if (!attributes) close(opened.handle);
+    SW_TRY(attributes);
+    return CreatedFile{*attributes, {opened.handle, opened.keep_pages && !truncate}};
+  }();
+  if (!result) tree_.forget(found.node, 1);
+  return result;
+}
+
+Result<CreatedFile> Files::create_new(const Name& name, const Creation& creation, OpenOptions opening) {
   SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
   SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
@@ -191,6 +244,11 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination dest
   Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
   const meters::MovedScope moved;
   auto reply = read_current(*handle, range, destination);
+  if (reply && reply->size() < range.length && destination == ReadDestination::kPageCache &&
+      !handle->node->admit_short_read(clock_.now())) {
+    reply = fail(Errc::kStale, "another client has shortened the file during the read");
+    static_cast<void>(interruptible_sleep(kInvalidationTime));
+  }
   transfer.credit(moved.total());
   if (reply) {
     transfer.succeeded({range.offset, reply->size()}, clock_.now());
@@ -218,15 +276,37 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDesti
     // The needle may have been freed because the file has changed.
     SW_TRY(tree_.revalidate(node));
     SW_ASSIGN(const auto later, view_of(node, {}));
-    if (later.reader == view.reader) return reply;
+    if (later.reader != view.reader) continue;
+    const bool freed_by_upload = reply.failed_with(Errc::kNotFound) && !node.metadata()->hard_link_id.empty();
+    return freed_by_upload ? read_freed(handle, view, range.intersect({0, view.size})) : std::move(reply);
   }
   return fail(Errc::kStale, "another client changed the file during the read");
 }
 
-Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
+// An upload over one name of a hard-linked file makes the filer free the needles of all. They stay in their volumes
+// until those are vacuumed, and the filer itself goes on serving them.
+Result<ReadReply> Files::read_freed(Handle& handle, Node::View view, ByteRange range) {
+  Content content = view.reader->content();
+  for (Chunk& chunk : content.chunks) chunk.even_if_freed = true;
+  view.reader = std::make_shared<FileReader>(std::move(content), data_.transport, data_.cache);
+  SW_ASSIGN(ReadReply reply, read_view(view, range, true));
+  reply.flatten();  // the reader goes with the view
+  if (!handle.warned_of_freed_data.exchange(true)) {
+    log::warning(
+        "the filer has freed the data of {}, as it does when another of its hard links is uploaded over; "
+        "replace it with a copy before its volumes are vacuumed",
+        transfer_of(handle, ops::Action::kRead).path());
+  }
+  return reply;
+}
+
+Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range, bool whole_needles) {
   ReadReply reply;
+  const auto read_committed = [&](ByteRange part) {
+    return whole_needles ? view.reader->read_checked(part, reply) : view.reader->read(part, reply);
+  };
   if (view.patches.empty()) {
-    SW_TRY(view.reader->read(range, reply));
+    SW_TRY(read_committed(range));
     return reply;
   }
   IntervalMap<const FileWriter::Patch*> top;
@@ -236,7 +316,7 @@ Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
 
   std::uint64_t at = range.offset;
   for (const auto& [part, patch, skip] : pieces) {
-    SW_TRY(view.reader->read(ByteRange::between(at, part.offset), reply));
+    SW_TRY(read_committed(ByteRange::between(at, part.offset)));
     if (patch->chunk) {
       FileReader uploaded(Content{.chunks = {*patch->chunk}}, data_.transport, data_.cache);
       SW_TRY(uploaded.read(part, reply));
@@ -247,7 +327,7 @@ Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range) {
     }
     at = part.end();
   }
-  SW_TRY(view.reader->read(ByteRange::between(at, range.end()), reply));
+  SW_TRY(read_committed(ByteRange::between(at, range.end())));
   reply.flatten();  // the patches go with the view
   return reply;
 }

@@ -18,8 +18,8 @@ class Files {
   // the name up again.
   Result<OpenedFile> open(NodeId id, OpenOptions opening);
 
-  // Makes a file and opens it. Its node gains a reference, as by a lookup.
-  Result<CreatedFile> create(const Name& name, const Creation& creation, OpenOptions opening);
+  // As Vfs::create.
+  Result<CreatedFile> create(const Name& name, const Creation& creation, OpenOptions opening, IfExists if_exists);
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId id, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
@@ -55,6 +55,8 @@ class Files {
   struct Handle;
 
   HandleId add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored = std::nullopt);
+  Result<CreatedFile> create_new(const Name& name, const Creation& creation, OpenOptions opening);
+  Result<CreatedFile> open_existing(const Name& name, const Creation& creation, OpenOptions opening, bool truncate);
   Status check_for_writing(Node& node);
   Status check_for_reading(Node& node, bool small_and_unread);
   void save(Handle& handle);
@@ -66,7 +68,8 @@ class Files {
   Result<Node::View> local_view_of(Node& node, ByteRange range,
                                    ReadDestination destination = ReadDestination::kElsewhere);
   Result<ReadReply> read_current(Handle& handle, ByteRange range, ReadDestination destination);
-  Result<ReadReply> read_view(const Node::View& view, ByteRange range);
+  Result<ReadReply> read_freed(Handle& handle, Node::View view, ByteRange range);
+  Result<ReadReply> read_view(const Node::View& view, ByteRange range, bool whole_needles = false);
   Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
   Status finish_with(Handle& handle);
   static Status check_losses(Handle& handle);

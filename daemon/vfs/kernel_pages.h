@@ -29,10 +29,6 @@ class KernelPages {
 
   void dropped(PageEpoch in) { dropped_in_ = std::max(dropped_in_, in); }
 
-  // The size that the kernel takes the file to have.
-  std::uint64_t size() const { return size_; }
-  void set_size(std::uint64_t size) { size_ = size; }
-
   // While pages can be changed through a mapping, this knows which version each has come from. Otherwise it is null.
   PageVersions* versions() const { return versions_.get(); }
   void start_tracking() {
@@ -54,7 +50,6 @@ class KernelPages {
 
   PageEpoch epoch_{};
   PageEpoch dropped_in_{};
-  std::uint64_t size_ = 0;
   std::unique_ptr<PageVersions> versions_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
@@ -19,9 +20,27 @@ std::optional<FilerPath> detour_for(Transaction& transaction, const FilerPath& f
   return from.parent().child(fmt::format("sw-rdma-renaming-{:016x}", transaction.id()));
 }
 
+// Both names share a record that does not count one of them. Renaming again would have a newer filer count a name out
+// and then in again, and a break between the two would have the data freed while a name is left. So the new name is
+// counted first. The ctime that this leaves tells a repeat that it has been done.
+Status drop_duplicate_link(Transaction& transaction, const FilerPath& from, const FilerPath& to, Entry target,
+                           Timestamp began_at) {
+  // A directory can hold several of the file's names.
+  const Timestamp counted_at{began_at.seconds,
+                             began_at.nanoseconds ^ static_cast<std::uint32_t>(stable_hash(to.str()) % 512)};
+  if (std::exchange(target.metadata.changed, counted_at) != counted_at) {
+    ++target.metadata.links;
+    SW_TRY(transaction.update(to, target));
+  }
+  return transaction.remove_keeping_data(from);
+}
+
 // Renaming again frees only the needles that the source lacks, which is right unless the target has changed since.
 Status drop_duplicate(Transaction& transaction, const FilerPath& from, const Entry& source, const FilerPath& to,
-                      const Entry& target) {
+                      const Entry& target, Timestamp began_at) {
+  const std::string& link = source.metadata.hard_link_id;
+  if (!link.empty() && link == target.metadata.hard_link_id)
+    return drop_duplicate_link(transaction, from, to, target, began_at);
   const bool target_is_newer =
       target.metadata.modified > source.metadata.modified && target.metadata.changed > source.metadata.changed;
   return target_is_newer ? transaction.remove_keeping_data(from) : transaction.rename(from, to);
@@ -49,7 +68,8 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
                                   .inode = left.inode,
                                   .hard_link_id = left.hard_link_id,
                                   .identity = {left.file_id, left.upload, left.first_needle}},
-                        .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt};
+                        .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt,
+                        .began_at = Timestamp::of(clock_.wall_time())};
     finish_later({rename, saved(rename)});
   }
 }
@@ -89,7 +109,8 @@ Status Moves::move(Transaction& transaction, const Rename& rename) {
   return status;
 }
 
-Status Moves::move_directly(Transaction& transaction, const Rename& rename) {
+Status Moves::move_directly(Transaction& transaction, Rename rename) {
+  rename.began_at = Timestamp::of(clock_.wall_time());
   handover::Slot slot = saved(rename);
   Status first = rename.half_done ? finish(transaction, rename, false) : transaction.rename(rename.from, rename.to);
   if (first) return first;
@@ -163,8 +184,9 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
     if (!is_moved(source)) return arrived ? Status() : fail(Errc::kNotFound, "{} was not renamed", rename.from);
     SW_TRY(transaction.lock_links(source->metadata));
     if (arrived) {
-      return is_folder(*source) ? merge_folder(transaction, rename.from, rename.to)
-                                : drop_duplicate(transaction, rename.from, *source, rename.to, *target);
+      return is_folder(*source)
+                 ? merge_folder(transaction, rename.from, rename.to, rename.began_at)
+                 : drop_duplicate(transaction, rename.from, *source, rename.to, *target, rename.began_at);
     }
     // A newer filer begins by removing what has the new name.
     const bool begun = rename.replaced && !target;
@@ -191,17 +213,18 @@ Status Moves::check_target(const Rename& rename, const std::optional<Entry>& tar
 }
 
 // What another client has meanwhile put under the new name is never replaced: its namesake stays where it is.
-Status Moves::merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to) {
+Status Moves::merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to, Timestamp began_at) {
   SW_TRY(for_each_entry(filer_, from, {}, [&](const Entry& source) -> Status {
     const FilerPath origin = from.child(source.name);
     const FilerPath destination = to.child(source.name);
     SW_ASSIGN(const auto target, find_entry(filer_, destination));
     if (!target) return transaction.rename(origin, destination);
     if (is_folder(source) && is_folder(*target)) {
-      const Status merged = merge_folder(transaction, origin, destination);
+      const Status merged = merge_folder(transaction, origin, destination, began_at);
       return merged.failed_with(Errc::kNotEmpty) ? Status() : merged;
     }
-    if (are_duplicates(source, *target)) return drop_duplicate(transaction, origin, source, destination, *target);
+    if (are_duplicates(source, *target))
+      return drop_duplicate(transaction, origin, source, destination, *target, began_at);
     log::warning("not moving {}, since another client has made {} during the rename; remove or rename one of them",
                  origin, destination);
     return {};

@@ -22,6 +22,7 @@ class Moves {
     Metadata moved;                    // has an inode number
     std::optional<Metadata> replaced;  // what `to` holds beforehand; nothing else is ever replaced
     bool half_done = false;            // that is a duplicate of `moved`, from an earlier attempt
+    Timestamp began_at;                // set by Moves
   };
 
   // Goes on with the renames that an earlier daemon has left half done.
@@ -49,11 +50,11 @@ class Moves {
 
   handover::Slot saved(const Rename& rename);
   Result<bool> settle_once(const FilerPath& path);
-  Status move_directly(Transaction& transaction, const Rename& rename);
+  Status move_directly(Transaction& transaction, Rename rename);
   void finish_later(Unfinished unfinished);
   Status finish(Transaction& transaction, const Rename& rename, bool only_if_begun);
   Status check_target(const Rename& rename, const std::optional<Entry>& target);
-  Status merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to);
+  Status merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to, Timestamp began_at);
 
   Filer& filer_;
   TransactionManager& transactions_;

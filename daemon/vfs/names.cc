@@ -259,6 +259,11 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
     auto source = tree_.confirm(node, origin.path());
     if (source.failed_with(Errc::kStale)) return std::optional<Entry>();
     SW_TRY(source);
+    // After a lost answer, another host's link to this file could not be told from ours.
+    if (!step.in_doubt) {
+      SW_ASSIGN(const auto occupant, find_entry(filer_, path));
+      if (occupant) return fail(Errc::kExists, "{} exists", path);
+    }
     if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
     ++source->metadata.links;
     source->metadata.changed = Timestamp::of(clock_.wall_time());
@@ -321,7 +326,8 @@ bool Names::may_erase_unseen(Node& node, const FilerPath& path) {
 Status Names::unlink_checked(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                              const std::optional<Version>& only) {
   SW_ASSIGN(auto entry, read_occupant(name, path, &node));
-  if (!entry || (only && Version::of(*entry) != *only)) return missing(path);
+  // A file without an id may have been replaced by one that looks like it.
+  if (!entry || (only && entry->metadata.identity.id == 0 && Version::of(*entry) != *only)) return missing(path);
   SW_TRY(write_once_.check(path, entry->metadata));
   SW_TRY(transaction.lock_links(entry->metadata));
   SW_TRY(transaction.check());
@@ -359,7 +365,9 @@ Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry
       if (!found || found->metadata.inode != entry.metadata.inode) return {};
       const bool same_link =
           !entry.metadata.hard_link_id.empty() && found->metadata.hard_link_id == entry.metadata.hard_link_id;
-      return same_link || Version::of(*found) == Version::of(entry) ? transaction.remove(path) : Status();
+      const bool same_file =
+          entry.metadata.identity.id != 0 && found->metadata.identity.id == entry.metadata.identity.id;
+      return same_link || same_file || Version::of(*found) == Version::of(entry) ? transaction.remove(path) : Status();
     });
   });
 }

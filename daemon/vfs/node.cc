@@ -67,7 +67,8 @@ bool Node::is(const Metadata& found) const {
                       std::abs(found.created - known.created) <= kRaceSeconds;
     if (twin || found.inode == inode_ || id_ == kRootNode) return true;
   }
-  if (!known.hard_link_id.empty()) return found.hard_link_id == known.hard_link_id;
+  // Answers can overtake each other, so one without a link id may be from just before the file's first link.
+  if (!known.hard_link_id.empty() && !found.hard_link_id.empty()) return found.hard_link_id == known.hard_link_id;
   if (found.created != known.created && !creation_time_may_change_) return false;
   if (found.symlink_target != known.symlink_target) return false;
   if (!known.identity.continues_in(found.identity)) return false;
@@ -176,13 +177,12 @@ std::uint64_t Node::size_locked() const {
   return std::max(size_, pending_.writer ? pending_.writer->end() : 0);
 }
 
-Attributes Node::report(Instant now) {
+Attributes Node::report(Instant requested_at, Instant now) {
   const MutexLock lock(mutex_);
   const std::uint64_t size = size_locked();
-  if (size != pages_.size()) {
-    pages_.set_size(size);
-    save();
-  }
+  const bool resized = size != kernel_size_.reported();
+  kernel_size_.report(size, requested_at);
+  if (resized) save();
   return {.node = id_,
           .valid_for = validity_.time_left(now),
           .inode = inode_,
@@ -197,6 +197,33 @@ Attributes Node::report(Instant now) {
           .modified = pending_.modified.value_or(metadata_->modified),
           .changed = pending_.changed().value_or(metadata_->changed),
           .accessed = metadata_->accessed};
+}
+
+Attributes Node::report_truncated(Instant now) {
+  const Attributes attributes = report(now, now);
+  const MutexLock lock(mutex_);
+  kernel_size_.set(attributes.size);
+  return attributes;
+}
+
+void Node::assume_kernel_size() {
+  const MutexLock lock(mutex_);
+  if (openers_ == 1) kernel_size_.set(kernel_size_.reported());
+}
+
+void Node::begin_kernel_invalidation(Instant now) {
+  const MutexLock lock(mutex_);
+  kernel_size_.begin_invalidation(now);
+}
+
+void Node::end_kernel_invalidation(Instant now) {
+  const MutexLock lock(mutex_);
+  kernel_size_.end_invalidation(now);
+}
+
+bool Node::admit_short_read(Instant now) {
+  const MutexLock lock(mutex_);
+  return kernel_size_.admit_short_read(now);
 }
 
 bool Node::take_change() {
@@ -290,7 +317,7 @@ std::shared_ptr<const Content> Node::unread_content() const {
 
 bool Node::begin_filling(Epoch epoch) {
   const MutexLock lock(mutex_);
-  being_filled_ = openers_ == 1 && pending_.empty() && pages_.epoch() == epoch && pages_.size() == size_;
+  being_filled_ = openers_ == 1 && pending_.empty() && pages_.epoch() == epoch && kernel_size_.reported() == size_;
   return being_filled_;
 }
 
@@ -311,12 +338,18 @@ std::optional<Node::View> Node::view(ByteRange range, Transport& transport, Chun
   if (!content_) return std::nullopt;
   if (pages_.versions() != nullptr && destination == ReadDestination::kPageCache)
     pages_.versions()->make_current(range);
+  kernel_size_.note_request();
   if (!reader_) {
     reader_ = std::make_shared<FileReader>(content_, transport, cache);
     recount();
   }
   // The size first: what a write adds meanwhile may then be in the patches and not in the size, but never the reverse.
-  View view{reader_, {}, size_locked(), pages_.epoch(), pages_.size(), pages_.state() == KernelPages::State::kCurrent};
+  View view{reader_,
+            {},
+            size_locked(),
+            pages_.epoch(),
+            kernel_size_.reported(),
+            pages_.state() == KernelPages::State::kCurrent};
   if (pending_.writer) view.patches = pending_.writer->patches(range.intersect({0, view.size}));
   return view;
 }
@@ -402,7 +435,7 @@ void Node::set_pending(Pending pending, std::uint64_t kernel_wrote_to) {
   }
   const bool first = pending.from_user() != pending_.from_user();
   pending_ = std::move(pending);
-  pages_.set_size(std::max(pages_.size(), kernel_wrote_to));
+  kernel_size_.extend_to(kernel_wrote_to);
   if (first) save();
 }
 

@@ -12,6 +12,7 @@
 #include "daemon/vfs/commit_state.h"
 #include "daemon/vfs/held_attributes.h"
 #include "daemon/vfs/kernel_pages.h"
+#include "daemon/vfs/kernel_size.h"
 #include "daemon/vfs/lost_writes.h"
 #include "daemon/vfs/memory_meter.h"
 #include "daemon/vfs/new_file.h"
@@ -21,7 +22,8 @@
 namespace sw {
 
 // What we know of one file or folder, with this mount's uncommitted changes on top. It keeps Validity, CommitState,
-// KernelPages, NewFile and LostWrites in step, under one mutex. Safe from any thread; no call waits for the cluster.
+// KernelPages, KernelSize, NewFile and LostWrites in step, under one mutex. Safe from any thread; no call waits for the
+// cluster.
 class Node {
  public:
   using Epoch = PageEpoch;
@@ -98,8 +100,19 @@ class Node {
   std::uint64_t size() const;
   Version version() const;
 
-  // For a reply to the kernel, which is taken to know this size from now on.
-  Attributes report(Instant now);
+  // For the reply to a request that came at `requested_at`; see KernelSize.
+  Attributes report(Instant requested_at, Instant now);
+
+  // For the reply to a truncate, whose size the kernel always takes.
+  Attributes report_truncated(Instant now);
+
+  // These are KernelSize's.
+  void begin_kernel_invalidation(Instant now);
+  void end_kernel_invalidation(Instant now);
+  bool admit_short_read(Instant now);
+
+  // For an open, which has made sure of the kernel's size. Unless others have the file open, that ends all doubt.
+  void assume_kernel_size();
 
   // Whether the attributes have changed since the last call of this.
   bool take_change();
@@ -247,6 +260,7 @@ class Node {
   Validity validity_ SW_GUARDED_BY(mutex_);
   CommitState commit_ SW_GUARDED_BY(mutex_);
   KernelPages pages_ SW_GUARDED_BY(mutex_);
+  KernelSize kernel_size_ SW_GUARDED_BY(mutex_);
   NewFile new_file_ SW_GUARDED_BY(mutex_);
   LostWrites lost_writes_ SW_GUARDED_BY(mutex_);
 

@@ -44,7 +44,7 @@ Node::Node(NodeId id, const handover::SavedNode& saved, std::string_view name, c
   creation_time_may_change_ = saved.creation_time_may_change;
   hidden_ = saved.hidden;
   validity_.invalidate();
-  pages_.set_size(saved.uncommitted ? kLargestFile : saved.kernel_size);
+  kernel_size_.set(saved.uncommitted ? kLargestFile : saved.kernel_size);
   if (saved.kernel_pages == 0) pages_.invalidate();
   lost_writes_ = lost_writes_of(saved);
   recount();
@@ -73,7 +73,7 @@ void Node::save(std::uint64_t kernel_pages) {
                                      .modified = static_cast<std::uint64_t>(known.modified.seconds),
                                      .size = size_,
                                      .hidden = hidden_,
-                                     .kernel_size = pages_.size(),
+                                     .kernel_size = kernel_size_.reported(),
                                      .kernel_pages = kernel_pages,
                                      .mtime_pinned = mtime_pinned_,
                                      .uncommitted = pending_.from_user(),

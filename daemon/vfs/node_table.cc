@@ -12,6 +12,8 @@ namespace {
 // Other clients' renames can leave our names in a loop for a moment.
 constexpr std::size_t kDeepestPath = 4096;
 
+constexpr std::size_t kMaxFollowedLinks = 8;
+
 Error stale() {
   return {Errc::kStale, "the file or folder was removed or replaced by another client"};
 }
@@ -88,6 +90,18 @@ Result<NodeTable::Place> NodeTable::place(NodeId id) const {
 }
 
 Result<NodeTable::Place> NodeTable::place_locked(NodeId id) const {
+  if (id == kRootNode) return Place{{}, root_path_};
+  const auto found = records_.find(id);
+  if (found == records_.end()) return stale();
+  const Record& record = found->second;
+  for (const Name& name : std::views::reverse(record.names)) {
+    if (const auto directory = directory_path(name.parent)) return Place{name, directory->child(name.text)};
+  }
+  if (!record.elsewhere) return stale();
+  return Place{{}, *record.elsewhere};
+}
+
+Result<FilerPath> NodeTable::directory_path(NodeId id) const {
   std::vector<const Name*> upwards;
   const FilerPath* top = &root_path_;
   while (id != kRootNode) {
@@ -102,9 +116,9 @@ Result<NodeTable::Place> NodeTable::place_locked(NodeId id) const {
     upwards.push_back(&record.names.back());
     id = upwards.back()->parent;
   }
-  Place place{upwards.empty() ? Name{} : *upwards.front(), *top};
-  for (const Name* name : std::views::reverse(upwards)) place.path = place.path.child(name->text);
-  return place;
+  FilerPath path = *top;
+  for (const Name* name : std::views::reverse(upwards)) path = path.child(name->text);
+  return path;
 }
 
 Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry, Instant asked_at) {
@@ -134,10 +148,15 @@ void NodeTable::unbind(const Name& name, Instant asked_at) {
   unbind_locked(name, asked_at);
 }
 
-void NodeTable::lose(const Name& name, Instant asked_at) {
+void NodeTable::lose(const Place& place, Instant asked_at) {
   const MutexLock lock(mutex_);
-  note_loss(name, asked_at);
-  unbind_locked(name, asked_at);
+  lose_locked(place, asked_at);
+}
+
+void NodeTable::lose_locked(const Place& place, Instant asked_at) {
+  if (const auto directory = directory_path(place.name.parent); directory && *directory != place.path.parent()) return;
+  note_loss(place.name, asked_at);
+  unbind_locked(place.name, asked_at);
 }
 
 void NodeTable::note_loss(const Name& name, Instant asked_at) {
@@ -156,16 +175,26 @@ bool NodeTable::lost_name_since(NodeId id, Instant then) const {
   const MutexLock lock(mutex_);
   const auto start = records_.find(id);
   if (start == records_.end()) return false;
-  // A folder has one name at most.
-  const auto lost_above = [&](const Name& name) SW_REQUIRES(mutex_) {
-    const Record* folder = &records_.at(name.parent);
-    for (std::size_t depth = 0; folder->lost_name_at < then; ++depth) {
-      if (folder->names.empty() || depth == kDeepestPath) return false;
-      folder = &records_.at(folder->names.back().parent);
-    }
-    return true;
-  };
-  return start->second.lost_name_at >= then || std::ranges::any_of(start->second.names, lost_above);
+  const auto is_cut_off = [&](const Name& name) SW_REQUIRES(mutex_) { return lost_above(name, then); };
+  return start->second.lost_name_at >= then || std::ranges::any_of(start->second.names, is_cut_off);
+}
+
+bool NodeTable::found_since(NodeId id, Instant then) const {
+  const MutexLock lock(mutex_);
+  const auto found = records_.find(id);
+  return found != records_.end() && std::ranges::any_of(found->second.names, [&](const Name& name) SW_REQUIRES(mutex_) {
+           return bindings_.at(name).since >= then && !lost_above(name, then);
+         });
+}
+
+// A folder has one name at most.
+bool NodeTable::lost_above(const Name& name, Instant then) const {
+  const Record* folder = &records_.at(name.parent);
+  for (std::size_t depth = 0; folder->lost_name_at < then; ++depth) {
+    if (folder->names.empty() || depth == kDeepestPath) return false;
+    folder = &records_.at(folder->names.back().parent);
+  }
+  return true;
 }
 
 std::optional<FilerPath> NodeTable::former_path(NodeId folder, Instant then) const {
@@ -245,16 +274,12 @@ std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t
   return found;
 }
 
-std::shared_ptr<Node> NodeTable::last_seen_at(const FilerPath& path, const Metadata& metadata) const {
+std::vector<std::shared_ptr<Node>> NodeTable::last_seen_at(const FilerPath& path, const Metadata& metadata) const {
   const MutexLock lock(mutex_);
-  if (const auto name = name_of_locked(path)) {
-    const auto& node = records_.at(bindings_.at(*name).node).node;
-    if (node->is(metadata)) return node;
-  }
-  for (const auto& node : find_in(nameless_, metadata.inode)) {
-    if (node->is(metadata)) return node;
-  }
-  return nullptr;
+  auto nodes = find_in(nameless_, metadata.inode);
+  if (const auto name = name_of_locked(path)) nodes.push_back(records_.at(bindings_.at(*name).node).node);
+  std::erase_if(nodes, [&](const auto& node) { return !node->is(metadata); });
+  return nodes;
 }
 
 std::vector<std::shared_ptr<Node>> NodeTable::numbered(std::uint64_t inode) const {
@@ -336,18 +361,33 @@ void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
   found->second.save();
 }
 
+void NodeTable::follow(NodeId id, const FilerPath& from, FilerPath to) {
+  const MutexLock lock(mutex_);
+  const auto found = records_.find(id);
+  if (found == records_.end()) return;
+  Record& record = found->second;
+  const auto earlier = std::exchange(record.elsewhere, std::move(to));
+  if (earlier && !record.hard_link_id.empty()) record.other_links.push_back(*earlier);
+  std::erase(record.other_links, from);
+  if (record.other_links.size() > kMaxFollowedLinks) record.other_links.erase(record.other_links.begin());
+  record.save();
+}
+
 bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
   const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return false;
   if (std::ranges::count(found->second.names, place.name) > 0) {
-    note_loss(place.name, asked_at);
-    unbind_locked(place.name, asked_at);
+    lose_locked(place, asked_at);
     return !bindings_.contains(place.name);
   }
-  if (found->second.elsewhere == place.path) {
-    found->second.elsewhere.reset();
-    found->second.save();
+  if (Record& record = found->second; record.elsewhere == place.path) {
+    record.elsewhere.reset();
+    if (!record.other_links.empty()) {
+      record.elsewhere = std::move(record.other_links.back());
+      record.other_links.pop_back();
+    }
+    record.save();
   }
   return false;
 }

@@ -45,7 +45,8 @@ class NodeTable {
   // kStale if the number is unknown.
   Result<std::shared_ptr<Node>> node(NodeId id) const;
 
-  // Where to look for the node. kStale if it, or a folder above it, has neither a name nor an "elsewhere".
+  // Where to look for the node: by the newest of its names that has a path.
+  // kStale if it, or a folder above it, has neither a name nor an "elsewhere".
   Result<Place> place(NodeId id) const;
 
   // The node for an entry that the filer, asked at `asked_at`, showed in `parent`, with one more reference.
@@ -55,15 +56,19 @@ class NodeTable {
   // This mount has removed the name, and the kernel knows that. A name that was bound after `asked_at` stays.
   void unbind(const Name& name, Instant asked_at);
 
-  // The filer, asked at `asked_at`, no longer had this name's node there. The kernel may go on using a name that is
-  // lost in this way, or by bind() or rule_out(), until it has been told or the name has expired.
-  void lose(const Name& name, Instant asked_at);
+  // The filer, asked at `asked_at`, no longer had this name's node at that path. That says nothing if its directory has
+  // been followed to another path meanwhile. The kernel may go on using a name that is lost in this way, or by bind()
+  // or rule_out(), until it has been told or the name has expired.
+  void lose(const Place& place, Instant asked_at);
 
   // The same, by an event's word. That leaves the name bound, but the kernel may forget it before any question is put.
   void suspect_loss(const Name& name, Instant now);
 
   // Whether the node, or a folder above any of its names, has lost a name since `then`.
   bool lost_name_since(NodeId id, Instant then) const;
+
+  // Whether a lookup since `then` has found the node, under a name that still leads to it from the root.
+  bool found_since(NodeId id, Instant then) const;
 
   // Where the folder was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't say.
   std::optional<FilerPath> former_path(NodeId folder, Instant then) const;
@@ -79,8 +84,9 @@ class NodeTable {
   // Up to `most` of the known names that come after this one in its folder, in order.
   std::vector<Named> following(const Name& name, std::size_t most) const;
 
-  // The node that was last at `path`, with or without a name, if it is this object.
-  std::shared_ptr<Node> last_seen_at(const FilerPath& path, const Metadata& metadata) const;
+  // The nodes of this object that have this path or no name. There can be several, since a closed file that another
+  // client has moved becomes a new node, and the kernel may keep the old one.
+  std::vector<std::shared_ptr<Node>> last_seen_at(const FilerPath& path, const Metadata& metadata) const;
 
   // The nodes that show this inode number, which need not be one object.
   std::vector<std::shared_ptr<Node>> numbered(std::uint64_t inode) const;
@@ -92,7 +98,7 @@ class NodeTable {
   void note_hard_link(NodeId id, const std::string& hard_link_id);
 
   std::size_t name_count(NodeId id) const;
-  std::vector<Name> names(NodeId id) const;  // place() goes by the last
+  std::vector<Name> names(NodeId id) const;
 
   // Whether the node and every folder above it has a name.
   bool is_named_from_root(NodeId id) const;
@@ -103,6 +109,9 @@ class NodeTable {
 
   // Where to look once the node has no name: it was hidden here, or renamed by another client. Nothing to clear it.
   void set_elsewhere(NodeId id, std::optional<FilerPath> path);
+
+  // Another client has renamed it. Where its other hard links went is remembered too, for when this one goes.
+  void follow(NodeId id, const FilerPath& from, FilerPath to);
 
   // That place has turned out to be wrong. True if the node has lost a name by that.
   bool rule_out(NodeId id, const Place& place, Instant asked_at);
@@ -131,6 +140,7 @@ class NodeTable {
     std::unique_ptr<const Name> lost_name;  // of a folder
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
+    std::vector<FilerPath> other_links;  // each takes the place of `elsewhere` when that is ruled out
     std::shared_ptr<Node> node;
     handover::Slot slot;
 
@@ -146,6 +156,9 @@ class NodeTable {
   static std::size_t loss_slot(const Name& name);
 
   Result<Place> place_locked(NodeId id) const SW_REQUIRES(mutex_);
+  void lose_locked(const Place& place, Instant asked_at) SW_REQUIRES(mutex_);
+  bool lost_above(const Name& name, Instant then) const SW_REQUIRES(mutex_);
+  Result<FilerPath> directory_path(NodeId id) const SW_REQUIRES(mutex_);
   std::optional<Name> name_of_locked(const FilerPath& path) const SW_REQUIRES(mutex_);
   std::vector<std::shared_ptr<Node>> find_in(const ByInode& index, std::uint64_t inode) const SW_REQUIRES(mutex_);
   void unbind_locked(const Name& name, Instant asked_at) SW_REQUIRES(mutex_);

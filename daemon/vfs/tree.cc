@@ -43,7 +43,7 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   if (entry.failed_with(Errc::kNotFound) && nodes_.known_since(wanted, asked_at - kNameDropTime)) {
     entry = transactions_.confirm_missing(lock.path(), entry.error());
   }
-  if (entry.failed_with(Errc::kNotFound)) nodes_.lose(wanted, asked_at);
+  if (entry.failed_with(Errc::kNotFound)) nodes_.lose({wanted, lock.path()}, asked_at);
   SW_TRY(entry);
   return adopt(parent, *entry, asked_at);
 }
@@ -61,7 +61,7 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   const Instant now = clock_.now();
   if (freshness_.changed_since(entry.name, asked_at)) node->invalidate(now);
   const bool watched = renew(*node, now);
-  Attributes attributes = node->report(now);
+  Attributes attributes = node->report(asked_at, now);
   attributes.name_valid_for = name_lifetime(attributes, watched);
   return attributes;
 }
@@ -91,9 +91,14 @@ Error Tree::check_miss(const Name& name, const Walk& walk, Error miss) {
   return entry ? fail(Errc::kStale, "another client has replaced {}", *former) : entry.error();
 }
 
+// The file's other hard links are then no reason to refuse the repeat, which would fail the call.
+bool Tree::is_looked_up_anew(NodeId id, const Walk& walk) const {
+  return walk.restarted_at && nodes_.found_since(id, *walk.restarted_at);
+}
+
 Status Tree::check_walk(NodeId id) const {
   const Walk* const walk = WalkScope::unconfirmed(id);
-  if (walk == nullptr) return {};
+  if (walk == nullptr || is_looked_up_anew(id, *walk)) return {};
   const Instant since = std::max(oldest_cached_name(walk->ended_at), walk->restarted_at.value_or(Instant::min()));
   if (nodes_.lost_name_since(id, since)) return fail(Errc::kStale, "another client has moved a part of the path");
   return {};
@@ -105,7 +110,7 @@ Status Tree::confirm_walk(Node& node) {
   if (walk == nullptr) return {};
   const std::size_t names = nodes_.name_count(node.id());
   if (names > kMostCheckedNames && !walk->restarted_at) return fail(Errc::kStale, "the file has many names");
-  if (names > 1 && names <= kMostCheckedNames) SW_TRY(check_other_names(node));
+  if (names > 1 && names <= kMostCheckedNames && !is_looked_up_anew(node.id(), *walk)) SW_TRY(check_other_names(node));
   SW_TRY(check_walk(node.id()));
   WalkScope::confirm(node.id());
   return {};
@@ -114,7 +119,7 @@ Status Tree::confirm_walk(Node& node) {
 // The kernel does not say which name of a hard-linked file it has used.
 Status Tree::check_other_names(Node& node) {
   std::vector<Name> others = nodes_.names(node.id());
-  if (!others.empty()) others.pop_back();
+  if (const auto checked = nodes_.place(node.id())) std::erase(others, checked->name);
   for (const Name& name : others) {
     const auto lock = lock_shared(name);
     const auto entry = lock ? entry_at(name, lock->path(), &node) : lock.error();
@@ -140,8 +145,9 @@ bool Tree::must_check_at_open(Node& node) {
 }
 
 Result<Attributes> Tree::attributes(NodeId id) {
+  const Instant requested_at = clock_.now();
   SW_ASSIGN(const auto node, current(id));
-  return node->report(clock_.now());
+  return node->report(requested_at, clock_.now());
 }
 
 Result<std::shared_ptr<const Metadata>> Tree::metadata(NodeId id) {
@@ -167,15 +173,17 @@ Result<PathLocks::Lock> Tree::refresh(Node& node) {
       return std::vector{place.path};
     }));
     const Instant asked_at = clock_.now();
-    const auto entry = place.path.is_root() ? Entry{.metadata = *node.metadata()} : filer_.lookup(place.path);
+    const auto known = node.metadata();
+    const auto entry = place.path.is_root() ? Entry{.metadata = *known} : filer_.lookup(place.path);
     if (entry && node.is(entry->metadata)) {
       accept(node, *entry, asked_at);
       if (!node.pending().from_user()) SW_TRY(confirm_walk(node));
       return lock;
     }
     if (!entry && !entry.failed_with(Errc::kNotFound)) return entry.error();
-    // A commit can give a file the number or the link id that it is known by, which an earlier answer lacks.
-    if (entry && node.committed_since(asked_at) && !std::exchange(asked_again, true)) continue;
+    // A change can give a file the number that it is known by, which an earlier answer lacks.
+    const bool overtaken = node.committed_since(asked_at) || node.metadata() != known;
+    if (entry && overtaken && !std::exchange(asked_again, true)) continue;
     if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted folder {} has been removed", place.path);
     // The kernel could otherwise still reach the node by that name, once it has been found under another.
     if (nodes_.rule_out(node.id(), place, asked_at)) kernel_.take_back_name(place.name.parent, place.name.text);
@@ -255,7 +263,7 @@ Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& p
     accept(*expected, *entry, asked_at);
     return entry;
   }
-  nodes_.lose(name, asked_at);
+  nodes_.lose({name, path}, asked_at);
   if (entry) return fail(Errc::kStale, "another client has just put something at {}", path);
   return std::optional<Entry>();
 }

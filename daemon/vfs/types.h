@@ -145,6 +145,9 @@ struct OpenOptions {
   std::optional<std::uint32_t> user;
 };
 
+// What a create does if another client has just taken the name.
+enum class IfExists { kFail, kOpen, kTruncate };
+
 struct OpenedFile {
   HandleId handle{};
   bool keep_pages = false;  // what the kernel has cached of the file is still right

@@ -168,9 +168,10 @@ Result<OpenedFile> Vfs::open(NodeId node, const OpenOptions& how, const Walk& wa
   return parts_->files.open(node, how);
 }
 
-Result<CreatedFile> Vfs::create(const Name& name, const Creation& creation, const OpenOptions& how, const Walk& walk) {
+Result<CreatedFile> Vfs::create(const Name& name, const Creation& creation, const OpenOptions& how, IfExists if_exists,
+                                const Walk& walk) {
   const WalkScope scope(walk);
-  return parts_->files.create(name, creation, how);
+  return parts_->files.create(name, creation, how, if_exists);
 }
 
 Result<ReadReply> Vfs::read(HandleId file, ByteRange range, ReadDestination destination) {
@@ -203,6 +204,10 @@ bool Vfs::release(NodeId node, HandleId file) {
   parts_->files.closing(file);
   if (parts_->locks) parts_->locks->handle_closed(node, file);
   return parts_->files.close(file);
+}
+
+void Vfs::close(HandleId file) {
+  parts_->files.close(file);
 }
 
 Result<HandleId> Vfs::open_directory(NodeId node, const Walk& walk) {
@@ -248,10 +253,17 @@ bool Vfs::pages_in_use(NodeId node) {
   return parts_->tree.pages_in_use(node);
 }
 
+void Vfs::drop_attributes_with(NodeId node, const std::function<void()>& drop) {
+  const auto known = parts_->tree.nodes().node(node);
+  if (known) (*known)->begin_kernel_invalidation(clock().now());
+  drop();
+  if (known) (*known)->end_kernel_invalidation(clock().now());
+}
+
 void Vfs::drop_pages_with(NodeId node, const std::function<void()>& drop) {
   const auto known = parts_->tree.nodes().node(node);
   const PageEpoch epoch = known ? (*known)->epoch() : PageEpoch{};
-  drop();
+  drop_attributes_with(node, drop);
   if (known) (*known)->drop_finished(epoch);
 }
 
@@ -276,9 +288,9 @@ bool Vfs::is_hidden(const NodeRef& node) const {
   return parts_->hidden.holds(*node.node_);
 }
 
-Result<Attributes> Vfs::fresh_attributes(const NodeRef& node) {
-  SW_TRY(revalidate(node));
-  return node.node_->report(clock().now());
+Attributes Vfs::cached_attributes(const NodeRef& node) {
+  const Instant now = clock().now();
+  return node.node_->report(now, now);
 }
 
 Status Vfs::revalidate(const NodeRef& node) {

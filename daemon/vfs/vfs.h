@@ -85,7 +85,12 @@ class Vfs {
 
   // Checks the file with the filer, unless it is for reading and consistency is relaxed.
   Result<OpenedFile> open(NodeId node, const OpenOptions& how, const Walk& walk = {});
-  Result<CreatedFile> create(const Name& name, const Creation& creation, const OpenOptions& how, const Walk& walk = {});
+
+  // For a name that the kernel takes to be free. If it is not, and is to be opened, the kernel must look again and
+  // check that file's permissions: kStale. Where it would not repeat the call, the file is opened here, if its mode
+  // leaves no doubt that the creator may read and write it.
+  Result<CreatedFile> create(const Name& name, const Creation& creation, const OpenOptions& how,
+                             IfExists if_exists = IfExists::kFail, const Walk& walk = {});
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId file, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
@@ -141,7 +146,9 @@ class Vfs {
   // than the attributes that were returned before this call.
   bool pages_in_use(NodeId node);
 
-  // Runs `drop`, which has the kernel drop the node's pages, and notes which versions of the file have gone with them.
+  // Each runs `drop`, which has the kernel drop that. They note which replies it may ignore for it, and which versions
+  // of the file have gone.
+  void drop_attributes_with(NodeId node, const std::function<void()>& drop);
   void drop_pages_with(NodeId node, const std::function<void()>& drop);
 
   // The next question about it goes to the filer.
@@ -159,8 +166,11 @@ class Vfs {
   bool is_hidden(const NodeRef& node) const;
 
   // Asks the filer now. kStale if no known name leads to it any more.
-  Result<Attributes> fresh_attributes(const NodeRef& node);
   Status revalidate(const NodeRef& node);
+  Attributes cached_attributes(const NodeRef& node);
+
+  // As release(), for a handle that no lock is taken through.
+  void close(HandleId file);
 
   // Whether they are one object that another client has renamed, rather than two with one inode number.
   bool is_renamed_to(const NodeRef& earlier, const NodeRef& later);

@@ -356,3 +356,34 @@ def test_a_mapped_page_that_cannot_be_merged_gives_an_error(place, locks):
         with raises_errno(errno.EIO):
             loser("memory.flush()")
     place.check({"file": b"x" * 100})
+
+
+READ_AFTER_A_PAUSE = """
+import mmap, os, sys
+descriptor = os.open(sys.argv[1], os.O_RDONLY)
+mapping = mmap.mmap(descriptor, 0, prot=mmap.PROT_READ)
+print(flush=True)
+input()
+print(os.fstat(descriptor).st_size, flush=True)
+input()
+print(mapping[:1], os.pread(descriptor, 1, 0))
+"""
+
+
+def test_a_file_that_has_shrunk_and_changed_again_can_still_be_mapped(cluster, new_mount, folder,
+                                                                      locks):
+    """Neither a page fault nor a read before the end asks for the size."""
+    ours, theirs = (new_mount(cluster, locks) / folder / "file" for _ in range(2))
+    theirs.parent.mkdir(exist_ok=True)
+    theirs.write_bytes(b"a" * 8192)
+    with subprocess.Popen([sys.executable, "-c", READ_AFTER_A_PAUSE, ours], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        reader.stdout.readline()
+        os.truncate(theirs, 100)
+        wait_until(lambda: ours.stat().st_size == 100, "the smaller size to show")
+        print(file=reader.stdin, flush=True)
+        assert reader.stdout.readline() == "100\n"
+        with opened(theirs, os.O_WRONLY) as descriptor:
+            os.write(descriptor, b"b")
+        time.sleep(1.5)  # Any question about the file would end the doubt about its size.
+        assert reader.communicate("\n")[0] == "b'b' b'b'\n"

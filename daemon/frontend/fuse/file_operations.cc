@@ -41,22 +41,27 @@ void on_open(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 
 void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode, fuse_file_info* file) {
   Vfs& system = vfs(request);
-  const Walk walk = attempt_of(request, parent).walk;
+  const Repeats::Attempt attempt = attempt_of(request, parent);
   Creation creation = creation_by(request, mode);
   if (is_writable(*file)) creation.writer = caller_of(request);
-  auto created = system.create({NodeId{parent}, name}, creation,
-                               {.writable = is_writable(*file), .mappable = true, .user = creation.uid}, walk);
-  // Another client was first. The kernel will look again, and open that file with the usual checks.
-  if (created.failed_with(Errc::kExists) && !has_flags(*file, O_EXCL))
-    created = Error{Errc::kStale, created.error().message};
-  reply(request, created, [&](const CreatedFile& both) {
-    const auto& [attributes, opened] = both;
-    describe(request, opened, *file);
-    const fuse_entry_param entry = to_entry(attributes);
-    if (::fuse_reply_create(request, &entry, file) == 0) return;
-    system.release(attributes.node, opened.handle);
-    system.forget(attributes.node);
-  });
+  // A caller that we can't see is far more likely to be at its first attempt.
+  const bool repeatable = attempt.repeatable || caller_of(request) == kUnknownCaller;
+  const OpenOptions opening{
+      .writable = is_writable(*file), .repeatable = repeatable, .mappable = true, .user = creation.uid};
+  const IfExists if_exists = has_flags(*file, O_EXCL)    ? IfExists::kFail
+                             : has_flags(*file, O_TRUNC) ? IfExists::kTruncate
+                                                         : IfExists::kOpen;
+  reply(request, system.create({NodeId{parent}, name}, creation, opening, if_exists, attempt.walk),
+        [&](const CreatedFile& both) {
+          const auto& [attributes, opened] = both;
+          describe(request, opened, *file);
+          const fuse_entry_param entry = to_entry(attributes);
+          const Status ready = make_ready_for(request, attributes);
+          if (ready && ::fuse_reply_create(request, &entry, file) == 0) return;
+          if (!ready) reply_error(request, ready.error());
+          system.release(attributes.node, opened.handle);
+          system.forget(attributes.node);
+        });
 }
 
 void on_write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, std::size_t size, off_t offset,

@@ -37,7 +37,9 @@ void Notifier::stop() {
 
 void Notifier::drop_attributes(NodeId node) {
   const std::shared_lock lock(mutex_);
-  if (running_) ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), -1, 0);
+  if (!running_) return;
+  channel_.vfs->drop_attributes_with(node,
+                                     [&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), -1, 0); });
 }
 
 void Notifier::drop_pages(NodeId node) {

@@ -22,7 +22,7 @@ class Notifier {
   // Borrowed until stop().
   struct Channel {
     fuse_session* session = nullptr;
-    Vfs* vfs = nullptr;  // which hears when pages are gone
+    Vfs* vfs = nullptr;  // which hears of each drop
     int connection = -1;
     bool outlives_us = false;  // a keeper holds the connection
   };

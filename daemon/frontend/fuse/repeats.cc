@@ -62,9 +62,11 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   attempt.walk.restarted_at = note.refused_at;
   // This is the very call again, and its path led here a moment ago. A move since then ran at the same time as it.
   const NodeId node{request.nodeid};
-  if (request.opcode == note.opcode && node == note.found && now < note.found_at + kLongestStep) attempt.walk.ends = {};
+  const bool same_call = request.opcode == note.opcode && !note.missed_a_name;
+  if (same_call && node == note.found && now < note.found_at + kLongestStep) attempt.walk.ends = {};
   if (leads_to_setattr) {
-    notes_[thread_of(request)] = {.stage = Note::Stage::kSetattrMayFollow, .refused = node, .refused_at = now};
+    notes_[thread_of(request)] = {
+        .stage = Note::Stage::kSetattrMayFollow, .refused = node, .refused_at = note.refused_at};
   }
   return attempt;
 }
@@ -94,6 +96,7 @@ void Repeats::end_lookup(const fuse_in_header& request, NodeId found, Instant no
   noted->second.folder = NodeId{request.nodeid};
   noted->second.found = found;
   noted->second.found_at = now;
+  noted->second.missed_a_name |= found == NodeId{};
 }
 
 }  // namespace sw::fuse

@@ -55,6 +55,9 @@ class Repeats {
     NodeId folder{};
     NodeId found{};
     Instant found_at;
+
+    // The repeat may have ended there, so that what follows is another call.
+    bool missed_a_name = false;
   };
 
   Mutex mutex_;

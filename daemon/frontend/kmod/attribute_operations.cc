@@ -73,12 +73,12 @@ Status on_getattr(Context& with, Exchange& call) {
 
   const Instant asked_at = with.vfs.clock().now();
   // The module keeps the answer for 30 s, so it must not be a second old already.
-  const auto current = with.vfs.fresh_attributes(inode.node());
+  const Status current = with.vfs.revalidate(inode.node());
   if (current.failed_with(Errc::kStale)) {
     return inode.writing() ? Status() : explain_absence(with, call.request.path, current.error());
   }
   SW_TRY(current);
-  if (!nothing_to_tell()) tell(inode, *current, asked_at, call.reply);
+  if (!nothing_to_tell()) tell(inode, with.vfs.cached_attributes(inode.node()), asked_at, call.reply);
   return {};
 }
 

@@ -46,7 +46,7 @@ Status create_and_open(Context& with, Exchange& call, const Paths::Slot& slot) {
   SW_ASSIGN(const auto made,
             with.vfs.create(slot.tree_name(), creation_by(call.request, FileKind::kRegular), {.writable = true}));
   const auto inode = announce(with, call, slot, made.attributes);
-  if (!inode) with.vfs.release(made.attributes.node, made.file.handle);
+  if (!inode) with.vfs.close(made.file.handle);
   SW_TRY(inode);
   with.files.created(*inode, call.request.path, made.file.handle);
   return {};

@@ -40,16 +40,15 @@ Result<InodePtr> addressee(const Paths::Suspects& suspects, std::string_view pat
 
 class OpenFiles::Handle {
  public:
-  Handle(Vfs& vfs, NodeId node, HandleId id) : vfs_(vfs), node_(node), id_(id) {}
+  Handle(Vfs& vfs, HandleId id) : vfs_(vfs), id_(id) {}
   Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
-  ~Handle() { vfs_.release(node_, id_); }
+  ~Handle() { vfs_.close(id_); }
 
   HandleId id() const { return id_; }
 
  private:
   Vfs& vfs_;
-  const NodeId node_;
   const HandleId id_;
 };
 
@@ -153,7 +152,7 @@ void OpenFiles::release(const Paths::Suspects& suspects, std::string_view path) 
 void OpenFiles::created(const InodePtr& inode, std::string_view path, HandleId handle) {
   const FilePtr file = use(inode);
   const std::lock_guard turn(file->turn);
-  auto writer = std::make_shared<Handle>(vfs_, inode->id(), handle);
+  auto writer = std::make_shared<Handle>(vfs_, handle);
   inode->writer_seen(path, vfs_.clock().now());
   const MutexLock lock(mutex_);
   if (!file->writer) file->writer = std::move(writer);
@@ -221,7 +220,7 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::open(const InodePtr& inode
   SW_ASSIGN(const OpenedFile opened, vfs_.open(inode->id(), {.writable = writable}));
   // The event may have been lost.
   if (!opened.keep_pages) pusher_.push(inode);
-  return std::make_shared<Handle>(vfs_, inode->id(), opened.handle);
+  return std::make_shared<Handle>(vfs_, opened.handle);
 }
 
 Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& inode) {

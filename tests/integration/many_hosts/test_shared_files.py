@@ -270,7 +270,6 @@ def test_a_write_to_a_removed_file_does_not_reach_its_copy(hosts):
     assert result == "ESTALE"
 
 
-@pytest.mark.xfail(raises=OSError, strict=True, reason="the filer frees the data of all the names")
 @pytest.mark.parametrize("client", ["HTTP", "S3"])
 def test_an_upload_over_a_hard_link_leaves_the_other_name_readable(hosts, collection, client):
     request("PUT", hosts.cluster.s3_address, f"/{collection}")
@@ -285,4 +284,4 @@ def test_an_upload_over_a_hard_link_leaves_the_other_name_readable(hosts, collec
     await_deletions(hosts.cluster)
     for host in (other, maker):
         assert (host / "a").read_bytes() == b"new"
-        assert (host / "b").read_bytes() in (b"old", b"new")
+        assert (host / "b").read_bytes() == b"old"

@@ -325,3 +325,38 @@ def test_a_rename_that_fails_changes_nothing(hosts, collection, error):
     before = hosts.filer.lookup(hosts.path("source"))
     assert outcome(os.rename, hosts.theirs / "source", target) == error
     assert hosts.filer.lookup(hosts.path("source")) == before
+
+
+@pytest.mark.parametrize("flag, expected", [(os.O_APPEND, b"theirs+"), (os.O_TRUNC, b"+")])
+def test_an_open_that_loses_two_races_for_the_name_still_succeeds(hosts, flag, expected):
+    """The kernel repeats it only once. The other client takes no lock, so that it can cut in."""
+    path = hosts.path("log")
+
+    def cut_in(_, forward):
+        hosts.filer.create(path, [hosts.filer.upload(b"theirs")], mode=0o666)
+        answer = forward()
+        if len(hosts.proxy.requests("CreateEntry")) == creates_before + 1:
+            hosts.filer.delete(path)
+        return answer
+
+    creates_before = len(hosts.proxy.requests("CreateEntry"))
+    hosts.proxy.intercept("CreateEntry", cut_in, "log", once=False)
+    try:
+        with opened(hosts.ours / "log", os.O_WRONLY | os.O_CREAT | flag) as descriptor:
+            os.write(descriptor, b"+")
+    finally:
+        hosts.proxy.heal()
+    assert len(hosts.proxy.requests("CreateEntry")) == creates_before + 2
+    assert hosts.stored() == {"log": expected}
+
+
+def test_a_hard_link_whose_rename_is_cut_off_is_counted_once(hosts):
+    hosts.make({"old": b"data"})
+    os.link(hosts.theirs / "old", hosts.theirs / "other")
+    renames_before = len(hosts.proxy.requests("AtomicRenameEntry"))
+    hosts.proxy.halve_rename("old")
+    hosts.proxy.drop_answer("UpdateEntry", "new")
+    os.rename(hosts.ours / "old", hosts.ours / "new")
+    assert len(hosts.proxy.requests("AtomicRenameEntry")) == renames_before + 1
+    assert hosts.stored() == {"new": b"data", "other": b"data"}
+    assert hosts.filer.lookup(hosts.path("other")).hard_link_counter == 2

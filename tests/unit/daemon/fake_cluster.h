@@ -55,7 +55,12 @@ class FakeVolumes final : public HttpClient {
       response->code = 201;
       return response;
     }
-    const auto& [bytes, crc] = needles_.at(request.target.substr(0, request.target.find('?')));
+    const auto found = needles_.find(request.target.substr(0, request.target.find('?')));
+    if (found == needles_.end()) {
+      response->code = 404;
+      return response;
+    }
+    const auto [bytes, crc] = found->second;
     lock.unlock();
     response->headers["ETag"] = fmt::format("\"{:08x}\"", crc);
     response->headers["Content-Length"] = std::to_string(bytes.size());
@@ -72,6 +77,11 @@ class FakeVolumes final : public HttpClient {
     lock.lock();
     if (tamper_) tamper_(request, *response);
     return response;
+  }
+
+  void remove(FileId id) {
+    const std::lock_guard lock(mutex_);
+    needles_.erase("/" + id.str());
   }
 
   // Safe while fetches ahead are under way.

@@ -22,6 +22,8 @@ struct Table {
   NodeId bind(NodeId parent, const Entry& entry, int second = 1) {
     return (*table.bind(parent, entry, moment(second)))->id();
   }
+
+  void lose(const char* name, int second) { table.lose({{kRootNode, name}, FilerPath().child(name)}, moment(second)); }
 };
 
 TEST_CASE_FIXTURE(Table, "a folder stays for as long as a file in it is known") {
@@ -46,7 +48,7 @@ TEST_CASE_FIXTURE(Table, "another object under a name is another node, unless th
 TEST_CASE_FIXTURE(Table, "a name that another client takes away puts all below it in doubt, and our own does not") {
   const NodeId theirs = bind(bind(kRootNode, folder("theirs")), file("f", 7));
   const NodeId ours = bind(bind(kRootNode, folder("ours")), file("f", 8));
-  table.lose({kRootNode, "theirs"}, moment(5));
+  lose("theirs", 5);
   table.unbind({kRootNode, "ours"}, moment(5));
   CHECK(table.lost_name_since(theirs, moment(5)));
   CHECK_FALSE(table.lost_name_since(theirs, moment(6)));
@@ -59,7 +61,7 @@ TEST_CASE_FIXTURE(Table, "a name that another client takes away puts all below i
 TEST_CASE_FIXTURE(Table, "a name that has been confirmed is not lost to an older answer") {
   const NodeId node = bind(kRootNode, file("f", 7), 1);
   CHECK(bind(kRootNode, file("f", 7), 5) == node);
-  table.lose({kRootNode, "f"}, moment(4));
+  lose("f", 4);
   CHECK(table.place(node));
 }
 
@@ -72,6 +74,56 @@ TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
   CHECK(bind(kRootNode, link) == linked);
   table.unbind({kRootNode, "d"}, moment(2));
   CHECK(table.place(linked)->path.str() == "/c");
+}
+
+TEST_CASE_FIXTURE(Table, "an answer from before a file's first link, which comes late, is still of that file") {
+  Entry linked = file("f", 7);
+  linked.metadata.hard_link_id = "id";
+  const NodeId node = bind(kRootNode, linked, 1);
+  CHECK(bind(kRootNode, file("f", 7), 2) == node);
+  CHECK(bind(kRootNode, file("f", 8), 3) != node);
+}
+
+TEST_CASE_FIXTURE(Table, "a hard-linked file is found by another name if one's directory is lost") {
+  Entry link = file("f", 7);
+  link.metadata.hard_link_id = "id";
+  const NodeId node = bind(kRootNode, link);
+  CHECK(bind(bind(kRootNode, folder("moved")), link) == node);
+  lose("moved", 2);
+  REQUIRE(table.place(node));
+  CHECK(table.place(node)->path.str() == "/f");
+}
+
+TEST_CASE_FIXTURE(Table, "an event is of every node that a moved file has become") {
+  const NodeId first = bind(kRootNode, file("a", 7), 1);
+  lose("a", 2);
+  CHECK(bind(kRootNode, file("b", 7), 2) != first);
+  lose("b", 3);
+  CHECK(table.last_seen_at(FilerPath().child("b"), file("b", 7).metadata).size() == 2);
+}
+
+TEST_CASE_FIXTURE(Table, "each hard link that is renamed elsewhere is followed") {
+  Entry link = file("a", 7);
+  link.metadata.hard_link_id = "id";
+  const NodeId node = bind(kRootNode, link);
+  lose("a", 2);
+  const auto path = [](const char* name) { return FilerPath().child(name); };
+  table.follow(node, path("a"), path("b"));
+  table.follow(node, path("x"), path("y"));
+  table.rule_out(node, *table.place(node), moment(3));
+  REQUIRE(table.place(node));
+  CHECK(table.place(node)->path == path("b"));
+}
+
+TEST_CASE_FIXTURE(Table, "a name is not lost by a miss at the path that its directory has left") {
+  const NodeId directory = bind(kRootNode, folder("old"));
+  const NodeId node = bind(directory, file("f", 7));
+  const NodeTable::Place asked = *table.place(node);
+  table.follow(directory, FilerPath().child("old"), FilerPath().child("new"));
+  lose("old", 2);
+  table.rule_out(node, asked, moment(2));
+  REQUIRE(table.place(node));
+  CHECK(table.place(node)->path.str() == "/new/f");
 }
 
 TEST_CASE_FIXTURE(Table, "only leaves that have lain unused and are closed are offered up") {

@@ -46,6 +46,13 @@ TEST_CASE_FIXTURE(Thread, "a call is repeated once, and its fresh walk is not ch
   CHECK_FALSE(later.walk.restarted_at);
 }
 
+TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare the next call its check") {
+  refuse(FUSE_OPEN, kOld);
+  look_up(kFolder, NodeId{});
+  look_up(kFolder, kNew);
+  CHECK(ask(FUSE_OPEN, kNew).walk.ends == Repeats::Ends{kNew});
+}
+
 TEST_CASE_FIXTURE(Thread, "a repeat that comes to the same node means it") {
   const Instant refused_at = refuse(FUSE_MKDIR, kFolder);
   CHECK(look_up(kFolder, {}).restarted_at == refused_at);
