@@ -47,5 +47,6 @@ command_main() {
   ensure_test_servers
   ensure_weed
   build_programs
+  build share-names
   run_child "${soak[@]}"
 }

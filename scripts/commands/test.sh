@@ -7,11 +7,11 @@ Usage: ./run test [SUITE... [OPTION...]]
 Runs the named suites, or all of them, and ends with the totals. A suite that runs no test has failed. Those that
 need a guest run beside the others, and then `faults` and `oldest` do.
 
-  unit         the C++ unit tests
+  unit         the C++ unit tests, and the simulator
   asan-unit    the same under AddressSanitizer and UBSan, and a short run of each fuzzer
   asan-models  the model tests, on a daemon that is built that way
   asan         those two
-  tsan         the unit tests that link no gRPC, under ThreadSanitizer
+  tsan         the unit tests that link no gRPC, and the simulator, under ThreadSanitizer
   scripts      ./run, the guest, the demo and the benchmark
   integration  real mounts of a real SeaweedFS
   faults       the same, while servers die, freeze and move their volumes
