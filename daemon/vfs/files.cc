@@ -1,20 +1,15 @@
 #include "daemon/vfs/files.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include "common/base/interrupt.h"
-#include "common/base/log.h"
 #include "common/base/mutex.h"
 #include "daemon/meters/moved.h"
+#include "daemon/vfs/file_handle.h"
 #include "daemon/vfs/rename_wait.h"
 
 namespace sw {
 namespace {
-
-// A file that keeps being rewritten under a read.
-constexpr int kMostVersionsPerRead = 8;
 
 // Bounds the memory for a file's uncommitted chunks, and the size of the update.
 constexpr std::size_t kMostPendingChunks = 65536;
@@ -22,66 +17,7 @@ constexpr std::size_t kMostPendingChunks = 65536;
 // Up to this size, a file that is at hand goes into the page cache as it is opened.
 constexpr std::uint64_t kLargestFill = 256 * kKiB;
 
-// For an invalidation that has begun to reach the kernel, before that repeats a read.
-constexpr Duration kInvalidationTime = std::chrono::milliseconds(2);
-
-// A name that other hosts keep making and removing.
-constexpr int kMaxCreateAttempts = 8;
-
-constexpr std::array kActions = {ops::Action::kRead, ops::Action::kWrite};
-
-// The module, which names no user, passes no signal on: only the deadline of a request interrupts it.
-Error as_recorded(const Error& failure, bool has_user) {
-  if (has_user || failure.code != Errc::kInterrupted) return failure;
-  return {Errc::kTimedOut, "the cluster has not answered in time"};
-}
-
-// The kernel checks no permission on a file that it believes to be new. We know neither the caller's other groups nor
-// its capabilities, nor how this host protects the files in a sticky directory, and a truncate would clear set-id bits.
-bool surely_may_open(const Attributes& file, const Metadata& directory, const Creation& caller) {
-  const auto allows = [&](int bits) { return (file.permissions & bits) == bits; };
-  if (file.kind != FileKind::kRegular || (file.permissions & (S_ISUID | S_ISGID)) != 0) return false;
-  if (file.uid == caller.uid) return allows(S_IRUSR | S_IWUSR);
-  return (directory.permissions & S_ISVTX) == 0 && allows(S_IRGRP | S_IWGRP) &&
-         (file.gid == caller.gid || allows(S_IROTH | S_IWOTH));
-}
-
 }  // namespace
-
-struct Files::Handle {
-  Handle(std::shared_ptr<Node> file, bool may_write, std::optional<std::uint32_t> opener)
-      : node(std::move(file)), writable(may_write), user(opener), losses_before(node->lost_writes().count()) {}
-
-  Transfer* started(ops::Action action) const { return shown.at(raw(action)).load(std::memory_order_acquire); }
-
-  Transfer& start(std::shared_ptr<Transfer> transfer) {
-    const MutexLock lock(starting);
-    const auto place = raw(transfer->action());
-    if (!transfers.at(place)) transfers.at(place) = std::move(transfer);
-    shown.at(place) = transfers.at(place).get();
-    return *transfers.at(place);
-  }
-
-  std::shared_ptr<Transfer> shared(ops::Action action) {
-    const MutexLock lock(starting);
-    return transfers.at(raw(action));
-  }
-
-  const std::shared_ptr<Node> node;
-  const bool writable;
-  const std::optional<std::uint32_t> user;
-  std::uint64_t losses_before;
-  bool made_the_file = false;
-  std::atomic<bool> warned_of_freed_data = false;
-  HandleId id{};
-  Node::Epoch opened_in{};
-  handover::Slot slot;
-
-  // One for each action, from its first byte on. Once it is shown, it needs no lock.
-  Mutex starting;
-  std::array<std::shared_ptr<Transfer>, kActions.size()> transfers SW_GUARDED_BY(starting);
-  std::array<std::atomic<Transfer*>, kActions.size()> shown{};
-};
 
 Files::Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer, Space& space, WriteOnce& write_once,
              KernelCache& kernel, const Clock& clock, Reporter& reporter, ContentEditor::Tools data, Names& names,
@@ -195,143 +131,6 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   return node.end_filling(view.epoch);
 }
 
-Result<CreatedFile> Files::create(const Name& name, const Creation& creation, OpenOptions opening, IfExists if_exists) {
-  for (int attempts = 1;; ++attempts) {
-    auto created = create_new(name, creation, opening);
-    if (!created.failed_with(Errc::kExists) || if_exists == IfExists::kFail) return created;
-    if (opening.repeatable || attempts == kMaxCreateAttempts) return Error{Errc::kStale, created.error().message};
-    auto opened = open_existing(name, creation, opening, if_exists == IfExists::kTruncate);
-    if (opened.failed_with(Errc::kExists)) return Error{Errc::kStale, opened.error().message};
-    if (!opened.failed_with(Errc::kNotFound) && !opened.failed_with(Errc::kStale)) return opened;
-  }
-}
-
-Result<CreatedFile> Files::open_existing(const Name& name, const Creation& creation, OpenOptions opening,
-                                         bool truncate) {
-  SW_ASSIGN(const auto directory, tree_.nodes().node(name.parent));
-  SW_ASSIGN(const Attributes found, tree_.lookup(name.parent, name.text));
-  const Error unsure{Errc::kExists, "the name is taken"};
-  auto result = [&]() -> Result<CreatedFile> {
-    if (!surely_may_open(found, *directory->metadata(), creation)) return unsure;
-    // Before a truncate, it would check that no program runs from the file, and remove the file's capabilities.
-    SW_ASSIGN(const auto node, tree_.nodes().node(found.node));
-    if (truncate && (node->is_open() || node->metadata()->xattrs.contains("security.capability"))) return unsure;
-    SW_ASSIGN(const OpenedFile opened, open(found.node, opening));
-    const auto attributes =
-        truncate ? committer_.change(found.node, {.content = {.new_size = 0}}) : tree_.attributes(found.node);
-    if (!attributes) close(opened.handle);
-    SW_TRY(attributes);
-    return CreatedFile{*attributes, {opened.handle, opened.keep_pages && !truncate}};
-  }();
-  if (!result) tree_.forget(found.node, 1);
-  return result;
-}
-
-Result<CreatedFile> Files::create_new(const Name& name, const Creation& creation, OpenOptions opening) {
-  SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
-  SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
-  const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
-  handle->made_the_file = true;
-  node->add_opener(opening.writable);
-  if (opening.writable && opening.mappable) node->track_pages();
-  return CreatedFile{attributes, {add(handle), true}};
-}
-
-Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination destination) {
-  SW_ASSIGN(const auto handle, handles_.find(id));
-  // Only now is it certain that the kernel has acted on the reply to open.
-  handle->node->kernel_dropped_pages(handle->opened_in);
-  Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
-  const meters::MovedScope moved;
-  auto reply = read_current(*handle, range, destination);
-  if (reply && reply->size() < range.length && destination == ReadDestination::kPageCache &&
-      !handle->node->admit_short_read(clock_.now())) {
-    reply = fail(Errc::kStale, "another client has shortened the file during the read");
-    static_cast<void>(interruptible_sleep(kInvalidationTime));
-  }
-  transfer.credit(moved.total());
-  if (reply) {
-    transfer.succeeded({range.offset, reply->size()}, clock_.now());
-  } else {
-    transfer.failed(range.offset, as_recorded(reply.error(), handle->user.has_value()));
-  }
-  if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
-
-  const auto place = tree_.nodes().place(handle->node->id());
-  const Errc code = reply.failed_with(Errc::kDenied) ? Errc::kDenied : Errc::kIo;
-  return fail(code, "cannot read {} at offset {}: {}", place ? place->path.str() : "a removed file", range.offset,
-              reply.error().message);
-}
-
-Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDestination destination) {
-  Node& node = *handle.node;
-  for (int version = 0; version < kMostVersionsPerRead; ++version) {
-    SW_ASSIGN(const auto view, local_view_of(node, range, destination));
-    // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
-    if (range.end() > view.size && view.kernel_size > view.size && view.epoch != handle.opened_in) break;
-
-    auto reply = read_view(view, range.intersect({0, view.size}));
-    if (!reply.failed_with(Errc::kNotFound) && !reply.failed_with(Errc::kCorrupt)) return reply;
-
-    // The needle may have been freed because the file has changed.
-    SW_TRY(tree_.revalidate(node));
-    SW_ASSIGN(const auto later, view_of(node, {}));
-    if (later.reader != view.reader) continue;
-    const bool freed_by_upload = reply.failed_with(Errc::kNotFound) && !node.metadata()->hard_link_id.empty();
-    return freed_by_upload ? read_freed(handle, view, range.intersect({0, view.size})) : std::move(reply);
-  }
-  return fail(Errc::kStale, "another client changed the file during the read");
-}
-
-// An upload over one name of a hard-linked file makes the filer free the needles of all. They stay in their volumes
-// until those are vacuumed, and the filer itself goes on serving them.
-Result<ReadReply> Files::read_freed(Handle& handle, Node::View view, ByteRange range) {
-  Content content = view.reader->content();
-  for (Chunk& chunk : content.chunks) chunk.even_if_freed = true;
-  view.reader = std::make_shared<FileReader>(std::move(content), data_.transport, data_.cache);
-  SW_ASSIGN(ReadReply reply, read_view(view, range, true));
-  reply.flatten();  // the reader goes with the view
-  if (!handle.warned_of_freed_data.exchange(true)) {
-    log::warning(
-        "the filer has freed the data of {}, as it does when another of its hard links is uploaded over; "
-        "replace it with a copy before its volumes are vacuumed",
-        transfer_of(handle, ops::Action::kRead).path());
-  }
-  return reply;
-}
-
-Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range, bool whole_needles) {
-  ReadReply reply;
-  const auto read_committed = [&](ByteRange part) {
-    return whole_needles ? view.reader->read_checked(part, reply) : view.reader->read(part, reply);
-  };
-  if (view.patches.empty()) {
-    SW_TRY(read_committed(range));
-    return reply;
-  }
-  IntervalMap<const FileWriter::Patch*> top;
-  for (const FileWriter::Patch& patch : view.patches) top.assign(patch.range, &patch);
-  std::vector<decltype(top)::Piece> pieces;
-  top.for_each(range, [&](const auto& piece) { return pieces.push_back(piece), true; });
-
-  std::uint64_t at = range.offset;
-  for (const auto& [part, patch, skip] : pieces) {
-    SW_TRY(read_committed(ByteRange::between(at, part.offset)));
-    if (patch->chunk) {
-      FileReader uploaded(Content{.chunks = {*patch->chunk}}, data_.transport, data_.cache);
-      SW_TRY(uploaded.read(part, reply));
-    } else if (patch->bytes.empty()) {
-      return fail(Errc::kIo, "what was written there could not be stored");
-    } else {
-      reply.append(as_bytes(patch->bytes).subspan(skip, part.length), nullptr);
-    }
-    at = part.end();
-  }
-  SW_TRY(read_committed(ByteRange::between(at, range.end())));
-  reply.flatten();  // the patches go with the view
-  return reply;
-}
-
 Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
@@ -339,7 +138,7 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   if (written) {
     transfer.succeeded({offset, bytes.size()}, clock_.now());
   } else {
-    transfer.failed(offset, as_recorded(written.error(), handle->user.has_value()));
+    transfer.failed(offset, handle->as_recorded(written.error()));
   }
   return written;
 }
@@ -419,26 +218,6 @@ Status Files::check_losses(Handle& handle) {
   if (!handle.writable || lost.count() == handle.losses_before) return {};
   handle.node->mark_loss_reported();
   return lost.cause();
-}
-
-Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, SeekTarget sought) {
-  SW_ASSIGN(const auto handle, handles_.find(id));
-  Node& node = *handle->node;
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
-  SW_TRY(committer_.flush(node));
-  SW_ASSIGN(const auto view, local_view_of(node, {}));
-  SW_ASSIGN(const auto map, view.reader->chunk_map());
-  const Error past_the_end{Errc::kNoSuchOffset, "nothing follows"};
-  if (offset >= view.size) return past_the_end;
-
-  const std::uint64_t inline_end = view.reader->content().inline_bytes.size();
-  if (sought == SeekTarget::kData && offset < inline_end) return offset;
-  for (std::uint64_t at = std::max(offset, inline_end);;) {
-    const auto next = map->extents(ByteRange::between(at, view.size), 1);
-    if (sought == SeekTarget::kData) return next.empty() ? Result<std::uint64_t>(past_the_end) : next[0].range.offset;
-    if (next.empty() || next[0].range.offset > at) return at;
-    at = next[0].range.end();
-  }
 }
 
 void Files::closing(HandleId id) {
@@ -525,22 +304,6 @@ std::vector<std::shared_ptr<Node>> Files::open_nodes(bool only_writable) const {
   std::ranges::sort(nodes, {}, &Node::id);
   nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
   return nodes;
-}
-
-Result<Node::View> Files::view_of(Node& node, ByteRange range, ReadDestination destination) {
-  while (true) {
-    if (auto view = node.view(range, data_.transport, data_.cache, destination)) return *std::move(view);
-    SW_TRY(tree_.revalidate(node));
-  }
-}
-
-Result<Node::View> Files::local_view_of(Node& node, ByteRange range, ReadDestination destination) {
-  SW_ASSIGN(auto view, view_of(node, range, destination));
-  if (!view.reader->content().remote_only) return view;
-  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
-  SW_TRY(filer_.fetch_remote(place.path));
-  SW_TRY(tree_.revalidate(node));
-  return view_of(node, range, destination);
 }
 
 }  // namespace sw

@@ -87,8 +87,8 @@ class Vfs {
   Result<OpenedFile> open(NodeId node, const OpenOptions& how, const Walk& walk = {});
 
   // For a name that the kernel takes to be free. If it is not, and is to be opened, the kernel must look again and
-  // check that file's permissions: kStale. Where it would not repeat the call, the file is opened here, if its mode
-  // leaves no doubt that the creator may read and write it.
+  // check that file: kStale. Where it would not repeat the call, the file is opened here, if no check could refuse
+  // that.
   Result<CreatedFile> create(const Name& name, const Creation& creation, const OpenOptions& how,
                              IfExists if_exists = IfExists::kFail, const Walk& walk = {});
 

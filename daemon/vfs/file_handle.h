@@ -1,0 +1,55 @@
+// One open file. Private to Files.
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "common/base/mutex.h"
+#include "daemon/vfs/files.h"
+
+namespace sw {
+
+inline constexpr std::array kActions = {ops::Action::kRead, ops::Action::kWrite};
+
+struct Files::Handle {
+  Handle(std::shared_ptr<Node> file, bool may_write, std::optional<std::uint32_t> opener)
+      : node(std::move(file)), writable(may_write), user(opener), losses_before(node->lost_writes().count()) {}
+
+  Transfer* started(ops::Action action) const { return shown.at(raw(action)).load(std::memory_order_acquire); }
+
+  Transfer& start(std::shared_ptr<Transfer> transfer) {
+    const MutexLock lock(starting);
+    const auto place = raw(transfer->action());
+    if (!transfers.at(place)) transfers.at(place) = std::move(transfer);
+    shown.at(place) = transfers.at(place).get();
+    return *transfers.at(place);
+  }
+
+  std::shared_ptr<Transfer> shared(ops::Action action) {
+    const MutexLock lock(starting);
+    return transfers.at(raw(action));
+  }
+
+  // The module, which names no user, passes no signal on: only the deadline of a request interrupts it.
+  Error as_recorded(const Error& failure) const {
+    if (user || failure.code != Errc::kInterrupted) return failure;
+    return {Errc::kTimedOut, "the cluster has not answered in time"};
+  }
+
+  const std::shared_ptr<Node> node;
+  const bool writable;
+  const std::optional<std::uint32_t> user;
+  std::uint64_t losses_before;
+  bool made_the_file = false;
+  std::atomic<bool> warned_of_freed_data = false;
+  HandleId id{};
+  Node::Epoch opened_in{};
+  handover::Slot slot;
+
+  // One for each action, from its first byte on. Once it is shown, it needs no lock.
+  Mutex starting;
+  std::array<std::shared_ptr<Transfer>, kActions.size()> transfers SW_GUARDED_BY(starting);
+  std::array<std::atomic<Transfer*>, kActions.size()> shown{};
+};
+
+}  // namespace sw

@@ -1,0 +1,151 @@
+// The part of Files that reads.
+#include <algorithm>
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "daemon/meters/moved.h"
+#include "daemon/vfs/file_handle.h"
+
+namespace sw {
+namespace {
+
+// A file that keeps being rewritten under a read.
+constexpr int kMostVersionsPerRead = 8;
+
+// For an invalidation that has begun to reach the kernel, before that repeats a read.
+constexpr Duration kInvalidationTime = std::chrono::milliseconds(2);
+
+}  // namespace
+
+Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination destination) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  // Only now is it certain that the kernel has acted on the reply to open.
+  handle->node->kernel_dropped_pages(handle->opened_in);
+  Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
+  const meters::MovedScope moved;
+  auto reply = read_current(*handle, range, destination);
+  if (reply && reply->size() < range.length && destination == ReadDestination::kPageCache &&
+      !handle->node->admit_short_read(clock_.now())) {
+    reply = fail(Errc::kStale, "another client has shortened the file during the read");
+    static_cast<void>(interruptible_sleep(kInvalidationTime));
+  }
+  transfer.credit(moved.total());
+  if (reply) {
+    transfer.succeeded({range.offset, reply->size()}, clock_.now());
+  } else {
+    transfer.failed(range.offset, handle->as_recorded(reply.error()));
+  }
+  if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
+
+  const auto place = tree_.nodes().place(handle->node->id());
+  const Errc code = reply.failed_with(Errc::kDenied) ? Errc::kDenied : Errc::kIo;
+  return fail(code, "cannot read {} at offset {}: {}", place ? place->path.str() : "a removed file", range.offset,
+              reply.error().message);
+}
+
+Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDestination destination) {
+  Node& node = *handle.node;
+  for (int version = 0; version < kMostVersionsPerRead; ++version) {
+    SW_ASSIGN(const auto view, local_view_of(node, range, destination));
+    // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
+    if (range.end() > view.size && view.kernel_size > view.size && view.epoch != handle.opened_in) break;
+
+    auto reply = read_view(view, range.intersect({0, view.size}));
+    if (!reply.failed_with(Errc::kNotFound) && !reply.failed_with(Errc::kCorrupt)) return reply;
+
+    // The needle may have been freed because the file has changed.
+    SW_TRY(tree_.revalidate(node));
+    SW_ASSIGN(const auto later, view_of(node, {}));
+    if (later.reader != view.reader) continue;
+    const bool freed_by_upload = reply.failed_with(Errc::kNotFound) && !node.metadata()->hard_link_id.empty();
+    return freed_by_upload ? read_freed(handle, view, range.intersect({0, view.size})) : std::move(reply);
+  }
+  return fail(Errc::kStale, "another client changed the file during the read");
+}
+
+// An upload over one name of a hard-linked file makes the filer free the needles of all. They stay in their volumes
+// until those are vacuumed, and the filer itself goes on serving them.
+Result<ReadReply> Files::read_freed(Handle& handle, Node::View view, ByteRange range) {
+  Content content = view.reader->content();
+  for (Chunk& chunk : content.chunks) chunk.even_if_freed = true;
+  view.reader = std::make_shared<FileReader>(std::move(content), data_.transport, data_.cache);
+  SW_ASSIGN(ReadReply reply, read_view(view, range, true));
+  reply.flatten();  // the reader goes with the view
+  if (!handle.warned_of_freed_data.exchange(true)) {
+    log::warning(
+        "the filer has freed the data of {}, as it does when another of its hard links is uploaded over; "
+        "replace it with a copy before its volumes are vacuumed",
+        transfer_of(handle, ops::Action::kRead).path());
+  }
+  return reply;
+}
+
+Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range, bool whole_needles) {
+  ReadReply reply;
+  const auto read_committed = [&](ByteRange part) {
+    return whole_needles ? view.reader->read_checked(part, reply) : view.reader->read(part, reply);
+  };
+  if (view.patches.empty()) {
+    SW_TRY(read_committed(range));
+    return reply;
+  }
+  IntervalMap<const FileWriter::Patch*> top;
+  for (const FileWriter::Patch& patch : view.patches) top.assign(patch.range, &patch);
+  std::vector<decltype(top)::Piece> pieces;
+  top.for_each(range, [&](const auto& piece) { return pieces.push_back(piece), true; });
+
+  std::uint64_t at = range.offset;
+  for (const auto& [part, patch, skip] : pieces) {
+    SW_TRY(read_committed(ByteRange::between(at, part.offset)));
+    if (patch->chunk) {
+      FileReader uploaded(Content{.chunks = {*patch->chunk}}, data_.transport, data_.cache);
+      SW_TRY(uploaded.read(part, reply));
+    } else if (patch->bytes.empty()) {
+      return fail(Errc::kIo, "what was written there could not be stored");
+    } else {
+      reply.append(as_bytes(patch->bytes).subspan(skip, part.length), nullptr);
+    }
+    at = part.end();
+  }
+  SW_TRY(read_committed(ByteRange::between(at, range.end())));
+  reply.flatten();  // the patches go with the view
+  return reply;
+}
+
+Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, SeekTarget sought) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  Node& node = *handle->node;
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
+  SW_TRY(committer_.flush(node));
+  SW_ASSIGN(const auto view, local_view_of(node, {}));
+  SW_ASSIGN(const auto map, view.reader->chunk_map());
+  const Error past_the_end{Errc::kNoSuchOffset, "nothing follows"};
+  if (offset >= view.size) return past_the_end;
+
+  const std::uint64_t inline_end = view.reader->content().inline_bytes.size();
+  if (sought == SeekTarget::kData && offset < inline_end) return offset;
+  for (std::uint64_t at = std::max(offset, inline_end);;) {
+    const auto next = map->extents(ByteRange::between(at, view.size), 1);
+    if (sought == SeekTarget::kData) return next.empty() ? Result<std::uint64_t>(past_the_end) : next[0].range.offset;
+    if (next.empty() || next[0].range.offset > at) return at;
+    at = next[0].range.end();
+  }
+}
+
+Result<Node::View> Files::view_of(Node& node, ByteRange range, ReadDestination destination) {
+  while (true) {
+    if (auto view = node.view(range, data_.transport, data_.cache, destination)) return *std::move(view);
+    SW_TRY(tree_.revalidate(node));
+  }
+}
+
+Result<Node::View> Files::local_view_of(Node& node, ByteRange range, ReadDestination destination) {
+  SW_ASSIGN(auto view, view_of(node, range, destination));
+  if (!view.reader->content().remote_only) return view;
+  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
+  SW_TRY(filer_.fetch_remote(place.path));
+  SW_TRY(tree_.revalidate(node));
+  return view_of(node, range, destination);
+}
+
+}  // namespace sw
