@@ -35,11 +35,13 @@ void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation re
   if (notes_.size() >= kMostNotes) {
     notes_.erase(std::ranges::min_element(notes_, {}, [](const auto& noted) { return noted.second.refused_at; }));
   }
-  notes_[thread_of(request)] = {
-      .stage = revalidation == Revalidation::kPossible ? Note::Stage::kPerhapsUnheard : Note::Stage::kRepeating,
-      .opcode = request.opcode,
-      .refused = NodeId{request.nodeid},
-      .refused_at = now};
+  // The kernel won't repeat a repeat, so the thread's next request is of another call, which may use any cached name.
+  Note& note = notes_[thread_of(request)];
+  const NodeId refused = note.is_spent() ? NodeId{} : NodeId{request.nodeid};
+  note = {.stage = revalidation == Revalidation::kPossible ? Note::Stage::kPerhapsUnheard : Note::Stage::kRepeating,
+          .opcode = request.opcode,
+          .refused = refused,
+          .refused_at = now};
 }
 
 Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant now) {
@@ -52,7 +54,7 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   // The kernel removes a file's capabilities before it changes the owner or the size.
   const bool leads_to_setattr = request.opcode == FUSE_OPEN || request.opcode == FUSE_REMOVEXATTR;
   const bool follows = request.opcode == FUSE_SETATTR || request.opcode == FUSE_REMOVEXATTR;
-  if (note.stage == Note::Stage::kSetattrMayFollow && !follows) return attempt;
+  if (note.stage == Note::Stage::kRepeated || (note.is_spent() && !follows)) return attempt;
 
   attempt.repeatable = false;
   const bool came_by = std::ranges::any_of(ends, [&](NodeId end) {
@@ -64,10 +66,9 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   const NodeId node{request.nodeid};
   const bool same_call = request.opcode == note.opcode && !note.missed_a_name;
   if (same_call && node == note.found && now < note.found_at + kLongestStep) attempt.walk.ends = {};
-  if (leads_to_setattr) {
-    notes_[thread_of(request)] = {
-        .stage = Note::Stage::kSetattrMayFollow, .refused = node, .refused_at = note.refused_at};
-  }
+  notes_[thread_of(request)] = {.stage = leads_to_setattr ? Note::Stage::kSetattrMayFollow : Note::Stage::kRepeated,
+                                .refused = node,
+                                .refused_at = note.refused_at};
   return attempt;
 }
 
@@ -80,7 +81,7 @@ Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
   if (noted == notes_.end()) return walk;
   Note& note = noted->second;
   const bool walks_on = note.stage == Note::Stage::kPerhapsUnheard && note.refused == folder;
-  if (walks_on || note.stage == Note::Stage::kSetattrMayFollow) {
+  if (walks_on || note.is_spent()) {
     notes_.erase(noted);
     return walk;
   }

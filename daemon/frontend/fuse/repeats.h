@@ -44,7 +44,10 @@ class Repeats {
       kPerhapsUnheard,  // it was a possible revalidation that we refused
       kRepeating,
       kSetattrMayFollow,  // the repeat has had its request, but O_TRUNC and chown take two
+      kRepeated,          // it has had its last
     };
+
+    bool is_spent() const { return stage == Stage::kSetattrMayFollow || stage == Stage::kRepeated; }
 
     Stage stage{};
     std::uint32_t opcode = 0;

@@ -53,6 +53,20 @@ TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare t
   CHECK(ask(FUSE_OPEN, kNew).walk.ends == Repeats::Ends{kNew});
 }
 
+TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no repeat, unless it walks anew") {
+  refuse(FUSE_SETATTR, kOld);
+  look_up(kFolder, kNew);
+  REQUIRE(ask(FUSE_SETATTR, kNew).walk.restarted_at);
+  refuse(FUSE_SETATTR, kNew);
+  bool walks = false;
+  SUBCASE("by a cached name") {}
+  SUBCASE("by a lookup") {
+    walks = true;
+    look_up(kFolder, kNew);
+  }
+  CHECK(ask(FUSE_OPEN, kNew).walk.restarted_at.has_value() == walks);
+}
+
 TEST_CASE_FIXTURE(Thread, "a repeat that comes to the same node means it") {
   const Instant refused_at = refuse(FUSE_MKDIR, kFolder);
   CHECK(look_up(kFolder, {}).restarted_at == refused_at);
