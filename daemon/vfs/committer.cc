@@ -49,8 +49,8 @@ class Committer::Attempts {
       known_ = node_.take_created_entry(guarded ? Instant::min() : owner_.tools_.clock.now() - kCreateWindow);
     node_.no_longer_new();
     Status status = repeat([this] { return attempt(); });
-    // kStale would say that nothing was stored.
-    if (!status.failed_with(Errc::kStale) || !in_doubt_) return status;
+    // kStale would say that no byte has changed.
+    if (!status.failed_with(Errc::kStale) || !in_doubt_ || !editor_) return status;
     return fail(Errc::kIo, "the filer's answer was lost, and another client has moved or removed the file since");
   }
 

@@ -164,6 +164,7 @@ void NodeTable::note_loss(const Name& name, Instant asked_at) {
   if (bound == bindings_.end() || asked_at < bound->second.since) return;
   Record& record = records_.at(bound->second.node);
   for (Instant* latest : {&record.lost_name_at, &losses_.at(loss_slot(name))}) *latest = std::max(*latest, asked_at);
+  record.lost_name_found_at = std::max(record.lost_name_found_at, bound->second.since);
   if (record.node->kind() == FileKind::kDirectory) record.lost_name = std::make_unique<const Name>(name);
 }
 
@@ -182,9 +183,14 @@ bool NodeTable::lost_name_since(NodeId id, Instant then) const {
 bool NodeTable::found_since(NodeId id, Instant then) const {
   const MutexLock lock(mutex_);
   const auto found = records_.find(id);
-  return found != records_.end() && std::ranges::any_of(found->second.names, [&](const Name& name) SW_REQUIRES(mutex_) {
-           return bindings_.at(name).since >= then && !lost_above(name, then);
-         });
+  if (found == records_.end() || found->second.lost_name_found_at >= then) return false;
+  bool any = false;
+  for (const Name& name : found->second.names) {
+    if (bindings_.at(name).since < then) continue;
+    if (lost_above(name, then)) return false;
+    any = true;
+  }
+  return any;
 }
 
 // A folder has one name at most.

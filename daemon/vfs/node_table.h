@@ -67,7 +67,7 @@ class NodeTable {
   // Whether the node, or a folder above any of its names, has lost a name since `then`.
   bool lost_name_since(NodeId id, Instant then) const;
 
-  // Whether a lookup since `then` has found the node, under a name that still leads to it from the root.
+  // Whether a lookup since `then` has found the node, and every name that was found so still leads to it.
   bool found_since(NodeId id, Instant then) const;
 
   // Where the folder was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't say.
@@ -137,7 +137,8 @@ class NodeTable {
     std::uint64_t inode = 0;  // as first seen
     std::vector<Name> names;  // several only for hard links
     Instant lost_name_at = Instant::min();
-    std::unique_ptr<const Name> lost_name;  // of a folder
+    Instant lost_name_found_at = Instant::min();  // the latest lookup of any name that it has lost since
+    std::unique_ptr<const Name> lost_name;        // of a folder
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
     std::vector<FilerPath> other_links;  // each takes the place of `elsewhere` when that is ruled out

@@ -91,14 +91,11 @@ Error Tree::check_miss(const Name& name, const Walk& walk, Error miss) {
   return entry ? fail(Errc::kStale, "another client has replaced {}", *former) : entry.error();
 }
 
-// The file's other hard links are then no reason to refuse the repeat, which would fail the call.
-bool Tree::is_looked_up_anew(NodeId id, const Walk& walk) const {
-  return walk.restarted_at && nodes_.found_since(id, *walk.restarted_at);
-}
-
 Status Tree::check_walk(NodeId id) const {
   const Walk* const walk = WalkScope::unconfirmed(id);
-  if (walk == nullptr || is_looked_up_anew(id, *walk)) return {};
+  if (walk == nullptr) return {};
+  // The loss of a hard link that the repeat has not used is no reason to fail the call.
+  if (walk->restarted_at && nodes_.found_since(id, *walk->restarted_at)) return {};
   const Instant since = std::max(oldest_cached_name(walk->ended_at), walk->restarted_at.value_or(Instant::min()));
   if (nodes_.lost_name_since(id, since)) return fail(Errc::kStale, "another client has moved a part of the path");
   return {};
@@ -110,7 +107,7 @@ Status Tree::confirm_walk(Node& node) {
   if (walk == nullptr) return {};
   const std::size_t names = nodes_.name_count(node.id());
   if (names > kMostCheckedNames && !walk->restarted_at) return fail(Errc::kStale, "the file has many names");
-  if (names > 1 && names <= kMostCheckedNames && !is_looked_up_anew(node.id(), *walk)) SW_TRY(check_other_names(node));
+  if (names > 1 && names <= kMostCheckedNames) SW_TRY(check_other_names(node));
   SW_TRY(check_walk(node.id()));
   WalkScope::confirm(node.id());
   return {};

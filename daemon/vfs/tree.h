@@ -104,7 +104,6 @@ class Tree {
   bool renew(Node& node, Instant now);
   Duration name_lifetime(const Attributes& attributes, bool watched) const;
   Instant oldest_cached_name(Instant now) const;
-  bool is_looked_up_anew(NodeId id, const Walk& walk) const;
   Status check_walk(NodeId id) const;
   Status confirm_walk(Node& node);
   Status check_other_names(Node& node);

@@ -35,13 +35,12 @@ void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation re
   if (notes_.size() >= kMostNotes) {
     notes_.erase(std::ranges::min_element(notes_, {}, [](const auto& noted) { return noted.second.refused_at; }));
   }
-  // The kernel won't repeat a repeat, so the thread's next request is of another call, which may use any cached name.
   Note& note = notes_[thread_of(request)];
-  const NodeId refused = note.is_spent() ? NodeId{} : NodeId{request.nodeid};
   note = {.stage = revalidation == Revalidation::kPossible ? Note::Stage::kPerhapsUnheard : Note::Stage::kRepeating,
           .opcode = request.opcode,
-          .refused = refused,
-          .refused_at = now};
+          .refused = NodeId{request.nodeid},
+          .refused_at = now,
+          .in_doubt = note.is_spent() && request.opcode != FUSE_GETATTR};
 }
 
 Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant now) {
@@ -60,7 +59,8 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   const bool came_by = std::ranges::any_of(ends, [&](NodeId end) {
     return end != NodeId{} && (end == note.refused || end == note.folder || end == note.found);
   });
-  if (!came_by || note.stage == Note::Stage::kPerhapsUnheard) return attempt;
+  if (!came_by || (note.in_doubt && !note.walked_from_root) || note.stage == Note::Stage::kPerhapsUnheard)
+    return attempt;
   attempt.walk.restarted_at = note.refused_at;
   // This is the very call again, and its path led here a moment ago. A move since then ran at the same time as it.
   const NodeId node{request.nodeid};
@@ -94,10 +94,14 @@ void Repeats::end_lookup(const fuse_in_header& request, NodeId found, Instant no
   const MutexLock lock(mutex_);
   const auto noted = notes_.find(thread_of(request));
   if (noted == notes_.end()) return;
-  noted->second.folder = NodeId{request.nodeid};
-  noted->second.found = found;
-  noted->second.found_at = now;
-  noted->second.missed_a_name |= found == NodeId{};
+  Note& note = noted->second;
+  const NodeId folder{request.nodeid};
+  const bool goes_on = folder == note.found || folder == note.folder;
+  note.walked_from_root = folder == kRootNode || (note.walked_from_root && goes_on);
+  note.folder = folder;
+  note.found = found;
+  note.found_at = now;
+  note.missed_a_name |= found == NodeId{};
 }
 
 }  // namespace sw::fuse

@@ -59,6 +59,11 @@ class Repeats {
     NodeId found{};
     Instant found_at;
 
+    // What was refused passed for a repeat. If it was one, the thread's next request is of another call, which may use
+    // any cached name. So the note then counts only after lookups all the way from the root.
+    bool in_doubt = false;
+    bool walked_from_root = false;
+
     // The repeat may have ended there, so that what follows is another call.
     bool missed_a_name = false;
   };

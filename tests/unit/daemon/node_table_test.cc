@@ -126,6 +126,21 @@ TEST_CASE_FIXTURE(Table, "a name is not lost by a miss at the path that its dire
   CHECK(table.place(node)->path.str() == "/new/f");
 }
 
+TEST_CASE_FIXTURE(Table, "a lookup vouches for a hard-linked file until that very name is lost") {
+  Entry link = file("old", 7);
+  link.metadata.hard_link_id = "id";
+  const NodeId node = bind(kRootNode, link, 1);
+  for (const char* name : {"a", "b"}) {
+    link.name = name;
+    bind(kRootNode, link, 3);
+  }
+  lose("old", 4);
+  CHECK(table.found_since(node, moment(2)));
+  CHECK_FALSE(table.found_since(node, moment(4)));
+  lose("a", 4);
+  CHECK_FALSE(table.found_since(node, moment(2)));
+}
+
 TEST_CASE_FIXTURE(Table, "only leaves that have lain unused and are closed are offered up") {
   const NodeId parent = bind(kRootNode, folder("a"));
   const NodeId idle = bind(parent, file("idle", 7));

@@ -53,18 +53,22 @@ TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare t
   CHECK(ask(FUSE_OPEN, kNew).walk.ends == Repeats::Ends{kNew});
 }
 
-TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no repeat, unless it walks anew") {
+TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no repeat, unless it walks from the root") {
   refuse(FUSE_SETATTR, kOld);
   look_up(kFolder, kNew);
   REQUIRE(ask(FUSE_SETATTR, kNew).walk.restarted_at);
   refuse(FUSE_SETATTR, kNew);
-  bool walks = false;
+  bool from_root = false;
   SUBCASE("by a cached name") {}
   SUBCASE("by a lookup") {
-    walks = true;
     look_up(kFolder, kNew);
   }
-  CHECK(ask(FUSE_OPEN, kNew).walk.restarted_at.has_value() == walks);
+  SUBCASE("by every lookup") {
+    from_root = true;
+    look_up(kRootNode, kFolder);
+    look_up(kFolder, kNew);
+  }
+  CHECK(ask(FUSE_OPEN, kNew).walk.restarted_at.has_value() == from_root);
 }
 
 TEST_CASE_FIXTURE(Thread, "a repeat that comes to the same node means it") {
