@@ -47,6 +47,13 @@ bool needs_commit_before_unlink(const Node& node, const Metadata& file) {
   return file.links > 1 || (node.is_open() && (file.inode == 0 || file.displaced_from));
 }
 
+// Whether two entries with one inode number are one object, however that has changed. An upload keeps a file's number.
+bool is_marked_as(const Metadata& known, const Metadata& found) {
+  if (!known.hard_link_id.empty() && found.hard_link_id == known.hard_link_id) return true;
+  if (known.kind != FileKind::kRegular) return known.inode != 0 && found.kind == known.kind;
+  return known.identity.id != 0 && found.identity.id == known.identity.id;
+}
+
 Error missing(const FilerPath& path) {
   return fail(Errc::kNotFound, "{} does not exist", path);
 }
@@ -363,11 +370,8 @@ Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry
       // The filer removes whatever has the name, and by now that may be somebody else's.
       SW_ASSIGN(const auto found, find_entry(filer_, path));
       if (!found || found->metadata.inode != entry.metadata.inode) return {};
-      const bool same_link =
-          !entry.metadata.hard_link_id.empty() && found->metadata.hard_link_id == entry.metadata.hard_link_id;
-      const bool same_file =
-          entry.metadata.identity.id != 0 && found->metadata.identity.id == entry.metadata.identity.id;
-      return same_link || same_file || Version::of(*found) == Version::of(entry) ? transaction.remove(path) : Status();
+      const bool same = is_marked_as(entry.metadata, found->metadata) || Version::of(*found) == Version::of(entry);
+      return same ? transaction.remove(path) : Status();
     });
   });
 }

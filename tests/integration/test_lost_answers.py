@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from harness import wait_until
+from harness.filer_proxy import Refusal
 from place import append
 from reading import noise, opened, raises_errno
 from writing import stored_names
@@ -68,6 +69,20 @@ def test_a_repeated_unlink_spares_another_clients_new_file(place, filer_proxy):
     filer_proxy.drop_answer("DeleteEntry", "file", lambda: upload(NEW))
     (place.mount(via=filer_proxy) / "file").unlink()
     place.check({"file": NEW})
+
+
+@pytest.mark.parametrize("kind", ["folder", "file"])
+def test_a_removal_that_never_arrived_is_repeated_after_another_change(place, filer_proxy, kind):
+    ours, theirs = place.mount(via=filer_proxy) / "name", place.lockless_mount() / "name"
+    theirs.mkdir() if kind == "folder" else theirs.write_bytes(OLD)
+
+    def change_and_refuse(*_):
+        theirs.chmod(0o700)
+        raise Refusal()
+
+    filer_proxy.intercept("DeleteEntry", change_and_refuse, "name")
+    ours.rmdir() if kind == "folder" else ours.unlink()
+    assert not stored_names(place.cluster, place.folder)
 
 
 def test_a_repeated_rename_spares_another_clients_new_file(place, filer_proxy):

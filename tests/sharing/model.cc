@@ -225,9 +225,16 @@ class Model::Stepper {
     }
     if (!may_add(0)) return;
     Model next = now_;
-    next.entries_[slot(0)] = new_link();
-    next.files_[new_link().node] = {};
-    end(with_open(std::move(next), new_link()));
+    const bool is_second = now_.files_.contains(new_link().node);
+    const Link link = is_second ? Link{-new_link().id, -new_link().node} : new_link();
+    next.entries_[slot(0)] = link;
+    next.files_[link.node] = {};
+    if (attempt_.lost_leases && !is_second) {
+      Model again = next;
+      own(again).found.clear();
+      go_on(std::move(again));
+    }
+    end(with_open(std::move(next), link));
   }
 
   bool may_add(std::size_t index) {
@@ -354,6 +361,12 @@ class Model::Stepper {
     for (const std::string& version : host_.versions) own(next).earlier_sizes.insert(version.size());
     own(next).holds_lock = true;
     own(next).may_lose_lock = attempt_.disturbed;
+    if (attempt_.disturbed || attempt_.renames_unheard) {
+      // A host that has lost track of the file reads what it has cached, and can write nothing.
+      Model astray = next;
+      own(astray).lost_lock = true;
+      end(std::move(astray));
+    }
     // What another host has written to a file that it then removed is gone with that file.
     if (is_gone(*host_.opened))
       own(next).versions.insert(next.files_.at(node).data);

@@ -14,7 +14,8 @@
 // - The kernel decides some calls by itself, from names that another host may have moved since it looked them up. Those
 //   calls change nothing.
 // - A host that has met a fault may get an error from a descriptor, and may truncate twice. Others may lose track of a
-//   file that it renames. If it loses its leases, it may take another host's change for its own.
+//   file that it renames. If it loses its leases, it may take another host's change for its own, or create
+//   a file again that another has moved away.
 // - A host that dies may leave its call undone, and a file that it was replacing may be put back.
 #pragma once
 
