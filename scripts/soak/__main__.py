@@ -123,6 +123,7 @@ def main() -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("--minutes", type=int, required=True)
     parser.add_argument("--operations", type=int, required=True)
+    parser.add_argument("--groups", type=int, required=True)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--logs", type=Path, required=True)
     parser.add_argument("--rdma-ip")
@@ -137,7 +138,7 @@ def main() -> int:
                 soak(Path(root), options.minutes, options.seed, options.rdma_ip)
             if options.operations:
                 print(f"Racing {options.operations} operations with --seed {options.seed}")
-                share_names(Path(root), options.operations, options.seed)
+                share_names(Path(root), options.operations, options.seed, options.groups)
         except (Exception, KeyboardInterrupt):
             print()
             traceback.print_exc()
