@@ -87,9 +87,6 @@ class Committer::Attempts {
       SW_TRY(interruptible_sleep(std::chrono::microseconds(random_u64() % 2000)));
       return count_conflict(cause.message);
     }
-    if (cause.code == Errc::kUnavailable && std::exchange(unanswered_, false)) {
-      return (outage_ ? *outage_ : outage_.emplace(clock, owner_.retry_time_)).after(cause);
-    }
     const bool by_descriptor =
         pending_.from_user() || (node_.is_open() && WalkScope::unconfirmed(node_.id()) == nullptr);
     if (cause.code == Errc::kStale && by_descriptor && !nested_ && !node_.is_gone()) {
@@ -135,7 +132,16 @@ class Committer::Attempts {
     return attempt_at(transaction, path);
   }
 
+  // The locks are kept while an update is in doubt, so that no other mount's change can hide what became of it.
   Status attempt_at(Transaction& transaction, const FilerPath& path) {
+    while (true) {
+      Status status = lock_and_store(transaction, path);
+      if (!std::exchange(unanswered_, false)) return status;
+      SW_TRY((outage_ ? *outage_ : outage_.emplace(owner_.tools_.clock, owner_.retry_time_)).after(status.error()));
+    }
+  }
+
+  Status lock_and_store(Transaction& transaction, const FilerPath& path) {
     SW_TRY(transaction.lock_directory(path.parent()));
     SW_TRY(transaction.exclude_v1_updates(node_.inode()));
     SW_TRY(transaction.lock_links(*node_.metadata()));
@@ -230,10 +236,13 @@ class Committer::Attempts {
 
   Result<bool> was_made(const Entry& entry) {
     if (entry.metadata.changed == in_doubt_->changed) return true;
-    if (!editor_ || !editor_->has_needles()) return false;
-    SW_ASSIGN(const bool found, editor_->found_in(entry.content));
+    if (!editor_) return false;
+    SW_ASSIGN(const bool found, editor_->has_needles() ? editor_->found_in(entry.content) : false);
     if (found || Version::of(entry) == in_doubt_->before) return found;
-    // If it was made and has been undone, the filer is about to free our needles.
+    const bool cuts = !content_.erased.empty() || content_.new_size.value_or(entry.content.size) != entry.content.size;
+    if (!editor_->has_needles() && !cuts) return false;
+    // If it was made and has been undone, the filer is about to free our needles. And a second truncate or hole would
+    // undo what others have done since the first.
     return fail(Errc::kIo, "the filer's answer was lost, and another client has changed the file since");
   }
 

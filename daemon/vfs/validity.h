@@ -19,13 +19,11 @@ class Validity {
 
   State state(Instant now) const {
     if (invalidated()) return State::kInvalidated;
-    return now < std::max(asked_at_, renewed_at_) + kCacheLifetime ? State::kFresh : State::kExpired;
+    return now < fresh_until() ? State::kFresh : State::kExpired;
   }
 
   // Zero unless it is fresh.
-  Duration time_left(Instant now) const {
-    return state(now) == State::kFresh ? std::max(asked_at_, renewed_at_) + kCacheLifetime - now : Duration::zero();
-  }
+  Duration time_left(Instant now) const { return state(now) == State::kFresh ? fresh_until() - now : Duration::zero(); }
 
   Instant asked_at() const { return asked_at_; }
 
@@ -48,6 +46,7 @@ class Validity {
 
  private:
   bool invalidated() const { return invalidated_at_ >= asked_at_; }
+  Instant fresh_until() const { return std::max(asked_at_, renewed_at_) + kCacheLifetime; }
 
   Instant asked_at_;
   Instant renewed_at_;

@@ -33,6 +33,21 @@ bool knew_name(const Program& earlier, const Call& call) {
          call.new_path.empty() && call.path.find('/') == std::string::npos;
 }
 
+bool meets_lock(const Call& call, const Round& round) {
+  return round.locks_linger || std::ranges::any_of(round.operations, [&](const Operation& operation) {
+           const auto lock = std::ranges::find(operation, Syscall::kLock, &Call::syscall);
+           return lock != operation.end() && lock->succeeded() && lock->start < call.end &&
+                  call.start < operation.back().end;
+         });
+}
+
+// From the open, since a mount may commit unasked and report the failure later.
+bool may_have_lost_leases(const Call& call, const Program& earlier) {
+  const auto opened = std::find_if(earlier.rbegin(), earlier.rend(),
+                                   [](const Attempt& attempt) { return !attempt.call.uses_descriptor(); });
+  return call.end - (call.uses_descriptor() ? opened->call.start : call.start) > kShortestLease;
+}
+
 std::vector<Program> programs_of(const Round& round) {
   std::vector<const Call*> calls;
   for (const Operation& operation : round.operations) {
@@ -53,7 +68,8 @@ std::vector<Program> programs_of(const Round& round) {
                     .disturbed = disturbed,
                     .renames_unheard = renames_unheard,
                     .cached_names = round.cached_names,
-                    .lost_leases = disturbed && call->end - call->start > kShortestLease,
+                    .lost_leases = disturbed && may_have_lost_leases(*call, program),
+                    .meets_lock = meets_lock(*call, round),
                     .knew_name = round.disturbed.empty() && knew_name(program, *call)};
     // A mount may commit unasked.
     if (call->syscall == Syscall::kClose && program.back().call.syscall == Syscall::kWrite) {

@@ -14,7 +14,7 @@ namespace {
 
 using enum Syscall;
 using OpenMode::kCreate, OpenMode::kExclusive, OpenMode::kReadWrite;
-using namespace std::string_literals;
+using namespace std::literals;
 
 // A host, and the start and the end of what it does.
 struct When {
@@ -282,10 +282,37 @@ TEST_CASE("a holder that has lost its lock writes nothing") {
   });
 }
 
-TEST_CASE("EIO needs a fault") {
-  check_rule(0UL, 1UL, [](std::size_t disturbed) {
-    return Round{kOne, {write({0, 0, 1}, "a", "X", OpenMode::kAppend, 0, EIO)}, kOne, false, {disturbed}};
+TEST_CASE("EIO needs a fault that outlasts a lease") {
+  const auto round = [](std::size_t disturbed, Duration end) {
+    Operation calls = write({0, 0, 1}, "a", "X", OpenMode::kAppend, 0, EIO);
+    calls.back().end = end;
+    return Round{kOne, {calls}, kOne, false, {disturbed}};
+  };
+  check_rule(0UL, 1UL, [&](std::size_t disturbed) { return round(disturbed, 6s); });
+  check_rule(6s, 4s, [&](Duration end) { return round(0, end); });
+}
+
+TEST_CASE("not even a fault has a truncate made twice") {
+  check_rule("X"s, ""s, [](const auto& data) {
+    return Round{kOne,
+                 {call({0, 0, 9}, kTruncate, "a"), write({1, 1, 2}, "a", "X"), read({1, 3, 4}, "a", "X")},
+                 tree({{"a", data}}),
+                 false,
+                 {0}};
   });
+}
+
+TEST_CASE("a lock is refused only while another is held") {
+  const auto round = [](int holder_ends, bool linger) {
+    const Operation refused = timed({1, 2, 3}, {{.syscall = kOpen, .path = "a", .mode = kReadWrite},
+                                                {.syscall = kLock, .error = EWOULDBLOCK},
+                                                {.syscall = kClose}});
+    return Round{.before = kOne,
+                 .operations = {update_locked({0, 0, holder_ends}, "old", "X"), refused},
+                 .locks_linger = linger};
+  };
+  check_rule(4, 1, [&](int holder_ends) { return round(holder_ends, false); });
+  check_rule(true, false, [&](bool linger) { return round(1, linger); });
 }
 
 TEST_CASE("a host that dies does all of a write or none of it") {

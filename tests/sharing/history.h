@@ -72,6 +72,7 @@ struct Round {
 
   bool cached_names = false;        // the kernels may use names that they looked up earlier in the round
   std::set<std::size_t> disturbed;  // the hosts that have met a fault of the network, or have died
+  bool locks_linger = false;        // a lock may outlast its file's close, even one of an earlier round
 };
 
 std::string describe(const Call& call);

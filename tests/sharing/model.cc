@@ -50,11 +50,12 @@ class Model::Stepper {
  private:
   using MaybeLink = std::optional<Link>;
 
-  // A change whose answer was lost gives EIO if it can't be told whether it was made.
+  // A change whose answer was lost gives EIO if it can't be told whether it was made. That takes another host's change,
+  // and so the loss of its leases.
   bool may_be_undone() const {
     const bool changes_bytes = call_.syscall == Syscall::kClose || call_.syscall == Syscall::kTruncate ||
                                (call_.syscall == Syscall::kOpen && call_.mode == OpenMode::kCreate);
-    return !call_.error || (attempt_.disturbed && changes_bytes && call_.error == EIO);
+    return !call_.error || ((attempt_.lost_leases || host_.may_lose_lock) && changes_bytes && call_.error == EIO);
   }
   bool may_be_done() const { return call_.succeeded() || may_be_undone(); }
 
@@ -273,7 +274,6 @@ class Model::Stepper {
     std::string data = next.files_.at(node).data;
     data.resize(size);
     store(next, node, std::move(data));
-    if (attempt_.disturbed) go_on(next);
     end(std::move(next));
   }
 
@@ -346,8 +346,7 @@ class Model::Stepper {
   void refuse_descriptor() { refuse(ESTALE, is_gone(*host_.opened) || attempt_.disturbed || attempt_.renames_unheard); }
 
   void lock() {
-    // A lock outlasts its file's close by a moment.
-    refuse(EWOULDBLOCK, true);
+    refuse(EWOULDBLOCK, attempt_.meets_lock);
     refuse(ENOLCK, attempt_.disturbed);
     if (!call_.succeeded()) return;
     Model next = now_;

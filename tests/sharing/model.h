@@ -13,9 +13,10 @@
 //   is being replaced, it may also find that missing.
 // - The kernel decides some calls by itself, from names that another host may have moved since it looked them up. Those
 //   calls change nothing.
-// - A host that has met a fault may get an error from a descriptor, and may truncate twice. Others may lose track of a
-//   file that it renames. If it loses its leases, it may take another host's change for its own, or create
-//   a file again that another has moved away.
+// - A lock may outlast its file's close, where the kernel reports that late or a host has met a fault.
+// - A host that has met a fault may get ESTALE from a descriptor, and others may lose track of a file that it renames.
+//   If it loses its leases, a change of bytes may give EIO, and it may take another host's change for its own, or
+//   create a file again that another has moved away.
 // - A host that dies may leave its call undone, and a file that it was replacing may be put back.
 #pragma once
 
@@ -33,6 +34,7 @@ struct Attempt {
   bool renames_unheard = false;  // a rename may have been cut off, and then gives no event
   bool cached_names = false;     // as in Round
   bool lost_leases = false;      // it has been cut off for so long that others may have done the same thing
+  bool meets_lock = false;       // another lock may be held during the call
   bool knew_name = false;        // its host has just had `call.path` open
 };
 

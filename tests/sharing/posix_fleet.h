@@ -15,6 +15,7 @@ class PosixFleet final : public Fleet {
 
   std::size_t size() const override { return views_.size(); }
   bool caches_names() const override { return true; }
+  bool locks_linger() const override { return true; }
   void run(Journal& journal) override;
   Result<Tree> survey() override { return survey_(); }
 

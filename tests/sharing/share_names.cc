@@ -1,11 +1,14 @@
 // Runs the workload on real mounts of one cluster.
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 
 #include <thread>
 
 #include "common/base/log.h"
 #include "common/base/options.h"
 #include "common/base/parse.h"
+#include "common/base/unique_fd.h"
 #include "tests/sharing/posix_fleet.h"
 #include "tests/sharing/survey.h"
 
@@ -27,6 +30,17 @@ struct ShareOptions {
   std::uint64_t operations = 0;
   bool keep_going = false;
 };
+
+// The checker can't tell a lock that is given up late from one that never is.
+Status check_unlocked(const std::filesystem::path& view, const Tree& tree) {
+  for (const auto& [path, file] : tree) {
+    const UniqueFd opened(::open((view / path).c_str(), O_RDONLY));
+    if (::flock(opened.get(), LOCK_EX | LOCK_NB) != 0 || ::flock(opened.get(), LOCK_UN) != 0) {
+      return fail(Errc::kIo, "cannot lock {}: {}", (view / path).string(), std::generic_category().message(errno));
+    }
+  }
+  return {};
+}
 
 Status share_names(const ShareOptions& options) {
   SW_ASSIGN(const auto filer, connect_filer(options.filer, {{options.filer}, kTimeout}, system_clock()));
@@ -62,6 +76,7 @@ Status share_names(const ShareOptions& options) {
     SW_ASSIGN(const Tree later, survey(seed));
     if (later != tree)
       return fail(Errc::kIo, "seed {} left {}, which became {}", seed, describe(tree), describe(later));
+    SW_TRY(check_unlocked(options.views[seed % options.views.size()] / std::to_string(seed), tree));
   }
   fmt::print("{} operations are linearizable, and {} of {} kinds succeeded\n", total.operations, total.succeeded.size(),
              kKinds.size());

@@ -97,6 +97,7 @@ Result<Round> run_and_check(Fleet& fleet, Programs programs, const Tree& before,
   Round round = journal.round();
   round.before = before;
   round.cached_names = fleet.caches_names();
+  round.locks_linger = fleet.locks_linger();
   SW_ASSIGN(round.after, only_reads ? Result<Tree>(before) : fleet.survey());
   if (is_linearizable(round)) return round;
   return fail(Errc::kConflict, "no order explains this:\n{}", describe(shrink(std::move(round))));

@@ -46,6 +46,9 @@ class Fleet {
   virtual std::size_t size() const = 0;
   virtual bool caches_names() const = 0;
 
+  // As in Round, for the one that has just been run.
+  virtual bool locks_linger() const = 0;
+
   // Calls journal.run() for all hosts at once, and returns when the round has no more effects to come.
   virtual void run(Journal& journal) = 0;
 

@@ -31,6 +31,7 @@ if(SW_SANITIZE)
 endif()
 
 sw_simulation(everything --seeds=400)
+sw_simulation(truncates --operations=create,append,truncate,read --seeds=150)
 sw_simulation(replays --seeds=20 --twice)
 
 # The simulator must find each fault once the part of the protocol that cures it is taken out, and only then.

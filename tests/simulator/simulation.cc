@@ -108,6 +108,7 @@ class SimulatedFleet final : public sharing::Fleet {
 
   std::size_t size() const override { return kHosts; }
   bool caches_names() const override { return caches_names_; }
+  bool locks_linger() const override { return ever_disturbed_; }
 
   void run(sharing::Journal& journal) override {
     for (Machine* const machine : machines_) machine->network.begin_faults(faults_);
@@ -128,6 +129,7 @@ class SimulatedFleet final : public sharing::Fleet {
     const bool disturbed = std::exchange(disturbed_, false);
     const bool died = count(State::kDead) > 0;
     lock.unlock();
+    ever_disturbed_ |= disturbed;
     if (disturbed) delay(std::max(faults_end - system_clock().now(), Duration()) + kRecoveryTime);
     // The others deal with a dead mount's hidden files.
     for (std::size_t number = 0; died && number < kHosts; ++number) {
@@ -230,6 +232,7 @@ class SimulatedFleet final : public sharing::Fleet {
   FakeFiler observer_{store_, perfect_network_, kRetryTime, "observer"};
   sharing::DataPath observer_data_{observer_, observer_, kRetryTime};
   const Entry root_;
+  bool ever_disturbed_ = false;
   std::deque<Machine> every_machine_;
   std::array<Machine*, kHosts> machines_{};  // changed only by the first thread, with the mutex
 
