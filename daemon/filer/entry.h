@@ -100,6 +100,11 @@ struct Metadata {
   std::int64_t retained_until = 0;          // the end of S3's retention, in seconds
   std::optional<bool> keeps_empty_folders;  // a bucket's policy, if one has been chosen
   std::optional<FilerPath> displaced_from;  // hidden to make way for a rename that may not have happened
+
+  // The set-id bits that Linux clears when a file gets another owner, or is written to.
+  std::uint16_t privileges() const {
+    return kind == FileKind::kDirectory ? 0 : permissions & ((permissions & 010) != 0 ? 06000 : 04000);
+  }
 };
 
 // An entry as the filer sent it, so that writing it back keeps all that we don't model.

@@ -28,6 +28,9 @@ class TransactionManager {
   // looks again. Not for a thread that has a transaction.
   Result<Entry> confirm_missing(const FilerPath& path, const Error& miss);
 
+  // As StoreCheck::check, in one attempt. Every transaction does that too.
+  Status check_store() { return stores_.check(Duration()); }
+
  private:
   friend class Transaction;
 

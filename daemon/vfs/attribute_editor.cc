@@ -28,8 +28,9 @@ Status check_xattr_room(const Metadata& metadata) {
 
 Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& update, Caller caller) {
   if (update.size > kLargestWritableFile) return file_too_large();
-  const Instant requested_at = clock_.now();
   const auto edit = [&](Metadata& metadata) -> Status {
+    // The kernel asks for this too, but only if it knows of the privilege, which another host may just have set.
+    if (update.uid || update.gid) metadata.permissions &= ~metadata.privileges();
     metadata.permissions = update.permissions.value_or(metadata.permissions);
     metadata.uid = update.uid.value_or(metadata.uid);
     metadata.gid = update.gid.value_or(metadata.gid);
@@ -56,7 +57,7 @@ Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& upd
   }
   if (update.size) node->kernel_changed_pages(ByteRange::between(*update.size, kLargestFile));
   if (update.modified && !update.size) node->pin_mtime(true);
-  return update.size ? node->report_truncated(clock_.now()) : node->report(requested_at, clock_.now());
+  return update.size ? node->report_truncated(clock_.now()) : node->report(clock_.now());
 }
 
 void AttributeEditor::hold(const std::shared_ptr<Node>& node,

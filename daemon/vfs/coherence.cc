@@ -134,7 +134,9 @@ void Coherence::follow(const std::shared_ptr<Node>& node, const Event::Side& bef
     const bool for_good = before.metadata.hard_link_id.empty() && !before.metadata.displaced_from;
     const auto place = tree_.nodes().place(node->id());
     if (place && place->path != before.path) return;
-    if (for_good && node->kind() == FileKind::kRegular) node->note_removal_elsewhere(clock_.now());
+    // A folder passes for one that was made in the same moment.
+    const bool is_this = node->kind() == FileKind::kRegular || before.metadata.inode == node->inode();
+    if (for_good && is_this) node->note_removal_elsewhere(clock_.now());
     return;
   }
   if (!after->path.within(options_.root)) return;

@@ -31,6 +31,7 @@ constexpr Duration kLeastPatience = 30s;
 struct Unanswered {
   Version before;
   Timestamp changed;  // the ctime that it would have stored
+  bool displaced = false;
 };
 
 }  // namespace
@@ -168,7 +169,7 @@ class Committer::Attempts {
 
     if (in_doubt_) {
       SW_ASSIGN(const bool made, was_made(entry));
-      if (made) return finish(std::move(entry), path, false);
+      if (made) return finish(std::move(entry), path, in_doubt_->displaced);
     }
     // A program may take away the write bits first, and then write through the descriptor that it has.
     const bool sealer_goes_on = node_.is_sealed_by_writer() && !change_.edit && change_.content.empty();
@@ -189,7 +190,7 @@ class Committer::Attempts {
     if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
     if (stored.failed_with(Errc::kUnavailable)) {
       unanswered_ = true;
-      in_doubt_ = {before, edited.metadata.changed};
+      in_doubt_ = {before, edited.metadata.changed, displaced};
       // Giving up now would leave appends to be made a second time.
       if (!shield_) shield_.emplace(std::stop_token());
     }
@@ -249,7 +250,7 @@ class Committer::Attempts {
   Status finish(Entry stored, const FilerPath& path, bool displaced) {
     if (editor_ && !is_hidden_name(path.name()))
       owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
-    node_.finish_commit(stored, pending_, owner_.tools_.clock.now());
+    node_.finish_commit(stored, pending_, displaced, owner_.tools_.clock.now());
     if (displaced) owner_.tree_.drop_wrong_pages(node_);
     stored_ = std::move(stored);
     return {};
@@ -319,11 +320,10 @@ Result<Entry> Committer::change(Transaction& transaction, Node& node, const File
 }
 
 Result<Attributes> Committer::change(NodeId id, const Change& change) {
-  const Instant requested_at = tools_.clock.now();
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   SW_ASSIGN(const auto lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(this->change(*node, change));
-  return node->report(requested_at, tools_.clock.now());
+  return node->report(tools_.clock.now());
 }
 
 Status Committer::store_identity(Node& node) {

@@ -109,7 +109,9 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
     listing->resume_after = {{0, ""}};
   }
   // Before any item is made, so that a failure can't lose the references that items carry.
-  SW_TRY(load_page_at(*listing, std::max(position, kDotEntries) - kDotEntries));
+  if (const Status loaded = load_page_at(*listing, std::max(position, kDotEntries) - kDotEntries); !loaded) {
+    return tree_.explain_failure_in(listing->folder->id(), loaded.error());
+  }
 
   std::vector<DirectoryItem> items;
   for (; position < kDotEntries; ++position) {

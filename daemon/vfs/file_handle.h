@@ -42,7 +42,9 @@ struct Files::Handle {
   std::uint64_t losses_before;
   bool made_the_file = false;
   std::atomic<bool> warned_of_freed_data = false;
+  std::atomic<bool> has_appended = false;
   HandleId id{};
+  Instant opened_at;
   Node::Epoch opened_in{};
   handover::Slot slot;
 

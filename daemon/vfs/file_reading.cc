@@ -12,9 +12,6 @@ namespace {
 // A file that keeps being rewritten under a read.
 constexpr int kMostVersionsPerRead = 8;
 
-// For an invalidation that has begun to reach the kernel, before that repeats a read.
-constexpr Duration kInvalidationTime = std::chrono::milliseconds(2);
-
 }  // namespace
 
 Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination destination) {
@@ -24,11 +21,6 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination dest
   Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
   const meters::MovedScope moved;
   auto reply = read_current(*handle, range, destination);
-  if (reply && reply->size() < range.length && destination == ReadDestination::kPageCache &&
-      !handle->node->admit_short_read(clock_.now())) {
-    reply = fail(Errc::kStale, "another client has shortened the file during the read");
-    static_cast<void>(interruptible_sleep(kInvalidationTime));
-  }
   transfer.credit(moved.total());
   if (reply) {
     transfer.succeeded({range.offset, reply->size()}, clock_.now());
@@ -45,12 +37,20 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination dest
 
 Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDestination destination) {
   Node& node = *handle.node;
+  const Instant arrived_at = clock_.now();
+  const bool into_pages = destination == ReadDestination::kPageCache;
   for (int version = 0; version < kMostVersionsPerRead; ++version) {
-    SW_ASSIGN(const auto view, local_view_of(node, range, destination));
-    // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
-    if (range.end() > view.size && view.kernel_size > view.size && view.epoch != handle.opened_in) break;
+    SW_ASSIGN(const auto view, view_to_read(node, range, destination));
+    // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer. Only a read
+    // of the page at the end puts that right.
+    const bool is_short = range.end() > view.size;
+    const bool shrunk = view.kernel_size > view.size && view.epoch != handle.opened_in;
+    if (into_pages ? range.offset > view.size && view.largest_kernel_size > view.size : is_short && shrunk) break;
 
     auto reply = read_view(view, range.intersect({0, view.size}));
+    if (reply && into_pages && is_short && view.largest_kernel_size > view.size) {
+      SW_TRY(admit_short_read(node, {handle.id, handle.opened_at, arrived_at, range, view.size}));
+    }
     if (!reply.failed_with(Errc::kNotFound) && !reply.failed_with(Errc::kCorrupt)) return reply;
 
     // The needle may have been freed because the file has changed.
@@ -61,6 +61,27 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDesti
     return freed_by_upload ? read_freed(handle, view, range.intersect({0, view.size})) : std::move(reply);
   }
   return fail(Errc::kStale, "another client changed the file during the read");
+}
+
+Result<Node::View> Files::view_to_read(Node& node, ByteRange range, ReadDestination destination) {
+  if (auto view = local_view_of(node, range, destination); !view || !view->appends_displaced) return view;
+  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
+  // Any other failure stays with the node, for its writers.
+  if (const Status flushed = committer_.flush(node); flushed.failed_with(Errc::kInterrupted)) return flushed.error();
+  return local_view_of(node, range, destination);
+}
+
+Status Files::commit_appends_of_others(HandleId id) {
+  SW_ASSIGN(const auto handle, handles_.find(id));
+  if (handle->has_appended || !handle->node->pending().appended_at) return {};
+  Status flushed = committer_.flush(handle->node->id());
+  return flushed.failed_with(Errc::kInterrupted) ? flushed : Status();
+}
+
+Status Files::admit_short_read(Node& node, const KernelSize::ShortRead& read) {
+  if (node.admit(read, clock_.now())) return {};
+  SW_TRY(await_invalidations(node));
+  return fail(Errc::kStale, "another client has shortened the file during the read");
 }
 
 // An upload over one name of a hard-linked file makes the filer free the needles of all. They stay in their volumes
@@ -134,7 +155,7 @@ Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, SeekTarget 
 
 Result<Node::View> Files::view_of(Node& node, ByteRange range, ReadDestination destination) {
   while (true) {
-    if (auto view = node.view(range, data_.transport, data_.cache, destination)) return *std::move(view);
+    if (auto view = node.view(range, data_.transport, data_.cache, clock_.now(), destination)) return *std::move(view);
     SW_TRY(tree_.revalidate(node));
   }
 }

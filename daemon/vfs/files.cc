@@ -73,6 +73,7 @@ void Files::save(Handle& handle) {
 Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
+  if (!opening.repeatable) node->note_repeated_open();
   // Before the check, so that an unlink here either sees that the file is open or makes the check fail.
   node->add_opener(opening.writable);
   if (opening.writable && opening.mappable) node->track_pages();
@@ -84,14 +85,33 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     SW_ASSIGN(const auto view, view_of(*node, {}));
     tree_.make_room();
     if (!view.kernel_pages_current) tree_.settle_kernel(*node);
-    if (view.size != view.kernel_size && opening.repeatable) return fail(Errc::kStale, "the file's size has changed");
-    node->assume_kernel_size();
+    if (opening.repeatable) SW_TRY(check_kernel_attributes(*node, view));
+    handle->opened_at = clock_.now();
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
   }();
   if (!opened) close(number);
   return opened;
+}
+
+// The reply to an open has no attributes, so the kernel is sent back to look the name up.
+Status Files::check_kernel_attributes(Node& node, const Node::View& view) {
+  if (view.size == view.kernel_size && node.kernel_has_at_least(view.size) && !node.has_unreported_access_change()) {
+    return {};
+  }
+  if (kernel_.await_drops(node.id())) {
+    node.expect_repeated_open(view.size, clock_.now());
+    SW_TRY(await_invalidations(node));
+  }
+  return fail(Errc::kStale, "the file's size, mode or owner has changed");
+}
+
+// One that takes longer is waiting for a page, and has made the kernel ignore what it will.
+Status Files::await_invalidations(const Node& node) {
+  const Instant give_up = clock_.now() + KernelSize::kMaxTransitTime;
+  while (node.being_invalidated() && clock_.now() < give_up) SW_TRY(interruptible_sleep(KernelSize::kPoll));
+  return {};
 }
 
 Status Files::check_for_writing(Node& node) {
@@ -107,7 +127,7 @@ Status Files::check_for_reading(Node& node, bool small_and_unread) {
   if (small_and_unread) file_ahead_.on_open(node);
   if (!tree_.must_check_at_open(node)) return {};
   // Such a file is nearly always opened to be read, and nearly always unchanged, so its fetch need not wait.
-  if (const auto view = small_and_unread ? node.view({}, data_.transport, data_.cache) : std::nullopt) {
+  if (const auto view = small_and_unread ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt) {
     view->reader->prefetch();
   }
   return tree_.check_at_open(node);
@@ -120,7 +140,7 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   if (view.size == 0 || view.size > kLargestFill || !view.reader->is_at_hand()) return true;
   // A truncate must not come between, since filling lengthens a file.
   const std::unique_lock lock(node.write_mutex(), std::try_to_lock);
-  const auto current = lock ? node.view({}, data_.transport, data_.cache) : std::nullopt;
+  const auto current = lock ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt;
   if (!current || current->reader != view.reader || !node.begin_filling(view.epoch)) return true;
   if (const meters::MovedScope moved; view.reader->read({0, view.size}, bytes)) {
     kernel_.fill_pages(node.id(), bytes.pieces());
@@ -149,19 +169,20 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
   SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
   SW_TRY(check_losses(handle));
 
-  // Appends are placed at the commit, which they can't be among other writes.
+  // Appends are placed at the commit, which they can't be among other writes. Until then they are kept at the kernel's
+  // offsets, in one run.
   const bool append = kind == WriteKind::kAppend;
   Node::Pending pending = node.pending();
-  if (pending.writer && pending.appended_at.has_value() != append) {
+  if (pending.writer && (pending.appended_at.has_value() != append || (append && pending.writer->end() != offset))) {
     SW_TRY(committer_.flush(node));
     pending = {};
   }
   if (!pending.writer) {
     SW_ASSIGN(pending.writer, start_writing(handle));
-    if (append) pending.appended_at = node.size();
+    if (append) pending.appended_at = offset;
   }
-  const std::uint64_t place = append ? std::max(*pending.appended_at, pending.writer->end()) : offset;
-  if (std::max(place, offset) + bytes.size() > kLargestWritableFile) return file_too_large();
+  if (append) handle.has_appended = true;
+  if (std::max(append ? node.size() : 0, offset) + bytes.size() > kLargestWritableFile) return file_too_large();
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
   if (!node.mtime_pinned()) {
     pending.modify(Timestamp::of(clock_.wall_time()), *node.metadata());
@@ -170,10 +191,10 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
   committer_.schedule(handle.node);
 
   Status written = kind == WriteKind::kMappedPages
-                       ? pending.writer->write_mapped(place, bytes, node.page_bases({place, bytes.size()}))
-                       : pending.writer->write(place, bytes);
+                       ? pending.writer->write_mapped(offset, bytes, node.page_bases({offset, bytes.size()}))
+                       : pending.writer->write(offset, bytes);
   if (written) node.set_pending(pending, offset + bytes.size());
-  if (place != offset || !written) tree_.drop_wrong_pages(node);
+  if (!written || (append && node.appends_displaced())) tree_.drop_wrong_pages(node);
   if (written.failed_with(Errc::kInterrupted)) return written;
   // After a failed upload, this is what turns it into a loss.
   if (!written || pending.writer->chunk_count() >= kMostPendingChunks) SW_TRY(committer_.flush(node));
@@ -240,6 +261,7 @@ bool Files::close(HandleId id) {
 Status Files::finish_with(Handle& handle) {
   Node& node = *handle.node;
   node.kernel_dropped_pages(handle.opened_in);
+  node.note_close(handle.id);
   const bool last = node.remove_opener(handle.writable);
   if (!handle.writable && !last) return {};
   // An unlink that is under way has seen the file open, and holds this until it has hidden it.

@@ -33,6 +33,10 @@ class Files {
   // What close does: a reader neither waits for others' writes nor takes their errors.
   Status flush_if_writable(HandleId id);
 
+  // For a handle that is about to be read. Appends have no place until they are committed, so whoever follows the file
+  // on this host would otherwise lose their own when another host's come first.
+  Status commit_appends_of_others(HandleId id);
+
   Result<std::uint64_t> seek(HandleId id, std::uint64_t offset, SeekTarget sought);
 
   // The kernel is done with the handle, and won't say so again: the next daemon must not take it for open.
@@ -68,6 +72,10 @@ class Files {
   Result<Node::View> local_view_of(Node& node, ByteRange range,
                                    ReadDestination destination = ReadDestination::kElsewhere);
   Result<ReadReply> read_current(Handle& handle, ByteRange range, ReadDestination destination);
+  Result<Node::View> view_to_read(Node& node, ByteRange range, ReadDestination destination);
+  Status await_invalidations(const Node& node);
+  Status check_kernel_attributes(Node& node, const Node::View& view);
+  Status admit_short_read(Node& node, const KernelSize::ShortRead& read);
   Result<ReadReply> read_freed(Handle& handle, Node::View view, ByteRange range);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range, bool whole_needles = false);
   Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);

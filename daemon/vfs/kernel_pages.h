@@ -45,6 +45,12 @@ class KernelPages {
     return true;
   }
 
+  // Appends have been committed to `current`, but not where the kernel has them.
+  void commit_elsewhere(const FileWriter& writer, const Version& current) {
+    invalidate(current);
+    if (versions_) versions_->note_misplaced(writer.drained(), epoch_);
+  }
+
  private:
   PageEpoch next_epoch() const { return PageEpoch{raw(epoch_) + 1}; }
 

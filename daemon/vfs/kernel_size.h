@@ -1,69 +1,92 @@
 #pragma once
 
-#include <algorithm>
+#include <memory>
+#include <optional>
+#include <set>
+#include <vector>
 
 #include "daemon/vfs/types.h"
 
 namespace sw {
 
-// The size that the kernel takes a file to have. It ignores a reply that crosses an invalidation of the file. A short
-// read then shows it the end, unless that crosses one too: it then hands out zeros up to the size that it had. So a
-// smaller size counts only once a reply has got through. Not synchronised.
+// The size that the kernel takes a file to have. It ignores a reply that crosses an invalidation of the file, or
+// another reply, and never says so. With too small a size, it ends a read early. With too large a one, it hands out
+// zeros, if it also ignores the short read that would show it the end. So every size that it may have kept counts as
+// possible until a reply has surely got through, and invalidations are paused to let one through. Not synchronised.
 //
-//   kKnown --(a smaller size is reported)--> kShrinking --(an open, a read or a second, with no invalidation)--> kKnown
-//   kShrinking --(an invalidation)--> kInDoubt --(a report for a later request)--> kShrinking
-//   kInDoubt --(a short read that crosses no invalidation)--> kKnown
+//   kOrdinary --(a short read below the largest possible size, or an open that is sent back)--> kPaused
+//   kPaused --(that handle is closed and that open has come again, or time passes)--> kOrdinary
 class KernelSize {
  public:
-  enum class State { kKnown, kShrinking, kInDoubt };
+  enum class State { kOrdinary, kPaused };
 
-  // The longest that a read is taken to be on its way through the kernel and the daemon.
-  static constexpr Duration kReadTime = std::chrono::milliseconds(500);
+  // The longest that a request or a reply is taken to be on its way between its thread in the kernel and us.
+  static constexpr Duration kMaxTransitTime = std::chrono::milliseconds(250);
 
-  State state() const {
-    if (former_ <= reported_) return State::kKnown;
-    return invalidated_at_ < requested_at_ ? State::kShrinking : State::kInDoubt;
-  }
+  // How often those who wait for a pause or an invalidation to end look again.
+  static constexpr Duration kPoll = std::chrono::milliseconds(1);
 
+  struct ShortRead {
+    HandleId handle{};
+    Instant opened_at;
+    Instant arrived_at;
+    ByteRange wanted;
+    std::uint64_t end = 0;  // of the reply
+  };
+
+  State state(Instant now) const { return pause_ && now < pause_->until ? State::kPaused : State::kOrdinary; }
   std::uint64_t reported() const { return reported_; }
+  std::uint64_t largest_possible(Instant now);
+  std::uint64_t smallest_possible();
 
-  // In the reply to a request that came at `requested_at`.
-  void report(std::uint64_t size, Instant requested_at) {
-    former_ = std::max(former_, reported_);
-    reported_ = size;
-    requested_at_ = requested_at;
-  }
+  // What to report in place of the `actual` size, while an open is being repeated and the file has not shrunk. A larger
+  // size would have to wait for a drop of the pages, which would then cross it.
+  std::optional<std::uint64_t> settled_size(std::uint64_t actual, Instant now);
+  void report(std::uint64_t size, Instant now);
 
-  // For what the kernel does itself, such as a truncate.
-  void set(std::uint64_t size) { former_ = reported_ = size; }
-  void extend_to(std::uint64_t size) { reported_ = std::max(reported_, size); }
+  // For what the kernel does without fail, such as a truncate or a write.
+  void set(std::uint64_t size);
+  void extend_to(std::uint64_t size);
 
-  // The kernel acts at some time between these two, and usually at once.
-  void begin_invalidation(Instant now) {
-    if (now > requested_at_ + kCacheLifetime) note_request();
-    invalidated_at_ = now;
-    unseen_invalidation_at_ = now;
-  }
-  void end_invalidation(Instant now) { invalidated_at_ = now; }
+  // The kernel acts at some time between these two, and usually at once. The first is refused while paused.
+  bool begin_invalidation(Instant now);
+  void end_invalidation(Instant now);
+  bool being_invalidated() const { return invalidations_ > 0; }
 
-  void note_request() {
-    if (state() == State::kShrinking) former_ = reported_;
-  }
+  // For a read that ends below the largest possible size. If not admitted it must fail, once no invalidation is under
+  // way or else after kMaxTransitTime. The kernel then asks for that page once more, which crosses nothing.
+  bool admit(const ShortRead& read, Instant now);
 
-  // If not, the read must fail. The kernel then asks once more, and that read comes after the invalidations so far.
-  bool admit_short_read(Instant now) {
-    if (state() != State::kInDoubt) return true;
-    if (std::exchange(unseen_invalidation_at_, Instant::min()) > now - kReadTime) return false;
-    former_ = reported_;
-    return true;
-  }
+  // The kernel has finished all reads of a handle that it closes.
+  void note_close(HandleId handle);
+
+  // Around the lookup that the kernel makes for an open that was refused. The pages from before `size` must be gone,
+  // and the refusal waits as that of a read does.
+  void expect_repeated_open(std::uint64_t size, Instant now);
+  void note_repeated_open();
 
  private:
+  struct Pause {
+    Instant until;
+    std::uint64_t largest_after = 0;
+    std::set<HandleId> readers;
+    std::vector<ByteRange> refused;
+    std::size_t opens = 0;
+    std::optional<std::uint64_t> settled_size;
+  };
+
+  bool may_have_crossed(const ShortRead& read) const;
+  void pause_until(Instant then, Instant now);
+  void end_pause_if_due(Instant now);
+  void end_pause_if_unused();
+
   std::uint64_t reported_ = 0;
-  std::uint64_t former_ = 0;
-  Instant requested_at_;
-  Instant invalidated_at_ = Instant::min();
-  Instant unseen_invalidation_at_ = Instant::min();  // the latest, unless a read has been refused for it
+  std::uint64_t smallest_ = UINT64_MAX;  // the first report makes the kernel's inode
+  std::uint64_t largest_ = 0;
+  Instant reported_at_ = Instant::min();
+  Instant disturbed_at_ = Instant::min();  // by an invalidation, or by the report of a size that was larger
+  std::uint32_t invalidations_ = 0;
+  std::unique_ptr<Pause> pause_;
 };
 
 }  // namespace sw

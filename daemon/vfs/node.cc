@@ -24,6 +24,10 @@ auto shown_by_stat(const Metadata& metadata) {
                   metadata.accessed);
 }
 
+auto access_rules(const Metadata& metadata) {
+  return std::tie(metadata.permissions, metadata.uid, metadata.gid);
+}
+
 }  // namespace
 
 std::optional<Timestamp> Node::Pending::changed() const {
@@ -98,7 +102,9 @@ void Node::take(const Entry& entry) {
   new_file_.take_entry();
   const std::uint64_t size = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
   if (size != size_ || !metadata_ || shown_by_stat(*metadata_) != shown_by_stat(entry.metadata)) changed_ = true;
+  const auto before = metadata_;
   set_metadata(entry.metadata);
+  access_changed_ |= before && access_rules(*before) != access_rules(*metadata_);
   size_ = size;
   stored_bytes_ = entry.content.stored_bytes();
   if (const std::uint64_t fingerprint = entry.content.fingerprint(); fingerprint != fingerprint_) {
@@ -174,17 +180,30 @@ Version Node::version() const {
 }
 
 std::uint64_t Node::size_locked() const {
-  return std::max(size_, pending_.writer ? pending_.writer->end() : 0);
+  const std::uint64_t written_to = pending_.writer ? pending_.writer->end() : 0;
+  if (!pending_.appended_at) return std::max(size_, written_to);
+  return size_ + std::max(written_to, *pending_.appended_at) - *pending_.appended_at;
 }
 
-Attributes Node::report(Instant requested_at, Instant now) {
+bool Node::appends_displaced() const {
   const MutexLock lock(mutex_);
-  const std::uint64_t size = size_locked();
+  return appends_displaced_locked();
+}
+
+bool Node::appends_displaced_locked() const {
+  return pending_.appended_at.value_or(size_) != size_;
+}
+
+Attributes Node::report(Instant now) {
+  const MutexLock lock(mutex_);
+  const auto settled = kernel_size_.settled_size(size_locked(), now);
+  const std::uint64_t size = settled.value_or(size_locked());
   const bool resized = size != kernel_size_.reported();
-  kernel_size_.report(size, requested_at);
+  kernel_size_.report(size, now);
+  access_changed_ = false;
   if (resized) save();
   return {.node = id_,
-          .valid_for = validity_.time_left(now),
+          .valid_for = size == size_locked() ? validity_.time_left(now) : Duration::zero(),
           .inode = inode_,
           .kind = kind_,
           .permissions = metadata_->permissions,
@@ -196,24 +215,27 @@ Attributes Node::report(Instant requested_at, Instant now) {
           .stored_bytes = pending_.writer ? size : stored_bytes_,
           .modified = pending_.modified.value_or(metadata_->modified),
           .changed = pending_.changed().value_or(metadata_->changed),
-          .accessed = metadata_->accessed};
+          .accessed = metadata_->accessed,
+          .size_is_settled = settled.has_value()};
 }
 
 Attributes Node::report_truncated(Instant now) {
-  const Attributes attributes = report(now, now);
+  Attributes attributes = report(now);
   const MutexLock lock(mutex_);
+  attributes.size = size_locked();
   kernel_size_.set(attributes.size);
+  save();
   return attributes;
 }
 
-void Node::assume_kernel_size() {
+bool Node::has_unreported_access_change() const {
   const MutexLock lock(mutex_);
-  if (openers_ == 1) kernel_size_.set(kernel_size_.reported());
+  return access_changed_;
 }
 
-void Node::begin_kernel_invalidation(Instant now) {
+bool Node::begin_kernel_invalidation(Instant now) {
   const MutexLock lock(mutex_);
-  kernel_size_.begin_invalidation(now);
+  return kernel_size_.begin_invalidation(now);
 }
 
 void Node::end_kernel_invalidation(Instant now) {
@@ -221,9 +243,34 @@ void Node::end_kernel_invalidation(Instant now) {
   kernel_size_.end_invalidation(now);
 }
 
-bool Node::admit_short_read(Instant now) {
+bool Node::being_invalidated() const {
   const MutexLock lock(mutex_);
-  return kernel_size_.admit_short_read(now);
+  return kernel_size_.being_invalidated();
+}
+
+bool Node::admit(const KernelSize::ShortRead& read, Instant now) {
+  const MutexLock lock(mutex_);
+  return kernel_size_.admit(read, now);
+}
+
+void Node::note_close(HandleId handle) {
+  const MutexLock lock(mutex_);
+  kernel_size_.note_close(handle);
+}
+
+bool Node::kernel_has_at_least(std::uint64_t size) {
+  const MutexLock lock(mutex_);
+  return kernel_size_.smallest_possible() >= size;
+}
+
+void Node::expect_repeated_open(std::uint64_t size, Instant now) {
+  const MutexLock lock(mutex_);
+  kernel_size_.expect_repeated_open(size, now);
+}
+
+void Node::note_repeated_open() {
+  const MutexLock lock(mutex_);
+  kernel_size_.note_repeated_open();
 }
 
 bool Node::take_change() {
@@ -332,13 +379,12 @@ bool Node::being_filled() const {
   return being_filled_;
 }
 
-std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache,
+std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache, Instant now,
                                      ReadDestination destination) {
   const MutexLock lock(mutex_);
   if (!content_) return std::nullopt;
   if (pages_.versions() != nullptr && destination == ReadDestination::kPageCache)
     pages_.versions()->make_current(range);
-  kernel_size_.note_request();
   if (!reader_) {
     reader_ = std::make_shared<FileReader>(content_, transport, cache);
     recount();
@@ -349,7 +395,9 @@ std::optional<Node::View> Node::view(ByteRange range, Transport& transport, Chun
             size_locked(),
             pages_.epoch(),
             kernel_size_.reported(),
-            pages_.state() == KernelPages::State::kCurrent};
+            kernel_size_.largest_possible(now),
+            pages_.state() == KernelPages::State::kCurrent,
+            appends_displaced_locked()};
   if (pending_.writer) view.patches = pending_.writer->patches(range.intersect({0, view.size}));
   return view;
 }
@@ -473,13 +521,14 @@ void Node::postpone_commit(Instant now) {
   validity_.invalidate();
 }
 
-void Node::finish_commit(const Entry& stored, const Pending& committed, Instant now) {
+void Node::finish_commit(const Entry& stored, const Pending& committed, bool displaced, Instant now) {
   MutexLock lock(mutex_);
   commit_.end(now);
   validity_.take_own_change(now);
   // A folder may have been touched again meanwhile.
   if (pending_.modified == committed.modified) pending_ = {};
-  const bool merged = committed.writer && pages_.commit(*committed.writer, content_);
+  const bool merged = committed.writer && !displaced && pages_.commit(*committed.writer, content_);
+  if (displaced) pages_.commit_elsewhere(*committed.writer, content_);
   take(stored);
   lock.unlock();
   if (merged && kernel_ != nullptr) kernel_->drop_pages(id_);

@@ -34,14 +34,16 @@ class Node {
     std::vector<FileWriter::Patch> patches;  // on top of what the reader gives
     std::uint64_t size = 0;
     Epoch epoch{};
-    std::uint64_t kernel_size = 0;  // what the kernel was last told
+    std::uint64_t kernel_size = 0;          // what the kernel was last told
+    std::uint64_t largest_kernel_size = 0;  // what it may have kept
     bool kernel_pages_current = true;
+    bool appends_displaced = false;  // so the patches are not where those bytes will be
   };
 
   // What the next commit has to store.
   struct Pending {
     std::shared_ptr<FileWriter> writer;
-    std::optional<std::uint64_t> appended_at;  // the size before, if all the writes were appends
+    std::optional<std::uint64_t> appended_at;  // where the kernel put the first, if all the writes were appends
     std::optional<Timestamp> modified;
     Timestamp modified_before;  // the entry's, when that was set
     std::shared_ptr<const HeldAttributes> held;
@@ -100,19 +102,22 @@ class Node {
   std::uint64_t size() const;
   Version version() const;
 
-  // For the reply to a request that came at `requested_at`; see KernelSize.
-  Attributes report(Instant requested_at, Instant now);
-
-  // For the reply to a truncate, whose size the kernel always takes.
+  // For a reply to the kernel. That always takes the size in the reply to a truncate.
+  Attributes report(Instant now);
   Attributes report_truncated(Instant now);
 
-  // These are KernelSize's.
-  void begin_kernel_invalidation(Instant now);
-  void end_kernel_invalidation(Instant now);
-  bool admit_short_read(Instant now);
+  // Whether the mode or the owner has changed since the last of those.
+  bool has_unreported_access_change() const;
 
-  // For an open, which has made sure of the kernel's size. Unless others have the file open, that ends all doubt.
-  void assume_kernel_size();
+  // These are KernelSize's.
+  bool begin_kernel_invalidation(Instant now);
+  void end_kernel_invalidation(Instant now);
+  bool being_invalidated() const;
+  bool admit(const KernelSize::ShortRead& read, Instant now);
+  void note_close(HandleId handle);
+  bool kernel_has_at_least(std::uint64_t size);
+  void expect_repeated_open(std::uint64_t size, Instant now);
+  void note_repeated_open();
 
   // Whether the attributes have changed since the last call of this.
   bool take_change();
@@ -155,7 +160,7 @@ class Node {
   bool being_filled() const;
 
   // With the patches for `range`. Nothing if the chunk list is not at hand.
-  std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache,
+  std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache, Instant now,
                            ReadDestination destination = ReadDestination::kElsewhere);
 
   bool kernel_pages_current() const;
@@ -185,6 +190,9 @@ class Node {
   Pending pending() const;
   void set_pending(Pending pending, std::uint64_t kernel_wrote_to);
 
+  // Whether appends are pending, and the file does not end where the kernel has put them.
+  bool appends_displaced() const;
+
   // This mount seals the file as write-once. If it is open for writing here, that shows until its last such close.
   void note_seal();
   bool is_sealed_by_writer() const;
@@ -201,7 +209,7 @@ class Node {
   // stored, has removed the hidden name, or has failed for good, which drops what is pending.
   void begin_commit();
   void postpone_commit(Instant now);
-  void finish_commit(const Entry& stored, const Pending& committed, Instant now);
+  void finish_commit(const Entry& stored, const Pending& committed, bool displaced, Instant now);
   void lost_hidden_name(Instant now);
   void fail_commit(const Error& cause, Instant now);
 
@@ -221,6 +229,7 @@ class Node {
   void save(std::uint64_t kernel_pages = 0) SW_REQUIRES(mutex_);
   void count_lost_name(Timestamp time) SW_REQUIRES(mutex_);
   std::uint64_t size_locked() const SW_REQUIRES(mutex_);
+  bool appends_displaced_locked() const SW_REQUIRES(mutex_);
 
   const NodeId id_;
   const VolumeLocator* const filer_;
@@ -246,6 +255,7 @@ class Node {
   Instant removal_heard_at_ SW_GUARDED_BY(mutex_) = Instant::min();
   bool creation_time_may_change_ SW_GUARDED_BY(mutex_) = false;
   bool changed_ SW_GUARDED_BY(mutex_) = true;
+  bool access_changed_ SW_GUARDED_BY(mutex_) = false;
 
   // How this mount is using it.
   bool hidden_ SW_GUARDED_BY(mutex_) = false;

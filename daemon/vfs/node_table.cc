@@ -341,6 +341,18 @@ bool NodeTable::is_named_from_root(NodeId id) const {
   return true;
 }
 
+std::shared_ptr<Node> NodeTable::lost_ancestor(NodeId folder) const {
+  const MutexLock lock(mutex_);
+  for (std::size_t depth = 0; folder != kRootNode && depth < kDeepestPath; ++depth) {
+    const auto found = records_.find(folder);
+    if (found == records_.end()) break;
+    const Record& record = found->second;
+    if (record.names.empty()) return record.elsewhere ? nullptr : record.node;
+    folder = record.names.back().parent;
+  }
+  return nullptr;
+}
+
 void NodeTable::link(NodeId id, const Name& name, Instant now) {
   const MutexLock lock(mutex_);
   if (!records_.contains(id) || !records_.contains(name.parent)) return;

@@ -103,6 +103,9 @@ class NodeTable {
   // Whether the node and every folder above it has a name.
   bool is_named_from_root(NodeId id) const;
 
+  // The folder itself or the nearest above it that has no known place. Null if there is none.
+  std::shared_ptr<Node> lost_ancestor(NodeId folder) const;
+
   // After this mount has made the change in the filer.
   void link(NodeId id, const Name& name, Instant now);
   void rename(NodeId id, const Place& from, const Place& to, Instant now);

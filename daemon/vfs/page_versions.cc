@@ -46,6 +46,11 @@ bool PageVersions::commit(const Writes& writes, const Version& current, PageEpoc
   return written != nullptr;
 }
 
+void PageVersions::note_misplaced(const Writes& writes, PageEpoch epoch) {
+  const auto written = std::make_shared<const Content>(writes.as_content());
+  for (const Chunk& chunk : writes.chunks) lagging_.assign(chunk.range, {written, epoch});
+}
+
 void PageVersions::dropped(PageEpoch epoch) {
   dropped_ = std::max(dropped_, epoch);
 }

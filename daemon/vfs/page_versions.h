@@ -24,6 +24,9 @@ class PageVersions {
   // from; `epoch` then begins.
   bool commit(const Writes& writes, const Version& current, PageEpoch epoch);
 
+  // The pages have these writes where the file does not, until they are dropped for `epoch`.
+  void note_misplaced(const Writes& writes, PageEpoch epoch);
+
   // The kernel has dropped the pages that it had when `epoch` began.
   void dropped(PageEpoch epoch);
 

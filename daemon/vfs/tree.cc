@@ -14,6 +14,15 @@ std::size_t most_kept_chunks(Consistency consistency) {
   return consistency == Consistency::kRelaxed ? 64 : 1;
 }
 
+// How often to look whether an event has come.
+constexpr Duration kEventPoll = std::chrono::milliseconds(5);
+
+// The kernel then asks before each read, which lets Files commit appends before others see them.
+Attributes expired_during_appends(Attributes attributes, const Node& node) {
+  if (node.pending().appended_at) attributes.valid_for = {};
+  return attributes;
+}
+
 }  // namespace
 
 Tree::Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
@@ -61,9 +70,9 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   const Instant now = clock_.now();
   if (freshness_.changed_since(entry.name, asked_at)) node->invalidate(now);
   const bool watched = renew(*node, now);
-  Attributes attributes = node->report(asked_at, now);
+  Attributes attributes = node->report(now);
   attributes.name_valid_for = name_lifetime(attributes, watched);
-  return attributes;
+  return expired_during_appends(attributes, *node);
 }
 
 Duration Tree::name_lifetime(const Attributes& attributes, bool watched) const {
@@ -86,9 +95,19 @@ Error Tree::check_miss(const Name& name, const Walk& walk, Error miss) {
   if (walk.ends[0] != name.parent || !check_name(name.text) || is_hidden_name(name.text)) return miss;
   const Instant since = std::max(walk.ended_at - kNameDropTime, walk.restarted_at.value_or(Instant::min()));
   const auto former = nodes_.former_path(name.parent, since);
-  if (!former) return miss;
+  if (!former) return explain_failure_in(name.parent, std::move(miss));
   const auto entry = filer_.lookup(former->child(name.text));
   return entry ? fail(Errc::kStale, "another client has replaced {}", *former) : entry.error();
+}
+
+Error Tree::explain_failure_in(NodeId folder, Error failure) {
+  while (failure.code == Errc::kStale) {
+    const auto lost = nodes_.lost_ancestor(folder);
+    if (lost && lost->is_gone()) return fail(Errc::kNotFound, "the folder has been removed");
+    if (!lost || !nodes_.former_path(folder, clock_.now() - kNameDropTime)) break;
+    if (const Status waited = interruptible_sleep(kEventPoll); !waited) return waited.error();
+  }
+  return failure;
 }
 
 Status Tree::check_walk(NodeId id) const {
@@ -142,9 +161,10 @@ bool Tree::must_check_at_open(Node& node) {
 }
 
 Result<Attributes> Tree::attributes(NodeId id) {
-  const Instant requested_at = clock_.now();
+  // To clear a set-id bit, the kernel asks for the mode and then sets all of it, which must not undo a chmod.
+  if (const auto known = nodes_.node(id); known && (*known)->metadata()->privileges() != 0) invalidate(id);
   SW_ASSIGN(const auto node, current(id));
-  return node->report(requested_at, clock_.now());
+  return expired_during_appends(node->report(clock_.now()), *node);
 }
 
 Result<std::shared_ptr<const Metadata>> Tree::metadata(NodeId id) {

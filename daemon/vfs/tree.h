@@ -70,6 +70,10 @@ class Tree {
   // refuse too much, since the kernel does not repeat mkdir, mknod, symlink or link when their last lookup fails.
   Error check_miss(const Name& name, const Walk& walk, Error miss);
 
+  // For a request that has come to a folder by a descriptor, and has failed. kStale becomes kNotFound, as on a local
+  // disk, if the folder has been removed. It waits a moment for the event that tells a removal from a rename.
+  Error explain_failure_in(NodeId folder, Error failure);
+
   // Whether a lookup of this name may be the kernel's check of one that it has cached.
   bool kernel_may_have(const Name& name) const;
 

@@ -86,6 +86,8 @@ struct Attributes {
   Timestamp modified;
   Timestamp changed;
   Timestamp accessed;
+
+  bool size_is_settled = false;  // the kernel has no page from before this size, so no drop need be waited for
 };
 
 // Names that start with this belong to files that are open but have been removed; mounts don't show them.
@@ -265,8 +267,8 @@ class KernelCache {
   // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
   virtual void drop_pages(NodeId node) = 0;
 
-  // Waits, for a short while at most, until those are done for this node.
-  virtual void await_drops(NodeId /*node*/) {}
+  // Waits, for a short while at most, until those are done for this node. False if they are not.
+  virtual bool await_drops(NodeId /*node*/) { return true; }
 
   // As drop_pages, but done on return, with changed pages written to us first. The caller must hold nothing that a read
   // or a write needs.
@@ -278,6 +280,9 @@ class KernelCache {
   // The same, for a name that turned out to be wrong in the course of some other request. For a kernel that keeps names
   // on our word.
   virtual void take_back_name(NodeId /*parent*/, const std::string& /*name*/) {}
+
+  // Waits, for a short while at most, until the names that have been dropped or taken back by now are gone.
+  virtual void await_name_drops() {}
 
   // Puts all of a file's bytes into the cache, if the kernel allows that; done on return. Nothing may be reading or
   // writing the file.

@@ -1,5 +1,7 @@
 #include "daemon/vfs/vfs.h"
 
+#include <thread>
+
 #include "daemon/vfs/attribute_editor.h"
 #include "daemon/vfs/coherence.h"
 #include "daemon/vfs/directories.h"
@@ -119,7 +121,16 @@ Status Vfs::rename(const Name& from, const Name& to, bool may_replace, const Wal
 }
 
 Result<Attributes> Vfs::attributes(NodeId node) {
-  return parts_->tree.attributes(node);
+  auto attributes = parts_->tree.attributes(node);
+  // The kernel checks a folder's mode before each call in it, and a removed one has to answer those itself.
+  if (!attributes.failed_with(Errc::kStale) || !parts_->directories.is_open(node)) return attributes;
+  SW_ASSIGN(const auto folder, parts_->tree.nodes().node(node));
+  return folder->report(clock().now());
+}
+
+Result<Attributes> Vfs::attributes_for_read(NodeId node, HandleId file) {
+  if (options().distributed_locks) SW_TRY(parts_->files.commit_appends_of_others(file));
+  return attributes(node);
 }
 
 Result<std::string> Vfs::read_link(NodeId node) {
@@ -255,7 +266,7 @@ bool Vfs::pages_in_use(NodeId node) {
 
 void Vfs::drop_attributes_with(NodeId node, const std::function<void()>& drop) {
   const auto known = parts_->tree.nodes().node(node);
-  if (known) (*known)->begin_kernel_invalidation(clock().now());
+  while (known && !(*known)->begin_kernel_invalidation(clock().now())) std::this_thread::sleep_for(KernelSize::kPoll);
   drop();
   if (known) (*known)->end_kernel_invalidation(clock().now());
 }
@@ -290,7 +301,7 @@ bool Vfs::is_hidden(const NodeRef& node) const {
 
 Attributes Vfs::cached_attributes(const NodeRef& node) {
   const Instant now = clock().now();
-  return node.node_->report(now, now);
+  return node.node_->report(now);
 }
 
 Status Vfs::revalidate(const NodeRef& node) {

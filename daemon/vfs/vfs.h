@@ -68,6 +68,7 @@ class Vfs {
   // the file. A change that may have come through a descriptor must be given an empty Walk.
 
   Result<Attributes> attributes(NodeId node);
+  Result<Attributes> attributes_for_read(NodeId node, HandleId file);  // see Files::commit_appends_of_others
   Result<std::string> read_link(NodeId node);
   Result<Attributes> set_attributes(NodeId node, const AttributeUpdate& update, Caller caller = kUnknownCaller,
                                     const Walk& walk = {});
@@ -146,8 +147,8 @@ class Vfs {
   // than the attributes that were returned before this call.
   bool pages_in_use(NodeId node);
 
-  // Each runs `drop`, which has the kernel drop that. They note which replies it may ignore for it, and which versions
-  // of the file have gone.
+  // Each runs `drop`, which has the kernel drop that. They first wait for a read whose reply the kernel must not
+  // ignore, and note which versions of the file have gone.
   void drop_attributes_with(NodeId node, const std::function<void()>& drop);
   void drop_pages_with(NodeId node, const std::function<void()>& drop);
 

@@ -15,6 +15,7 @@ import pytest
 from harness import wait_until
 from harness.filer import MODE_DIRECTORY, MODE_SYMLINK
 from harness.proxy import Fault
+from place import append
 from reading import MIB, assert_same, noise, opened, raises_errno
 from writing import needle_exists
 
@@ -358,6 +359,28 @@ def test_a_mapped_page_that_cannot_be_merged_gives_an_error(place, locks):
     place.check({"file": b"x" * 100})
 
 
+@pytest.mark.parametrize("first", ["ours", "theirs"])
+def test_a_mapped_page_does_not_store_an_append_where_the_kernel_had_it(place, locks, first):
+    place.put("file", b"header..")
+    with mapped(deaf_mount(place, locks) / "file") as ours:
+        theirs = place.mount(locks) / "file"
+        ours("log = os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND); memory[0] = ord('H')")
+        appends = [lambda: ours("os.write(log, b'ours')"), lambda: append(theirs, b"THEIRS")]
+        for call in appends if first == "ours" else reversed(appends):
+            call()
+        ours("memory[1] = ord('E'); memory.flush(); os.close(log)")
+    assert place.filer.get(place.path("file")) in (b"HEader..THEIRSours", b"HEader..oursTHEIRS")
+
+
+def test_a_file_with_a_changed_page_can_be_truncated_after_another_hosts_write(place, locks):
+    place.put("file", bytes(8192))
+    with mapped(deaf_mount(place, locks) / "file") as ours:
+        ours("memory[0] = 1")
+        append(place.mount(locks) / "file", b"theirs")
+        ours("os.ftruncate(descriptor, 9000); memory.flush()")
+    place.check({"file": b"\1" + bytes(8191) + b"theirs" + bytes(802)})
+
+
 READ_AFTER_A_PAUSE = """
 import mmap, os, sys
 descriptor = os.open(sys.argv[1], os.O_RDONLY)
@@ -385,5 +408,5 @@ def test_a_file_that_has_shrunk_and_changed_again_can_still_be_mapped(cluster, n
         assert reader.stdout.readline() == "100\n"
         with opened(theirs, os.O_WRONLY) as descriptor:
             os.write(descriptor, b"b")
-        time.sleep(1.5)  # Any question about the file would end the doubt about its size.
+        time.sleep(1.5)  # For the event, since any question would tell the kernel the size.
         assert reader.communicate("\n")[0] == "b'b' b'b'\n"

@@ -5,10 +5,14 @@ namespace {
 
 // Replies with what `fetch` gives.
 template <typename Fetch>
-void reply_attributes(fuse_req_t request, NodeId node, Fetch fetch) {
+void reply_attributes(fuse_req_t request, NodeId node, bool truncating, Fetch fetch) {
   const bool may_cache = context(request).hears_of(node);  // first, so that no change after the fetch goes untold
   reply(request, fetch(), [&](const Attributes& attributes) {
-    if (const Status ready = make_ready_for(request, attributes); !ready) return reply_error(request, ready.error());
+    // Until a truncate has its reply, the kernel writes no mapped page, and so can't drop one that has been changed. It
+    // then drops the pages by itself.
+    if (truncating) context(request).notifier->await_drops(node);
+    const Status ready = truncating ? Status() : make_ready_for(request, attributes);
+    if (!ready) return reply_error(request, ready.error());
     const struct stat status = to_stat(attributes);
     ::fuse_reply_attr(request, &status, may_cache ? seconds(attributes.valid_for) : 0);
   });
@@ -34,8 +38,13 @@ Walk walk_to(fuse_req_t request, fuse_ino_t node, bool known_by_path = false) {
   return known_by_path || !vfs(request).may_be_open(NodeId{node}) ? walk : Walk();
 }
 
-void on_getattr(fuse_req_t request, fuse_ino_t node, fuse_file_info* /*file*/) {
-  reply_attributes(request, NodeId{node}, [&] { return vfs(request).attributes(NodeId{node}); });
+void on_getattr(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  // Only a read or a seek names its handle.
+  reply_attributes(request, NodeId{node}, false, [&] {
+    Vfs& system = vfs(request);
+    return file != nullptr ? system.attributes_for_read(NodeId{node}, HandleId{file->fh})
+                           : system.attributes(NodeId{node});
+  });
 }
 
 void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fields, fuse_file_info* file) {
@@ -50,7 +59,7 @@ void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fie
   if (has(FUSE_SET_ATTR_SIZE)) update.size = given->st_size;
   if (has(FUSE_SET_ATTR_MTIME)) update.modified = has(FUSE_SET_ATTR_MTIME_NOW) ? now : to_timestamp(given->st_mtim);
   if (has(FUSE_SET_ATTR_ATIME)) update.accessed = has(FUSE_SET_ATTR_ATIME_NOW) ? now : to_timestamp(given->st_atim);
-  reply_attributes(request, NodeId{node},
+  reply_attributes(request, NodeId{node}, update.size.has_value(),
                    [&] { return vfs(request).set_attributes(NodeId{node}, update, caller_of(request), walk); });
 }
 

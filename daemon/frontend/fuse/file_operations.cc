@@ -9,6 +9,8 @@
 namespace sw::fuse {
 namespace {
 
+constexpr Duration kTimeToStartDrop = std::chrono::milliseconds(10);
+
 bool has_flags(const fuse_file_info& file, int flags) {
   return (file.flags & flags) == flags;
 }
@@ -64,7 +66,7 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
         });
 }
 
-void on_write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, std::size_t size, off_t offset,
+void on_write(fuse_req_t request, fuse_ino_t node, const char* data, std::size_t size, off_t offset,
               fuse_file_info* file) {
   Vfs& system = vfs(request);
   const WriteKind kind = file->writepage != 0         ? WriteKind::kMappedPages
@@ -74,6 +76,11 @@ void on_write(fuse_req_t request, fuse_ino_t /*node*/, const char* data, std::si
   // The one kind of synchronous write that the kernel does not follow with an fsync.
   if (status && has_flags(*file, O_APPEND | O_DIRECT | O_DSYNC)) status = system.sync(HandleId{file->fh});
   if (!status) return reply_error(request, status.error());
+  // An append that went elsewhere has its pages dropped. If that crossed the next read's question for the size, the
+  // read would end early. The drop may need a page that this write holds, but has then done its crossing.
+  if (has_flags(*file, O_APPEND | O_RDWR)) {
+    static_cast<void>(context(request).notifier->finish_drops(NodeId{node}, kTimeToStartDrop));
+  }
   ::fuse_reply_write(request, size);
 }
 

@@ -16,6 +16,8 @@ constexpr std::size_t kNameSenders = 4;
 // A file with a stalled read keeps one, and replies about other files wait for the rest.
 constexpr std::size_t kPageSenders = 64;
 
+constexpr Duration kShortWait = std::chrono::seconds(1);
+
 }  // namespace
 
 void Notifier::start(Channel channel) {
@@ -77,9 +79,9 @@ Status Notifier::finish_drops(NodeId node, Duration patience) {
   return fail(Errc::kTimedOut, "a file has changed, and a stalled read or write keeps its old pages in the kernel");
 }
 
-void Notifier::await_drops(NodeId node) {
+bool Notifier::await_drops(NodeId node) {
   // One that takes longer is waiting for a read, and has dropped the attributes already.
-  static_cast<void>(finish_drops(node, std::chrono::seconds(1)));
+  return finish_drops(node, kShortWait).ok();
 }
 
 Status Notifier::drop_pages_now(NodeId node) {
@@ -89,8 +91,21 @@ Status Notifier::drop_pages_now(NodeId node) {
 void Notifier::drop_name(NodeId parent, std::string name) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  name_senders_->submit([this, parent, name = std::move(name)] {
+  const MutexLock drops_lock(drops_mutex_);
+  const Ticket ticket = last_ticket_ = Ticket{raw(last_ticket_) + 1};
+  name_drops_.insert(ticket);
+  name_senders_->submit([this, parent, name = std::move(name), ticket] {
     send([&] { ::fuse_lowlevel_notify_inval_entry(channel_.session, raw(parent), name.data(), name.size()); });
+    const MutexLock sent(drops_mutex_);
+    name_drops_.erase(ticket);
+    dropped_.notify_all();
+  });
+}
+
+void Notifier::await_name_drops() {
+  MutexLock lock(drops_mutex_);
+  dropped_.wait_for(lock, current_interrupt(), kShortWait, [&, awaited = last_ticket_]() SW_REQUIRES(drops_mutex_) {
+    return name_drops_.empty() || *name_drops_.begin() > awaited;
   });
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <shared_mutex>
 
 #include "common/base/mutex.h"
@@ -34,9 +35,10 @@ class Notifier {
 
   void drop_attributes(NodeId node);
   void drop_pages(NodeId node);
-  void await_drops(NodeId node);
+  bool await_drops(NodeId node);
   Status drop_pages_now(NodeId node);
   void drop_name(NodeId parent, std::string name);
+  void await_name_drops();
   void release(std::span<const UnusedNode> nodes);
 
   // Returns once the drops of this node's pages that have been asked for by now are done; later ones don't hold it up.
@@ -44,7 +46,8 @@ class Notifier {
   Status finish_drops(NodeId node, Duration patience);
 
  private:
-  // Drops of pages are numbered as they are asked for. One that starts does for all that were asked for before.
+  // Drops are numbered as they are asked for. One of pages does for all of that file that were asked for before it
+  // starts.
   enum class Ticket : std::uint64_t {};
   struct Drops {
     Ticket asked{};
@@ -61,6 +64,7 @@ class Notifier {
 
   Mutex drops_mutex_;
   std::map<NodeId, Drops> drops_ SW_GUARDED_BY(drops_mutex_);  // each has one sender, until all are done
+  std::set<Ticket> name_drops_ SW_GUARDED_BY(drops_mutex_);
   Ticket last_ticket_ SW_GUARDED_BY(drops_mutex_){};
   std::condition_variable_any dropped_;
 

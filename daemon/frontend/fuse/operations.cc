@@ -68,7 +68,8 @@ Repeats::Attempt attempt_of(fuse_req_t request, fuse_ino_t end, fuse_ino_t other
 
 Status make_ready_for(fuse_req_t request, const Attributes& attributes) {
   Vfs& system = vfs(request);
-  if (attributes.kind != FileKind::kRegular || !system.pages_in_use(attributes.node)) return {};
+  if (attributes.kind != FileKind::kRegular || attributes.size_is_settled || !system.pages_in_use(attributes.node))
+    return {};
   return context(request).notifier->finish_drops(attributes.node, system.options().retry_time + kLongestTransfer);
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "daemon/vfs/rename_wait.h"
 
 namespace sw {
 namespace {
@@ -143,7 +144,10 @@ Locks::Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committ
                 },
                 [this](NodeId id) { return held_elsewhere(id); }},
                clock_),
-      publisher_("lock-publish", 1s, [this] { publish_overdue(); }) {
+      publisher_("lock-publish", 1s, [this] {
+        keep_store();
+        publish_overdue();
+      }) {
   restore(heritage.saved);
 }
 
@@ -321,17 +325,36 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
 
 // Makes sure that what is read from now on is no older than the lock.
 Status Locks::revalidate(Node& node) {
-  {
-    // The node ignores the filer's word during a commit.
-    SW_ASSIGN(const auto write_lock, lock_interruptibly(node.write_mutex()));
-    // A file that has been removed can still be locked.
-    if (const auto found = tree_.refresh(node); !found.failed_with(Errc::kStale)) SW_TRY(found);
-  }
-  const auto view = node.view({}, data_.transport, data_.cache);
+  SW_TRY(find_file(node));
+  const auto view = node.view({}, data_.transport, data_.cache, clock_.now());
   tree_.settle_kernel(node);
   if (view && view->kernel_pages_current) return {};
   SW_TRY(kernel_.drop_pages_now(node.id()));
   if (view) node.kernel_dropped_pages(view->epoch);
+  return {};
+}
+
+// A file that has been removed can still be locked. One that has been renamed is waited for.
+Status Locks::find_file(Node& node) {
+  for (RenameWait wait(tree_.freshness(), clock_);;) {
+    const Status found = [&]() -> Status {
+      // The node ignores the filer's word during a commit.
+      SW_ASSIGN(const auto write_lock, lock_interruptibly(node.write_mutex()));
+      SW_TRY(tree_.refresh(node));
+      return {};
+    }();
+    if (!found.failed_with(Errc::kStale)) return found;
+    const Status waited = node.is_gone() ? found : wait.after(found.error());
+    if (waited.failed_with(Errc::kInterrupted)) return waited;
+    if (!waited) break;
+  }
+  // The user of a lock file goes on to check, by its name or its count of links, that the last holder has not removed
+  // it.
+  kernel_.await_name_drops();
+  if (node.is_gone() && !node.removed()) {
+    node.lost_name(Timestamp::of(clock_.wall_time()));
+    kernel_.drop_attributes(node.id());
+  }
   return {};
 }
 
@@ -342,6 +365,11 @@ void Locks::publish(File& file) {
     log::warning("other mounts will see an unlock of inode {} late: {}", file.inode, stored.error().message);
   }
   file.overdue = !stored;
+}
+
+// The tables are in one store, so a mount of another would not see our locks.
+void Locks::keep_store() {
+  if (leases_.own() && transactions_.check_store().failed_with(Errc::kNoLocks)) leases_.give_up();
 }
 
 void Locks::publish_overdue() {

@@ -57,8 +57,10 @@ class Locks {
   Status gain(Node& node, File& file, const FileLock& wanted, std::span<const FileLock> share);
   void drop(Node& node, const std::function<bool(const FileLock&)>& matches);
   Status revalidate(Node& node);
+  Status find_file(Node& node);
   void publish(File& file);
   void publish_overdue();
+  void keep_store();
   Result<std::vector<FileLock>> held_elsewhere(NodeId id);
   std::shared_ptr<File> find(std::uint64_t inode);
 

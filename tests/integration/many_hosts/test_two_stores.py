@@ -85,6 +85,19 @@ def test_changes_and_locks_go_through_only_one_store(spare_cluster, filers, fold
     assert not first.log_lines(CAUSE_AND_CURE) + beside.log_lines(CAUSE_AND_CURE)
 
 
+def test_a_mount_keeps_its_store_for_as_long_as_it_holds_a_lock(filers, folder, new_mount):
+    def claims():
+        return sum(call.name == "sw-rdma.v1:store" for call in proxy.requests("DistributedLock"))
+
+    with FilerProxy(filers[0]) as proxy:
+        holder = new_mount(proxy.address)
+        with opened(holder / folder / "file", os.O_RDWR) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            before = claims()
+            wait_until(lambda: claims() > before, "the claim to be renewed", 20)
+        assert holder.stop() == 0
+
+
 def test_a_store_that_has_two_signatures_is_one_store(filers, folder, new_mount):
     """Filers that start together on an empty store each give it one."""
     def another_signature(*_):

@@ -5,56 +5,139 @@
 namespace sw {
 namespace {
 
-struct Shrunk {
-  static Instant at(int millisecond) { return Instant(std::chrono::milliseconds(millisecond)); }
-  Shrunk() { size.set(16); }
+constexpr HandleId kReader{1};
+constexpr ByteRange kFirstPage{0, 4096};
 
-  void invalidate(int millisecond) {
-    size.begin_invalidation(at(millisecond));
+// From 16 bytes to 3, which the kernel may not have taken.
+struct Shrunk {
+  static Instant at(int millisecond) { return Instant(std::chrono::milliseconds(10'000 + millisecond)); }
+
+  Shrunk() {
+    size.set(16);
+    size.report(3, at(0));
+  }
+
+  bool invalidate(int millisecond) {
+    if (!size.begin_invalidation(at(millisecond))) return false;
     size.end_invalidation(at(millisecond));
+    return true;
+  }
+
+  bool read(int millisecond, std::uint64_t end = 3, ByteRange wanted = kFirstPage) {
+    return size.admit({kReader, opened_at, at(millisecond), wanted, end}, at(millisecond));
   }
 
   KernelSize size;
+  Instant opened_at = at(-5000);
 };
 
+TEST_CASE_FIXTURE(Shrunk, "a report alone does not settle a smaller size") {
+  CHECK(size.largest_possible(at(5000)) == 16);
+  size.set(3);
+  CHECK(size.largest_possible(at(5000)) == 3);
+}
+
 TEST_CASE_FIXTURE(Shrunk,
-                  "after a smaller size has crossed an invalidation, only a read that crosses none may be short") {
-  SUBCASE("it came while the request was served") {
-    invalidate(2);
-    size.report(3, at(1));
+                  "a short read that may have crossed an invalidation is refused, and its repeat crosses none") {
+  REQUIRE(invalidate(1));
+  SUBCASE("at once") {}
+  SUBCASE("after a report, whose request may be older than it seems") {
+    size.report(3, at(2));
   }
-  SUBCASE("it came just after the reply") {
-    size.report(3, at(1));
-    invalidate(2);
-  }
-  size.note_request();
-  CHECK_FALSE(size.admit_short_read(at(3)));
-  invalidate(4);
-  CHECK_FALSE(size.admit_short_read(at(5)));
-  CHECK(size.admit_short_read(at(6)));
-  CHECK(size.state() == KernelSize::State::kKnown);
+  CHECK_FALSE(read(3));
+  CHECK_FALSE(invalidate(4));
+  CHECK(read(5));
+  CHECK_FALSE(invalidate(6));
+  CHECK(size.largest_possible(at(6)) == 16);
+  CHECK(invalidate(1000));
+  CHECK(size.largest_possible(at(1000)) == 3);
 }
 
-TEST_CASE_FIXTURE(Shrunk, "a read long after the invalidation corrects the kernel's size by itself") {
-  size.report(3, at(1));
-  invalidate(2);
-  CHECK(size.admit_short_read(at(1000)));
+TEST_CASE_FIXTURE(Shrunk, "only a read of the refused pages passes for the repeat") {
+  REQUIRE(invalidate(1));
+  CHECK_FALSE(read(2, 3, {4096, 4096}));
+  CHECK_FALSE(read(3));
 }
 
-TEST_CASE_FIXTURE(Shrunk, "a size that has got through is not put in doubt again") {
-  size.report(3, at(1));
-  int now = 2;
-  SUBCASE("after another request") {
-    size.note_request();
+TEST_CASE_FIXTURE(Shrunk, "a refusal that is not repeated settles nothing") {
+  REQUIRE(invalidate(1));
+  CHECK_FALSE(read(2));
+  CHECK(invalidate(1000));
+  CHECK(size.largest_possible(at(1000)) == 16);
+  CHECK_FALSE(read(1001));
+}
+
+TEST_CASE_FIXTURE(Shrunk, "a short read that can have crossed nothing is admitted") {
+  REQUIRE(invalidate(1));
+  SUBCASE("long after") {
+    CHECK(read(1000));
   }
-  SUBCASE("after a second") {
-    now = 1002;
+  SUBCASE("through a handle that was opened since") {
+    opened_at = at(2);
+    CHECK(read(3));
   }
-  SUBCASE("after the kernel's own truncate") {
-    size.set(3);
+}
+
+TEST_CASE_FIXTURE(Shrunk, "an invalidation that is under way can cross the reads of a new handle") {
+  REQUIRE(size.begin_invalidation(at(1)));
+  opened_at = at(2);
+  CHECK(size.being_invalidated());
+  CHECK_FALSE(read(3));
+}
+
+TEST_CASE_FIXTURE(Shrunk, "the report of a larger size can cross a short read too") {
+  SUBCASE("the latest") {}
+  SUBCASE("the one before") {
+    size.report(2, at(1));
   }
-  invalidate(now);
-  CHECK(size.admit_short_read(at(now + 1)));
+  CHECK_FALSE(read(2, 2));
+}
+
+TEST_CASE_FIXTURE(Shrunk, "the pause ends when its reader is closed") {
+  CHECK(read(1));
+  size.note_close(HandleId{2});
+  CHECK(size.state(at(2)) == KernelSize::State::kPaused);
+  size.note_close(kReader);
+  CHECK(size.state(at(2)) == KernelSize::State::kOrdinary);
+  CHECK(size.largest_possible(at(2)) == 3);
+}
+
+TEST_CASE_FIXTURE(Shrunk, "growth during the pause is kept") {
+  CHECK(read(1));
+  size.report(9, at(2));
+  CHECK(size.largest_possible(at(1000)) == 9);
+}
+
+TEST_CASE_FIXTURE(Shrunk, "a larger size counts once it has been reported far from any invalidation") {
+  REQUIRE(invalidate(1));
+  size.report(9, at(2));
+  CHECK(size.smallest_possible() == 3);
+  size.report(9, at(1000));
+  REQUIRE(invalidate(2000));
+  CHECK(size.smallest_possible() == 9);
+}
+
+TEST_CASE_FIXTURE(Shrunk, "a repeated open gets its size through, although the file goes on growing") {
+  REQUIRE(invalidate(1));
+  size.expect_repeated_open(9, at(2));
+  CHECK_FALSE(invalidate(3));
+  CHECK(size.settled_size(12, at(4)) == 9);
+  size.report(9, at(4));
+  size.note_repeated_open();
+  CHECK(invalidate(5));
+  CHECK(size.smallest_possible() == 9);
+  CHECK_FALSE(size.settled_size(12, at(6)));
+}
+
+TEST_CASE_FIXTURE(Shrunk, "a size is settled only until the file shrinks, or the pause runs out") {
+  size.expect_repeated_open(9, at(1));
+  SUBCASE("it shrinks") {
+    CHECK_FALSE(size.settled_size(8, at(2)));
+    CHECK_FALSE(size.settled_size(12, at(3)));
+  }
+  SUBCASE("the open never comes") {
+    CHECK_FALSE(size.settled_size(12, at(1000)));
+  }
 }
 
 }  // namespace
