@@ -78,7 +78,9 @@ Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
   if (zeroed.empty() && least_size == 0) return {};
   if (zeroed.empty()) SW_TRY(space_.check_quota());
   SW_TRY(committer_.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));
-  if (const auto node = tree_.nodes().node(id)) (*node)->kernel_changed_pages(zeroed);
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  node->kernel_changed_pages(zeroed);
+  node->kernel_extended_to(least_size);
   return {};
 }
 

@@ -18,6 +18,9 @@ constexpr Duration kBusyFlush = 5s;
 constexpr Duration kFragmentedFlush = 60s;
 constexpr std::size_t kFragmented = 1024;
 
+// A commit that nobody has asked for waits this long at most for an append to end.
+constexpr Duration kLongestAppend = 250ms;
+
 constexpr Duration kLongestOverlap = 2ms;
 
 // The entry that we have just created stands in for a lookup: for this long, or for as long as the file is new if the
@@ -397,7 +400,18 @@ void Committer::flush_due() {
                                      : std::min(scheduled.first + kBusyFlush, scheduled.last + kIdleFlush);
     if (now < due || std::exchange(scheduled.running, true)) continue;
     // A failure stays with the node, for its next write, fsync or close.
-    flushers_.submit([this, node = scheduled.node] { static_cast<void>(lock_and_flush(*node)); });
+    flushers_.submit([this, node = scheduled.node] {
+      if (const auto between = lock_between_appends(*node)) static_cast<void>(flush(*node));
+    });
+  }
+}
+
+Result<std::unique_lock<std::timed_mutex>> Committer::lock_between_appends(Node& node) const {
+  for (const Instant give_up = tools_.clock.now() + kLongestAppend;;) {
+    SW_ASSIGN(auto lock, lock_interruptibly(node.write_mutex()));
+    if (tools_.clock.now() >= std::min(give_up, node.pending().append_may_go_on_until)) return lock;
+    lock.unlock();
+    SW_TRY(interruptible_sleep(1ms));
   }
 }
 

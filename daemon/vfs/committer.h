@@ -58,6 +58,9 @@ class Committer {
   // For the end of the mount. Fails if anything was lost.
   Status flush_all();
 
+  // The node's write_mutex(), for a commit that must not let another host's append into the middle of one of ours.
+  Result<std::unique_lock<std::timed_mutex>> lock_between_appends(Node& node) const;
+
  private:
   struct Scheduled {
     std::shared_ptr<Node> node;

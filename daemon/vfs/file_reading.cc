@@ -41,11 +41,9 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDesti
   const bool into_pages = destination == ReadDestination::kPageCache;
   for (int version = 0; version < kMostVersionsPerRead; ++version) {
     SW_ASSIGN(const auto view, view_to_read(node, range, destination));
-    // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer. Only a read
-    // of the page at the end puts that right.
+    // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
     const bool is_short = range.end() > view.size;
-    const bool shrunk = view.kernel_size > view.size && view.epoch != handle.opened_in;
-    if (into_pages ? range.offset > view.size && view.largest_kernel_size > view.size : is_short && shrunk) break;
+    if (!into_pages && is_short && view.kernel_size > view.size && view.epoch != handle.opened_in) break;
 
     auto reply = read_view(view, range.intersect({0, view.size}));
     if (reply && into_pages && is_short && view.largest_kernel_size > view.size) {
@@ -65,7 +63,7 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDesti
 
 Result<Node::View> Files::view_to_read(Node& node, ByteRange range, ReadDestination destination) {
   if (auto view = local_view_of(node, range, destination); !view || !view->appends_displaced) return view;
-  SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
+  SW_ASSIGN(const auto lock, committer_.lock_between_appends(node));
   // Any other failure stays with the node, for its writers.
   if (const Status flushed = committer_.flush(node); flushed.failed_with(Errc::kInterrupted)) return flushed.error();
   return local_view_of(node, range, destination);
@@ -73,8 +71,9 @@ Result<Node::View> Files::view_to_read(Node& node, ByteRange range, ReadDestinat
 
 Status Files::commit_appends_of_others(HandleId id) {
   SW_ASSIGN(const auto handle, handles_.find(id));
-  if (handle->has_appended || !handle->node->pending().appended_at) return {};
-  Status flushed = committer_.flush(handle->node->id());
+  if (handle->has_appended || !handle->node->has_contended_appends()) return {};
+  SW_ASSIGN(const auto lock, committer_.lock_between_appends(*handle->node));
+  Status flushed = committer_.flush(*handle->node);
   return flushed.failed_with(Errc::kInterrupted) ? flushed : Status();
 }
 

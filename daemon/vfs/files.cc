@@ -11,6 +11,11 @@
 namespace sw {
 namespace {
 
+constexpr std::uint64_t kSmallestPage = 4 * kKiB;
+
+// Of one write that the kernel sends in several requests.
+constexpr Duration kBetweenParts = std::chrono::milliseconds(50);
+
 // Bounds the memory for a file's uncommitted chunks, and the size of the update.
 constexpr std::size_t kMostPendingChunks = 65536;
 
@@ -87,6 +92,7 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     if (!view.kernel_pages_current) tree_.settle_kernel(*node);
     if (opening.repeatable) SW_TRY(check_kernel_attributes(*node, view));
     handle->opened_at = clock_.now();
+    if (!view.kernel_pages_current) node->end_page_drop(kEveryByte, handle->opened_at, handle->opened_at);
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
@@ -97,7 +103,7 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
 
 // The reply to an open has no attributes, so the kernel is sent back to look the name up.
 Status Files::check_kernel_attributes(Node& node, const Node::View& view) {
-  if (view.size == view.kernel_size && node.kernel_has_at_least(view.size) && !node.has_unreported_access_change()) {
+  if (node.kernel_surely_has(view.size, clock_.now()) && !node.has_unreported_access_change()) {
     return {};
   }
   if (kernel_.await_drops(node.id())) {
@@ -110,7 +116,7 @@ Status Files::check_kernel_attributes(Node& node, const Node::View& view) {
 // One that takes longer is waiting for a page, and has made the kernel ignore what it will.
 Status Files::await_invalidations(const Node& node) {
   const Instant give_up = clock_.now() + KernelSize::kMaxTransitTime;
-  while (node.being_invalidated() && clock_.now() < give_up) SW_TRY(interruptible_sleep(KernelSize::kPoll));
+  while (node.replies_may_cross(clock_.now()) && clock_.now() < give_up) SW_TRY(interruptible_sleep(KernelSize::kPoll));
   return {};
 }
 
@@ -154,7 +160,10 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
 Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
+  const Instant arrived_at = clock_.now();
   Status written = write_to(*handle, offset, bytes, kind);
+  const ByteRange refilled = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
+  if (kind != WriteKind::kMappedPages && !refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled);
   if (written) {
     transfer.succeeded({offset, bytes.size()}, clock_.now());
   } else {
@@ -182,6 +191,8 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
     if (append) pending.appended_at = offset;
   }
   if (append) handle.has_appended = true;
+  const bool may_go_on = append && (offset + bytes.size()) % kSmallestPage == 0;
+  pending.append_may_go_on_until = may_go_on ? clock_.now() + kBetweenParts : Instant();
   if (std::max(append ? node.size() : 0, offset) + bytes.size() > kLargestWritableFile) return file_too_large();
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
   if (!node.mtime_pinned()) {

@@ -34,7 +34,7 @@ class Files {
   Status flush_if_writable(HandleId id);
 
   // For a handle that is about to be read. Appends have no place until they are committed, so whoever follows the file
-  // on this host would otherwise lose their own when another host's come first.
+  // on this host would otherwise lose their own when another host's come first. A host that is alone commits nothing.
   Status commit_appends_of_others(HandleId id);
 
   Result<std::uint64_t> seek(HandleId id, std::uint64_t offset, SeekTarget sought);

@@ -58,10 +58,20 @@ void KernelSize::end_invalidation(Instant now) {
   disturbed_at_ = now;
 }
 
+bool KernelSize::replies_may_cross(Instant now) const {
+  return being_invalidated() || (pause_ && now < pause_->beyond_end_at + kMaxTransitTime);
+}
+
 bool KernelSize::admit(const ShortRead& read, Instant now) {
-  pause_until(now + kMaxTransitTime, now);
+  end_pause_if_due(now);
+  // The kernel takes the file to end where a reply does, and then ignores those that were under way.
+  const std::uint64_t end = std::max(read.size, read.wanted.offset);
+  if (pause_ && end > read.size && end > pause_->smallest_end) return false;
+  // What an earlier read has put right must not prolong the pause.
+  if (!pause_ || end < pause_->largest_after) pause_until(now + kMaxTransitTime, now);
   pause_->readers.insert(read.handle);
   pause_->settled_size.reset();
+  pause_->smallest_end = std::min(pause_->smallest_end, end);
   // A refused read has kept its pages locked, so whatever asks for one of them was sent after the refusal.
   const bool repeats = std::ranges::any_of(pause_->refused, [&](ByteRange refused) {
     return refused.offset <= read.wanted.offset && read.wanted.offset < refused.end();
@@ -71,9 +81,12 @@ bool KernelSize::admit(const ShortRead& read, Instant now) {
     pause_until(now + 2 * kMaxTransitTime, now);
     return false;
   }
-  smallest_ = std::min(smallest_, read.end);
+  if (end > read.size) disturbed_at_ = pause_->beyond_end_at = now;
+  smallest_ = std::min(smallest_, end);
   // A larger size may still be on its way.
-  if (reported_ <= read.end) pause_->largest_after = std::min(pause_->largest_after, read.end);
+  if (reported_ <= end || reported_at_ < read.arrived_at - kMaxTransitTime) {
+    pause_->largest_after = std::min(pause_->largest_after, end);
+  }
   return true;
 }
 
@@ -90,18 +103,20 @@ void KernelSize::expect_repeated_open(std::uint64_t size, Instant now) {
 void KernelSize::note_repeated_open() {
   if (!pause_ || pause_->opens == 0) return;
   --pause_->opens;
-  if (pause_->settled_size == reported_ && reported_at_ > disturbed_at_) smallest_ = reported_;
+  if (pause_->settled_size == reported_ && reported_at_ > std::max(disturbed_at_, pause_->began)) {
+    smallest_ = pause_->largest_after = reported_;
+  }
   end_pause_if_unused();
 }
 
 bool KernelSize::may_have_crossed(const ShortRead& read) const {
-  const Instant disturbed_at = reported_ > read.end ? std::max(disturbed_at_, reported_at_) : disturbed_at_;
+  const Instant disturbed_at = reported_ > read.size ? std::max(disturbed_at_, reported_at_) : disturbed_at_;
   return disturbed_at > read.arrived_at - kMaxTransitTime && (being_invalidated() || disturbed_at > read.opened_at);
 }
 
 void KernelSize::pause_until(Instant then, Instant now) {
   end_pause_if_due(now);
-  if (!pause_) pause_ = std::make_unique<Pause>(Pause{.largest_after = largest_});
+  if (!pause_) pause_ = std::make_unique<Pause>(Pause{.began = now, .largest_after = largest_});
   pause_->until = std::max(pause_->until, then);
 }
 

@@ -31,7 +31,7 @@ class KernelSize {
     Instant opened_at;
     Instant arrived_at;
     ByteRange wanted;
-    std::uint64_t end = 0;  // of the reply
+    std::uint64_t size = 0;  // of the file
   };
 
   State state(Instant now) const { return pause_ && now < pause_->until ? State::kPaused : State::kOrdinary; }
@@ -53,8 +53,11 @@ class KernelSize {
   void end_invalidation(Instant now);
   bool being_invalidated() const { return invalidations_ > 0; }
 
-  // For a read that ends below the largest possible size. If not admitted it must fail, once no invalidation is under
-  // way or else after kMaxTransitTime. The kernel then asks for that page once more, which crosses nothing.
+  // Whether an invalidation, or a read that was admitted, may have yet to reach the kernel.
+  bool replies_may_cross(Instant now) const;
+
+  // For a read that ends below the largest possible size. If not admitted it must fail, once no replies may cross or
+  // else after kMaxTransitTime. The kernel then asks for that page once more, which crosses nothing.
   bool admit(const ShortRead& read, Instant now);
 
   // The kernel has finished all reads of a handle that it closes.
@@ -67,10 +70,13 @@ class KernelSize {
 
  private:
   struct Pause {
+    Instant began;
     Instant until;
     std::uint64_t largest_after = 0;
     std::set<HandleId> readers;
     std::vector<ByteRange> refused;
+    std::uint64_t smallest_end = UINT64_MAX;  // of its reads
+    Instant beyond_end_at = Instant::min();   // when one that starts after the file's end was admitted
     std::size_t opens = 0;
     std::optional<std::uint64_t> settled_size;
   };

@@ -91,6 +91,7 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
   const auto previous = content_;
   take(entry);
   if (fingerprint_ == before) return false;
+  changed_elsewhere_ = true;
   pages_.invalidate(previous);
   return openers_ > 0;
 }
@@ -190,6 +191,15 @@ bool Node::appends_displaced() const {
   return appends_displaced_locked();
 }
 
+bool Node::has_contended_appends() const {
+  const MutexLock lock(mutex_);
+  return has_contended_appends_locked();
+}
+
+bool Node::has_contended_appends_locked() const {
+  return pending_.appended_at && changed_elsewhere_;
+}
+
 bool Node::appends_displaced_locked() const {
   return pending_.appended_at.value_or(size_) != size_;
 }
@@ -199,11 +209,17 @@ Attributes Node::report(Instant now) {
   const auto settled = kernel_size_.settled_size(size_locked(), now);
   const std::uint64_t size = settled.value_or(size_locked());
   const bool resized = size != kernel_size_.reported();
+  const Duration time_left = validity_.time_left(now);
+  // What the kernel does not cache needs no invalidation, which could cross the size. And it then asks before it reads.
+  const bool may_cache =
+      size == size_locked() && kernel_size_.smallest_possible() >= size && !has_contended_appends_locked();
+  kernel_caches_attributes_ |= may_cache && time_left > Duration::zero();
   kernel_size_.report(size, now);
   access_changed_ = false;
   if (resized) save();
   return {.node = id_,
-          .valid_for = size == size_locked() ? validity_.time_left(now) : Duration::zero(),
+          .valid_for = may_cache ? time_left : Duration::zero(),
+          .name_valid_for = time_left,
           .inode = inode_,
           .kind = kind_,
           .permissions = metadata_->permissions,
@@ -235,7 +251,9 @@ bool Node::has_unreported_access_change() const {
 
 bool Node::begin_kernel_invalidation(Instant now) {
   const MutexLock lock(mutex_);
-  return kernel_size_.begin_invalidation(now);
+  const bool begun = kernel_size_.begin_invalidation(now);
+  if (begun) kernel_caches_attributes_ = false;
+  return begun;
 }
 
 void Node::end_kernel_invalidation(Instant now) {
@@ -243,9 +261,14 @@ void Node::end_kernel_invalidation(Instant now) {
   kernel_size_.end_invalidation(now);
 }
 
-bool Node::being_invalidated() const {
+bool Node::kernel_has_no_attributes() const {
   const MutexLock lock(mutex_);
-  return kernel_size_.being_invalidated();
+  return !kernel_caches_attributes_ && !kernel_size_.being_invalidated();
+}
+
+bool Node::replies_may_cross(Instant now) const {
+  const MutexLock lock(mutex_);
+  return kernel_size_.replies_may_cross(now);
 }
 
 bool Node::admit(const KernelSize::ShortRead& read, Instant now) {
@@ -258,9 +281,9 @@ void Node::note_close(HandleId handle) {
   kernel_size_.note_close(handle);
 }
 
-bool Node::kernel_has_at_least(std::uint64_t size) {
+bool Node::kernel_surely_has(std::uint64_t size, Instant now) {
   const MutexLock lock(mutex_);
-  return kernel_size_.smallest_possible() >= size;
+  return kernel_size_.smallest_possible() == size && kernel_size_.largest_possible(now) == size;
 }
 
 void Node::expect_repeated_open(std::uint64_t size, Instant now) {
@@ -385,6 +408,7 @@ std::optional<Node::View> Node::view(ByteRange range, Transport& transport, Chun
   if (!content_) return std::nullopt;
   if (pages_.versions() != nullptr && destination == ReadDestination::kPageCache)
     pages_.versions()->make_current(range);
+  if (writable_openers_ > 0 && destination == ReadDestination::kPageCache) refills_.note_read(range, now);
   if (!reader_) {
     reader_ = std::make_shared<FileReader>(content_, transport, cache);
     recount();
@@ -430,6 +454,27 @@ Bases Node::page_bases(ByteRange range) const {
 void Node::kernel_changed_pages(ByteRange range) {
   const MutexLock lock(mutex_);
   if (pages_.versions() != nullptr) pages_.versions()->make_current(range);
+}
+
+void Node::kernel_extended_to(std::uint64_t size) {
+  const MutexLock lock(mutex_);
+  kernel_size_.extend_to(size);
+  save();
+}
+
+void Node::begin_page_drop(Instant now) {
+  const MutexLock lock(mutex_);
+  refills_.begin_drop(now);
+}
+
+void Node::end_page_drop(ByteRange range, Instant began_at, Instant now) {
+  const MutexLock lock(mutex_);
+  refills_.end_drop(range, began_at, now);
+}
+
+ByteRange Node::refilled_part_of(ByteRange written, Instant arrived_at) const {
+  const MutexLock lock(mutex_);
+  return refills_.overlap(written, arrived_at);
 }
 
 Node::Epoch Node::epoch() const {

@@ -16,6 +16,7 @@
 #include "daemon/vfs/lost_writes.h"
 #include "daemon/vfs/memory_meter.h"
 #include "daemon/vfs/new_file.h"
+#include "daemon/vfs/refills.h"
 #include "daemon/vfs/types.h"
 #include "daemon/vfs/validity.h"
 
@@ -44,6 +45,7 @@ class Node {
   struct Pending {
     std::shared_ptr<FileWriter> writer;
     std::optional<std::uint64_t> appended_at;  // where the kernel put the first, if all the writes were appends
+    Instant append_may_go_on_until;            // the kernel sends a write in parts, which end where pages do
     std::optional<Timestamp> modified;
     Timestamp modified_before;  // the entry's, when that was set
     std::shared_ptr<const HeldAttributes> held;
@@ -109,13 +111,17 @@ class Node {
   // Whether the mode or the owner has changed since the last of those.
   bool has_unreported_access_change() const;
 
+  // Whether it will ask before it next uses them.
+  bool kernel_has_no_attributes() const;
+
   // These are KernelSize's.
+  void kernel_extended_to(std::uint64_t size);
   bool begin_kernel_invalidation(Instant now);
   void end_kernel_invalidation(Instant now);
-  bool being_invalidated() const;
+  bool replies_may_cross(Instant now) const;
   bool admit(const KernelSize::ShortRead& read, Instant now);
   void note_close(HandleId handle);
-  bool kernel_has_at_least(std::uint64_t size);
+  bool kernel_surely_has(std::uint64_t size, Instant now);
   void expect_repeated_open(std::uint64_t size, Instant now);
   void note_repeated_open();
 
@@ -167,6 +173,11 @@ class Node {
   void kernel_dropped_pages(Epoch epoch);
   void invalidate_kernel_pages();
 
+  // These are Refills'.
+  void begin_page_drop(Instant now);
+  void end_page_drop(ByteRange range, Instant began_at, Instant now);
+  ByteRange refilled_part_of(ByteRange written, Instant arrived_at) const;
+
   // Pages that can be changed through a mapping; see PageVersions. They are tracked from the first of these until the
   // last writer closes. The first must come before the kernel is told whether to keep its pages.
 
@@ -192,6 +203,9 @@ class Node {
 
   // Whether appends are pending, and the file does not end where the kernel has put them.
   bool appends_displaced() const;
+
+  // Whether appends are pending to a file that another client has been seen to change.
+  bool has_contended_appends() const;
 
   // This mount seals the file as write-once. If it is open for writing here, that shows until its last such close.
   void note_seal();
@@ -230,6 +244,7 @@ class Node {
   void count_lost_name(Timestamp time) SW_REQUIRES(mutex_);
   std::uint64_t size_locked() const SW_REQUIRES(mutex_);
   bool appends_displaced_locked() const SW_REQUIRES(mutex_);
+  bool has_contended_appends_locked() const SW_REQUIRES(mutex_);
 
   const NodeId id_;
   const VolumeLocator* const filer_;
@@ -255,9 +270,11 @@ class Node {
   Instant removal_heard_at_ SW_GUARDED_BY(mutex_) = Instant::min();
   bool creation_time_may_change_ SW_GUARDED_BY(mutex_) = false;
   bool changed_ SW_GUARDED_BY(mutex_) = true;
+  bool changed_elsewhere_ SW_GUARDED_BY(mutex_) = false;
   bool access_changed_ SW_GUARDED_BY(mutex_) = false;
 
   // How this mount is using it.
+  bool kernel_caches_attributes_ SW_GUARDED_BY(mutex_) = true;
   bool hidden_ SW_GUARDED_BY(mutex_) = false;
   bool unread_ SW_GUARDED_BY(mutex_) = true;
   bool being_filled_ SW_GUARDED_BY(mutex_) = false;
@@ -271,6 +288,7 @@ class Node {
   CommitState commit_ SW_GUARDED_BY(mutex_);
   KernelPages pages_ SW_GUARDED_BY(mutex_);
   KernelSize kernel_size_ SW_GUARDED_BY(mutex_);
+  Refills refills_ SW_GUARDED_BY(mutex_);
   NewFile new_file_ SW_GUARDED_BY(mutex_);
   LostWrites lost_writes_ SW_GUARDED_BY(mutex_);
 

@@ -10,8 +10,6 @@ namespace {
 constexpr std::uint64_t kKeptEpochs = 32;
 constexpr std::size_t kMostCuts = 16'384;
 
-constexpr ByteRange kEveryByte{0, kLargestFile};
-
 }  // namespace
 
 void PageVersions::outdate(const Version& previous, PageEpoch epoch) {

@@ -17,12 +17,6 @@ std::size_t most_kept_chunks(Consistency consistency) {
 // How often to look whether an event has come.
 constexpr Duration kEventPoll = std::chrono::milliseconds(5);
 
-// The kernel then asks before each read, which lets Files commit appends before others see them.
-Attributes expired_during_appends(Attributes attributes, const Node& node) {
-  if (node.pending().appended_at) attributes.valid_for = {};
-  return attributes;
-}
-
 }  // namespace
 
 Tree::Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
@@ -72,14 +66,15 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
   const bool watched = renew(*node, now);
   Attributes attributes = node->report(now);
   attributes.name_valid_for = name_lifetime(attributes, watched);
-  return expired_during_appends(attributes, *node);
+  return attributes;
 }
 
 Duration Tree::name_lifetime(const Attributes& attributes, bool watched) const {
   // The kernel follows a symlink, and opens a FIFO or a device, without a request in which we could check the name.
   const bool checked_in_use = attributes.kind == FileKind::kRegular || attributes.kind == FileKind::kDirectory;
   if (!checked_in_use && consistency_ != Consistency::kRelaxed) return Duration::zero();
-  return watched && attributes.valid_for > Duration::zero() ? freshness_.watched_lifetime() : attributes.valid_for;
+  const Duration left = attributes.name_valid_for;
+  return watched && left > Duration::zero() ? freshness_.watched_lifetime() : left;
 }
 
 // With a margin for the time that a reply takes to reach the kernel.
@@ -164,7 +159,7 @@ Result<Attributes> Tree::attributes(NodeId id) {
   // To clear a set-id bit, the kernel asks for the mode and then sets all of it, which must not undo a chmod.
   if (const auto known = nodes_.node(id); known && (*known)->metadata()->privileges() != 0) invalidate(id);
   SW_ASSIGN(const auto node, current(id));
-  return expired_during_appends(node->report(clock_.now()), *node);
+  return node->report(clock_.now());
 }
 
 Result<std::shared_ptr<const Metadata>> Tree::metadata(NodeId id) {

@@ -36,6 +36,8 @@ inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
 // What a node takes with all of its records, but without its name, its chunk list and any long attributes.
 inline constexpr std::uint64_t kNodeBytes = 1024;
 
+inline constexpr ByteRange kEveryByte{0, kLargestFile};
+
 // As on ext4.
 inline constexpr std::uint64_t kLargestWritableFile = 16 * 1024 * kGiB - 4096;
 
@@ -267,12 +269,18 @@ class KernelCache {
   // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
   virtual void drop_pages(NodeId node) = 0;
 
-  // Waits, for a short while at most, until those are done for this node. False if they are not.
+  // A drop that takes longer is waiting for a page, and has dropped the attributes already.
+  static constexpr Duration kDropTimeout = std::chrono::seconds(1);
+
+  // Waits for kDropTimeout at most, until those are done for this node. False if they are not.
   virtual bool await_drops(NodeId /*node*/) { return true; }
 
   // As drop_pages, but done on return, with changed pages written to us first. The caller must hold nothing that a read
   // or a write needs.
   virtual Status drop_pages_now(NodeId node) = 0;
+
+  // Drops the whole pages of `range`. For a write, which may hold one of them itself, so it waits only a moment.
+  virtual void drop_written_pages(NodeId /*node*/, ByteRange /*range*/) {}
 
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;

@@ -11,6 +11,15 @@
 #include "daemon/vfs/names.h"
 
 namespace sw {
+namespace {
+
+void invalidate_kernel(Node& node, const Clock& clock, const std::function<void()>& drop) {
+  while (!node.begin_kernel_invalidation(clock.now())) std::this_thread::sleep_for(KernelSize::kPoll);
+  drop();
+  node.end_kernel_invalidation(clock.now());
+}
+
+}  // namespace
 
 // Each part is given those above it that it needs, and stops before they do.
 struct Vfs::Parts {
@@ -129,7 +138,7 @@ Result<Attributes> Vfs::attributes(NodeId node) {
 }
 
 Result<Attributes> Vfs::attributes_for_read(NodeId node, HandleId file) {
-  if (options().distributed_locks) SW_TRY(parts_->files.commit_appends_of_others(file));
+  SW_TRY(parts_->files.commit_appends_of_others(file));
   return attributes(node);
 }
 
@@ -266,16 +275,22 @@ bool Vfs::pages_in_use(NodeId node) {
 
 void Vfs::drop_attributes_with(NodeId node, const std::function<void()>& drop) {
   const auto known = parts_->tree.nodes().node(node);
-  while (known && !(*known)->begin_kernel_invalidation(clock().now())) std::this_thread::sleep_for(KernelSize::kPoll);
-  drop();
-  if (known) (*known)->end_kernel_invalidation(clock().now());
+  if (!known) return drop();
+  if (!(*known)->kernel_has_no_attributes()) invalidate_kernel(**known, clock(), drop);
 }
 
-void Vfs::drop_pages_with(NodeId node, const std::function<void()>& drop) {
+void Vfs::drop_pages_with(NodeId node, std::optional<ByteRange> part, const std::function<void()>& drop) {
   const auto known = parts_->tree.nodes().node(node);
-  const PageEpoch epoch = known ? (*known)->epoch() : PageEpoch{};
-  drop_attributes_with(node, drop);
-  if (known) (*known)->drop_finished(epoch);
+  if (!known) return drop();
+  Node& file = **known;
+  const PageEpoch epoch = file.epoch();
+  invalidate_kernel(file, clock(), [&] {
+    const Instant began_at = clock().now();
+    file.begin_page_drop(began_at);
+    drop();
+    file.end_page_drop(part.value_or(kEveryByte), began_at, clock().now());
+  });
+  if (!part) file.drop_finished(epoch);
 }
 
 void Vfs::invalidate(NodeId node) {

@@ -150,7 +150,7 @@ class Vfs {
   // Each runs `drop`, which has the kernel drop that. They first wait for a read whose reply the kernel must not
   // ignore, and note which versions of the file have gone.
   void drop_attributes_with(NodeId node, const std::function<void()>& drop);
-  void drop_pages_with(NodeId node, const std::function<void()>& drop);
+  void drop_pages_with(NodeId node, std::optional<ByteRange> part, const std::function<void()>& drop);
 
   // The next question about it goes to the filer.
   void invalidate(NodeId node);

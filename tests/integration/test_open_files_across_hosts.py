@@ -9,13 +9,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from harness import wait_until
 from harness.racing import together
 from place import append, overwrite
-from reading import opened, raises_errno
+from reading import MIB, opened, raises_errno
 
 pytestmark = pytest.mark.both_versions
 
@@ -108,6 +109,8 @@ def test_a_follower_beside_an_appender_sees_each_line_where_it_stays(place):
     ours, theirs = place.mount() / "log", place.mount() / "log"
     followed = []
     with opened(ours, APPENDING) as log, opened(ours) as follower:
+        append(theirs, b"so that the file is known to be shared\n")
+        wait_until(lambda: os.fstat(follower).st_size, "the first line")
         for number in range(10):
             os.write(log, b"ours %d\n" % number)
             os.fstat(follower)
@@ -142,6 +145,82 @@ def test_sendfile_finds_the_end_of_a_file_that_has_shrunk(place, tmp_path):
         with (tmp_path / "sent").open("wb") as sent:
             os.sendfile(sent.fileno(), file, 0, 100)
     assert (tmp_path / "sent").read_bytes() == b"new"
+
+
+def test_a_read_beyond_the_end_of_a_file_that_has_shrunk_gives_nothing(place):
+    place.put("file", b"x" * MIB)
+    with opened(place.deaf_mount() / "file", os.O_RDWR) as file:
+        os.truncate(place.mount() / "file", 5000)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert [os.pread(file, 100, offset) for offset in (MIB // 2, 8192, 4990)] == [b"", b"", b"x" * 10]
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["alone", "shared"])
+def test_a_write_can_be_read_back_while_others_read_its_page(place, shared):
+    place.put("file", bytes(8192))
+    ours, theirs = place.mount() / "file", place.mount() / "file"
+    done = threading.Event()
+
+    def count_old_reads(offset):
+        old = 0
+        try:
+            for number in range(500):
+                with opened(ours, os.O_RDWR) as file:
+                    os.pwrite(file, b"%08d" % number, offset)
+                    old += os.pread(file, 8, offset) != b"%08d" % number
+        finally:
+            done.set()
+        return old
+
+    def read():
+        while not done.is_set():
+            ours.read_bytes()
+
+    def change():
+        while shared and not done.is_set():
+            overwrite(theirs, 8000, os.urandom(8))
+
+    writers = [partial(count_old_reads, offset) for offset in (0, 100, 200)]
+    assert together([*writers, read, read, change])[:3] == [0, 0, 0]
+
+
+def test_a_reader_does_not_let_another_host_into_the_middle_of_an_append(place):
+    place.put("log", b"")
+    ours, theirs = place.mount() / "log", place.mount() / "log"
+    record, done = b"o" * 1_500_001 + b"\n", threading.Event()
+
+    def append_records():
+        try:
+            with opened(ours, APPENDING) as log:
+                for _ in range(25):
+                    os.write(log, record)
+                    time.sleep(0.02)
+        finally:
+            done.set()
+
+    def append_lines():
+        with opened(theirs, APPENDING | os.O_SYNC) as log:
+            while not done.is_set():
+                os.write(log, b"theirs\n")
+
+    def follow():
+        with opened(ours) as log:
+            while not done.is_set():
+                os.pread(log, 1, 1 << 40)
+
+    together([append_records, append_lines, follow])
+    lines = place.filer.get(place.path("log")).splitlines(keepends=True)
+    assert {len(line) for line in lines} <= {len(record), len(b"theirs\n")}
+
+
+def test_a_follower_costs_a_host_that_is_alone_no_commit(place):
+    proxy = place.proxy()
+    path = place.mount(via=proxy) / "log"
+    with opened(path, APPENDING | os.O_CREAT) as log, opened(path) as follower:
+        for _ in range(100):
+            os.write(log, b"line\n")
+            assert os.read(follower, 100) == b"line\n"
+    assert len(proxy.requests("UpdateEntry")) < 10
 
 
 def test_a_lock_finds_a_file_that_has_just_been_changed_and_renamed(place):
@@ -205,6 +284,22 @@ def test_open_goes_by_the_mode_that_the_file_has_now(place, flags):
         (theirs / "file").chmod(0o600)
         user.communicate(b"\n")
     assert user.returncode == errno.EACCES
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_an_open_that_is_refused_leaves_no_old_size_behind(place):
+    theirs = place.mount()
+    theirs.path.chmod(0o755)
+    (theirs / "file").write_bytes(b"x")
+    ours = place.deaf_mount()
+    command = [sys.executable, "-c", OPEN_AFTER_A_PAUSE, ours.path, str(os.O_RDONLY)]
+    with (opened(ours / "file", os.O_RDWR) as file,
+          subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user):
+        assert user.stdout.readline() == b"\n"
+        (theirs / "file").chmod(0o600)
+        user.communicate(b"\n")
+        os.posix_fallocate(file, 0, 8192)
+        assert (user.returncode, os.fstat(file).st_size) == (errno.EACCES, 8192)
 
 
 def test_an_open_folder_that_another_host_has_removed_is_empty(place):

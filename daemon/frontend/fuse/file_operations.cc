@@ -9,6 +9,7 @@
 namespace sw::fuse {
 namespace {
 
+// It may then wait for a page that the write holds.
 constexpr Duration kTimeToStartDrop = std::chrono::milliseconds(10);
 
 bool has_flags(const fuse_file_info& file, int flags) {
@@ -77,7 +78,7 @@ void on_write(fuse_req_t request, fuse_ino_t node, const char* data, std::size_t
   if (status && has_flags(*file, O_APPEND | O_DIRECT | O_DSYNC)) status = system.sync(HandleId{file->fh});
   if (!status) return reply_error(request, status.error());
   // An append that went elsewhere has its pages dropped. If that crossed the next read's question for the size, the
-  // read would end early. The drop may need a page that this write holds, but has then done its crossing.
+  // read would end early.
   if (has_flags(*file, O_APPEND | O_RDWR)) {
     static_cast<void>(context(request).notifier->finish_drops(NodeId{node}, kTimeToStartDrop));
   }

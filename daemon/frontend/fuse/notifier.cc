@@ -1,6 +1,7 @@
 #include "daemon/frontend/fuse/notifier.h"
 
 #include <fuse_lowlevel.h>
+#include <unistd.h>
 
 #include <future>
 
@@ -16,7 +17,8 @@ constexpr std::size_t kNameSenders = 4;
 // A file with a stalled read keeps one, and replies about other files wait for the rest.
 constexpr std::size_t kPageSenders = 64;
 
-constexpr Duration kShortWait = std::chrono::seconds(1);
+constexpr Duration kLongestWaitInWrite = std::chrono::milliseconds(250);
+constexpr Duration kStep = std::chrono::milliseconds(50);  // of a wait that can be interrupted
 
 }  // namespace
 
@@ -79,13 +81,15 @@ Status Notifier::finish_drops(NodeId node, Duration patience) {
   return fail(Errc::kTimedOut, "a file has changed, and a stalled read or write keeps its old pages in the kernel");
 }
 
-bool Notifier::await_drops(NodeId node) {
-  // One that takes longer is waiting for a read, and has dropped the attributes already.
-  return finish_drops(node, kShortWait).ok();
-}
-
 Status Notifier::drop_pages_now(NodeId node) {
   return run_and_wait(page_senders_, [this, node] { send_drop_pages(node); });
+}
+
+void Notifier::drop_written_pages(NodeId node, ByteRange range) {
+  const auto page = static_cast<std::uint64_t>(::getpagesize());
+  const auto pages = ByteRange::between(range.offset / page * page, (range.end() + page - 1) / page * page);
+  static_cast<void>(
+      run_and_wait(page_senders_, [this, node, pages] { send_drop_pages(node, pages); }, kLongestWaitInWrite));
 }
 
 void Notifier::drop_name(NodeId parent, std::string name) {
@@ -104,9 +108,9 @@ void Notifier::drop_name(NodeId parent, std::string name) {
 
 void Notifier::await_name_drops() {
   MutexLock lock(drops_mutex_);
-  dropped_.wait_for(lock, current_interrupt(), kShortWait, [&, awaited = last_ticket_]() SW_REQUIRES(drops_mutex_) {
-    return name_drops_.empty() || *name_drops_.begin() > awaited;
-  });
+  dropped_.wait_for(lock, current_interrupt(), KernelCache::kDropTimeout,
+                    [&, awaited = last_ticket_]()
+                        SW_REQUIRES(drops_mutex_) { return name_drops_.empty() || *name_drops_.begin() > awaited; });
 }
 
 void Notifier::release(std::span<const UnusedNode> nodes) {
@@ -134,13 +138,18 @@ void Notifier::send(const std::function<void()>& notify) const {
   notify_apart(channel_.connection, ::fuse_session_fd(channel_.session), notify);
 }
 
-void Notifier::send_drop_pages(NodeId node) const {
-  channel_.vfs->drop_pages_with(
-      node, [&] { send([&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), 0, 0); }); });
+void Notifier::send_drop_pages(NodeId node, std::optional<ByteRange> part) const {
+  const ByteRange range = part.value_or(ByteRange());  // no length means all
+  channel_.vfs->drop_pages_with(node, part, [&] {
+    send([&] {
+      ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), static_cast<off_t>(range.offset),
+                                         static_cast<off_t>(range.length));
+    });
+  });
 }
 
 // On another thread, since the kernel's wait can't be interrupted.
-Status Notifier::run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work) {
+Status Notifier::run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work, Duration timeout) {
   const auto sent = std::make_shared<std::promise<void>>();
   const std::future<void> done = sent->get_future();
   {
@@ -151,7 +160,8 @@ Status Notifier::run_and_wait(std::optional<ThreadPool>& senders, std::function<
       sent->set_value();
     });
   }
-  while (done.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready) {
+  for (Duration waited = kStep; done.wait_for(kStep) != std::future_status::ready; waited += kStep) {
+    if (waited >= timeout) return fail(Errc::kTimedOut, "the kernel is waiting for a request");
     if (current_interrupt().stop_requested()) return interrupted_error();
   }
   return {};

@@ -35,8 +35,8 @@ class Notifier {
 
   void drop_attributes(NodeId node);
   void drop_pages(NodeId node);
-  bool await_drops(NodeId node);
   Status drop_pages_now(NodeId node);
+  void drop_written_pages(NodeId node, ByteRange range);
   void drop_name(NodeId parent, std::string name);
   void await_name_drops();
   void release(std::span<const UnusedNode> nodes);
@@ -56,8 +56,9 @@ class Notifier {
 
   void work_off_drops(NodeId node);
   void send(const std::function<void()>& notify) const;
-  void send_drop_pages(NodeId node) const;
-  Status run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work);
+  void send_drop_pages(NodeId node, std::optional<ByteRange> part = {}) const;
+  Status run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work,
+                      Duration timeout = Duration::max());
 
   Channel channel_;
   std::atomic<bool> can_prune_ = true;

@@ -59,6 +59,29 @@ TEST_CASE_FIXTURE(Shrunk, "only a read of the refused pages passes for the repea
   CHECK_FALSE(read(3));
 }
 
+TEST_CASE_FIXTURE(Shrunk, "a read beyond the end never crosses one of the end") {
+  SUBCASE("that came first") {
+    CHECK(read(1000));
+    CHECK_FALSE(read(1001, 3, {4096, 4096}));
+    CHECK_FALSE(read(1002, 3, {4096, 4096}));
+  }
+  SUBCASE("that comes next") {
+    CHECK(read(1000, 3, {4096, 4096}));
+    CHECK_FALSE(read(1001));
+    CHECK(size.replies_may_cross(at(1002)));
+    CHECK_FALSE(size.replies_may_cross(at(1251)));
+    CHECK(read(1251));
+  }
+}
+
+TEST_CASE_FIXTURE(Shrunk, "a reader that follows this host's appends does not prolong the pause") {
+  for (int step = 0; step < 3; ++step) {
+    size.extend_to(3 + step);
+    CHECK(read(1000 + 100 * step, 3 + step));
+  }
+  CHECK(invalidate(1251));
+}
+
 TEST_CASE_FIXTURE(Shrunk, "a refusal that is not repeated settles nothing") {
   REQUIRE(invalidate(1));
   CHECK_FALSE(read(2));
@@ -126,7 +149,14 @@ TEST_CASE_FIXTURE(Shrunk, "a repeated open gets its size through, although the f
   size.note_repeated_open();
   CHECK(invalidate(5));
   CHECK(size.smallest_possible() == 9);
+  CHECK(size.largest_possible(at(6)) == 9);
   CHECK_FALSE(size.settled_size(12, at(6)));
+}
+
+TEST_CASE_FIXTURE(Shrunk, "an open that is repeated without a lookup settles nothing") {
+  size.expect_repeated_open(3, at(1));
+  size.note_repeated_open();
+  CHECK(size.largest_possible(at(2)) == 16);
 }
 
 TEST_CASE_FIXTURE(Shrunk, "a size is settled only until the file shrinks, or the pause runs out") {
