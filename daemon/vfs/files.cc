@@ -11,8 +11,6 @@
 namespace sw {
 namespace {
 
-constexpr std::uint64_t kSmallestPage = 4 * kKiB;
-
 // Of one write that the kernel sends in several requests.
 constexpr Duration kBetweenParts = std::chrono::milliseconds(50);
 
@@ -163,7 +161,10 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   const Instant arrived_at = clock_.now();
   Status written = write_to(*handle, offset, bytes, kind);
   const ByteRange refilled = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
-  if (kind != WriteKind::kMappedPages && !refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled);
+  if (kind != WriteKind::kMappedPages) {
+    if (!refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled);
+    handle->node->note_write(offset + bytes.size(), clock_.now());
+  }
   if (written) {
     transfer.succeeded({offset, bytes.size()}, clock_.now());
   } else {

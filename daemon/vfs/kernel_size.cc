@@ -10,7 +10,7 @@ std::uint64_t KernelSize::largest_possible(Instant now) {
 }
 
 std::uint64_t KernelSize::smallest_possible() {
-  if (!being_invalidated() && disturbed_at_ + kMaxTransitTime < reported_at_) smallest_ = reported_;
+  if (last_report_is_undisturbed()) smallest_ = reported_;
   return smallest_;
 }
 
@@ -22,6 +22,7 @@ std::optional<std::uint64_t> KernelSize::settled_size(std::uint64_t actual, Inst
 }
 
 void KernelSize::report(std::uint64_t size, Instant now) {
+  if (!pause_ && now > reported_at_ + kMaxTransitTime && last_report_is_undisturbed()) largest_ = reported_;
   if (size < reported_) disturbed_at_ = std::max(disturbed_at_, reported_at_);
   reported_ = size;
   reported_at_ = now;
@@ -109,9 +110,15 @@ void KernelSize::note_repeated_open() {
   end_pause_if_unused();
 }
 
+bool KernelSize::last_report_is_undisturbed() const {
+  return !being_invalidated() && disturbed_at_ + kMaxTransitTime < reported_at_;
+}
+
 bool KernelSize::may_have_crossed(const ShortRead& read) const {
   const Instant disturbed_at = reported_ > read.size ? std::max(disturbed_at_, reported_at_) : disturbed_at_;
-  return disturbed_at > read.arrived_at - kMaxTransitTime && (being_invalidated() || disturbed_at > read.opened_at);
+  const Instant sent_after =
+      read.wanted.offset <= read.size ? std::max(read.opened_at, last_page_written_at_) : read.opened_at;
+  return disturbed_at > read.arrived_at - kMaxTransitTime && (being_invalidated() || disturbed_at > sent_after);
 }
 
 void KernelSize::pause_until(Instant then, Instant now) {

@@ -48,6 +48,10 @@ class KernelSize {
   void set(std::uint64_t size);
   void extend_to(std::uint64_t size);
 
+  // A write has reached the page in which the file ends. The kernel asks only once for a page that a write has left
+  // incomplete, but can't have done so before this.
+  void note_write_to_last_page(Instant now) { last_page_written_at_ = now; }
+
   // The kernel acts at some time between these two, and usually at once. The first is refused while paused.
   bool begin_invalidation(Instant now);
   void end_invalidation(Instant now);
@@ -81,6 +85,7 @@ class KernelSize {
     std::optional<std::uint64_t> settled_size;
   };
 
+  bool last_report_is_undisturbed() const;
   bool may_have_crossed(const ShortRead& read) const;
   void pause_until(Instant then, Instant now);
   void end_pause_if_due(Instant now);
@@ -91,6 +96,7 @@ class KernelSize {
   std::uint64_t largest_ = 0;
   Instant reported_at_ = Instant::min();
   Instant disturbed_at_ = Instant::min();  // by an invalidation, or by the report of a size that was larger
+  Instant last_page_written_at_ = Instant::min();
   std::uint32_t invalidations_ = 0;
   std::unique_ptr<Pause> pause_;
 };

@@ -211,8 +211,8 @@ Attributes Node::report(Instant now) {
   const bool resized = size != kernel_size_.reported();
   const Duration time_left = validity_.time_left(now);
   // What the kernel does not cache needs no invalidation, which could cross the size. And it then asks before it reads.
-  const bool may_cache =
-      size == size_locked() && kernel_size_.smallest_possible() >= size && !has_contended_appends_locked();
+  const bool may_cache = size == size_locked() && kernel_size_.smallest_possible() >= size &&
+                         kernel_size_.largest_possible(now) <= size && !has_contended_appends_locked();
   kernel_caches_attributes_ |= may_cache && time_left > Duration::zero();
   kernel_size_.report(size, now);
   access_changed_ = false;
@@ -460,6 +460,11 @@ void Node::kernel_extended_to(std::uint64_t size) {
   const MutexLock lock(mutex_);
   kernel_size_.extend_to(size);
   save();
+}
+
+void Node::note_write(std::uint64_t end, Instant now) {
+  const MutexLock lock(mutex_);
+  if (end > size_locked() / kSmallestPage * kSmallestPage) kernel_size_.note_write_to_last_page(now);
 }
 
 void Node::begin_page_drop(Instant now) {

@@ -116,6 +116,7 @@ class Node {
 
   // These are KernelSize's.
   void kernel_extended_to(std::uint64_t size);
+  void note_write(std::uint64_t end, Instant now);
   bool begin_kernel_invalidation(Instant now);
   void end_kernel_invalidation(Instant now);
   bool replies_may_cross(Instant now) const;

@@ -36,6 +36,7 @@ inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
 // What a node takes with all of its records, but without its name, its chunk list and any long attributes.
 inline constexpr std::uint64_t kNodeBytes = 1024;
 
+inline constexpr std::uint64_t kSmallestPage = 4 * kKiB;
 inline constexpr ByteRange kEveryByte{0, kLargestFile};
 
 // As on ext4.

@@ -51,11 +51,12 @@ class Model::Stepper {
   using MaybeLink = std::optional<Link>;
 
   // A change whose answer was lost gives EIO if it can't be told whether it was made. That takes another host's change,
-  // and so the loss of its leases.
+  // and so the loss of its leases, unless it is the first commit of a new file: that is sent without a lookup.
   bool may_be_undone() const {
     const bool changes_bytes = call_.syscall == Syscall::kClose || call_.syscall == Syscall::kTruncate ||
                                (call_.syscall == Syscall::kOpen && call_.mode == OpenMode::kCreate);
-    return !call_.error || ((attempt_.lost_leases || host_.may_lose_lock) && changes_bytes && call_.error == EIO);
+    const bool unguarded = attempt_.lost_leases || host_.may_lose_lock || (attempt_.disturbed && host_.made_file);
+    return !call_.error || (unguarded && changes_bytes && call_.error == EIO);
   }
   bool may_be_done() const { return call_.succeeded() || may_be_undone(); }
 
@@ -235,6 +236,7 @@ class Model::Stepper {
       own(again).found.clear();
       go_on(std::move(again));
     }
+    own(next).made_file = true;
     end(with_open(std::move(next), link));
   }
 

@@ -16,7 +16,7 @@
 // - A lock may outlast its file's close, where the kernel reports that late or a host has met a fault.
 // - A host that has met a fault may get ESTALE from a descriptor, and others may lose track of a file that it renames.
 //   If it loses its leases, a change of bytes may give EIO, and it may take another host's change for its own, or
-//   create a file again that another has moved away.
+//   create a file again that another has moved away. The first commit of a new file may give EIO after any fault.
 // - A host that dies may leave its call undone, and a file that it was replacing may be put back.
 #pragma once
 
@@ -88,6 +88,7 @@ class Model {
     std::optional<std::pair<std::string, std::optional<std::size_t>>> unwritten;  // with no offset for an append
     std::set<std::string> versions;                                               // of the file that it may read
     std::set<std::size_t> earlier_sizes;                                          // from before its lock
+    bool made_file = false;
     bool shrunk = false;
     bool holds_lock = false;
     bool may_lose_lock = false;

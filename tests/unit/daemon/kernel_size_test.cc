@@ -31,9 +31,17 @@ struct Shrunk {
   Instant opened_at = at(-5000);
 };
 
-TEST_CASE_FIXTURE(Shrunk, "a report alone does not settle a smaller size") {
-  CHECK(size.largest_possible(at(5000)) == 16);
-  size.set(3);
+TEST_CASE_FIXTURE(Shrunk,
+                  "a smaller size is settled only by a report that is far from any invalidation, or a truncate") {
+  REQUIRE(invalidate(1));
+  size.report(3, at(1000));
+  CHECK(size.largest_possible(at(1000)) == 16);
+  SUBCASE("a report") {
+    size.report(3, at(2000));
+  }
+  SUBCASE("a truncate") {
+    size.set(3);
+  }
   CHECK(size.largest_possible(at(5000)) == 3);
 }
 
@@ -97,6 +105,10 @@ TEST_CASE_FIXTURE(Shrunk, "a short read that can have crossed nothing is admitte
   }
   SUBCASE("through a handle that was opened since") {
     opened_at = at(2);
+    CHECK(read(3));
+  }
+  SUBCASE("of a page that has been written since") {
+    size.note_write_to_last_page(at(2));
     CHECK(read(3));
   }
 }
