@@ -104,7 +104,7 @@ Status Files::check_kernel_attributes(Node& node, const Node::View& view) {
   if (node.kernel_surely_has(view.size, clock_.now()) && !node.has_unreported_access_change()) {
     return {};
   }
-  if (kernel_.await_drops(node.id())) {
+  if (tree_.await_drops(node)) {
     node.expect_repeated_open(view.size, clock_.now());
     SW_TRY(await_invalidations(node));
   }

@@ -242,7 +242,13 @@ void Tree::drop_changed_attributes(Node& node) {
 
 void Tree::settle_kernel(Node& node) {
   drop_changed_attributes(node);
-  kernel_.await_drops(node.id());
+  await_drops(node);
+}
+
+bool Tree::await_drops(Node& node) {
+  // A change shows in the node a moment before its drop is asked for, and pages_in_use() waits that out.
+  static_cast<void>(pages_in_use(node.id()));
+  return kernel_.await_drops(node.id());
 }
 
 bool Tree::pages_in_use(NodeId id) {

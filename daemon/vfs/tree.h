@@ -83,6 +83,9 @@ class Tree {
   void drop_changed_attributes(Node& node);
   void settle_kernel(Node& node);
 
+  // As KernelCache::await_drops, for all changes that the node has shown by now.
+  bool await_drops(Node& node);
+
   // Whether the kernel may be reading this node's pages. If so, it has by now been asked to drop any that are older
   // than the attributes that were reported before this call. Whoever opens a closed file drops its old pages first.
   bool pages_in_use(NodeId id);

@@ -152,7 +152,8 @@ def test_a_read_beyond_the_end_of_a_file_that_has_shrunk_gives_nothing(place):
     with opened(place.deaf_mount() / "file", os.O_RDWR) as file:
         os.truncate(place.mount() / "file", 5000)
         fcntl.flock(file, fcntl.LOCK_EX)
-        assert [os.pread(file, 100, offset) for offset in (MIB // 2, 8192, 4990)] == [b"", b"", b"x" * 10]
+        found = [os.pread(file, 100, offset) for offset in (MIB // 2, 8192, 4990)]
+    assert found == [b"", b"", b"x" * 10]
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["alone", "shared"])
@@ -245,8 +246,9 @@ def test_whoever_locks_a_removed_lock_file_can_tell(place):
             assert os.fstat(file).st_nlink == 0
 
 
-@pytest.mark.parametrize("before, after, expected", [(0o644, 0o4755, 0o755), (0o4777, 0o600, 0o600),
-                                                     (0o644, 0o2755, 0o755), (0o644, 0o2644, 0o2644)])
+@pytest.mark.parametrize("before, after, expected", [
+    (0o644, 0o4755, 0o755), (0o4777, 0o600, 0o600), (0o644, 0o2755, 0o755), (0o644, 0o2644, 0o2644),
+])
 def test_chown_goes_by_the_mode_that_the_file_has_now(place, before, after, expected):
     ours, theirs = place.deaf_mount() / "file", place.mount() / "file"
     theirs.touch()

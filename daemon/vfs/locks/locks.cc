@@ -337,14 +337,14 @@ Status Locks::revalidate(Node& node) {
 // A file that has been removed can still be locked. One that has been renamed is waited for.
 Status Locks::find_file(Node& node) {
   for (RenameWait wait(tree_.freshness(), clock_);;) {
-    const Status found = [&]() -> Status {
+    Status found = [&]() -> Status {
       // The node ignores the filer's word during a commit.
       SW_ASSIGN(const auto write_lock, lock_interruptibly(node.write_mutex()));
       SW_TRY(tree_.refresh(node));
       return {};
     }();
     if (!found.failed_with(Errc::kStale)) return found;
-    const Status waited = node.is_gone() ? found : wait.after(found.error());
+    Status waited = node.is_gone() ? found : wait.after(found.error());
     if (waited.failed_with(Errc::kInterrupted)) return waited;
     if (!waited) break;
   }
