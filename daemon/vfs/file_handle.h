@@ -42,6 +42,7 @@ struct Files::Handle {
   std::uint64_t losses_before;
   bool made_the_file = false;
   std::atomic<bool> warned_of_freed_data = false;
+  std::atomic<bool> drops_pages = false;  // the kernel does so after the reply to the open, and may not have yet
   std::atomic<bool> has_appended = false;
   HandleId id{};
   Instant opened_at;

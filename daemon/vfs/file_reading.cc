@@ -16,8 +16,7 @@ constexpr int kMostVersionsPerRead = 8;
 
 Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination destination) {
   SW_ASSIGN(const auto handle, handles_.find(id));
-  // Only now is it certain that the kernel has acted on the reply to open.
-  handle->node->kernel_dropped_pages(handle->opened_in);
+  note_first_use(*handle);
   Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
   const meters::MovedScope moved;
   auto reply = read_current(*handle, range, destination);

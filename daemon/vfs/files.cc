@@ -90,7 +90,8 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     if (!view.kernel_pages_current) tree_.settle_kernel(*node);
     if (opening.repeatable) SW_TRY(check_kernel_attributes(*node, view));
     handle->opened_at = clock_.now();
-    if (!view.kernel_pages_current) node->end_page_drop(kEveryByte, handle->opened_at, handle->opened_at);
+    handle->drops_pages = !view.kernel_pages_current;
+    if (handle->drops_pages) node->begin_page_drop(handle->opened_at);
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
@@ -116,6 +117,14 @@ Status Files::await_invalidations(const Node& node) {
   const Instant give_up = clock_.now() + KernelSize::kMaxTransitTime;
   while (node.replies_may_cross(clock_.now()) && clock_.now() < give_up) SW_TRY(interruptible_sleep(KernelSize::kPoll));
   return {};
+}
+
+// Only a request through the handle shows that the kernel has acted on the reply to its open.
+void Files::note_first_use(Handle& handle) {
+  handle.node->kernel_dropped_pages(handle.opened_in);
+  if (handle.drops_pages && handle.drops_pages.exchange(false)) {
+    handle.node->end_page_drop(kEveryByte, handle.opened_at, clock_.now());
+  }
 }
 
 Status Files::check_for_writing(Node& node) {
@@ -158,6 +167,7 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
 Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
+  note_first_use(*handle);
   const Instant arrived_at = clock_.now();
   Status written = write_to(*handle, offset, bytes, kind);
   const ByteRange refilled = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
@@ -272,7 +282,7 @@ bool Files::close(HandleId id) {
 // Fails if its writes are not all stored.
 Status Files::finish_with(Handle& handle) {
   Node& node = *handle.node;
-  node.kernel_dropped_pages(handle.opened_in);
+  note_first_use(handle);
   node.note_close(handle.id);
   const bool last = node.remove_opener(handle.writable);
   if (!handle.writable && !last) return {};

@@ -63,6 +63,7 @@ class Files {
   Result<CreatedFile> open_existing(const Name& name, const Creation& creation, OpenOptions opening, bool truncate);
   Status check_for_writing(Node& node);
   Status check_for_reading(Node& node, bool small_and_unread);
+  void note_first_use(Handle& handle);
   void save(Handle& handle);
   Transfer& transfer_of(Handle& handle, ops::Action action);
   void end_transfers(Handle& handle, const Status& outcome);
