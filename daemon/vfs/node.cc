@@ -96,6 +96,18 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
   return openers_ > 0;
 }
 
+void Node::note_answer(Instant now) {
+  const MutexLock lock(mutex_);
+  answered_at_ = now;
+}
+
+bool Node::may_be_overtaken(const Entry& entry, Instant asked_at) const {
+  const MutexLock lock(mutex_);
+  if (kind_ != FileKind::kRegular || asked_at < validity_.asked_at() || asked_at >= answered_at_) return false;
+  return entry.metadata.changed == metadata_->changed ? entry.content.size < size_
+                                                      : entry.metadata.changed < metadata_->changed;
+}
+
 void Node::take(const Entry& entry) {
   if (metadata_ && metadata_->created != entry.metadata.created) creation_time_may_change_ = false;
   if (entry.metadata.inode != 0 && (kind_ == FileKind::kDirectory || (metadata_ && metadata_->inode == 0)))
@@ -216,7 +228,10 @@ Attributes Node::report(Instant now) {
   kernel_caches_attributes_ |= may_cache && time_left > Duration::zero();
   kernel_size_.report(size, now);
   access_changed_ = false;
-  if (resized) save();
+  if (resized) {
+    refills_.begin_drop(now);  // as the kernel does for a new size
+    save();
+  }
   return {.node = id_,
           .valid_for = may_cache ? time_left : Duration::zero(),
           .name_valid_for = time_left,

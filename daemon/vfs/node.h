@@ -89,6 +89,12 @@ class Node {
   // Takes the filer's word, unless something newer is known. True if an open file's bytes have changed.
   bool accept(const Entry& entry, Instant asked_at);
 
+  // The filer may serve two questions in the other order. So an answer that was on its way when the last was noted, and
+  // looks older than that, proves nothing. Only a further question tells it from a change by a host whose clock is
+  // slow.
+  void note_answer(Instant now);
+  bool may_be_overtaken(const Entry& entry, Instant asked_at) const;
+
   // Whether the kernel may hold these attributes.
   bool fresh(Instant now) const;
   bool asked_since(Instant then) const;
@@ -268,6 +274,7 @@ class Node {
   std::uint64_t fingerprint_ SW_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<const Content> content_ SW_GUARDED_BY(mutex_);
   std::shared_ptr<FileReader> reader_ SW_GUARDED_BY(mutex_);
+  Instant answered_at_ SW_GUARDED_BY(mutex_) = Instant::min();
   Instant removal_heard_at_ SW_GUARDED_BY(mutex_) = Instant::min();
   bool creation_time_may_change_ SW_GUARDED_BY(mutex_) = false;
   bool changed_ SW_GUARDED_BY(mutex_) = true;

@@ -57,7 +57,7 @@ Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_
     for (const auto& known : nodes_.numbered(entry.metadata.inode)) static_cast<void>(refresh(*known));
   }
   SW_ASSIGN(const auto node, nodes_.bind(parent, entry, asked_at));
-  if (node->is(entry.metadata)) accept(*node, entry, asked_at);
+  if (node->is(entry.metadata)) accept(*node, entry, asked_at, Answer::kUnlocked);
   node->note_use();
   make_room();
 
@@ -188,7 +188,7 @@ Result<PathLocks::Lock> Tree::refresh(Node& node) {
     const auto known = node.metadata();
     const auto entry = place.path.is_root() ? Entry{.metadata = *known} : filer_.lookup(place.path);
     if (entry && node.is(entry->metadata)) {
-      accept(node, *entry, asked_at);
+      if (!accept(node, *entry, asked_at, Answer::kUnlocked)) continue;
       if (!node.pending().from_user()) SW_TRY(confirm_walk(node));
       return lock;
     }
@@ -311,13 +311,17 @@ Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) co
   return paths;
 }
 
-void Tree::accept(Node& node, const Entry& entry, Instant asked_at) {
+bool Tree::accept(Node& node, const Entry& entry, Instant asked_at, Answer answer) {
   if (!entry.metadata.hard_link_id.empty()) nodes_.note_hard_link(node.id(), entry.metadata.hard_link_id);
   const std::uint64_t inode = node.inode();
-  if (const MutexLock lock(dropping_pages_.of(raw(node.id())).mutex); node.accept(entry, asked_at)) {
-    kernel_.drop_pages(node.id());
+  {
+    const MutexLock lock(dropping_pages_.of(raw(node.id())).mutex);
+    if (answer == Answer::kUnlocked && node.may_be_overtaken(entry, asked_at)) return false;
+    if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
+    node.note_answer(clock_.now());
   }
   if (node.inode() != inode) nodes_.renumber(node.id());
+  return true;
 }
 
 }  // namespace sw

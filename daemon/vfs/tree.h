@@ -115,7 +115,11 @@ class Tree {
   Status confirm_walk(Node& node);
   Status check_other_names(Node& node);
   Result<std::vector<FilerPath>> paths_of(const std::vector<Name>& names) const;
-  void accept(Node& node, const Entry& entry, Instant asked_at);
+
+  // False if the answer was left out for fear of taking the node back in time. One that was read under the filer's
+  // locks is the newest.
+  enum class Answer { kUnlocked, kNewest };
+  bool accept(Node& node, const Entry& entry, Instant asked_at, Answer answer = Answer::kNewest);
 
   Filer& filer_;
   TransactionManager& transactions_;

@@ -16,13 +16,15 @@ thread_local Bytes being_processed;
 
 void on_init(void* user_data, fuse_conn_info* connection) {
   static_cast<Context*>(user_data)->save_init(current_request());
-  // We know when a file's bytes have changed, and an mtime or a size does not. Truncating at open and clearing set-uid
+  // We know when a file's bytes have changed, and an mtime does not. Truncating at open and clearing set-uid
   // bits are left to the kernel, which then sends ordinary changes of attributes.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ | FUSE_CAP_ATOMIC_O_TRUNC |
                                              FUSE_CAP_HANDLE_KILLPRIV);
   // The filer's listings carry attributes whether or not we pass them on, and a lookup later would cost a call.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_READDIRPLUS_AUTO);
-  connection->want |= connection->capable & (FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPLICIT_INVAL_DATA);
+  connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
+  // FUSE_CAP_EXPLICIT_INVAL_DATA must stay off. On taking a size, the kernel zeroes the rest of the last page, which
+  // may by then hold later bytes, and only its own drop of the pages undoes that.
   connection->max_write = kLargestTransfer;
   connection->max_background = kMostBackgroundRequests;
   connection->congestion_threshold = kCongested;

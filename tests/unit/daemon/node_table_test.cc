@@ -36,6 +36,22 @@ TEST_CASE_FIXTURE(Table, "a folder stays for as long as a file in it is known") 
   CHECK(bind(kRootNode, folder("a")) > b);
 }
 
+TEST_CASE_FIXTURE(Table, "an answer that looks older than the last counts only if it was asked for after that") {
+  const auto version = [](std::int64_t changed, std::uint64_t size) {
+    Entry entry = file("f", 7);
+    entry.metadata.changed.seconds = changed;
+    entry.content.size = size;
+    return entry;
+  };
+  const auto node = *table.node(bind(kRootNode, version(20, 2), 1));
+  node->note_answer(moment(3));
+  CHECK(node->may_be_overtaken(version(10, 2), moment(2)));
+  CHECK(node->may_be_overtaken(version(20, 1), moment(2)));
+  CHECK_FALSE(node->may_be_overtaken(version(20, 2), moment(2)));
+  CHECK_FALSE(node->may_be_overtaken(version(30, 1), moment(2)));
+  CHECK_FALSE(node->may_be_overtaken(version(10, 2), moment(4)));
+}
+
 TEST_CASE_FIXTURE(Table, "another object under a name is another node, unless the news is old") {
   const NodeId first = bind(kRootNode, file("f", 7), 5);
   CHECK(bind(kRootNode, file("f", 8), 4) == first);
