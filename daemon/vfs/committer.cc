@@ -247,7 +247,7 @@ class Committer::Attempts {
     if (!editor_->has_needles() && !cuts) return false;
     // If it was made and has been undone, the filer is about to free our needles. And a second truncate or hole would
     // undo what others have done since the first.
-    return fail(Errc::kIo, "the filer's answer was lost, and another client has changed the file since");
+    return outcome_unknown();
   }
 
   Status finish(Entry stored, const FilerPath& path, bool displaced) {

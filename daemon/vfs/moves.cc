@@ -10,6 +10,8 @@
 namespace sw {
 namespace {
 
+constexpr std::string_view kDetourPrefix = "sw-rdma-renaming-";
+
 bool is_folder(const Entry& entry) {
   return entry.metadata.kind == FileKind::kDirectory;
 }
@@ -17,7 +19,12 @@ bool is_folder(const Entry& entry) {
 // The filer takes /a to /ab/x for a move into itself. The name on the way is a visible one, in case of a crash.
 std::optional<FilerPath> detour_for(Transaction& transaction, const FilerPath& from, const FilerPath& to) {
   if (!to.parent().str().starts_with(from.str())) return std::nullopt;
-  return from.parent().child(fmt::format("sw-rdma-renaming-{:016x}", transaction.id()));
+  return from.parent().child(fmt::format("{}{:016x}", kDetourPrefix, transaction.id()));
+}
+
+// No other mount moves anything to or from such a name.
+bool is_private(const FilerPath& path) {
+  return is_hidden_name(path.name()) || path.name().starts_with(kDetourPrefix);
 }
 
 // Both names share a record that does not count one of them. Renaming again would have a newer filer count a name out
@@ -192,6 +199,8 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
     const bool begun = rename.replaced && !target;
     if (only_if_begun && !begun) return fail(Errc::kNotFound, "{} was not renamed", rename.from);
     SW_TRY(check_target(rename, target));
+    const bool may_be_back = !only_if_begun && !target && !is_private(rename.from) && !is_private(rename.to);
+    if (may_be_back && source->metadata.changed != rename.moved.changed) return outcome_unknown();
     return transaction.rename(rename.from, rename.to);
   });
 }

@@ -11,6 +11,12 @@
 
 namespace sw {
 
+// For a change whose answer was lost and that does not show, if the file has changed since. It may have been made and
+// then undone, so it must not be made again.
+inline Error outcome_unknown() {
+  return {Errc::kIo, "the filer's answer was lost, and another client has changed the file since"};
+}
+
 // Renames in the filer, and sees each one through. The filer makes the new name, moves a folder's entries one by one,
 // and then removes the old name. So a rename that breaks off can leave a folder's entries under both names, and two
 // names on the same needles, of which removing either would destroy the other. Safe from any thread.
@@ -33,8 +39,8 @@ class Moves {
   static Status lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved);
 
   // The caller has checked `to` and its parent, under those locks. kStale if they were lost meanwhile and `to` has
-  // changed. If the filer stays away past the retry time with the outcome unknown, this fails, and the work goes on
-  // in the background.
+  // changed, or outcome_unknown(). If the filer stays away past the retry time, this fails, and the work goes on in the
+  // background.
   Status move(Transaction& transaction, const Rename& rename);
 
   // Call it before changing or removing what is at `path`, with no transaction open. It first finishes any such rename

@@ -235,8 +235,9 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
 
   SW_ASSIGN(const auto lock, tree_.lock_shared(name));
   SW_TRY(moves_.settle(lock.path()));
+  std::optional<Timestamp> unanswered;
   for (int attempts = 0; attempts < kMaxAttempts; ++attempts) {
-    const auto stored = insert_link(*node, *parent, lock.path());
+    const auto stored = insert_link(*node, *parent, lock.path(), unanswered);
     if (!stored) return follow_if_moved(*parent, stored.error());
     if (!*stored) {
       SW_TRY(tree_.refresh(*node));
@@ -250,8 +251,9 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
 }
 
 // Creating the name also writes the record that all of the links share. Nothing if the file is no longer where it was
-// last seen.
-Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const FilerPath& path) {
+// last seen. `unanswered` is the ctime that the file had before a create whose answer was lost.
+Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const FilerPath& path,
+                                                std::optional<Timestamp>& unanswered) {
   SW_ASSIGN(const auto origin, tree_.lock_to_confirm(node));
   // Deleting a bucket drops all of its needles.
   if (filer_.settings().bucket_of(origin.path().parent()) != filer_.settings().bucket_of(path.parent())) {
@@ -266,16 +268,19 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
     auto source = tree_.confirm(node, origin.path());
     if (source.failed_with(Errc::kStale)) return std::optional<Entry>();
     SW_TRY(source);
-    // After a lost answer, another host's link to this file could not be told from ours.
-    if (!step.in_doubt) {
-      SW_ASSIGN(const auto occupant, find_entry(filer_, path));
-      if (occupant) return fail(Errc::kExists, "{} exists", path);
-    }
+    const Timestamp before = source->metadata.changed;
+    SW_ASSIGN(auto occupant, find_entry(filer_, path));
+    // After a lost answer, another host's link to this file can't be told from ours.
+    if (unanswered && occupant && is_same_object(source->metadata, occupant->metadata)) return occupant;
+    if (unanswered && *unanswered != before) return outcome_unknown();
+    if (occupant) return fail(Errc::kExists, "{} exists", path);
     if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
     ++source->metadata.links;
     source->metadata.changed = Timestamp::of(clock_.wall_time());
-    SW_ASSIGN(Entry stored, insert(step, path, *source));
-    return std::optional(std::move(stored));
+    auto stored = insert(step, path, *source);
+    if (step.in_doubt) unanswered = before;
+    SW_TRY(stored);
+    return std::optional(*std::move(stored));
   });
 }
 
@@ -371,6 +376,9 @@ Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry
       SW_ASSIGN(const auto found, find_entry(filer_, path));
       if (!found || found->metadata.inode != entry.metadata.inode) return {};
       const bool same = is_marked_as(entry.metadata, found->metadata) || Version::of(*found) == Version::of(entry);
+      // Another of its links may have been given the name.
+      if (same && entry.metadata.links > 1 && found->metadata.changed != entry.metadata.changed)
+        return outcome_unknown();
       return same ? transaction.remove(path) : Status();
     });
   });

@@ -62,7 +62,8 @@ class Names {
   Result<Entry> insert_new(Node& folder, const FilerPath& path, const Creation& creation);
   Result<Entry> insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
                                 const Entry& entry);
-  Result<std::optional<Entry>> insert_link(Node& node, Node& folder, const FilerPath& path);
+  Result<std::optional<Entry>> insert_link(Node& node, Node& folder, const FilerPath& path,
+                                           std::optional<Timestamp>& unanswered);
   Result<Entry> insert(Step& step, const FilerPath& path, const Entry& entry);
 
   Status unlink_once(const Name& name);

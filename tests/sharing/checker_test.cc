@@ -302,6 +302,15 @@ TEST_CASE("not even a fault has a truncate made twice") {
   });
 }
 
+TEST_CASE("a rename that may have been undone gives EIO, and is not made twice") {
+  const auto round = [](int error, const char* last_name) {
+    Operation slow = call({0, 0, 1}, kRename, "a", "b", error);
+    slow.back().end = 6s;
+    return Round{kOne, {slow, call({1, 1, 2}, kRename, "b", "a")}, tree({{last_name, "old"}}), false, {0}};
+  };
+  for (const int error : {0, EIO}) check_rule("a"s, "b"s, [&](const auto& name) { return round(error, name.c_str()); });
+}
+
 TEST_CASE("a lock is refused only while another is held") {
   const auto round = [](int holder_ends, bool linger) {
     const Operation refused = timed({1, 2, 3}, {{.syscall = kOpen, .path = "a", .mode = kReadWrite},

@@ -53,10 +53,12 @@ class Model::Stepper {
   // A change whose answer was lost gives EIO if it can't be told whether it was made. That takes another host's change,
   // and so the loss of its leases, unless it is the first commit of a new file: that is sent without a lookup.
   bool may_be_undone() const {
+    if (call_.error != EIO) return !call_.error;
+    if (call_.is_rename() || call_.syscall == Syscall::kLink || call_.syscall == Syscall::kUnlink)
+      return attempt_.lost_leases;
     const bool changes_bytes = call_.syscall == Syscall::kClose || call_.syscall == Syscall::kTruncate ||
                                (call_.syscall == Syscall::kOpen && call_.mode == OpenMode::kCreate);
-    const bool unguarded = attempt_.lost_leases || host_.may_lose_lock || (attempt_.disturbed && host_.made_file);
-    return !call_.error || (unguarded && changes_bytes && call_.error == EIO);
+    return changes_bytes && (attempt_.lost_leases || host_.may_lose_lock || (attempt_.disturbed && host_.made_file));
   }
   bool may_be_done() const { return call_.succeeded() || may_be_undone(); }
 
@@ -68,6 +70,7 @@ class Model::Stepper {
     host.found.clear();
     host.renaming.reset();
     host.set_aside.reset();
+    host.made_once = false;
     if (call_.syscall == Syscall::kClose || (call_.syscall == Syscall::kOpen && !call_.succeeded())) {
       host = {.has_opened = std::move(host.has_opened)};
     }
@@ -199,7 +202,7 @@ class Model::Stepper {
       case Syscall::kLink:
         return link();
       case Syscall::kMkdir:
-        return add(0, new_link());
+        return make();
       case Syscall::kUnlink:
       case Syscall::kRmdir:  // files and directories never share a name
         return unlink();
@@ -225,17 +228,23 @@ class Model::Stepper {
     for (const MaybeLink& view : views_of(slot(0))) {
       if (view && call_.mode == OpenMode::kCreate && may_be_done()) go_on(with_open(now_, *view));
     }
+    make();
+  }
+
+  void make() {
     if (!may_add(0)) return;
     Model next = now_;
-    const bool is_second = now_.files_.contains(new_link().node);
-    const Link link = is_second ? Link{-new_link().id, -new_link().node} : new_link();
+    const Link link = host_.made_once ? Link{-new_link().id, -new_link().node} : new_link();
+    const bool is_file = call_.syscall == Syscall::kOpen;
     next.entries_[slot(0)] = link;
-    next.files_[link.node] = {};
-    if (attempt_.lost_leases && !is_second) {
+    if (is_file) next.files_[link.node] = {};
+    if (attempt_.lost_leases && !host_.made_once) {
       Model again = next;
       own(again).found.clear();
+      own(again).made_once = true;
       go_on(std::move(again));
     }
+    if (!is_file) return end(std::move(next));
     own(next).made_file = true;
     end(with_open(std::move(next), link));
   }
@@ -246,19 +255,15 @@ class Model::Stepper {
     return !refuse(ENOENT, is_gone(reached_.at(index))) && !at(slot(index)) && may_be_done();
   }
 
-  void add(std::size_t index, Link link) {
-    if (!may_add(index)) return;
-    Model next = now_;
-    next.entries_[slot(index)] = link;
-    end(std::move(next));
-  }
-
   void link() {
     const int node = reached_.front().node;
     const bool nameless = std::ranges::count(std::views::values(now_.entries_), node, &Link::node) == 0;
     refuse(EEXIST, nameless && may_seem_taken(slot(1)));
     refuse(0, attempt_.lost_leases && at(slot(1)) && at(slot(1))->node == node);
-    if (!refuse(ENOENT, nameless)) add(1, {new_link().id, node});
+    if (refuse(ENOENT, nameless) || !may_add(1)) return;
+    Model next = now_;
+    next.entries_[slot(1)] = {new_link().id, node};
+    end(std::move(next));
   }
 
   void unlink() {
@@ -303,7 +308,7 @@ class Model::Stepper {
     Model next = now_;
     remove(next, to);
     const auto die_with_target_aside = [&] {
-      if (!target || call_.error) return;
+      if (!target || !may_be_undone()) return;
       Model interrupted = next;
       own(interrupted).set_aside = target;
       go_on(std::move(interrupted));

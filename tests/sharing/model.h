@@ -15,9 +15,9 @@
 //   calls change nothing.
 // - A lock may outlast its file's close, where the kernel reports that late or a host has met a fault.
 // - A host that has met a fault may get ESTALE from a descriptor, and others may lose track of a file that it renames.
-//   If it loses its leases, a change of bytes may give EIO, and it may take another host's change for its own, or
-//   create a file again that another has moved away. The first commit of a new file may give EIO after any fault.
-// - A host that dies may leave its call undone, and a file that it was replacing may be put back.
+//   If it loses its leases, a change to a file or its names may give EIO, and it may take another host's change for its
+//   own, or create again what another has moved away. The first commit of a new file may give EIO after any fault.
+// - A call that gives EIO, or whose host dies, may be left undone, and a file that it was replacing may be put back.
 #pragma once
 
 #include <compare>
@@ -82,7 +82,8 @@ class Model {
   struct Host {
     std::vector<Link> found;  // by the lookups of the call under way
     std::optional<Renaming> renaming;
-    std::optional<Link> set_aside;  // the target of a rename that it died in
+    std::optional<Link> set_aside;  // the target of a rename that it did not finish
+    bool made_once = false;         // by the create under way, whose answer was lost
 
     std::optional<Link> opened;
     std::optional<std::pair<std::string, std::optional<std::size_t>>> unwritten;  // with no offset for an append

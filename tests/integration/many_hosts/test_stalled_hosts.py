@@ -151,6 +151,39 @@ def test_a_change_that_outlasts_its_lease_undoes_nothing(place):
     together(cases)
 
 
+def have_it_undone(place, proxy, stalled, other, change):
+    """The answer to a change is lost, and another host undoes it once the leases have run out."""
+    method, make, undo = {
+        "rename": ("AtomicRenameEntry", lambda at: os.rename(at / "file", at / "new"),
+                   lambda at: os.rename(at / "new", at / "file")),
+        "link": ("CreateEntry", lambda at: os.link(at / "file", at / "new"),
+                 lambda at: os.unlink(at / "new")),
+        "unlink": ("DeleteEntry", lambda at: os.unlink(at / "file"),
+                   lambda at: os.link(at / "twin", at / "file")),
+    }[change]
+    renewals = Renewals(proxy)
+    (other / change).mkdir()
+    (other / change / "file").write_bytes(b"data")
+    os.link(other / change / "file", other / change / "twin")
+
+    def undo_it():
+        with renewals.refusing():
+            undo(other / change)
+
+    proxy.drop_answer(method, meanwhile=undo_it)
+    return outcome(make, stalled / change), sorted(os.listdir(other / change))
+
+
+def test_a_change_that_another_host_has_undone_is_not_made_twice(place):
+    cases = {}
+    for change in ("rename", "link", "unlink"):
+        proxy = place.proxy()
+        cases[change] = partial(have_it_undone, place, proxy, place.mount(via=proxy),
+                                place.mount(), change)
+    assert dict(zip(cases, together(list(cases.values())))) == dict.fromkeys(
+        cases, ("EIO", ["file", "twin"]))
+
+
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
 def test_a_half_done_rename_is_not_forgotten_at_a_handover(place, remover):
     proxy = place.proxy()
