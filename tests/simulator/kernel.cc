@@ -187,6 +187,7 @@ Status Kernel::by_descriptor(sharing::Call& call) {
     reply.copy_to(std::as_writable_bytes(std::span(call.data)));
     return {};
   }
+  if (!file.directory) repeats_.end_call(header_for(FUSE_FLUSH, file.node));
   Status flushed = file.directory ? Status() : vfs_->flush(file.node, file.handle, kProcess);
   send_release(closed_);
   closed_ = std::exchange(file_, std::nullopt);

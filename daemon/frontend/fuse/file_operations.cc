@@ -86,6 +86,7 @@ void on_write(fuse_req_t request, fuse_ino_t node, const char* data, std::size_t
 }
 
 void on_flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
+  context(request).repeats.end_call(header_of(current_request()));
   reply_status(request, vfs(request).flush(NodeId{node}, HandleId{file->fh}, LockOwner{file->lock_owner}));
 }
 

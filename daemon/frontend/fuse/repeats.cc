@@ -72,6 +72,11 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   return attempt;
 }
 
+void Repeats::end_call(const fuse_in_header& request) {
+  const MutexLock lock(mutex_);
+  notes_.erase(thread_of(request));
+}
+
 Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
   if (thread_of(request) == kUnknownCaller) return {};
   const NodeId folder{request.nodeid};

@@ -34,6 +34,9 @@ class Repeats {
   // For the request that a walk leads up to.
   Attempt take(const fuse_in_header& request, Ends ends, Instant now);
 
+  // For a request that no call by path makes, and so shows that the thread's last such call has ended.
+  void end_call(const fuse_in_header& request);
+
   // For a step of a walk. `found` is NodeId{} for a missing name.
   Walk begin_lookup(const fuse_in_header& request, Instant now);
   void end_lookup(const fuse_in_header& request, NodeId found, Instant now);

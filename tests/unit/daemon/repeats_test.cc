@@ -103,6 +103,15 @@ TEST_CASE_FIXTURE(Thread, "the truncation of a repeated open belongs to the repe
   CHECK_FALSE(ask(FUSE_SETATTR, kOld).walk.restarted_at);
 }
 
+TEST_CASE_FIXTURE(Thread, "a truncation after the file of a repeated open is closed is a new call") {
+  refuse(FUSE_OPEN, kOld);
+  ask(FUSE_OPEN, kOld);
+  repeats.end_call(next(FUSE_FLUSH, kOld));
+  const auto attempt = ask(FUSE_SETATTR, kOld);
+  CHECK(attempt.repeatable);
+  CHECK_FALSE(attempt.walk.restarted_at);
+}
+
 TEST_CASE_FIXTURE(Thread, "a caller that we can't see is never asked to repeat") {
   pid = 0;
   const auto attempt = ask(FUSE_OPEN, kOld);
