@@ -91,7 +91,7 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     if (opening.repeatable) SW_TRY(check_kernel_attributes(*node, view));
     handle->opened_at = clock_.now();
     handle->drops_pages = !view.kernel_pages_current;
-    if (handle->drops_pages) node->begin_page_drop(handle->opened_at);
+    if (handle->drops_pages) node->expect_page_drop(handle->opened_at);
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
@@ -123,7 +123,7 @@ Status Files::await_invalidations(const Node& node) {
 void Files::note_first_use(Handle& handle) {
   handle.node->kernel_dropped_pages(handle.opened_in);
   if (handle.drops_pages && handle.drops_pages.exchange(false)) {
-    handle.node->end_page_drop(kEveryByte, handle.opened_at, clock_.now());
+    handle.node->confirm_page_drop(handle.opened_at, clock_.now());
   }
 }
 
@@ -170,9 +170,9 @@ Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind ki
   note_first_use(*handle);
   const Instant arrived_at = clock_.now();
   Status written = write_to(*handle, offset, bytes, kind);
-  const ByteRange refilled = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
   if (kind != WriteKind::kMappedPages) {
-    if (!refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled);
+    const auto [refilled, timeout] = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
+    if (!refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled, timeout);
     handle->node->note_write(offset + bytes.size(), clock_.now());
   }
   if (written) {

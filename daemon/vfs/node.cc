@@ -104,8 +104,8 @@ void Node::note_answer(Instant now) {
 bool Node::may_be_overtaken(const Entry& entry, Instant asked_at) const {
   const MutexLock lock(mutex_);
   if (kind_ != FileKind::kRegular || asked_at < validity_.asked_at() || asked_at >= answered_at_) return false;
-  return entry.metadata.changed == metadata_->changed ? entry.content.size < size_
-                                                      : entry.metadata.changed < metadata_->changed;
+  // A commit stores the time of its write, so a later one can have an earlier ctime.
+  return entry.content.size < size_ || entry.metadata.changed < metadata_->changed;
 }
 
 void Node::take(const Entry& entry) {
@@ -229,7 +229,7 @@ Attributes Node::report(Instant now) {
   kernel_size_.report(size, now);
   access_changed_ = false;
   if (resized) {
-    refills_.begin_drop(now);  // as the kernel does for a new size
+    refills_.expect_drop(now);  // as the kernel does for a new size
     save();
   }
   return {.node = id_,
@@ -468,6 +468,7 @@ Bases Node::page_bases(ByteRange range) const {
 
 void Node::kernel_changed_pages(ByteRange range) {
   const MutexLock lock(mutex_);
+  refills_.note_no_write_under_way();
   if (pages_.versions() != nullptr) pages_.versions()->make_current(range);
 }
 
@@ -479,7 +480,18 @@ void Node::kernel_extended_to(std::uint64_t size) {
 
 void Node::note_write(std::uint64_t end, Instant now) {
   const MutexLock lock(mutex_);
+  refills_.note_no_write_under_way();
   if (end > size_locked() / kSmallestPage * kSmallestPage) kernel_size_.note_write_to_last_page(now);
+}
+
+void Node::expect_page_drop(Instant now) {
+  const MutexLock lock(mutex_);
+  refills_.expect_drop(now);
+}
+
+void Node::confirm_page_drop(Instant expected_at, Instant now) {
+  const MutexLock lock(mutex_);
+  refills_.confirm_drop(kEveryByte, expected_at, now);
 }
 
 void Node::begin_page_drop(Instant now) {
@@ -492,7 +504,7 @@ void Node::end_page_drop(ByteRange range, Instant began_at, Instant now) {
   refills_.end_drop(range, began_at, now);
 }
 
-ByteRange Node::refilled_part_of(ByteRange written, Instant arrived_at) const {
+Refills::Overlap Node::refilled_part_of(ByteRange written, Instant arrived_at) const {
   const MutexLock lock(mutex_);
   return refills_.overlap(written, arrived_at);
 }

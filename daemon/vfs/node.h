@@ -181,9 +181,11 @@ class Node {
   void invalidate_kernel_pages();
 
   // These are Refills'.
+  void expect_page_drop(Instant now);
+  void confirm_page_drop(Instant expected_at, Instant now);
   void begin_page_drop(Instant now);
   void end_page_drop(ByteRange range, Instant began_at, Instant now);
-  ByteRange refilled_part_of(ByteRange written, Instant arrived_at) const;
+  Refills::Overlap refilled_part_of(ByteRange written, Instant arrived_at) const;
 
   // Pages that can be changed through a mapping; see PageVersions. They are tracked from the first of these until the
   // last writer closes. The first must come before the kernel is told whether to keep its pages.

@@ -6,8 +6,22 @@
 
 namespace sw {
 
+void Refills::expect_drop(Instant now) {
+  began_at_ = expected_at_ = now;
+}
+
+void Refills::begin_drop(Instant now) {
+  began_at_ = now;
+  ++running_;
+}
+
 void Refills::end_drop(ByteRange range, Instant began_at, Instant now) {
-  dropping_at_ = now;
+  --running_;
+  confirm_drop(range, began_at, now);
+}
+
+void Refills::confirm_drop(ByteRange range, Instant began_at, Instant now) {
+  ended_at_ = now;
   if (!reads_) return;
   std::vector<ByteRange> dropped;
   reads_->times.for_each(range, [&](const auto& piece) {
@@ -19,22 +33,29 @@ void Refills::end_drop(ByteRange range, Instant began_at, Instant now) {
 
 void Refills::note_read(ByteRange range, Instant now) {
   if (reads_ && now > reads_->latest + 2 * KernelSize::kMaxTransitTime) reads_.reset();
-  if (now > dropping_at_ + KernelSize::kMaxTransitTime) return;
+  if (running_ == 0 && now > std::max(expected_at_, ended_at_) + KernelSize::kMaxTransitTime) return;
   if (!reads_) reads_ = std::make_unique<Reads>();
   reads_->times.assign(range, now);
   reads_->latest = now;
 }
 
-ByteRange Refills::overlap(ByteRange written, Instant arrived_at) const {
-  ByteRange found;
+Refills::Overlap Refills::overlap(ByteRange written, Instant arrived_at) const {
+  Overlap found;
   if (!reads_) return found;
   reads_->times.for_each(written, [&](const auto& piece) {
     if (piece.source > arrived_at - KernelSize::kMaxTransitTime) {
-      found = ByteRange::between(found.empty() ? piece.range.offset : found.offset, piece.range.end());
+      found.range =
+          ByteRange::between(found.range.empty() ? piece.range.offset : found.range.offset, piece.range.end());
+      found.timeout = piece.source < began_at_ ? kShortTimeout : KernelSize::kMaxTransitTime;
     }
     return true;
   });
   return found;
+}
+
+void Refills::note_no_write_under_way() {
+  ended_at_ = Instant::min();
+  reads_.reset();
 }
 
 }  // namespace sw

@@ -12,13 +12,31 @@ namespace sw {
 // or no such write can be on its way any more. Not synchronised.
 class Refills {
  public:
-  void begin_drop(Instant now) { dropping_at_ = now; }
+  // The part of a write that may be missing from the kernel's pages.
+  struct Overlap {
+    ByteRange range;  // usually empty
+
+    // How long to wait for a drop of those pages. A write that finds its last page missing keeps a new one locked until
+    // it is answered. That one lacks nothing, and no drop can get past it, so the wait is short if this is likely.
+    Duration timeout{};
+  };
+
+  static constexpr Duration kShortTimeout = std::chrono::milliseconds(20);
+
+  // For a drop that the kernel makes on a reply. A later request may confirm it.
+  void expect_drop(Instant now);
+  void confirm_drop(ByteRange range, Instant began_at, Instant now);
+
+  // Around a drop that we ask for.
+  void begin_drop(Instant now);
   void end_drop(ByteRange range, Instant began_at, Instant now);
 
   void note_read(ByteRange range, Instant now);
+  Overlap overlap(ByteRange written, Instant arrived_at) const;
 
-  // The part of a write that may be missing from the kernel's pages. Usually empty.
-  ByteRange overlap(ByteRange written, Instant arrived_at) const;
+  // Before the reply to a write, a truncate or the like. The kernel makes those one at a time, so it has not yet copied
+  // the next write.
+  void note_no_write_under_way();
 
  private:
   struct Reads {
@@ -26,7 +44,10 @@ class Refills {
     Instant latest;
   };
 
-  Instant dropping_at_ = Instant::min();
+  Instant began_at_ = Instant::min();  // the latest drop of either kind
+  Instant expected_at_ = Instant::min();
+  Instant ended_at_ = Instant::min();
+  std::uint32_t running_ = 0;
   std::unique_ptr<Reads> reads_;
 };
 

@@ -280,8 +280,8 @@ class KernelCache {
   // or a write needs.
   virtual Status drop_pages_now(NodeId node) = 0;
 
-  // Drops the whole pages of `range`. For a write, which may hold one of them itself, so it waits only a moment.
-  virtual void drop_written_pages(NodeId /*node*/, ByteRange /*range*/) {}
+  // Drops the whole pages of `range`. For a write, which may hold one of them itself, so the drop can outlast the call.
+  virtual void drop_written_pages(NodeId /*node*/, ByteRange /*range*/, Duration /*timeout*/) {}
 
   // Done soon, on another thread, since it waits for the folder's lock.
   virtual void drop_name(NodeId parent, std::string name) = 0;

@@ -119,7 +119,9 @@ class Session final : public Frontend {
 
   void drop_pages(NodeId node) override { notifier_.drop_pages(node); }
   bool await_drops(NodeId node) override { return notifier_.finish_drops(node, kDropTimeout).ok(); }
-  void drop_written_pages(NodeId node, ByteRange range) override { notifier_.drop_written_pages(node, range); }
+  void drop_written_pages(NodeId node, ByteRange range, Duration timeout) override {
+    notifier_.drop_written_pages(node, range, timeout);
+  }
   Status drop_pages_now(NodeId node) override { return notifier_.drop_pages_now(node); }
   void drop_name(NodeId parent, std::string name) override { notifier_.drop_name(parent, std::move(name)); }
   void await_name_drops() override { notifier_.await_name_drops(); }

@@ -17,8 +17,7 @@ constexpr std::size_t kNameSenders = 4;
 // A file with a stalled read keeps one, and replies about other files wait for the rest.
 constexpr std::size_t kPageSenders = 64;
 
-constexpr Duration kLongestWaitInWrite = std::chrono::milliseconds(250);
-constexpr Duration kStep = std::chrono::milliseconds(50);  // of a wait that can be interrupted
+constexpr Duration kStep = std::chrono::milliseconds(20);  // of a wait that can be interrupted
 
 }  // namespace
 
@@ -85,11 +84,10 @@ Status Notifier::drop_pages_now(NodeId node) {
   return run_and_wait(page_senders_, [this, node] { send_drop_pages(node); });
 }
 
-void Notifier::drop_written_pages(NodeId node, ByteRange range) {
+void Notifier::drop_written_pages(NodeId node, ByteRange range, Duration timeout) {
   const auto page = static_cast<std::uint64_t>(::getpagesize());
   const auto pages = ByteRange::between(range.offset / page * page, (range.end() + page - 1) / page * page);
-  static_cast<void>(
-      run_and_wait(page_senders_, [this, node, pages] { send_drop_pages(node, pages); }, kLongestWaitInWrite));
+  static_cast<void>(run_and_wait(page_senders_, [this, node, pages] { send_drop_pages(node, pages); }, timeout));
 }
 
 void Notifier::drop_name(NodeId parent, std::string name) {

@@ -47,8 +47,9 @@ TEST_CASE_FIXTURE(Table, "an answer that looks older than the last counts only i
   node->note_answer(moment(3));
   CHECK(node->may_be_overtaken(version(10, 2), moment(2)));
   CHECK(node->may_be_overtaken(version(20, 1), moment(2)));
+  CHECK(node->may_be_overtaken(version(30, 1), moment(2)));
   CHECK_FALSE(node->may_be_overtaken(version(20, 2), moment(2)));
-  CHECK_FALSE(node->may_be_overtaken(version(30, 1), moment(2)));
+  CHECK_FALSE(node->may_be_overtaken(version(30, 3), moment(2)));
   CHECK_FALSE(node->may_be_overtaken(version(10, 2), moment(4)));
 }
 
