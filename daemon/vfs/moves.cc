@@ -27,15 +27,25 @@ bool is_private(const FilerPath& path) {
   return is_hidden_name(path.name()) || path.name().starts_with(kDetourPrefix);
 }
 
+// The ctime that tells a repeat that the new name of a hard link has been counted. A directory can hold several of the
+// file's names.
+Timestamp counted_at(const FilerPath& to, Timestamp began_at) {
+  return {began_at.seconds, began_at.nanoseconds ^ static_cast<std::uint32_t>(stable_hash(to.str()) % 512)};
+}
+
+// Half a rename adds no link, so another host may have linked the old name to the file after the whole of it.
+bool may_be_linked_back(const Moves::Rename& rename, const Metadata& source, const Metadata& target) {
+  return !source.hard_link_id.empty() && source.hard_link_id == target.hard_link_id &&
+         source.links > rename.moved.links && source.changed != counted_at(rename.to, rename.began_at);
+}
+
 // Both names share a record that does not count one of them. Renaming again would have a newer filer count a name out
 // and then in again, and a break between the two would have the data freed while a name is left. So the new name is
-// counted first. The ctime that this leaves tells a repeat that it has been done.
+// counted first.
 Status drop_duplicate_link(Transaction& transaction, const FilerPath& from, const FilerPath& to, Entry target,
                            Timestamp began_at) {
-  // A directory can hold several of the file's names.
-  const Timestamp counted_at{began_at.seconds,
-                             began_at.nanoseconds ^ static_cast<std::uint32_t>(stable_hash(to.str()) % 512)};
-  if (std::exchange(target.metadata.changed, counted_at) != counted_at) {
+  const Timestamp mark = counted_at(to, began_at);
+  if (std::exchange(target.metadata.changed, mark) != mark) {
     ++target.metadata.links;
     SW_TRY(transaction.update(to, target));
   }
@@ -72,6 +82,7 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
     const Rename rename{.from = *from,
                         .to = *to,
                         .moved = {.kind = left.folder ? FileKind::kDirectory : FileKind::kRegular,
+                                  .links = left.hard_link_id.empty() ? 1 : UINT32_MAX,  // not known
                                   .inode = left.inode,
                                   .hard_link_id = left.hard_link_id,
                                   .identity = {left.file_id, left.upload, left.first_needle}},
@@ -123,8 +134,15 @@ Status Moves::move_directly(Transaction& transaction, Rename rename) {
   if (first) return first;
   // Any other failure may also have come after the first half.
   const bool unknown = first.failed_with(Errc::kUnavailable) || first.failed_with(Errc::kConflict);
-  Status status = retry_unavailable(clock_, retry_time_, [&] { return finish(transaction, rename, !unknown); });
+  bool unanswered = first.failed_with(Errc::kUnavailable);
+  Status status = retry_unavailable(clock_, retry_time_, [&] {
+    Status finished = finish(transaction, rename, !unknown);
+    unanswered |= finished.failed_with(Errc::kUnavailable);
+    return finished;
+  });
   if (status.failed_with(Errc::kNotFound) && !unknown) return first;
+  // Another host may have taken it from either name.
+  if (status.failed_with(Errc::kNotFound) && unanswered && !is_private(rename.to)) return outcome_unknown();
   if (status.failed_with(Errc::kUnavailable)) finish_later({rename, std::move(slot)});
   return status;
 }
@@ -191,6 +209,7 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
     if (!is_moved(source)) return arrived ? Status() : fail(Errc::kNotFound, "{} was not renamed", rename.from);
     SW_TRY(transaction.lock_links(source->metadata));
     if (arrived) {
+      if (may_be_linked_back(rename, source->metadata, target->metadata)) return outcome_unknown();
       return is_folder(*source)
                  ? merge_folder(transaction, rename.from, rename.to, rename.began_at)
                  : drop_duplicate(transaction, rename.from, *source, rename.to, *target, rename.began_at);
@@ -198,9 +217,10 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
     // A newer filer begins by removing what has the new name.
     const bool begun = rename.replaced && !target;
     if (only_if_begun && !begun) return fail(Errc::kNotFound, "{} was not renamed", rename.from);
-    SW_TRY(check_target(rename, target));
-    const bool may_be_back = !only_if_begun && !target && !is_private(rename.from) && !is_private(rename.to);
+    const bool never_made = rename.replaced && target && is_same_object(*rename.replaced, target->metadata);
+    const bool may_be_back = !only_if_begun && !never_made && !is_private(rename.from) && !is_private(rename.to);
     if (may_be_back && source->metadata.changed != rename.moved.changed) return outcome_unknown();
+    SW_TRY(check_target(rename, target));
     return transaction.rename(rename.from, rename.to);
   });
 }

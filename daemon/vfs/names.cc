@@ -236,11 +236,14 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_ASSIGN(const auto lock, tree_.lock_shared(name));
   SW_TRY(moves_.settle(lock.path()));
   std::optional<Timestamp> unanswered;
+  const auto in_doubt = [&](const Error& error) {
+    return unanswered && error.code == Errc::kStale ? outcome_unknown() : error;
+  };
   for (int attempts = 0; attempts < kMaxAttempts; ++attempts) {
     const auto stored = insert_link(*node, *parent, lock.path(), unanswered);
-    if (!stored) return follow_if_moved(*parent, stored.error());
+    if (!stored) return in_doubt(follow_if_moved(*parent, stored.error()));
     if (!*stored) {
-      SW_TRY(tree_.refresh(*node));
+      if (const auto found = tree_.refresh(*node); !found) return in_doubt(found.error());
       continue;
     }
     committer_.touch(name.parent);

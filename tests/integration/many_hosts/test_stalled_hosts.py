@@ -151,37 +151,47 @@ def test_a_change_that_outlasts_its_lease_undoes_nothing(place):
     together(cases)
 
 
-def have_it_undone(place, proxy, stalled, other, change):
-    """The answer to a change is lost, and another host undoes it once the leases have run out."""
-    method, make, undo = {
-        "rename": ("AtomicRenameEntry", lambda at: os.rename(at / "file", at / "new"),
-                   lambda at: os.rename(at / "new", at / "file")),
-        "link": ("CreateEntry", lambda at: os.link(at / "file", at / "new"),
-                 lambda at: os.unlink(at / "new")),
-        "unlink": ("DeleteEntry", lambda at: os.unlink(at / "file"),
-                   lambda at: os.link(at / "twin", at / "file")),
-    }[change]
-    renewals = Renewals(proxy)
-    (other / change).mkdir()
-    (other / change / "file").write_bytes(b"data")
-    os.link(other / change / "file", other / change / "twin")
+# A change whose answer is lost, what another host does once the leases have run out, and the names
+# that this leaves of "file" and its link "twin".
+CHANGES_IN_DOUBT = {
+    "renamed back": ("rename file new", "rename new file", ["file", "twin"]),
+    "renamed on": ("rename file new", "rename new third", ["third", "twin"]),
+    "linked back": ("rename file new", "link new file", ["file", "new", "twin"]),
+    "unlinked again": ("link file new", "unlink new", ["file", "twin"]),
+    "source removed": ("link file new", "unlink file", ["new", "twin"]),
+    "linked again": ("unlink file", "link twin file", ["file", "twin"]),
+}
 
-    def undo_it():
+
+def leave_in_doubt(proxy, stalled, other, case):
+    def perform(host, command):
+        call, *names = command.split()
+        getattr(os, call)(*(host / case / name for name in names))
+
+    def change_it_further():
         with renewals.refusing():
-            undo(other / change)
+            perform(other, theirs)
 
-    proxy.drop_answer(method, meanwhile=undo_it)
-    return outcome(make, stalled / change), sorted(os.listdir(other / change))
+    ours, theirs, _ = CHANGES_IN_DOUBT[case]
+    renewals = Renewals(proxy)
+    (other / case).mkdir()
+    (other / case / "file").write_bytes(b"data")
+    perform(other, "link file twin")
+    methods = {"rename": "AtomicRenameEntry", "link": "CreateEntry", "unlink": "DeleteEntry"}
+    proxy.drop_answer(methods[ours.split()[0]], meanwhile=change_it_further)
+    return outcome(perform, stalled, ours)
 
 
-def test_a_change_that_another_host_has_undone_is_not_made_twice(place):
-    cases = {}
-    for change in ("rename", "link", "unlink"):
+def test_a_change_that_cannot_be_confirmed_is_not_made_twice_or_denied(place):
+    other, cases = place.mount(), []
+    for case in CHANGES_IN_DOUBT:
         proxy = place.proxy()
-        cases[change] = partial(have_it_undone, place, proxy, place.mount(via=proxy),
-                                place.mount(), change)
-    assert dict(zip(cases, together(list(cases.values())))) == dict.fromkeys(
-        cases, ("EIO", ["file", "twin"]))
+        cases.append(partial(leave_in_doubt, proxy, place.mount(via=proxy), other, case))
+    results = dict(zip(CHANGES_IN_DOUBT, together(cases)))
+    assert results == dict.fromkeys(CHANGES_IN_DOUBT, "EIO")
+    for case, (*_, names) in CHANGES_IN_DOUBT.items():
+        assert sorted(os.listdir(other / case)) == names, case
+        assert place.filer.lookup(place.path(f"{case}/twin")).hard_link_counter == len(names), case
 
 
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
