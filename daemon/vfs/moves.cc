@@ -181,16 +181,18 @@ Result<bool> Moves::settle_once(const FilerPath& path) {
   SW_ASSIGN(const auto settling, lock_interruptibly(settling_));
   while (const auto found = next()) {
     const auto at = *found;
-    Transaction transaction(transactions_);
-    const Status finished = finish(transaction, at->rename, true);
+    const Status finished = finish(finishing_ ? *finishing_ : finishing_.emplace(transactions_), at->rename, true);
     if (finished.failed_with(Errc::kUnavailable) || finished.failed_with(Errc::kInterrupted)) return finished.error();
     // Another attempt would fail in the same way, and hold up every change under either name.
     if (!finished && !finished.failed_with(Errc::kNotFound)) {
       log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}",
                  at->rename.from, at->rename.to, finished.error().message);
     }
-    const MutexLock lock(mutex_);
+    MutexLock lock(mutex_);
     unfinished_.erase(at);
+    const bool all_finished = unfinished_.empty();
+    lock.unlock();
+    if (all_finished) finishing_.reset();
   }
   return true;
 }

@@ -70,6 +70,10 @@ class Moves {
   std::atomic<std::uint64_t> last_number_;
 
   std::timed_mutex settling_;  // held while one is being finished; only its holder removes any
+
+  // For the holder of that. It keeps its locks between attempts, or another mount could remove one of the two names.
+  std::optional<Transaction> finishing_;
+
   Mutex mutex_;
   std::list<Unfinished> unfinished_ SW_GUARDED_BY(mutex_);
   std::atomic<bool> any_unfinished_ = false;
