@@ -200,10 +200,11 @@ struct SavedRename {
   std::uint64_t file_id = 0;
   std::uint64_t upload = 0;
   std::uint64_t first_needle = 0;
+  std::uint64_t naming = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.from, self.to, self.replaces, self.folder, self.inode, self.hard_link_id, self.file_id,
-                    self.upload, self.first_needle);
+                    self.upload, self.first_needle, self.naming);
   }
 };
 

@@ -27,25 +27,20 @@ bool is_private(const FilerPath& path) {
   return is_hidden_name(path.name()) || path.name().starts_with(kDetourPrefix);
 }
 
-// The ctime that tells a repeat that the new name of a hard link has been counted. A directory can hold several of the
-// file's names.
-Timestamp counted_at(const FilerPath& to, Timestamp began_at) {
-  return {began_at.seconds, began_at.nanoseconds ^ static_cast<std::uint32_t>(stable_hash(to.str()) % 512)};
-}
-
-// Half a rename adds no link, so another host may have linked the old name to the file after the whole of it.
-bool may_be_linked_back(const Moves::Rename& rename, const Metadata& source, const Metadata& target) {
-  return !source.hard_link_id.empty() && source.hard_link_id == target.hard_link_id &&
-         source.links > rename.moved.links && source.changed != counted_at(rename.to, rename.began_at);
+// Two names of a hard-linked file look just like half a rename, unless it shows that another host has given it a name.
+bool may_be_two_links(const Metadata& moved, const Metadata& source, const Metadata& target) {
+  return !source.hard_link_id.empty() && source.hard_link_id == target.hard_link_id && source.naming != moved.naming;
 }
 
 // Both names share a record that does not count one of them. Renaming again would have a newer filer count a name out
 // and then in again, and a break between the two would have the data freed while a name is left. So the new name is
-// counted first.
+// counted first. The ctime that this leaves tells a repeat that it has been done.
 Status drop_duplicate_link(Transaction& transaction, const FilerPath& from, const FilerPath& to, Entry target,
                            Timestamp began_at) {
-  const Timestamp mark = counted_at(to, began_at);
-  if (std::exchange(target.metadata.changed, mark) != mark) {
+  // A directory can hold several of the file's names.
+  const Timestamp counted_at{began_at.seconds,
+                             began_at.nanoseconds ^ static_cast<std::uint32_t>(stable_hash(to.str()) % 512)};
+  if (std::exchange(target.metadata.changed, counted_at) != counted_at) {
     ++target.metadata.links;
     SW_TRY(transaction.update(to, target));
   }
@@ -82,10 +77,10 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
     const Rename rename{.from = *from,
                         .to = *to,
                         .moved = {.kind = left.folder ? FileKind::kDirectory : FileKind::kRegular,
-                                  .links = left.hard_link_id.empty() ? 1 : UINT32_MAX,  // not known
                                   .inode = left.inode,
                                   .hard_link_id = left.hard_link_id,
-                                  .identity = {left.file_id, left.upload, left.first_needle}},
+                                  .identity = {left.file_id, left.upload, left.first_needle},
+                                  .naming = left.naming},
                         .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt,
                         .began_at = Timestamp::of(clock_.wall_time())};
     finish_later({rename, saved(rename)});
@@ -95,10 +90,11 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
 handover::Slot Moves::saved(const Rename& rename) {
   const Metadata& moved = rename.moved;
   handover::Slot slot(store_);
-  handover::save(slot, ++last_number_,
-                 handover::SavedRename{rename.from.str(), rename.to.str(), rename.replaced.has_value(),
-                                       moved.kind == FileKind::kDirectory, moved.inode, moved.hard_link_id,
-                                       moved.identity.id, moved.identity.upload, moved.identity.first_needle});
+  handover::save(
+      slot, ++last_number_,
+      handover::SavedRename{rename.from.str(), rename.to.str(), rename.replaced.has_value(),
+                            moved.kind == FileKind::kDirectory, moved.inode, moved.hard_link_id, moved.identity.id,
+                            moved.identity.upload, moved.identity.first_needle, moved.naming});
   return slot;
 }
 
@@ -211,7 +207,7 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
     if (!is_moved(source)) return arrived ? Status() : fail(Errc::kNotFound, "{} was not renamed", rename.from);
     SW_TRY(transaction.lock_links(source->metadata));
     if (arrived) {
-      if (may_be_linked_back(rename, source->metadata, target->metadata)) return outcome_unknown();
+      if (may_be_two_links(rename.moved, source->metadata, target->metadata)) return outcome_unknown();
       return is_folder(*source)
                  ? merge_folder(transaction, rename.from, rename.to, rename.began_at)
                  : drop_duplicate(transaction, rename.from, *source, rename.to, *target, rename.began_at);

@@ -157,6 +157,7 @@ CHANGES_IN_DOUBT = {
     "renamed back": ("rename file new", "rename new file", ["file", "twin"]),
     "renamed on": ("rename file new", "rename new third", ["third", "twin"]),
     "linked back": ("rename file new", "link new file", ["file", "new", "twin"]),
+    "twin renamed": ("rename file new", "rename twin file", ["file", "new"]),
     "unlinked again": ("link file new", "unlink new", ["file", "twin"]),
     "source removed": ("link file new", "unlink file", ["new", "twin"]),
     "linked again": ("unlink file", "link twin file", ["file", "twin"]),
@@ -191,7 +192,7 @@ def test_a_change_that_cannot_be_confirmed_is_not_made_twice_or_denied(place):
     assert results == dict.fromkeys(CHANGES_IN_DOUBT, "EIO")
     for case, (*_, names) in CHANGES_IN_DOUBT.items():
         assert sorted(os.listdir(other / case)) == names, case
-        assert place.filer.lookup(place.path(f"{case}/twin")).hard_link_counter == len(names), case
+        assert place.filer.lookup(place.path(f"{case}/{names[0]}")).hard_link_counter == len(names)
 
 
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
