@@ -122,6 +122,9 @@ void Coherence::follow(const Event::Side& before, const std::optional<Event::Sid
     const auto node = followed.mapped().lock();
     if (node && node->is(before.metadata) && std::ranges::count(nodes, node) == 0) nodes.push_back(node);
   }
+  // A lookup may have found this name gone already, while the file is still known by another.
+  const auto linked = tree_.nodes().linked(before.metadata.hard_link_id);
+  if (linked && linked->is_open() && std::ranges::count(nodes, linked) == 0) nodes.push_back(linked);
   for (const auto& node : nodes) follow(node, before, after);
 }
 

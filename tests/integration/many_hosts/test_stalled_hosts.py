@@ -11,6 +11,7 @@ import pytest
 
 from harness.filer_proxy import Refusal
 from harness.racing import OK, on_each, outcome, together
+from harness.waiting import PATIENCE
 from hosts import await_deletions, stored_data, write_and_sync
 from place import append
 from reading import opened
@@ -193,6 +194,23 @@ def test_a_change_that_cannot_be_confirmed_is_not_made_twice_or_denied(place):
     for case, (*_, names) in CHANGES_IN_DOUBT.items():
         assert sorted(os.listdir(other / case)) == names, case
         assert place.filer.lookup(place.path(f"{case}/{names[0]}")).hard_link_counter == len(names)
+
+
+def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place):
+    proxy, delivering = place.proxy(), threading.Event()
+    proxy.edit_stream(lambda _: delivering.wait(PATIENCE))
+    delivering.set()
+    late, other = place.mount(via=proxy), place.mount()
+    (late / "twin").write_bytes(b"first")
+    os.link(late / "twin", late / "file")
+    with opened(late / "file", os.O_RDWR) as file:
+        delivering.clear()
+        os.rename(other / "file", other / "moved")
+        (late / "file").mkdir()  # which finds the name free
+        delivering.set()
+        (other / "twin").unlink()
+        write_and_sync(file, b"later")
+    assert (other / "moved").read_bytes() == b"later"
 
 
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
