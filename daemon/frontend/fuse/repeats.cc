@@ -1,6 +1,7 @@
 #include "daemon/frontend/fuse/repeats.h"
 
 #include <algorithm>
+#include <array>
 
 namespace sw::fuse {
 namespace {
@@ -25,6 +26,14 @@ bool can_come_from_a_path(std::uint32_t opcode) {
       return false;
   }
   // clang-format on
+}
+
+// Whether one system call can make the first of these requests, and its repeat the second.
+bool can_be_one_call(std::uint32_t refused, std::uint32_t next) {
+  constexpr std::array kOfAnyWalk = {FUSE_LOOKUP, FUSE_GETATTR, FUSE_READLINK, FUSE_GETXATTR};
+  constexpr std::array kOfOpenOrSetattr = {FUSE_OPEN, FUSE_OPENDIR, FUSE_CREATE, FUSE_SETATTR, FUSE_REMOVEXATTR};
+  const auto has = [](const auto& opcodes, std::uint32_t opcode) { return std::ranges::count(opcodes, opcode) > 0; };
+  return refused == next || has(kOfAnyWalk, refused) || (has(kOfOpenOrSetattr, refused) && has(kOfOpenOrSetattr, next));
 }
 
 }  // namespace
@@ -54,13 +63,15 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   const bool leads_to_setattr = request.opcode == FUSE_OPEN || request.opcode == FUSE_REMOVEXATTR;
   const bool follows = request.opcode == FUSE_SETATTR || request.opcode == FUSE_REMOVEXATTR;
   if (note.stage == Note::Stage::kRepeated || (note.is_spent() && !follows)) return attempt;
+  if (!note.is_spent() && !can_be_one_call(note.opcode, request.opcode)) return attempt;
 
   attempt.repeatable = false;
   const bool came_by = std::ranges::any_of(ends, [&](NodeId end) {
     return end != NodeId{} && (end == note.refused || end == note.folder || end == note.found);
   });
-  if (!came_by || (note.in_doubt && !note.walked_from_root) || note.stage == Note::Stage::kPerhapsUnheard)
-    return attempt;
+  const bool may_be_new =
+      note.in_doubt && (!note.walked_from_root || (request.opcode != note.opcode && note.opcode != FUSE_LOOKUP));
+  if (!came_by || may_be_new || note.stage == Note::Stage::kPerhapsUnheard) return attempt;
   attempt.walk.restarted_at = note.refused_at;
   // This is the very call again, and its path led here a moment ago. A move since then ran at the same time as it.
   const NodeId node{request.nodeid};

@@ -63,7 +63,7 @@ class Repeats {
     Instant found_at;
 
     // What was refused passed for a repeat. If it was one, the thread's next request is of another call, which may use
-    // any cached name. So the note then counts only after lookups all the way from the root.
+    // any cached name. So the note then counts only for the same request, after lookups all the way from the root.
     bool in_doubt = false;
     bool walked_from_root = false;
 

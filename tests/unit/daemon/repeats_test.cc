@@ -58,17 +58,31 @@ TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no re
   look_up(kFolder, kNew);
   REQUIRE(ask(FUSE_SETATTR, kNew).walk.restarted_at);
   refuse(FUSE_SETATTR, kNew);
-  bool from_root = false;
+  bool is_repeat = false;
+  std::uint32_t opcode = FUSE_SETATTR;
   SUBCASE("by a cached name") {}
   SUBCASE("by a lookup") {
     look_up(kFolder, kNew);
   }
   SUBCASE("by every lookup") {
-    from_root = true;
     look_up(kRootNode, kFolder);
     look_up(kFolder, kNew);
+    SUBCASE("to the same request") {
+      is_repeat = true;
+    }
+    SUBCASE("to another") {
+      opcode = FUSE_OPEN;
+    }
   }
-  CHECK(ask(FUSE_OPEN, kNew).walk.restarted_at.has_value() == from_root);
+  CHECK(ask(opcode, kNew).walk.restarted_at.has_value() == is_repeat);
+}
+
+TEST_CASE_FIXTURE(Thread, "a repeat that ends in the kernel vouches for no other kind of call") {
+  refuse(FUSE_LINK, kFolder);
+  look_up(kFolder, kNew);
+  const auto attempt = ask(FUSE_OPEN, kNew);
+  CHECK(attempt.repeatable);
+  CHECK_FALSE(attempt.walk.restarted_at);
 }
 
 TEST_CASE_FIXTURE(Thread, "a repeat that comes to the same node means it") {
