@@ -118,7 +118,7 @@ class Search {
 // Whether the rest is linearizable if the whole is, so that shrinking invents no fault.
 bool may_leave_out(const Round& round, const Operation& operation) {
   const Call& first = operation.front();
-  const bool failed = first.error.value_or(0) != 0 && first.error != EIO;
+  const bool failed = first.error.value_or(0) != 0 && first.error != EIO && first.end - first.start <= kShortestLease;
   const bool is_last = std::ranges::all_of(
       round.operations, [&](const Operation& other) { return &other == &operation || other.back().end < first.start; });
   // A host's having had a file open, or an attempt to link it, can explain a rename.

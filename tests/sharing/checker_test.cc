@@ -311,6 +311,18 @@ TEST_CASE("a rename that may have been undone gives EIO, and is not made twice")
   for (const int error : {0, EIO}) check_rule("a"s, "b"s, [&](const auto& name) { return round(error, name.c_str()); });
 }
 
+TEST_CASE("a create that is tried again can lose to another host's, but not to itself") {
+  const auto round = [](bool replaced) {
+    Operation slow = call({0, 0, 1}, kMkdir, "d", "", EEXIST);
+    slow.back().end = 6s;
+    Round made{{}, {slow}, kDirectory, false, {0}};
+    if (replaced)
+      made.operations.insert(made.operations.end(), {call({1, 1, 2}, kRmdir, "d"), call({1, 3, 4}, kMkdir, "d")});
+    return made;
+  };
+  check_rule(true, false, round);
+}
+
 TEST_CASE("a lock is refused only while another is held") {
   const auto round = [](int holder_ends, bool linger) {
     const Operation refused = timed({1, 2, 3}, {{.syscall = kOpen, .path = "a", .mode = kReadWrite},

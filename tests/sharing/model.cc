@@ -232,18 +232,19 @@ class Model::Stepper {
   }
 
   void make() {
-    if (!may_add(0)) return;
-    Model next = now_;
-    const Link link = host_.made_once ? Link{-new_link().id, -new_link().node} : new_link();
     const bool is_file = call_.syscall == Syscall::kOpen;
+    const Link link = host_.made_once ? Link{-new_link().id, -new_link().node} : new_link();
+    Model next = now_;
     next.entries_[slot(0)] = link;
     if (is_file) next.files_[link.node] = {};
-    if (attempt_.lost_leases && !host_.made_once) {
+    if (attempt_.lost_leases && !host_.made_once && !at(slot(0)) && !is_gone(reached_.front())) {
       Model again = next;
       own(again).found.clear();
       own(again).made_once = true;
       go_on(std::move(again));
     }
+    // A second attempt knows the first one's entry for its own.
+    if (at(slot(0)) == new_link() || !may_add(0)) return;
     if (!is_file) return end(std::move(next));
     own(next).made_file = true;
     end(with_open(std::move(next), link));

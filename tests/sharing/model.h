@@ -16,7 +16,8 @@
 // - A lock may outlast its file's close, where the kernel reports that late or a host has met a fault.
 // - A host that has met a fault may get ESTALE from a descriptor, and others may lose track of a file that it renames.
 //   If it loses its leases, a change to a file or its names may give EIO, and it may take another host's change for its
-//   own, or create again what another has moved away. The first commit of a new file may give EIO after any fault.
+//   own, or try again to create what another has moved away. The first commit of a new file may give EIO after any
+//   fault.
 // - A call that gives EIO, or whose host dies, may be left undone, and a file that it was replacing may be put back.
 #pragma once
 
