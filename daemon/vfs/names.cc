@@ -84,8 +84,15 @@ class Names::InvalidateUnlessDone {
   const Clock& clock_;
 };
 
+// Only the kernel can tell whether the caller may remove a name from such a folder, and it goes by what it has seen.
+bool Names::is_sticky(NodeId id) {
+  const auto folder = tree_.nodes().node(id);
+  return !folder || ((*folder)->metadata()->permissions & kSticky) != 0;
+}
+
 Result<Names::Occupant> Names::occupant_of(const Name& name) {
   auto node = tree_.nodes().named(name);
+  const bool unseen = !node && WalkScope::unconfirmed(name.parent) != nullptr;
   if (node) {
     tree_.nodes().hold(node->id());
   } else {
@@ -94,7 +101,9 @@ Result<Names::Occupant> Names::occupant_of(const Name& name) {
     SW_TRY(found);
     SW_ASSIGN(node, tree_.nodes().node(found->node));
   }
-  return Occupant{node, {nullptr, [this, id = node->id()](void* /*nothing*/) { tree_.forget(id, 1); }}};
+  Occupant occupant{node, {nullptr, [this, id = node->id()](void* /*nothing*/) { tree_.forget(id, 1); }}};
+  if (unseen && is_sticky(name.parent)) return fail(Errc::kStale, "another client has just made {}", name.text);
+  return occupant;
 }
 
 // Nothing if the name is free, and kWouldBlock if it has another occupant than expected.
@@ -106,16 +115,11 @@ Result<std::optional<Entry>> Names::read_occupant(const Name& name, const FilerP
 
 // A call acts on whatever has the name by the time that it has the lock. The kernel would repeat it for that, but only
 // once. In a sticky folder it is left to the kernel all the same, which must check the newcomer's owner.
-Status Names::with_current_occupants(std::initializer_list<NodeId> folders,
-                                     const std::function<Status(bool again)>& attempt) {
-  const auto is_sticky = [this](NodeId id) {
-    const auto folder = tree_.nodes().node(id);
-    return !folder || ((*folder)->metadata()->permissions & kSticky) != 0;
-  };
+Status Names::with_current_occupants(std::initializer_list<NodeId> folders, const std::function<Status()>& attempt) {
   for (int attempts = 1;; ++attempts) {
-    Status status = attempt(attempts > 1);
+    Status status = attempt();
     if (!status.failed_with(Errc::kWouldBlock)) return status;
-    if (attempts == kMaxAttempts || std::ranges::any_of(folders, is_sticky)) {
+    if (attempts == kMaxAttempts || std::ranges::any_of(folders, [this](NodeId id) { return is_sticky(id); })) {
       return Error{Errc::kStale, status.error().message};
     }
   }
@@ -290,7 +294,7 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
 }
 
 Status Names::unlink(const Name& name) {
-  return with_current_occupants({name.parent}, [&](bool /*again*/) { return unlink_once(name); });
+  return with_current_occupants({name.parent}, [&] { return unlink_once(name); });
 }
 
 Status Names::unlink_once(const Name& name) {
@@ -390,7 +394,7 @@ Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry
 }
 
 Status Names::remove_directory(const Name& name) {
-  return with_current_occupants({name.parent}, [&](bool /*again*/) { return remove_directory_once(name); });
+  return with_current_occupants({name.parent}, [&] { return remove_directory_once(name); });
 }
 
 Status Names::remove_directory_once(const Name& name) {
@@ -422,19 +426,28 @@ Status Names::remove_directory_once(const Name& name) {
   });
 }
 
-Status Names::rename(const Name& from, const Name& to, bool may_replace) {
+// Whatever we move, the kernel gives the new name to the node that it has found under the old. That can be taken back
+// only after the reply, when the caller may already be using it, so the kernel's repeat is the better cure.
+Status Names::rename(const Name& from, const Name& to, const RenameOptions& how) {
   SW_TRY(check_new_name(to.text));
-  return with_current_occupants({from.parent, to.parent}, [&](bool again) {
-    Status status = rename_once(from, to, may_replace);
-    // The kernel gives the new name to the node that it had found under the old.
-    if (status && again) kernel_.take_back_name(to.parent, to.text);
-    return status;
+  const Instant began = clock_.now();
+  const auto expected = tree_.nodes().named(from);
+  return with_current_occupants({from.parent, to.parent}, [&]() -> Status {
+    SW_ASSIGN(const Occupant mover, occupant_of(from));
+    if (!mover.node) return fail(Errc::kNotFound, "no such file or folder");
+    const bool is_newcomer = mover.node != expected;
+    if (is_newcomer && how.repeatable) return fail(Errc::kStale, "another client has replaced what was to be renamed");
+    SW_TRY(rename_once(mover, from, to, how.may_replace));
+    // Another thread may have looked the newcomer up first. That is no more than a suspicion, which is not enough to
+    // cut off what is mounted in a folder.
+    const bool may_be_newcomer =
+        mover.node->kind() != FileKind::kDirectory && tree_.nodes().lost_since(from, began - kNameDropTime);
+    if (is_newcomer || may_be_newcomer) kernel_.take_back_name(to.parent, to.text);
+    return {};
   });
 }
 
-Status Names::rename_once(const Name& from, const Name& to, bool may_replace) {
-  SW_ASSIGN(const Occupant mover, occupant_of(from));
-  if (!mover.node) return fail(Errc::kNotFound, "no such file or folder");
+Status Names::rename_once(const Occupant& mover, const Name& from, const Name& to, bool may_replace) {
   SW_ASSIGN(const Occupant victim, occupant_of(to));
   SW_ASSIGN(const auto folder, tree_.nodes().node(to.parent));
 

@@ -34,7 +34,7 @@ class Names {
 
   Status unlink(const Name& name);
   Status remove_directory(const Name& name);
-  Status rename(const Name& from, const Name& to, bool may_replace);
+  Status rename(const Name& from, const Name& to, const RenameOptions& how);
 
  private:
   struct Occupant;
@@ -53,10 +53,10 @@ class Names {
     std::shared_ptr<Node> node;  // null if the name is free
   };
 
+  bool is_sticky(NodeId id);
   Result<Occupant> occupant_of(const Name& name);
   Result<std::optional<Entry>> read_occupant(const Name& name, const FilerPath& path, Node* expected);
-  Status with_current_occupants(std::initializer_list<NodeId> folders,
-                                const std::function<Status(bool again)>& attempt);
+  Status with_current_occupants(std::initializer_list<NodeId> folders, const std::function<Status()>& attempt);
   Error follow_if_moved(Node& folder, const Error& failure);
 
   Result<Entry> insert_new(Node& folder, const FilerPath& path, const Creation& creation);
@@ -75,7 +75,7 @@ class Names {
   Status erase(Transaction& transaction, const FilerPath& path, const Entry& entry);
   void mark_removed(Node& node, const Name& name);
 
-  Status rename_once(const Name& from, const Name& to, bool may_replace);
+  Status rename_once(const Occupant& mover, const Name& from, const Name& to, bool may_replace);
   Status rename_locked(Transaction& transaction, const End& from, const End& to, Node& folder, bool may_replace);
   Status check_move(const Entry& source, const FilerPath& from, const FilerPath& to);
   Status check_target(const Entry& source, const Entry& target, const FilerPath& to);

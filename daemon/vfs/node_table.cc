@@ -228,6 +228,11 @@ void NodeTable::suspect_loss(const Name& name, Instant now) {
   latest = std::max(latest, now);
 }
 
+bool NodeTable::lost_since(const Name& name, Instant then) const {
+  const MutexLock lock(mutex_);
+  return losses_.at(loss_slot(name)) >= then;
+}
+
 bool NodeTable::known_since(const Name& name, Instant then) const {
   const MutexLock lock(mutex_);
   return bindings_.contains(name) || losses_.at(loss_slot(name)) >= then;

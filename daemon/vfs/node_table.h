@@ -73,7 +73,10 @@ class NodeTable {
   // Where the folder was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't say.
   std::optional<FilerPath> former_path(NodeId folder, Instant then) const;
 
-  // Whether the name is bound, or has been lost since `then`. One name may be taken for another, but none is missed.
+  // Whether the name has been lost since `then`. One name may be taken for another, but none is missed.
+  bool lost_since(const Name& name, Instant then) const;
+
+  // The same, or whether it is bound.
   bool known_since(const Name& name, Instant then) const;
 
   // Null if the kernel knows no such name, path or link.

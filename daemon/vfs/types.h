@@ -133,6 +133,13 @@ struct Creation {
   std::optional<Caller> writer;  // who will flush it, and is told if that fails
 };
 
+struct RenameOptions {
+  bool may_replace = true;
+
+  // After ESTALE, the kernel will look the names up again and repeat the call.
+  bool repeatable = false;
+};
+
 struct OpenOptions {
   bool writable = false;
 

@@ -124,9 +124,9 @@ Status Vfs::remove_directory(const Name& name, const Walk& walk) {
   return parts_->names.remove_directory(name);
 }
 
-Status Vfs::rename(const Name& from, const Name& to, bool may_replace, const Walk& walk) {
+Status Vfs::rename(const Name& from, const Name& to, const RenameOptions& how, const Walk& walk) {
   const WalkScope scope(walk);
-  return parts_->names.rename(from, to, may_replace);
+  return parts_->names.rename(from, to, how);
 }
 
 Result<Attributes> Vfs::attributes(NodeId node) {

@@ -62,7 +62,7 @@ class Vfs {
   Result<Attributes> link(NodeId node, const Name& name, const Walk& walk = {});
   Status unlink(const Name& name, const Walk& walk = {});
   Status remove_directory(const Name& name, const Walk& walk = {});
-  Status rename(const Name& from, const Name& to, bool may_replace, const Walk& walk = {});
+  Status rename(const Name& from, const Name& to, const RenameOptions& how = {}, const Walk& walk = {});
 
   // Attributes. What is read can be a second old. A change is committed on return, unless the caller is still creating
   // the file. A change that may have come through a descriptor must be given an empty Walk.

@@ -13,10 +13,11 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from harness import wait_until
-from harness.filer import MODE_DIRECTORY, MODE_SYMLINK
+from harness.filer import MODE_DIRECTORY, MODE_STICKY, MODE_SYMLINK
 from harness.proxy import Fault
 from place import append
 from reading import MIB, assert_same, noise, opened, raises_errno
+from users import as_user, needs_root
 from writing import needle_exists
 
 pytestmark = pytest.mark.both_versions
@@ -217,6 +218,42 @@ def test_descriptors_go_on_reaching_what_was_moved(place, locks):
             os.rmdir("inner", dir_fd=folder)
     assert place.filer.get(place.path("backup/file")) == b"ours"
     assert stored(place, "name") == untouched
+
+
+@pytest.mark.parametrize("heard", [True, False], ids=["heard of", "unheard of"])
+def test_a_rename_of_a_newcomer_gives_the_new_name_to_it(place, heard):
+    """The kernel has already found another file under the old name, and would name that one."""
+    proxy = place.proxy()
+    if not heard:
+        proxy.withhold_events()
+    mount, other = place.listening_mount(via=proxy), place.mount()
+    (mount / "job").write_bytes(b"old")
+
+    def replace_the_source():
+        os.rename(other / "job", other / "aside")
+        (other / "job").write_bytes(b"newcomer")
+        time.sleep(10 * A_MOMENT)
+
+    with opened(mount / "job"):
+        proxy.before("LookupDirectoryEntry", replace_the_source, name="claimed")
+        os.rename(mount / "job", mount / "claimed")
+        seen = os.stat(mount / "claimed")
+    assert (other / "claimed").read_bytes() == b"newcomer"
+    assert (seen.st_ino, seen.st_size) == (os.stat(other / "claimed").st_ino, len(b"newcomer"))
+
+
+@needs_root
+def test_a_sticky_folder_protects_a_file_that_the_kernel_has_not_seen(place):
+    place.filer.create(place.path("tmp"), mode=MODE_DIRECTORY | MODE_STICKY | 0o777)
+    make_file(place, "tmp/ours", b"ours", uid=1000)
+    proxy = place.proxy()
+    mount = place.mount("--allow-other", via=proxy)
+    # The first lookup is the kernel's, and the second the rename's own.
+    for action in (lambda: None, lambda: make_file(place, "tmp/theirs", b"theirs", uid=2000)):
+        proxy.before("LookupDirectoryEntry", action, name="theirs")
+    with as_user(1000, mount / "tmp"), raises_errno(errno.EPERM):
+        os.rename("ours", "theirs")
+    assert place.filer.get(place.path("tmp/theirs")) == b"theirs"
 
 
 def test_an_earlier_repeat_does_not_excuse_a_later_call(place, locks):

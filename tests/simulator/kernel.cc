@@ -158,7 +158,7 @@ Status Kernel::rename(const Parent& from, const Parent& to, bool may_replace) {
   if (target && from.ancestors.contains(target->node)) return Error{Errc::kNotEmpty};
   if (target && target->node == source.node) return {};
   Status renamed = request(FUSE_RENAME2, {from.name.parent, to.name.parent}, [&](const Attempt& attempt) {
-    return vfs_->rename(from.name, to.name, may_replace, attempt.walk);
+    return vfs_->rename(from.name, to.name, {may_replace, attempt.repeatable}, attempt.walk);
   });
   if (!renamed && !renamed.failed_with(Errc::kNotFound)) return renamed;
   forget_name(to.name);

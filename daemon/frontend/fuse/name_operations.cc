@@ -81,9 +81,10 @@ void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
 
 void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent, const char* new_name,
                unsigned flags) {
-  const Walk walk = attempt_of(request, parent, new_parent).walk;
+  const auto [repeatable, walk] = attempt_of(request, parent, new_parent);
   if ((flags & ~RENAME_NOREPLACE) != 0) return reply_error(request, {Errc::kInvalid, "SeaweedFS can't exchange names"});
-  reply_status(request, vfs(request).rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, flags == 0, walk));
+  const RenameOptions how{.may_replace = flags == 0, .repeatable = repeatable};
+  reply_status(request, vfs(request).rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, how, walk));
 }
 
 void on_fsyncdir(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_file_info* /*file*/) {

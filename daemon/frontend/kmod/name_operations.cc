@@ -147,7 +147,7 @@ Status on_rename(Context& with, Exchange& call) {
   const InodePtr victim = with.paths.occupant(to);
   if (victim == mover) return {};
   if (victim) with.files.stop_reading(victim);
-  SW_TRY(with.vfs.rename(from.tree_name(), to.tree_name(), true));
+  SW_TRY(with.vfs.rename(from.tree_name(), to.tree_name()));
   with.marks.discard(nullptr, call.request.second);
   if (!with.paths.pushed_since(call.request.path, mover->made_at)) mover->writer_moved();
   with.paths.vacate(from);
