@@ -85,6 +85,12 @@ Instant ClusterLocks::Guard::held_since() const {
   return lease_->held_since;
 }
 
+ClusterLocks::Guard ClusterLocks::Guard::share() const {
+  const MutexLock lock(locks_->mutex_);
+  ++lease_->users;
+  return {*locks_, lease_};
+}
+
 ClusterLocks::ClusterLocks(LockService& service, const Clock& clock)
     : service_(service),
       clock_(clock),

@@ -48,6 +48,9 @@ class ClusterLocks {
     // When this mount got the lock, which for Scope::kMount can be before this guard.
     Instant held_since() const;
 
+    // Another guard of this Scope::kMount lock, even if another mount is waiting for it.
+    Guard share() const;
+
    private:
     friend class ClusterLocks;
     Guard(ClusterLocks& locks, std::shared_ptr<Lease> lease) : locks_(&locks), lease_(std::move(lease)) {}

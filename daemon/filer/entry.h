@@ -100,7 +100,10 @@ struct Metadata {
   std::int64_t retained_until = 0;          // the end of S3's retention, in seconds
   std::optional<bool> keeps_empty_folders;  // a bucket's policy, if one has been chosen
   std::optional<FilerPath> displaced_from;  // hidden to make way for a rename that may not have happened
-  std::uint64_t naming = 0;                 // of a hard-linked file: chosen anew, at random, by each link and rename
+
+  // A number for each of a hard-linked file's latest links and renames, the oldest first. See Moves::note_new_name.
+  static constexpr std::size_t kMaxNamings = 16;
+  std::vector<std::uint64_t> namings;
 
   // The set-id bits that Linux clears when a file gets another owner, or is written to.
   std::uint16_t privileges() const {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <limits>
+#include <ranges>
 #include <sstream>
 #include <unordered_map>
 #include <utility>
@@ -28,7 +29,7 @@ constexpr std::int64_t kGoZeroTime = -62'135'596'800;
 constexpr const char* kTimesKey = "x-seaweedfs-vfs-times";  // "1", then seconds and nanoseconds of mtime, ctime, atime
 constexpr const char* kDisplacedKey = "x-seaweedfs-vfs-displaced";  // "1 ", then a path
 constexpr const char* kIdentityKey = "x-seaweedfs-vfs-id";          // "1", then a FileIdentity's id and upload, in hex
-constexpr const char* kNamingKey = "x-seaweedfs-vfs-naming";        // "1 ", then a number
+constexpr const char* kNamingKey = "x-seaweedfs-vfs-naming";        // "1", then Metadata::namings, in hex
 
 // Lower-case prefixes of the keys that describe a file's bytes, and that nothing refreshes when those change.
 constexpr std::array kDigestKeys = {"seaweed-x-amz-etag", "x-seaweedfs-checksum", "x-seaweedfs-multipart-",
@@ -224,7 +225,9 @@ Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
     metadata.hard_link_id = message.hard_link_id();
     metadata.links = static_cast<std::uint32_t>(std::max(message.hard_link_counter(), 1));
     if (const auto naming = extended_value(message, kNamingKey); naming.starts_with("1 ")) {
-      if (const auto number = parse_number(naming.substr(2), 0, UINT64_MAX)) metadata.naming = *number;
+      for (const std::string& word : split_list(naming.substr(2), ' ') | std::views::take(Metadata::kMaxNamings)) {
+        metadata.namings.push_back(parse_digits(word, 16).value_or(0));
+      }
     }
   }
   for (const auto& [key, value] : message.extended()) {
@@ -285,7 +288,7 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
   auto& extended = *message.mutable_extended();
   for (const auto& [name, value] : metadata.xattrs) extended[std::string(kXattrPrefix) + name] = value;
   if (metadata.displaced_from) extended[kDisplacedKey] = "1 " + metadata.displaced_from->str();
-  if (metadata.naming != 0) extended[kNamingKey] = fmt::format("1 {}", metadata.naming);
+  if (!metadata.namings.empty()) extended[kNamingKey] = fmt::format("1 {:x}", fmt::join(metadata.namings, " "));
   if (const FileIdentity& identity = metadata.identity; identity.id != 0) {
     extended[kIdentityKey] = fmt::format("1 {:x} {:x}", identity.id, identity.upload);
   }

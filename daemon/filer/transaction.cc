@@ -99,6 +99,14 @@ Instant Transaction::locked_since(const FilerPath& directory) const {
   return guard ? guard->held_since() : Instant::max();
 }
 
+Transaction Transaction::share_directories() const {
+  Transaction shared(manager_, retry_time_);
+  for (const auto& [name, lock] : locks_) {
+    if (lock.scope == Scope::kMount && lock.guard) shared.locks_.emplace(name, Lock{lock.scope, lock.guard->share()});
+  }
+  return shared;
+}
+
 Status Transaction::lock(std::string name, Scope scope) {
   if (!manager_.enabled_) return {};
   if (locks_.empty()) SW_TRY(manager_.stores_.check(retry_time_));

@@ -106,6 +106,9 @@ class Transaction {
   // nothing was removed.
   Result<bool> remove_unread(const FilerPath& path, const Metadata& cached);
 
+  // A transaction for another thread that holds the same directories, so that no other mount can come in between.
+  Transaction share_directories() const;
+
   // Random, and the same for as long as this lives.
   std::uint64_t id() { return id_ ? *id_ : id_.emplace(random_u64()); }
 

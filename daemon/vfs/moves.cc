@@ -1,5 +1,6 @@
 #include "daemon/vfs/moves.h"
 
+#include <ranges>
 #include <vector>
 
 #include "common/base/hash.h"
@@ -11,6 +12,9 @@ namespace sw {
 namespace {
 
 constexpr std::string_view kDetourPrefix = "sw-rdma-renaming-";
+
+// An unfinished rename may be waiting for the locks of another, so each has a thread.
+constexpr std::size_t kMaxFinishers = 256;
 
 bool is_folder(const Entry& entry) {
   return entry.metadata.kind == FileKind::kDirectory;
@@ -27,38 +31,70 @@ bool is_private(const FilerPath& path) {
   return is_hidden_name(path.name()) || path.name().starts_with(kDetourPrefix);
 }
 
-// Two names of a hard-linked file look just like half a rename, unless it shows that another host has given it a name.
-bool may_be_two_links(const Metadata& moved, const Metadata& source, const Metadata& target) {
-  return !source.hard_link_id.empty() && source.hard_link_id == target.hard_link_id && source.naming != moved.naming;
+// The lower half of one of Metadata::namings. The upper half is random.
+std::uint32_t naming_hash(const FilerPath& path) {
+  return static_cast<std::uint32_t>(stable_hash(path.str()));
 }
 
-// Both names share a record that does not count one of them. Renaming again would have a newer filer count a name out
-// and then in again, and a break between the two would have the data freed while a name is left. So the new name is
-// counted first. The ctime that this leaves tells a repeat that it has been done.
-Status drop_duplicate_link(Transaction& transaction, const FilerPath& from, const FilerPath& to, Entry target,
-                           Timestamp began_at) {
+// What it means that both of a rename's names lead to its file. Half a rename of a hard link looks just like two links,
+// but for those another host must have given the file one of the two names since.
+enum class Duplicate { kHalfRename, kTwoLinks, kEither };
+
+Duplicate classify_duplicate(const Moves::Rename& rename, const Metadata& source, const Metadata& target) {
+  if (source.hard_link_id.empty() || source.hard_link_id != target.hard_link_id) return Duplicate::kHalfRename;
+  for (const std::uint64_t naming : std::views::reverse(source.namings)) {
+    if (!rename.moved.namings.empty() && naming == rename.moved.namings.back()) return Duplicate::kHalfRename;
+    const auto hash = static_cast<std::uint32_t>(naming);
+    if (hash == naming_hash(rename.from) || hash == naming_hash(rename.to)) return Duplicate::kTwoLinks;
+  }
+  return source.namings.size() < Metadata::kMaxNamings ? Duplicate::kHalfRename : Duplicate::kEither;
+}
+
+// After half a rename, the record that both names share does not count the new one. The ctime that this leaves tells a
+// repeat that it has been done.
+Status count_new_link(Transaction& transaction, const FilerPath& to, Entry target, Timestamp began_at) {
   // A directory can hold several of the file's names.
   const Timestamp counted_at{began_at.seconds,
                              began_at.nanoseconds ^ static_cast<std::uint32_t>(stable_hash(to.str()) % 512)};
-  if (std::exchange(target.metadata.changed, counted_at) != counted_at) {
-    ++target.metadata.links;
-    SW_TRY(transaction.update(to, target));
-  }
-  return transaction.remove_keeping_data(from);
+  if (std::exchange(target.metadata.changed, counted_at) == counted_at) return {};
+  ++target.metadata.links;
+  SW_TRY(transaction.update(to, target));
+  return {};
 }
 
 // Renaming again frees only the needles that the source lacks, which is right unless the target has changed since.
 Status drop_duplicate(Transaction& transaction, const FilerPath& from, const Entry& source, const FilerPath& to,
                       const Entry& target, Timestamp began_at) {
   const std::string& link = source.metadata.hard_link_id;
-  if (!link.empty() && link == target.metadata.hard_link_id)
-    return drop_duplicate_link(transaction, from, to, target, began_at);
+  if (!link.empty() && link == target.metadata.hard_link_id) {
+    // A newer filer would count a name out and then in again, and a break between the two would have the data freed.
+    SW_TRY(count_new_link(transaction, to, target, began_at));
+    return transaction.remove_keeping_data(from);
+  }
   const bool target_is_newer =
       target.metadata.modified > source.metadata.modified && target.metadata.changed > source.metadata.changed;
   return target_is_newer ? transaction.remove_keeping_data(from) : transaction.rename(from, to);
 }
 
+void report_unfinished(const Moves::Rename& rename, const Error& cause) {
+  log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}", rename.from,
+             rename.to, cause.message);
+}
+
 }  // namespace
+
+// A rename whose outcome is not known, which the next daemon finds too.
+struct Moves::Unfinished {
+  Unfinished(Rename begun, handover::Slot saved, Transaction locks)
+      : rename(std::move(begun)), slot(std::move(saved)), transaction(std::move(locks)) {}
+
+  const Rename rename;
+  std::timed_mutex attempting;  // guards the rest
+  handover::Slot slot;
+
+  // Until it is finished. It keeps its locks between attempts, or another mount could remove one of the two names.
+  std::optional<Transaction> transaction;
+};
 
 Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time, const Clock& clock,
              const handover::Heritage& heritage)
@@ -68,7 +104,7 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
       clock_(clock),
       store_(heritage.store),
       last_number_(heritage.numbers_from()),
-      finishers_("rename", 1) {
+      finishers_("rename", kMaxFinishers) {
   for (const auto& [number, left] : heritage.saved.renames) {
     const auto from = FilerPath::parse(left.from);
     const auto to = FilerPath::parse(left.to);
@@ -80,22 +116,28 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
                                   .inode = left.inode,
                                   .hard_link_id = left.hard_link_id,
                                   .identity = {left.file_id, left.upload, left.first_needle},
-                                  .naming = left.naming},
+                                  .namings = {left.naming}},
                         .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt,
                         .began_at = Timestamp::of(clock_.wall_time())};
-    finish_later({rename, saved(rename)});
+    finish_later(rename, saved(rename), Transaction(transactions_));
   }
 }
 
 handover::Slot Moves::saved(const Rename& rename) {
   const Metadata& moved = rename.moved;
   handover::Slot slot(store_);
-  handover::save(
-      slot, ++last_number_,
-      handover::SavedRename{rename.from.str(), rename.to.str(), rename.replaced.has_value(),
-                            moved.kind == FileKind::kDirectory, moved.inode, moved.hard_link_id, moved.identity.id,
-                            moved.identity.upload, moved.identity.first_needle, moved.naming});
+  const std::uint64_t naming = moved.namings.empty() ? 0 : moved.namings.back();
+  handover::save(slot, ++last_number_,
+                 handover::SavedRename{rename.from.str(), rename.to.str(), rename.replaced.has_value(),
+                                       moved.kind == FileKind::kDirectory, moved.inode, moved.hard_link_id,
+                                       moved.identity.id, moved.identity.upload, moved.identity.first_needle, naming});
   return slot;
+}
+
+void Moves::note_new_name(Metadata& file, const FilerPath& path) {
+  if (file.hard_link_id.empty()) return;
+  if (file.namings.size() == Metadata::kMaxNamings) file.namings.erase(file.namings.begin());
+  file.namings.push_back(random_u64() << 32 | naming_hash(path));
 }
 
 Status Moves::lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved) {
@@ -139,58 +181,53 @@ Status Moves::move_directly(Transaction& transaction, Rename rename) {
   if (status.failed_with(Errc::kNotFound) && !unknown) return first;
   // Another host may have taken it from either name.
   if (status.failed_with(Errc::kNotFound) && unanswered && !is_private(rename.to)) return outcome_unknown();
-  if (status.failed_with(Errc::kUnavailable)) finish_later({rename, std::move(slot)});
+  if (status.failed_with(Errc::kUnavailable)) finish_later(rename, std::move(slot), transaction.share_directories());
   return status;
 }
 
-void Moves::finish_later(Unfinished unfinished) {
-  const FilerPath from = unfinished.rename.from;
-  const FilerPath to = unfinished.rename.to;
+void Moves::finish_later(const Rename& rename, handover::Slot slot, Transaction transaction) {
+  const auto unfinished = std::make_shared<Unfinished>(rename, std::move(slot), std::move(transaction));
   {
     const MutexLock lock(mutex_);
-    unfinished_.push_back(std::move(unfinished));
+    unfinished_.push_back(unfinished);
     any_unfinished_ = true;
   }
-  finishers_.submit([this, from, to] {
-    if (!retry_unavailable(clock_, std::chrono::years(1), [&] { return settle_once(from); })) {
-      log::error("{} may be half renamed to {}; if both exist, rename it again before removing either", from, to);
-    }
+  finishers_.submit([this, unfinished] {
+    const Status finished = retry_unavailable(clock_, std::chrono::years(1), [&] { return resume(*unfinished); });
+    if (!finished) report_unfinished(unfinished->rename, finished.error());
   });
 }
 
 Result<bool> Moves::settle(const FilerPath& path) {
   if (!any_unfinished_) return false;
-  return retry_unavailable(clock_, retry_time_, [&] { return settle_once(path); });
+  const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
+  const auto next = [&] {
+    const MutexLock lock(mutex_);
+    const auto at = std::ranges::find_if(
+        unfinished_, [&](const auto& one) { return related(one->rename.from) || related(one->rename.to); });
+    return at == unfinished_.end() ? nullptr : *at;
+  };
+  if (!next()) return false;
+  return retry_unavailable(clock_, retry_time_, [&]() -> Result<bool> {
+    while (const auto unfinished = next()) SW_TRY(resume(*unfinished));
+    return true;
+  });
 }
 
-Result<bool> Moves::settle_once(const FilerPath& path) {
-  const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
-  const auto next = [&]() -> std::optional<std::list<Unfinished>::iterator> {
-    const MutexLock lock(mutex_);
-    any_unfinished_ = !unfinished_.empty();
-    const auto at = std::ranges::find_if(
-        unfinished_, [&](const Unfinished& one) { return related(one.rename.from) || related(one.rename.to); });
-    return at == unfinished_.end() ? std::nullopt : std::optional(at);
-  };
-  // Finishing one can take as long as another mount's locks, which other paths need not wait for.
-  if (!next()) return false;
-  SW_ASSIGN(const auto settling, lock_interruptibly(settling_));
-  while (const auto found = next()) {
-    const auto at = *found;
-    const Status finished = finish(finishing_ ? *finishing_ : finishing_.emplace(transactions_), at->rename, true);
-    if (finished.failed_with(Errc::kUnavailable) || finished.failed_with(Errc::kInterrupted)) return finished.error();
-    // Another attempt would fail in the same way, and hold up every change under either name.
-    if (!finished && !finished.failed_with(Errc::kNotFound)) {
-      log::error("{} may be half renamed to {}; if both exist, rename it again before removing either: {}",
-                 at->rename.from, at->rename.to, finished.error().message);
-    }
-    MutexLock lock(mutex_);
-    unfinished_.erase(at);
-    const bool all_finished = unfinished_.empty();
-    lock.unlock();
-    if (all_finished) finishing_.reset();
-  }
-  return true;
+// One attempt. It succeeds if there is to be no other.
+Status Moves::resume(Unfinished& unfinished) {
+  SW_ASSIGN(const auto attempting, lock_interruptibly(unfinished.attempting));
+  if (!unfinished.transaction) return {};
+  Status finished = finish(*unfinished.transaction, unfinished.rename, true);
+  if (finished.failed_with(Errc::kUnavailable) || finished.failed_with(Errc::kInterrupted)) return finished;
+  // Another attempt would fail in the same way, and hold up every change under either name.
+  if (!finished && !finished.failed_with(Errc::kNotFound)) report_unfinished(unfinished.rename, finished.error());
+  unfinished.slot = {};
+  unfinished.transaction.reset();
+  const MutexLock lock(mutex_);
+  std::erase_if(unfinished_, [&](const auto& one) { return one.get() == &unfinished; });
+  any_unfinished_ = !unfinished_.empty();
+  return {};
 }
 
 // kNotFound if the rename has not happened, and is not to be made now.
@@ -207,7 +244,14 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
     if (!is_moved(source)) return arrived ? Status() : fail(Errc::kNotFound, "{} was not renamed", rename.from);
     SW_TRY(transaction.lock_links(source->metadata));
     if (arrived) {
-      if (may_be_two_links(rename.moved, source->metadata, target->metadata)) return outcome_unknown();
+      const Duplicate duplicate = classify_duplicate(rename, source->metadata, target->metadata);
+      if (duplicate == Duplicate::kEither) {
+        // A count that is too high leaves orphans, where one that is too low would free a file that has a name.
+        SW_TRY(count_new_link(transaction, rename.to, *target, rename.began_at));
+        log::error("the rename of {} to {} has left both names as links; remove the one that you don't want",
+                   rename.from, rename.to);
+      }
+      if (duplicate != Duplicate::kHalfRename) return outcome_unknown();
       return is_folder(*source)
                  ? merge_folder(transaction, rename.from, rename.to, rename.began_at)
                  : drop_duplicate(transaction, rename.from, *source, rename.to, *target, rename.began_at);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
-#include <list>
-#include <mutex>
+#include <memory>
+#include <vector>
 
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
@@ -35,6 +35,9 @@ class Moves {
   Moves(Filer& filer, TransactionManager& transactions, Duration retry_time, const Clock& clock,
         const handover::Heritage& heritage);
 
+  // Every link and rename stores this before or with the new name, so that half a rename can be told from two links.
+  static void note_new_name(Metadata& file, const FilerPath& path);
+
   // Takes the locks that move() will need, so that what the caller reads next stays true.
   static Status lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved);
 
@@ -48,16 +51,12 @@ class Moves {
   Result<bool> settle(const FilerPath& path);
 
  private:
-  // A rename whose outcome is not known, which the next daemon finds too.
-  struct Unfinished {
-    Rename rename;
-    handover::Slot slot;
-  };
+  struct Unfinished;
 
   handover::Slot saved(const Rename& rename);
-  Result<bool> settle_once(const FilerPath& path);
   Status move_directly(Transaction& transaction, Rename rename);
-  void finish_later(Unfinished unfinished);
+  void finish_later(const Rename& rename, handover::Slot slot, Transaction transaction);
+  Status resume(Unfinished& unfinished);
   Status finish(Transaction& transaction, const Rename& rename, bool only_if_begun);
   Status check_target(const Rename& rename, const std::optional<Entry>& target);
   Status merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to, Timestamp began_at);
@@ -69,13 +68,8 @@ class Moves {
   handover::StateStore* const store_;
   std::atomic<std::uint64_t> last_number_;
 
-  std::timed_mutex settling_;  // held while one is being finished; only its holder removes any
-
-  // For the holder of that. It keeps its locks between attempts, or another mount could remove one of the two names.
-  std::optional<Transaction> finishing_;
-
   Mutex mutex_;
-  std::list<Unfinished> unfinished_ SW_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Unfinished>> unfinished_ SW_GUARDED_BY(mutex_);
   std::atomic<bool> any_unfinished_ = false;
 
   ThreadPool finishers_;

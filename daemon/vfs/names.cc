@@ -31,9 +31,11 @@ std::string new_hard_link_id() {
   return id + '\x01';
 }
 
-Status note_new_name(Metadata& metadata) {
-  if (!metadata.hard_link_id.empty()) metadata.naming = random_u64();
-  return {};
+Committer::Edit renamed_to(const FilerPath& path) {
+  return [path](Metadata& metadata) -> Status {
+    Moves::note_new_name(metadata, path);
+    return {};
+  };
 }
 
 Committer::Edit displaced_from(std::optional<FilerPath> origin) {
@@ -284,7 +286,7 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
     if (occupant) return fail(Errc::kExists, "{} exists", path);
     if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
     ++source->metadata.links;
-    SW_TRY(note_new_name(source->metadata));
+    Moves::note_new_name(source->metadata, path);
     source->metadata.changed = Timestamp::of(clock_.wall_time());
     auto stored = insert(step, path, *source);
     if (step.in_doubt) unanswered = before;
@@ -502,7 +504,7 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   SW_TRY(transaction.check());
 
   // Stores the inode number so that it survives, and the new ctime.
-  SW_ASSIGN(source, committer_.change(transaction, *from.node, from.path, std::move(source), note_new_name));
+  SW_ASSIGN(source, committer_.change(transaction, *from.node, from.path, std::move(source), renamed_to(to.path)));
   // At the last moment, for the sake of clients that take no locks.
   SW_TRY(tree_.confirm(folder, to.path.parent()));
   SW_ASSIGN(target, read_target());

@@ -164,7 +164,8 @@ class FilerProxy:
             if edit(message):
                 yield message.SerializeToString()
 
-    def halve_rename(self, name: str, status: str = "UNAVAILABLE") -> None:
+    def halve_rename(self, name: str, status: str = "UNAVAILABLE",
+                     meanwhile: Callable[[], object] = lambda: None) -> None:
         """The next rename of the file `name` makes the new name and then fails, keeping the old."""
         def handle(request: Message, _: object) -> None:
             entry = self._filer.lookup(posixpath.join(request.old_directory, request.old_name))
@@ -172,6 +173,7 @@ class FilerProxy:
             if weed_version() >= (4, 21):
                 self._rpc.call("DeleteEntry", directory=request.new_directory, name=entry.name)
             self._rpc.call("CreateEntry", directory=request.new_directory, entry=entry)
+            meanwhile()
             raise Refusal(status)
 
         self.intercept("AtomicRenameEntry", handle, name)

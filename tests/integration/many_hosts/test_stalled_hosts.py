@@ -2,8 +2,10 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
@@ -194,6 +196,58 @@ def test_a_change_that_cannot_be_confirmed_is_not_made_twice_or_denied(place):
     for case, (*_, names) in CHANGES_IN_DOUBT.items():
         assert sorted(os.listdir(other / case)) == names, case
         assert place.filer.lookup(place.path(f"{case}/{names[0]}")).hard_link_counter == len(names)
+
+
+def halve_a_rename_while_a_twin_moves(place, case, moves):
+    proxy, other = place.proxy(), place.mount()
+    stalled, renewals = place.mount(via=proxy), Renewals(proxy)
+    for folder in (case, f"{case}/twins"):
+        (other / folder).mkdir()
+    (other / case / "file").write_bytes(b"data")
+    os.link(other / case / "file", other / case / "twins/0")
+
+    def move_the_twin():
+        with renewals.refusing():
+            for number in range(moves):
+                os.rename(other / f"{case}/twins/{number}", other / f"{case}/twins/{number + 1}")
+
+    proxy.halve_rename("file", meanwhile=move_the_twin)
+    result = outcome(os.rename, stalled / case / "file", stalled / case / "new")
+    names = sorted(os.listdir(other / case))
+    shutil.rmtree(other / case / "twins")
+    (other / case / "file").unlink(missing_ok=True)
+    return result, names
+
+
+def test_half_a_rename_of_a_hard_link_is_counted_whatever_its_other_links_do(place):
+    """After many moves, nothing tells it from two real links, so both names stay."""
+    cases = {"few": 2, "many": 40}
+    results = together([partial(halve_a_rename_while_a_twin_moves, place, *case)
+                        for case in cases.items()])
+    await_deletions(place.cluster)
+    for case in cases:
+        assert stored_data(place.cluster, place.path(f"{case}/new")) == b"data"
+        assert place.filer.lookup(place.path(f"{case}/new")).hard_link_counter == 1
+    assert results == [(OK, ["new", "twins"]), ("EIO", ["file", "new", "twins"])]
+
+
+def test_a_host_that_waits_does_not_get_into_a_half_done_rename(place):
+    proxy, other = place.proxy(), place.mount()
+    mount = place.mount("--retry-time", "2s", via=proxy)
+    (mount / "source").write_bytes(b"data")
+    with ThreadPoolExecutor() as threads:
+        unlinks = []
+        proxy.halve_rename("source", meanwhile=lambda: unlinks.append(
+            threads.submit(outcome, os.unlink, other / "source")))
+        proxy.refuse("AtomicRenameEntry")
+        try:
+            assert outcome(os.rename, mount / "source", mount / "target") == "EIO"
+            wait(unlinks, timeout=1)
+        finally:
+            proxy.heal()
+    await_deletions(place.cluster)
+    assert stored_data(place.cluster, place.path("target")) == b"data"
+    assert unlinks[0].result() == "ENOENT"
 
 
 def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place):
