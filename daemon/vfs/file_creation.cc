@@ -1,6 +1,7 @@
 // The part of Files that opens with O_CREAT.
 #include <sys/stat.h>
 
+#include "daemon/vfs/access.h"
 #include "daemon/vfs/file_handle.h"
 
 namespace sw {
@@ -9,14 +10,12 @@ namespace {
 // A name that other hosts keep making and removing.
 constexpr int kMaxCreateAttempts = 8;
 
-// The kernel checks no permission on a file that it believes to be new. We know neither the caller's other groups nor
-// its capabilities, nor how this host protects the files in a sticky directory, and a truncate would clear set-id bits.
+// The kernel checks no permission on a file that it believes to be new. We don't know how this host protects the
+// files in a sticky directory, and a truncate would clear set-id bits.
 bool surely_may_open(const Attributes& file, const Metadata& directory, const Creation& caller) {
-  const auto allows = [&](int bits) { return (file.permissions & bits) == bits; };
   if (file.kind != FileKind::kRegular || (file.permissions & (S_ISUID | S_ISGID)) != 0) return false;
-  if (file.uid == caller.uid) return allows(S_IRUSR | S_IWUSR);
-  return (directory.permissions & S_ISVTX) == 0 && allows(S_IRGRP | S_IWGRP) &&
-         (file.gid == caller.gid || allows(S_IROTH | S_IWOTH));
+  const Opener opener{.is_owner = file.uid == caller.uid, .is_in_group = file.gid == caller.gid, .writes = true};
+  return (opener.is_owner || (directory.permissions & S_ISVTX) == 0) && mode_surely_allows(file.permissions, opener);
 }
 
 }  // namespace

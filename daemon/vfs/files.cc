@@ -5,6 +5,7 @@
 #include "common/base/interrupt.h"
 #include "common/base/mutex.h"
 #include "daemon/meters/moved.h"
+#include "daemon/vfs/access.h"
 #include "daemon/vfs/file_handle.h"
 #include "daemon/vfs/rename_wait.h"
 
@@ -19,6 +20,13 @@ constexpr std::size_t kMostPendingChunks = 65536;
 
 // Up to this size, a file that is at hand goes into the page cache as it is opened.
 constexpr std::uint64_t kLargestFill = 256 * kKiB;
+
+// What passes for a repeat may be a new call, which the kernel has let through by a mode or owner that is out of date.
+bool may_have_lost_access(const Node& node, const OpenOptions& opening) {
+  if (opening.user.value_or(0) == 0 || !node.has_unreported_access_change()) return false;
+  const auto file = node.metadata();
+  return !mode_surely_allows(file->permissions, {.is_owner = file->uid == opening.user, .writes = opening.writable});
+}
 
 }  // namespace
 
@@ -88,7 +96,7 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     SW_ASSIGN(const auto view, view_of(*node, {}));
     tree_.make_room();
     if (!view.kernel_pages_current) tree_.settle_kernel(*node);
-    if (opening.repeatable) SW_TRY(check_kernel_attributes(*node, view));
+    if (opening.repeatable || may_have_lost_access(*node, opening)) SW_TRY(check_kernel_attributes(*node, view));
     handle->opened_at = clock_.now();
     handle->drops_pages = !view.kernel_pages_current;
     if (handle->drops_pages) node->expect_page_drop(handle->opened_at);

@@ -65,13 +65,15 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   if (note.stage == Note::Stage::kRepeated || (note.is_spent() && !follows)) return attempt;
   if (!note.is_spent() && !can_be_one_call(note.opcode, request.opcode)) return attempt;
 
-  attempt.repeatable = false;
   const bool came_by = std::ranges::any_of(ends, [&](NodeId end) {
     return end != NodeId{} && (end == note.refused || end == note.folder || end == note.found);
   });
+  if (!came_by) return attempt;
+  // After a missing name, a repeat goes on to open a file only if another host has made it just then.
+  attempt.repeatable = note.missed_a_name && request.opcode == FUSE_OPEN;
   const bool may_be_new =
       note.in_doubt && (!note.walked_from_root || (request.opcode != note.opcode && note.opcode != FUSE_LOOKUP));
-  if (!came_by || may_be_new || note.stage == Note::Stage::kPerhapsUnheard) return attempt;
+  if (may_be_new || note.stage == Note::Stage::kPerhapsUnheard) return attempt;
   attempt.walk.restarted_at = note.refused_at;
   // This is the very call again, and its path led here a moment ago. A move since then ran at the same time as it.
   const NodeId node{request.nodeid};

@@ -50,7 +50,9 @@ TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare t
   refuse(FUSE_OPEN, kOld);
   look_up(kFolder, NodeId{});
   look_up(kFolder, kNew);
-  CHECK(ask(FUSE_OPEN, kNew).walk.ends == Repeats::Ends{kNew});
+  const auto attempt = ask(FUSE_OPEN, kNew);
+  CHECK(attempt.repeatable);
+  CHECK(attempt.walk.ends == Repeats::Ends{kNew});
 }
 
 TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no repeat, unless it walks from the root") {
@@ -100,7 +102,9 @@ TEST_CASE_FIXTURE(Thread, "what a repeated stat leaves behind vouches for no lat
     CHECK(walk.restarted_at == refused_at);
   }
   SUBCASE("another") {
-    CHECK_FALSE(ask(FUSE_OPEN, NodeId{9}).walk.restarted_at);
+    const auto attempt = ask(FUSE_OPEN, NodeId{9});
+    CHECK(attempt.repeatable);
+    CHECK_FALSE(attempt.walk.restarted_at);
   }
 }
 
