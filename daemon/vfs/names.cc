@@ -94,7 +94,7 @@ bool Names::is_sticky(NodeId id) {
 
 Result<Names::Occupant> Names::occupant_of(const Name& name) {
   auto node = tree_.nodes().named(name);
-  const bool unseen = !node && WalkScope::unconfirmed(name.parent) != nullptr;
+  const bool unseen = !node && WalkScope::names_are_bound();
   if (node) {
     tree_.nodes().hold(node->id());
   } else {
@@ -149,6 +149,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   tree_.nodes().unbind(name, clock_.now());
   SW_ASSIGN(const Attributes attributes, tree_.adopt(name.parent, *stored, clock_.now()));
   SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
+  tree_.nodes().mark_created(node->id(), name);
   if (tree_.freshness().changed_since(name.text, asked_at)) node->invalidate(clock_.now());
   if (creation.writer) node->mark_new(*std::move(stored), *creation.writer);
   return attributes;
@@ -439,11 +440,11 @@ Status Names::rename(const Name& from, const Name& to, const RenameOptions& how)
     if (!mover.node) return fail(Errc::kNotFound, "no such file or folder");
     const bool is_newcomer = mover.node != expected;
     if (is_newcomer && how.repeatable) return fail(Errc::kStale, "another client has replaced what was to be renamed");
-    SW_TRY(rename_once(mover, from, to, how.may_replace));
     // Another thread may have looked the newcomer up first. That is no more than a suspicion, which is not enough to
     // cut off what is mounted in a folder.
     const bool may_be_newcomer =
-        mover.node->kind() != FileKind::kDirectory && tree_.nodes().lost_since(from, began - kNameDropTime);
+        mover.node->kind() != FileKind::kDirectory && tree_.nodes().replaced_since(from, began - kNameDropTime);
+    SW_TRY(rename_once(mover, from, to, how.may_replace));
     if (is_newcomer || may_be_newcomer) kernel_.take_back_name(to.parent, to.text);
     return {};
   });

@@ -139,7 +139,7 @@ Result<std::shared_ptr<Node>> NodeTable::bind(NodeId parent, const Entry& entry,
     record = &record_for(entry, parent, asked_at);
   }
   record->count(record->references + 1);
-  if (!same) rebind(record->node->id(), name, asked_at);
+  if (!same) rebind(record->node->id(), name, asked_at).discovered_at = asked_at;
   return record->node;
 }
 
@@ -228,9 +228,10 @@ void NodeTable::suspect_loss(const Name& name, Instant now) {
   latest = std::max(latest, now);
 }
 
-bool NodeTable::lost_since(const Name& name, Instant then) const {
+bool NodeTable::replaced_since(const Name& name, Instant then) const {
   const MutexLock lock(mutex_);
-  return losses_.at(loss_slot(name)) >= then;
+  const auto bound = bindings_.find(name);
+  return bound != bindings_.end() && bound->second.discovered_at >= then && losses_.at(loss_slot(name)) >= then;
 }
 
 bool NodeTable::known_since(const Name& name, Instant then) const {
@@ -356,6 +357,12 @@ std::shared_ptr<Node> NodeTable::lost_ancestor(NodeId folder) const {
     folder = record.names.back().parent;
   }
   return nullptr;
+}
+
+void NodeTable::mark_created(NodeId id, const Name& name) {
+  const MutexLock lock(mutex_);
+  const auto bound = bindings_.find(name);
+  if (bound != bindings_.end() && bound->second.node == id) bound->second.discovered_at = Instant::min();
 }
 
 void NodeTable::link(NodeId id, const Name& name, Instant now) {
@@ -484,15 +491,16 @@ NodeTable::Record& NodeTable::add_record(std::shared_ptr<Node> node) {
 }
 
 // Gives the name to this node, taking it from any other.
-void NodeTable::rebind(NodeId id, const Name& name, Instant now) {
+NodeTable::Binding& NodeTable::rebind(NodeId id, const Name& name, Instant now) {
   const std::optional<NodeId> displaced = bindings_.contains(name) ? std::optional(remove_name(name)) : std::nullopt;
   Record& record = records_.at(id);
-  bindings_.emplace(name, Binding{id, now});
+  Binding& binding = bindings_.emplace(name, Binding{id, now}).first->second;
   record.names.push_back(name);
   record.save();
   nameless_.erase({record.inode, id});
   ++records_.at(name.parent).children;
   if (displaced) collect(*displaced);
+  return binding;
 }
 
 // The caller collects the node and the parent, once it no longer refers to their records.

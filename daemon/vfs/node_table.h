@@ -73,11 +73,11 @@ class NodeTable {
   // Where the folder was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't say.
   std::optional<FilerPath> former_path(NodeId folder, Instant then) const;
 
-  // Whether the name has been lost since `then`. One name may be taken for another, but none is missed.
-  bool lost_since(const Name& name, Instant then) const;
-
-  // The same, or whether it is bound.
+  // Whether the name is bound, or has been lost since `then`. One name may be taken for another, but none is missed.
   bool known_since(const Name& name, Instant then) const;
+
+  // Likewise, whether it has been lost since then, and a lookup has found another client's file there.
+  bool replaced_since(const Name& name, Instant then) const;
 
   // Null if the kernel knows no such name, path or link.
   std::shared_ptr<Node> named(const Name& name) const;
@@ -110,6 +110,7 @@ class NodeTable {
   std::shared_ptr<Node> lost_ancestor(NodeId folder) const;
 
   // After this mount has made the change in the filer.
+  void mark_created(NodeId id, const Name& name);
   void link(NodeId id, const Name& name, Instant now);
   void rename(NodeId id, const Place& from, const Place& to, Instant now);
 
@@ -158,6 +159,7 @@ class NodeTable {
   struct Binding {
     NodeId node{};
     Instant since;
+    Instant discovered_at = Instant::min();  // unless this mount gave the node the name
   };
 
   static std::size_t loss_slot(const Name& name);
@@ -170,7 +172,7 @@ class NodeTable {
   std::vector<std::shared_ptr<Node>> find_in(const ByInode& index, std::uint64_t inode) const SW_REQUIRES(mutex_);
   void unbind_locked(const Name& name, Instant asked_at) SW_REQUIRES(mutex_);
   void note_loss(const Name& name, Instant asked_at) SW_REQUIRES(mutex_);
-  void rebind(NodeId id, const Name& name, Instant now) SW_REQUIRES(mutex_);
+  Binding& rebind(NodeId id, const Name& name, Instant now) SW_REQUIRES(mutex_);
   Record& record_for(const Entry& entry, NodeId parent, Instant asked_at) SW_REQUIRES(mutex_);
   Record& add_record(std::shared_ptr<Node> node) SW_REQUIRES(mutex_);
   NodeId remove_name(const Name& name) SW_REQUIRES(mutex_);

@@ -121,6 +121,9 @@ struct Walk {
   // Set if this is the repeat: no name that was wrong by then has been used. A node that had moved is then meant, as
   // the caller's working directory or by way of a descriptor.
   std::optional<Instant> restarted_at;
+
+  // Every name that the kernel knows is bound here, even if `ends` is empty. The module also has names of its own.
+  bool names_are_bound = false;
 };
 
 struct Creation {

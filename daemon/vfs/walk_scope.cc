@@ -20,6 +20,10 @@ const Walk* WalkScope::unconfirmed(NodeId node) {
   return current_walk != nullptr && std::ranges::count(current_walk->ends, node) > 0 ? current_walk : nullptr;
 }
 
+bool WalkScope::names_are_bound() {
+  return current_walk != nullptr && current_walk->names_are_bound;
+}
+
 void WalkScope::confirm(NodeId node) {
   if (current_walk != nullptr) std::ranges::replace(current_walk->ends, node, NodeId{});
 }

@@ -16,6 +16,8 @@ class WalkScope {
   // The calling thread's walk, if it ended at this node and that has not been confirmed. Otherwise null.
   static const Walk* unconfirmed(NodeId node);
 
+  static bool names_are_bound();
+
   // The path did name the node during the call, so the rest of the call may follow it wherever it goes.
   static void confirm(NodeId node);
 

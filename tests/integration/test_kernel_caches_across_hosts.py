@@ -9,12 +9,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
 from harness import wait_until
 from harness.filer import MODE_DIRECTORY, MODE_STICKY, MODE_SYMLINK
 from harness.proxy import Fault
+from harness.racing import OK, outcome
 from place import append
 from reading import MIB, assert_same, noise, opened, raises_errno
 from users import as_user, needs_root
@@ -242,17 +244,79 @@ def test_a_rename_of_a_newcomer_gives_the_new_name_to_it(place, heard):
     assert (seen.st_ino, seen.st_size) == (os.stat(other / "claimed").st_ino, len(b"newcomer"))
 
 
+def test_a_rename_of_our_own_file_keeps_the_path_of_its_descriptor(place):
+    """Another host has just used the same temporary name."""
+    mount, other = place.listening_mount(), place.mount()
+    (other / "out.tmp").write_bytes(b"theirs")
+    os.stat(mount / "out.tmp")
+    os.rename(other / "out.tmp", other / "out")
+    wait_until(lambda: not (mount / "out.tmp").exists(), "the name to go")
+    with opened(mount / "out.tmp", os.O_CREAT | os.O_WRONLY) as file:
+        os.rename(mount / "out.tmp", mount / "out")
+        time.sleep(10 * A_MOMENT)
+        assert os.readlink(f"/proc/self/fd/{file}") == str(mount / "out")
+
+
+@contextmanager
+def mount_for_users(place, proxy, contained):
+    """A contained daemon has its own PID namespace, so it can't tell its callers apart."""
+    prefix = ["unshare", "--pid", "--fork", "--kill-child=SIGTERM"] if contained else []
+    mount = place.mount("--allow-other", via=proxy, prefix=prefix)
+    try:
+        yield mount
+    finally:
+        mount.unmount()
+        mount.wait()
+
+
 @needs_root
-def test_a_sticky_folder_protects_a_file_that_the_kernel_has_not_seen(place):
+@pytest.mark.parametrize("contained", [False, True], ids=["plain", "contained"])
+def test_an_open_after_a_failed_one_goes_by_the_mode_as_it_is_now(place, contained):
+    """No request says that the kernel's repeat of the failed one is over."""
+    place.filer.create(place.path("d"), mode=MODE_DIRECTORY | 0o755)
+    other, proxy = place.mount(), place.proxy()
+    proxy.withhold_events()
+    for name in ("gone", "secret"):
+        (other / "d" / name).write_bytes(b"public")
+    with mount_for_users(place, proxy, contained) as mount:
+        def read(name):
+            with as_user(1000, mount / "d"):
+                return outcome(Path(name).read_bytes)
+
+        assert (read("gone"), read("secret")) == (OK, OK)
+        (other / "d/gone").unlink()
+        assert read("gone") == "ENOENT"
+        os.chmod(other / "d/secret", 0o600)
+        assert read("secret") == "EACCES"
+
+
+def test_an_open_after_a_failed_one_shows_the_size_as_it_is_now(place):
+    other, proxy = place.mount(), place.proxy()
+    proxy.withhold_events()
+    mount = place.mount(via=proxy)
+    for name in ("gone", "log"):
+        (other / name).write_bytes(b"old")
+        (mount / name).read_bytes()
+    (other / "gone").unlink()
+    append(other / "log", b" and new")
+    assert outcome(os.open, mount / "gone", os.O_RDONLY) == "ENOENT"
+    # Unlike read, sendfile stops at the size that the kernel has.
+    with opened(mount / "log") as file, opened(os.devnull, os.O_WRONLY) as nowhere:
+        assert os.sendfile(nowhere, file, 0, MIB) == len(b"old and new")
+
+
+@needs_root
+@pytest.mark.parametrize("contained", [False, True], ids=["plain", "contained"])
+def test_a_sticky_folder_protects_a_file_that_the_kernel_has_not_seen(place, contained):
     place.filer.create(place.path("tmp"), mode=MODE_DIRECTORY | MODE_STICKY | 0o777)
     make_file(place, "tmp/ours", b"ours", uid=1000)
     proxy = place.proxy()
-    mount = place.mount("--allow-other", via=proxy)
     # The first lookup is the kernel's, and the second the rename's own.
     for action in (lambda: None, lambda: make_file(place, "tmp/theirs", b"theirs", uid=2000)):
         proxy.before("LookupDirectoryEntry", action, name="theirs")
-    with as_user(1000, mount / "tmp"), raises_errno(errno.EPERM):
-        os.rename("ours", "theirs")
+    with mount_for_users(place, proxy, contained) as mount:
+        with as_user(1000, mount / "tmp"), raises_errno(errno.EPERM):
+            os.rename("ours", "theirs")
     assert place.filer.get(place.path("tmp/theirs")) == b"theirs"
 
 

@@ -53,8 +53,9 @@ void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation re
 }
 
 Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant now) {
-  if (thread_of(request) == kUnknownCaller) return {};  // any of its requests may be a repeat
-  Attempt attempt{.repeatable = true, .walk = {.ends = ends, .ended_at = now}};
+  // Any of its requests may be a repeat.
+  if (thread_of(request) == kUnknownCaller) return {.walk = {.names_are_bound = true}};
+  Attempt attempt{.repeatable = true, .walk = {.ends = ends, .ended_at = now, .names_are_bound = true}};
   const MutexLock lock(mutex_);
   const auto taken = notes_.extract(thread_of(request));
   if (!taken) return attempt;
