@@ -494,6 +494,8 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   SW_ASSIGN(auto target, to.node ? read_target() : std::optional<Entry>());
   if (target && (to.node == from.node || (!target->metadata.hard_link_id.empty() &&
                                           target->metadata.hard_link_id == source->metadata.hard_link_id))) {
+    // Nothing moves, but the kernel takes the two for different files, and will give the new name to the mover's node.
+    if (to.node != from.node) tree_.nodes().link(from.node->id(), to.name, clock_.now());
     return {};
   }
   if (target && target->metadata.kind == FileKind::kDirectory) SW_TRY(transaction.lock_directory(to.path));

@@ -13,7 +13,7 @@ import pytest
 
 from harness.filer_proxy import Refusal
 from harness.racing import OK, on_each, outcome, together
-from harness.waiting import PATIENCE
+from harness.waiting import PATIENCE, wait_until
 from hosts import await_deletions, stored_data, write_and_sync
 from place import append
 from reading import opened
@@ -265,6 +265,32 @@ def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place):
         (other / "twin").unlink()
         write_and_sync(file, b"later")
     assert (other / "moved").read_bytes() == b"later"
+
+
+def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kernel(place):
+    """Nothing is moved, but the kernel saw a free name, and gives it to the file as it knows it."""
+    proxy, delivering = place.proxy(), threading.Event()
+    proxy.edit_stream(lambda _: delivering.wait(PATIENCE))
+    delivering.set()
+    late, other = place.listening_mount(via=proxy), place.mount()
+    (late / "old").write_bytes(b"data")
+    with opened(late / "old", os.O_PATH) as old:  # so that the kernel comes to know the file twice
+        os.rename(other / "old", other / "file")
+        wait_until(lambda: not (late / "old").exists(), "the old name to go")
+        os.stat(late / "file")
+        delivering.clear()
+        os.link(other / "file", other / "third")
+        with opened(f"/proc/self/fd/{old}"):  # new links now lead to that one of the two
+            pass
+        # The first lookup is the kernel's, and the second the rename's own.
+        for action in (lambda: None, lambda: os.link(other / "file", other / "twin")):
+            proxy.before("LookupDirectoryEntry", action, name="twin")
+        os.rename(late / "file", late / "twin")
+        assert (late / "twin").read_bytes() == b"data"
+        (other / "twin").unlink()
+        result = outcome((late / "twin").read_bytes)
+        delivering.set()
+    assert result == "ENOENT"
 
 
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
