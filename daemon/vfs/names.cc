@@ -31,6 +31,11 @@ std::string new_hard_link_id() {
   return id + '\x01';
 }
 
+void give_identity(Metadata& metadata) {
+  metadata.inode = new_inode_number();
+  if (metadata.kind == FileKind::kRegular) metadata.identity = FileIdentity::for_new_file();
+}
+
 Committer::Edit renamed_to(const FilerPath& path) {
   return [path](Metadata& metadata) -> Status {
     Moves::note_new_name(metadata, path);
@@ -167,14 +172,12 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
                   .uid = creation.uid,
                   .gid = creation.gid,
                   .device = creation.device,
-                  .inode = new_inode_number(),
                   .created = now.seconds,
                   .modified = now,
                   .changed = now,
                   .accessed = now,
                   .symlink_target = creation.symlink_target,
                   .ttl = is_folder ? std::chrono::seconds() : options_.ttl};
-  if (creation.kind == FileKind::kRegular) wanted.identity = FileIdentity::for_new_file();
   if (creation.kind != FileKind::kSymlink) wanted.permissions &= ~options_.umask;
 
   return step.transaction.run([&]() -> Result<Entry> {
@@ -208,21 +211,24 @@ Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& i
   const InterruptScope shield({});
   const auto there = tree_.confirm(folder, path.parent());
   if (there && as_assumed(*folder.metadata())) return stored;
-  step.in_doubt = true;  // should the lock be lost now, the repeat finds this entry
+  step.in_doubt.push_back(stored->metadata);  // should the lock be lost now, the repeat finds this entry
   SW_TRY(erase(step.transaction, path, *stored));
   SW_TRY(there);
   return fail(Errc::kStale, "another client has changed {}", path.parent());
 }
 
-Result<Entry> Names::insert(Step& step, const FilerPath& path, const Entry& entry) {
+Result<Entry> Names::insert(Step& step, const FilerPath& path, Entry entry) {
   return retry_unavailable(clock_, options_.retry_time, [&]() -> Result<Entry> {
     SW_TRY(step.transaction.check());
+    // Another client may have moved what an earlier attempt made, and the two must not pass for one.
+    if (entry.metadata.hard_link_id.empty()) give_identity(entry.metadata);
     auto stored = step.transaction.create(path, entry);
-    if (stored.failed_with(Errc::kExists) && step.in_doubt) {
+    if (stored.failed_with(Errc::kExists) && !step.in_doubt.empty()) {
       auto found = filer_.lookup(path);
-      if (!found || is_same_object(entry.metadata, found->metadata)) return found;
+      const auto is_found = [&](const Metadata& sent) { return is_same_object(sent, found->metadata); };
+      if (!found || std::ranges::any_of(step.in_doubt, is_found)) return found;
     }
-    step.in_doubt |= stored.failed_with(Errc::kUnavailable);
+    if (stored.failed_with(Errc::kUnavailable)) step.in_doubt.push_back(entry.metadata);
     return stored;
   });
 }
@@ -290,7 +296,7 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
     Moves::note_new_name(source->metadata, path);
     source->metadata.changed = Timestamp::of(clock_.wall_time());
     auto stored = insert(step, path, *source);
-    if (step.in_doubt) unanswered = before;
+    if (!step.in_doubt.empty()) unanswered = before;
     SW_TRY(stored);
     return std::optional(*std::move(stored));
   });

@@ -43,7 +43,7 @@ class Names {
   // A change of names, from its first lock to its last call.
   struct Step {
     Transaction transaction;
-    bool in_doubt = false;  // a create has gone unanswered
+    std::vector<Metadata> in_doubt;  // what its unanswered creates may have made
   };
 
   // One end of a rename.
@@ -64,7 +64,7 @@ class Names {
                                 const Entry& entry);
   Result<std::optional<Entry>> insert_link(Node& node, Node& folder, const FilerPath& path,
                                            std::optional<Timestamp>& unanswered);
-  Result<Entry> insert(Step& step, const FilerPath& path, const Entry& entry);
+  Result<Entry> insert(Step& step, const FilerPath& path, Entry entry);
 
   Status unlink_once(const Name& name);
   bool may_erase_unseen(Node& node, const FilerPath& path);
