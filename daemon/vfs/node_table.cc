@@ -288,8 +288,12 @@ std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t
 
 std::vector<std::shared_ptr<Node>> NodeTable::last_seen_at(const FilerPath& path, const Metadata& metadata) const {
   const MutexLock lock(mutex_);
-  auto nodes = find_in(nameless_, metadata.inode);
-  if (const auto name = name_of_locked(path)) nodes.push_back(records_.at(bindings_.at(*name).node).node);
+  auto nodes = find_in(by_inode_, metadata.inode);
+  std::erase_if(nodes, [this](const auto& node) SW_REQUIRES(mutex_) { return is_named_from_root_locked(node->id()); });
+  if (const auto name = name_of_locked(path)) {
+    const auto& named = records_.at(bindings_.at(*name).node).node;
+    if (std::ranges::count(nodes, named) == 0) nodes.push_back(named);
+  }
   std::erase_if(nodes, [&](const auto& node) { return !node->is(metadata); });
   return nodes;
 }
@@ -339,6 +343,10 @@ std::vector<Name> NodeTable::names(NodeId id) const {
 
 bool NodeTable::is_named_from_root(NodeId id) const {
   const MutexLock lock(mutex_);
+  return is_named_from_root_locked(id);
+}
+
+bool NodeTable::is_named_from_root_locked(NodeId id) const {
   for (std::size_t depth = 0; id != kRootNode; ++depth) {
     const auto found = records_.find(id);
     if (found == records_.end() || found->second.names.empty() || depth == kDeepestPath) return false;

@@ -87,8 +87,8 @@ class NodeTable {
   // Up to `most` of the known names that come after this one in its folder, in order.
   std::vector<Named> following(const Name& name, std::size_t most) const;
 
-  // The nodes of this object that have this path or no name. There can be several, since a closed file that another
-  // client has moved becomes a new node, and the kernel may keep the old one.
+  // The nodes of this object that have this path, or are not named from the root. There can be several, since a closed
+  // file that another client has moved becomes a new node, and the kernel may keep the old one.
   std::vector<std::shared_ptr<Node>> last_seen_at(const FilerPath& path, const Metadata& metadata) const;
 
   // The nodes that show this inode number, which need not be one object.
@@ -165,6 +165,7 @@ class NodeTable {
   static std::size_t loss_slot(const Name& name);
 
   Result<Place> place_locked(NodeId id) const SW_REQUIRES(mutex_);
+  bool is_named_from_root_locked(NodeId id) const SW_REQUIRES(mutex_);
   void lose_locked(const Place& place, Instant asked_at) SW_REQUIRES(mutex_);
   bool lost_above(const Name& name, Instant then) const SW_REQUIRES(mutex_);
   Result<FilerPath> directory_path(NodeId id) const SW_REQUIRES(mutex_);

@@ -267,6 +267,37 @@ def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place):
     assert (other / "moved").read_bytes() == b"later"
 
 
+def test_an_open_file_is_followed_out_of_a_folder_that_was_moved_first(place):
+    proxy, delivering = place.proxy(), threading.Event()
+    proxy.edit_stream(lambda _: delivering.wait(PATIENCE))
+    delivering.set()
+    late, other = place.listening_mount(via=proxy), place.mount()
+    (late / "run").mkdir()
+    with opened(late / "run/log", os.O_CREAT | os.O_WRONLY) as file:
+        delivering.clear()
+        os.rename(other / "run", other / "old")
+        os.rename(other / "old/log", other / "kept")
+        (late / "run").mkdir()  # which finds the name free
+        delivering.set()
+        write_and_sync(file, b"later")
+    assert (other / "kept").read_bytes() == b"later"
+
+
+def test_a_create_that_is_made_twice_makes_two_files(place):
+    """If they passed for one, a rename of one over the other would pass for half done."""
+    proxy, other = place.proxy(), place.lockless_mount()
+    mount = place.mount(via=proxy)
+    (mount / "warm").touch()
+    proxy.drop_answer("CreateEntry", meanwhile=lambda: os.rename(other / "file", other / "taken"))
+    (mount / "file").write_bytes(b"second")
+    (other / "taken").write_bytes(b"first")
+    os.link(other / "taken", other / "twin")
+    os.rename(mount / "file", mount / "taken")
+    await_deletions(place.cluster)
+    assert stored_data(place.cluster, place.path("twin")) == b"first"
+    assert stored_data(place.cluster, place.path("taken")) == b"second"
+
+
 def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kernel(place):
     """Nothing is moved, but the kernel saw a free name, and gives it to the file as it knows it."""
     proxy, delivering = place.proxy(), threading.Event()
