@@ -236,7 +236,7 @@ Result<Kernel::Dentry> Kernel::look_up(const Name& name, bool revalidate) {
 Result<Kernel::Dentry> Kernel::ask(const Name& name) {
   using enum fuse::Repeats::Revalidation;
   const fuse_in_header header = header_for(FUSE_LOOKUP, name.parent);
-  const Vfs::Lookup answer = vfs_->lookup(name, repeats_.begin_lookup(header, now()));
+  const Vfs::Lookup answer = vfs_->lookup(name, repeats_.begin_lookup(header, name.text, now()));
   const bool stale = answer.found.failed_with(Errc::kStale);
   if (!stale || !answer.may_be_cached) repeats_.end_lookup(header, answer.found ? answer.found->node : NodeId{}, now());
   if (stale) repeats_.refuse(header, now(), answer.may_be_cached ? kPossible : kNo);

@@ -23,7 +23,7 @@ void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Vfs& system = vfs(request);
   Repeats& repeats = context(request).repeats;
   const fuse_in_header header = header_of(current_request());
-  const Walk walk = repeats.begin_lookup(header, system.clock().now());
+  const Walk walk = repeats.begin_lookup(header, name, system.clock().now());
   const auto [found, may_be_cached, missing_for] = system.lookup({NodeId{parent}, name}, walk);
   if (may_be_cached && found.failed_with(Errc::kStale)) {
     repeats.refuse(header, system.clock().now(), Repeats::Revalidation::kPossible);

@@ -70,8 +70,8 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
     return end != NodeId{} && (end == note.refused || end == note.folder || end == note.found);
   });
   if (!came_by) return attempt;
-  // After a missing name, a repeat goes on to open a file only if another host has made it just then.
-  attempt.repeatable = note.missed_a_name && request.opcode == FUSE_OPEN;
+  if (note.has_just_missed() && request.opcode == FUSE_OPEN) return attempt;
+  attempt.repeatable = false;
   const bool may_be_new =
       note.in_doubt && (!note.walked_from_root || (request.opcode != note.opcode && note.opcode != FUSE_LOOKUP));
   if (may_be_new || note.stage == Note::Stage::kPerhapsUnheard) return attempt;
@@ -91,7 +91,7 @@ void Repeats::end_call(const fuse_in_header& request) {
   notes_.erase(thread_of(request));
 }
 
-Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
+Walk Repeats::begin_lookup(const fuse_in_header& request, std::string_view name, Instant now) {
   if (thread_of(request) == kUnknownCaller) return {};
   const NodeId folder{request.nodeid};
   Walk walk{.ends = {folder}, .ended_at = now};
@@ -100,11 +100,14 @@ Walk Repeats::begin_lookup(const fuse_in_header& request, Instant now) {
   if (noted == notes_.end()) return walk;
   Note& note = noted->second;
   const bool walks_on = note.stage == Note::Stage::kPerhapsUnheard && note.refused == folder;
-  if (walks_on || note.is_spent()) {
+  // A walk goes on from a missing name only by asking for it again, if that was a revalidation.
+  const bool is_next_call = note.has_just_missed() && (note.folder != folder || note.name != name);
+  if (walks_on || is_next_call || note.is_spent()) {
     notes_.erase(noted);
     return walk;
   }
   note.stage = Note::Stage::kRepeating;
+  note.name = name;
   walk.restarted_at = note.refused_at;
   return walk;
 }

@@ -2,6 +2,8 @@
 
 #include <linux/fuse.h>
 
+#include <string>
+#include <string_view>
 #include <unordered_map>
 
 #include "common/base/mutex.h"
@@ -38,7 +40,7 @@ class Repeats {
   void end_call(const fuse_in_header& request);
 
   // For a step of a walk. `found` is NodeId{} for a missing name.
-  Walk begin_lookup(const fuse_in_header& request, Instant now);
+  Walk begin_lookup(const fuse_in_header& request, std::string_view name, Instant now);
   void end_lookup(const fuse_in_header& request, NodeId found, Instant now);
 
  private:
@@ -51,6 +53,7 @@ class Repeats {
     };
 
     bool is_spent() const { return stage == Stage::kSetattrMayFollow || stage == Stage::kRepeated; }
+    bool has_just_missed() const { return missed_a_name && found == NodeId{}; }
 
     Stage stage{};
     std::uint32_t opcode = 0;
@@ -59,6 +62,7 @@ class Repeats {
 
     // The thread's latest lookup.
     NodeId folder{};
+    std::string name;
     NodeId found{};
     Instant found_at;
 

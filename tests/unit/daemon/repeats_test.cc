@@ -23,9 +23,9 @@ struct Thread {
     repeats.refuse(request, now, revalidation);
     return now;
   }
-  Walk look_up(NodeId folder, NodeId found) {
+  Walk look_up(NodeId folder, NodeId found, std::string_view name = "name") {
     const fuse_in_header request = next(FUSE_LOOKUP, folder);
-    const Walk walk = repeats.begin_lookup(request, now);
+    const Walk walk = repeats.begin_lookup(request, name, now);
     repeats.end_lookup(request, found, now);
     return walk;
   }
@@ -49,9 +49,17 @@ TEST_CASE_FIXTURE(Thread, "a call is repeated once, and its fresh walk is not ch
 TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare the next call its check") {
   refuse(FUSE_OPEN, kOld);
   look_up(kFolder, NodeId{});
-  look_up(kFolder, kNew);
+  bool is_new_call = true;
+  SUBCASE("by a cached name") {}
+  SUBCASE("by a lookup") {
+    look_up(kFolder, kNew, "another");
+  }
+  SUBCASE("of that name, which may be back by the repeat's second look") {
+    look_up(kFolder, kNew);
+    is_new_call = false;
+  }
   const auto attempt = ask(FUSE_OPEN, kNew);
-  CHECK(attempt.repeatable);
+  CHECK(attempt.repeatable == is_new_call);
   CHECK(attempt.walk.ends == Repeats::Ends{kNew});
 }
 
