@@ -146,7 +146,7 @@ void Coherence::follow(const std::shared_ptr<Node>& node, const Event::Side& bef
   // A folder passes for one that was made in the same moment, so this may be news of that one.
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
-  tree_.nodes().follow(node->id(), before.path, after->path);
+  tree_.nodes().follow(node->id(), before.path, after->path, clock_.now());
   if (followed_.size() == kMaxFollowed) followed_.clear();
   followed_.emplace(after->path, node);
   invalidate(node);

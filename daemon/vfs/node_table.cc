@@ -399,11 +399,12 @@ void NodeTable::set_elsewhere(NodeId id, std::optional<FilerPath> path) {
   found->second.save();
 }
 
-void NodeTable::follow(NodeId id, const FilerPath& from, FilerPath to) {
+void NodeTable::follow(NodeId id, const FilerPath& from, FilerPath to, Instant now) {
   const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return;
   Record& record = found->second;
+  record.followed_at = now;
   const auto earlier = std::exchange(record.elsewhere, std::move(to));
   if (earlier && !record.hard_link_id.empty()) record.other_links.push_back(*earlier);
   std::erase(record.other_links, from);
@@ -419,7 +420,8 @@ bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
     lose_locked(place, asked_at);
     return !bindings_.contains(place.name);
   }
-  if (Record& record = found->second; record.elsewhere == place.path) {
+  // The file may have come back to that path while the answer was on its way.
+  if (Record& record = found->second; record.elsewhere == place.path && asked_at >= record.followed_at) {
     record.elsewhere.reset();
     if (!record.other_links.empty()) {
       record.elsewhere = std::move(record.other_links.back());

@@ -118,7 +118,7 @@ class NodeTable {
   void set_elsewhere(NodeId id, std::optional<FilerPath> path);
 
   // Another client has renamed it. Where its other hard links went is remembered too, for when this one goes.
-  void follow(NodeId id, const FilerPath& from, FilerPath to);
+  void follow(NodeId id, const FilerPath& from, FilerPath to, Instant now);
 
   // That place has turned out to be wrong. True if the node has lost a name by that.
   bool rule_out(NodeId id, const Place& place, Instant asked_at);
@@ -148,6 +148,7 @@ class NodeTable {
     std::unique_ptr<const Name> lost_name;        // of a folder
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
+    Instant followed_at = Instant::min();
     std::vector<FilerPath> other_links;  // each takes the place of `elsewhere` when that is ruled out
     std::shared_ptr<Node> node;
     handover::Slot slot;

@@ -36,6 +36,19 @@ TEST_CASE_FIXTURE(Table, "a folder stays for as long as a file in it is known") 
   CHECK(bind(kRootNode, folder("a")) > b);
 }
 
+TEST_CASE_FIXTURE(Table, "a late answer does not rule out a path that the file has come back to") {
+  const NodeId id = bind(kRootNode, file("c", 7));
+  const FilerPath b = FilerPath().child("b");
+  const FilerPath c = FilerPath().child("c");
+  lose("c", 2);
+  table.follow(id, c, b, moment(2));
+  table.follow(id, b, c, moment(4));
+  table.rule_out(id, {{}, c}, moment(3));
+  CHECK(table.place(id));
+  table.rule_out(id, {{}, c}, moment(5));
+  CHECK(table.place(id).failed_with(Errc::kStale));
+}
+
 TEST_CASE_FIXTURE(Table, "an answer that looks older than the last counts only if it was asked for after that") {
   const auto version = [](std::int64_t changed, std::uint64_t size) {
     Entry entry = file("f", 7);
@@ -125,8 +138,8 @@ TEST_CASE_FIXTURE(Table, "each hard link that is renamed elsewhere is followed")
   const NodeId node = bind(kRootNode, link);
   lose("a", 2);
   const auto path = [](const char* name) { return FilerPath().child(name); };
-  table.follow(node, path("a"), path("b"));
-  table.follow(node, path("x"), path("y"));
+  table.follow(node, path("a"), path("b"), moment(1));
+  table.follow(node, path("x"), path("y"), moment(1));
   table.rule_out(node, *table.place(node), moment(3));
   REQUIRE(table.place(node));
   CHECK(table.place(node)->path == path("b"));
@@ -136,7 +149,7 @@ TEST_CASE_FIXTURE(Table, "a name is not lost by a miss at the path that its dire
   const NodeId directory = bind(kRootNode, folder("old"));
   const NodeId node = bind(directory, file("f", 7));
   const NodeTable::Place asked = *table.place(node);
-  table.follow(directory, FilerPath().child("old"), FilerPath().child("new"));
+  table.follow(directory, FilerPath().child("old"), FilerPath().child("new"), moment(1));
   lose("old", 2);
   table.rule_out(node, asked, moment(2));
   REQUIRE(table.place(node));
