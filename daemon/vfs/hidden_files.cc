@@ -110,11 +110,16 @@ Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const 
 }
 
 Status HiddenFiles::restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file) {
+  const auto occupant = filer_.lookup(path);
+  if (occupant && !is_same_object(file, occupant->metadata)) {
+    release(transaction, node);
+    return {};
+  }
   MutexLock lock(mutex_);
   const FilerPath hidden = hidden_.extract(node.id()).mapped().path;
   lock.unlock();
   // If this fails, the sweep puts it back, or removes it if the name has been taken.
-  if (!filer_.lookup(path).failed_with(Errc::kNotFound)) return fail(Errc::kBusy, "the name may be taken");
+  if (!occupant.failed_with(Errc::kNotFound)) return fail(Errc::kBusy, "the name may be taken");
   SW_TRY(moves_.move(transaction, {hidden, path, file}));
   node.set_hidden(false);
   tree_.nodes().set_elsewhere(node.id(), path);

@@ -24,6 +24,8 @@ class HiddenFiles {
   // These need node.write_mutex(), and the caller owns the path.
   Result<FilerPath> hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                          const Metadata& file);
+
+  // If another file has taken the name meanwhile, this one stays removed.
   Status restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file);
 
   // Takes the lock that hide() will need, so that what the caller reads next stays true.

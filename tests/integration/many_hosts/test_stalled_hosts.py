@@ -298,6 +298,24 @@ def test_a_create_that_is_made_twice_makes_two_files(place):
     assert stored_data(place.cluster, place.path("taken")) == b"second"
 
 
+def test_a_link_that_stepped_aside_and_lost_its_name_is_counted_out_at_once(place):
+    proxy, other = place.proxy(), place.lockless_mount()
+    mount = place.mount(via=proxy)
+    for name in ("source", "target"):
+        (mount / name).write_bytes(name.encode())
+    os.link(mount / "target", mount / "twin")
+
+    def take_the_name(*_):
+        (other / "target").write_bytes(b"theirs")
+        raise Refusal()
+
+    proxy.intercept("AtomicRenameEntry", take_the_name, "source")
+    os.rename(mount / "source", mount / "target")
+    assert stored_names(place.cluster, place.folder) == ["target", "twin"]
+    assert place.filer.lookup(place.path("twin")).hard_link_counter == 1
+    assert (other / "twin").read_bytes() == b"target"
+
+
 def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kernel(place):
     """Nothing is moved, but the kernel saw a free name, and gives it to the file as it knows it."""
     proxy, delivering = place.proxy(), threading.Event()
