@@ -16,6 +16,10 @@ constexpr std::string_view kDetourPrefix = "sw-rdma-renaming-";
 // An unfinished rename may be waiting for the locks of another, so each has a thread.
 constexpr std::size_t kMaxFinishers = 256;
 
+// How long a new daemon holds up the mount for the renames that it has inherited, and how often it looks.
+constexpr Duration kMaxStartDelay = std::chrono::seconds(2);
+constexpr Duration kStartPoll = std::chrono::milliseconds(5);
+
 bool is_folder(const Entry& entry) {
   return entry.metadata.kind == FileKind::kDirectory;
 }
@@ -89,6 +93,7 @@ struct Moves::Unfinished {
       : rename(std::move(begun)), slot(std::move(saved)), transaction(std::move(locks)) {}
 
   const Rename rename;
+  std::atomic<bool> attempted = false;
   std::timed_mutex attempting;  // guards the rest
   handover::Slot slot;
 
@@ -120,6 +125,14 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
                         .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt,
                         .began_at = Timestamp::of(clock_.wall_time())};
     finish_later(rename, saved(rename), Transaction(transactions_));
+  }
+  // The earlier daemon has let go of their locks, so a handover is not complete until this one has them.
+  const auto all_attempted = [this] {
+    const MutexLock lock(mutex_);
+    return std::ranges::all_of(unfinished_, [](const auto& one) { return one->attempted.load(); });
+  };
+  for (Duration waited{}; any_unfinished_ && !all_attempted() && waited < kMaxStartDelay; waited += kStartPoll) {
+    if (!interruptible_sleep(kStartPoll)) break;
   }
 }
 
@@ -219,6 +232,7 @@ Status Moves::resume(Unfinished& unfinished) {
   SW_ASSIGN(const auto attempting, lock_interruptibly(unfinished.attempting));
   if (!unfinished.transaction) return {};
   Status finished = finish(*unfinished.transaction, unfinished.rename, true);
+  unfinished.attempted = true;
   if (finished.failed_with(Errc::kUnavailable) || finished.failed_with(Errc::kInterrupted)) return finished;
   // Another attempt would fail in the same way, and hold up every change under either name.
   if (!finished && !finished.failed_with(Errc::kNotFound)) report_unfinished(unfinished.rename, finished.error());

@@ -234,7 +234,7 @@ def test_half_a_rename_of_a_hard_link_is_counted_whatever_its_other_links_do(pla
 def test_a_host_that_waits_does_not_get_into_a_half_done_rename(place):
     proxy, other = place.proxy(), place.mount()
     mount = place.mount("--retry-time", "2s", via=proxy)
-    (mount / "source").write_bytes(b"data")
+    (other / "source").write_bytes(b"data")
     with ThreadPoolExecutor() as threads:
         unlinks = []
         proxy.halve_rename("source", meanwhile=lambda: unlinks.append(
@@ -344,10 +344,10 @@ def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kerne
 
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
 def test_a_half_done_rename_is_not_forgotten_at_a_handover(place, remover):
-    proxy = place.proxy()
+    proxy, other = place.proxy(), place.mount()
+    (other / "source").write_bytes(b"data")  # which waits for a cluster that is still starting
     mount = place.mount("--retry-time", "1s", via=proxy)
-    host = mount if remover == "the same host" else place.mount()
-    (mount / "source").write_bytes(b"data")
+    host = mount if remover == "the same host" else other
     proxy.halve_rename("source")
     for method in ("AtomicRenameEntry", "DeleteEntry"):
         proxy.refuse(method)
