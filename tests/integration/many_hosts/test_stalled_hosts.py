@@ -250,10 +250,18 @@ def test_a_host_that_waits_does_not_get_into_a_half_done_rename(place):
     assert unlinks[0].result() == "ENOENT"
 
 
-def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place):
+@pytest.fixture
+def gated(place):
+    """A proxy, and a flag that holds its events back while it is clear."""
     proxy, delivering = place.proxy(), threading.Event()
     proxy.edit_stream(lambda _: delivering.wait(PATIENCE))
     delivering.set()
+    yield proxy, delivering
+    delivering.set()
+
+
+def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place, gated):
+    proxy, delivering = gated
     late, other = place.mount(via=proxy), place.mount()
     (late / "twin").write_bytes(b"first")
     os.link(late / "twin", late / "file")
@@ -267,10 +275,8 @@ def test_an_open_hard_link_follows_a_rename_that_it_hears_of_late(place):
     assert (other / "moved").read_bytes() == b"later"
 
 
-def test_an_open_file_is_followed_out_of_a_folder_that_was_moved_first(place):
-    proxy, delivering = place.proxy(), threading.Event()
-    proxy.edit_stream(lambda _: delivering.wait(PATIENCE))
-    delivering.set()
+def test_an_open_file_is_followed_out_of_a_folder_that_was_moved_first(place, gated):
+    proxy, delivering = gated
     late, other = place.listening_mount(via=proxy), place.mount()
     (late / "run").mkdir()
     with opened(late / "run/log", os.O_CREAT | os.O_WRONLY) as file:
@@ -317,11 +323,9 @@ def test_a_link_that_stepped_aside_and_lost_its_name_is_counted_out_at_once(plac
 
 
 @pytest.mark.skip(reason="it sometimes fails on SeaweedFS 4.18, and the cause is not known")
-def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kernel(place):
+def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kernel(place, gated):
     """Nothing is moved, but the kernel saw a free name, and gives it to the file as it knows it."""
-    proxy, delivering = place.proxy(), threading.Event()
-    proxy.edit_stream(lambda _: delivering.wait(PATIENCE))
-    delivering.set()
+    proxy, delivering = gated
     late, other = place.listening_mount(via=proxy), place.mount()
     (late / "old").write_bytes(b"data")
     with opened(late / "old", os.O_PATH) as old:  # so that the kernel comes to know the file twice
