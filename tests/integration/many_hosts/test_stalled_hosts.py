@@ -322,7 +322,6 @@ def test_a_link_that_stepped_aside_and_lost_its_name_is_counted_out_at_once(plac
     assert (other / "twin").read_bytes() == b"target"
 
 
-@pytest.mark.skip(reason="it sometimes fails on SeaweedFS 4.18, and the cause is not known")
 def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kernel(place, gated):
     """Nothing is moved, but the kernel saw a free name, and gives it to the file as it knows it."""
     proxy, delivering = gated
@@ -331,6 +330,8 @@ def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kerne
     with opened(late / "old", os.O_PATH) as old:  # so that the kernel comes to know the file twice
         os.rename(other / "old", other / "file")
         wait_until(lambda: not (late / "old").exists(), "the old name to go")
+        # A lookup can find it gone before the event says where to.
+        wait_until(lambda: outcome(os.stat, old) == OK, "the file to be followed")
         os.stat(late / "file")
         delivering.clear()
         os.link(other / "file", other / "third")
