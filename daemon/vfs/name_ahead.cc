@@ -25,10 +25,14 @@ std::uint64_t bytes_of(const Entry& entry) {
 
 }  // namespace
 
-NameAhead::NameAhead(Tree& tree, Directories& directories, const Clock& clock)
-    : tree_(tree), directories_(directories), clock_(clock) {}
+NameAhead::NameAhead(Tree& tree, Directories& directories, const VfsOptions& options, const Clock& clock)
+    : tree_(tree),
+      directories_(directories),
+      clock_(clock),
+      enabled_(options.consistency == Consistency::kRelaxed || options.read_only || !options.distributed_locks) {}
 
 Result<Attributes> NameAhead::lookup(NodeId parent, std::string_view name) {
+  if (!enabled_) return tree_.lookup(parent, name);
   const auto listed = take(parent, name);
   // The kernel asks again about a name that it has only when it needs to be sure.
   if (tree_.nodes().named({parent, std::string(name)})) return tree_.lookup(parent, name);

@@ -16,9 +16,12 @@ namespace sw {
 //
 // A listed entry answers one lookup at most, only for a name that the kernel does not have, and only while the event
 // stream vouches for it. That a name is missing is always the filer's own word.
+//
+// The kernel does not say what a lookup is for, and fails O_EXCL, mkdir and their kin by itself if the name is found.
+// A listing can lag behind another host's removal, so a mount that promises those calls an exact answer uses none.
 class NameAhead {
  public:
-  NameAhead(Tree& tree, Directories& directories, const Clock& clock);
+  NameAhead(Tree& tree, Directories& directories, const VfsOptions& options, const Clock& clock);
 
   // As Tree::lookup.
   Result<Attributes> lookup(NodeId parent, std::string_view name);
@@ -62,6 +65,7 @@ class NameAhead {
   Tree& tree_;
   Directories& directories_;
   const Clock& clock_;
+  const bool enabled_;
 
   Mutex mutex_;
   std::list<Folder> folders_ SW_GUARDED_BY(mutex_);  // least recently used first

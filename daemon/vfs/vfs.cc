@@ -39,7 +39,7 @@ struct Vfs::Parts {
         hidden(tree, filer, transactions, moves, options, clock, heritage),
         committer(tree, filer, transactions, lock_fences, moves, write_once, data, reporter, options),
         directories(tree, hidden, filer, clock, heritage),
-        name_ahead(tree, directories, clock),
+        name_ahead(tree, directories, options, clock),
         names(tree, filer, transactions, moves, hidden, committer, space, write_once, kernel, options, clock),
         files(tree, filer, hidden, committer, space, write_once, kernel, clock, reporter, data, names, heritage),
         attributes(tree, committer, space, options, clock),

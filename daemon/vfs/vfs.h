@@ -49,7 +49,7 @@ class Vfs {
     Duration missing_for{};      // how long it may remember a kNotFound
   };
 
-  // May be answered from a listing, while events vouch for that.
+  // On some mounts it may be answered from a listing; see NameAhead.
   Lookup lookup(const Name& name, const Walk& walk);
 
   // Always asks the filer.

@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import wait_until
+from harness.racing import OK, outcome
 from reading import KIB, assert_same, noise, opened, raises_errno
 
 LONG_AGO = {"mtime": 1_000_000_000}
 NAMES = [f"file-{number:03}" for number in range(40)]
 LAST = NAMES[-1]
+ALONE = "--distributed-locks=false"
 
 
 def fill(filer, folder, names=NAMES, size=4 * KIB):
@@ -41,13 +43,28 @@ def scan(mount, proxy):
     assert len(listings(proxy)) == 1
 
 
-def test_a_run_of_lookups_is_answered_from_one_listing(place):
+@pytest.mark.parametrize("option", [ALONE, "--read-only", "--consistency=relaxed"])
+def test_a_run_of_lookups_is_answered_from_one_listing(place, option):
     fill(place.filer, place.folder)
     proxy = place.proxy()
-    mount = place.listening_mount(via=proxy)
+    mount = place.listening_mount(option, via=proxy)
     assert {(mount / name).stat().st_size for name in NAMES} == {4 * KIB}
     assert len(set(looked_up(proxy)) & set(NAMES)) == 4
     assert len(listings(proxy)) == 1
+
+
+def test_a_name_that_was_just_removed_is_free_after_any_run_of_lookups(place):
+    fill(place.filer, place.folder)
+    proxy = place.proxy()
+    proxy.withhold_events()
+    mount = place.listening_mount(via=proxy)
+    for name in NAMES[:8]:
+        (mount / name).stat()
+    makers = [lambda path: path.touch(exist_ok=False), lambda path: path.mkdir(),
+              lambda path: path.symlink_to("target"), lambda path: os.link(mount / NAMES[0], path)]
+    for name, make in zip(reversed(NAMES), makers):
+        place.filer.delete(place.path(name))
+        assert outcome(make, mount / name) == OK
 
 
 def crowd(place, count):
@@ -72,7 +89,7 @@ def test_a_listing_fetches_its_next_page_early_but_does_not_use_an_old_one(place
 def test_a_few_names_of_a_large_folder_cause_few_listings(place):
     names = crowd(place, 3000)
     proxy = place.proxy()
-    mount = place.listening_mount(via=proxy)
+    mount = place.listening_mount(ALONE, via=proxy)
     for name in names[::-50]:
         (mount / name).stat()
     assert sum(request.limit for request in listings(proxy)) <= 256
@@ -82,7 +99,7 @@ def test_a_listing_never_says_that_a_name_is_missing(place):
     fill(place.filer, place.folder)
     proxy = place.proxy()
     proxy.withhold_events()
-    mount = place.listening_mount(via=proxy)
+    mount = place.listening_mount(ALONE, via=proxy)
     scan(mount, proxy)
     place.put("file-020a", b"new")
     assert (mount / "file-020a").read_bytes() == b"new"
@@ -93,7 +110,7 @@ def test_open_is_exact_whatever_was_listed(place, change):
     fill(place.filer, place.folder)
     proxy = place.proxy()
     proxy.withhold_events()
-    mount = place.listening_mount(via=proxy)
+    mount = place.listening_mount(ALONE, via=proxy)
     scan(mount, proxy)
     if change == "rewrite":
         place.put(LAST, b"new")
@@ -112,7 +129,7 @@ def test_a_listed_entry_is_dropped_on_news(place, news):
     if news != "event":
         proxy.withhold_events(until=broken)
         proxy.refuse("SubscribeMetadata")
-    mount = place.listening_mount(via=proxy)
+    mount = place.listening_mount(ALONE, via=proxy)
     scan(mount, proxy)
     place.filer.create(place.path(LAST), mode=0o600, attributes=LONG_AGO)
     place.filer.create(place.path(NAMES[0]), mode=0o600, attributes=LONG_AGO)
@@ -124,7 +141,7 @@ def test_a_listed_entry_is_dropped_on_news(place, news):
 def test_a_listed_entry_does_not_outlive_this_mounts_own_rename(place):
     fill(place.filer, place.folder)
     proxy = place.proxy()
-    mount = place.listening_mount(via=proxy)
+    mount = place.listening_mount(ALONE, via=proxy)
     scan(mount, proxy)
     (mount / NAMES[0]).rename(mount / LAST)
     (mount / LAST).unlink()
