@@ -63,7 +63,8 @@ def test_such_a_target_does_not_come_back_over_another_clients_file(place, filer
                           lambda *_: place.put("target", b"theirs") or store_error(), "source")
     with opened(mount / "target"), raises_errno(errno.EIO):
         os.rename(mount / "source", mount / "target")
-    assert mount.log_lines("target will be put back later")
+    wait_until(lambda: stored_names(place.cluster, place.folder) == ["source", "target"],
+               "the displaced file to be removed")
     place.check({"source": NEW, "target": b"theirs"})
 
 
