@@ -91,6 +91,9 @@ Status HiddenFiles::lock(Transaction& transaction, const FilerPath& path) const 
 
 Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                                     const Metadata& file) {
+  // The file may have been opened only since the caller took its locks.
+  SW_TRY(this->lock(transaction, path));
+  SW_TRY(transaction.check());
   SW_TRY(renew_lease());
   MutexLock lock(mutex_);
   FilerPath hidden =
@@ -101,7 +104,7 @@ Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const 
   if (const Status moved = moves_.move(transaction, {path, hidden, file}); !moved) {
     lock.lock();
     hidden_.erase(node.id());
-    return moved.error();
+    return moved.failed_with(Errc::kNotFound) ? Error{Errc::kWouldBlock, moved.error().message} : moved.error();
   }
   node.set_hidden(true);
   tree_.nodes().set_elsewhere(node.id(), hidden);

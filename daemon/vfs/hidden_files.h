@@ -21,7 +21,7 @@ class HiddenFiles {
   HiddenFiles(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves, const VfsOptions& options,
               const Clock& clock, const handover::Heritage& heritage);
 
-  // These need node.write_mutex(), and the caller owns the path.
+  // These need node.write_mutex(), and the caller owns the path. kWouldBlock if the name no longer leads to `file`.
   Result<FilerPath> hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                          const Metadata& file);
 

@@ -581,6 +581,8 @@ Status Names::replace(Transaction& transaction, const FilerPath& from, const End
   }
 
   // So it steps aside, with a note that lets any mount put it back if we get no further.
+  SW_TRY(hidden_.lock(transaction, to.path));  // if it has only just been opened
+  SW_TRY(transaction.check());
   const InterruptScope shield({});
   SW_ASSIGN(const Entry aside, committer_.change(transaction, node, to.path, target, displaced_from(to.path)));
   SW_ASSIGN(const FilerPath hidden, hidden_.hide(transaction, node, to.name, to.path, aside.metadata));

@@ -191,6 +191,32 @@ def test_a_log_that_is_rotated_loses_no_line(hosts):
     assert hosts.stored() == {"log.40": expected}
 
 
+def test_hosts_publish_one_name_while_it_is_being_opened(hosts):
+    """A target that is open is hidden in the mount's root, whose lock a third host keeps busy."""
+    first, second = hosts.all[:2]
+    busy = hosts.mounts[2] / f"busy-{os.path.basename(hosts.folder)}"
+    published, stop = [], threading.Event()
+
+    def publish(host, name):
+        try:
+            for _ in range(40):
+                (host / name).write_bytes(b"data")
+                published.append(outcome(os.rename, host / name, host / "latest"))
+        finally:
+            stop.set()
+
+    def repeat(step):
+        while not stop.wait(0.002):
+            outcome(step)
+
+    hosts.make({"latest": b"data"})
+    together([lambda: publish(first, "first"), lambda: publish(second, "second"),
+              lambda: repeat((first / "latest").read_bytes),
+              lambda: repeat(lambda: (busy.touch(), busy.unlink()))])
+    assert Counter(published) == {OK: 80}
+    assert hosts.stored() == {"latest": b"data"}
+
+
 def test_a_commit_in_the_middle_of_a_rename_is_kept(hosts):
     def store_what_was_read(_, pause, forward):
         """As a filer does that shares no lock with the one that takes the commit."""

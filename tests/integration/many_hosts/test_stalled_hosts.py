@@ -304,6 +304,17 @@ def test_a_create_that_is_made_twice_makes_two_files(place):
     assert stored_data(place.cluster, place.path("taken")) == b"second"
 
 
+def test_a_rename_outlasts_a_target_that_goes_as_it_steps_aside(place):
+    proxy, other = place.proxy(), place.lockless_mount()
+    mount = place.mount(via=proxy)
+    for name in ("source", "target"):
+        (mount / name).write_bytes(name.encode())
+    proxy.before("AtomicRenameEntry", (other / "target").unlink, "target")
+    with opened(mount / "target"):
+        os.rename(mount / "source", mount / "target")
+    assert (other / "target").read_bytes() == b"source"
+
+
 def test_a_link_that_stepped_aside_and_lost_its_name_is_counted_out_at_once(place):
     proxy, other = place.proxy(), place.lockless_mount()
     mount = place.mount(via=proxy)
