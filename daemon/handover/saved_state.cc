@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::uint8_t kFileKinds = 7;
 constexpr std::uint8_t kOutcomes = 4;
+constexpr std::uint8_t kRepeatStages = 4;
 constexpr std::uint64_t kEndOfFile = std::uint64_t{1} << 63;
 
 template <typename T>
@@ -106,6 +107,9 @@ bool is_valid(const SavedLocks& file) {
     return lock.offset < kEndOfFile && lock.length > 0 && lock.length <= kEndOfFile - lock.offset;
   });
 }
+bool is_valid(const SavedRepeat& repeat) {
+  return repeat.stage < kRepeatStages && repeat.refused_at < kEndOfFile / 2 && repeat.found_at < kEndOfFile / 2;
+}
 bool is_valid(const auto& /*record*/) {
   return true;
 }
@@ -150,6 +154,7 @@ template void save(Slot&, std::uint64_t, const SavedLocks&);
 template void save(Slot&, std::uint64_t, const SavedLease&);
 template void save(Slot&, std::uint64_t, const SavedModuleInode&);
 template void save(Slot&, std::uint64_t, const SavedRename&);
+template void save(Slot&, std::uint64_t, const SavedRepeat&);
 
 Result<SavedState> read_state(Bytes bytes) {
   SW_ASSIGN(const StoreContents contents, read_store(bytes));

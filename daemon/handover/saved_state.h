@@ -208,6 +208,26 @@ struct SavedRename {
   }
 };
 
+// By thread id: a call that the kernel may be repeating. Saved only as the daemon leaves. See fuse::Repeats.
+struct SavedRepeat {
+  std::uint8_t stage = 0;
+  std::uint32_t opcode = 0;
+  std::uint64_t refused = 0;
+  std::uint64_t refused_at = 0;  // nanoseconds of CLOCK_MONOTONIC, as is found_at
+  std::uint64_t folder = 0;
+  std::string name;
+  std::uint64_t found = 0;
+  std::uint64_t found_at = 0;
+  bool in_doubt = false;
+  bool walked_from_root = false;
+  bool missed_a_name = false;
+
+  static auto fields(auto& self) {
+    return std::tie(self.stage, self.opcode, self.refused, self.refused_at, self.folder, self.name, self.found,
+                    self.found_at, self.in_doubt, self.walked_from_root, self.missed_a_name);
+  }
+};
+
 // Records are written one at a time, so one may refer to another that is missing.
 struct SavedState {
   template <typename Record>
@@ -226,10 +246,11 @@ struct SavedState {
   Table<SavedLease> leases;
   Table<SavedModuleInode> module_inodes;
   Table<SavedRename> renames;
+  Table<SavedRepeat> repeats;
 
   auto tables() {
     return std::tie(setup, fuse_mount, requests, places, nodes, files, listings, hidden, locks, leases, module_inodes,
-                    renames);
+                    renames, repeats);
   }
 };
 

@@ -14,7 +14,7 @@
 namespace sw::handover {
 
 // Of the layout here and of all in saved_state.h. Any change to either needs a new one.
-inline constexpr std::uint32_t kFormatVersion = 3;
+inline constexpr std::uint32_t kFormatVersion = 4;
 
 inline constexpr std::uint64_t kLargestState = 64 * kGiB;
 

@@ -98,6 +98,10 @@ class Session final : public Frontend {
       handover::Slot slot(&estate_.store());
       save(slot, ++turn, handover::SavedRequest{std::move(request)});
     }
+    for (const auto& [thread, repeat] : context_.repeats.save()) {
+      handover::Slot slot(&estate_.store());
+      save(slot, thread, repeat);
+    }
     estate_.keep(host::kRequests, ::fuse_session_fd(session_.get()));
   }
 
@@ -186,6 +190,7 @@ class Session final : public Frontend {
   Status resume() {
     SW_TRY(inherit_requests());
     read_from(std::move(clone_));
+    context_.repeats.restore(estate_.saved().repeats);
     handover::SavedFuseMount saved = estate_.saved().fuse_mount.at(0);
     device_ = saved.device;
     save_mount({});

@@ -36,6 +36,14 @@ bool can_be_one_call(std::uint32_t refused, std::uint32_t next) {
   return refused == next || has(kOfAnyWalk, refused) || (has(kOfOpenOrSetattr, refused) && has(kOfOpenOrSetattr, next));
 }
 
+std::uint64_t to_saved(Instant time) {
+  return static_cast<std::uint64_t>(std::chrono::nanoseconds(time.time_since_epoch()).count());
+}
+
+Instant from_saved(std::uint64_t time) {
+  return Instant(std::chrono::nanoseconds(time));
+}
+
 }  // namespace
 
 void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation revalidation) {
@@ -124,6 +132,42 @@ void Repeats::end_lookup(const fuse_in_header& request, NodeId found, Instant no
   note.found = found;
   note.found_at = now;
   note.missed_a_name |= found == NodeId{};
+}
+
+Repeats::Saved Repeats::save() {
+  Saved saved;
+  const MutexLock lock(mutex_);
+  for (const auto& [thread, note] : notes_) {
+    saved[static_cast<std::uint64_t>(thread)] = {static_cast<std::uint8_t>(note.stage),
+                                                 note.opcode,
+                                                 raw(note.refused),
+                                                 to_saved(note.refused_at),
+                                                 raw(note.folder),
+                                                 note.name,
+                                                 raw(note.found),
+                                                 to_saved(note.found_at),
+                                                 note.in_doubt,
+                                                 note.walked_from_root,
+                                                 note.missed_a_name};
+  }
+  return saved;
+}
+
+void Repeats::restore(const Saved& saved) {
+  const MutexLock lock(mutex_);
+  for (const auto& [thread, note] : saved) {
+    notes_[static_cast<Caller>(thread)] = {static_cast<Note::Stage>(note.stage),
+                                           note.opcode,
+                                           NodeId{note.refused},
+                                           from_saved(note.refused_at),
+                                           NodeId{note.folder},
+                                           note.name,
+                                           NodeId{note.found},
+                                           from_saved(note.found_at),
+                                           note.in_doubt,
+                                           note.walked_from_root,
+                                           note.missed_a_name};
+  }
 }
 
 }  // namespace sw::fuse

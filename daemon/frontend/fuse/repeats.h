@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "common/base/mutex.h"
+#include "daemon/handover/saved_state.h"
 #include "daemon/vfs/types.h"
 
 namespace sw::fuse {
@@ -42,6 +43,11 @@ class Repeats {
   // For a step of a walk. `found` is NodeId{} for a missing name.
   Walk begin_lookup(const fuse_in_header& request, std::string_view name, Instant now);
   void end_lookup(const fuse_in_header& request, NodeId found, Instant now);
+
+  // For a handover, which can come between a refusal and its repeat.
+  using Saved = handover::SavedState::Table<handover::SavedRepeat>;
+  Saved save();
+  void restore(const Saved& saved);
 
  private:
   struct Note {

@@ -359,6 +359,24 @@ def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kerne
     assert result == "ENOENT"
 
 
+def test_an_open_that_is_sent_back_survives_a_handover(place):
+    """The old daemon refuses it for its size, and the file grows again before the repeat's open."""
+    proxy, other = place.proxy(), place.mount()
+    proxy.withhold_events()
+    mount = place.mount(via=proxy)
+    (mount / "log").write_bytes(b"first")
+
+    def hand_over():
+        mount.send_signal(signal.SIGUSR2)
+        mount.wait_for_log("handing over to the next daemon")
+
+    append(other / "log", b", second")
+    for action in (hand_over, lambda: None, lambda: append(other / "log", b", third")):
+        proxy.before("LookupDirectoryEntry", action, name="log")
+    assert outcome(append, mount / "log", b"!") == OK
+    assert (other / "log").read_bytes() == b"first, second, third!"
+
+
 @pytest.mark.parametrize("remover", ["the same host", "another host"])
 def test_a_half_done_rename_is_not_forgotten_at_a_handover(place, remover):
     proxy, other = place.proxy(), place.mount()

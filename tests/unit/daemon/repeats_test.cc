@@ -46,6 +46,18 @@ TEST_CASE_FIXTURE(Thread, "a call is repeated once, and its fresh walk is not ch
   CHECK_FALSE(later.walk.restarted_at);
 }
 
+TEST_CASE_FIXTURE(Thread, "the next daemon knows a repeat that began before it") {
+  const Instant refused_at = refuse(FUSE_OPEN, kOld);
+  look_up(kFolder, kNew);
+  Repeats successor;
+  successor.restore(repeats.save());
+  const fuse_in_header request = next(FUSE_OPEN, kNew);
+  const auto repeat = successor.take(request, {kNew}, now);
+  CHECK_FALSE(repeat.repeatable);
+  CHECK(repeat.walk.restarted_at == refused_at);
+  CHECK(repeat.walk.ends == Repeats::Ends{});
+}
+
 TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare the next call its check") {
   refuse(FUSE_OPEN, kOld);
   look_up(kFolder, NodeId{});

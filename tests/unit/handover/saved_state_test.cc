@@ -111,7 +111,7 @@ TEST_CASE_FIXTURE(Store, "values that the daemon could not use are refused") {
 }
 
 // Daemons of different releases read each other's state. If this fails, raise kFormatVersion.
-TEST_CASE_FIXTURE(Store, "the format is that of version 3") {
+TEST_CASE_FIXTURE(Store, "the format is that of version 4") {
   std::vector<Slot> slots;
   const auto add = [&](const auto& record) { save(slots.emplace_back(&store), 300, record); };
   add(SavedSetup{"p", {{"n", "v"}}});
@@ -127,6 +127,7 @@ TEST_CASE_FIXTURE(Store, "the format is that of version 3") {
   add(SavedLease{1});
   add(SavedModuleInode{true});
   add(SavedRename{"f", "t", true, false, 1, "h", 2, 3, 4, 5});
+  add(SavedRepeat{1, 2, 3, 4, 5, "n", 6, 7, true, false, true});
   const std::string all = bytes();
   const StoreContents contents = *read_store(as_bytes(all));
   std::string hex;
@@ -134,12 +135,13 @@ TEST_CASE_FIXTURE(Store, "the format is that of version 3") {
     for (const std::byte byte : record.bytes) hex += fmt::format("{:02x}", std::to_integer<int>(byte));
     hex += ' ';
   }
-  CHECK(kFormatVersion == 3);
+  CHECK(kFormatVersion == 4);
   CHECK(hex ==
         "00ac02017001016e0176 01ac02016d010169 02ac020172 03ac020101016e0165 "
         "04ac02010201030001730168016d0d0e0f040506070809010a0b00010c00 05ac02010102030001010170040506070801090165 "
         "06ac02010203010161 07ac020168 "
-        "08ac0201010100010203040506 09ac0201 0aac0201 0bac0201660174010001016802030405 ");
+        "08ac0201010100010203040506 09ac0201 0aac0201 0bac0201660174010001016802030405 "
+        "0cac020102030405016e0607010001 ");
 }
 
 }  // namespace
