@@ -135,8 +135,16 @@ void Files::note_first_use(Handle& handle) {
   }
 }
 
+// The kernel repeats no call twice. If the repeat's lookup found the file, another host's rename or removal ran at the
+// same time as the call, and may as well have come just after it.
+Status Files::check_at_open(Node& node) {
+  const bool found_by_this_call = WalkScope::is_confirmed_repeat();
+  const Status checked = tree_.check_at_open(node);
+  return checked.failed_with(Errc::kStale) && found_by_this_call && !node.removed() ? Status() : checked;
+}
+
 Status Files::check_for_writing(Node& node) {
-  SW_TRY(tree_.check_at_open(node));
+  SW_TRY(check_at_open(node));
   if (const auto known = node.metadata(); WriteOnce::may_apply_to(*known)) {
     SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
     SW_TRY(write_once_.check(place.path, *known));
@@ -151,7 +159,7 @@ Status Files::check_for_reading(Node& node, bool small_and_unread) {
   if (const auto view = small_and_unread ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt) {
     view->reader->prefetch();
   }
-  return tree_.check_at_open(node);
+  return check_at_open(node);
 }
 
 // Saves the kernel a read, and the question about the atime that follows one. False if it must not keep its pages.

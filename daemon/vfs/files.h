@@ -61,6 +61,7 @@ class Files {
   HandleId add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored = std::nullopt);
   Result<CreatedFile> create_new(const Name& name, const Creation& creation, OpenOptions opening);
   Result<CreatedFile> open_existing(const Name& name, const Creation& creation, OpenOptions opening, bool truncate);
+  Status check_at_open(Node& node);
   Status check_for_writing(Node& node);
   Status check_for_reading(Node& node, bool small_and_unread);
   void note_first_use(Handle& handle);

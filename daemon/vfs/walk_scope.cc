@@ -24,6 +24,10 @@ bool WalkScope::names_are_bound() {
   return current_walk != nullptr && current_walk->names_are_bound;
 }
 
+bool WalkScope::is_confirmed_repeat() {
+  return current_walk != nullptr && current_walk->restarted_at && current_walk->ends == Walk().ends;
+}
+
 void WalkScope::confirm(NodeId node) {
   if (current_walk != nullptr) std::ranges::replace(current_walk->ends, node, NodeId{});
 }

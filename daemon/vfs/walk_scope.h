@@ -18,6 +18,9 @@ class WalkScope {
 
   static bool names_are_bound();
 
+  // Whether this is the kernel's repeat of a call, whose own lookups have led to its node.
+  static bool is_confirmed_repeat();
+
   // The path did name the node during the call, so the rest of the call may follow it wherever it goes.
   static void confirm(NodeId node);
 

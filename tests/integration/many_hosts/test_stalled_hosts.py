@@ -359,6 +359,23 @@ def test_a_rename_onto_a_new_link_of_its_file_leaves_no_name_behind_in_the_kerne
     assert result == "ENOENT"
 
 
+@pytest.mark.parametrize("move", ["rotated", "replaced"])
+def test_an_open_that_is_sent_back_survives_a_move_during_its_repeat(place, gated, move):
+    proxy, delivering = gated
+    late, other = place.listening_mount(via=proxy), place.mount()
+    (late / "log").write_bytes(b"first")
+    (other / "new").write_bytes(b"new")
+    delivering.clear()
+    (other / "log").write_bytes(b"the second")
+    names = {"rotated": ("log", "log.1"), "replaced": ("new", "log")}[move]
+    # The open's check, the repeat's lookup, and the repeat's check.
+    for action in (lambda: None, lambda: None, lambda: os.rename(*(other / n for n in names))):
+        proxy.before("LookupDirectoryEntry", action, name="log")
+    with opened(late / "log") as file:
+        assert not (other / names[0]).exists()
+        assert os.read(file, 100) == b"the second"
+
+
 def test_an_open_that_is_sent_back_survives_a_handover(place):
     """The old daemon refuses it for its size, and the file grows again before the repeat's open."""
     proxy, other = place.proxy(), place.mount()
