@@ -65,30 +65,31 @@ FileWriter::~FileWriter() {
   uploads_->abandoned.request_stop();
 }
 
-Status FileWriter::write(std::uint64_t offset, Bytes bytes) {
+Result<std::size_t> FileWriter::write(std::uint64_t offset, Bytes bytes) {
   const MutexLock lock(uploads_->mutex);
-  SW_TRY(copy_in(offset, bytes));
-  bases_.erase({offset, bytes.size()});
-  return {};
+  SW_ASSIGN(const std::size_t count, copy_in(offset, bytes));
+  bases_.erase({offset, count});
+  return count;
 }
 
-Status FileWriter::write_mapped(std::uint64_t offset, Bytes bytes, Bases bases) {
+Result<std::size_t> FileWriter::write_mapped(std::uint64_t offset, Bytes bytes, Bases bases) {
   const ByteRange range{offset, bytes.size()};
   const MutexLock lock(uploads_->mutex);
   sent_ranges_.for_each(range, [&](const auto& piece) { return bases.erase(piece.range), true; });
   auto page = pages_.upper_bound(offset);
   if (page != pages_.begin()) --page;
   for (; page != pages_.end() && page->first < range.end(); ++page) bases.erase({page->first, page->second.length});
-  SW_TRY(copy_in(offset, bytes));
-  bases.for_each(range, [&](const Bases::Piece& piece) {
+  SW_ASSIGN(const std::size_t count, copy_in(offset, bytes));
+  bases.for_each({offset, count}, [&](const Bases::Piece& piece) {
     uploads_->mutex.assume_held();  // the analysis does not follow the lock through for_each
     bases_.assign(piece.range, piece.source);
     return true;
   });
-  return {};
+  return count;
 }
 
-Status FileWriter::copy_in(std::uint64_t offset, Bytes bytes) {
+Result<std::size_t> FileWriter::copy_in(std::uint64_t offset, Bytes bytes) {
+  const std::uint64_t start = offset;
   while (!bytes.empty()) {
     if (uploads_->failure) return *uploads_->failure;
     const std::size_t written = write_in_place(offset, bytes);
@@ -100,10 +101,11 @@ Status FileWriter::copy_in(std::uint64_t offset, Bytes bytes) {
     uploads_->mutex.unlock();
     auto taken = shared_.take(size);
     uploads_->mutex.lock();
+    if (taken.failed_with(Errc::kInterrupted) && offset > start) break;
     SW_ASSIGN(Buffer buffer, std::move(taken));
     pages_.emplace(offset, Page{std::move(buffer)});
   }
-  return {};
+  return offset - start;
 }
 
 // Overwrites or extends the page that reaches `offset`, if there is one.

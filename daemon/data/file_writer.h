@@ -35,12 +35,13 @@ class FileWriter {
   // Abandons the uploads that are still going.
   ~FileWriter();
 
-  // Waits for memory. Fails once an upload has failed for good, with that upload's error.
-  Status write(std::uint64_t offset, Bytes bytes);
+  // Waits for memory. Fails once an upload has failed for good, with that upload's error. It returns how many
+  // bytes it has taken, which is fewer than all only after an interrupt; kInterrupted means none.
+  Result<std::size_t> write(std::uint64_t offset, Bytes bytes);
 
   // The same, for pages of a mapping. A byte that has been written here before keeps the base it had, or its lack of
   // one.
-  Status write_mapped(std::uint64_t offset, Bytes bytes, Bases bases);
+  Result<std::size_t> write_mapped(std::uint64_t offset, Bytes bytes, Bases bases);
 
   // Starts to upload the rest. True if that is little enough to be over in about a round trip.
   bool send_rest();
@@ -85,7 +86,7 @@ class FileWriter {
   std::uint64_t unsent_bytes() const { return unsent_bytes_; }
   bool send_fullest_window();
 
-  Status copy_in(std::uint64_t offset, Bytes bytes) SW_REQUIRES(uploads_->mutex);
+  Result<std::size_t> copy_in(std::uint64_t offset, Bytes bytes) SW_REQUIRES(uploads_->mutex);
   std::size_t write_in_place(std::uint64_t offset, Bytes bytes) SW_REQUIRES(uploads_->mutex);
   std::size_t new_page_size(std::uint64_t offset, std::size_t wanted) const SW_REQUIRES(uploads_->mutex);
   std::uint64_t limit_after(std::uint64_t offset) const SW_REQUIRES(uploads_->mutex);

@@ -180,26 +180,26 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   return node.end_filling(view.epoch);
 }
 
-Status Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
+Result<std::size_t> Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
   note_first_use(*handle);
   const Instant arrived_at = clock_.now();
-  Status written = write_to(*handle, offset, bytes, kind);
+  auto written = write_to(*handle, offset, bytes, kind);
   if (kind != WriteKind::kMappedPages) {
     const auto [refilled, timeout] = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
     if (!refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled, timeout);
-    handle->node->note_write(offset + bytes.size(), clock_.now());
+    handle->node->note_write(offset + (written ? *written : bytes.size()), clock_.now());
   }
   if (written) {
-    transfer.succeeded({offset, bytes.size()}, clock_.now());
+    transfer.succeeded({offset, *written}, clock_.now());
   } else {
     transfer.failed(offset, handle->as_recorded(written.error()));
   }
   return written;
 }
 
-Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind) {
+Result<std::size_t> Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   Node& node = *handle.node;
   SW_TRY(space_.check_quota());
   SW_ASSIGN(const auto lock, lock_interruptibly(node.write_mutex()));
@@ -228,15 +228,17 @@ Status Files::write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteK
   node.set_pending(pending, 0);
   committer_.schedule(handle.node);
 
-  Status written = kind == WriteKind::kMappedPages
-                       ? pending.writer->write_mapped(offset, bytes, node.page_bases({offset, bytes.size()}))
-                       : pending.writer->write(offset, bytes);
-  if (written) node.set_pending(pending, offset + bytes.size());
-  if (!written || (append && node.appends_displaced())) tree_.drop_wrong_pages(node);
+  auto written = kind == WriteKind::kMappedPages
+                     ? pending.writer->write_mapped(offset, bytes, node.page_bases({offset, bytes.size()}))
+                     : pending.writer->write(offset, bytes);
+  if (written) node.set_pending(pending, offset + *written);
+  if (!written || *written < bytes.size() || (append && node.appends_displaced())) tree_.drop_wrong_pages(node);
   if (written.failed_with(Errc::kInterrupted)) return written;
   // After a failed upload, this is what turns it into a loss.
-  if (!written || pending.writer->chunk_count() >= kMostPendingChunks) SW_TRY(committer_.flush(node));
-  return written;
+  const bool must_commit = !written || pending.writer->chunk_count() >= kMostPendingChunks;
+  const Status flushed = must_commit ? committer_.flush(node) : Status();
+  // The bytes have been taken, and a caller that got EINTR would write them again.
+  return flushed || flushed.failed_with(Errc::kInterrupted) ? written : flushed.error();
 }
 
 Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {

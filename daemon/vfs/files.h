@@ -24,7 +24,7 @@ class Files {
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId id, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
 
-  Status write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind);
+  Result<std::size_t> write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind);
 
   // Stores and commits all that has been written to the file, through any handle. Once writes have been lost, this and
   // write() fail for every writable handle that was open then, for as long as it is.
@@ -68,7 +68,7 @@ class Files {
   void save(Handle& handle);
   Transfer& transfer_of(Handle& handle, ops::Action action);
   void end_transfers(Handle& handle, const Status& outcome);
-  Status write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind);
+  Result<std::size_t> write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind);
   bool fill_pages(Handle& handle, const Node::View& view);
   Result<Node::View> view_of(Node& node, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
   Result<Node::View> local_view_of(Node& node, ByteRange range,

@@ -198,7 +198,7 @@ Result<ReadReply> Vfs::read(HandleId file, ByteRange range, ReadDestination dest
   return parts_->files.read(file, range, destination);
 }
 
-Status Vfs::write(HandleId file, std::uint64_t offset, Bytes bytes, WriteKind kind) {
+Result<std::size_t> Vfs::write(HandleId file, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   return parts_->files.write(file, offset, bytes, kind);
 }
 

@@ -95,7 +95,10 @@ class Vfs {
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId file, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
-  Status write(HandleId file, std::uint64_t offset, Bytes bytes, WriteKind kind);
+
+  // How many bytes were taken: fewer than all only after an interrupt. kInterrupted means none.
+  Result<std::size_t> write(HandleId file, std::uint64_t offset, Bytes bytes, WriteKind kind);
+
   Result<std::uint64_t> seek(HandleId file, std::uint64_t offset, SeekTarget target);
 
   // No room is set aside, and a zeroed range becomes a hole.

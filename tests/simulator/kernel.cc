@@ -177,8 +177,9 @@ Status Kernel::by_descriptor(sharing::Call& call) {
                                       .handle = file.handle});
   }
   if (call.syscall == Syscall::kWrite) {
-    return vfs_->write(file.handle, call.offset, as_bytes(call.data),
-                       call.mode == OpenMode::kAppend ? WriteKind::kAppend : WriteKind::kAtOffset);
+    SW_TRY(vfs_->write(file.handle, call.offset, as_bytes(call.data),
+                       call.mode == OpenMode::kAppend ? WriteKind::kAppend : WriteKind::kAtOffset));
+    return {};
   }
   if (call.syscall == Syscall::kRead) {
     SW_TRY(vfs_->attributes(file.node));

@@ -73,16 +73,18 @@ void on_write(fuse_req_t request, fuse_ino_t node, const char* data, std::size_t
   const WriteKind kind = file->writepage != 0         ? WriteKind::kMappedPages
                          : has_flags(*file, O_APPEND) ? WriteKind::kAppend
                                                       : WriteKind::kAtOffset;
-  Status status = system.write(HandleId{file->fh}, static_cast<std::uint64_t>(offset), as_bytes({data, size}), kind);
+  const auto count = system.write(HandleId{file->fh}, static_cast<std::uint64_t>(offset), as_bytes({data, size}), kind);
+  if (!count) return reply_error(request, count.error());
   // The one kind of synchronous write that the kernel does not follow with an fsync.
-  if (status && has_flags(*file, O_APPEND | O_DIRECT | O_DSYNC)) status = system.sync(HandleId{file->fh});
-  if (!status) return reply_error(request, status.error());
+  if (has_flags(*file, O_APPEND | O_DIRECT | O_DSYNC)) {
+    if (const Status synced = system.sync(HandleId{file->fh}); !synced) return reply_error(request, synced.error());
+  }
   // An append that went elsewhere has its pages dropped. If that crossed the next read's question for the size, the
   // read would end early.
   if (has_flags(*file, O_APPEND | O_RDWR)) {
     static_cast<void>(context(request).notifier->finish_drops(NodeId{node}, kTimeToStartDrop));
   }
-  ::fuse_reply_write(request, size);
+  ::fuse_reply_write(request, *count);
 }
 
 void on_flush(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {

@@ -118,9 +118,10 @@ Status OpenFiles::write(const Paths::Suspects& suspects, std::string_view path, 
   inode->writer_seen(path, vfs_.clock().now());
   if (!file->marked) SW_TRY(marks_.mark(inode->node(), path));
   file->marked = true;
-  SW_TRY(vfs_.write(file->writer->id(), offset, bytes, WriteKind::kAtOffset));
-  inode->wrote({offset, bytes.size()});
-  return {};
+  SW_ASSIGN(const std::size_t count, vfs_.write(file->writer->id(), offset, bytes, WriteKind::kAtOffset));
+  inode->wrote({offset, count});
+  // The module's reply has no count. It names its offset, so a repeat writes the same place.
+  return count == bytes.size() ? Status() : interrupted_error();
 }
 
 Status OpenFiles::flush(const Paths::Suspects& suspects, std::string_view path) {

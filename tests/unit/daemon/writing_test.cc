@@ -1,9 +1,11 @@
 // FileWriter and ContentEditor together, against a byte array.
 #include <doctest/doctest.h>
 
+#include <future>
 #include <map>
 #include <set>
 
+#include "common/base/interrupt.h"
 #include "daemon/data/compaction.h"
 #include "daemon/data/content_editor.h"
 #include "daemon/data/file_writer.h"
@@ -119,6 +121,28 @@ struct MappingHost {
   std::map<std::uint64_t, std::string> uncommitted;
   std::optional<FileWriter> writer;
 };
+
+TEST_CASE_FIXTURE(File, "a write that is interrupted says how much it has taken") {
+  const auto all_but_one_window = write_pool->try_take(2 * kWindow);
+  REQUIRE(all_but_one_window);
+  // Its upload keeps the last of the pool until the write has given up.
+  std::promise<void> given_up;
+  volumes.tamper_with([done = given_up.get_future().share()](const HttpRequest& /*request*/,
+                                                             testing::CannedResponse& /*response*/) { done.wait(); });
+  const std::string bytes = testing::noise(2 * kWindow, 1);
+  writer.emplace(write_back, UploadTarget());
+  {
+    const std::stop_source signal;
+    signal.request_stop();
+    const InterruptScope interrupted(signal.get_token());
+    const auto taken = writer->write(0, as_bytes(bytes));
+    CHECK((taken && *taken == kWindow));
+    CHECK(writer->write(kWindow, as_bytes(bytes).subspan(kWindow)).failed_with(Errc::kInterrupted));
+  }
+  given_up.set_value();
+  commit(take_writes());
+  CHECK(stored() == bytes.substr(0, kWindow));
+}
 
 TEST_CASE("hosts that change their own bytes of shared pages undo nothing, however late they hear of each other") {
   for (unsigned seed = 0; seed < 20; ++seed) {
