@@ -32,8 +32,9 @@ constexpr const char* kIdentityKey = "x-seaweedfs-vfs-id";          // "1", then
 constexpr const char* kNamingKey = "x-seaweedfs-vfs-naming";        // "1", then Metadata::namings, in hex
 
 // Lower-case prefixes of the keys that describe a file's bytes, and that nothing refreshes when those change.
-constexpr std::array kDigestKeys = {"seaweed-x-amz-etag", "x-seaweedfs-checksum", "x-seaweedfs-multipart-",
-                                    "x-amz-checksum", "content-md5"};
+constexpr std::array kDigestKeys = {
+    "seaweed-x-amz-etag", "x-seaweedfs-checksum", "x-seaweedfs-multipart-",      "x-amz-checksum",
+    "content-md5",        "content-encoding",     "x-amz-decoded-content-length"};
 
 // The filer removes an empty folder from a bucket unless it has a MIME type.
 constexpr const char* kFolderMime = "httpd/unix-directory";

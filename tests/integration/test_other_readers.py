@@ -1,5 +1,6 @@
 """What a mount writes, as the filer's HTTP, the S3 gateway and `weed mount` see it."""
 
+import gzip
 import hashlib
 import os
 import random
@@ -93,6 +94,17 @@ def test_the_etag_changes_with_the_content_and_only_with_it(cluster, mount, buck
         change()
         assert etag() not in seen
         seen.append(etag())
+
+
+@pytest.mark.parametrize("change, kept", [
+    (lambda path: path.write_bytes(b"plain"), False), (lambda path: append(path, b"plain"), False),
+    (lambda path: path.chmod(0o600), True)], ids=["rewrite", "append", "chmod"])
+def test_an_objects_encoding_goes_with_its_bytes(cluster, mount, bucket, change, kept):
+    request("PUT", cluster.s3_address, f"/{bucket}/key", gzip.compress(prose(5000)),
+            {"Content-Encoding": "gzip", "Cache-Control": "no-store"})
+    change(mount / f"/buckets/{bucket}/key")
+    headers = request("HEAD", cluster.s3_address, f"/{bucket}/key").headers
+    assert (headers["Content-Encoding"] == "gzip", headers["Cache-Control"]) == (kept, "no-store")
 
 
 def test_an_etag_that_looks_like_an_md5_is_the_files(cluster, mount, bucket):
