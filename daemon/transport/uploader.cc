@@ -59,14 +59,18 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
   for (std::int64_t attempt = 0;; ++attempt) {
     auto chunk = store_once(target, pieces, attempt < kHastyAttempts);
     if (chunk) {
+      known_full_ = false;
       chunk->stamp = clock_.wall_time().time_since_epoch().count();
       const std::string id = chunk->id.str();
       SW_ASSIGN(chunk->etag,
                 tag == ChunkTag::kMd5OfBytes ? md5_in_base64(pieces) : md5_in_base64(std::array{as_bytes(id)}));
     }
     if (!chunk.failed_with(Errc::kUnavailable) && !chunk.failed_with(Errc::kNoSpace)) return chunk;
-    if (chunk.failed_with(Errc::kNoSpace) && clock_.now() > stop_waiting_for_room) return chunk;
-    SW_TRY(backoff.after(chunk.error()));
+    const bool no_room = chunk.failed_with(Errc::kNoSpace);
+    const bool hopeless = no_room && (known_full_ || clock_.now() > stop_waiting_for_room);
+    const Status waited = hopeless ? chunk.error() : backoff.after(chunk.error());
+    if (waited.failed_with(Errc::kNoSpace)) known_full_ = true;
+    SW_TRY(waited);
   }
 }
 

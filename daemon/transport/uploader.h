@@ -59,6 +59,8 @@ class Uploader {
   const Duration retry_time_;
   const Clock& clock_;
 
+  // From an upload that has waited for room in vain, until one succeeds. Others then try once, and don't wait.
+  std::atomic<bool> known_full_ = false;
   std::atomic<Instant> searched_in_vain_at_{Instant::min()};
   std::atomic<Instant> complaint_ends_at_{Instant::min()};
 

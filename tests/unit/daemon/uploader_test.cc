@@ -30,6 +30,7 @@ class StallingVolume : public VolumeLocator, public HttpClient {
       auto response = std::make_unique<testing::CannedResponse>();
       response->code = 500;
       response->body = complaint;
+      clock.advance(time_per_complaint);
       return response;
     }
     clock.advance(request.stall_limit);
@@ -40,7 +41,8 @@ class StallingVolume : public VolumeLocator, public HttpClient {
   std::uint64_t draws_per_good_place = 4;
   std::uint64_t drawn = 0;
   int stalls = 0;
-  std::string complaint;  // if set, volume 1 answers with this at once
+  std::string complaint;  // if set, volume 1 answers with this
+  Duration time_per_complaint{};
 
  private:
   testing::TwoReplicas locator_;
@@ -55,6 +57,22 @@ struct StallingUploads : StallingVolume {
   HttpNeedles needles{*this, *scratch, VolumeAccess::kDirect, *this};
   Uploader uploader{*this, directory, needles, {}, 60s, clock};
 };
+
+TEST_CASE_FIXTURE(StallingUploads, "room is waited for once, until there has been some") {
+  const auto draws_to_find_no_room = [&] {
+    draws_per_good_place = UINT64_MAX;
+    const std::uint64_t before = drawn;
+    CHECK(store().failed_with(Errc::kNoSpace));
+    return drawn - before;
+  };
+  complaint = "no space left on device";
+  time_per_complaint = 25s;
+  CHECK(draws_to_find_no_room() > 1);
+  CHECK(draws_to_find_no_room() == 1);
+  draws_per_good_place = 1;
+  CHECK(store());
+  CHECK(draws_to_find_no_room() > 1);
+}
 
 TEST_CASE_FIXTURE(StallingUploads, "a volume that has stalled an upload to its limit is not tried again") {
   SUBCASE("among many good ones") {}
