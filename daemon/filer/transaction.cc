@@ -43,17 +43,18 @@ Status Transaction::lock_parents(const FilerPath& first, const FilerPath& second
 }
 
 // A directory is locked before it is listed, so none can appear behind the walk.
-Status Transaction::lock_tree(const FilerPath& from, std::span<const FilerPath> destinations) {
-  if (!manager_.enabled_) return {};
+Status Transaction::lock_tree(const FilerPath& from, std::span<const FilerPath> destinations, const EntryCheck& check) {
+  if (!manager_.enabled_ && !check) return {};
   std::uint64_t walked_in = generation_;
   for (std::vector pending{from}; !pending.empty();) {
     const FilerPath directory = std::move(pending.back());
     pending.pop_back();
     SW_TRY(lock_directory(directory));
     for (const FilerPath& destination : destinations) SW_TRY(lock_directory(directory.moved(from, destination)));
-    SW_TRY(for_each_entry(manager_.filer_, directory, {}, [&](const Entry& entry) {
+    SW_TRY(for_each_entry(manager_.filer_, directory, {}, [&](const Entry& entry) -> Status {
       if (entry.metadata.kind == FileKind::kDirectory) pending.push_back(directory.child(entry.name));
-      return lock_link_record(entry.metadata);
+      const Status checked = check ? check(entry) : Status();
+      return checked ? lock_link_record(entry.metadata) : checked;
     }));
     // Only at the end, so that one walk finds all the locks that the next will need.
     if (pending.empty() && std::exchange(walked_in, generation_) != generation_) pending.push_back(from);

@@ -72,7 +72,9 @@ class Transaction {
   Status lock_parents(const FilerPath& first, const FilerPath& second);
 
   // All that a rename of the directory `from` reads or writes below it, and below each of the paths that it will have.
-  Status lock_tree(const FilerPath& from, std::span<const FilerPath> destinations);
+  // It fails as soon as `check`, if there is one, does for an entry.
+  using EntryCheck = std::function<Status(const Entry&)>;
+  Status lock_tree(const FilerPath& from, std::span<const FilerPath> destinations, const EntryCheck& check = {});
 
   // The record that a hard-linked file's names share, which is in no one directory. Only a read shows the need for it,
   // so taking it voids that read; call it before run() as well, with what is cached.

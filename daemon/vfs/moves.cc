@@ -153,12 +153,13 @@ void Moves::note_new_name(Metadata& file, const FilerPath& path) {
   file.namings.push_back(random_u64() << 32 | naming_hash(path));
 }
 
-Status Moves::lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved) {
+Status Moves::lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved,
+                   const Transaction::EntryCheck& check) {
   SW_TRY(transaction.lock_parents(from, to));
   if (moved.kind != FileKind::kDirectory) return transaction.lock_links(moved);
   std::vector destinations{to};
   if (const auto detour = detour_for(transaction, from, to)) destinations.push_back(*detour);
-  return transaction.lock_tree(from, destinations);
+  return transaction.lock_tree(from, destinations, check);
 }
 
 Status Moves::move(Transaction& transaction, const Rename& rename) {

@@ -38,8 +38,10 @@ class Moves {
   // Every link and rename stores this before or with the new name, so that half a rename can be told from two links.
   static void note_new_name(Metadata& file, const FilerPath& path);
 
-  // Takes the locks that move() will need, so that what the caller reads next stays true.
-  static Status lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved);
+  // Takes the locks that move() will need, so that what the caller reads next stays true. `check` sees each entry below
+  // a folder.
+  static Status lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved,
+                     const Transaction::EntryCheck& check = {});
 
   // The caller has checked `to` and its parent, under those locks. kStale if they were lost meanwhile and `to` has
   // changed, or outcome_unknown(). If the filer stays away past the retry time, this fails, and the work goes on in the

@@ -66,6 +66,17 @@ Error missing(const FilerPath& path) {
   return fail(Errc::kNotFound, "{} does not exist", path);
 }
 
+// The filer finds a remote file's bytes by its path, so under any other name they would be lost.
+Status check_fetched(const Entry& entry) {
+  return entry.content.remote_only ? fail(Errc::kWouldBlock, "{} is only in remote storage", entry.name) : Status();
+}
+
+// To fetch a whole tree could take days, with no sign of progress. On EXDEV, mv copies it.
+Status check_fetched_in_tree(const Entry& entry) {
+  const Status fetched = check_fetched(entry);
+  return fetched ? fetched : Error{Errc::kCrossDevice, fetched.error().message};
+}
+
 }  // namespace
 
 // The node that has a name, if any, kept in the table meanwhile.
@@ -136,6 +147,13 @@ Status Names::with_current_occupants(std::initializer_list<NodeId> folders, cons
 Error Names::follow_if_moved(Node& folder, const Error& failure) {
   if (failure.code == Errc::kStale) static_cast<void>(tree_.refresh(folder));
   return failure;
+}
+
+// It can take long, so it comes before any lock. check_fetched() sends a call back here if the node was out of date.
+Status Names::fetch_if_remote(const Node& node) {
+  if (!node.is_remote_only()) return {};
+  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
+  return filer_.fetch_remote(place.path);
 }
 
 Result<Attributes> Names::create(const Name& name, const Creation& creation) {
@@ -237,6 +255,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_TRY(check_new_name(name.text));
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   SW_ASSIGN(const auto parent, tree_.nodes().node(name.parent));
+  SW_TRY(fetch_if_remote(*node));
   SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(committer_.flush(*node));
   // A file with an id and one link is whole, so nothing is lost or miscounted if we get no further than this.
@@ -291,6 +310,7 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
     if (unanswered && occupant && is_same_object(source->metadata, occupant->metadata)) return occupant;
     if (unanswered && *unanswered != before) return outcome_unknown();
     if (occupant) return fail(Errc::kExists, "{} exists", path);
+    if (const Status fetched = check_fetched(*source); !fetched) return Error{Errc::kStale, fetched.error().message};
     if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
     ++source->metadata.links;
     Moves::note_new_name(source->metadata, path);
@@ -311,6 +331,7 @@ Status Names::unlink_once(const Name& name) {
   const auto& node = occupant.node;
   if (!node) return fail(Errc::kNotFound, "no such file");
   if (node->kind() == FileKind::kDirectory) return fail(Errc::kIsDirectory, "that is a folder");
+  if (node->is_open()) SW_TRY(fetch_if_remote(*node));
   SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
   if (needs_commit_before_unlink(*node, *node->metadata())) SW_TRY(committer_.flush(*node));
 
@@ -359,6 +380,7 @@ Status Names::unlink_checked(Transaction& transaction, Node& node, const Name& n
   // A file without an id may have been replaced by one that looks like it.
   if (!entry || (only && entry->metadata.identity.id == 0 && Version::of(*entry) != *only)) return missing(path);
   SW_TRY(write_once_.check(path, entry->metadata));
+  if (node.is_open()) SW_TRY(check_fetched(*entry));
   SW_TRY(transaction.lock_links(entry->metadata));
   SW_TRY(transaction.check());
   if (needs_commit_before_unlink(node, entry->metadata)) {
@@ -459,6 +481,8 @@ Status Names::rename(const Name& from, const Name& to, const RenameOptions& how)
 Status Names::rename_once(const Occupant& mover, const Name& from, const Name& to, bool may_replace) {
   SW_ASSIGN(const Occupant victim, occupant_of(to));
   SW_ASSIGN(const auto folder, tree_.nodes().node(to.parent));
+  SW_TRY(fetch_if_remote(*mover.node));
+  if (victim.node && victim.node->is_open()) SW_TRY(fetch_if_remote(*victim.node));
 
   std::vector<Node*> nodes{mover.node.get()};
   if (victim.node && victim.node != mover.node) nodes.push_back(victim.node.get());
@@ -507,9 +531,11 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   if (target && target->metadata.kind == FileKind::kDirectory) SW_TRY(transaction.lock_directory(to.path));
   SW_TRY(check_move(*source, from.path, to.path));
   if (target) SW_TRY(check_target(*source, *target, to.path));
+  SW_TRY(check_fetched(*source));
+  if (target && to.node->is_open()) SW_TRY(check_fetched(*target));
   if (target && (to.node->is_open() || target->metadata.links > 1)) SW_TRY(hidden_.lock(transaction, to.path));
   if (target) SW_TRY(transaction.lock_links(target->metadata));
-  SW_TRY(Moves::lock(transaction, from.path, to.path, source->metadata));
+  SW_TRY(Moves::lock(transaction, from.path, to.path, source->metadata, check_fetched_in_tree));
   SW_TRY(transaction.check());
 
   // Stores the inode number so that it survives, and the new ctime.

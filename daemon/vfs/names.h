@@ -59,6 +59,8 @@ class Names {
   Status with_current_occupants(std::initializer_list<NodeId> folders, const std::function<Status()>& attempt);
   Error follow_if_moved(Node& folder, const Error& failure);
 
+  Status fetch_if_remote(const Node& node);
+
   Result<Entry> insert_new(Node& folder, const FilerPath& path, const Creation& creation);
   Result<Entry> insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
                                 const Entry& entry);

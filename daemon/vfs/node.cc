@@ -120,6 +120,7 @@ void Node::take(const Entry& entry) {
   access_changed_ |= before && access_rules(*before) != access_rules(*metadata_);
   size_ = size;
   stored_bytes_ = entry.content.stored_bytes();
+  remote_only_ = entry.content.remote_only;
   if (const std::uint64_t fingerprint = entry.content.fingerprint(); fingerprint != fingerprint_) {
     fingerprint_ = fingerprint;
     changed_ = true;

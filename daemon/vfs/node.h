@@ -108,6 +108,7 @@ class Node {
 
   std::shared_ptr<const Metadata> metadata() const;
   std::uint64_t size() const;
+  bool is_remote_only() const { return remote_only_; }
   Version version() const;
 
   // For a reply to the kernel. That always takes the size in the reply to a truncate.
@@ -273,6 +274,7 @@ class Node {
   std::shared_ptr<const Metadata> metadata_ SW_GUARDED_BY(mutex_);
   std::uint64_t size_ SW_GUARDED_BY(mutex_) = 0;
   std::uint64_t stored_bytes_ SW_GUARDED_BY(mutex_) = 0;
+  std::atomic<bool> remote_only_ = false;
   std::uint64_t fingerprint_ SW_GUARDED_BY(mutex_) = 0;
   std::shared_ptr<const Content> content_ SW_GUARDED_BY(mutex_);
   std::shared_ptr<FileReader> reader_ SW_GUARDED_BY(mutex_);

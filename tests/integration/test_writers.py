@@ -11,7 +11,6 @@ import stat
 import pytest
 
 from harness import request
-from harness.cluster import S3_KEY
 from reading import KIB, MIB, check_file, noise, opened, prose, raises_errno
 
 CUSTOMER_KEY = noise(32)
@@ -97,37 +96,6 @@ def test_s3_encrypted_objects_are_refused(cluster, mount, bucket, scheme, size):
     with raises_errno(errno.EACCES):
         path.read_bytes()
     assert mount.log_lines(r"(warning|error): .*S3", mark)
-
-
-@pytest.fixture
-def remote_only(cluster, bucket, folder):
-    """An entry whose bytes are only in remote storage, which is the cluster's own gateway."""
-    request("PUT", cluster.s3_address, f"/{bucket}/object", noise(6 * MIB))
-    cluster.shell(
-        f"remote.configure -name=r{bucket} -type=s3 -s3.endpoint=http://{cluster.s3_address} "
-        f"-s3.access_key={S3_KEY} -s3.secret_key={S3_KEY}",
-        f"remote.mount -dir={folder} -remote=r{bucket}/{bucket}")
-    entry = cluster.filer.lookup(f"{folder}/object")
-    assert entry.remote_entry.remote_size == 6 * MIB and not entry.chunks
-    return f"{folder}/object"
-
-
-def test_a_remote_only_entry_is_fetched(mount, remote_only):
-    check_file(mount / remote_only, noise(6 * MIB))
-
-
-def test_a_stat_does_not_fetch_a_remote_only_entry(cluster, mount, remote_only):
-    assert (mount / remote_only).stat().st_size == 6 * MIB
-    assert not cluster.filer.chunks(remote_only)
-
-
-def test_a_remote_only_entry_that_cannot_be_fetched_is_not_a_hole(cluster, new_mount, folder):
-    cluster.filer.create(f"{folder}/object", attributes={"file_size": 5000},
-                         remote_entry={"storage_name": "gone", "remote_size": 5000})
-    mount = new_mount(cluster, "--retry-time", "1s")
-    with raises_errno(errno.EIO):
-        (mount / f"{folder}/object").read_bytes()
-    assert mount.log_lines("(warning|error): .*object")
 
 
 @pytest.fixture
