@@ -18,6 +18,8 @@ constexpr std::uint64_t kShortPageBytes = 16 * kKiB;
 // Otherwise, a page takes at most this part of the memory.
 constexpr std::uint64_t kPagesInBudget = 32;
 
+constexpr std::size_t kMaxClosedListings = 64;
+
 }  // namespace
 
 struct Directories::NextPage {
@@ -39,6 +41,7 @@ struct Directories::Listing {
   bool slow = false;  // a page that was fetched ahead has failed or grown old
   std::uint64_t first_index = 0;
   std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
+  handover::SavedListing last_reply;
   handover::Slot slot;
 
   std::uint64_t end_index() const { return first_index + page->entries.size(); }
@@ -87,9 +90,10 @@ Result<HandleId> Directories::open(NodeId id) {
   return handle;
 }
 
-// Indexes shift as names come and go, so the next daemon needs the name before each that the kernel may ask for.
+// Indexes shift as names come and go, so the next daemon or handle needs the name before each that the kernel may ask
+// for.
 void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index) {
-  if (!listing.slot.has_store() || first_index == end_index) return;
+  if (first_index == end_index) return;
   handover::SavedListing saved{raw(listing.folder->id()), listing.parent_inode, first_index};
   for (std::uint64_t index = first_index; index <= end_index; ++index) {
     saved.resume_after.push_back(index == listing.first_index
@@ -97,6 +101,16 @@ void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_in
                                      : listing.page->entries[index - listing.first_index - 1].name);
   }
   handover::save(listing.slot, raw(handle), saved);
+  listing.last_reply = std::move(saved);
+}
+
+std::optional<std::string> Directories::name_before(NodeId folder, std::uint64_t index) {
+  const MutexLock lock(mutex_);
+  const auto found = std::ranges::find_if(closed_, [&](const handover::SavedListing& reply) {
+    return reply.folder == raw(folder) && index > reply.first_index &&
+           index - reply.first_index < reply.resume_after.size();
+  });
+  return found == closed_.end() ? std::nullopt : std::optional(found->resume_after[index - found->first_index]);
 }
 
 Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint64_t position, bool with_nodes,
@@ -107,6 +121,10 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
     listing->page.reset();
     listing->next.reset();
     listing->resume_after = {{0, ""}};
+  }
+  if (position > kDotEntries && !listing->page && listing->resume_after.size() == 1) {
+    const std::uint64_t index = position - kDotEntries;
+    if (auto name = name_before(listing->folder->id(), index)) listing->resume_after[index] = *std::move(name);
   }
   // Before any item is made, so that a failure can't lose the references that items carry.
   if (const Status loaded = load_page_at(*listing, std::max(position, kDotEntries) - kDotEntries); !loaded) {
@@ -131,7 +149,11 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
 }
 
 void Directories::close(HandleId handle) {
-  listings_.remove(handle);
+  const auto listing = listings_.remove(handle);
+  if (!listing || listing->last_reply.resume_after.empty()) return;
+  const MutexLock lock(mutex_);
+  closed_.push_front(std::move(listing->last_reply));
+  if (closed_.size() > kMaxClosedListings) closed_.pop_back();
 }
 
 bool Directories::is_open(NodeId folder) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include <functional>
 #include <string>
 
@@ -19,7 +21,8 @@ class Directories {
   Result<HandleId> open(NodeId id);
 
   // The items from `position` on, "." and ".." first; none at the end. Position 0 starts afresh. Names that are
-  // removed or added meanwhile never make others repeat or go missing.
+  // removed or added meanwhile never make others repeat or go missing. A new handle can go on where one that was lately
+  // closed had got to, as an NFS server's do, without listing what came before.
   Result<std::vector<DirectoryItem>> read(HandleId handle, std::uint64_t position, bool with_nodes,
                                           const ReserveItem& reserve);
 
@@ -35,6 +38,7 @@ class Directories {
   struct NextPage;
 
   static void save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index);
+  std::optional<std::string> name_before(NodeId folder, std::uint64_t index);
   Status load_page_at(Listing& listing, std::uint64_t index);
   Result<ListingPage> page_after(Listing& listing, const std::string& name);
   void fetch_next(Listing& listing);
@@ -46,6 +50,10 @@ class Directories {
   const Clock& clock_;
   handover::StateStore* const store_;
   HandleTable<Listing> listings_;
+
+  Mutex mutex_;
+  std::deque<handover::SavedListing> closed_ SW_GUARDED_BY(mutex_);  // their last replies, the newest first
+
   ThreadPool fetchers_{"list-ahead", 4};  // last, so that it stops first
 };
 

@@ -74,6 +74,29 @@ def test_seekdir_returns_to_any_earlier_position(mount, names):
             assert listing.read(3) == seen[index:index + 3]
 
 
+def test_a_new_descriptor_goes_on_from_a_position_without_listing_again(place):
+    """That is how an NFS server lists. It removes as it goes, which shifts the later names."""
+    names = [f"{number:04}" for number in range(2500)]
+    for name in names:
+        place.filer.create(place.path(name))
+    proxy = place.proxy()
+    mount = place.mount(via=proxy)
+    seen, position = [], 0
+    while len(seen) < len(names) + 2:
+        asked = len(proxy.requests("ListEntries"))
+        with Folder(mount.path) as listing:
+            listing.seek(position)
+            batch = listing.read(400)
+            position = listing.tell()
+        assert batch
+        if seen:
+            assert min(request.startFromFileName for request in proxy.requests("ListEntries")[asked:]
+                       if not request.prefix) > "0000"
+        seen += batch
+        place.filer.delete(place.path(batch[-5]))
+    assert seen == [".", "..", *names]
+
+
 def test_rewinddir_starts_again(mount, names):
     with Folder(mount / BIG) as listing:
         listing.read(2500)
