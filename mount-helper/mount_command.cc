@@ -107,9 +107,16 @@ Result<Wish> configure(const OptionValues& given) {
   return Wish{.configuration = std::move(borrowed), .named = given, .borrows_tree = true};
 }
 
-// As for any file system, a mount has no flags but those that are asked for.
-std::string flags_of(const Configuration& configuration, const Request& request) {
-  return fmt::format("{},{}{}", last_value(configuration.options, "mount-flags").value_or("rw"), request.flags,
+// Whoever can write to the filer could otherwise plant a set-uid program or a device on every host.
+constexpr std::string_view kSafeFlags = "nosuid,nodev";
+
+// Of those two, a remount keeps what the mount has. mount(8) would drop them if it took its options from fstab.
+std::string safe_flags_of(const host::Mount& mount) {
+  return fmt::format("{},{}", mount.allows_suid ? "suid" : "nosuid", mount.allows_devices ? "dev" : "nodev");
+}
+
+std::string flags_of(const Configuration& configuration, const Request& request, std::string_view base = kSafeFlags) {
+  return fmt::format("{},{},{}{}", base, last_value(configuration.options, "mount-flags").value_or("rw"), request.flags,
                      configuration.settings.vfs.read_only ? ",ro" : "");
 }
 
@@ -155,7 +162,8 @@ Status remount(const Arguments& arguments, const Request& request, const fs::pat
   }
   SW_ASSIGN(const Configuration daemon,
             Configuration::of({{"read-only", last_value(running, "read-only").value_or("no")}}));
-  SW_ASSIGN(const auto flags, host::MountFlags::parse(flags_of(wanted, request)));
+  const std::string new_flags = flags_of(wanted, request, safe_flags_of(*mount));
+  SW_ASSIGN(const auto flags, host::MountFlags::parse(new_flags));
   if (daemon.settings.vfs.read_only && !flags.read_only()) {
     return fail(Errc::kIo, "the daemon of {} is read-only; unmount, and mount again without that option",
                 point.string());
@@ -166,7 +174,7 @@ Status remount(const Arguments& arguments, const Request& request, const fs::pat
     return system_error("cannot remount " + point.string(), errno);
   }
   const auto unit = host::Unit::parse(last_value(running, "unit").value_or(""));
-  return unit ? remember_flags(*unit, flags_of(wanted, request)) : Status();
+  return unit ? remember_flags(*unit, new_flags) : Status();
 }
 
 // `mount -a` comes here for a mount that it does not recognise, so asking for the same again is no failure.

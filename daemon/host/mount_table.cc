@@ -40,7 +40,9 @@ std::vector<Mount> mounts() {
                    .source = or_empty(::mnt_fs_get_source(entry)),
                    .root = or_empty(::mnt_fs_get_root(entry)),
                    .point = or_empty(::mnt_fs_get_target(entry)),
-                   .read_only = std::string_view(or_empty(::mnt_fs_get_vfs_options(entry))).starts_with("ro")});
+                   .read_only = std::string_view(or_empty(::mnt_fs_get_vfs_options(entry))).starts_with("ro"),
+                   .allows_suid = ::mnt_fs_match_options(entry, "+nosuid") == 0,
+                   .allows_devices = ::mnt_fs_match_options(entry, "+nodev") == 0});
   }
   return all;
 }

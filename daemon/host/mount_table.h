@@ -22,6 +22,8 @@ struct Mount {
   std::filesystem::path root;  // the folder of the file system that it shows
   std::filesystem::path point;
   bool read_only = false;
+  bool allows_suid = false;
+  bool allows_devices = false;
 };
 
 // Oldest first. Empty if /proc is not mounted.

@@ -61,7 +61,7 @@ def test_mount_read_write_and_umount(host, cluster, filer, folder):
     assert (host / f"/mnt/a{folder}/file").read_bytes() == b"hello"
     (host / f"/mnt/a{folder}/new").write_bytes(noise(MIB))
     assert host.mounts("SOURCE") == [filer]
-    assert host.flags() == {"rw", "relatime"}
+    assert host.flags() == {"rw", "nosuid", "nodev", "relatime"}
     assert host.run("umount", "/mnt/a") == ""
     check_nothing_is_left(host)
     assert cluster.filer.get(f"{folder}/new") == noise(MIB)
@@ -175,6 +175,19 @@ def test_flags_and_remount(host, filer, folder):
     host.run("touch", "/mnt/a/new")
     assert "can't change ttl" in host.run("mount", "-o", "remount,ttl=2h", "/mnt/a", status=FAILED)
     assert len(host.processes()) == 1
+
+
+@pytest.mark.parametrize("options, allowed", [
+    ("defaults", set()), ("mount-flags=noexec", set()), ("mount-flags=suid", {"suid"}),
+    ('mount-flags="suid,dev"', {"suid", "dev"})])
+def test_set_id_bits_and_devices_count_only_if_asked_for(host, filer, options, allowed):
+    def allowed_now():
+        return {flag for flag in ("suid", "dev") if f"no{flag}" not in host.flags()}
+
+    host.mount("-o", options, filer, "/mnt/a")
+    assert allowed_now() == allowed
+    host.mount("-o", "remount,ro", filer, "/mnt/a")  # with a source, it is told no earlier flags
+    assert allowed_now() == allowed
 
 
 def test_options_that_would_not_take_effect_are_not_passed_over(host, filer, nowhere, folder):
