@@ -139,7 +139,9 @@ Result<OptionValues> read_config(const OptionTable& table, const std::string& fi
     SW_ASSIGN(const std::string value, parsed);
     const OptionTable::Spec* const spec = table.find(key);
     if (spec == nullptr) {
-      return fail(Errc::kInvalid, "{}: unknown key {}; did you mean {}?", place, key, table.nearest(key));
+      const auto meant = table.suggest(key);
+      return fail(Errc::kInvalid, "{}: unknown key {}; {}", place, key,
+                  meant ? fmt::format("did you mean {}?", *meant) : "--help lists the options");
     }
     if (spec->name == "config") return fail(Errc::kInvalid, "{}: one config file can't name another", place);
     if (!value.empty()) keys.push_back({spec->name, value, fmt::format("{}: {}", place, key)});

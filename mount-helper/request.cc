@@ -47,11 +47,10 @@ Error unknown_option(std::string_view name) {
   if (name.find(':') != std::string_view::npos) {
     return fail(Errc::kInvalid, "unknown option '{}'; for a list, repeat the key, as in filer=A,filer=B", name);
   }
-  if (name == "uid" || name == "gid")
-    return fail(Errc::kInvalid, "unknown option '{0}'; did you mean 'map-{0}'?", name);
-  return fail(Errc::kInvalid, "unknown option '{}'; did you mean '{}'?", name,
-              known_options().nearest(name, {"ro", "rw", "nosuid", "nodev", "noexec", "noatime", "relatime", "sync",
-                                             "remount", "defaults", "_netdev", "nofail", "noauto"}));
+  const auto meant = known_options().suggest(name, {"ro", "rw", "nosuid", "nodev", "noexec", "noatime", "relatime",
+                                                    "sync", "remount", "defaults", "_netdev", "nofail", "noauto"});
+  if (meant) return fail(Errc::kInvalid, "unknown option '{}'; did you mean '{}'?", name, *meant);
+  return fail(Errc::kInvalid, "unknown option '{}'; sw-rdma-kd --help lists them all", name);
 }
 
 }  // namespace

@@ -100,16 +100,25 @@ const OptionTable::Spec* OptionTable::find(std::string_view name) const {
   return option == options_.end() ? nullptr : &option->spec;
 }
 
-std::string OptionTable::nearest(std::string_view name, std::vector<std::string> others) const {
-  for (const Option& option : options_) others.push_back(option.spec.name);
+void OptionTable::known_elsewhere_as(std::string_view option, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) foreign_names_.emplace(loosely(name), option);
+}
+
+std::optional<std::string> OptionTable::suggest(std::string_view name, std::vector<std::string> others) const {
   const std::string wanted = loosely(name.substr(0, kLongestComparedName));
-  const auto best = std::ranges::min_element(
-      others, {}, [&](const std::string& known) { return edit_distance(wanted, loosely(known)); });
-  return best == others.end() ? "help" : *best;
+  if (const auto foreign = foreign_names_.find(wanted); foreign != foreign_names_.end()) return foreign->second;
+  for (const Option& option : options_) others.push_back(option.spec.name);
+  const auto distance = [&](const std::string& known) { return edit_distance(wanted, loosely(known)); };
+  const auto best = std::ranges::min_element(others, {}, distance);
+  // In a short word, one other letter makes another word.
+  const std::size_t likely = std::min<std::size_t>(wanted.size() / 4, 2);
+  return best != others.end() && distance(*best) <= likely ? std::optional(*best) : std::nullopt;
 }
 
 Error OptionTable::unknown(std::string_view name) const {
-  return fail(Errc::kInvalid, "unknown option --{}; did you mean --{}? --help lists them all", name, nearest(name));
+  const auto meant = suggest(name);
+  return fail(Errc::kInvalid, "unknown option --{}; {}--help lists them all", name,
+              meant ? fmt::format("did you mean --{}? ", *meant) : "");
 }
 
 Result<OptionTable::Request> OptionTable::parse_command_line(int argc, const char* const* argv) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -58,7 +59,7 @@ class OptionTable {
     });
   }
 
-  // An unknown name is kInvalid, with the nearest known one in the message.
+  // An unknown name is kInvalid, with any suggestion in the message.
   Status apply(const OptionValues& given) const;
 
   std::vector<Spec> specs() const;
@@ -66,8 +67,12 @@ class OptionTable {
   // Letter case does not count, and '-', '_' and '.' are all alike. Null if there is no such option.
   const Spec* find(std::string_view name) const;
 
-  // The option, or the one of `others`, that `name` is most like.
-  std::string nearest(std::string_view name, std::vector<std::string> others = {}) const;
+  // Has suggest() answer `option` for another program's name for it.
+  void known_elsewhere_as(std::string_view option, std::initializer_list<std::string_view> names);
+
+  // The option, or the one of `others`, for which `name` is a likely slip or another program's name. A guess beyond
+  // that could lead to an option that does harm.
+  std::optional<std::string> suggest(std::string_view name, std::vector<std::string> others = {}) const;
 
   // Sets nothing. Answers --help and --version itself, on stdout, and then returns nothing.
   Result<std::optional<OptionValues>> read_command_line(int argc, const char* const* argv) const;
@@ -86,6 +91,7 @@ class OptionTable {
   std::string program_;
   std::string summary_;
   std::vector<Option> options_;
+  std::map<std::string, std::string> foreign_names_;
 };
 
 // The parser for options that take any text.

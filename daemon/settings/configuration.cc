@@ -75,8 +75,10 @@ Result<Configuration> Configuration::parse(const OptionValues& given, std::strin
       }
     } else if (spec == nullptr) {
       if (warnings.size() >= kMostWarnings) continue;
-      warnings.push_back(fmt::format("{}: unknown key {} is ignored; did you mean {}?", place, key,
-                                     as_key(known_options().nearest(key, {"rust-log"}))));
+      const auto meant = known_options().suggest(key, {"rust-log"});
+      warnings.push_back(
+          fmt::format("{}: unknown key {} is ignored; {}", place, key,
+                      meant ? fmt::format("did you mean {}?", as_key(*meant)) : "sw-rdma-kd --help lists the options"));
     } else if (spec->name == "config" || spec->name == "unit") {
       warnings.push_back(fmt::format("{} is ignored, since it chooses this file; give --{}", origin, spec->name));
     } else if (!value.empty()) {

@@ -196,6 +196,27 @@ void add_storage_options(OptionTable& table, Settings& settings) {
             settings.volume_access, parse_volume_access);
 }
 
+// Those of `weed mount`'s flags that are not just another spelling of ours, and mount(8)'s usual ones for owners.
+void add_foreign_names(OptionTable& table) {
+  table.known_elsewhere_as("mount", {"dir"});
+  table.known_elsewhere_as("root", {"filer.path"});
+  table.known_elsewhere_as("config", {"options"});
+  table.known_elsewhere_as("fsname", {"volumeName"});
+  table.known_elsewhere_as("log-level", {"v", "debug.fuse"});
+  table.known_elsewhere_as("xattrs", {"disableXAttr"});
+  table.known_elsewhere_as("map-uid", {"uid"});
+  table.known_elsewhere_as("map-gid", {"gid"});
+  table.known_elsewhere_as("distributed-locks", {"dlm"});
+  table.known_elsewhere_as("disk-type", {"disk"});
+  table.known_elsewhere_as("quota", {"collectionQuotaMB"});
+  table.known_elsewhere_as("chunk-size", {"chunkSizeLimitMB"});
+  table.known_elsewhere_as("volume-access", {"volumeServerAccess"});
+  table.known_elsewhere_as("memory-budget", {"concurrentWriters", "concurrentReaders", "writeBufferSizeMB",
+                                             "readerCacheSizeMB", "memoryLimitMB"});
+  table.known_elsewhere_as("cache-size", {"cacheCapacityMB"});
+  table.known_elsewhere_as("retry-time", {"readRetryTime"});
+}
+
 }  // namespace
 
 std::uint64_t Settings::metadata_bytes() const {
@@ -257,6 +278,7 @@ OptionTable define_options(Settings& settings) {
   add_rdma_reader_options(table, settings.rdma);
   ops::add_options(table, settings.ops);
   ops::add_event_options(table, settings.ops);
+  add_foreign_names(table);
   return table;
 }
 

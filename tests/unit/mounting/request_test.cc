@@ -73,6 +73,12 @@ TEST_CASE("no option of the daemon is taken for one of mount's") {
 
 TEST_CASE("bad options") {
   CHECK(request_refusal("a:1", "log-levle=debug") == "unknown option 'log-levle'; did you mean 'log-level'?");
+  CHECK(request_refusal("a:1", "chunkSizeLimitMB=8").ends_with("did you mean 'chunk-size'?"));
+  CHECK(request_refusal("a:1", "readOnly").ends_with("did you mean 'read-only'?"));
+  CHECK(request_refusal("a:1", "allowOthers").ends_with("did you mean 'allow-other'?"));
+  for (const std::string unlike : {"acl", "tls", "soft", "vers", "writebackCache"}) {
+    CHECK(request_refusal("a:1", unlike) == "unknown option '" + unlike + "'; sw-rdma-kd --help lists them all");
+  }
   CHECK(request_refusal("a:1", "netdev") == "unknown option 'netdev'; did you mean '_netdev'?");
   CHECK(request_refusal("none", "filer=a:1,b:2").find("repeat the key") != std::string::npos);
   CHECK(request_refusal("a:1", "collection").find("collection=NAME") != std::string::npos);
