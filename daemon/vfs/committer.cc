@@ -54,7 +54,10 @@ class Committer::Attempts {
     node_.no_longer_new();
     Status status = repeat([this] { return attempt(); });
     // kStale would say that no byte has changed.
-    if (!status.failed_with(Errc::kStale) || !in_doubt_ || !editor_) return status;
+    if (!status.failed_with(Errc::kStale) || !editor_) return status;
+    if (step_ == Step::kMtime)
+      return fail(Errc::kIo, "another client has moved or removed the file before its mtime was set");
+    if (!in_doubt_) return status;
     return fail(Errc::kIo, "the filer's answer was lost, and another client has moved or removed the file since");
   }
 
@@ -67,6 +70,11 @@ class Committer::Attempts {
   }
 
  private:
+  // What the next update stores.
+  //
+  //   kAll, or: kContent --(it is stored)--> kMtime
+  enum class Step { kAll, kContent, kMtime };
+
   Status repeat(const std::function<Status()>& attempt) {
     while (true) {
       const Status status = attempt();
@@ -172,23 +180,24 @@ class Committer::Attempts {
 
     if (in_doubt_) {
       SW_ASSIGN(const bool made, was_made(entry));
-      if (made) return finish(std::move(entry), path, in_doubt_->displaced);
+      if (made) return go_on(transaction, path, std::move(entry), in_doubt_->displaced);
     }
     // A program may take away the write bits first, and then write through the descriptor that it has.
     const bool sealer_goes_on = node_.is_sealed_by_writer() && !change_.edit && change_.content.empty();
     if (!sealer_goes_on) SW_TRY(owner_.write_once_.check(path, entry.metadata));
-    const bool displaced = content_.appended_at && *content_.appended_at != entry.content.size;
+    const bool displaced =
+        step_ == Step::kMtime ? displaced_ : content_.appended_at && *content_.appended_at != entry.content.size;
     const Version before = Version::of(entry);
     SW_ASSIGN(Entry edited, edit(entry, path));
     if (path.is_root()) return finish(std::move(edited), path, false);
 
     SW_TRY(transaction.check());
-    if (editor_) SW_TRY(owner_.fences_.check(node_.inode(), clock.now()));
+    if (edits_content()) SW_TRY(owner_.fences_.check(node_.inode(), clock.now()));
     node_.begin_commit();
     auto stored = transaction.update(path, edited);
     // A listing from before this could otherwise bring the old entry back, once the node has been forgotten.
     owner_.tree_.freshness().note_change(path.name(), clock.now());
-    if (stored) return finish(*std::move(stored), path, displaced);
+    if (stored) return go_on(transaction, path, *std::move(stored), displaced);
     node_.postpone_commit(clock.now());
     if (stored.failed_with(Errc::kNotFound)) return Error{Errc::kConflict, stored.error().message};
     if (stored.failed_with(Errc::kUnavailable)) {
@@ -200,6 +209,20 @@ class Committer::Attempts {
     return stored.error();
   }
 
+  // After an update that has been made.
+  Status go_on(Transaction& transaction, const FilerPath& path, Entry stored, bool displaced) {
+    if (step_ != Step::kContent) return finish(std::move(stored), path, displaced);
+    node_.postpone_commit(owner_.tools_.clock.now());
+    step_ = Step::kMtime;
+    displaced_ = displaced;
+    in_doubt_.reset();
+    // Giving up now would leave appends to be made a second time.
+    if (!shield_) shield_.emplace(std::stop_token());
+    return store(transaction, path, std::move(stored));
+  }
+
+  bool edits_content() const { return editor_ && step_ != Step::kMtime; }
+
   Result<Entry> edit(Entry& current, const FilerPath& path) {
     const Timestamp now = Timestamp::of(owner_.tools_.clock.wall_time());
     Entry edited{.metadata = current.metadata, .stored = current.stored};
@@ -208,7 +231,7 @@ class Committer::Attempts {
     if (metadata.inode == 0) metadata.inode = node_.inode();
     if (metadata.kind == FileKind::kRegular && metadata.identity.id == 0)
       metadata.identity.id = initial_file_id(current);
-    if (editor_) {
+    if (edits_content()) {
       auto content = editor_->apply(current.content);
       if (content.failed_with(Errc::kWouldBlock)) unprepared_.emplace(std::move(current.content), path);
       SW_ASSIGN(edited.content, std::move(content));
@@ -224,7 +247,24 @@ class Committer::Attempts {
       SW_ASSIGN(const bool sealed, owner_.write_once_.seal_if_read_only(path, metadata));
       if (sealed) node_.note_seal();
     }
+    if (edits_content()) keep_mtime_from_going_back(current.metadata, metadata, now);
+    if (step_ == Step::kMtime) {
+      if (current.metadata.modified == interim_mtime_) metadata.modified = final_mtime_;
+      metadata.changed = now;
+    }
     return edited;
+  }
+
+  // filer.sync ignores an update whose mtime is older than its replica's, which can be as late as the entry's ctime. So
+  // new bytes never come with an older one. If a user has chosen that, it follows in an update of its own.
+  void keep_mtime_from_going_back(const Metadata& current, Metadata& edited, Timestamp now) {
+    const bool chosen = node_.mtime_pinned() || edited.modified == current.modified;
+    step_ = Step::kAll;
+    if (edited.modified >= (chosen ? std::max(current.modified, current.changed) : current.modified)) return;
+    if (chosen || current.modified > now) step_ = Step::kContent;
+    final_mtime_ = edited.modified;
+    edited.modified = interim_mtime_ = std::max(now, current.modified);
+    edited.changed = now;
   }
 
   // Whether a user of another mount has set the mtime after our last write. A write makes both times equal.
@@ -240,7 +280,7 @@ class Committer::Attempts {
 
   Result<bool> was_made(const Entry& entry) {
     if (entry.metadata.changed == in_doubt_->changed) return true;
-    if (!editor_) return false;
+    if (!edits_content()) return false;
     SW_ASSIGN(const bool found, editor_->has_needles() ? editor_->found_in(entry.content) : false);
     if (found || Version::of(entry) == in_doubt_->before) return found;
     const bool cuts = !content_.erased.empty() || content_.new_size.value_or(entry.content.size) != entry.content.size;
@@ -269,6 +309,10 @@ class Committer::Attempts {
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
   std::optional<Unanswered> in_doubt_;
+  Step step_ = Step::kAll;
+  Timestamp interim_mtime_;  // these three for kMtime
+  Timestamp final_mtime_;
+  bool displaced_ = false;
   bool nested_ = false;  // in a caller's transaction, and so bound to one path
   bool collected_ = false;
   bool unanswered_ = false;

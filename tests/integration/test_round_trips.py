@@ -94,7 +94,8 @@ def test_a_created_file(proxied, filer, proxy, watching, folder, tmp_path, copy)
     # Before 4.48, a commit that a busy machine has delayed looks the entry up again.
     calls = calls_by_name(filer)
     folder_checks = 1
-    assert statistics.median(calls[name] for name in NAMES) + folder_checks <= 4
+    old_mtimes = 0 if "cp -r" in copy else 1  # filer.sync would drop bytes that came with one.
+    assert statistics.median(calls[name] for name in NAMES) + folder_checks <= 4 + old_mtimes
     assert calls["copy"] < 2 * COUNT * folder_checks
     assert len(filer.requests("AssignVolume")) <= COUNT // 4
     for name in NAMES:
