@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from container import Container
-from harness import Cluster, Mount, WeedMount
+from harness import Cluster, Mount, WeedMount, request as http_request
 from harness.cluster import spawned_together
 from harness.filer_proxy import FilerProxy
 from harness.locked import FILER_KEYS, VOLUME_KEYS
@@ -102,6 +102,12 @@ def replicated(special_clusters):
 def collection(folder):
     """A collection that no other test uses, and so a volume of its own."""
     return folder[-8:]
+
+
+@pytest.fixture
+def bucket(cluster, collection):
+    http_request("PUT", cluster.s3_address, f"/{collection}")
+    return collection
 
 
 @pytest.fixture

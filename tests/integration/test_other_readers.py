@@ -13,12 +13,6 @@ from reading import KIB, MIB, assert_same, check_file, noise, opened, prose
 from writing import KEEP_SIZE, PUNCH_HOLE, fallocate, vacuum_collection
 
 
-@pytest.fixture
-def bucket(cluster, collection):
-    request("PUT", cluster.s3_address, f"/{collection}")
-    return collection
-
-
 def punch(path, offset, length):
     with opened(path, os.O_WRONLY) as descriptor:
         fallocate(descriptor, PUNCH_HOLE | KEEP_SIZE, offset, length)

@@ -59,12 +59,6 @@ def test_a_filer_that_keeps_small_files_inline(encrypting, new_mount, folder):
     check_file(new_mount(encrypting) / f"{folder}/file", noise(200))
 
 
-@pytest.fixture
-def bucket(cluster, collection):
-    request("PUT", cluster.s3_address, f"/{collection}")
-    return collection
-
-
 @pytest.mark.parametrize("data", [b"", b"tiny", prose(MIB), noise(17 * MIB)], ids=len)
 def test_s3_objects(cluster, mount, bucket, data):
     request("PUT", cluster.s3_address, f"/{bucket}/deep/er/key", data)
