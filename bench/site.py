@@ -104,6 +104,16 @@ class Site:
             self._stored.add(file.path)
         return file
 
+    def written_file(self, mib: int, directory: Path) -> LargeFile:
+        """As `large_file`, but our daemon writes it, so that its needles have block sums."""
+        file = LargeFile(f"/written-{mib}.bin", mib)
+        if file.path not in self._stored:
+            with (step(f"Writing {mib} MiB"), self.ours.fresh(directory) as mount,
+                  (mount / file.path).open("wb") as target):
+                target.writelines(noise().pieces(0, file.size))
+            self._stored.add(file.path)
+        return file
+
     def small_files(self, count: int, kib: int) -> SmallFiles:
         """Stored on first use."""
         files = SmallFiles(f"/small-{count}-{kib}", count, kib)

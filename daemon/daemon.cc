@@ -153,7 +153,8 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
   WatchedClient volume_http(*http, clock);
   HttpNeedles needles(volume_http, *scratch, settings.volume_access, filer);
-  Transport transport(volumes, needles, std::move(direct), retry_time, clock);
+  Transport transport(volumes, needles, std::move(direct), retry_time, clock,
+                      {settings.check_ranges, settings.block_sums_bytes()});
   ClusterSource cluster(transport);
   SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));
   ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock,
@@ -279,7 +280,7 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
   if (!estate.inherited() && presence.dismissed()) return stand_down();
   SW_TRY(settings.check());
   if (estate.inherited()) SW_TRY(life.succession.check(settings));
-  settings.vfs.memory = settings.metadata_bytes();
+  settings.vfs.memory = settings.metadata_bytes() - settings.block_sums_bytes();
   const bool by_fuse = !settings.mount_point.empty();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.

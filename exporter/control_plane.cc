@@ -74,6 +74,7 @@ void to_message(const Result<Capability>& answer, pb::PrepareRdmaReadResponse& r
   reply.set_length(answer->range.length);
   reply.set_needle_length(answer->needle_length);
   reply.set_crc(answer->crc);
+  reply.set_block_sums(answer->block_sums);
   reply.set_lease_id(raw(answer->grant.lease));
   reply.set_lease_ms(static_cast<std::uint32_t>(answer->lease / 1ms));
 }

@@ -178,6 +178,7 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
   SW_ASSIGN(ByteRange range, range_in(needle, request));
   const ByteRange all{0, needle.length};
   if (range != all && needle.length <= kLongestChecked) SW_TRY(needle.check_crc(volume->dat()));
+  SW_ASSIGN(std::string block_sums, range == all ? std::string() : needle.block_sums(volume->dat()));
   SW_ASSIGN(const FabricPtr fabric, fabric_at(request.rdma_ip));
   const bool may_widen = request.may_widen && range != all && all.length <= kLongestRange;
 
@@ -214,7 +215,7 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
   SW_TRY(grant);
   if (volume_changed) return Error{refusal::kBusy, "busy: the volume has just changed"};
   if (fabric_lost) return Error{refusal::kBusy, "busy: the listener was just lost"};
-  return Capability{fabric->endpoint(), *grant, range, needle.length, needle.crc, policy_.lease};
+  return Capability{fabric->endpoint(), *grant, range, needle.length, needle.crc, policy_.lease, std::move(block_sums)};
 }
 
 // Its regions go with their leases, since no volume holds them.

@@ -36,6 +36,7 @@ struct Capability {
   std::uint64_t needle_length = 0;
   std::uint32_t crc = 0;
   Duration lease{};
+  std::string block_sums;  // only if a part was asked for
 };
 
 // What a key opens.
@@ -53,7 +54,7 @@ struct ExportPolicy {
 class Exporter {
  public:
   static constexpr std::uint64_t kLongestRange = 256 * kMiB;
-  // A client can't check part of a needle, so up to this size we do, as the volume server does.
+  // Not every client checks a part of a needle, so up to this size we check all of it, as the volume server does.
   static constexpr std::uint64_t kLongestChecked = 1 * kMiB;
 
   // Grants nothing until a fabric is attached. `server` and `clock` must outlive it.

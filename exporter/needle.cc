@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 #include <vector>
 
 #include "common/seaweed/checksum.h"
@@ -16,9 +17,10 @@ constexpr std::size_t kCrcSize = 4;
 constexpr std::size_t kAppendTimeSize = 8;
 constexpr std::size_t kModifiedSize = 5;
 constexpr std::size_t kTtlSize = 2;
+constexpr std::size_t kPairsLengthSize = 2;
 
 // Flags, name, mime type, time, TTL and header pairs, each at its longest.
-constexpr std::size_t kLongestFields = 1 + 256 + 256 + kModifiedSize + kTtlSize + 2 + 65535;
+constexpr std::size_t kLongestFields = 1 + 256 + 256 + kModifiedSize + kTtlSize + kPairsLengthSize + 65535;
 
 enum Flag : std::uint8_t {
   kGzip = 0x01,
@@ -26,6 +28,7 @@ enum Flag : std::uint8_t {
   kHasMime = 0x04,
   kHasModified = 0x08,
   kHasTtl = 0x10,
+  kHasPairs = 0x20,
   kUnassigned = 0x40,
   kChunkList = 0x80,
 };
@@ -35,6 +38,7 @@ struct Fields {
   std::uint8_t flags = 0;
   std::uint64_t modified_seconds = 0;
   std::uint64_t ttl_seconds = 0;
+  Bytes pairs;  // a JSON object
 };
 
 Error corrupt(std::string_view what) {
@@ -74,6 +78,8 @@ Result<Fields> parse_fields(Bytes bytes) {
         ttl_seconds(load_big_endian<std::uint8_t>(bytes, at), load_big_endian<std::uint8_t>(bytes, at + 1));
   }
   SW_TRY(room_for(0));
+  if ((fields.flags & kHasPairs) != 0 && room_for(kPairsLengthSize))
+    fields.pairs = bytes.subspan(at + kPairsLengthSize);
   return fields;
 }
 
@@ -148,6 +154,19 @@ Result<Needle> Needle::read(const ReadOnlyFile& dat, Superblock superblock, cons
   if ((fields.flags & kChunkList) != 0) return Error{refusal::kManifest, "manifest"};
   if ((fields.flags & kGzip) != 0) return Error{refusal::kGzip, "gzip"};
   return needle;
+}
+
+Result<std::string> Needle::block_sums(const ReadOnlyFile& dat) const {
+  const std::uint64_t payload_end = payload_offset + length;
+  std::vector<std::byte> bytes(location.offset + NeedleHeader::kSize + location.body_size - payload_end);
+  if (bytes.empty()) return std::string();
+  SW_TRY(dat.read(payload_end, bytes));
+  SW_ASSIGN(const Fields fields, parse_fields(bytes));
+  if (fields.pairs.empty()) return std::string();
+  const auto pairs = nlohmann::json::parse(as_text(fields.pairs), nullptr, false);
+  const auto found = pairs.find(kBlockSumsPair);
+  const auto* const text = found == pairs.end() ? nullptr : found->get_ptr<const std::string*>();
+  return text != nullptr && text->size() <= kMaxBlockSumsText ? *text : std::string();
 }
 
 Status Needle::check_crc(const ReadOnlyFile& dat) const {

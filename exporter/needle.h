@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
@@ -59,6 +60,10 @@ struct Needle {
   ByteRange in_file(ByteRange range) const { return {payload_offset + range.offset, range.length}; }
 
   Status check_crc(const ReadOnlyFile& dat) const;
+
+  // The text that its writer stored for clients to check ranges by. Empty if there is none.
+  Result<std::string> block_sums(const ReadOnlyFile& dat) const;
+
   auto operator<=>(const Needle&) const = default;
 };
 

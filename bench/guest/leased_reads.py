@@ -33,7 +33,8 @@ def run(testbed: Testbed) -> Run:
     others = [offset for blocks in needles for offset in blocks if offset not in first]
     random.shuffle(others)
 
-    with (testbed.exporter(), testbed.rdma_mount() as mount,
+    # The file has no block sums, so checks would fetch each needle whole, and then keep it.
+    with (testbed.exporter(), testbed.rdma_mount(flags=["--check-ranges=false"]) as mount,
           open(os.open(mount / file.path, os.O_RDONLY | os.O_DIRECT), "rb", 0) as opened):
         def read(offset: int) -> None:
             if os.pread(opened.fileno(), _BLOCK, offset) != file.data[offset:offset + _BLOCK]:

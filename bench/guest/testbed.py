@@ -114,10 +114,11 @@ class Testbed:
             exporter.wait_for_rdma()
             yield exporter
 
-    def rdma_mount(self, name: str = "mount", env: Mapping[str, str] | None = None) -> Mount:
+    def rdma_mount(self, name: str = "mount", env: Mapping[str, str] | None = None,
+                   flags: Sequence[str] = ()) -> Mount:
         """It has connected by the time it has mounted, and logs how each read travels."""
         return Mount(self.cluster, self.directory / name, "--rdma=require", "--log-level=debug",
-                     env=env)
+                     *flags, env=env)
 
     def http_mount(self, env: Mapping[str, str] | None = None) -> Mount:
         return Mount(self.cluster, self.directory / "http-mount", "--rdma=off", env=env)

@@ -49,8 +49,8 @@ def _row(rig: Rig, work: str, unit: str, ours: Side, ceiling: Side,
 
 def measure_http(rig: Rig) -> list[Row]:
     site, server = rig.shared.site, rig.shared.cluster.volume.address
-    file = site.large_file(rig.mib)
-    chunks = site.filer.chunks(file.path)
+    file = site.written_file(rig.mib, rig.directory)
+    chunks = sorted(site.filer.chunks(file.path), key=lambda chunk: chunk.offset)
     if any(chunk.is_chunk_manifest for chunk in chunks):
         raise RuntimeError("a file of that size is stored through manifests; lower --mib")
 
@@ -98,9 +98,10 @@ class _MemoryFuse(FuseProcess):
 def measure_fuse(rig: Rig) -> list[Row]:
     file = rig.shared.site.large_file(rig.mib)
     served = replace(file, path="/file")
+    # Its reads leave zeros, which no check would pass.
     instant = Client("instant transport", lambda path: FuseProcess(
         [program("sw-bench-instant-kd"), "--filer", rig.shared.cluster.filer.grpc_address,
-         "--mount", path], path))
+         "--check-ranges=false", "--mount", path], path))
     with instant.fresh(rig.directory) as mount:
         file.verify(mount, zeros())
         read_ahead = _read_ahead_setting(mount).read_text()

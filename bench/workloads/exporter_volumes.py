@@ -5,20 +5,13 @@ from array import array
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.block_sums import crc32c
+
 COOKIE = 0x5eaf00d5
 _FIRST, _SECOND = b"one", b"two"
 _SUPERBLOCK = bytes([3, 0, 0, 0, 0, 0, 0, 0])
 _APPENDED_NS = 1_700_000_000 * 10**9
 _TOMBSTONE = 0xffffffff
-
-
-def _crc32c(data: bytes) -> int:
-    crc = 0xffffffff
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ (0x82f63b78 if crc & 1 else 0)
-    return crc ^ 0xffffffff
 
 
 def _repeat(record: bytes, count: int, columns: dict[int, "array[int]"]) -> bytes:
@@ -63,7 +56,7 @@ class VolumeImage:
     def _append(self, ids: "array[int]", payload: bytes | None) -> None:
         body = b"" if payload is None else struct.pack(">I", len(payload)) + payload + b"\0"
         needle = (struct.pack(">IQI", COOKIE, 0, len(body)) + body
-                  + struct.pack(">IQ", _crc32c(payload or b""), _APPENDED_NS))
+                  + struct.pack(">IQ", crc32c(payload or b""), _APPENDED_NS))
         needle += bytes(8 - len(needle) % 8)
         first, stride = len(self._dat) // 8, len(needle) // 8
         offsets = array("I", range(first, first + stride * len(ids), stride))

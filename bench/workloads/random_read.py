@@ -14,12 +14,15 @@ def readers_named(count: int) -> str:
 
 
 def measure(rig: Rig) -> list[Row]:
-    file = rig.shared.site.large_file(rig.mib)
+    site = rig.shared.site
+    files = {"Random 4 KiB reads": site.written_file(rig.mib, rig.directory),
+             "The same in a file without block sums": site.large_file(rig.mib)}
     rows = []
-    for readers, factor in ((1, 1.8), (16, 1.3)):
-        trial = partial(file.random_rate, readers=readers, count=rig.count(READS[readers]))
-        rows.append(versus(f"Random 4 KiB reads, {readers_named(readers)}",
-                           *rig.compare(rig.shared.site, trial), "reads/s", times(factor)))
+    for work, file in files.items():
+        for readers, factor in ((1, 1.8), (16, 1.3)):
+            trial = partial(file.random_rate, readers=readers, count=rig.count(READS[readers]))
+            rows.append(versus(f"{work}, {readers_named(readers)}",
+                               *rig.compare(site, trial), "reads/s", times(factor)))
     return rows
 
 

@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_SCRAPES = 1
 
 def measure(rig: Rig) -> list[Row]:
     cluster, site = rig.shared.cluster, rig.shared.site
-    file = site.large_file(rig.mib)
+    file = site.written_file(rig.mib, rig.directory)
     port = free_port()
     (rig.directory / "token").write_text("token")
 

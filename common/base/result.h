@@ -16,7 +16,8 @@ enum class Errc {
   kUnavailable,  // a peer did not answer, or is not ready: trying again may help
   kTimedOut,
   kInterrupted,
-  kCorrupt,  // data failed a check
+  kCorrupt,     // data failed a check
+  kNoChecksum,  // data can't be checked until more of it has been read
   kInvalid,
   kUnsupported,
   kDenied,

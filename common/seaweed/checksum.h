@@ -6,6 +6,10 @@
 
 namespace sw {
 
+// The name-value pair of a needle that holds its block sums. An upload's header has "Seaweed-" before it.
+inline constexpr std::string_view kBlockSumsPair = "Vfs-Sums";
+inline constexpr std::size_t kMaxBlockSumsText = 2 * kKiB;
+
 // CRC32C, the checksum of a needle's stored bytes. Pass the result so far to continue it over more bytes.
 std::uint32_t crc32c(Bytes bytes, std::uint32_t so_far = 0);
 

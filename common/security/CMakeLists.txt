@@ -1,5 +1,5 @@
 sw_library(sw_security
-  SOURCES security.cc security_file.cc tls_context.cc token.cc
+  SOURCES base64.cc security.cc security_file.cc tls_context.cc token.cc
   PUBLIC sw_seaweed
   PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::TOML)
 

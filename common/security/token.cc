@@ -9,6 +9,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "common/security/base64.h"
+
 namespace sw {
 namespace {
 
@@ -17,10 +19,8 @@ const unsigned char* unsigned_data(std::string_view text) {
 }
 
 std::string to_base64url(std::string_view bytes) {
-  std::string text(((bytes.size() + 2) / 3 * 4) + 1, '\0');
-  ::EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), unsigned_data(bytes),
-                    static_cast<int>(bytes.size()));
-  text.resize(((bytes.size() * 4) + 2) / 3);
+  std::string text = to_base64(as_bytes(bytes));
+  std::erase(text, '=');
   std::ranges::replace(text, '+', '-');
   std::ranges::replace(text, '/', '_');
   return text;
@@ -28,15 +28,10 @@ std::string to_base64url(std::string_view bytes) {
 
 // Empty if it is not that.
 std::string from_base64url(std::string text) {
-  const std::size_t length = text.size() * 3 / 4;
   std::ranges::replace(text, '-', '+');
   std::ranges::replace(text, '_', '/');
   text.resize((text.size() + 3) / 4 * 4, '=');
-  std::string bytes(text.size(), '\0');
-  const int count = ::EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()), unsigned_data(text),
-                                      static_cast<int>(text.size()));
-  bytes.resize(count < 0 ? 0 : length);
-  return bytes;
+  return from_base64(text);
 }
 
 std::int64_t unix_seconds(SigningKey::Time time) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/base/hash.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/counters/io_counters.h"
@@ -60,8 +59,7 @@ std::uint64_t ChunkCache::largest_window() const {
 }
 
 ChunkCache::Key ChunkCache::key_of(const ChunkRead& read) {
-  const std::uint64_t use = stable_hash(read.chunk.etag, {static_cast<std::uint64_t>(read.chunk.stamp)});
-  return {read.chunk.id, use, read.range.offset, read.range.length};
+  return {read.chunk.id, read.chunk.generation(), read.range.offset, read.range.length};
 }
 
 ChunkCache::Shelves::Shard& ChunkCache::shard_of(const ChunkRead& read) const {
@@ -121,11 +119,12 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
   return served;
 }
 
-Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
+Status ChunkCache::read_through(const ChunkRead& request, ByteRange part, ReadReply& reply) {
   meters::count_miss(meters::Cache::kMemory);
   SW_ASSIGN(Buffer buffer, take_buffer(request.range.length, reply));
   SW_TRY(source_.read(request, buffer));
-  reply.append(std::move(buffer));
+  const Bytes bytes = buffer.bytes().subspan(part.offset - request.range.offset, part.length);
+  reply.append(bytes, std::make_shared<Buffer>(std::move(buffer)));
   return {};
 }
 

@@ -47,14 +47,13 @@ class ChunkCache {
   // Appends `part` of the unit, counted from the chunk's first byte, fetching the unit if need be.
   Result<Served> read(const Unit& unit, ByteRange part, ReadReply& reply);
 
-  // Fetches just `request`, on the calling thread, and keeps nothing.
-  Status read_through(const ChunkRead& request, ReadReply& reply);
+  // Fetches just `request`, on the calling thread, appends `part` of it, and keeps nothing.
+  Status read_through(const ChunkRead& request, ByteRange part, ReadReply& reply);
 
   // Starts to fetch the unit in the background, unless it is held. False if there is no room.
   bool prefetch(Unit unit);
 
  private:
-  // A hash of stamp and ETag tells apart two uses of one file id, which a restarted master can cause.
   using Key = std::tuple<FileId, std::uint64_t, std::uint64_t, std::uint64_t>;
   struct Slot;
   using SlotPtr = std::shared_ptr<Slot>;

@@ -10,6 +10,7 @@ namespace {
 
 // A plain chunk that is too long to hold whole is streamed in parts of this size.
 constexpr std::uint64_t kSlice = 4 * kMiB;
+static_assert(kSlice % BlockSums::kMaxBlock == 0);
 
 constexpr std::size_t kMostExtentsAhead = 256;
 
@@ -126,10 +127,18 @@ Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const
                              ReadReply& reply) {
   const Chunk& chunk = unit.read.chunk;
   if (!advice.streaming && !only_whole(chunk) && !cache_.holds(unit)) {
-    return cache_.read_through({.chunk = chunk, .range = part}, reply);
+    Status status = cache_.read_through({.chunk = chunk, .range = transport_.widen(chunk, part)}, part, reply);
+    if (!status.failed_with(Errc::kNoChecksum)) return status;
   }
-  SW_ASSIGN(const auto served, cache_.read(unit, part, reply));
-  if (served == ChunkCache::Served::kAfterWait) {
+  auto served = cache_.read(unit, part, reply);
+  // Only a slice can fail so. Others' sums can push these out at once, but each round has read a whole needle.
+  while (served.failed_with(Errc::kNoChecksum)) {
+    reply.flatten();  // the wait may be long
+    SW_TRY(transport_.learn_sums(chunk));
+    served = cache_.read(unit, part, reply);
+  }
+  SW_TRY(served);
+  if (*served == ChunkCache::Served::kAfterWait) {
     const MutexLock lock(read_ahead_mutex_);
     read_ahead_.on_stall(advice);
   }

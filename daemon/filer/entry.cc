@@ -13,6 +13,10 @@ Timestamp Timestamp::of(WallTime time) {
   return {whole.time_since_epoch().count(), static_cast<std::uint32_t>((time - whole).count())};
 }
 
+std::uint64_t Chunk::generation() const {
+  return stable_hash(etag, {static_cast<std::uint64_t>(stamp)});
+}
+
 std::uint64_t Content::stored_bytes() const {
   if (remote_only) return size;
   std::uint64_t sum = inline_bytes.size();

@@ -41,6 +41,9 @@ struct Chunk {
   bool even_if_freed = false;  // for reading an old version: a freed needle is there until its volume is vacuumed
   std::string etag;            // 16 bytes in base64; S3 builds a file's ETag from these
 
+  // Tells apart two uses of one file id, which a restarted master can cause.
+  std::uint64_t generation() const;
+
   // The S3 gateway refuses a file that has a size and no chunk, so one that is all hole gets a single zero byte, with
   // this stamp. To us it is part of the hole.
   static constexpr std::int64_t kAnchorStamp = 1;

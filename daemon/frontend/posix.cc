@@ -20,7 +20,8 @@ constexpr std::array<mode_t, 7> kTypeBits = {S_IFREG, S_IFDIR, S_IFLNK, S_IFBLK,
 int to_errno(Errc code) {
   // clang-format off
   switch (code) {
-    case Errc::kIo: case Errc::kUnavailable: case Errc::kTimedOut: case Errc::kCorrupt: case Errc::kConflict: break;
+    case Errc::kIo: case Errc::kUnavailable: case Errc::kTimedOut: case Errc::kCorrupt: case Errc::kConflict:
+    case Errc::kNoChecksum: break;
     case Errc::kInterrupted: return EINTR;
     case Errc::kInvalid: return EINVAL;
     case Errc::kUnsupported: return EOPNOTSUPP;

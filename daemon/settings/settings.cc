@@ -192,6 +192,8 @@ void add_storage_options(OptionTable& table, Settings& settings) {
             [](std::string_view text) { return parse_size(text, 64 * kKiB, 128 * kMiB); });
   table.add({"fsync-uploads", "", "false", "Have the volume server sync its disk before an upload counts"},
             settings.fsync_uploads, parse_bool);
+  table.add({"check-ranges", "", "true", "Check parts of chunks too; false lets a damaged disk's bytes through"},
+            settings.check_ranges, parse_bool);
   table.add({"volume-access", "WAY", "direct", "How to reach volume servers: direct, public-url or filer-proxy"},
             settings.volume_access, parse_volume_access);
 }

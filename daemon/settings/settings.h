@@ -48,6 +48,7 @@ struct Settings {
   bool allow_other = false;
   std::uint64_t chunk_size = 0;
   bool fsync_uploads = false;
+  bool check_ranges = true;
   VolumeAccess volume_access{};
   Placement placement;
   Owners owners;
@@ -59,6 +60,7 @@ struct Settings {
   // The parts of the budget: nodes with their chunk lists and listings; data on its way to readers; data from writers;
   // and needles being decoded or encrypted.
   std::uint64_t metadata_bytes() const;
+  std::uint64_t block_sums_bytes() const { return check_ranges ? metadata_bytes() / 16 : 0; }  // a part of those
   std::uint64_t read_pool_bytes() const { return 3 * scratch_pool_bytes(); }
   std::uint64_t write_pool_bytes() const { return 3 * scratch_pool_bytes() - disk_cache_pool_bytes(); }
   std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }

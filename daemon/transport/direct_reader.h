@@ -37,6 +37,9 @@ struct DirectRead {
   // For a volume server that grants keys itself: its gRPC port, if the filer named one, and what to check READs by.
   std::optional<std::uint16_t> grpc_port;
   NeedleWitness* witness = nullptr;
+
+  // For a read without `verify`: takes the needle's stored block sums, if the server sent any. The caller checks them.
+  std::string* block_sums = nullptr;
 };
 
 // The reason that a server gives for a range when it would serve the needle whole.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
@@ -17,12 +18,19 @@ constexpr const char* kAsStored = "Accept-Encoding: gzip\r\n";
 
 constexpr Duration kUploadStallLimit = std::chrono::seconds(30);
 constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
+constexpr Duration kDiagnosisStallLimit = std::chrono::seconds(2);
+
+// A server checks a needle of up to this size before it answers, and a larger one as it sends it.
+constexpr std::uint64_t kLongestCheckedFirst = kMiB;
 
 // Small enough to be checksummed while it is still in the processor's cache.
 constexpr std::size_t kStep = 256 * kKiB;
 
 // How much longer than its chunk a needle may be, if the server does not say its length beforehand.
 constexpr std::uint64_t kUnannouncedSurplus = 32 * kMiB;
+
+// A needle's length has 32 bits.
+constexpr std::uint64_t kLongestPayload = 4 * kGiB;
 
 Error too_short(std::uint64_t got, std::uint64_t wanted) {
   return fail(Errc::kCorrupt, "short body: {} bytes of {}", got, wanted);
@@ -56,6 +64,19 @@ Status check_crc(const HttpResponse& response, std::uint32_t computed) {
   return check_crc(computed, recorded);
 }
 
+// Shows `use` what is left of a needle, of which `received` bytes have come, and continues their CRC over it.
+Result<std::uint32_t> receive_rest(HttpResponse& response, std::uint64_t received, std::uint32_t crc,
+                                   std::uint64_t limit, const std::function<void(Bytes)>& use) {
+  const Buffer spare = Buffer::on_heap(kStep);
+  for (std::size_t count = kStep; count == kStep; received += count) {
+    if (received > limit) return too_long(limit);
+    SW_ASSIGN(count, response.read(spare.bytes()));
+    crc = crc32c(spare.bytes().first(count), crc);
+    use(spare.bytes().first(count));
+  }
+  return crc;
+}
+
 // Reads a needle that is stored plain into `out`. A truncated file uses only the start of it, but the CRC covers all.
 Status receive_plain(HttpResponse& response, MutableBytes out, std::uint64_t limit) {
   if (response.content_length() > limit) return too_long(limit);
@@ -68,13 +89,7 @@ Status receive_plain(HttpResponse& response, MutableBytes out, std::uint64_t lim
     filled += count;
   }
   if (response.content_length() != out.size()) {
-    const Buffer spare = Buffer::on_heap(kStep);
-    std::uint64_t surplus = 0;
-    for (std::size_t count = kStep; count == kStep; surplus += count) {
-      if (out.size() + surplus > limit) return too_long(limit);
-      SW_ASSIGN(count, response.read(spare.bytes()));
-      crc = crc32c(spare.bytes().first(count), crc);
-    }
+    SW_ASSIGN(crc, receive_rest(response, out.size(), crc, limit, [](Bytes /*surplus*/) {}));
   }
   return check_crc(response, crc);
 }
@@ -116,28 +131,89 @@ Result<Unsealed> receive_encoded(HttpResponse& response, const Chunk& chunk, std
   return needle;
 }
 
-std::string_view read_query(const Chunk& chunk) {
-  return chunk.even_if_freed ? "readDeleted=true" : "";
+std::uint64_t limit_for(const HttpResponse& response, const Chunk& chunk, std::uint64_t longest) {
+  return response.content_length() ? longest : std::min(longest, chunk.range.length + kUnannouncedSurplus);
+}
+
+std::string block_sums_header(std::span<const Bytes> pieces) {
+  const std::uint64_t length = total_size(pieces);
+  if (!BlockSums::are_needed(length)) return "";
+  BlockSums sums(length);
+  for (const Bytes piece : pieces) sums.append(piece);
+  return fmt::format("Seaweed-{}: {}\r\n", kBlockSumsPair, sums.str());
 }
 
 }  // namespace
 
-Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HostPort& server, FileId id, std::string headers,
-                                                       std::string_view query) {
-  headers += route_.read_authorization(id);
-  SW_ASSIGN(auto response,
-            http_.send({.server = server, .target = route_.target(id.str(), query), .headers = std::move(headers)}));
+HttpRequest HttpNeedles::request_for(const HostPort& server, const Chunk& chunk, std::string_view headers) const {
+  return {.server = server,
+          .target = route_.target(chunk.id.str(), chunk.even_if_freed ? "readDeleted=true" : ""),
+          .headers = std::string(headers) + route_.read_authorization(chunk.id)};
+}
+
+Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HttpRequest& request) {
+  SW_ASSIGN(auto response, http_.send(request));
   if (response->status() != 200 && response->status() != 206) return route_.read_refusal(*response);
   return response;
 }
 
-Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
-  SW_ASSIGN(const auto response, get(server, chunk.id, kAsStored, read_query(chunk)));
-  const std::uint64_t limit =
-      response->content_length() ? kLargestNeedle : std::min(kLargestNeedle, out.size() + kUnannouncedSurplus);
-  if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);
+// A newer server that finds a large needle damaged hangs up without a word, which the filer's proxy turns into a 500.
+// That must not pass for an outage, and be waited out.
+Result<std::unique_ptr<HttpResponse>> HttpNeedles::get_whole(const HostPort& server, const Chunk& chunk) {
+  auto response = http_.send(request_for(server, chunk, kAsStored));
+  if (response && (*response)->status() == 200) return response;
+  const Error failure = response ? route_.read_refusal(**response) : response.error();
+  const bool unexplained = failure.code == Errc::kUnavailable && (!response || (*response)->status() == 500);
+  if (!unexplained || chunk.range.length <= kLongestCheckedFirst) return failure;
+  const Status checked = check_in_parts(server, chunk);
+  return checked.failed_with(Errc::kCorrupt) ? checked.error() : failure;
+}
 
-  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, chunk, limit, scratch_, receiving_turn_));
+// The server checks no range but that of a whole needle. kCorrupt only if the bytes fail the needle's CRC.
+Status HttpNeedles::check_in_parts(const HostPort& server, const Chunk& chunk) {
+  std::uint32_t crc = 0;
+  std::uint32_t recorded = 0;
+  for (const std::string_view range : {"Range: bytes=0-0\r\n", "Range: bytes=1-\r\n"}) {
+    HttpRequest request = request_for(server, chunk, range);
+    request.stall_limit = kDiagnosisStallLimit;
+    const auto response = get(request);
+    const auto next = response && (*response)->status() == 206
+                          ? receive_rest(**response, 0, crc, kLongestPayload, [](Bytes /*piece*/) {})
+                          : Error{};
+    const auto stated = next ? recorded_crc(**response) : Error{};
+    if (!stated) return Error{Errc::kUnavailable, "the server sends no part of the needle"};
+    crc = *next;
+    recorded = *stated;
+  }
+  return check_crc(crc, recorded);
+}
+
+Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
+  SW_ASSIGN(const auto response, get_whole(server, chunk));
+  const std::uint64_t limit = limit_for(*response, chunk, kLargestNeedle);
+  if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);
+  return decode(*response, chunk, limit, out);
+}
+
+Result<BlockSums> HttpNeedles::compute_sums(const HostPort& server, const Chunk& chunk) {
+  SW_ASSIGN(const auto response, get_whole(server, chunk));
+  BlockSums sums(chunk.range.length);
+  if (is_gzip(*response)) {
+    if (chunk.range.length > kLargestNeedle) return too_long(kLargestNeedle);
+    const Buffer plain = Buffer::on_heap(chunk.range.length);
+    SW_TRY(decode(*response, chunk, limit_for(*response, chunk, kLargestNeedle), plain.bytes()));
+    sums.append(plain.bytes());
+    return sums;
+  }
+  const std::uint64_t limit = limit_for(*response, chunk, kLongestPayload);
+  SW_ASSIGN(const std::uint32_t crc, receive_rest(*response, 0, 0, limit, [&](Bytes piece) { sums.append(piece); }));
+  if (sums.appended() < chunk.range.length) return too_short(sums.appended(), chunk.range.length);
+  SW_TRY(check_crc(*response, crc));
+  return sums;
+}
+
+Status HttpNeedles::decode(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, MutableBytes out) {
+  SW_ASSIGN(const Unsealed needle, receive_encoded(response, chunk, limit, scratch_, receiving_turn_));
   std::size_t count = std::min(needle.bytes.size(), out.size());
   if (needle.gzip) {
     SW_ASSIGN(count, gunzip(needle.bytes, out));
@@ -162,41 +238,48 @@ Result<StoredNeedle> HttpNeedles::describe(const HostPort& server, FileId id, Du
 }
 
 Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out) {
+  SW_TRY(read_part(server, {.id = id}, offset, out));
+  return {};
+}
+
+Result<std::string> HttpNeedles::read_part(const HostPort& server, const Chunk& chunk, std::uint64_t offset,
+                                           MutableBytes out) {
   const std::string range = fmt::format("{}-{}", offset, offset + out.size() - 1);
-  SW_ASSIGN(const auto response, get(server, id, "Range: bytes=" + range + "\r\n"));
+  SW_ASSIGN(const auto response, get(request_for(server, chunk, "Range: bytes=" + range + "\r\n")));
   const std::string_view granted = response->header("Content-Range");
   if (response->status() != 206 || is_gzip(*response) || !granted.starts_with("bytes " + range + "/") ||
       response->content_length().value_or(out.size()) != out.size()) {
     return fail(Errc::kCorrupt, "short body or wrong range: asked for bytes {}, got HTTP {} '{}'", range,
                 response->status(), granted);
   }
+  std::string sums(response->header(kBlockSumsPair));
   SW_ASSIGN(const std::size_t count, response->read(out));
   if (count < out.size()) return too_short(count, out.size());
-  if (response->content_length()) return {};
+  if (response->content_length()) return sums;
   std::array<std::byte, 1> beyond{};
   SW_ASSIGN(const std::size_t surplus, response->read(beyond));
   if (surplus > 0) return fail(Errc::kCorrupt, "long body: asked for bytes {}, got more", range);
-  return {};
+  return sums;
 }
 
 Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
                                  WriteStyle style, const OtherHolders& others) {
   Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
   if (!style.encrypt) {
-    SW_TRY(put(server, place, plain, style, others));
+    SW_TRY(put(server, place, {plain, block_sums_header(plain)}, style, others));
     return chunk;
   }
   SW_ASSIGN(const Buffer sealed, take_scratch(scratch_, chunk.range.length + kCipherOverhead));
   SW_ASSIGN(chunk.cipher_key, encrypt(plain, sealed.bytes()));
-  SW_TRY(put(server, place, std::array<Bytes, 1>{sealed.bytes()}, style, others));
+  SW_TRY(put(server, place, {std::array<Bytes, 1>{sealed.bytes()}}, style, others));
   return chunk;
 }
 
-Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
-                        WriteStyle style, const OtherHolders& others) {
+Status HttpNeedles::put(const HostPort& server, const Assignment& place, const Upload& stored, WriteStyle style,
+                        const OtherHolders& others) {
   SW_TRY(upload(server, place, stored, style.sync ? "fsync=true" : "", others, style.hasty));
   std::uint32_t crc = 0;
-  for (const Bytes piece : stored) crc = crc32c(piece, crc);
+  for (const Bytes piece : stored.bytes) crc = crc32c(piece, crc);
 
   // A server that no longer has the volume answers 201 and stores nothing, be it to us or to the server that
   // replicates. And for ten minutes after a move, that one still sends its copies to the old place.
@@ -219,15 +302,16 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, std::sp
   return check_crc(crc, first.crc);
 }
 
-Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored,
+Status HttpNeedles::upload(const HostPort& server, const Assignment& place, const Upload& stored,
                            std::string_view query, const OtherHolders& others, bool hasty) {
   // With any other content type, the server may compress the needle.
-  std::string headers = "Content-Type: application/octet-stream\r\n" + route_.write_authorization(place);
+  std::string headers =
+      "Content-Type: application/octet-stream\r\n" + route_.write_authorization(place) + stored.headers;
   SW_ASSIGN(const auto response, http_.send({.method = "PUT",
                                              .server = server,
                                              .target = route_.target(place.name, query),
                                              .headers = std::move(headers),
-                                             .body = stored,
+                                             .body = stored.bytes,
                                              .stall_limit = kUploadStallLimit,
                                              .relays_to = others.present,
                                              .may_relay_to = others.former,
@@ -238,7 +322,7 @@ Status HttpNeedles::upload(const HostPort& server, const Assignment& place, std:
 }
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {
-  SW_ASSIGN(const auto response, get(server, manifest.id, kAsStored, read_query(manifest)));
+  SW_ASSIGN(const auto response, get(request_for(server, manifest, kAsStored)));
   SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest, scratch_, receiving_turn_));
   if (!needle.gzip) return parse_manifest(needle.bytes);
 

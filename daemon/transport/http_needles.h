@@ -5,6 +5,7 @@
 #include "common/base/buffer_pool.h"
 #include "common/net/http_client.h"
 #include "daemon/filer/filer.h"
+#include "daemon/transport/block_sums.h"
 #include "daemon/transport/needle_route.h"
 #include "daemon/transport/needle_witness.h"
 
@@ -39,13 +40,19 @@ class HttpNeedles final : public NeedleWitness {
   // All of the chunk, with the needle's CRC checked. `out` has the chunk's length.
   Status read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out);
 
+  // Unchecked. It returns the block sums that the needle stores, if any.
+  Result<std::string> read_part(const HostPort& server, const Chunk& chunk, std::uint64_t offset, MutableBytes out);
+
+  // Reads all of an unencrypted chunk, checks the needle's CRC, and keeps only the sums.
+  Result<BlockSums> compute_sums(const HostPort& server, const Chunk& chunk);
+
   Result<StoredNeedle> describe(const HostPort& server, FileId id, Duration timeout) override;
   Status read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out) override;
 
   Result<std::vector<Chunk>> read_manifest(const HostPort& server, const Chunk& manifest);
 
-  // Stores the bytes, never compressed, and then makes sure that they are there, also on the volume's other
-  // servers, as far as those can be reached. The chunk that it returns starts at offset 0.
+  // Stores the bytes, never compressed and with block sums, and then makes sure that they are there, also on the
+  // volume's other servers, as far as those can be reached. The chunk that it returns starts at offset 0.
   Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style,
                       const OtherHolders& others);
 
@@ -54,12 +61,20 @@ class HttpNeedles final : public NeedleWitness {
   bool is_silent(const HostPort& server) const { return http_.is_silent(server); }
 
  private:
-  Status put(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, WriteStyle style,
+  struct Upload {
+    std::span<const Bytes> bytes;
+    std::string headers;
+  };
+
+  Status decode(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, MutableBytes out);
+  Status put(const HostPort& server, const Assignment& place, const Upload& stored, WriteStyle style,
              const OtherHolders& others);
-  Status upload(const HostPort& server, const Assignment& place, std::span<const Bytes> stored, std::string_view query,
+  Status upload(const HostPort& server, const Assignment& place, const Upload& stored, std::string_view query,
                 const OtherHolders& others, bool hasty = false);
-  Result<std::unique_ptr<HttpResponse>> get(const HostPort& server, FileId id, std::string headers,
-                                            std::string_view query = {});
+  HttpRequest request_for(const HostPort& server, const Chunk& chunk, std::string_view headers) const;
+  Result<std::unique_ptr<HttpResponse>> get(const HttpRequest& request);
+  Result<std::unique_ptr<HttpResponse>> get_whole(const HostPort& server, const Chunk& chunk);
+  Status check_in_parts(const HostPort& server, const Chunk& chunk);
 
   HttpClient& http_;
   BufferPool& scratch_;

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "common/base/random.h"
+#include "common/security/base64.h"
 
 namespace sw {
 namespace {
@@ -101,9 +102,7 @@ Result<std::string> md5_in_base64(std::span<const Bytes> pieces) {
   if (!ok || ::EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
     return fail(Errc::kIo, "OpenSSL offers no MD5, which S3's ETags need");
   }
-  std::array<char, 25> text{};
-  ::EVP_EncodeBlock(octets(text.data()), digest.data(), digest.size());
-  return std::string(text.data());
+  return to_base64(std::as_bytes(std::span(digest)));
 }
 
 }  // namespace sw

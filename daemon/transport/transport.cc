@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
 #include "daemon/meters/servers.h"
@@ -19,6 +20,11 @@ void note_fallback(FileId id, std::uint64_t bytes, std::string_view reason) {
   log::debug("rdma read {} failed ({}); HTTP fallback", id, reason);
 }
 
+// Whether no other server need be asked.
+bool ends_the_search(const Status& status) {
+  return status || status.failed_with(Errc::kInterrupted) || status.failed_with(Errc::kNoChecksum);
+}
+
 Error unplaced(FileId id, const Error& why) {
   return fail(why.code, "needle {}; {}", id, why.message);
 }
@@ -33,24 +39,59 @@ const char* rdma_ineligibility(const Chunk& chunk) {
 }
 
 Transport::Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time,
-                     const Clock& clock)
-    : volumes_(volumes), http_(http), direct_(std::move(direct)), retry_time_(retry_time), clock_(clock) {}
+                     const Clock& clock, RangeChecking checking)
+    : volumes_(volumes),
+      http_(http),
+      direct_(std::move(direct)),
+      retry_time_(retry_time),
+      clock_(clock),
+      ranges_(checking) {}
 
 Status Transport::read(const ChunkRead& request, Buffer& destination) {
+  if (!request.whole()) SW_TRY(ranges_.can_check(request.chunk));
+  SW_TRY(read_checked(request, destination));
+  if (request.whole()) ranges_.learn(request.chunk, destination.bytes());
+  return {};
+}
+
+Status Transport::read_checked(const ChunkRead& request, Buffer& destination) {
   const Chunk& chunk = request.chunk;
   bool direct_tried = false;
   return try_servers(chunk.id, request.speculative, [&](const Replicas& replicas, std::size_t place) -> Status {
     if (!std::exchange(direct_tried, true)) {
-      const Status direct = read_direct(replicas, request, destination);
-      if (direct) return {};
-      note_fallback(chunk.id, request.range.length, direct.error().message);
+      const auto sums = read_direct(replicas, request, destination);
+      Status direct = sums ? check_part(request, destination.bytes(), *sums) : sums.error();
+      if (direct || direct.failed_with(Errc::kNoChecksum)) return direct;
+      note_fallback(chunk.id, request.range.length, sums ? "bad CRC" : direct.error().message);
       if (destination.size() != request.range.length) destination = Buffer::on_heap(request.range.length);
     }
+    return read_by_http(replicas[place].address, request, destination.bytes());
+  });
+}
+
+Status Transport::read_by_http(const HostPort& server, const ChunkRead& request, MutableBytes out) {
+  const meters::Attempt attempt(server, meters::Way::kHttpRead, request.chunk.id, request.range.length);
+  if (request.whole()) return attempt.end_with(http_.read_whole(server, request.chunk, out));
+  const auto sums = http_.read_part(server, request.chunk, request.range.offset, out);
+  Status status = sums ? check_part(request, out, *sums) : sums.error();
+  static_cast<void>(attempt.end_with(status.failed_with(Errc::kNoChecksum) ? Status() : status));
+  return status;
+}
+
+Status Transport::check_part(const ChunkRead& request, Bytes bytes, std::string_view stored_sums) {
+  return request.whole() ? Status() : ranges_.check(request.chunk, request.range.offset, bytes, stored_sums);
+}
+
+Status Transport::learn_sums(const Chunk& chunk) {
+  SW_ASSIGN(const auto turn, lock_interruptibly(learning_turn_));
+  if (ranges_.can_check(chunk)) return {};
+  note_fallback(chunk.id, chunk.range.length, "larger than the buffer pool");
+  return try_servers(chunk.id, false, [&](const Replicas& replicas, std::size_t place) -> Status {
     const HostPort& server = replicas[place].address;
-    const meters::Attempt attempt(server, meters::Way::kHttpRead, chunk.id, request.range.length);
-    return attempt.end_with(request.whole()
-                                ? http_.read_whole(server, chunk, destination.bytes())
-                                : http_.read_range(server, chunk.id, request.range.offset, destination.bytes()));
+    const meters::Attempt attempt(server, meters::Way::kHttpRead, chunk.id, chunk.range.length);
+    SW_ASSIGN(BlockSums sums, attempt.end_with(http_.compute_sums(server, chunk)));
+    ranges_.remember(chunk, std::move(sums));
+    return {};
   });
 }
 
@@ -91,45 +132,48 @@ void Transport::give_up(FileId id) {
 
 Status Transport::try_rdma(const Chunk& chunk, BufferPool& pool) {
   SW_ASSIGN(const Replicas replicas, volumes_.replicas(chunk.id));
-  const auto read_first = [&](std::uint64_t bytes) {
+  const auto read_first = [&](std::uint64_t bytes) -> Status {
     Buffer buffer = pool.take_within(bytes, std::chrono::seconds(1)).value_or(Buffer());
-    return read_direct(replicas, {.chunk = chunk, .range = {0, bytes}}, buffer);
+    SW_TRY(read_direct(replicas, {.chunk = chunk, .range = {0, bytes}}, buffer));
+    return {};
   };
   const Status one_byte = read_first(1);
   return !one_byte && one_byte.error().message == kOnlyWholeNeedles ? read_first(chunk.range.length) : one_byte;
 }
 
 // An error's message is the reason for the fallback.
-Status Transport::read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination) {
+Result<std::string> Transport::read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination) {
   if (const char* obstacle = rdma_ineligibility(request.chunk)) return Error{Errc::kUnsupported, obstacle};
   SW_TRY(direct_);
   if (meters::grace().holds()) return Error{Errc::kUnsupported, "grace period"};
   if (!destination.pooled()) return Error{Errc::kTooLarge, "larger than the buffer pool"};
 
-  Status first;
+  Error first;
   for (std::size_t place = 0; place < replicas.equals() && destination.pooled(); ++place) {
-    Status status = read_direct_from(replicas, place, request, destination);
-    if (status) {
+    auto sums = read_direct_from(replicas, place, request, destination);
+    if (sums) {
       log::debug("rdma read OK: {} ({} B) via {}", request.chunk.id, request.range.length, replicas[place].address);
-      return status;
+      return sums;
     }
-    const bool others_may = status.failed_with(Errc::kUnavailable);
-    if (place == 0) first = std::move(status);
-    if (!others_may) break;
+    if (place == 0) first = sums.error();
+    if (!sums.failed_with(Errc::kUnavailable)) break;
   }
   return first;
 }
 
-Status Transport::read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
-                                   Buffer& destination) {
+Result<std::string> Transport::read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
+                                                Buffer& destination) {
   const auto upcoming = [&] { return upcoming_on(replicas, place, request); };
-  return (*direct_)->read({.server = replicas[place].address,
+  std::string sums;
+  SW_TRY((*direct_)->read({.server = replicas[place].address,
                            .wanted = {request.chunk.id, request.range, request.chunk.stamp},
                            .verify = request.whole(),
                            .upcoming = std::cref(upcoming),
                            .grpc_port = replicas[place].grpc_port,
-                           .witness = &http_},
-                          destination);
+                           .witness = &http_,
+                           .block_sums = &sums},
+                          destination));
+  return sums;
 }
 
 // The chunks that will be asked of the replica at `place`, if those before it go on having no RDMA.
@@ -163,8 +207,7 @@ std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::s
 template <typename Attempt>
 Status Transport::try_servers(FileId id, bool speculative, const Attempt& attempt) {
   Status first = one_round(id, attempt);
-  if (first || speculative || first.failed_with(Errc::kInterrupted) || first.failed_with(Errc::kUnavailable))
-    return first;
+  if (ends_the_search(first) || speculative || first.failed_with(Errc::kUnavailable)) return first;
   volumes_.doubt(id.volume);
   return one_round(id, attempt);
 }
@@ -177,7 +220,7 @@ Status Transport::one_round(FileId id, const Attempt& attempt) {
   for (std::size_t place = 0; place < replicas->size(); ++place) {
     const HostPort& server = (*replicas)[place].address;
     Status status = attempt(*replicas, place);
-    if (status || status.failed_with(Errc::kInterrupted)) return status;
+    if (ends_the_search(status)) return status;
     const Error& error = status.error();
     if (error.code == Errc::kUnavailable) volumes_.suspect(server);
     if (error.code == Errc::kCorrupt) log::warning("needle {} on {}: {}", id, server, error.message);

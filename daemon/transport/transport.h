@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "common/base/buffer_pool.h"
@@ -10,6 +11,7 @@
 #include "daemon/filer/entry.h"
 #include "daemon/transport/direct_reader.h"
 #include "daemon/transport/http_needles.h"
+#include "daemon/transport/range_checker.h"
 #include "daemon/transport/volume_directory.h"
 
 namespace sw {
@@ -17,8 +19,8 @@ namespace sw {
 struct ChunkRead {
   Chunk chunk;
 
-  // Counted from the chunk's first byte. All of the chunk is checked against its CRC; a part can't be.
-  // An encrypted chunk must be read whole.
+  // Counted from the chunk's first byte. A part must be as Transport::widen gives it. An encrypted chunk must be read
+  // whole.
   ByteRange range;
 
   // Nobody is waiting for it, so it makes one round of the servers and no more.
@@ -34,7 +36,8 @@ struct ChunkRead {
 const char* rdma_ineligibility(const Chunk& chunk);
 
 // Brings a chunk's plain bytes from the cluster: by RDMA if one of the nearest replicas offers it, else by HTTP, then
-// from other replicas, then from fresh locations. Safe from any thread.
+// from other replicas, then from fresh locations. A whole chunk is checked by its needle's CRC, and a part by block
+// sums. Safe from any thread.
 //
 // kNotFound and kCorrupt are every replica's answer; the caller may hold an old chunk list.
 class Transport {
@@ -43,11 +46,19 @@ class Transport {
   using Direct = Result<std::unique_ptr<DirectReader>>;
 
   // It owns `direct`. The references must outlive it.
-  Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock);
+  Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock,
+            RangeChecking checking = {});
+
+  // What to read for `range` of the chunk, so that it can be checked.
+  ByteRange widen(const Chunk& chunk, ByteRange range) const { return ranges_.widen(chunk, range); }
 
   // Fills `destination`, which has the range's length. It may be swapped for another buffer on the way. It does
-  // not wait for a server that is away, since that would hold the buffer: kUnavailable is for `persist`.
+  // not wait for a server that is away, since that would hold the buffer: kUnavailable is for `persist`. A part gives
+  // kNoChecksum if its needle stores no block sums, until the chunk has been read whole or by `learn_sums`.
   Status read(const ChunkRead& request, Buffer& destination);
+
+  // For a chunk that gave kNoChecksum and is too long to hold whole. One such is read at a time.
+  Status learn_sums(const Chunk& chunk);
 
   // Calls `attempt`, which reads the needle `id`, and repeats it for up to the retry time while it says kUnavailable.
   // After such a failure it must hold nothing that other reads need.
@@ -74,8 +85,14 @@ class Transport {
   bool just_gave_up(FileId id);
   void give_up(FileId id);
 
-  Status read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
-  Status read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request, Buffer& destination);
+  Status read_checked(const ChunkRead& request, Buffer& destination);
+  Status read_by_http(const HostPort& server, const ChunkRead& request, MutableBytes out);
+  Status check_part(const ChunkRead& request, Bytes bytes, std::string_view stored_sums);
+
+  // These two give the needle's block sums, if it has any and the request is for a part.
+  Result<std::string> read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
+  Result<std::string> read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
+                                       Buffer& destination);
   std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request);
 
   VolumeDirectory& volumes_;
@@ -83,6 +100,8 @@ class Transport {
   const Direct direct_;
   const Duration retry_time_;
   const Clock& clock_;
+  RangeChecker ranges_;
+  std::timed_mutex learning_turn_;
 
   Mutex mutex_;
   std::map<FileId, Instant> given_up_ SW_GUARDED_BY(mutex_);

@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from urllib.parse import quote, urlencode
 
 from .assigning import despite_a_lost_volume
+from .block_sums import block_sums
 from .network import GRPC_OFFSET, host_port
 from .rpc import Message, Rpc
 from .web import request
@@ -144,11 +145,17 @@ class Filer:
         return despite_a_lost_volume(attempt)
 
     def upload(self, data: bytes, offset: int = 0, *, compress: bool = False,
-               encrypt: bool = False, collection: str = "", replication: str = "") -> Chunk:
-        """Stores `data` as one needle that no entry names yet. Later uploads win overlaps."""
+               encrypt: bool = False, sums: bool = False, collection: str = "",
+               replication: str = "") -> Chunk:
+        """Stores `data` as one needle that no entry names yet. Later uploads win overlaps.
+
+        With `sums`, it has block sums, as a needle that one of our mounts has written.
+        """
         assigned = self.assign(collection=collection, replication=replication)
         stored = gzip.compress(data, 1) if compress else data
         headers = dict(_OPAQUE)
+        if sums:
+            headers["Seaweed-Vfs-Sums"] = block_sums(data)
         key = b""
         if encrypt:
             aead = importlib.import_module("cryptography.hazmat.primitives.ciphers.aead")

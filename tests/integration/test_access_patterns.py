@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import read_direct
+from harness.block_sums import BLOCK
 from reading import KIB, MIB, assert_same, noise, opened, prose, random_ranges, store
 
 # In a child, because a failed page fault is fatal, and one that hangs blocks all Python threads.
@@ -153,12 +154,12 @@ def test_a_long_read_stays_under_200_mib(cluster, new_mount, folder):
     assert mount.peak_memory() < 200 * MIB
 
 
-def test_a_random_read_fetches_only_its_range(proxied, proxy, new_mount, folder):
+def test_a_random_read_fetches_only_its_block(proxied, proxy, new_mount, folder):
     data = noise(8 * MIB)
-    first, second = store(proxied.filer, f"{folder}/file", data, 4 * MIB)
+    first, second = store(proxied.filer, f"{folder}/file", data, 4 * MIB, sums=True)
     mount = new_mount(proxied)
     assert read_direct(mount / f"{folder}/file", 5 * MIB, 4096) == data[5 * MIB:][:4096]
-    assert [get.range for get in proxy.gets(second.file_id)] == [f"bytes={MIB}-{MIB + 4095}"]
+    assert [get.range for get in proxy.gets(second.file_id)] == [f"bytes={MIB}-{MIB + BLOCK - 1}"]
     assert not proxy.gets(first.file_id)
 
 

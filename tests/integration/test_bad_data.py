@@ -149,7 +149,7 @@ def test_a_small_file_damaged_on_the_way(proxied, proxy, new_mount, folder, enco
     Fault.CUT_BODY, Fault.HANG_UP, Fault.SERVER_ERROR, Fault.TOO_MANY_REQUESTS], ids=by_name)
 def test_a_passing_fault_goes_unnoticed(proxied, proxy, new_mount, folder, fault):
     data = noise(2 * MIB)
-    (chunk,) = store(proxied.filer, f"{folder}/file", data, 2 * MIB)
+    (chunk,) = store(proxied.filer, f"{folder}/file", data, 2 * MIB, sums=True)
     proxy.inject(chunk.file_id, fault, times=1)
     assert read_direct(new_mount(proxied) / f"{folder}/file", MIB, 4096) == data[MIB:][:4096]
     assert [get.fault for get in proxy.gets(chunk.file_id)] == [fault, None]

@@ -98,11 +98,11 @@ def test_gzip_chunks_are_cached(caching, proxied, folder, fetches):
     assert fetches(file) == before
 
 
-def test_a_random_miss_fetches_only_its_range(caching, new_file, proxy):
-    file = new_file("file", 2 * CHUNK)
+def test_a_random_miss_fetches_only_its_block(caching, new_file, proxy):
+    file = new_file("file", 2 * CHUNK, sums=True)
     at = CHUNK + 8192
     assert read_direct(caching() / file.path, at, 4096) == file.data[at:at + 4096]
-    assert [get.range for get in proxy.gets(file.chunks[1].file_id)] == ["bytes=8192-12287"]
+    assert [get.range for get in proxy.gets(file.chunks[1].file_id)] == ["bytes=0-16383"]
 
 
 def test_a_random_hit_reads_little_of_the_disk(caching, new_file, fetches):

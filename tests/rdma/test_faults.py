@@ -3,7 +3,7 @@
 import re
 
 from harness import free_port, host_port, read_direct
-from traffic import KIB, MIB, fallback_line, ok_line, store
+from traffic import KIB, MIB, fallback_line, ok_line, store, store_with_sums
 
 IN_USE = r"RDMA to \S+ is in use"
 NOT_IN_USE = r"RDMA .*not in use"
@@ -11,7 +11,7 @@ NOT_IN_USE = r"RDMA .*not in use"
 
 def test_a_stale_key_after_a_vacuum(cluster, exporter, mount, folder, collection, watch):
     _, (garbage,) = store(cluster, f"{folder}/garbage", 300 * KIB, collection=collection)
-    data, (chunk,) = store(cluster, f"{folder}/f", 4 * MIB, collection=collection)
+    data, chunk = store_with_sums(cluster, f"{folder}/f", 4 * MIB, collection=collection)
     assert chunk.volume_id == garbage.volume_id
     size = 64 * KIB
     by_rdma = ok_line(chunk.file_id, size, cluster.volume.address)

@@ -10,6 +10,7 @@ import pytest
 from capabilities import grant, is_denied, read
 from fabric import IN_GUEST, Cable
 from harness import Ctl, Diagnosis, Exporter, Process, free_port, read_direct, request, wait_until
+from harness.block_sums import BLOCK
 from harness.bus import Bus
 from harness.sinks import records_in
 from traffic import KIB, MIB, Sample, meanwhile, store
@@ -185,7 +186,7 @@ class TestOverACable:
             wait_until(lambda: not sessions(), "its end")
         assert stalled["target"] == f"{unread.chunk.volume_id},{unread.chunk.needle_id:x}"
         assert (stalled["op"], stalled["reap_pending"]) == ("READ", False)
-        assert stalled["staging_bytes"] == 4 * KIB and stalled["session_id"]
+        assert stalled["staging_bytes"] == BLOCK and stalled["session_id"]
 
     def test_the_doctor_suspects_a_filter(self, cable, far, examine):
         with cable.dropping():

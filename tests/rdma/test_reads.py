@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from harness import read_direct
-from traffic import KIB, MIB, fallback_line, noise, ok_line, store
+from harness.block_sums import BLOCK
+from traffic import KIB, MIB, fallback_line, noise, ok_line, store, store_with_sums
 
 # Compresses to about half, so that it would still move the counters if it went by RDMA.
 TEXT = noise(256 * KIB).hex().encode()
@@ -32,18 +33,19 @@ def test_a_stream_goes_by_rdma_with_few_control_calls(cluster, mount, folder, wa
     assert 0 < traffic.prepares <= 128 * size / (1024 * MIB)
 
 
-def test_random_reads_fetch_their_range_under_one_capability(cluster, exporter, mount, folder,
-                                                             watch):
-    data, (chunk,) = store(cluster, f"{folder}/f", 4 * MIB - 5)
+def test_random_reads_fetch_their_blocks_under_one_capability(cluster, exporter, mount, folder,
+                                                              watch):
+    data, chunk = store_with_sums(cluster, f"{folder}/f", 4 * MIB - 5)
     ranges = [(3 * MIB + 1, 4 * KIB), (MIB + 7, 1), (chunk.size - 100, 100), (2 * MIB, 40 * KIB)]
+    blocks = [BLOCK, BLOCK, BLOCK - 5, 3 * BLOCK]
     with watch(mount) as traffic:
         for offset, length in ranges:
             got = read_direct(mount / f"{folder}/f", offset, length)
             assert got == data[offset:offset + length]
-    assert traffic.reads == [ok_line(chunk.file_id, length, traffic.server) for _, length in ranges]
+    assert traffic.reads == [ok_line(chunk.file_id, length, traffic.server) for length in blocks]
     # Where a region is a copy, only the second request is widened to a needle this large.
     assert traffic.prepares == (2 if exporter.log_lines("private copies") else 1)
-    traffic.assert_moved(sum(length for _, length in ranges))
+    traffic.assert_moved(sum(blocks))
 
 
 def test_many_readers_at_once(cluster, mount, folder, watch):
@@ -124,3 +126,14 @@ def test_a_damaged_needle_is_never_served(cluster, mount, folder, watch):
         read_direct(mount / f"{folder}/f", 0, 4 * KIB)
     assert failure.value.errno == errno.EIO
     assert set(traffic.reads) == {fallback_line(chunk.file_id, "bad CRC")}
+
+
+@pytest.mark.parametrize("sums", [True, False], ids=["with sums", "without sums"])
+def test_a_damaged_range_is_never_served(cluster, mount, folder, watch, sums):
+    chunk = cluster.filer.upload(noise(2 * MIB), sums=sums)
+    cluster.filer.create(f"{folder}/f", [chunk])
+    cluster.volume.corrupt(chunk, MIB)
+    with watch(mount) as traffic, pytest.raises(OSError) as failure:
+        read_direct(mount / f"{folder}/f", MIB, 4 * KIB)
+    assert failure.value.errno == errno.EIO
+    assert fallback_line(chunk.file_id, "bad CRC") in traffic.reads

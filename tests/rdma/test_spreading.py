@@ -11,7 +11,8 @@ import pytest
 from capabilities import grant, pinned_bytes, read
 from fabric import IN_GUEST, second_fabric
 from harness import Exporter, Rpc, read_direct, wait_until
-from traffic import KIB, MIB, fallback_line, observe, ok_line, store
+from harness.block_sums import BLOCK
+from traffic import KIB, MIB, fallback_line, observe, ok_line, store, store_with_sums
 
 guest_only = pytest.mark.skipif(not IN_GUEST, reason="changes the network, so only in the guest")
 
@@ -55,7 +56,7 @@ def change_address(verb, address):
 
 
 def test_concurrent_reads_use_several_queue_pairs(cluster, exporter, new_mount, folder, watch):
-    data, _ = store(cluster, f"{folder}/f", 4 * MIB)
+    data, _ = store_with_sums(cluster, f"{folder}/f", 4 * MIB)
     size = 512 * KIB
 
     with (new_mount("--rdma=require", "--rdma.queue-pairs", "3") as mount,
@@ -162,10 +163,10 @@ def test_replicas_share_the_reads_and_cover_for_each_other(cluster, exporter, ex
 def test_a_mount_gets_a_fresh_key_to_a_vacuumed_volume(cluster, start_exporter, new_mount, folder,
                                                        collection, watch):
     garbage = cluster.filer.upload(bytes(100 * KIB), collection=collection)
-    data, (chunk,) = store(cluster, f"{folder}/f", 4 * MIB, collection=collection)
+    data, chunk = store_with_sums(cluster, f"{folder}/f", 4 * MIB, collection=collection)
     exporter = start_exporter("--rdma.scope=volume")
     exporter.wait_for_rdma()
-    by_rdma = [ok_line(chunk.file_id, 4 * KIB, cluster.volume.address)]
+    by_rdma = [ok_line(chunk.file_id, BLOCK, cluster.volume.address)]
 
     def read_at(offset):
         with watch(mount) as traffic:

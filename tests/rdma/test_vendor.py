@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from harness import Exporter, free_port, host_port, read_direct
-from traffic import KIB, MIB, fallback_line, noise, ok_line, store
+from traffic import KIB, MIB, fallback_line, noise, ok_line, store, store_with_sums
 from vendor_server import VendorServer
 
 STATE = "RDMA to .* in use"
@@ -50,7 +50,7 @@ def test_whole_needles_go_by_rdma_and_each_is_checked(cluster, vendor, mount, fo
             assert (mount / f"{folder}/{reason}").read_bytes() == expected
         assert traffic.reads == [fallback_line(chunk.file_id, reason)]
 
-    data, (chunk,) = store(cluster, f"{folder}/random", 2 * MIB)
+    data, chunk = store_with_sums(cluster, f"{folder}/random", 2 * MIB)
     with watch(mount) as traffic:
         assert read_direct(mount / f"{folder}/random", MIB, 4 * KIB) == data[MIB:MIB + 4 * KIB]
     traffic.assert_http([chunk], "part of a needle")

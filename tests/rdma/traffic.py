@@ -13,6 +13,7 @@ from typing import Any
 
 from fabric import IN_GUEST, Fabric
 from harness import Chunk, Cluster, Mount, PacketCounts, packet_counts, read_direct
+from harness.block_sums import BLOCK
 
 KIB = 1024
 MIB = 1024 * KIB
@@ -30,6 +31,15 @@ def store(cluster: Cluster, path: str, size: int, **query: str | int) -> tuple[b
     data = noise(size)
     cluster.filer.put(path, data, {"Content-Type": "application/octet-stream"}, **query)
     return data, cluster.filer.chunks(path)
+
+
+def store_with_sums(cluster: Cluster, path: str, size: int,
+                    **placement: Any) -> tuple[bytes, Chunk]:
+    """One needle as a mount would write it, of which a range can be read alone."""
+    data = noise(size)
+    chunk = cluster.filer.upload(data, sums=True, **placement)
+    cluster.filer.create(path, [chunk])
+    return data, chunk
 
 
 @contextmanager
@@ -60,11 +70,11 @@ class Sample:
     def __init__(self, cluster: Cluster, path: str, size: int, **placement: Any) -> None:
         self.path = path
         self.data = os.urandom(size)
-        self.chunk = cluster.filer.upload(self.data, **placement)
+        self.chunk = cluster.filer.upload(self.data, sums=True, **placement)
         cluster.filer.create(path, [self.chunk])
 
     def read(self, mount: Mount) -> None:
-        offset = random.randrange(1, (len(self.data) - self.PIECE) // 4096) * 4096
+        offset = random.randrange(1, (len(self.data) - self.PIECE) // BLOCK) * BLOCK
         assert read_direct(mount / self.path, offset, self.PIECE) == self.data[offset:][:self.PIECE]
 
     def wait_for_rdma(self, mount: Mount) -> None:

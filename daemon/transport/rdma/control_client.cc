@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "common/base/mutex.h"
+#include "common/seaweed/checksum.h"
 #include "common/security/security.h"
 #include "daemon/transport/rdma/control_channel.h"
 #include "proto/volume_server.grpc.pb.h"
@@ -54,7 +55,8 @@ PrepareAnswer answer_from(const pb::PrepareRdmaReadResponse& reply) {
                     .needle_length = reply.needle_length(),
                     .crc = reply.crc(),
                     .lease = LeaseId{reply.lease_id()},
-                    .lease_time = std::chrono::milliseconds(reply.lease_ms())};
+                    .lease_time = std::chrono::milliseconds(reply.lease_ms()),
+                    .block_sums = reply.block_sums().size() <= kMaxBlockSumsText ? reply.block_sums() : ""};
 }
 
 // gRPC tells this from a port that nobody listens on only in words.

@@ -29,6 +29,7 @@ struct Capability {
   std::uint32_t crc = 0;  // of the whole needle
   LeaseId lease{};
   Duration lease_time{};
+  std::string block_sums;  // as the needle stores them; only if a part of it was asked for
 
   ByteRange range() const { return {offset, remote.length}; }
   std::uint64_t pinned_bytes() const { return lease == kNoLease ? 0 : remote.length; }

@@ -109,6 +109,7 @@ std::optional<Setback> ExporterLink::transfer(const DirectRead& request, const C
     cache_.retire(request.wanted.id);
     return Setback::of_read(Errc::kCorrupt, "bad CRC");
   }
+  if (request.block_sums != nullptr) *request.block_sums = capability.block_sums;
   return std::nullopt;
 }
 

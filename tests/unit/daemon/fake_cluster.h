@@ -35,12 +35,14 @@ class FakeVolumes final : public HttpClient {
  public:
   using Tamper = std::function<void(const HttpRequest&, CannedResponse&)>;
 
-  Chunk store(std::uint64_t offset, std::string bytes) {
+  Chunk store(std::uint64_t offset, std::string bytes, bool with_sums = false) {
     const std::lock_guard lock(mutex_);
     const std::uint64_t needle = needles_.size() + 1;
     Chunk chunk{.id = {.needle = NeedleId{needle}}, .range = {offset, bytes.size()}, .stamp = std::ssize(needles_)};
     const std::uint32_t crc = crc32c(as_bytes(bytes));
-    needles_["/" + chunk.id.str()] = {std::move(bytes), crc};
+    BlockSums sums(bytes.size());
+    sums.append(as_bytes(bytes));
+    needles_["/" + chunk.id.str()] = {std::move(bytes), crc, with_sums ? sums.str() : ""};
     return chunk;
   }
 
@@ -51,7 +53,7 @@ class FakeVolumes final : public HttpClient {
       std::string body;
       for (const Bytes piece : request.body) body += as_text(piece);
       bytes_stored += body.size();
-      needles_[request.target] = {body, crc32c(as_bytes(body))};
+      needles_[request.target] = {body, crc32c(as_bytes(body)), ""};
       response->code = 201;
       return response;
     }
@@ -60,10 +62,11 @@ class FakeVolumes final : public HttpClient {
       response->code = 404;
       return response;
     }
-    const auto [bytes, crc] = found->second;
+    const auto [bytes, crc, sums] = found->second;
     lock.unlock();
     response->headers["ETag"] = fmt::format("\"{:08x}\"", crc);
     response->headers["Content-Length"] = std::to_string(bytes.size());
+    response->headers[std::string(kBlockSumsPair)] = sums;
     if (constexpr std::string_view kRange = "Range: bytes="; request.headers.starts_with(kRange)) {
       const std::size_t first = std::stoul(request.headers.substr(kRange.size()));
       const std::size_t last = std::stoul(request.headers.substr(request.headers.find('-') + 1));
@@ -94,9 +97,15 @@ class FakeVolumes final : public HttpClient {
   std::atomic<std::uint64_t> bytes_stored = 0;
 
  private:
+  struct Needle {
+    std::string bytes;
+    std::uint32_t crc = 0;
+    std::string sums;
+  };
+
   std::mutex mutex_;
   Tamper tamper_;
-  std::map<std::string, std::pair<std::string, std::uint32_t>> needles_;
+  std::map<std::string, Needle> needles_;
 };
 
 // Says that every volume is on servers "a" and "b".

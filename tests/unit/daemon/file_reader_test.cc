@@ -24,12 +24,12 @@ struct StalledReader final : DirectReader {
 struct Stack : testing::ReadStack {
   using ReadStack::ReadStack;
 
-  void write(std::uint64_t offset, std::size_t size) {
+  void write(std::uint64_t offset, std::size_t size, bool with_sums = true) {
     const std::string bytes = testing::noise(size, static_cast<unsigned>(content.chunks.size()));
     model.resize(std::max<std::size_t>(model.size(), offset + size));
     model.replace(offset, size, bytes);
     content.size = model.size();
-    content.chunks.push_back(volumes.store(offset, bytes));
+    content.chunks.push_back(volumes.store(offset, bytes, with_sums));
   }
 
   bool reads_right(FileReader& reader, ByteRange range) const {
@@ -44,8 +44,9 @@ struct Stack : testing::ReadStack {
 
 TEST_CASE_FIXTURE(Stack, "many readers get the right bytes from a pool that is far too small for them") {
   std::mt19937 random(1);
-  for (int i = 0; i < 60; ++i) write(random() % (12 * kMiB), 1 + random() % (kMiB >> random() % 8));
+  for (int i = 0; i < 60; ++i) write(random() % (12 * kMiB), 1 + random() % (kMiB >> random() % 8), i % 2 == 0);
   write(13 * kMiB, 5 * kMiB);  // too long to be held whole
+  write(18 * kMiB, 5 * kMiB, false);
   FileReader reader(content, transport, cache);
 
   std::atomic<int> wrong = 0;
@@ -68,7 +69,7 @@ TEST_CASE_FIXTURE(Stack, "many readers get the right bytes from a pool that is f
   CHECK(wrong == 0);
 }
 
-TEST_CASE_FIXTURE(Stack, "a stream fetches each needle once, and a random read only its range") {
+TEST_CASE_FIXTURE(Stack, "a stream fetches each needle once, and a random read only its block") {
   for (std::uint64_t i = 0; i < 32; ++i) write(i * 256 * kKiB, 256 * kKiB);
   FileReader stream(content, transport, cache);
   for (std::uint64_t at = 0; at < model.size(); at += 128 * kKiB) REQUIRE(reads_right(stream, {at, 128 * kKiB}));
@@ -76,12 +77,13 @@ TEST_CASE_FIXTURE(Stack, "a stream fetches each needle once, and a random read o
 
   FileReader jumper(content, transport, cache);
   REQUIRE(reads_right(jumper, {kMiB + 5, 100}));
-  CHECK(volumes.bytes_sent == 100);
+  CHECK(volumes.bytes_sent == BlockSums::kMinBlock);
 }
 
 TEST_CASE_FIXTURE(Stack, "an answer that fails a check is taken from the other replica, or is an error") {
-  write(0, 1000);
-  ByteRange range{0, 1000};
+  constexpr ByteRange kInTheMiddle{100 * kKiB, 100};
+  write(0, 200 * kKiB);
+  ByteRange range{0, 200 * kKiB};
   std::function<void(testing::CannedResponse&)> damage;
   SUBCASE("a flipped bit") {
     damage = [](auto& response) { response.body[999] ^= 1; };
@@ -95,12 +97,16 @@ TEST_CASE_FIXTURE(Stack, "an answer that fails a check is taken from the other r
   SUBCASE("no CRC") {
     damage = [](auto& response) { response.headers.clear(); };
   }
+  SUBCASE("a flipped bit in a range") {
+    range = kInTheMiddle;
+    damage = [](auto& response) { response.body.back() ^= 1; };
+  }
   SUBCASE("another range") {
-    range = {100, 100};
+    range = kInTheMiddle;
     damage = [](auto& response) { response.headers["Content-Range"] = "bytes 0-99/1000"; };
   }
   SUBCASE("a range that is ignored") {
-    range = {100, 100};
+    range = kInTheMiddle;
     damage = [](auto& response) { response.code = 200; };
   }
 
