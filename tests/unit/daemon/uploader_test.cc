@@ -59,19 +59,19 @@ struct StallingUploads : StallingVolume {
 };
 
 TEST_CASE_FIXTURE(StallingUploads, "room is waited for once, until there has been some") {
-  const auto draws_to_find_no_room = [&] {
+  const auto tries_to_find_no_room = [&] {
     draws_per_good_place = UINT64_MAX;
-    const std::uint64_t before = drawn;
+    const int before = stalls;
     CHECK(store().failed_with(Errc::kNoSpace));
-    return drawn - before;
+    return stalls - before;
   };
   complaint = "no space left on device";
   time_per_complaint = 25s;
-  CHECK(draws_to_find_no_room() > 1);
-  CHECK(draws_to_find_no_room() == 1);
+  CHECK(tries_to_find_no_room() > 1);
+  CHECK(tries_to_find_no_room() == 1);
   draws_per_good_place = 1;
   CHECK(store());
-  CHECK(draws_to_find_no_room() > 1);
+  CHECK(tries_to_find_no_room() > 1);
 }
 
 TEST_CASE_FIXTURE(StallingUploads, "a volume that has stalled an upload to its limit is not tried again") {
