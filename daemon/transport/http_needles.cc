@@ -20,9 +20,6 @@ constexpr Duration kUploadStallLimit = std::chrono::seconds(30);
 constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
 constexpr Duration kDiagnosisStallLimit = std::chrono::seconds(2);
 
-// A server checks a needle of up to this size before it answers, and a larger one as it sends it.
-constexpr std::uint64_t kLongestCheckedFirst = kMiB;
-
 // Small enough to be checksummed while it is still in the processor's cache.
 constexpr std::size_t kStep = 256 * kKiB;
 
@@ -157,46 +154,27 @@ Result<std::unique_ptr<HttpResponse>> HttpNeedles::get(const HttpRequest& reques
   return response;
 }
 
-// A newer server that finds a large needle damaged hangs up without a word, which the filer's proxy turns into a 500.
-// That must not pass for an outage, and be waited out.
-Result<std::unique_ptr<HttpResponse>> HttpNeedles::get_whole(const HostPort& server, const Chunk& chunk) {
-  auto response = http_.send(request_for(server, chunk, kAsStored));
-  if (response && (*response)->status() == 200) return response;
-  const Error failure = response ? route_.read_refusal(**response) : response.error();
-  const bool unexplained = failure.code == Errc::kUnavailable && (!response || (*response)->status() == 500);
-  if (!unexplained || chunk.range.length <= kLongestCheckedFirst) return failure;
-  const Status checked = check_in_parts(server, chunk);
-  return checked.failed_with(Errc::kCorrupt) ? checked.error() : failure;
-}
-
-// The server checks no range but that of a whole needle. kCorrupt only if the bytes fail the needle's CRC.
-Status HttpNeedles::check_in_parts(const HostPort& server, const Chunk& chunk) {
-  std::uint32_t crc = 0;
-  std::uint32_t recorded = 0;
-  for (const std::string_view range : {"Range: bytes=0-0\r\n", "Range: bytes=1-\r\n"}) {
-    HttpRequest request = request_for(server, chunk, range);
-    request.stall_limit = kDiagnosisStallLimit;
-    const auto response = get(request);
-    const auto next = response && (*response)->status() == 206
-                          ? receive_rest(**response, 0, crc, kLongestPayload, [](Bytes /*piece*/) {})
-                          : Error{};
-    const auto stated = next ? recorded_crc(**response) : Error{};
-    if (!stated) return Error{Errc::kUnavailable, "the server sends no part of the needle"};
-    crc = *next;
-    recorded = *stated;
-  }
-  return check_crc(crc, recorded);
+// A newer server that finds a needle damaged hangs up on a request for a range of it, which the filer's proxy turns
+// into a 500. That must not pass for an outage, and be waited out. Only a request for all of it gets the reason.
+Error HttpNeedles::explain_range_failure(const HostPort& server, const Chunk& chunk, Error failure) {
+  if (failure.code != Errc::kUnavailable) return failure;
+  HttpRequest request = request_for(server, chunk, kAsStored);
+  request.stall_limit = kDiagnosisStallLimit;
+  const auto response = get(request);
+  const auto crc =
+      response ? receive_rest(**response, 0, 0, kLongestPayload, [](Bytes /*piece*/) {}) : response.error();
+  return crc.failed_with(Errc::kCorrupt) ? crc.error() : failure;
 }
 
 Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
-  SW_ASSIGN(const auto response, get_whole(server, chunk));
+  SW_ASSIGN(const auto response, get(request_for(server, chunk, kAsStored)));
   const std::uint64_t limit = limit_for(*response, chunk, kLargestNeedle);
   if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);
   return decode(*response, chunk, limit, out);
 }
 
 Result<BlockSums> HttpNeedles::compute_sums(const HostPort& server, const Chunk& chunk) {
-  SW_ASSIGN(const auto response, get_whole(server, chunk));
+  SW_ASSIGN(const auto response, get(request_for(server, chunk, kAsStored)));
   BlockSums sums(chunk.range.length);
   if (is_gzip(*response)) {
     if (chunk.range.length > kLargestNeedle) return too_long(kLargestNeedle);
@@ -245,7 +223,11 @@ Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t 
 Result<std::string> HttpNeedles::read_part(const HostPort& server, const Chunk& chunk, std::uint64_t offset,
                                            MutableBytes out) {
   const std::string range = fmt::format("{}-{}", offset, offset + out.size() - 1);
-  SW_ASSIGN(const auto response, get(request_for(server, chunk, "Range: bytes=" + range + "\r\n")));
+  auto sent = http_.send(request_for(server, chunk, "Range: bytes=" + range + "\r\n"));
+  if (!sent) return explain_range_failure(server, chunk, sent.error());
+  const auto response = *std::move(sent);
+  if (response->status() == 500) return explain_range_failure(server, chunk, route_.read_refusal(*response));
+  if (response->status() != 200 && response->status() != 206) return route_.read_refusal(*response);
   const std::string_view granted = response->header("Content-Range");
   if (response->status() != 206 || is_gzip(*response) || !granted.starts_with("bytes " + range + "/") ||
       response->content_length().value_or(out.size()) != out.size()) {

@@ -73,8 +73,7 @@ class HttpNeedles final : public NeedleWitness {
                 const OtherHolders& others, bool hasty = false);
   HttpRequest request_for(const HostPort& server, const Chunk& chunk, std::string_view headers) const;
   Result<std::unique_ptr<HttpResponse>> get(const HttpRequest& request);
-  Result<std::unique_ptr<HttpResponse>> get_whole(const HostPort& server, const Chunk& chunk);
-  Status check_in_parts(const HostPort& server, const Chunk& chunk);
+  Error explain_range_failure(const HostPort& server, const Chunk& chunk, Error failure);
 
   HttpClient& http_;
   BufferPool& scratch_;

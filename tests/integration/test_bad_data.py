@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from harness import read_direct, request
+from harness.block_sums import BLOCK
 from harness.proxy import Fault
 from reading import (KIB, MIB, assert_same, check_file, check_read_fails, noise, prose,
                      raises_errno, store)
@@ -152,7 +153,10 @@ def test_a_passing_fault_goes_unnoticed(proxied, proxy, new_mount, folder, fault
     (chunk,) = store(proxied.filer, f"{folder}/file", data, 2 * MIB, sums=True)
     proxy.inject(chunk.file_id, fault, times=1)
     assert read_direct(new_mount(proxied) / f"{folder}/file", MIB, 4096) == data[MIB:][:4096]
-    assert [get.fault for get in proxy.gets(chunk.file_id)] == [fault, None]
+    part = f"bytes={MIB}-{MIB + BLOCK - 1}"
+    # A server also hangs up on a range of a damaged needle, so all of it is asked for in between.
+    assert [(get.fault, get.range) for get in proxy.gets(chunk.file_id)] == [
+        (fault, part), *[(None, None)] * (fault is Fault.HANG_UP), (None, part)]
 
 
 def test_replies_in_chunked_encoding(proxied, proxy, new_mount, folder):

@@ -72,10 +72,25 @@ def test_a_rotten_byte_is_never_returned(cluster, new_mount, folder, writer, acc
             with raises_errno(errno.EIO):
                 read(path)
         assert touch_mapping(path) == -signal.SIGBUS
-        assert mount.log_lines(f"warning: needle {chunks[1].file_id} .*(bad CRC|short body)")
+        assert mount.log_lines(f"warning: needle {chunks[1].file_id} .*(CRC|checksum|short body)")
     finally:
         cluster.volume.corrupt(chunks[1], AT - CHUNK)
     check_file(path, data)
+
+
+@both_versions
+@pytest.mark.parametrize("access", ["direct", "filer-proxy"])
+@pytest.mark.parametrize("size", [300 * KIB, TOO_LONG_TO_HOLD])
+def test_damage_is_no_outage_in_a_needle_of_any_size(cluster, new_mount, folder, size, access):
+    """Servers report it in other ways for a needle that they read at once, or in many parts."""
+    (chunk,) = store(cluster.filer, f"{folder}/file", noise(size), size)
+    mount = mount_by(access, cluster, new_mount, "--retry-time=hard")
+    cluster.volume.corrupt(chunk, size // 2)
+    try:
+        with raises_errno(errno.EIO):
+            read_direct(mount / f"{folder}/file", size // 2, 1)
+    finally:
+        cluster.volume.corrupt(chunk, size // 2)
 
 
 @both_versions
