@@ -119,11 +119,11 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
   return served;
 }
 
-Status ChunkCache::read_through(const ChunkRead& request, ByteRange part, ReadReply& reply) {
+Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
   meters::count_miss(meters::Cache::kMemory);
   SW_ASSIGN(Buffer buffer, take_buffer(request.range.length, reply));
   SW_TRY(source_.read(request, buffer));
-  const Bytes bytes = buffer.bytes().subspan(part.offset - request.range.offset, part.length);
+  const Bytes bytes = request.needed_in(buffer.bytes());
   reply.append(bytes, std::make_shared<Buffer>(std::move(buffer)));
   return {};
 }

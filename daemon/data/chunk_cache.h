@@ -47,8 +47,8 @@ class ChunkCache {
   // Appends `part` of the unit, counted from the chunk's first byte, fetching the unit if need be.
   Result<Served> read(const Unit& unit, ByteRange part, ReadReply& reply);
 
-  // Fetches just `request`, on the calling thread, appends `part` of it, and keeps nothing.
-  Status read_through(const ChunkRead& request, ByteRange part, ReadReply& reply);
+  // Fetches just `request`, on the calling thread, appends the needed part of it, and keeps nothing.
+  Status read_through(const ChunkRead& request, ReadReply& reply);
 
   // Starts to fetch the unit in the background, unless it is held. False if there is no room.
   bool prefetch(Unit unit);

@@ -127,7 +127,8 @@ Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const
                              ReadReply& reply) {
   const Chunk& chunk = unit.read.chunk;
   if (!advice.streaming && !only_whole(chunk) && !cache_.holds(unit)) {
-    Status status = cache_.read_through({.chunk = chunk, .range = transport_.widen(chunk, part)}, part, reply);
+    Status status =
+        cache_.read_through({.chunk = chunk, .range = transport_.widen(chunk, part), .needed = part}, reply);
     if (!status.failed_with(Errc::kNoChecksum)) return status;
   }
   auto served = cache_.read(unit, part, reply);

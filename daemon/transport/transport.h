@@ -23,6 +23,9 @@ struct ChunkRead {
   // whole.
   ByteRange range;
 
+  // If the caller uses only this part of `range`, a source that has checks of its own need not fill in the rest.
+  std::optional<ByteRange> needed;
+
   // Nobody is waiting for it, so it makes one round of the servers and no more.
   bool speculative = false;
 
@@ -30,6 +33,11 @@ struct ChunkRead {
   std::function<std::vector<Chunk>()> upcoming;
 
   bool whole() const { return range.length == chunk.range.length; }
+
+  // Where the needed bytes are in a destination for `range`.
+  MutableBytes needed_in(MutableBytes destination) const {
+    return needed ? destination.subspan(needed->offset - range.offset, needed->length) : destination;
+  }
 };
 
 // Why the chunk itself rules RDMA out, or null.

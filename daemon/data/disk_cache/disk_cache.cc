@@ -62,11 +62,12 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   if (!chunk.cipher_key.empty() || request.range.empty()) return source_.read(request, destination);
   SW_ASSIGN(const Name name, Name::of(cluster_, chunk));
 
-  const auto found = folder_->read(name, chunk.range.length, request.range.offset, destination.bytes());
+  const ByteRange needed = request.needed.value_or(request.range);
+  const auto found = folder_->read(name, chunk.range.length, needed.offset, request.needed_in(destination.bytes()));
   if (found) {
-    log::debug("disk cache hit: {} ({} B)", chunk.id, request.range.length);
-    meters::count_hit(meters::Cache::kDisk, request.range.length);
-    meters::credit({.disk_cache = request.range.length});
+    log::debug("disk cache hit: {} ({} B)", chunk.id, needed.length);
+    meters::count_hit(meters::Cache::kDisk, needed.length);
+    meters::credit({.disk_cache = needed.length});
     ops::take_queue_wait();  // no server has caused it
     if (std::chrono::abs(clock_.wall_time() - found->used) >= kUseResolution && claim(Chore::kMarkUsed, name)) {
       start(Chore::kMarkUsed, name, [this, name] {
