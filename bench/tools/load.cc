@@ -152,7 +152,7 @@ class Reader {
  private:
   // Go's server sends a header in one piece.
   Status skip_header(const UniqueFd& socket) const {
-    const ssize_t length = ::recv(socket.get(), buffer_->data(), kKiB, MSG_PEEK);
+    const ssize_t length = ::recv(socket.get(), buffer_->data(), 4 * kKiB, MSG_PEEK);
     const std::string_view text = as_text({buffer_->data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))});
     const std::size_t end = text.find("\r\n\r\n");
     if (!text.starts_with("HTTP/1.1 20") || end == std::string_view::npos)

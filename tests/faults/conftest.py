@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from harness import Chunk, Mount, request
+from harness.block_sums import block_sums
 from harness.load import Load
 from harness.paths import SOURCE_DIR
 from harness.redundant import RedundantCluster
@@ -57,7 +58,7 @@ def lone_chunk(cluster):
         file_id = cluster.assign(f"replication=000&collection=lone{server.port}"
                                  f"&dataNode={server.address}")["fid"]
         request("PUT", server.address, f"/{file_id}", data,
-                {"Content-Type": "application/octet-stream"})
+                {"Content-Type": "application/octet-stream", "Seaweed-Vfs-Sums": block_sums(data)})
         chunk = Chunk(file_id, 0, len(data), time.time_ns())
         assert cluster.holders(chunk.volume_id) == [server]
         return chunk

@@ -261,10 +261,12 @@ def test_trace_streams_operations_until_the_daemon_ends(cluster, folder, daemon,
 
 
 def test_log_levels_change_by_component(daemon, ctl):
+    places = iter(range(MIB // 2, len(DATA), 4 * MIB))  # A chunk stays in memory once it is read.
+
     def read():
         mark = daemon.log_mark()
         with opened(daemon / "data", os.O_RDONLY | os.O_DIRECT) as descriptor:
-            os.pread(descriptor, 4096, MIB)
+            os.pread(descriptor, 4096, next(places))
         return daemon.log_lines("HTTP fallback", mark)
 
     ctl.text("log-level", "VFS", "debug")
