@@ -251,6 +251,8 @@ def test_a_rename_of_our_own_file_keeps_the_path_of_its_descriptor(place):
     os.stat(mount / "out.tmp")
     os.rename(other / "out.tmp", other / "out")
     wait_until(lambda: not (mount / "out.tmp").exists(), "the name to go")
+    # Its invalidation may still be on its way. The loss counts as recent for two seconds.
+    time.sleep(10 * A_MOMENT)
     with opened(mount / "out.tmp", os.O_CREAT | os.O_WRONLY) as file:
         os.rename(mount / "out.tmp", mount / "out")
         time.sleep(10 * A_MOMENT)
