@@ -11,7 +11,7 @@ from harness.paths import weed
 from harness.process import Process
 from harness.web import HttpError
 from reading import KIB, noise, opened
-from versions import both_versions
+from versions import both_versions, needs_weed
 
 pytestmark = both_versions
 
@@ -58,6 +58,7 @@ WAYS = {
     "rename": by_shell('echo old >"$2"; cp "$1" "$2.new"; mv "$2.new" "$2"'),
     "a time in the future": write_after_a_time_in_the_future,
 }
+BY_RENAME = ["rsync", "rename"]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +67,11 @@ def replica(tmp_path_factory):
         yield cluster
 
 
-def test_every_way_of_writing_reaches_a_filer_sync_replica(cluster, replica, place, tmp_path):
+@pytest.mark.parametrize("ways", [
+    pytest.param([name for name in WAYS if name not in BY_RENAME], id="in place"),
+    pytest.param(BY_RENAME, id="by rename",
+                 marks=needs_weed(4, 33, "a filer.sync that replicates any client's renames"))])
+def test_what_is_written_reaches_a_filer_sync_replica(cluster, replica, place, tmp_path, ways):
     def on_replica(name):
         try:
             return replica.filer.get(place.path(name))
@@ -81,10 +86,10 @@ def test_every_way_of_writing_reaches_a_filer_sync_replica(cluster, replica, pla
                f"-b={replica.filer.address}", f"-a.path={place.folder}", f"-b.path={place.folder}",
                "-isActivePassive", "-concurrency=1"]
     with Process(command, tmp_path / "sync.log", cwd=tmp_path, env={"HOME": str(tmp_path)}):
-        for name, write in WAYS.items():
-            write(source, mount / name)
+        for name in ways:
+            WAYS[name](source, mount / name)
         (mount / "last").write_bytes(b"done")
         wait_until(lambda: on_replica("last") == b"done", "the replica to catch up")
-    assert [name for name in WAYS if on_replica(name) != DATA] == []
-    for name in COPIES:
+    assert [name for name in ways if on_replica(name) != DATA] == []
+    for name in COPIES.keys() & ways:
         assert place.filer.lookup(place.path(name)).attributes.mtime == LONG_AGO[1], name
