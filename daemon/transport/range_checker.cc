@@ -57,7 +57,7 @@ void RangeChecker::store(const Chunk& chunk, SumsPtr sums) {
   auto& shard = shards_.of(raw(chunk.id.needle));
   const MutexLock lock(shard.mutex);
   Known& known = shard.value;
-  const auto forget = [&known](auto entry) {
+  const auto forget = [&](auto entry) SW_REQUIRES(shard.mutex) {
     known.bytes -= bytes_of(entry->second);
     known.index.erase(entry->first);
     known.by_use.erase(entry);

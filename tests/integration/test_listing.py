@@ -90,8 +90,8 @@ def test_a_new_descriptor_goes_on_from_a_position_without_listing_again(place):
             position = listing.tell()
         assert batch
         if seen:
-            assert min(request.startFromFileName for request in proxy.requests("ListEntries")[asked:]
-                       if not request.prefix) > "0000"
+            pages = [one for one in proxy.requests("ListEntries")[asked:] if not one.prefix]
+            assert min(page.startFromFileName for page in pages) > "0000"
         seen += batch
         place.filer.delete(place.path(batch[-5]))
     assert seen == [".", "..", *names]
