@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from harness.block_sums import BLOCK
 from harness.waiting import outlast_the_kernel, outlast_the_replay
 from reading import KIB, MIB, assert_same, noise, opened, raises_errno, store
 
@@ -118,17 +119,19 @@ def test_removing_a_settled_file_is_one_call(proxied, filer, small_files, watchi
     assert not list(proxied.filer.rpc.stream("ListEntries", directory=folder))
 
 
-def test_random_reads_fetch_little_more_than_they_ask_for(proxied, proxy, new_mount, folder):
+@pytest.mark.parametrize("checked, unit", [("true", BLOCK), ("false", 4096)])
+def test_random_reads_fetch_little_more_than_they_need(proxied, proxy, new_mount, folder, checked,
+                                                       unit):
     data = noise(64 * MIB)
-    chunks = store(proxied.filer, f"{folder}/file", data, 4 * MIB)
+    chunks = store(proxied.filer, f"{folder}/file", data, 4 * MIB, sums=True)
     blocks = [number * 7919 % (len(data) // 4096) for number in range(1, 400)]
-    with opened(new_mount(proxied) / f"{folder}/file") as descriptor:
+    with opened(new_mount(proxied, f"--check-ranges={checked}") / f"{folder}/file") as descriptor:
         for block in blocks:
             assert os.pread(descriptor, 4096, block * 4096) == data[block * 4096:(block + 1) * 4096]
     ranges = [get.range for chunk in chunks for get in proxy.gets(chunk.file_id)]
     assert None not in ranges
     bounds = [map(int, text.removeprefix("bytes=").split("-")) for text in ranges]
-    assert sum(last - first + 1 for first, last in bounds) <= 1.1 * 4096 * len(blocks)
+    assert sum(last - first + 1 for first, last in bounds) <= 1.1 * unit * len(blocks)
 
 
 def test_relaxed_mode_remembers_a_missing_name(filer, watching):
