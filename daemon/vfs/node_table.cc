@@ -483,7 +483,17 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
     record.elsewhere.reset();
     return record;
   }
-  return add_record(std::make_shared<Node>(NodeId{++last_id_}, inode, entry, asked_at, context_));
+  const auto earlier = find_in(by_inode_, inode);
+  Record& added = add_record(std::make_shared<Node>(NodeId{++last_id_}, inode, entry, asked_at, context_));
+  // The event of a rename can overtake this answer, and will not come again for the new node.
+  for (const auto& node : earlier) {
+    const Record& followed = records_.at(node->id());
+    if (followed.followed_at < asked_at || node->kind() != FileKind::kRegular || !node->is(entry.metadata)) continue;
+    const auto place = place_locked(node->id());
+    if (followed.elsewhere || place) added.elsewhere = followed.elsewhere ? *followed.elsewhere : place->path;
+    added.followed_at = followed.followed_at;
+  }
+  return added;
 }
 
 NodeTable::Record& NodeTable::add_record(std::shared_ptr<Node> node) {

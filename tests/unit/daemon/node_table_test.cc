@@ -49,6 +49,21 @@ TEST_CASE_FIXTURE(Table, "a late answer does not rule out a path that the file h
   CHECK(table.place(id).failed_with(Errc::kStale));
 }
 
+TEST_CASE_FIXTURE(Table, "a node from an answer that a rename has overtaken follows that rename") {
+  const NodeId first = bind(kRootNode, file("b", 7), 1);
+  const FilerPath a = FilerPath().child("a");
+  table.follow(first, FilerPath().child("b"), a, moment(3));
+  lose("b", 4);
+  SUBCASE("while the first node has no name") {}
+  SUBCASE("once the first node has its new name") {
+    CHECK(bind(kRootNode, file("a", 7), 9) == first);
+  }
+  const NodeId second = bind(kRootNode, file("b", 7), 2);
+  lose("b", 10);
+  REQUIRE(table.place(second));
+  CHECK(table.place(second)->path == a);
+}
+
 TEST_CASE_FIXTURE(Table, "an answer that looks older than the last counts only if it was asked for after that") {
   const auto version = [](std::int64_t changed, std::uint64_t size) {
     Entry entry = file("f", 7);
