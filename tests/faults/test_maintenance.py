@@ -109,7 +109,7 @@ def test_a_stalled_upload_has_the_volumes_old_place_probed(cluster, new_mount, f
 
 
 def test_a_read_waits_for_the_only_copy_to_be_mounted_again(cluster, new_mount, folder, lone_chunk):
-    data = noise(2 * MIB)  # A small file, or one without block sums, would be fetched whole at once.
+    data = noise(2 * MIB)  # A small file, or one with no block sums, would be fetched whole.
     chunk = lone_chunk(cluster.volume, data)
     cluster.filer.create(f"{folder}/file", [chunk])
     mount = new_mount()
