@@ -489,8 +489,11 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
   for (const auto& node : earlier) {
     const Record& followed = records_.at(node->id());
     if (followed.followed_at < asked_at || node->kind() != FileKind::kRegular || !node->is(entry.metadata)) continue;
-    const auto place = place_locked(node->id());
-    if (followed.elsewhere || place) added.elsewhere = followed.elsewhere ? *followed.elsewhere : place->path;
+    if (followed.elsewhere) {
+      added.elsewhere = followed.elsewhere;
+    } else if (const auto place = place_locked(node->id())) {
+      added.elsewhere = place->path;
+    }
     added.followed_at = followed.followed_at;
   }
   return added;
