@@ -50,7 +50,7 @@ def _row(rig: Rig, work: str, unit: str, ours: Side, ceiling: Side,
 def measure_http(rig: Rig) -> list[Row]:
     site, server = rig.shared.site, rig.shared.cluster.volume.address
     file = site.written_file(rig.mib, rig.directory)
-    chunks = sorted(site.filer.chunks(file.path), key=lambda chunk: chunk.offset)
+    chunks = site.filer.chunks(file.path)
     if any(chunk.is_chunk_manifest for chunk in chunks):
         raise RuntimeError("a file of that size is stored through manifests; lower --mib")
 

@@ -37,7 +37,7 @@ def write_file(writer, cluster, new_mount, path, data, access="direct"):
         file.write_bytes(data)
     else:
         store(cluster.filer, path, data, CHUNK)
-    return sorted(cluster.filer.chunks(path), key=lambda chunk: chunk.offset)
+    return cluster.filer.chunks(path)
 
 
 def read_page(path):
