@@ -39,8 +39,12 @@ TEST_CASE("a path adds queue pairs by itself") {
   Rig rig(fake::kForever, fake::kForever, 2);
   fake::Wire& first = rig.connector.wires[0];
   first.automatic = false;
-  std::array reads{rig.start(1), rig.start(2)};
-  REQUIRE(first.wait_for_posts(2));
+  // Reads that choose their queue pair at the same instant may each find it idle.
+  std::array<std::future<std::string>, 2> reads;
+  for (std::size_t started = 0; auto& read : reads) {
+    read = rig.start(++started);
+    REQUIRE(first.wait_for_posts(started));
+  }
   rig.path->tend();
   CHECK(eventually([&] { return rig.connector.connections == 2; }));
   for (int left = 2; left > 0; --left) first.complete();
