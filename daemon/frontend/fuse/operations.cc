@@ -1,5 +1,6 @@
 #include "daemon/frontend/fuse/operations.h"
 
+#include "common/base/log.h"
 #include "daemon/frontend/fuse/wire.h"
 
 namespace sw::fuse {
@@ -83,6 +84,8 @@ void reply_error(fuse_req_t request, const Error& error) {
   // A lock's wait is answered by another thread, whose request is not the one that fails.
   const fuse_in_header header = header_of(current_request());
   if (error.code == Errc::kStale && static_cast<Caller>(header.pid) == caller_of(request)) {
+    log::debug("ESTALE for request {} of thread {} on node {}: {}", header.opcode, header.pid, header.nodeid,
+               error.message);
     context(request).repeats.refuse(header, vfs(request).clock().now());
   }
   ::fuse_reply_err(request, errno_for(error));
