@@ -10,6 +10,7 @@ import pytest
 from harness import wait_until, weed_version
 from harness.filer_proxy import FilerProxy
 from harness.redundant import OUTAGES
+from harness.waiting import wait_for_replacement
 
 SWITCH = "warning: filer .* does not answer; using"
 
@@ -65,7 +66,7 @@ def test_events_come_from_the_filer_that_took_over(cluster, new_mount, folder):
     cluster.filer_servers[0].freeze()
     for text in (b"while nobody listened", b"afterwards"):
         cluster.filers[1].put(f"{folder}/file", text)
-        wait_until(lambda: file.read_bytes() == text, "the change to show")
+        wait_for_replacement(file, text)
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
@@ -83,7 +84,8 @@ def test_a_hard_mount_waits_for_its_only_filer(cluster, new_mount, under_load, o
 @pytest.mark.both_versions
 @pytest.mark.skipif(weed_version() >= (4, 28), reason="this filer's heartbeats show a stall")
 def test_a_stream_that_stalls_is_opened_anew(cluster, new_mount, folder):
-    cluster.filer.put(f"{folder}/file", b"first")
+    # Inline, since a freed needle would give the change away once the kernel had evicted the page.
+    cluster.filer.create(f"{folder}/file", content=b"first")
     with FilerProxy(cluster.filer) as proxy:
         proxy.withhold_events()
         mount = new_mount("--consistency=relaxed", filer=proxy.address)
@@ -91,9 +93,9 @@ def test_a_stream_that_stalls_is_opened_anew(cluster, new_mount, folder):
         proxy.heal()  # The stream that is open stays silent.
         file = mount / f"{folder}/file"
         assert file.read_bytes() == b"first"
-        cluster.filer.put(f"{folder}/file", b"second")
+        cluster.filer.create(f"{folder}/file", content=b"second")
         assert file.read_bytes() == b"first"
-        wait_until(lambda: file.read_bytes() == b"second", "the change to show", 90)
+        wait_for_replacement(file, b"second", 90)
         first, second, *_ = proxy.requests("SubscribeMetadata")
         assert first.client_name != second.client_name, "a real filer would spin"
         assert first.client_id == second.client_id and first.client_epoch < second.client_epoch

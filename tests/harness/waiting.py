@@ -1,7 +1,9 @@
 """Waiting for conditions, and for the few timers whose end can't be observed."""
 
+import errno
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -29,6 +31,19 @@ def wait_until(probe: Callable[[], T | None], what: str, timeout: float = PATIEN
             raise TimeoutError(f"waited {timeout:g} s for {what}") from error
         time.sleep(pause)
         pause = min(pause * 1.5, 0.2)
+
+
+def wait_for_replacement(path: Path, data: bytes, timeout: float = PATIENCE) -> None:
+    """Until `path` reads as `data`. The one read that meets the replacement may give ESTALE."""
+    def wait() -> None:
+        wait_until(lambda: path.read_bytes() == data, f"{path} to hold {data!r}", timeout)
+
+    try:
+        wait()
+    except OSError as error:
+        if error.errno != errno.ESTALE:
+            raise
+        wait()
 
 
 def outlast_the_kernel() -> None:

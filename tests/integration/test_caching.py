@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import wait_until
-from harness.waiting import outlast_the_kernel
+from harness.waiting import outlast_the_kernel, wait_for_replacement
 from harness.filer_proxy import Refusal
 from reading import opened, raises_errno
 from writing import stored_names
@@ -101,7 +101,7 @@ def test_a_replaced_name_is_not_kept_alive_by_another_link(place):
     other, mount = place.mount(), place.listening_mount()
     os.link(mount / "file", mount / "link")
     os.rename(other / "newer", other / "file")
-    wait_until(lambda: (mount / "file").read_bytes() == b"new", "the new file", SOON)
+    wait_for_replacement(mount / "file", b"new", SOON)
     assert (mount / "link").read_bytes() == b"old"
 
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from harness import Process, free_port, request, wait_until, weed
-from harness.waiting import outlast_the_kernel
+from harness.waiting import outlast_the_kernel, wait_for_replacement
 from versions import both_versions, needs_weed
 
 needs_heartbeats = needs_weed(4, 28, "the heartbeat")
@@ -61,7 +61,7 @@ def test_a_stream_that_falls_silent_vouches_for_nothing(place):
     try:
         flowing.clear()
         place.put("file", b"longer")
-        wait_until(lambda: (mount / "file").read_bytes() == b"longer", "the change", SOON)
+        wait_for_replacement(mount / "file", b"longer", SOON)
         assert not is_cached(mount, proxy)
     finally:
         flowing.set()
@@ -133,7 +133,7 @@ def test_caching_goes_on_after_the_filers_clock_is_set(place, step):
         offset = step * SECOND
         wait_until(stays_cached_beside_changes, "the cache to be trusted", 2 * SOON)
         place.put("file", b"longer")
-        wait_until(lambda: (mount / "file").read_bytes() == b"longer", "the change", SOON)
+        wait_for_replacement(mount / "file", b"longer", SOON)
         assert mount.stop() == 0
     finally:
         for messages in streams:
