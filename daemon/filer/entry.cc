@@ -37,6 +37,10 @@ FileIdentity FileIdentity::for_new_file() {
   return {.id = random_u64() | 1};
 }
 
+FileIdentity FileIdentity::for_new_directory() {
+  return {.id = (random_u64() | 1) << 1};
+}
+
 bool FileIdentity::continues_in(const FileIdentity& later) const {
   // No upload reuses a needle.
   if (first_needle != 0 && later.first_needle == first_needle) return true;

@@ -186,13 +186,16 @@ std::string upload_etag(const filer_pb::Entry& message, bool has_id) {
   return has_id ? "" : fmt::format("{:02x}", fmt::join(as_bytes(message.attributes().md5()), ""));
 }
 
+FileIdentity decode_identity_key(const filer_pb::Entry& message) {
+  const std::string_view text = extended_value(message, kIdentityKey);
+  const std::size_t space = text.rfind(' ');
+  if (!text.starts_with("1 ") || space <= 1) return {};
+  return {.id = parse_digits(text.substr(2, space - 2), 16).value_or(0),
+          .upload = parse_digits(text.substr(space + 1), 16).value_or(0)};
+}
+
 FileIdentity decode_identity(const filer_pb::Entry& message, const Content& content) {
-  FileIdentity identity{.uploaded = is_uploaded(message, content)};
-  const std::string_view text = identity.uploaded ? "" : extended_value(message, kIdentityKey);
-  if (const std::size_t space = text.rfind(' '); text.starts_with("1 ") && space > 1) {
-    identity.id = parse_digits(text.substr(2, space - 2), 16).value_or(0);
-    identity.upload = parse_digits(text.substr(space + 1), 16).value_or(0);
-  }
+  FileIdentity identity = is_uploaded(message, content) ? FileIdentity{.uploaded = true} : decode_identity_key(message);
   if (const std::string etag = upload_etag(message, identity.id != 0); !etag.empty())
     identity.upload = stable_hash(etag);
   const auto key = [](const Chunk& chunk) { return raw(chunk.id.needle); };
@@ -342,6 +345,7 @@ void encode_content(const Content& content, filer_pb::Entry& message) {
 Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
   Entry entry{message.name(), decode_metadata(message, owners), decode_content(message)};
   if (entry.metadata.kind == FileKind::kRegular) entry.metadata.identity = decode_identity(message, entry.content);
+  if (entry.metadata.kind == FileKind::kDirectory) entry.metadata.identity = decode_identity_key(message);
   return entry;
 }
 

@@ -137,13 +137,13 @@ void Coherence::follow(const std::shared_ptr<Node>& node, const Event::Side& bef
     const bool for_good = before.metadata.hard_link_id.empty() && !before.metadata.displaced_from;
     const auto place = tree_.nodes().place(node->id());
     if (place && place->path != before.path) return;
-    // A folder passes for one that was made in the same moment.
+    // A folder can pass for one that was made in the same moment.
     const bool is_this = node->kind() == FileKind::kRegular || before.metadata.inode == node->inode();
     if (for_good && is_this) node->note_removal_elsewhere(clock_.now());
     return;
   }
   if (!after->path.within(options_.root)) return;
-  // A folder passes for one that was made in the same moment, so this may be news of that one.
+  // A folder can pass for one that was made in the same moment, so this may be news of that one.
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
   tree_.nodes().follow(node->id(), before.path, after->path, clock_.now());

@@ -31,9 +31,10 @@ std::string new_hard_link_id() {
   return id + '\x01';
 }
 
-void give_identity(Metadata& metadata) {
+void give_identity(Metadata& metadata, bool locked) {
   metadata.inode = new_inode_number();
   if (metadata.kind == FileKind::kRegular) metadata.identity = FileIdentity::for_new_file();
+  if (metadata.kind == FileKind::kDirectory && locked) metadata.identity = FileIdentity::for_new_directory();
 }
 
 Committer::Edit renamed_to(const FilerPath& path) {
@@ -239,7 +240,7 @@ Result<Entry> Names::insert(Step& step, const FilerPath& path, Entry entry) {
   return retry_unavailable(clock_, options_.retry_time, [&]() -> Result<Entry> {
     SW_TRY(step.transaction.check());
     // Another client may have moved what an earlier attempt made, and the two must not pass for one.
-    if (entry.metadata.hard_link_id.empty()) give_identity(entry.metadata);
+    if (entry.metadata.hard_link_id.empty()) give_identity(entry.metadata, options_.distributed_locks);
     auto stored = step.transaction.create(path, entry);
     if (stored.failed_with(Errc::kExists) && !step.in_doubt.empty()) {
       auto found = filer_.lookup(path);

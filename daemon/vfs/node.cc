@@ -66,8 +66,10 @@ bool Node::is(const Metadata& found) const {
   const MutexLock lock(mutex_);
   const Metadata& known = *metadata_;
   if (kind_ == FileKind::kDirectory) {
-    // Hosts that race to make one folder overwrite each other's entry, and must all be able to go on using it.
-    const bool twin = !creation_time_may_change_ && found.inode != 0 && known.inode != 0 &&
+    // Clients that race to make one folder overwrite each other's entry, and must all be able to go on using it. That
+    // takes one that has no lock, and so gives its folder no id.
+    const bool both_locked = known.identity.id != 0 && found.identity.id != 0;
+    const bool twin = !both_locked && !creation_time_may_change_ && found.inode != 0 && known.inode != 0 &&
                       std::abs(found.created - known.created) <= kRaceSeconds;
     if (twin || found.inode == inode_ || id_ == kRootNode) return true;
   }

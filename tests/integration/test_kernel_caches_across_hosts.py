@@ -24,7 +24,7 @@ from writing import needle_exists
 
 pytestmark = pytest.mark.both_versions
 
-# Two folders that were made at the same time pass for one.
+# Two folders that were made at the same time, and not both under a lock, pass for one.
 LONG_AGO = {"crtime": 1_000_000_000, "mtime": 1_000_000_000}
 
 # Seconds in which a call that does not wait for the kernel's cache would have gone wrong.
@@ -220,6 +220,34 @@ def test_descriptors_go_on_reaching_what_was_moved(place, locks):
             os.rmdir("inner", dir_fd=folder)
     assert place.filer.get(place.path("backup/file")) == b"ours"
     assert stored(place, "name") == untouched
+
+
+@pytest.mark.parametrize("fate", ["moved", "removed"])
+def test_an_open_folder_is_not_one_that_was_made_in_the_same_second(place, fate):
+    mount, other = place.deaf_mount(), place.mount()
+    for name in ("name", "next"):
+        (other / name).mkdir()
+    with opened(mount / "name") as folder:
+        if fate == "moved":
+            os.rename(other / "name", other / "backup")
+        else:
+            os.rmdir(other / "name")
+        os.rename(other / "next", other / "name")
+        with raises_errno(errno.ESTALE):
+            os.mkdir("by-descriptor", dir_fd=folder)
+        os.mkdir(mount / "name/by-path")
+    assert os.listdir(other / "name") == ["by-path"]
+
+
+def test_an_open_folder_survives_a_racing_mkdir_that_took_no_lock(place):
+    mount = place.deaf_mount()
+    (mount / "name").mkdir()
+    with opened(mount / "name") as folder:
+        created = place.filer.lookup(place.path("name")).attributes.crtime
+        place.filer.create(place.path("name"), mode=MODE_DIRECTORY | 0o755,
+                           attributes=numbered({"crtime": created}))
+        os.mkdir("inner", dir_fd=folder)
+    assert os.listdir(mount / "name") == ["inner"]
 
 
 @pytest.mark.parametrize("heard", [True, False], ids=["heard of", "unheard of"])
