@@ -9,6 +9,7 @@
 #include "common/base/service.h"
 #include "common/base/small_file.h"
 #include "common/ops/console.h"
+#include "daemon/contact/grpc_sync_client.h"
 #include "daemon/contact/startup.h"
 #include "daemon/data/chunk_cache.h"
 #include "daemon/data/disk_cache/disk_cache.h"
@@ -160,7 +161,12 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock,
                    settings.memory_budget / 2);
 
-  Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads}, retry_time, clock);
+  // The filer's proxy can have a server sync only as it passes an upload on.
+  const bool proxied = settings.volume_access == VolumeAccess::kFilerProxy;
+  const auto sync_client = make_grpc_sync_client();
+  VolumeSyncer syncer(*sync_client, volumes, needles, retry_time, clock);
+  Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads || proxied}, retry_time,
+                    clock, proxied ? nullptr : &syncer);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
   WriteBack write_back(uploader, *write_pool, settings.chunk_size);
   life.succession.save(configuration);

@@ -67,6 +67,11 @@ ContentEditor::ContentEditor(Tools tools, ContentChange change, UploadTarget tar
 
 Status ContentEditor::prepare(const Content& current) {
   SW_TRY(edit(current, true));
+  // These take the place of needles that an fsync may have made durable, and that the commit will free.
+  std::vector<Chunk> copies;
+  copies.reserve(rewritten_.size());
+  for (const auto& [key, chunk] : rewritten_) copies.push_back(chunk);
+  SW_TRY(tools_.write_back.uploader().sync(copies));
   prepared_ = true;
   return {};
 }

@@ -17,7 +17,6 @@ namespace {
 constexpr const char* kAsStored = "Accept-Encoding: gzip\r\n";
 
 constexpr Duration kUploadStallLimit = std::chrono::seconds(30);
-constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
 constexpr Duration kDiagnosisStallLimit = std::chrono::seconds(2);
 
 // Small enough to be checksummed while it is still in the processor's cache.

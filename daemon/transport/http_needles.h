@@ -33,6 +33,9 @@ class HttpNeedles final : public NeedleWitness {
   static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
   static constexpr std::uint64_t kLargestManifest = 64 * kMiB;
 
+  // For a question that moves no data.
+  static constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
+
   // `scratch` holds gzip and encrypted needles while they are decoded or encoded. The references must outlive this.
   HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access, const VolumeLocator& filer)
       : http_(http), scratch_(scratch), route_(access, filer) {}

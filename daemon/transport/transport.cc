@@ -107,6 +107,14 @@ Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
   return members;
 }
 
+Status Transport::check_exists(const Chunk& chunk) {
+  const auto on = [&](const Replicas& replicas, std::size_t place) -> Status {
+    SW_TRY(http_.describe(replicas[place].address, chunk.id, HttpNeedles::kCheckStallLimit));
+    return {};
+  };
+  return persist(chunk.id, [&] { return try_servers(chunk.id, false, on); });
+}
+
 Status Transport::wait_for_servers(FileId id, const std::function<Status()>& attempt) {
   const bool again = just_gave_up(id);
   Status status = retry_unavailable(clock_, again ? Duration::zero() : retry_time_, [&]() -> Status {

@@ -78,6 +78,9 @@ class Transport {
 
   Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
 
+  // Succeeds if any server has the needle.
+  Status check_exists(const Chunk& chunk);
+
   // READs as little of the chunk as will show whether it comes by RDMA. If not, the error says why. `pool` is the
   // reader's.
   Status try_rdma(const Chunk& chunk, BufferPool& pool);

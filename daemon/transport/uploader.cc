@@ -50,8 +50,14 @@ constexpr Duration kLongestWaitForRoom = std::chrono::seconds(60);
 }  // namespace
 
 Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style,
-                   Duration retry_time, const Clock& clock)
-    : filer_(filer), volumes_(volumes), http_(http), style_(style), retry_time_(retry_time), clock_(clock) {}
+                   Duration retry_time, const Clock& clock, VolumeSyncer* syncer)
+    : filer_(filer),
+      volumes_(volumes),
+      http_(http),
+      style_(style),
+      retry_time_(retry_time),
+      clock_(clock),
+      syncer_(syncer) {}
 
 Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag) {
   Backoff backoff(clock_, retry_time_);
@@ -74,12 +80,19 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
   }
 }
 
+Status Uploader::sync(std::span<const Chunk> chunks) {
+  std::vector<FileId> needles(chunks.size());
+  std::ranges::transform(chunks, needles.begin(), &Chunk::id);
+  return syncer_ == nullptr ? Status() : syncer_->sync(needles);
+}
+
 Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty) {
   SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces)));
   const HostPort& server = volumes_.address_of(place.location);
   const OtherHolders others = other_holders(place);
   const bool last_resort = any_server_down() && is_shunned(place.id.volume);
   WriteStyle style = style_;
+  style.sync = style.sync || (syncer_ != nullptr && !syncer_->can_sync(server, place.location.grpc_port));
   style.hasty = hasty && !last_resort && !others.present.empty();
   const Instant began = clock_.now();
   const meters::Attempt attempt(server, meters::Way::kHttpWrite, place.id, total_size(pieces));

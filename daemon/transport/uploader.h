@@ -7,6 +7,7 @@
 #include "common/base/mutex.h"
 #include "daemon/transport/http_needles.h"
 #include "daemon/transport/volume_directory.h"
+#include "daemon/transport/volume_syncer.h"
 
 namespace sw {
 
@@ -25,12 +26,16 @@ enum class ChunkTag { kMd5OfBytes, kAnyUnique };
 // Turns bytes into a needle that is known to be stored. Safe from any thread.
 class Uploader {
  public:
+  // Without a `syncer`, only `style` makes uploads durable.
   Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style, Duration retry_time,
-           const Clock& clock);
+           const Clock& clock, VolumeSyncer* syncer = nullptr);
 
   // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
   // offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
   Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag = ChunkTag::kMd5OfBytes);
+
+  // Has these chunks' servers write them to disk; see VolumeSyncer.
+  Status sync(std::span<const Chunk> chunks);
 
  private:
   struct Batch {
@@ -58,6 +63,7 @@ class Uploader {
   const WriteStyle style_;
   const Duration retry_time_;
   const Clock& clock_;
+  VolumeSyncer* const syncer_;
 
   // From an upload that has waited for room in vain, until one succeeds. Others then try once, and don't wait.
   std::atomic<bool> known_full_ = false;

@@ -30,6 +30,9 @@ class Files {
   // write() fail for every writable handle that was open then, for as long as it is.
   Status flush(HandleId id);
 
+  // As flush(), and then the volume servers sync what the file has gained lately, whoever wrote it.
+  Status sync(HandleId id);
+
   // What close does: a reader neither waits for others' writes nor takes their errors.
   Status flush_if_writable(HandleId id);
 
@@ -81,6 +84,7 @@ class Files {
   Result<ReadReply> read_freed(Handle& handle, Node::View view, ByteRange range);
   Result<ReadReply> read_view(const Node::View& view, ByteRange range, bool whole_needles = false);
   Result<std::shared_ptr<FileWriter>> start_writing(Handle& handle);
+  Status sync_version(const Handle& handle, FileReader& reader);
   Status finish_with(Handle& handle);
   static Status check_losses(Handle& handle);
 

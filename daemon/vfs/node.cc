@@ -629,6 +629,16 @@ bool Node::committed_since(Instant then) const {
   return commit_.active_since(then);
 }
 
+Node::SyncPoint Node::sync_point() const {
+  const MutexLock lock(mutex_);
+  return sync_point_;
+}
+
+void Node::set_sync_point(SyncPoint point) {
+  const MutexLock lock(mutex_);
+  sync_point_ = point;
+}
+
 LostWrites Node::lost_writes() const {
   const MutexLock lock(mutex_);
   return lost_writes_;

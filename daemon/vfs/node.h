@@ -56,6 +56,12 @@ class Node {
     void modify(Timestamp now, const Metadata& stored);
   };
 
+  // How far the file is known to be on disk: the chunks up to this stamp, and the manifests with this hash.
+  struct SyncPoint {
+    std::int64_t stamp = 0;
+    std::uint64_t manifests = 0;
+  };
+
   // What all nodes of a mount share.
   struct Context {
     std::shared_ptr<MemoryMeter> meter;
@@ -239,6 +245,9 @@ class Node {
 
   bool committed_since(Instant then) const;
 
+  SyncPoint sync_point() const;
+  void set_sync_point(SyncPoint point);
+
   LostWrites lost_writes() const;
   void mark_loss_reported();
 
@@ -295,6 +304,7 @@ class Node {
   std::uint32_t writable_openers_ SW_GUARDED_BY(mutex_) = 0;
   Instant names_changed_at_ SW_GUARDED_BY(mutex_);
   Pending pending_ SW_GUARDED_BY(mutex_);
+  SyncPoint sync_point_ SW_GUARDED_BY(mutex_);
 
   Validity validity_ SW_GUARDED_BY(mutex_);
   CommitState commit_ SW_GUARDED_BY(mutex_);

@@ -211,7 +211,7 @@ Status Vfs::allocate(NodeId node, ByteRange range, Allocation how) {
 }
 
 Status Vfs::sync(HandleId file) {
-  return parts_->files.flush(file);
+  return parts_->files.sync(file);
 }
 
 Status Vfs::flush(NodeId node, HandleId file, LockOwner process) {

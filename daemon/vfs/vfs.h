@@ -104,11 +104,11 @@ class Vfs {
   // No room is set aside, and a zeroed range becomes a hole.
   Status allocate(NodeId node, ByteRange range, Allocation how);
 
-  // Commits all that has been written to the file, through any handle. Once writes have been lost, this and write()
-  // fail for every writable handle that was open then.
+  // Commits all that has been written to the file, through any handle, and has the volume servers sync it. Once writes
+  // have been lost, this and write() fail for every writable handle that was open then.
   Status sync(HandleId file);
 
-  // A process closes a descriptor: as sync() for a writable handle, and it ends the process's fcntl locks.
+  // A process closes a descriptor: a writable handle commits as in sync(), and the process's fcntl locks end.
   Status flush(NodeId node, HandleId file, LockOwner process);
 
   // The handle's last descriptor has gone, and its locks go with it. True if writes were lost, of which no caller

@@ -8,7 +8,7 @@ declare -A PACKAGES=(
   [mount]='fuse3 ibverbs-providers iproute2 python3'
   [guest]='busybox-static|busybox cpio e2fsprogs ibverbs-providers iproute2 kmod qemu-system-x86 xz-utils'
   [test]='curl dbus-daemon libfaketime fio git make openssl python3-cryptography python3-grpcio
-    python3-protobuf python3-pytest redis-tools rsync sqlite3 systemd tmux'
+    python3-protobuf python3-pytest redis-tools rsync sqlite3 strace systemd tmux'
   [sanitize]='clang-19 libclang-rt-19-dev llvm-19'
   [package]='debhelper rpm'
   [system]='dbus lintian man-db rdma-core systemd zsh'

@@ -208,7 +208,8 @@ def test_fsync_uploads_asks_the_volume_server_to_sync(proxied, proxy, new_mount,
     os.truncate(mount / "file", 5 * MIB - 1)
     targets = [target for chunk in filer.chunks(f"{folder}/file")
                for target in proxy.uploads(chunk.file_id)]
-    assert ["fsync=true" in target for target in targets] == [sync, sync]
+    # The filer's proxy offers no way to sync later.
+    assert ["fsync=true" in target for target in targets] == [sync or access != "direct"] * 2
 
 
 def test_sigterm_stores_what_is_unflushed(place):

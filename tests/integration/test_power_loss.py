@@ -1,0 +1,155 @@
+"""Which calls make real volume servers sync their disks, as strace sees it."""
+
+import errno
+import mmap
+import os
+import re
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from harness import Process, free_port, wait_until
+from place import append
+from reading import KIB, MIB, noise, opened, raises_errno
+from users import needs_root
+
+pytestmark = [pytest.mark.both_versions, needs_root]
+
+CREATE = os.O_RDWR | os.O_CREAT
+
+
+@contextmanager
+def synced_files(servers, tmp_path):
+    """Yields a set, which afterwards holds each file that one of the servers has synced."""
+    synced, tracers = set(), []
+    with ExitStack() as stack:
+        for server in servers:
+            tracer = Process(["strace", "-f", "-y", "-e", "trace=fsync,fdatasync", "-e",
+                              "signal=none", "-p", str(server.pid)],
+                             tmp_path / f"strace-{server.port}.log")
+            tracers.append(stack.enter_context(tracer))
+            tracer.wait_for_log("attached")
+        yield synced
+    for tracer in tracers:
+        synced.update(map(Path, re.findall(r"sync\(\d+<(.*?)>", tracer.log())))
+
+
+def files_of(cluster, chunks):
+    """The data and the index of each of the chunks' volumes, on each of its servers."""
+    return {path for chunk in chunks for server in cluster.holders(chunk.volume_id)
+            for path in (server.dat_path(chunk.volume_id), server.idx_path(chunk.volume_id))}
+
+
+def by_fsync(path, data, sync=os.fsync):
+    with opened(path, CREATE) as descriptor:
+        os.write(descriptor, data)
+        sync(descriptor)
+
+
+def by_flags(flags):
+    def write(path, data):
+        with opened(path, CREATE | flags) as descriptor, mmap.mmap(-1, len(data)) as aligned:
+            aligned[:] = data
+            os.write(descriptor, aligned)
+
+    return write
+
+
+def by_msync(path, data):
+    with opened(path, CREATE) as descriptor:
+        os.ftruncate(descriptor, len(data))
+        with mmap.mmap(descriptor, len(data)) as memory:
+            memory[:] = data
+            memory.flush()
+
+
+def after_a_close(path, data):
+    path.write_bytes(data)
+    with opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+WAYS = {
+    "fsync": by_fsync,
+    "fdatasync": lambda path, data: by_fsync(path, data, os.fdatasync),
+    "O_SYNC": by_flags(os.O_SYNC),
+    "direct append": by_flags(os.O_DSYNC | os.O_APPEND | os.O_DIRECT),
+    "msync": by_msync,
+    "after a close": after_a_close,
+}
+
+
+def test_each_way_syncs_every_copy_of_every_chunk(replicated, new_mount, folder, tmp_path):
+    mount = new_mount(replicated, "--root", folder, "--chunk-size=64K")
+    for name, write in WAYS.items():
+        with synced_files(replicated.volume_servers, tmp_path) as synced:
+            write(mount / name, noise(MIB))
+        wanted = files_of(replicated, replicated.filer.chunks(f"{folder}/{name}"))
+        assert len(wanted) >= 4 and wanted <= synced, name
+
+
+def test_fsync_covers_another_hosts_writes_once_and_close_covers_none(place, tmp_path):
+    ours, theirs, servers = place.mount(), place.mount(), [place.cluster.volume]
+    (theirs / "first").write_bytes(b"so that its volume exists")
+    with synced_files(servers, tmp_path) as at_close:
+        (theirs / "file").write_bytes(noise(KIB))
+    with opened(ours / "file") as descriptor:
+        with synced_files(servers, tmp_path) as at_first:
+            os.fsync(descriptor)
+        with synced_files(servers, tmp_path) as at_second:
+            os.fsync(descriptor)
+    wanted = files_of(place.cluster, place.chunks("file"))
+    assert (at_close & wanted, at_first & wanted, at_second & wanted) == (set(), wanted, set())
+
+
+def test_bytes_that_are_stored_anew_are_synced_without_being_asked(place, tmp_path):
+    mount = place.mount()
+    by_fsync(mount / "file", noise(MIB))
+    with synced_files([place.cluster.volume], tmp_path) as synced:
+        os.truncate(mount / "file", MIB - 1)
+    assert set() < files_of(place.cluster, place.chunks("file")) <= synced
+
+
+def test_fsync_reports_a_chunk_that_was_lost_before_it(place):
+    mount = place.mount()
+    with opened(mount / "file", CREATE) as descriptor:
+        append(mount / "file", noise(KIB))
+        [chunk] = place.chunks("file")
+        place.cluster.delete_needle(chunk)
+        wait_until(lambda: time.time_ns() > chunk.modified_ts_ns + 2.1e9, "time for a reboot")
+        with raises_errno(errno.EIO):
+            os.fsync(descriptor)
+    assert mount.log_lines("a part of .*/file was lost before it could be synced")
+
+
+@pytest.mark.parametrize("outage", ["kill", "freeze"])
+def test_fsync_does_without_a_replica_that_is_down(replicated, new_mount, folder, tmp_path, outage):
+    mount = new_mount(replicated, "--root", folder)
+    up, down = replicated.volume_servers
+    with opened(mount / "file", CREATE) as descriptor:
+        by_fsync(mount / "other", b"so that it knows both servers")
+        append(mount / "file", noise(KIB))
+        [chunk] = replicated.filer.chunks(f"{folder}/file")
+        getattr(down, outage)()
+        with synced_files([up], tmp_path) as synced:
+            os.fsync(descriptor)
+    assert up.dat_path(chunk.volume_id) in synced
+
+
+def test_uploads_are_synced_if_the_grpc_port_is_out_of_reach(place, tmp_path):
+    proxy, closed = place.proxy(), free_port()
+
+    def misdirect(_, forward):
+        reply = place.filer.rpc.schema.message("AssignVolumeResponse").FromString(forward())
+        reply.location.grpc_port = closed
+        return reply.SerializeToString()
+
+    proxy.intercept("AssignVolume", misdirect, once=False)
+    mount = place.mount(via=proxy)
+    with synced_files([place.cluster.volume], tmp_path) as synced:
+        (mount / "file").write_bytes(noise(KIB))
+    [chunk] = place.chunks("file")
+    assert place.cluster.volume.dat_path(chunk.volume_id) in synced
+    assert len(mount.log_lines("cannot reach the volume server's gRPC port")) == 1
