@@ -288,6 +288,7 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
   if (estate.inherited()) SW_TRY(life.succession.check(settings));
   settings.vfs.memory = settings.metadata_bytes() - settings.block_sums_bytes();
   const bool by_fuse = !settings.mount_point.empty();
+  settings.vfs.acls = settings.enforces_acls();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.
   ::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);

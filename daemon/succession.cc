@@ -60,7 +60,8 @@ Status Succession::check(const Settings& settings) const {
   // The others may be of another release.
   OptionValues fixed = options_in(estate_.saved().setup.at(0));
   std::erase_if(fixed, [](const OptionValue& option) {
-    constexpr std::array kNames = {"mount", "filer", "root", "read-only", "allow-other", "distributed-locks"};
+    constexpr std::array kNames = {"mount",       "filer", "root",   "read-only",
+                                   "allow-other", "acl",   "xattrs", "distributed-locks"};
     return std::ranges::count(kNames, option.name) == 0;
   });
   SW_ASSIGN(const Configuration earlier, Configuration::of(std::move(fixed)));
@@ -74,6 +75,7 @@ Status Succession::check(const Settings& settings) const {
   SW_TRY(same("root", before.vfs.root == settings.vfs.root));
   SW_TRY(same("read-only", before.vfs.read_only == settings.vfs.read_only));
   SW_TRY(same("allow-other", before.allow_other == settings.allow_other));
+  SW_TRY(same("acl or xattrs", before.enforces_acls() == settings.enforces_acls()));
   return same("distributed-locks", before.vfs.distributed_locks == settings.vfs.distributed_locks);
 }
 

@@ -13,6 +13,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/parse.h"
+#include "daemon/filer/acl.h"
 
 namespace sw {
 namespace {
@@ -203,6 +204,15 @@ FileIdentity decode_identity(const filer_pb::Entry& message, const Content& cont
   return identity;
 }
 
+// An ACL names users and groups, as an entry does. Any other value stays as it is.
+std::string translate_xattr(std::string_view name, const std::string& value, const Owners& owners,
+                            std::uint32_t (IdMap::*translate)(std::uint32_t) const) {
+  auto acl = is_acl(name) ? Acl::parse(value) : Error{};
+  if (!acl) return value;
+  acl->translate_ids(std::bind_front(translate, &owners.users), std::bind_front(translate, &owners.groups));
+  return acl->bytes();
+}
+
 Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
   const filer_pb::FuseAttributes& attributes = message.attributes();
   Metadata metadata{.kind = decode_kind(message),
@@ -235,7 +245,9 @@ Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
     }
   }
   for (const auto& [key, value] : message.extended()) {
-    if (key.starts_with(kXattrPrefix)) metadata.xattrs.emplace(key.substr(kXattrPrefix.size()), value);
+    if (!key.starts_with(kXattrPrefix)) continue;
+    const std::string name = key.substr(kXattrPrefix.size());
+    metadata.xattrs.emplace(name, translate_xattr(name, value, owners, &IdMap::to_local));
   }
   return metadata;
 }
@@ -288,9 +300,16 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
   message.set_worm_enforced_at_ts_ns(metadata.sealed_at.time_since_epoch().count());
   encode_times(metadata, message);
 
-  erase_extended(message, [](const std::string& key) { return key.starts_with(kXattrPrefix) || key == kDisplacedKey; });
+  erase_extended(message, [&](const std::string& key) {
+    return key.starts_with(kXattrPrefix) ? !metadata.xattrs.contains(key.substr(kXattrPrefix.size()))
+                                         : key == kDisplacedKey;
+  });
   auto& extended = *message.mutable_extended();
-  for (const auto& [name, value] : metadata.xattrs) extended[std::string(kXattrPrefix) + name] = value;
+  for (const auto& [name, value] : metadata.xattrs) {
+    std::string& stored = extended[std::string(kXattrPrefix) + name];
+    if (translate_xattr(name, stored, owners, &IdMap::to_local) == value) continue;
+    stored = translate_xattr(name, value, owners, &IdMap::to_filer);
+  }
   if (metadata.displaced_from) extended[kDisplacedKey] = "1 " + metadata.displaced_from->str();
   if (!metadata.namings.empty()) extended[kNamingKey] = fmt::format("1 {:x}", fmt::join(metadata.namings, " "));
   if (const FileIdentity& identity = metadata.identity; identity.id != 0) {

@@ -162,6 +162,8 @@ void add_file_options(OptionTable& table, Settings& settings) {
   table.add({"consistency", "KIND", "close-to-open", "relaxed skips the check at open, for data that does not change"},
             vfs.consistency, parse_consistency);
   table.add({"xattrs", "", "true", "Offer extended attributes"}, vfs.xattrs, parse_bool);
+  table.add({"acl", "", "true", "Store and enforce POSIX ACLs; they need FUSE and extended attributes"}, vfs.acls,
+            parse_bool);
   table.add({"umask", "OCTAL", "000", "Permissions to take from everything new, on top of the caller's umask"},
             vfs.umask, parse_umask);
   table.add({"map-uid", "LOCAL:FILER", "", "User ids to translate; a list, or repeated"},

@@ -67,6 +67,7 @@ struct Settings {
   std::uint64_t disk_cache_pool_bytes() const { return caches_on_disk() ? scratch_pool_bytes() : 0; }
 
   bool wants_rdma() const { return rdma_mode != RdmaMode::kOff && volume_access != VolumeAccess::kFilerProxy; }
+  bool enforces_acls() const { return vfs.acls && vfs.xattrs && !mount_point.empty(); }
   bool caches_on_disk() const { return !cache_dir.empty() && cache_size != 0U; }
 
   // What no single option can tell.

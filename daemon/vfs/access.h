@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include <cstdint>
+#include "daemon/filer/acl.h"
 
 namespace sw {
 
@@ -13,11 +13,12 @@ struct Opener {
   bool writes = false;       // as well as reads
 };
 
-inline bool mode_surely_allows(std::uint16_t permissions, Opener opener) {
+inline bool mode_surely_allows(const Metadata& file, Opener opener) {
   const auto allows = [&](int read, int write) {
-    return (permissions & read) != 0 && (!opener.writes || (permissions & write) != 0);
+    return (file.permissions & read) != 0 && (!opener.writes || (file.permissions & write) != 0);
   };
   if (opener.is_owner) return allows(S_IRUSR, S_IWUSR);
+  if (file.xattrs.contains(kAccessAcl)) return false;
   return allows(S_IRGRP, S_IWGRP) && (opener.is_in_group || allows(S_IROTH, S_IWOTH));
 }
 

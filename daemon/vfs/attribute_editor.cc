@@ -1,6 +1,9 @@
 #include "daemon/vfs/attribute_editor.h"
 
+#include <sys/stat.h>
+
 #include "common/base/interrupt.h"
+#include "daemon/filer/acl.h"
 
 namespace sw {
 namespace {
@@ -31,7 +34,7 @@ Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& upd
   const auto edit = [&](Metadata& metadata) -> Status {
     // The kernel asks for this too, but only if it knows of the privilege, which another host may just have set.
     if (update.uid || update.gid) metadata.permissions &= ~metadata.privileges();
-    metadata.permissions = update.permissions.value_or(metadata.permissions);
+    if (update.permissions) set_permissions(metadata, *update.permissions);
     metadata.uid = update.uid.value_or(metadata.uid);
     metadata.gid = update.gid.value_or(metadata.gid);
     metadata.modified = update.modified.value_or(metadata.modified);
@@ -40,8 +43,10 @@ Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& upd
   };
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   SW_ASSIGN(const auto lock, lock_interruptibly(node->write_mutex()));
-  // A privilege must be stored in its turn, for a later chown to clear it.
-  if (node->is_being_created_by(caller) && !update.size && (update.permissions.value_or(0) & kSetIds) == 0) {
+  // A privilege must be stored in its turn, for a later chown to clear it, and a mode together with its ACL.
+  const bool mode_may_wait =
+      !update.permissions || ((*update.permissions & kSetIds) == 0 && !node->metadata()->xattrs.contains(kAccessAcl));
+  if (node->is_being_created_by(caller) && !update.size && mode_may_wait) {
     hold(node, [&, shown = node->metadata()](Node::Pending& pending, HeldAttributes& held) {
       if (update.permissions) held.permissions.set(shown->permissions, *update.permissions);
       if (update.uid) held.uid.set(shown->uid, *update.uid);
@@ -84,8 +89,9 @@ Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
   return {};
 }
 
-// ACLs live under "system.". Storing one without enforcing it would leave cp -a with the wrong mode.
+// Storing an ACL without enforcing it would leave cp -a with the wrong mode.
 Status AttributeEditor::check_xattr_name(std::string_view name) const {
+  if (options_.acls && is_acl(name)) return {};
   const std::string_view space = name.substr(0, name.find('.') + 1);
   if (!options_.xattrs || (space != "user." && space != "trusted." && space != "security.")) {
     return fail(Errc::kUnsupported, "no such kind of attribute");
@@ -139,6 +145,33 @@ Status AttributeEditor::remove_xattr(NodeId id, std::string_view name) {
   SW_TRY(committer_.change(id, {.edit = [&](Metadata& metadata) -> Status {
                              return metadata.xattrs.erase(std::string(name)) > 0 ? Status() : no_attribute();
                            }}));
+  return {};
+}
+
+Status AttributeEditor::set_acl(NodeId id, const AclUpdate& change, Caller caller) {
+  if (change.value.empty()) {
+    const Status removed = remove_xattr(id, change.name);
+    return removed.failed_with(Errc::kNoAttribute) ? Status() : removed;
+  }
+  SW_TRY(check_xattr_name(change.name));
+  SW_ASSIGN(const Acl acl, Acl::parse(change.value));
+  if (change.name == kDefaultAcl) return set_xattr(id, change.name, change.value, XattrMode::kAny);
+
+  // This is how cp -a sets a plain mode, which should cost no more than a chmod.
+  SW_ASSIGN(const auto node, tree_.nodes().node(id));
+  const auto known = node->metadata();
+  if (!acl.is_extended() && node->is_being_created_by(caller) && known->permissions <= ACCESSPERMS &&
+      !known->xattrs.contains(kAccessAcl)) {
+    SW_TRY(update(id, {.permissions = acl.permissions()}, caller));
+    return {};
+  }
+  const auto edit = [&](Metadata& metadata) -> Status {
+    set_access_acl(metadata, acl);
+    if ((metadata.permissions & S_ISGID) != 0 && !change.may_keep_set_gid(metadata.gid))
+      metadata.permissions &= ~S_ISGID;
+    return check_xattr_room(metadata);
+  };
+  SW_TRY(committer_.change(id, {.edit = edit, .sets_mode = true}));
   return {};
 }
 

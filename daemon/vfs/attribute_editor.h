@@ -30,6 +30,7 @@ class AttributeEditor {
   Status set_xattr(NodeId id, std::string_view name, std::string_view value, XattrMode mode,
                    Caller caller = kUnknownCaller);
   Status remove_xattr(NodeId id, std::string_view name);
+  Status set_acl(NodeId id, const AclUpdate& change, Caller caller);
 
  private:
   Status check_xattr_name(std::string_view name) const;

@@ -12,10 +12,10 @@ constexpr int kMaxCreateAttempts = 8;
 
 // The kernel checks no permission on a file that it believes to be new. We don't know how this host protects the
 // files in a sticky directory, and a truncate would clear set-id bits.
-bool surely_may_open(const Attributes& file, const Metadata& directory, const Creation& caller) {
+bool surely_may_open(const Metadata& file, const Metadata& directory, const Creation& caller) {
   if (file.kind != FileKind::kRegular || (file.permissions & (S_ISUID | S_ISGID)) != 0) return false;
   const Opener opener{.is_owner = file.uid == caller.uid, .is_in_group = file.gid == caller.gid, .writes = true};
-  return (opener.is_owner || (directory.permissions & S_ISVTX) == 0) && mode_surely_allows(file.permissions, opener);
+  return (opener.is_owner || (directory.permissions & S_ISVTX) == 0) && mode_surely_allows(file, opener);
 }
 
 }  // namespace
@@ -37,9 +37,9 @@ Result<CreatedFile> Files::open_existing(const Name& name, const Creation& creat
   SW_ASSIGN(const Attributes found, tree_.lookup(name.parent, name.text));
   const Error unsure{Errc::kExists, "the name is taken"};
   auto result = [&]() -> Result<CreatedFile> {
-    if (!surely_may_open(found, *directory->metadata(), creation)) return unsure;
-    // Before a truncate, it would check that no program runs from the file, and remove the file's capabilities.
     SW_ASSIGN(const auto node, tree_.nodes().node(found.node));
+    if (!surely_may_open(*node->metadata(), *directory->metadata(), creation)) return unsure;
+    // Before a truncate, it would check that no program runs from the file, and remove the file's capabilities.
     if (truncate && (node->is_open() || node->metadata()->xattrs.contains("security.capability"))) return unsure;
     SW_ASSIGN(const OpenedFile opened, open(found.node, opening));
     const auto attributes =

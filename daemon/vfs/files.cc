@@ -25,7 +25,7 @@ constexpr std::uint64_t kLargestFill = 256 * kKiB;
 bool may_have_lost_access(const Node& node, const OpenOptions& opening) {
   if (opening.user.value_or(0) == 0 || !node.has_unreported_access_change()) return false;
   const auto file = node.metadata();
-  return !mode_surely_allows(file->permissions, {.is_owner = file->uid == opening.user, .writes = opening.writable});
+  return !mode_surely_allows(*file, {.is_owner = file->uid == opening.user, .writes = opening.writable});
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "daemon/filer/acl.h"
 
 namespace sw {
 namespace {
@@ -210,6 +211,7 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
       entry.metadata.gid = inherited->gid;
       if (is_folder) entry.metadata.permissions |= kSetGid;
     }
+    if (options_.acls) SW_TRY(inherit_acl(entry.metadata, *inherited, creation.umask));
     return trusted ? insert_checking(step, folder, *inherited, path, entry) : insert(step, path, entry);
   });
 }
@@ -223,6 +225,7 @@ Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& i
   const auto found = answer();
   const auto as_assumed = [&](const Metadata& actual) {
     return folder.is(actual) && actual.gid == inherited.gid &&
+           acl_of(actual, kDefaultAcl) == acl_of(inherited, kDefaultAcl) &&
            ((actual.permissions ^ inherited.permissions) & kSetGid) == 0;
   };
   if (!stored || (found && as_assumed(found->metadata))) return stored;

@@ -5,6 +5,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/random.h"
+#include "daemon/filer/acl.h"
 #include "daemon/vfs/freshness.h"
 
 namespace sw {
@@ -25,7 +26,11 @@ auto shown_by_stat(const Metadata& metadata) {
 }
 
 auto access_rules(const Metadata& metadata) {
-  return std::tie(metadata.permissions, metadata.uid, metadata.gid);
+  return std::tuple(metadata.permissions, metadata.uid, metadata.gid, acl_of(metadata, kAccessAcl));
+}
+
+auto acls(const Metadata& metadata) {
+  return std::pair(acl_of(metadata, kAccessAcl), acl_of(metadata, kDefaultAcl));
 }
 
 }  // namespace
@@ -91,11 +96,17 @@ bool Node::accept(const Entry& entry, Instant asked_at) {
   validity_.take_answer(asked_at);
   const std::uint64_t before = fingerprint_;
   const auto previous = content_;
+  if (acls(entry.metadata) != acls(*metadata_)) acl_changed_ = kernel_caches_attributes_ = true;
   take(entry);
   if (fingerprint_ == before) return false;
   changed_elsewhere_ = true;
   pages_.invalidate(previous);
   return openers_ > 0;
+}
+
+bool Node::take_acl_change() {
+  const MutexLock lock(mutex_);
+  return std::exchange(acl_changed_, false);
 }
 
 void Node::note_answer(Instant now) {

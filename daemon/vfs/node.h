@@ -95,6 +95,10 @@ class Node {
   // Takes the filer's word, unless something newer is known. True if an open file's bytes have changed.
   bool accept(const Entry& entry, Instant asked_at);
 
+  // Whether that has brought other ACLs since the last call of this. The kernel keeps them even when it gets new
+  // attributes, and loses them when it is told to drop those.
+  bool take_acl_change();
+
   // The filer may serve two questions in the other order. So an answer that was on its way when the last was noted, and
   // looks older than that, proves nothing. Only a further question tells it from a change by a host whose clock is
   // slow.
@@ -121,7 +125,7 @@ class Node {
   Attributes report(Instant now);
   Attributes report_truncated(Instant now);
 
-  // Whether the mode or the owner has changed since the last of those.
+  // Whether the mode, the owner or the ACL has changed since the last of those.
   bool has_unreported_access_change() const;
 
   // Whether it will ask before it next uses them.
@@ -293,6 +297,7 @@ class Node {
   bool changed_ SW_GUARDED_BY(mutex_) = true;
   bool changed_elsewhere_ SW_GUARDED_BY(mutex_) = false;
   bool access_changed_ SW_GUARDED_BY(mutex_) = false;
+  bool acl_changed_ SW_GUARDED_BY(mutex_) = false;
 
   // How this mount is using it.
   bool kernel_caches_attributes_ SW_GUARDED_BY(mutex_) = true;

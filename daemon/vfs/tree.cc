@@ -320,6 +320,7 @@ bool Tree::accept(Node& node, const Entry& entry, Instant asked_at, Answer answe
     if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
     node.note_answer(clock_.now());
   }
+  if (node.take_acl_change()) kernel_.drop_attributes(node.id());
   if (node.inode() != inode) nodes_.renumber(node.id());
   return true;
 }

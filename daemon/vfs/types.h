@@ -62,6 +62,7 @@ struct VfsOptions {
   FilerPath root;
   bool read_only = false;
   bool xattrs = true;
+  bool acls = false;  // only for a kernel that enforces them
   bool distributed_locks = true;
   Consistency consistency{};
   std::uint64_t memory = 0;  // for nodes, chunk lists and listings
@@ -134,6 +135,7 @@ struct Creation {
   std::uint32_t device = 0;
   std::string symlink_target;
   std::optional<Caller> writer;  // who will flush it, and is told if that fails
+  std::uint16_t umask = 0;       // the caller's, which a default ACL overrides
 };
 
 struct RenameOptions {
@@ -191,6 +193,14 @@ struct AttributeUpdate {
   std::optional<std::uint64_t> size;
   std::optional<Timestamp> modified;
   std::optional<Timestamp> accessed;
+};
+
+struct AclUpdate {
+  std::string_view name;   // of its extended attribute
+  std::string_view value;  // empty to remove it
+
+  // As for a chmod, a file stays set-gid only if the caller is privileged or in its group.
+  std::function<bool(std::uint32_t group)> may_keep_set_gid;
 };
 
 // The mode of an fallocate.

@@ -171,6 +171,11 @@ Status Vfs::remove_xattr(NodeId node, std::string_view name, const Walk& walk) {
   return parts_->attributes.remove_xattr(node, name);
 }
 
+Status Vfs::set_acl(NodeId node, const AclUpdate& update, Caller caller, const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->attributes.set_acl(node, update, caller);
+}
+
 Result<Capacity> Vfs::capacity() {
   return parts_->space.capacity();
 }

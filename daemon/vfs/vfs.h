@@ -77,6 +77,7 @@ class Vfs {
   Status set_xattr(NodeId node, std::string_view name, std::string_view value, XattrMode mode,
                    Caller caller = kUnknownCaller, const Walk& walk = {});
   Status remove_xattr(NodeId node, std::string_view name, const Walk& walk = {});
+  Status set_acl(NodeId node, const AclUpdate& update, Caller caller, const Walk& walk);  // xattr() reads it
   Result<Capacity> capacity();
 
   // Whether a program may have it open. The kernel opens FIFOs and devices without telling us.

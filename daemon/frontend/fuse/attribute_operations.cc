@@ -1,3 +1,6 @@
+#include <climits>
+
+#include "daemon/filer/acl.h"
 #include "daemon/frontend/fuse/operations.h"
 
 namespace sw::fuse {
@@ -76,14 +79,30 @@ void on_listxattr(fuse_req_t request, fuse_ino_t node, std::size_t size) {
   reply_sized(request, vfs(request).xattr_names(NodeId{node}), size);
 }
 
+bool caller_is_root_or_in(fuse_req_t request, gid_t group) {
+  const fuse_ctx& caller = *::fuse_req_ctx(request);
+  if (caller.uid == 0 || caller.gid == group) return true;
+  std::vector<gid_t> groups(NGROUPS_MAX);
+  groups.resize(std::clamp(::fuse_req_getgroups(request, NGROUPS_MAX, groups.data()), 0, NGROUPS_MAX));
+  return std::ranges::count(groups, group) > 0;
+}
+
+void set_acl(fuse_req_t request, fuse_ino_t node, std::string_view name, std::string_view value) {
+  const Walk walk = walk_to(request, node);
+  const AclUpdate update{name, value, std::bind_front(caller_is_root_or_in, request)};
+  reply_status(request, vfs(request).set_acl(NodeId{node}, update, caller_of(request), walk));
+}
+
 void on_setxattr(fuse_req_t request, fuse_ino_t node, const char* name, const char* value, std::size_t size,
                  int flags) {
+  if (is_acl(name)) return set_acl(request, node, name, {value, size});
   const Walk walk = walk_to(request, node);
   const XattrMode mode = xattr_mode_of(static_cast<unsigned>(flags));
   reply_status(request, vfs(request).set_xattr(NodeId{node}, name, {value, size}, mode, caller_of(request), walk));
 }
 
 void on_removexattr(fuse_req_t request, fuse_ino_t node, const char* name) {
+  if (is_acl(name)) return set_acl(request, node, name, {});
   const Walk walk = walk_to(request, node);
   reply_status(request, vfs(request).remove_xattr(NodeId{node}, name, walk));
 }

@@ -16,7 +16,10 @@ constexpr Duration kLongestTransfer = std::chrono::minutes(1);
 thread_local Bytes being_processed;
 
 void on_init(void* user_data, fuse_conn_info* connection) {
-  static_cast<Context*>(user_data)->save_init(current_request());
+  Context& context = *static_cast<Context*>(user_data);
+  context.save_init(current_request());
+  // The kernel enforces ACLs. We apply the umask, since a default ACL overrides it.
+  if (context.vfs->options().acls) connection->want |= FUSE_CAP_POSIX_ACL | FUSE_CAP_DONT_MASK;
   // We know when a file's bytes have changed, and an mtime does not. Truncating at open and clearing set-uid
   // bits are left to the kernel, which then sends ordinary changes of attributes.
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ | FUSE_CAP_ATOMIC_O_TRUNC |
@@ -101,7 +104,11 @@ void reply_status(fuse_req_t request, const Status& status) {
 
 Creation creation_by(fuse_req_t request, mode_t mode) {
   const fuse_ctx& caller = *::fuse_req_ctx(request);
-  return {.kind = kind_of(mode), .permissions = permissions_of(mode), .uid = caller.uid, .gid = caller.gid};
+  return {.kind = kind_of(mode),
+          .permissions = permissions_of(mode),
+          .uid = caller.uid,
+          .gid = caller.gid,
+          .umask = permissions_of(caller.umask)};
 }
 
 }  // namespace sw::fuse

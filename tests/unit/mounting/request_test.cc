@@ -76,7 +76,7 @@ TEST_CASE("bad options") {
   CHECK(request_refusal("a:1", "chunkSizeLimitMB=8").ends_with("did you mean 'chunk-size'?"));
   CHECK(request_refusal("a:1", "readOnly").ends_with("did you mean 'read-only'?"));
   CHECK(request_refusal("a:1", "allowOthers").ends_with("did you mean 'allow-other'?"));
-  for (const std::string unlike : {"acl", "tls", "soft", "vers", "writebackCache"}) {
+  for (const std::string unlike : {"tls", "soft", "vers", "writebackCache"}) {
     CHECK(request_refusal("a:1", unlike) == "unknown option '" + unlike + "'; sw-rdma-kd --help lists them all");
   }
   CHECK(request_refusal("a:1", "netdev") == "unknown option 'netdev'; did you mean '_netdev'?");
