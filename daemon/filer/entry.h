@@ -77,7 +77,7 @@ struct FileIdentity {
 
   static FileIdentity for_new_file();
 
-  // For a directory that is made under its parent's lock; no other has an id. It is even, since any client may drop it.
+  // For a directory that is made under its parent's lock. The id is even, since any client may drop it.
   static FileIdentity for_new_directory();
 
   // Whether `later`, with the same inode number and creation time, is still this file.

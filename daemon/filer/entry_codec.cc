@@ -40,6 +40,9 @@ constexpr std::array kDigestKeys = {
 // The filer removes an empty folder from a bucket unless it has a MIME type.
 constexpr const char* kFolderMime = "httpd/unix-directory";
 
+// What the filer gives the folders that it makes for an object's key.
+constexpr std::uint16_t kImpliedFolderMode = 0771;
+
 // Go's os.FileMode, in order of precedence: Go marks a character device with the block device's bit as well.
 constexpr std::array<std::pair<FileKind, std::uint32_t>, 6> kKindBits = {{
     {FileKind::kDirectory, 1U << 31},
@@ -204,6 +207,27 @@ FileIdentity decode_identity(const filer_pb::Entry& message, const Content& cont
   return identity;
 }
 
+struct Access {
+  std::uint16_t permissions = 0;
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+
+  bool operator==(const Access&) const = default;
+};
+
+bool is_implied_folder(const filer_pb::Entry& message) {
+  return message.is_directory() && decode_permissions(message.attributes().file_mode()) == kImpliedFolderMode &&
+         !message.extended().contains(kIdentityKey);
+}
+
+Access decode_access(const filer_pb::Entry& message, const Owners& owners, bool is_object) {
+  const filer_pb::FuseAttributes& attributes = message.attributes();
+  const ObjectAccess chosen = is_object || is_implied_folder(message) ? owners.objects : ObjectAccess();
+  return {(is_object ? chosen.file_mode : chosen.directory_mode).value_or(decode_permissions(attributes.file_mode())),
+          chosen.uid.value_or(owners.users.to_local(attributes.uid())),
+          chosen.gid.value_or(owners.groups.to_local(attributes.gid()))};
+}
+
 // An ACL names users and groups, as an entry does. Any other value stays as it is.
 std::string translate_xattr(std::string_view name, const std::string& value, const Owners& owners,
                             std::uint32_t (IdMap::*translate)(std::uint32_t) const) {
@@ -213,12 +237,15 @@ std::string translate_xattr(std::string_view name, const std::string& value, con
   return acl->bytes();
 }
 
-Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
+Metadata decode_metadata(const filer_pb::Entry& message, const Content& content, const Owners& owners) {
   const filer_pb::FuseAttributes& attributes = message.attributes();
+  const bool is_object = !message.is_directory() && message.extended().contains(kS3EtagKey) &&
+                         (!message.extended().contains(kTimesKey) || is_uploaded(message, content));
+  const Access access = decode_access(message, owners, is_object);
   Metadata metadata{.kind = decode_kind(message),
-                    .permissions = decode_permissions(attributes.file_mode()),
-                    .uid = owners.users.to_local(attributes.uid()),
-                    .gid = owners.groups.to_local(attributes.gid()),
+                    .permissions = access.permissions,
+                    .uid = access.uid,
+                    .gid = access.gid,
                     .device = attributes.rdev(),
                     .inode = attributes.inode(),
                     .created = attributes.crtime(),
@@ -277,7 +304,17 @@ void erase_extended(filer_pb::Entry& message, Matches matches) {
   for (auto at = extended.begin(); at != extended.end();) at = matches(at->first) ? extended.erase(at) : std::next(at);
 }
 
-void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
+std::string encode_identity_key(const FileIdentity& identity) {
+  return fmt::format("1 {:x} {:x}", identity.id, identity.upload);
+}
+
+void encode_access(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
+  // Such a folder's times are set all the time, which must not store what one mount's options show. A chmod or a chown
+  // does, and gives it an id, so that the options no longer apply.
+  if (is_implied_folder(message)) {
+    if (decode_access(message, owners, false) == Access{metadata.permissions, metadata.uid, metadata.gid}) return;
+    (*message.mutable_extended())[kIdentityKey] = encode_identity_key(FileIdentity::for_new_directory());
+  }
   filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
   const auto* const kind = std::ranges::find(kKindBits, metadata.kind, &decltype(kKindBits)::value_type::first);
   attributes.set_file_mode(metadata.permissions | (kind == kKindBits.end() ? 0 : kind->second));
@@ -289,6 +326,11 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
   if (owners.groups.to_local(attributes.gid()) != metadata.gid || attributes.crtime() == 0) {
     attributes.set_gid(owners.groups.to_filer(metadata.gid));
   }
+}
+
+void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
+  encode_access(metadata, owners, message);
+  filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
   attributes.set_rdev(metadata.device);
   attributes.set_inode(metadata.inode);
   attributes.set_symlink_target(metadata.symlink_target);
@@ -312,9 +354,7 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
   }
   if (metadata.displaced_from) extended[kDisplacedKey] = "1 " + metadata.displaced_from->str();
   if (!metadata.namings.empty()) extended[kNamingKey] = fmt::format("1 {:x}", fmt::join(metadata.namings, " "));
-  if (const FileIdentity& identity = metadata.identity; identity.id != 0) {
-    extended[kIdentityKey] = fmt::format("1 {:x} {:x}", identity.id, identity.upload);
-  }
+  if (metadata.identity.id != 0) extended[kIdentityKey] = encode_identity_key(metadata.identity);
   if (metadata.keeps_empty_folders.value_or(false)) extended[kEmptyFoldersKey] = "true";
 }
 
@@ -362,7 +402,8 @@ void encode_content(const Content& content, filer_pb::Entry& message) {
 }  // namespace
 
 Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
-  Entry entry{message.name(), decode_metadata(message, owners), decode_content(message)};
+  Entry entry{.name = message.name(), .content = decode_content(message)};
+  entry.metadata = decode_metadata(message, entry.content, owners);
   if (entry.metadata.kind == FileKind::kRegular) entry.metadata.identity = decode_identity(message, entry.content);
   if (entry.metadata.kind == FileKind::kDirectory) entry.metadata.identity = decode_identity_key(message);
   return entry;

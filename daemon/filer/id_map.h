@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string_view>
 
 #include "common/base/result.h"
@@ -30,9 +31,18 @@ class IdMap {
   Pairs to_local_;
 };
 
+// What to show for S3's objects and their folders, in place of the gateway's own user and modes.
+struct ObjectAccess {
+  std::optional<std::uint32_t> uid;
+  std::optional<std::uint32_t> gid;
+  std::optional<std::uint16_t> file_mode;
+  std::optional<std::uint16_t> directory_mode;
+};
+
 struct Owners {
   IdMap users;
   IdMap groups;
+  ObjectAccess objects;
 };
 
 }  // namespace sw

@@ -105,6 +105,17 @@ Result<std::uint16_t> parse_umask(std::string_view text) {
   return static_cast<std::uint16_t>(*bits);
 }
 
+Result<std::uint16_t> parse_mode(std::string_view text) {
+  const auto bits = parse_digits(trim(text), 8);
+  if (!bits || *bits > 0777) return fail(Errc::kInvalid, "'{}' is not a mode; write it in octal, such as 644", text);
+  return static_cast<std::uint16_t>(*bits);
+}
+
+Result<std::uint32_t> parse_id(std::string_view text) {
+  SW_ASSIGN(const auto number, parse_number(text, 0, UINT32_MAX - 1));
+  return static_cast<std::uint32_t>(number);
+}
+
 Result<std::chrono::seconds> parse_ttl(std::string_view text) {
   SW_ASSIGN(const Duration ttl, parse_duration(text, 0s, 24h * 365 * 60));
   return std::chrono::ceil<std::chrono::seconds>(ttl);
@@ -166,6 +177,12 @@ void add_file_options(OptionTable& table, Settings& settings) {
             parse_bool);
   table.add({"umask", "OCTAL", "000", "Permissions to take from everything new, on top of the caller's umask"},
             vfs.umask, parse_umask);
+  ObjectAccess& objects = settings.owners.objects;
+  table.add({"uid", "N", "", "The owner to show for what S3 has written"}, objects.uid, parse_id);
+  table.add({"gid", "N", "", "The group to show for what S3 has written"}, objects.gid, parse_id);
+  table.add({"file-mode", "OCTAL", "", "The mode to show for S3's objects"}, objects.file_mode, parse_mode);
+  table.add({"dir-mode", "OCTAL", "", "The mode to show for the folders in their keys"}, objects.directory_mode,
+            parse_mode);
   table.add({"map-uid", "LOCAL:FILER", "", "User ids to translate; a list, or repeated"},
             [&](std::string_view text) { return settings.owners.users.add(text); });
   table.add({"map-gid", "LOCAL:FILER", "", "Group ids to translate; a list, or repeated"},
@@ -200,7 +217,7 @@ void add_storage_options(OptionTable& table, Settings& settings) {
             settings.volume_access, parse_volume_access);
 }
 
-// Those of `weed mount`'s flags that are not just another spelling of ours, and mount(8)'s usual ones for owners.
+// Those of `weed mount`'s flags that are not just another spelling of ours.
 void add_foreign_names(OptionTable& table) {
   table.known_elsewhere_as("mount", {"dir"});
   table.known_elsewhere_as("root", {"filer.path"});
@@ -208,8 +225,6 @@ void add_foreign_names(OptionTable& table) {
   table.known_elsewhere_as("fsname", {"volumeName"});
   table.known_elsewhere_as("log-level", {"v", "debug.fuse"});
   table.known_elsewhere_as("xattrs", {"disableXAttr"});
-  table.known_elsewhere_as("map-uid", {"uid"});
-  table.known_elsewhere_as("map-gid", {"gid"});
   table.known_elsewhere_as("distributed-locks", {"dlm"});
   table.known_elsewhere_as("disk-type", {"disk"});
   table.known_elsewhere_as("quota", {"collectionQuotaMB"});

@@ -221,7 +221,8 @@ def test_fake_and_sloppy(host, filer):
 
 @pytest.mark.parametrize("words, status, reason", [
     ("-o log-levle=debug {filer} /mnt/a", WRONG_USE, "did you mean 'log-level'"),
-    ("-o uid=1000 {filer} /mnt/a", WRONG_USE, "did you mean 'map-uid'"),
+    ("-o dlm {filer} /mnt/a", WRONG_USE, "did you mean 'distributed-locks'"),
+    ("-o file-mode=rw {filer} /mnt/a", WRONG_USE, "write it in octal"),
     ("-o quota=1G {filer} /mnt/a", WRONG_USE, "collection"),
     ("-o config=/absent {filer} /mnt/a", WRONG_USE, "/absent"),
     ("-o config=/dev/zero {filer} /mnt/a", WRONG_USE, "limit"),
