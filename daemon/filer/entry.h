@@ -105,6 +105,7 @@ struct Metadata {
   WallTime sealed_at;                       // when it became write-once; the epoch if it has not
   std::int64_t retained_until = 0;          // the end of S3's retention, in seconds
   std::optional<bool> keeps_empty_folders;  // a bucket's policy, if one has been chosen
+  bool outlives_contents = false;           // a folder that the filer leaves in its bucket when it is empty
   std::optional<FilerPath> displaced_from;  // hidden to make way for a rename that may not have happened
 
   // A number for each of a hard-linked file's latest links and renames, the oldest first. See Moves::note_new_name.

@@ -256,6 +256,7 @@ Metadata decode_metadata(const filer_pb::Entry& message, const Content& content,
                     .retained_until = static_cast<std::int64_t>(std::min<std::uint64_t>(
                         parse_digits(extended_value(message, kS3RetentionKey)).value_or(0), INT64_MAX))};
   decode_times(message, metadata);
+  metadata.outlives_contents = message.is_directory() && !attributes.mime().empty();
   if (const auto policy = trim(extended_value(message, kEmptyFoldersKey)); !policy.empty()) {
     metadata.keeps_empty_folders = lowercase(policy) == "true";
   }
@@ -420,7 +421,9 @@ filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Ow
   filer_pb::Entry message = entry.stored ? entry.stored->message : filer_pb::Entry();
   message.set_name(std::string(name));
   encode_metadata(entry.metadata, owners, message);
-  if (!entry.stored && entry.metadata.kind == FileKind::kDirectory) message.mutable_attributes()->set_mime(kFolderMime);
+  const bool is_kept =
+      entry.metadata.kind == FileKind::kDirectory && (!entry.stored || entry.metadata.outlives_contents);
+  if (is_kept && message.attributes().mime().empty()) message.mutable_attributes()->set_mime(kFolderMime);
   if (!entry.stored || entry.stored->fingerprint != entry.content.fingerprint()) encode_content(entry.content, message);
   return message;
 }

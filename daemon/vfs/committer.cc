@@ -241,6 +241,7 @@ class Committer::Attempts {
     }
     metadata.changed = change_.edit || !change_.content.empty() ? now : pending_.changed().value_or(now);
     if (pending_.held) pending_.held->apply_to(metadata);
+    metadata.outlives_contents |= pending_.lost_a_name && !owner_.filer_.settings().bucket_of(path.parent()).is_root();
     if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
     if (change_.edit) SW_TRY(change_.edit(metadata));
     if (change_.sets_mode || (pending_.held && pending_.held->permissions.from_and_to)) {
@@ -426,10 +427,10 @@ void Committer::unschedule(Node& node) {
   tree_.forget(node.id(), 1);
 }
 
-void Committer::touch(NodeId folder) {
+void Committer::touch(NodeId folder, Node::NameChange change) {
   const auto node = tree_.nodes().node(folder);
   if (!node) return;
-  (*node)->touch(Timestamp::of(tools_.clock.wall_time()), tools_.clock.now());
+  (*node)->touch(change, Timestamp::of(tools_.clock.wall_time()), tools_.clock.now());
   schedule(*node);
 }
 

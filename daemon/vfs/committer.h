@@ -53,7 +53,7 @@ class Committer {
   void schedule(const std::shared_ptr<Node>& node);
 
   // A name in this folder has come or gone. The filer leaves a folder's times alone, so we set them, a little later.
-  void touch(NodeId folder);
+  void touch(NodeId folder, Node::NameChange change);
 
   // For the end of the mount. Fails if anything was lost.
   Status flush_all();

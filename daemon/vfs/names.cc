@@ -169,7 +169,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   const Instant asked_at = clock_.now();
   auto stored = insert_new(*parent, lock.path(), creation);
   if (!stored) return follow_if_moved(*parent, stored.error());
-  committer_.touch(name.parent);
+  committer_.touch(name.parent, Node::NameChange::kAdded);
   // Whatever had the name before is gone, even a folder that was made a moment ago.
   tree_.nodes().unbind(name, clock_.now());
   SW_ASSIGN(const Attributes attributes, tree_.adopt(name.parent, *stored, clock_.now()));
@@ -283,7 +283,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
       if (const auto found = tree_.refresh(*node); !found) return in_doubt(found.error());
       continue;
     }
-    committer_.touch(name.parent);
+    committer_.touch(name.parent, Node::NameChange::kAdded);
     tree_.nodes().link(id, name, clock_.now());
     return tree_.adopt(name.parent, **stored, clock_.now());
   }
@@ -364,7 +364,7 @@ Status Names::unlink_once(const Name& name) {
     if (gone) mark_removed(*node, name);  // by the call whose answer was lost
   }
   guard.done();
-  committer_.touch(name.parent);
+  committer_.touch(name.parent, Node::NameChange::kRemoved);
   return {};
 }
 
@@ -456,7 +456,7 @@ Status Names::remove_directory_once(const Name& name) {
     InvalidateUnlessDone guard(occupant.node, clock_);
     SW_TRY(drop_name(transaction, *occupant.node, name, path, *entry));
     guard.done();
-    committer_.touch(name.parent);
+    committer_.touch(name.parent, Node::NameChange::kRemoved);
     return {};
   });
 }
@@ -564,8 +564,9 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   if (hinted) nodes.set_elsewhere(id, std::nullopt);
   SW_TRY(status);
   moved.done();
-  committer_.touch(from.name.parent);
-  committer_.touch(to.name.parent);
+  committer_.touch(from.name.parent,
+                   from.name.parent == to.name.parent ? Node::NameChange::kAdded : Node::NameChange::kRemoved);
+  committer_.touch(to.name.parent, Node::NameChange::kAdded);
   return {};
 }
 

@@ -588,8 +588,9 @@ bool Node::is_sealed_by_writer() const {
   return sealed_by_writer_;
 }
 
-void Node::touch(Timestamp time, Instant now) {
+void Node::touch(NameChange change, Timestamp time, Instant now) {
   const MutexLock lock(mutex_);
+  pending_.lost_a_name |= change == NameChange::kRemoved;
   pending_.modified = time;
   pending_.modified_before = metadata_->modified;
   names_changed_at_ = now;

@@ -49,6 +49,7 @@ class Node {
     std::optional<Timestamp> modified;
     Timestamp modified_before;  // the entry's, when that was set
     std::shared_ptr<const HeldAttributes> held;
+    bool lost_a_name = false;  // of a folder
 
     bool from_user() const { return writer || held; }  // as opposed to a folder's times
     bool empty() const { return !from_user() && !modified; }
@@ -61,6 +62,8 @@ class Node {
     std::int64_t stamp = 0;
     std::uint64_t manifests = 0;
   };
+
+  enum class NameChange { kAdded, kRemoved };
 
   // What all nodes of a mount share.
   struct Context {
@@ -232,7 +235,7 @@ class Node {
   bool is_sealed_by_writer() const;
 
   // A name in this folder has come or gone.
-  void touch(Timestamp time, Instant now);
+  void touch(NameChange change, Timestamp time, Instant now);
   bool names_changed_since(Instant then) const;
 
   // An mtime that the user has set is not undone by mapped pages that the kernel writes out later.

@@ -53,3 +53,20 @@ def test_options_give_objects_to_a_user(cluster, bucket, new_mount):
     assert access(mount / "given") == access(plain / "given") == (7, 8, 0o750)
     for name in ("private", "folder"):
         assert access(mount / name) == access(plain / name)
+
+
+def test_a_folder_that_a_mount_empties_is_marked_to_stay(cluster, bucket, new_mount):
+    """The filer clears away only the folders that S3 does not take for objects."""
+    def is_an_object(key):
+        return cluster.filer.lookup(f"/buckets/{bucket}/{key}").attributes.mime != ""
+
+    for key in ("unlinked/file", "moved/file", "outer/inner/file", "added/file"):
+        put(cluster, bucket, key)
+    mount = new_mount(cluster, "--root", "/buckets")
+    (mount / bucket / "unlinked/file").unlink()
+    (mount / bucket / "moved/file").rename(mount / bucket / "added/other")
+    (mount / bucket / "outer/inner/file").unlink()
+    (mount / bucket / "outer/inner").rmdir()
+    wait_until(lambda: all(map(is_an_object, ["unlinked", "moved", "outer"])), "the marks", 30)
+    assert mount.stop() == 0
+    assert not is_an_object("added")
