@@ -6,6 +6,7 @@
 #include "common/base/hash.h"
 #include "common/base/random.h"
 #include "daemon/filer/acl.h"
+#include "daemon/filer/name_encoding.h"
 #include "daemon/vfs/freshness.h"
 
 namespace sw {
@@ -126,7 +127,8 @@ void Node::take(const Entry& entry) {
   if (entry.metadata.inode != 0 && (kind_ == FileKind::kDirectory || (metadata_ && metadata_->inode == 0)))
     inode_ = entry.metadata.inode;
   new_file_.take_entry();
-  const std::uint64_t size = kind_ == FileKind::kSymlink ? entry.metadata.symlink_target.size() : entry.content.size;
+  const std::uint64_t size =
+      kind_ == FileKind::kSymlink ? decode_name(entry.metadata.symlink_target).size() : entry.content.size;
   if (size != size_ || !metadata_ || shown_by_stat(*metadata_) != shown_by_stat(entry.metadata)) changed_ = true;
   const auto before = metadata_;
   set_metadata(entry.metadata);

@@ -9,6 +9,7 @@ import stat
 import pytest
 
 from harness import wait_until
+from harness.waiting import outlast_the_kernel
 from reading import opened, raises_errno
 from users import needs_root
 from writing import RENAME_EXCHANGE, RENAME_NOREPLACE
@@ -211,9 +212,7 @@ def test_awkward_names(cluster, folder, here, name):
 @pytest.mark.parametrize("name, number", [
     pytest.param(b"x" * 256, errno.ENAMETOOLONG, id="256 bytes"),
     pytest.param("é".encode() * 128, errno.ENAMETOOLONG, id="128 letters of two bytes"),
-    pytest.param(b"caf\xe9", errno.EILSEQ, id="Latin-1"),
-    pytest.param(b"\xed\xa0\x80", errno.EILSEQ, id="a surrogate"),
-    pytest.param(b"\xc0\xaf", errno.EILSEQ, id="an overlong slash"),
+    pytest.param(b"\xe9" * 127, errno.ENAMETOOLONG, id="too long once it is encoded"),
     pytest.param(b".sw-rdma-open.v1.mine", errno.EINVAL, id="reserved"),
 ])
 def test_bad_names(cluster, folder, here, maker, name, number):
@@ -223,7 +222,49 @@ def test_bad_names(cluster, folder, here, maker, name, number):
     assert stored_names(cluster, folder) == ["file"]
 
 
-def test_a_link_target_that_is_not_utf8(cluster, folder, here):
-    with raises_errno(errno.EILSEQ):
-        os.symlink(b"caf\xe9", bytes(here / "link"))
+# As a program gives each, and as the filer has it.
+ODD_NAMES = {
+    b"caf\xe9": "\ufdd0café",
+    "café".encode(): "café",
+    b"\xed\xa0\x80": "\ufdd0\xed\xa0\x80",  # a surrogate
+    b"\xc0\xaf": "\ufdd0\xc0\xaf",  # an overlong slash
+    b"\xe9" * 126: "\ufdd0" + "é" * 126,
+    "\ufdd0plain".encode(): "\ufdd0plain",
+    "\ufdd0café".encode(): "\ufdd0\xef\xb7\x90caf\xc3\xa9",
+}
+
+
+@pytest.mark.parametrize("maker", MAKERS)
+def test_any_bytes_work_in_a_name(cluster, folder, here, remounted, maker):
+    for name in ODD_NAMES:
+        (here / "file").touch()
+        MAKERS[maker](here, os.fsdecode(name))
+    (here / "file").unlink(missing_ok=True)
+    assert stored_names(cluster, folder) == sorted(ODD_NAMES.values())
+    there = remounted()
+    assert sorted(os.listdir(bytes(there))) == sorted(ODD_NAMES)
+    for path in list(there.iterdir()):
+        path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
     assert stored_names(cluster, folder) == []
+
+
+def test_any_bytes_work_in_a_link_target(cluster, folder, here, remounted):
+    target = b"./caf\xe9//\xff"
+    os.mkdir(bytes(here) + b"/caf\xe9")
+    (here / os.fsdecode(target)).write_bytes(b"found")
+    os.symlink(target, bytes(here / "link"))
+    link = remounted() / "link"
+    assert (os.readlink(bytes(link)), link.lstat().st_size) == (target, len(target))
+    assert link.read_bytes() == b"found"
+    stored = cluster.filer.lookup(f"{folder}/link").attributes.symlink_target
+    assert stored == "./\ufdd0café//\ufdd0\xff"
+
+
+def test_another_hosts_removal_reaches_a_name_that_is_not_utf8(place):
+    name = os.fsdecode(b"caf\xe9")
+    ours, theirs = place.listening_mount("--consistency=relaxed"), place.mount()
+    (theirs / name).touch()
+    assert (ours / name).exists()
+    outlast_the_kernel()
+    (theirs / name).unlink()
+    wait_until(lambda: not (ours / name).exists(), "the removal", 10)

@@ -68,7 +68,7 @@ void on_setattr(fuse_req_t request, fuse_ino_t node, struct stat* given, int fie
 
 void on_readlink(fuse_req_t request, fuse_ino_t node) {
   reply(request, vfs(request).read_link(NodeId{node}),
-        [&](const std::string& target) { ::fuse_reply_readlink(request, target.c_str()); });
+        [&](const std::string& target) { ::fuse_reply_readlink(request, decode_name(target).c_str()); });
 }
 
 void on_getxattr(fuse_req_t request, fuse_ino_t node, const char* name, std::size_t size) {

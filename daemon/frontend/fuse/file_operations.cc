@@ -54,7 +54,7 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
   const IfExists if_exists = has_flags(*file, O_EXCL)    ? IfExists::kFail
                              : has_flags(*file, O_TRUNC) ? IfExists::kTruncate
                                                          : IfExists::kOpen;
-  reply(request, system.create({NodeId{parent}, name}, creation, opening, if_exists, attempt.walk),
+  reply(request, system.create(name_in(parent, name), creation, opening, if_exists, attempt.walk),
         [&](const CreatedFile& both) {
           const auto& [attributes, opened] = both;
           describe(request, opened, *file);

@@ -127,7 +127,7 @@ class Session final : public Frontend {
     notifier_.drop_written_pages(node, range, timeout);
   }
   Status drop_pages_now(NodeId node) override { return notifier_.drop_pages_now(node); }
-  void drop_name(NodeId parent, std::string name) override { notifier_.drop_name(parent, std::move(name)); }
+  void drop_name(NodeId parent, std::string name) override { notifier_.drop_name(parent, name); }
   void await_name_drops() override { notifier_.await_name_drops(); }
   void take_back_name(NodeId parent, const std::string& name) override { notifier_.drop_name(parent, name); }
   void release(std::span<const UnusedNode> nodes) override { notifier_.release(nodes); }

@@ -24,7 +24,7 @@ void on_lookup(fuse_req_t request, fuse_ino_t parent, const char* name) {
   Repeats& repeats = context(request).repeats;
   const fuse_in_header header = header_of(current_request());
   const Walk walk = repeats.begin_lookup(header, name, system.clock().now());
-  const auto [found, may_be_cached, missing_for] = system.lookup({NodeId{parent}, name}, walk);
+  const auto [found, may_be_cached, missing_for] = system.lookup(name_in(parent, name), walk);
   if (may_be_cached && found.failed_with(Errc::kStale)) {
     repeats.refuse(header, system.clock().now(), Repeats::Revalidation::kPossible);
     ::fuse_reply_err(request, errno_for(found.error()));
@@ -50,7 +50,7 @@ void on_mknod(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mo
   const Walk walk = attempt_of(request, parent).walk;
   Creation creation = creation_by(request, mode);
   creation.device = static_cast<std::uint32_t>(device);
-  reply_entry(request, vfs(request).make({NodeId{parent}, name}, creation, walk));
+  reply_entry(request, vfs(request).make(name_in(parent, name), creation, walk));
 }
 
 void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode) {
@@ -60,23 +60,23 @@ void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mo
 void on_symlink(fuse_req_t request, const char* target, fuse_ino_t parent, const char* name) {
   const Walk walk = attempt_of(request, parent).walk;
   Creation creation = creation_by(request, S_IFLNK | 0777);
-  creation.symlink_target = target;
-  reply_entry(request, vfs(request).make({NodeId{parent}, name}, creation, walk));
+  creation.symlink_target = encode_name(target);
+  reply_entry(request, vfs(request).make(name_in(parent, name), creation, walk));
 }
 
 void on_link(fuse_req_t request, fuse_ino_t node, fuse_ino_t parent, const char* name) {
   const Walk walk = attempt_of(request, node, parent).walk;
-  reply_entry(request, vfs(request).link(NodeId{node}, {NodeId{parent}, name}, walk));
+  reply_entry(request, vfs(request).link(NodeId{node}, name_in(parent, name), walk));
 }
 
 void on_unlink(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const Walk walk = attempt_of(request, parent).walk;
-  reply_status(request, vfs(request).unlink({NodeId{parent}, name}, walk));
+  reply_status(request, vfs(request).unlink(name_in(parent, name), walk));
 }
 
 void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char* name) {
   const Walk walk = attempt_of(request, parent).walk;
-  reply_status(request, vfs(request).remove_directory({NodeId{parent}, name}, walk));
+  reply_status(request, vfs(request).remove_directory(name_in(parent, name), walk));
 }
 
 void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino_t new_parent, const char* new_name,
@@ -84,7 +84,7 @@ void on_rename(fuse_req_t request, fuse_ino_t parent, const char* name, fuse_ino
   const auto [repeatable, walk] = attempt_of(request, parent, new_parent);
   if ((flags & ~RENAME_NOREPLACE) != 0) return reply_error(request, {Errc::kInvalid, "SeaweedFS can't exchange names"});
   const RenameOptions how{.may_replace = flags == 0, .repeatable = repeatable};
-  reply_status(request, vfs(request).rename({NodeId{parent}, name}, {NodeId{new_parent}, new_name}, how, walk));
+  reply_status(request, vfs(request).rename(name_in(parent, name), name_in(new_parent, new_name), how, walk));
 }
 
 void on_fsyncdir(fuse_req_t request, fuse_ino_t node, int /*data_only*/, fuse_file_info* /*file*/) {
@@ -104,8 +104,9 @@ void on_opendir(fuse_req_t request, fuse_ino_t node, fuse_file_info* file) {
 std::size_t pack(fuse_req_t request, bool plus, std::span<char> room, const DirectoryItem& item) {
   const fuse_entry_param entry = to_entry(item.attributes);
   const auto next = static_cast<off_t>(item.next_position);
-  return plus ? ::fuse_add_direntry_plus(request, room.data(), room.size(), item.name.c_str(), &entry, next)
-              : ::fuse_add_direntry(request, room.data(), room.size(), item.name.c_str(), &entry.attr, next);
+  const std::string name = decode_name(item.name);
+  return plus ? ::fuse_add_direntry_plus(request, room.data(), room.size(), name.c_str(), &entry, next)
+              : ::fuse_add_direntry(request, room.data(), room.size(), name.c_str(), &entry.attr, next);
 }
 
 // The kernel can do without an item's node, and looks it up if it needs it.

@@ -90,13 +90,13 @@ void Notifier::drop_written_pages(NodeId node, ByteRange range, Duration timeout
   static_cast<void>(run_and_wait(page_senders_, [this, node, pages] { send_drop_pages(node, pages); }, timeout));
 }
 
-void Notifier::drop_name(NodeId parent, std::string name) {
+void Notifier::drop_name(NodeId parent, std::string_view stored_name) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
   const MutexLock drops_lock(drops_mutex_);
   const Ticket ticket = last_ticket_ = Ticket{raw(last_ticket_) + 1};
   name_drops_.insert(ticket);
-  name_senders_->submit([this, parent, name = std::move(name), ticket] {
+  name_senders_->submit([this, parent, name = decode_name(stored_name), ticket] {
     send([&] { ::fuse_lowlevel_notify_inval_entry(channel_.session, raw(parent), name.data(), name.size()); });
     const MutexLock sent(drops_mutex_);
     name_drops_.erase(ticket);
@@ -113,7 +113,9 @@ void Notifier::await_name_drops() {
 
 void Notifier::release(std::span<const UnusedNode> nodes) {
   if (nodes.empty()) return;
-  static_cast<void>(run_and_wait(name_senders_, [this, nodes = std::vector(nodes.begin(), nodes.end())] {
+  std::vector known(nodes.begin(), nodes.end());
+  for (UnusedNode& unused : known) unused.name = decode_name(unused.name);
+  static_cast<void>(run_and_wait(name_senders_, [this, nodes = std::move(known)] {
     std::vector<std::uint64_t> numbers;
     numbers.reserve(nodes.size());
     for (const UnusedNode& unused : nodes) numbers.push_back(raw(unused.node));

@@ -37,7 +37,7 @@ class Notifier {
   void drop_pages(NodeId node);
   Status drop_pages_now(NodeId node);
   void drop_written_pages(NodeId node, ByteRange range, Duration timeout);
-  void drop_name(NodeId parent, std::string name);
+  void drop_name(NodeId parent, std::string_view stored_name);
   void await_name_drops();
   void release(std::span<const UnusedNode> nodes);
 

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <functional>
 
+#include "daemon/filer/name_encoding.h"
 #include "daemon/frontend/fuse/backlog.h"
 #include "daemon/frontend/fuse/notifier.h"
 #include "daemon/frontend/fuse/repeats.h"
@@ -59,6 +60,9 @@ inline Vfs& vfs(fuse_req_t request) {
 }
 inline Caller caller_of(fuse_req_t request) {
   return Caller{::fuse_req_ctx(request)->pid};
+}
+inline Name name_in(fuse_ino_t parent, const char* name) {
+  return {NodeId{parent}, encode_name(name)};
 }
 inline double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
