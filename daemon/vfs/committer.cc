@@ -176,7 +176,9 @@ class Committer::Attempts {
     // A small upload runs beside the lookup, but must not leave the entry to grow old.
     if (uploading() && !pending_.writer->sent_within(kLongestOverlap)) return fail(Errc::kWouldBlock, "uploading");
     if (uploading()) SW_TRY(collect_writes());
-    if (!content_.empty() && !editor_) editor_.emplace(owner_.tools_, content_, UploadTarget{path, entry.metadata.ttl});
+    if (!content_.empty() && !editor_) {
+      editor_.emplace(owner_.tools_, content_, UploadTarget{node_.placement().value_or(path), entry.metadata.ttl});
+    }
 
     if (in_doubt_) {
       SW_ASSIGN(const bool made, was_made(entry));

@@ -1,4 +1,4 @@
-// The part of Files that opens with O_CREAT.
+// The part of Files that opens with O_CREAT or O_TMPFILE.
 #include <sys/stat.h>
 
 #include "daemon/vfs/access.h"
@@ -22,7 +22,7 @@ bool surely_may_open(const Metadata& file, const Metadata& directory, const Crea
 
 Result<CreatedFile> Files::create(const Name& name, const Creation& creation, OpenOptions opening, IfExists if_exists) {
   for (int attempts = 1;; ++attempts) {
-    auto created = create_new(name, creation, opening);
+    auto created = open_new(names_.create(name, creation), opening);
     if (!created.failed_with(Errc::kExists) || if_exists == IfExists::kFail) return created;
     if (opening.repeatable || attempts == kMaxCreateAttempts) return Error{Errc::kStale, created.error().message};
     auto opened = open_existing(name, creation, opening, if_exists == IfExists::kTruncate);
@@ -52,8 +52,13 @@ Result<CreatedFile> Files::open_existing(const Name& name, const Creation& creat
   return result;
 }
 
-Result<CreatedFile> Files::create_new(const Name& name, const Creation& creation, OpenOptions opening) {
-  SW_ASSIGN(const Attributes attributes, names_.create(name, creation));
+Result<CreatedFile> Files::create_unnamed(NodeId parent, const Creation& creation, OpenOptions opening) {
+  return open_new(names_.create_unnamed(parent, creation), opening);
+}
+
+Result<CreatedFile> Files::open_new(const Result<Attributes>& made, OpenOptions opening) {
+  SW_TRY(made);
+  const Attributes& attributes = *made;
   SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
   const auto handle = std::make_shared<Handle>(node, opening.writable, opening.user);
   handle->made_the_file = true;

@@ -249,7 +249,8 @@ Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
   while (true) {
     const auto place = tree_.nodes().place(node.id());
     if (place)
-      return std::make_shared<FileWriter>(data_.write_back, UploadTarget{place->path, node.metadata()->ttl},
+      return std::make_shared<FileWriter>(data_.write_back,
+                                          UploadTarget{node.placement().value_or(place->path), node.metadata()->ttl},
                                           std::shared_ptr<ops::Counter>(transfer, &transfer->by_http()));
     SW_TRY(node.is_gone() ? place.error() : wait.after(place.error()));
   }

@@ -20,6 +20,7 @@ class Files {
 
   // As Vfs::create.
   Result<CreatedFile> create(const Name& name, const Creation& creation, OpenOptions opening, IfExists if_exists);
+  Result<CreatedFile> create_unnamed(NodeId parent, const Creation& creation, OpenOptions opening);
 
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId id, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
@@ -62,7 +63,7 @@ class Files {
   struct Handle;
 
   HandleId add(const std::shared_ptr<Handle>& handle, std::optional<HandleId> restored = std::nullopt);
-  Result<CreatedFile> create_new(const Name& name, const Creation& creation, OpenOptions opening);
+  Result<CreatedFile> open_new(const Result<Attributes>& made, OpenOptions opening);
   Result<CreatedFile> open_existing(const Name& name, const Creation& creation, OpenOptions opening, bool truncate);
   Status check_at_open(Node& node);
   Status check_for_writing(Node& node);

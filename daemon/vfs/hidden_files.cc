@@ -96,8 +96,7 @@ Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const 
   SW_TRY(transaction.check());
   SW_TRY(renew_lease());
   MutexLock lock(mutex_);
-  FilerPath hidden =
-      folder_for(path).child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
+  FilerPath hidden = next_path(path);
   hidden_.emplace(node.id(), saved(node.id(), hidden));
   lock.unlock();
 
@@ -106,10 +105,45 @@ Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const 
     hidden_.erase(node.id());
     return moved.failed_with(Errc::kNotFound) ? Error{Errc::kWouldBlock, moved.error().message} : moved.error();
   }
+  mark_hidden(node, name, hidden);
+  return hidden;
+}
+
+FilerPath HiddenFiles::next_path(const FilerPath& path) {
+  return folder_for(path).child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
+}
+
+void HiddenFiles::mark_hidden(Node& node, const Name& name, const FilerPath& hidden) {
   node.set_hidden(true);
   tree_.nodes().set_elsewhere(node.id(), hidden);
   tree_.nodes().unbind(name, clock_.now());
-  return hidden;
+}
+
+Result<FilerPath> HiddenFiles::reserve(const FilerPath& path) {
+  SW_TRY(renew_lease());
+  const MutexLock lock(mutex_);
+  FilerPath reserved = next_path(path);
+  reserved_names_.emplace(reserved.name());
+  return reserved;
+}
+
+void HiddenFiles::cancel(const FilerPath& reserved) {
+  const MutexLock lock(mutex_);
+  reserved_names_.erase(std::string(reserved.name()));
+}
+
+void HiddenFiles::adopt(Node& node, const Name& name, const FilerPath& reserved) {
+  MutexLock lock(mutex_);
+  hidden_.emplace(node.id(), saved(node.id(), reserved));
+  lock.unlock();
+  cancel(reserved);
+  mark_hidden(node, name, reserved);
+}
+
+void HiddenFiles::disown(Node& node) {
+  node.set_hidden(false);
+  const MutexLock lock(mutex_);
+  hidden_.erase(node.id());
 }
 
 Status HiddenFiles::restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file) {
@@ -235,7 +269,8 @@ Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
   const std::string_view owner = name.substr(kHiddenPrefix.size() + kNameVersion.size(), kIdDigits);
   if (owner == mount_id_) {
     const MutexLock lock(mutex_);
-    return std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.path.name() == name; });
+    return reserved_names_.contains(name) ||
+           std::ranges::any_of(hidden_, [&](const auto& hidden) { return hidden.second.path.name() == name; });
   }
   SW_ASSIGN(const WallTime now, filer_.time());
   SW_ASSIGN(const std::string ends, filer_.read_value(mount_lease_key(owner)));

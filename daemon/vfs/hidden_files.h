@@ -28,6 +28,15 @@ class HiddenFiles {
   // If another file has taken the name meanwhile, this one stays removed.
   Status restore(Transaction& transaction, Node& node, const FilerPath& path, const Metadata& file);
 
+  // A hidden name for a new file that belongs at `path`, which the sweep leaves alone until cancel() or adopt(). The
+  // second is for the node that has been made under it, and takes `name` from that.
+  Result<FilerPath> reserve(const FilerPath& path);
+  void cancel(const FilerPath& reserved);
+  void adopt(Node& node, const Name& name, const FilerPath& reserved);
+
+  // For a hidden file that has been renamed, or may have been.
+  void disown(Node& node);
+
   // Takes the lock that hide() will need, so that what the caller reads next stays true.
   Status lock(Transaction& transaction, const FilerPath& path) const;
 
@@ -59,6 +68,8 @@ class HiddenFiles {
   Status clear_away(const FilerPath& path);
   Status remove(Transaction& transaction, const FilerPath& path, const Metadata& file);
   FilerPath folder_for(const FilerPath& path) const;
+  FilerPath next_path(const FilerPath& path) SW_REQUIRES(mutex_);
+  void mark_hidden(Node& node, const Name& name, const FilerPath& hidden);
   void queue_buckets();
 
   Tree& tree_;
@@ -77,6 +88,7 @@ class HiddenFiles {
 
   mutable Mutex mutex_;
   Table hidden_ SW_GUARDED_BY(mutex_);
+  std::set<std::string, std::less<>> reserved_names_ SW_GUARDED_BY(mutex_);
   std::set<FilerPath> to_sweep_ SW_GUARDED_BY(mutex_);
   std::uint64_t last_number_ SW_GUARDED_BY(mutex_);
 

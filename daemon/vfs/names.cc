@@ -180,11 +180,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
   return attributes;
 }
 
-Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creation& creation) {
-  Step step{Transaction(transactions_)};
-  SW_TRY(step.transaction.lock_directory(path.parent()));
-  SW_TRY(step.transaction.exclude_v1_creates(path));
-
+Result<Entry> Names::new_entry(const FilerPath& path, const Creation& creation, const Metadata& parent) const {
   const Timestamp now = Timestamp::of(clock_.wall_time());
   const bool is_folder = creation.kind == FileKind::kDirectory;
   Metadata wanted{.kind = creation.kind,
@@ -199,6 +195,18 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
                   .symlink_target = creation.symlink_target,
                   .ttl = is_folder ? std::chrono::seconds() : options_.ttl};
   if (creation.kind != FileKind::kSymlink) wanted.permissions &= ~options_.umask;
+  if ((parent.permissions & kSetGid) != 0) {
+    wanted.gid = parent.gid;
+    if (is_folder) wanted.permissions |= kSetGid;
+  }
+  if (options_.acls) SW_TRY(inherit_acl(wanted, parent, creation.umask));
+  return Entry{.name = std::string(path.name()), .metadata = std::move(wanted)};
+}
+
+Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creation& creation) {
+  Step step{Transaction(transactions_)};
+  SW_TRY(step.transaction.lock_directory(path.parent()));
+  SW_TRY(step.transaction.exclude_v1_creates(path));
 
   return step.transaction.run([&]() -> Result<Entry> {
     // The filer would store an entry under a folder that is gone.
@@ -206,12 +214,7 @@ Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creat
                          folder.asked_since(step.transaction.locked_since(path.parent()));
     if (!trusted) SW_TRY(tree_.confirm(folder, path.parent()));
     const auto inherited = folder.metadata();
-    Entry entry{.name = std::string(path.name()), .metadata = wanted};
-    if ((inherited->permissions & kSetGid) != 0) {
-      entry.metadata.gid = inherited->gid;
-      if (is_folder) entry.metadata.permissions |= kSetGid;
-    }
-    if (options_.acls) SW_TRY(inherit_acl(entry.metadata, *inherited, creation.umask));
+    SW_ASSIGN(const Entry entry, new_entry(path, creation, *inherited));
     return trusted ? insert_checking(step, folder, *inherited, path, entry) : insert(step, path, entry);
   });
 }
@@ -262,6 +265,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_TRY(fetch_if_remote(*node));
   SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(committer_.flush(*node));
+  if (node->placement()) return give_first_name(*node, *parent, name);
   // A file with an id and one link is whole, so nothing is lost or miscounted if we get no further than this.
   if (node->metadata()->hard_link_id.empty()) {
     SW_TRY(committer_.change(*node, {.edit = [](Metadata& metadata) -> Status {

@@ -30,6 +30,7 @@ class Names {
 
   // The node gains a reference, as by a lookup.
   Result<Attributes> create(const Name& name, const Creation& creation);
+  Result<Attributes> create_unnamed(NodeId parent, const Creation& creation);  // a hidden file, which link() can name
   Result<Attributes> link(NodeId id, const Name& name);
 
   Status unlink(const Name& name);
@@ -60,6 +61,11 @@ class Names {
   Error follow_if_moved(Node& folder, const Error& failure);
 
   Status fetch_if_remote(const Node& node);
+
+  Result<Entry> new_entry(const FilerPath& path, const Creation& creation, const Metadata& parent) const;
+  Result<Entry> insert_unnamed(const FilerPath& hidden, const Creation& creation, const Metadata& parent);
+  Result<Attributes> give_first_name(Node& node, Node& folder, const Name& name);
+  Status move_to_free_name(Node& node, Node& folder, const FilerPath& path);
 
   Result<Entry> insert_new(Node& folder, const FilerPath& path, const Creation& creation);
   Result<Entry> insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,

@@ -643,6 +643,16 @@ bool Node::committed_since(Instant then) const {
   return commit_.active_since(then);
 }
 
+void Node::set_placement(std::optional<FilerPath> path) {
+  const MutexLock lock(mutex_);
+  placement_ = path ? std::make_unique<const FilerPath>(*std::move(path)) : nullptr;
+}
+
+std::optional<FilerPath> Node::placement() const {
+  const MutexLock lock(mutex_);
+  return placement_ ? std::optional(*placement_) : std::nullopt;
+}
+
 Node::SyncPoint Node::sync_point() const {
   const MutexLock lock(mutex_);
   return sync_point_;

@@ -155,6 +155,10 @@ class Node {
   // One of its names is a hidden one, which stat does not count.
   void set_hidden(bool hidden);
 
+  // For a file that was made without a name and has none yet: the path by which the filer's rules place its data.
+  void set_placement(std::optional<FilerPath> path);
+  std::optional<FilerPath> placement() const;
+
   // A name of it has been removed, at `time`. If that was the last, there is no entry to follow any more.
   void lost_name(Timestamp time);
   bool removed() const;
@@ -312,6 +316,7 @@ class Node {
   std::uint32_t writable_openers_ SW_GUARDED_BY(mutex_) = 0;
   Instant names_changed_at_ SW_GUARDED_BY(mutex_);
   Pending pending_ SW_GUARDED_BY(mutex_);
+  std::unique_ptr<const FilerPath> placement_ SW_GUARDED_BY(mutex_);
   SyncPoint sync_point_ SW_GUARDED_BY(mutex_);
 
   Validity validity_ SW_GUARDED_BY(mutex_);

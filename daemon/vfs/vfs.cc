@@ -199,6 +199,12 @@ Result<CreatedFile> Vfs::create(const Name& name, const Creation& creation, cons
   return parts_->files.create(name, creation, how, if_exists);
 }
 
+Result<CreatedFile> Vfs::create_unnamed(NodeId directory, const Creation& creation, const OpenOptions& how,
+                                        const Walk& walk) {
+  const WalkScope scope(walk);
+  return parts_->files.create_unnamed(directory, creation, how);
+}
+
 Result<ReadReply> Vfs::read(HandleId file, ByteRange range, ReadDestination destination) {
   return parts_->files.read(file, range, destination);
 }

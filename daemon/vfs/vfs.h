@@ -94,6 +94,10 @@ class Vfs {
   Result<CreatedFile> create(const Name& name, const Creation& creation, const OpenOptions& how,
                              IfExists if_exists = IfExists::kFail, const Walk& walk = {});
 
+  // A file that has no name, and ends with its last close unless link() has given it one.
+  Result<CreatedFile> create_unnamed(NodeId directory, const Creation& creation, const OpenOptions& how,
+                                     const Walk& walk);
+
   // Short only at the end of the file. Data that can't be had is an error; it is never zeros.
   Result<ReadReply> read(HandleId file, ByteRange range, ReadDestination destination = ReadDestination::kElsewhere);
 

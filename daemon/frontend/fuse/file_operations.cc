@@ -5,6 +5,7 @@
 
 #include "common/base/log.h"
 #include "daemon/frontend/fuse/operations.h"
+#include "daemon/frontend/fuse/wire.h"
 
 namespace sw::fuse {
 namespace {
@@ -54,17 +55,19 @@ void on_create(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t m
   const IfExists if_exists = has_flags(*file, O_EXCL)    ? IfExists::kFail
                              : has_flags(*file, O_TRUNC) ? IfExists::kTruncate
                                                          : IfExists::kOpen;
-  reply(request, system.create(name_in(parent, name), creation, opening, if_exists, attempt.walk),
-        [&](const CreatedFile& both) {
-          const auto& [attributes, opened] = both;
-          describe(request, opened, *file);
-          const fuse_entry_param entry = to_entry(attributes);
-          const Status ready = make_ready_for(request, attributes);
-          if (ready && ::fuse_reply_create(request, &entry, file) == 0) return;
-          if (!ready) reply_error(request, ready.error());
-          system.release(attributes.node, opened.handle);
-          system.forget(attributes.node);
-        });
+  const auto created = name == kTmpfileName
+                           ? system.create_unnamed(NodeId{parent}, creation, opening, attempt.walk)
+                           : system.create(name_in(parent, name), creation, opening, if_exists, attempt.walk);
+  reply(request, created, [&](const CreatedFile& both) {
+    const auto& [attributes, opened] = both;
+    describe(request, opened, *file);
+    const fuse_entry_param entry = to_entry(attributes);
+    const Status ready = make_ready_for(request, attributes);
+    if (ready && ::fuse_reply_create(request, &entry, file) == 0) return;
+    if (!ready) reply_error(request, ready.error());
+    system.release(attributes.node, opened.handle);
+    system.forget(attributes.node);
+  });
 }
 
 void on_write(fuse_req_t request, fuse_ino_t node, const char* data, std::size_t size, off_t offset,

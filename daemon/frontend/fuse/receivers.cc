@@ -148,6 +148,7 @@ void Receivers::dispatch(Receiver& self, MutableBytes request) {
     // Lock waits have no thread here, and have asked libfuse to tell them of any signal.
     return process(session_, context_, request);
   }
+  turn_tmpfile_into_create(request);
   if (!any_parked_ && admit()) {
     serve_admitted(self, request);
   } else {

@@ -27,4 +27,14 @@ inline fuse_in_header header_of(Bytes request) {
   return read_at<fuse_in_header>(request, 0);
 }
 
+// libfuse knows TMPFILE only from 3.17. It has the form of a CREATE, with a name that no file can have.
+inline constexpr std::string_view kTmpfileName = "/";
+
+inline void turn_tmpfile_into_create(MutableBytes request) {
+  fuse_in_header header = header_of(request);
+  if (header.opcode != FUSE_TMPFILE) return;
+  header.opcode = FUSE_CREATE;
+  std::memcpy(request.data(), &header, sizeof header);
+}
+
 }  // namespace sw::fuse
