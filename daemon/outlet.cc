@@ -37,8 +37,8 @@ Result<Outlet> open_fuse(const Settings& settings, UniqueFd handed, handover::Es
   SW_ASSIGN(auto point, mount_point_of(settings, std::move(handed), estate));
   Outlet outlet{.covered = point.covered, .mount_point = point.path};
   const std::string source = settings.fsname.empty() ? describe_tree(settings) : settings.fsname;
-  outlet.frontend =
-      fuse::make_fuse_mount({std::move(point), source, settings.allow_other, settings.mount_flags}, estate);
+  outlet.frontend = fuse::make_fuse_mount(
+      {std::move(point), source, settings.allow_other, settings.mount_flags, settings.memory_budget}, estate);
   return outlet;
 }
 

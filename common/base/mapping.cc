@@ -48,6 +48,10 @@ void Mapping::populate(ByteRange part) const {
             writable_ ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
+void Mapping::discard() const {
+  ::madvise(pages_.data(), pages_.size(), MADV_DONTNEED);
+}
+
 bool Mapping::resident() const {
   std::vector<unsigned char> states(pages_.size() / page_size());
   return ::mincore(pages_.data(), pages_.size(), states.data()) == 0 &&

@@ -29,6 +29,9 @@ class Mapping {
   // Faults in a part of bytes() in one go. Only a hint: kernels before 5.14 ignore it.
   void populate(ByteRange part) const;
 
+  // Gives an anonymous mapping's memory back. It then reads as zeros.
+  void discard() const;
+
   // Whether every page is in memory. Linux always says yes about a file that we neither own nor may write.
   bool resident() const;
 

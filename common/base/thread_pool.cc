@@ -5,11 +5,16 @@
 #include <utility>
 
 #include "common/base/interrupt.h"
+#include "common/base/start_thread.h"
 
 namespace sw {
 
 ThreadPool::ThreadPool(std::string name, std::size_t most_threads)
-    : name_(std::move(name)), most_threads_(most_threads) {}
+    : name_(std::move(name)), most_threads_(most_threads) {
+  const MutexLock lock(mutex_);
+  threads_.push_back(start_thread([this] { work(stop_.get_token()); }));
+  ++idle_;
+}
 
 ThreadPool::~ThreadPool() {
   stop_.request_stop();
@@ -26,7 +31,10 @@ void ThreadPool::submit(Task task) {
     const MutexLock lock(mutex_);
     queue_.push_back(std::move(task));
     if (queue_.size() > idle_ && threads_.size() < most_threads_ && !stop_.stop_requested()) {
-      threads_.emplace_back([this] { work(stop_.get_token()); });
+      if (auto thread = try_start_thread([this] { work(stop_.get_token()); })) {
+        threads_.push_back(*std::move(thread));
+        ++idle_;
+      }
     }
   }
   wake_.notify_one();
@@ -37,7 +45,6 @@ void ThreadPool::work(const std::stop_token& stop) {
   const InterruptScope scope(stop);
   MutexLock lock(mutex_);
   while (true) {
-    ++idle_;
     wake_.wait(lock, [&]() SW_REQUIRES(mutex_) { return !queue_.empty() || stop.stop_requested(); });
     --idle_;
     if (queue_.empty()) return;
@@ -47,6 +54,7 @@ void ThreadPool::work(const std::stop_token& stop) {
     task();
     task = nullptr;
     lock.lock();
+    ++idle_;
   }
 }
 

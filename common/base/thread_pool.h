@@ -12,7 +12,8 @@
 
 namespace sw {
 
-// Runs tasks in order of arrival on up to `most_threads` threads, started as needed. Safe from any thread.
+// Runs tasks in order of arrival on up to `most_threads` threads. The first starts at once, so that work goes on even
+// if the system refuses the others, which start as needed. Safe from any thread.
 class ThreadPool {
  public:
   using Task = std::function<void()>;

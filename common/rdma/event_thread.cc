@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 
+#include "common/base/start_thread.h"
 #include "common/base/thread_pool.h"
 
 namespace sw::rdma {
@@ -14,7 +15,7 @@ Result<std::unique_ptr<EventThread>> EventThread::start(const std::string& name,
   std::unique_ptr<EventThread> self(new EventThread);
   self->stop_.reset(::eventfd(0, EFD_CLOEXEC));
   if (!self->stop_) return system_error("eventfd", errno);
-  self->thread_ = std::thread([name, fd, stop = self->stop_.get(), handle = std::move(handle)] {
+  auto thread = try_start_thread([name, fd, stop = self->stop_.get(), handle = std::move(handle)] {
     name_this_thread(name);
     while (true) {
       std::array<pollfd, 2> waits{{{stop, POLLIN, 0}, {fd, POLLIN, 0}}};
@@ -22,6 +23,8 @@ Result<std::unique_ptr<EventThread>> EventThread::start(const std::string& name,
       if (waits[0].revents != 0 || !handle()) return;
     }
   });
+  if (!thread) return fail(Errc::kUnavailable, "no thread can be started just now");
+  self->thread_ = *std::move(thread);
   return self;
 }
 

@@ -73,7 +73,8 @@ Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerCo
   std::vector<std::future<Connection>> attempts;
   attempts.reserve(addresses.size());
   for (const FilerAddress& address : addresses) {
-    attempts.push_back(std::async(std::launch::async, [&enough, &address, &used] {
+    // Where no thread can be started, they are asked in turn.
+    attempts.push_back(std::async(std::launch::async | std::launch::deferred, [&enough, &address, &used] {
       const InterruptScope scope(enough.get_token());
       auto connection = std::make_shared<FilerConnection>(address);
       const bool fit = connection->greet(kProbeLimit).ok() && in_one_cluster(used, *connection);

@@ -81,7 +81,7 @@ class Session final : public Frontend {
          .connection = connection_.get(),
          .outlives_us = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection)});
     receivers_.emplace(
-        session_.get(), context_, std::exchange(unanswered_, {}),
+        session_.get(), context_, settings_.memory_budget, std::exchange(unanswered_, {}),
         [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
     for (const NodeRef& node : vfs.open_files()) {
       if (!node.kernel_pages_current()) drop_pages(node.id());

@@ -14,6 +14,7 @@ struct MountSettings {
   std::string source;  // what the mount table shows
   bool allow_other = false;
   host::MountFlags flags;
+  std::uint64_t memory_budget = 0;
 };
 
 // Starting it mounts, unless the estate has a mount, and stopping it unmounts. `estate` must outlive it.

@@ -7,13 +7,13 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "common/base/start_thread.h"
 #include "common/base/thread_pool.h"
 #include "daemon/frontend/fuse/asked.h"
 #include "daemon/frontend/fuse/connection.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/signals.h"
 #include "daemon/frontend/fuse/wire.h"
-#include "daemon/frontend/request_buffer.h"
 #include "daemon/frontend/wake.h"
 
 namespace sw::fuse {
@@ -23,6 +23,11 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostServing = 2048;
 constexpr std::size_t kMostIdle = 32;
+
+// How the memory budget bounds the requests that are served at once, and the bytes that they hold.
+constexpr std::uint64_t kBudgetPerRequest = 256 * kKiB;
+constexpr std::uint64_t kHeldPartOfBudget = 8;
+constexpr Duration kMemoryPoll = 2ms;
 
 // An interrupt can be read before its request has been registered.
 constexpr Duration kLookForUnknownRequest = 1s;
@@ -51,20 +56,31 @@ bool moves_bulk(Bytes request) {
   return (reads ? read_at<fuse_read_in>(request, sizeof(fuse_in_header)).size : request.size()) > kBulk;
 }
 
+std::uint64_t bytes_held_by(Bytes request) {
+  constexpr std::size_t kNegligible = 8 * kKiB;
+  return request.size() > kNegligible ? request.size() : 0;
+}
+
 }  // namespace
 
-Receivers::Receivers(fuse_session* session, Context& context, const std::vector<std::string>& unanswered,
-                     std::function<void()> on_init, std::function<void()> on_gone)
+Receivers::Receivers(fuse_session* session, Context& context, std::uint64_t memory_budget,
+                     const std::vector<std::string>& unanswered, std::function<void()> on_init,
+                     std::function<void()> on_gone)
     : session_(session),
       context_(context),
+      most_serving_(std::min<std::uint64_t>(kMostServing, memory_budget / kBudgetPerRequest)),
+      most_held_bytes_(memory_budget / kHeldPartOfBudget),
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
       late_changes_(*context.vfs),
       watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
   allow_waking_readers();
-  for (const std::string& request : unanswered) park(as_bytes(request));
+  for (const std::string& request : unanswered) {
+    held_bytes_ += bytes_held_by(as_bytes(request));
+    park(as_bytes(request));
+  }
   const MutexLock lock(mutex_);
-  add_receiver();
+  while (!add_receiver()) std::this_thread::sleep_for(kIdlePoll);
 }
 
 Receivers::~Receivers() {
@@ -93,28 +109,44 @@ void Receivers::interrupt_all() {
   }
 }
 
-void Receivers::add_receiver() {
+// False if the system has no thread or no memory for it.
+bool Receivers::add_receiver() {
   std::erase_if(receivers_, [](Receiver& receiver) {
     if (receiver.finished) receiver.thread.join();
     return receiver.finished;
   });
+  // Off the heap, which would keep a burst's pages long after its threads have ended.
+  auto buffer = Mapping::anonymous(kRequestBytes);
+  if (!buffer) return false;
   ++reading_;
   Receiver& receiver = receivers_.emplace_back();
   if (const MutexLock lock(receiver.mutex); interrupt_all_) receiver.interrupt.request_stop();
-  receiver.thread = std::thread([this, &receiver] { receive(receiver); });
+  auto thread = try_start_thread([this, &receiver, own = *std::move(buffer)] { receive(receiver, own); });
+  if (!thread) {
+    receivers_.pop_back();
+    --reading_;
+    return false;
+  }
+  receiver.thread = *std::move(thread);
+  return true;
 }
 
-void Receivers::receive(Receiver& self) {
+void Receivers::receive(Receiver& self, const Mapping& buffer) {
   name_this_thread("fuse");
-  const Mapping buffer = request_buffer(kRequestBytes);
   serve_parked(self);
   while (true) {
+    while (holds_too_much() && !stopping_) {
+      std::this_thread::sleep_for(kMemoryPoll);
+      serve_parked(self);
+    }
     const ssize_t length = ::read(::fuse_session_fd(session_), buffer.bytes().data(), kRequestBytes);
     // ENOENT is a request that was withdrawn.
     if (length < 0 && errno != EINTR && errno != EAGAIN && errno != ENOENT) break;
     const MutableBytes request = buffer.bytes().first(static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
     const bool brief = !request.empty() && !moves_bulk(request);
     if (!request.empty()) dispatch(self, request);
+    // Otherwise it would keep those pages while it waits for some small request.
+    if (bytes_held_by(request) > 0 && serving_ > kMostIdle) buffer.discard();
     if ((stopping_ || reading_ > kMostIdle) && retire(self)) return;
     if (brief && serving_ == 0) expect_request();
   }
@@ -149,6 +181,7 @@ void Receivers::dispatch(Receiver& self, MutableBytes request) {
     return process(session_, context_, request);
   }
   turn_tmpfile_into_create(request);
+  held_bytes_ += bytes_held_by(request);
   if (!any_parked_ && admit()) {
     serve_admitted(self, request);
   } else {
@@ -163,15 +196,24 @@ void Receivers::serve_parked(Receiver& self) {
     if (auto next = unpark()) {
       serve_admitted(self, *next);
     } else {
+      ++reading_;
       --serving_;
     }
   }
 }
 
+// Turns this thread from reading to serving, if there is room, and another is left to read.
 bool Receivers::admit() {
-  for (std::size_t count = serving_; count < kMostServing;) {
-    if (serving_.compare_exchange_weak(count, count + 1)) return true;
-  }
+  std::size_t count = serving_;
+  do {
+    if (count >= most_serving_) return false;
+  } while (!serving_.compare_exchange_weak(count, count + 1));
+  if (--reading_ > 0) return true;
+  const MutexLock lock(mutex_);
+  // A request may be parked only for a thread that will come back to it.
+  if (stopping_ || add_receiver() || serving_ == 1) return true;
+  ++reading_;
+  --serving_;
   return false;
 }
 
@@ -191,10 +233,6 @@ std::optional<Receivers::Request> Receivers::unpark() {
 }
 
 void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
-  if (--reading_ == 0) {
-    const MutexLock lock(mutex_);
-    if (!stopping_) add_receiver();
-  }
   const LateChanges::Reach reach = LateChanges::reach_of(request);
   const LateChanges::Number before = late_changes_.latest();
   const InterruptScope scope(take_up(self, request, reach));
@@ -209,6 +247,7 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
   }
   if (header.opcode == FUSE_INIT) on_init_();
   put_down(self);
+  held_bytes_ -= bytes_held_by(request);
   ++reading_;
   --serving_;
 }
@@ -259,7 +298,8 @@ void Receivers::free_caller_of(Receiver& server) {
   Progress& progress = server.progress;
   if (server.request == 0 || progress.late) return;
   const bool stalled = (progress.age += kInterruptPoll) >= kStalled;
-  if (stalled && progress.opcode == FUSE_READ && asked_to_end_now(progress.caller)) interrupt(server);
+  const bool goes_unheard = progress.opcode == FUSE_READ || holds_too_much();
+  if (stalled && goes_unheard && asked_to_end_now(progress.caller)) interrupt(server);
   if (server.interrupt.stop_requested()) progress.ignored_for += kInterruptPoll;
   // What it has written is still stored, only it does not wait for that.
   const bool dying =
@@ -283,8 +323,10 @@ bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
   }
   const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });
   if (parked == parked_.end()) return false;
-  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid), age) && answer_interrupted(request))
+  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid), age) && answer_interrupted(request)) {
+    held_bytes_ -= bytes_held_by(*parked);
     parked_.erase(parked);
+  }
   return true;
 }
 

@@ -16,6 +16,7 @@
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
+#include "common/base/mapping.h"
 #include "common/base/mutex.h"
 #include "common/base/spin.h"
 #include "daemon/frontend/fuse/late_changes.h"
@@ -26,15 +27,18 @@ struct Context;
 
 // The threads that take requests from the kernel. Each serves the request that it read, since handing it over costs
 // as much as an RDMA READ. One is always left reading, so that interrupts arrive whatever the others wait for; past
-// the limit on threads, it parks requests for them. Short of that, they share no lock.
+// the limit on threads, ours or the system's, it parks requests for them. Short of that, they share no lock.
+//
+// A write's bytes wait with it, and the kernel hands requests over only whole and in order. So once waiting writes hold
+// their share of the memory, no request is read until one of them ends.
 //
 // This replaces libfuse's loop, which drops a request that it reads after being told to exit.
 class Receivers {
  public:
   // `on_init` is called once the kernel's INIT is answered, and `on_gone` when the mount has been removed. `unanswered`
   // holds requests that an earlier daemon has read.
-  Receivers(fuse_session* session, Context& context, const std::vector<std::string>& unanswered,
-            std::function<void()> on_init, std::function<void()> on_gone);
+  Receivers(fuse_session* session, Context& context, std::uint64_t memory_budget,
+            const std::vector<std::string>& unanswered, std::function<void()> on_init, std::function<void()> on_gone);
 
   // Every request that was read is answered first; after two minutes, none waits for the cluster any longer.
   ~Receivers();
@@ -64,7 +68,8 @@ class Receivers {
   };
   using Request = std::vector<std::byte>;
 
-  void receive(Receiver& self);
+  void receive(Receiver& self, const Mapping& buffer);
+  bool holds_too_much() const { return held_bytes_ > most_held_bytes_; }
   void expect_request();
   void dispatch(Receiver& self, MutableBytes request);
   void serve_parked(Receiver& self);
@@ -78,18 +83,21 @@ class Receivers {
   bool retire(Receiver& self);
   void watch_interrupts(const std::stop_token& stop);
 
-  void add_receiver() SW_REQUIRES(mutex_);
+  bool add_receiver() SW_REQUIRES(mutex_);
   void interrupt(Receiver& server) SW_REQUIRES(mutex_, server.mutex);
   void free_caller_of(Receiver& server) SW_REQUIRES(mutex_);
   bool deliver_interrupt(std::uint64_t request, Duration age) SW_REQUIRES(mutex_);
 
   fuse_session* const session_;
   Context& context_;
+  const std::size_t most_serving_;
+  const std::uint64_t most_held_bytes_;
   const std::function<void()> on_init_;
   const std::function<void()> on_gone_;
 
   std::atomic<std::size_t> reading_ = 0;
   std::atomic<std::size_t> serving_ = 0;
+  std::atomic<std::uint64_t> held_bytes_ = 0;  // by large requests that are served or parked
   std::atomic<bool> any_parked_ = false;
   std::atomic<bool> interrupt_all_ = false;
   std::atomic<bool> stopping_ = false;
