@@ -56,10 +56,10 @@ std::uint64_t read_pool_bytes(const Settings& settings) {
 
 Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, BufferPool& pool, const Clock& clock,
                   Transport::Direct& direct) {
-  if (!settings.wants_rdma()) {
-    const char* const option = settings.rdma_mode == RdmaMode::kOff ? "--rdma=off" : "--volume-access=filer-proxy";
-    log::info("RDMA is not in use: {}; reading over HTTP", option);
-    meters::note_rdma_obstacle(fmt::format("RDMA disabled by {}", option));
+  if (const char* const veto = settings.rdma_veto()) {
+    if (settings.rdma_mode == RdmaMode::kRequire) return fail(Errc::kInvalid, "--rdma=require, but {}", veto);
+    log::info("RDMA is not in use: {}; reading over HTTP", veto);
+    meters::note_rdma_obstacle(fmt::format("RDMA disabled{} {}", *veto == '-' ? " by" : ":", veto));
     direct = Error{Errc::kUnsupported, "RDMA disabled"};
     return {};
   }

@@ -66,6 +66,8 @@ ops::Findings examine(const Options& options, Exporter& exporter, VolumeServer& 
   findings.ok("token", current_security()->read_key ? "every read needs one" : "none is asked for");
   if (!options.rdma_enabled) {
     findings.failure("rdma", "it is turned off", "drop --rdma.enabled=false");
+  } else if (options.would_expose_data()) {
+    findings.failure("rdma", Error{Errc::kDenied, rdma::kUntrustedFabric});
   } else if (rdma::examine_host(options.listener.fabric, findings)) {
     rdma::examine_memlock(PinBudget::choose(options.pin_budget, usable_memory(), std::nullopt).bytes, findings);
     examine_listeners(options, exporter, findings);

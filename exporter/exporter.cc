@@ -41,13 +41,13 @@ Result<ByteRange> range_in(const Needle& needle, const ReadRequest& request) {
 
 }  // namespace
 
-Exporter::Exporter(VolumeFolders folders, ExportPolicy policy, VolumeServer& server, const Clock& clock)
+Exporter::Exporter(VolumeFolders folders, const ExportPolicy& policy, VolumeServer& server, const Clock& clock)
     : policy_(policy),
       clock_(clock),
       leases_(clock, policy.pin_budget, policy.lease + policy.read_timeout),
       whole_volumes_(leases_, clock, policy.lease + policy.read_timeout + LeaseTable::kKeepUnleased),
       volumes_(std::move(folders), server, clock, key_lifetime(policy), [this](Opening opening) { revoke(opening); }),
-      outage_(disabled(policy.enabled ? "the listener is starting" : "the exporter runs with --rdma.enabled=false")) {}
+      outage_(disabled(policy.enabled ? "the listener is starting" : policy.why_disabled)) {}
 
 void Exporter::attach(std::shared_ptr<Fabric> fabric) {
   const MutexLock lock(mutex_);

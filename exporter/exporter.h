@@ -48,6 +48,7 @@ struct ExportPolicy {
   Duration lease{};
   Duration read_timeout{};  // a region stays this long past its lease, for READs still in flight
   Scope scope = Scope::kNeedle;
+  std::string why_disabled = "the exporter runs with --rdma.enabled=false";
 };
 
 // Decides who may READ what, and for how long. Every error is a refusal. Safe from any thread.
@@ -58,7 +59,7 @@ class Exporter {
   static constexpr std::uint64_t kLongestChecked = 1 * kMiB;
 
   // Grants nothing until a fabric is attached. `server` and `clock` must outlive it.
-  Exporter(VolumeFolders folders, ExportPolicy policy, VolumeServer& server, const Clock& clock);
+  Exporter(VolumeFolders folders, const ExportPolicy& policy, VolumeServer& server, const Clock& clock);
 
   // All fabrics share the one pin budget. Detaching one revokes its keys.
   void attach(std::shared_ptr<Fabric> fabric);

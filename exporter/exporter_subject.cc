@@ -73,7 +73,7 @@ Error unknown_client(const std::string& address) {
 }  // namespace
 
 ops::Subject::Description ExporterSubject::describe() const {
-  return {"exporter", options_.volume_server_http.str(), options_.rdma_enabled, metrics(), bus_objects()};
+  return {"exporter", options_.volume_server_http.str(), options_.serves_rdma(), metrics(), bus_objects()};
 }
 
 Json ExporterSubject::totals() const {

@@ -80,9 +80,9 @@ Status run(const Options& options, const std::function<Status()>& reload_options
   SW_TRY(read_security(options));
   const auto budget = PinBudget::choose(options.pin_budget, usable_memory(), memlock_limit());
   const auto server = volume_server_at(options.volume_server_grpc, options.volume_server_http);
-  Exporter exporter(options.folders,
-                    {options.rdma_enabled, budget.bytes, options.lease, options.read_timeout, options.scope}, *server,
-                    system_clock());
+  ExportPolicy policy{options.serves_rdma(), budget.bytes, options.lease, options.read_timeout, options.scope};
+  if (options.rdma_enabled) policy.why_disabled = rdma::kUntrustedFabric;
+  Exporter exporter(options.folders, policy, *server, system_clock());
   SW_ASSIGN(const auto outbox, ops::Outbox::open(options.ops, options.volume_server_http.str()));
   ExporterSubject subject(options, exporter, *server, reload_options);
   SW_ASSIGN(const auto console, ops::Console::start(options.ops, subject, *outbox, false));
@@ -103,7 +103,7 @@ Status run(const Options& options, const std::function<Status()>& reload_options
 
   ListenerKeeper keeper(options.listener, admission, budget, exporter);
   std::list<Periodic> chores;
-  if (options.rdma_enabled) {
+  if (policy.enabled) {
     service::ready("binding the RDMA listener");
     chores.emplace_back("listener", kBindEvery, [&keeper, shown = std::string()]() mutable {
       keeper.tend();
@@ -112,6 +112,9 @@ Status run(const Options& options, const std::function<Status()>& reload_options
     });
     chores.emplace_back("check-files", kCheckEvery, [&] { exporter.check_files_and_leases(); });
     chores.emplace_back("check-mounts", kCheckEvery, [&] { exporter.check_mounts(); });
+  } else if (options.rdma_enabled) {
+    log::warning("no read is eligible: {}", policy.why_disabled);
+    service::ready(policy.why_disabled);
   } else {
     constexpr std::string_view kDisabled = "RDMA disabled by --rdma.enabled=false: no read is eligible";
     log::info("{}", kDisabled);

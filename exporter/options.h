@@ -44,6 +44,10 @@ struct Options {
   ops::Options ops;
   OptionValues given;  // all that the above were made from
 
+  // By the security settings that the process has adopted.
+  bool would_expose_data() const;
+  bool serves_rdma() const { return rdma_enabled && !would_expose_data(); }
+
   // Nothing if it was only a request for help or the version, which has been answered.
   static Result<std::optional<Options>> parse(int argc, const char* const* argv);
 };

@@ -24,6 +24,8 @@ void add_fabric_options(OptionTable& table, FabricOptions& options) {
               options.devices.insert(options.devices.end(), names.begin(), names.end());
               return {};
             });
+  table.add({"rdma.trusted", "", "false", "Use RDMA, which is not encrypted, even if volume traffic is HTTPS"},
+            options.trusted, parse_bool);
   table.add({"rdma.verbose", "", "false",
              "Log each queue pair's events, such as IBV_EVENT_QP_ACCESS_ERR, and each failed READ"},
             options.verbose, parse_bool);

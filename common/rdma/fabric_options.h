@@ -15,11 +15,16 @@ struct FabricOptions {
   std::optional<std::uint8_t> tos;   // absent: the system's default
   std::vector<std::string> devices;  // empty: all
   bool verbose = false;              // log every event of a queue pair, and every failed READ
+  bool trusted = false;              // it may carry in the clear what the cluster encrypts elsewhere
 
   bool allows(std::string_view device) const;
 };
 
-// Adds --rdma.tos, --rdma.devices and --rdma.verbose.
+// Why a cluster that encrypts its volume traffic gets no RDMA unless the fabric is trusted.
+inline constexpr const char* kUntrustedFabric =
+    "security.toml has HTTPS for volume data, and RDMA is not encrypted; if the fabric is trusted, add --rdma.trusted";
+
+// Adds --rdma.tos, --rdma.devices, --rdma.trusted and --rdma.verbose.
 void add_fabric_options(OptionTable& table, FabricOptions& options);
 
 }  // namespace sw::rdma

@@ -110,6 +110,7 @@ Result<bool> is_on(const SecurityFile& file, std::string_view key) {
 
 Status read_https(const SecurityFile& file, Security& security) {
   SW_ASSIGN(const bool enabled, is_on(file, "https.client.enabled"));
+  security.encrypts_volume_traffic = enabled || !file.value("https.volume.key").empty();
   if (!enabled) return {};
   SW_ASSIGN(const bool trusts_anybody, is_on(file, "https.client.insecure_skip_verify"));
   SW_ASSIGN(const Certificates certificates, read_certificates(file, "https.client", "https.client.ca"));
@@ -153,7 +154,9 @@ std::string Security::summary() const {
 Status adopt_security(Security security) {
   Adopted& now = adopted();
   const MutexLock lock(now.mutex);
-  const auto layers = [](const Security& of) { return std::pair(of.grpc.has_value(), of.https != nullptr); };
+  const auto layers = [](const Security& of) {
+    return std::array{of.grpc.has_value(), of.https != nullptr, of.encrypts_volume_traffic};
+  };
   if (now.count > 0 && layers(*now.security) != layers(security)) {
     return fail(Errc::kInvalid, "a reload can't turn TLS on or off; restart instead");
   }

@@ -37,7 +37,8 @@ struct Security {
   std::optional<Certificates> grpc_server;    // for those that we answer; set whenever `grpc` is
   std::vector<std::string> allowed_names;
   std::string allowed_suffix;
-  std::shared_ptr<SSL_CTX> https;  // null for plain HTTP
+  std::shared_ptr<SSL_CTX> https;        // null for plain HTTP
+  bool encrypts_volume_traffic = false;  // by that, or by the volume servers' own section
 };
 
 // These are safe from any thread. Until the first adoption, nothing is on.

@@ -77,8 +77,8 @@ const char* cure_for(const std::string& reason) {
 std::optional<Reader> examine_rdma_host(Examination& exam) {
   const Settings& settings = exam.settings;
   ops::Findings& findings = exam.findings;
-  if (!settings.wants_rdma()) {
-    findings.note("rdma", "it is turned off by the options, so only HTTP is checked");
+  if (const char* const veto = settings.rdma_veto()) {
+    findings.note("rdma", fmt::format("it is turned off, so only HTTP is checked: {}", veto));
     return std::nullopt;
   }
   if (!rdma::examine_host(settings.rdma.fabric, findings)) return std::nullopt;

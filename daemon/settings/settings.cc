@@ -8,6 +8,7 @@
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/base/retry.h"
+#include "common/security/security.h"
 #include "daemon/host/units.h"
 
 namespace sw {
@@ -240,6 +241,12 @@ void add_foreign_names(OptionTable& table) {
 
 std::uint64_t Settings::metadata_bytes() const {
   return std::clamp(memory_budget - std::min(memory_budget, kAmpleBuffers), memory_budget / 8, memory_budget / 16 * 9);
+}
+
+const char* Settings::rdma_veto() const {
+  if (rdma_mode == RdmaMode::kOff) return "--rdma=off";
+  if (volume_access == VolumeAccess::kFilerProxy) return "--volume-access=filer-proxy";
+  return current_security()->encrypts_volume_traffic && !rdma.fabric.trusted ? rdma::kUntrustedFabric : nullptr;
 }
 
 Status Settings::check() const {

@@ -66,7 +66,10 @@ struct Settings {
   std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }
   std::uint64_t disk_cache_pool_bytes() const { return caches_on_disk() ? scratch_pool_bytes() : 0; }
 
-  bool wants_rdma() const { return rdma_mode != RdmaMode::kOff && volume_access != VolumeAccess::kFilerProxy; }
+  // Why RDMA is ruled out, or null. It depends on the security settings that the process has adopted.
+  const char* rdma_veto() const;
+  bool wants_rdma() const { return rdma_veto() == nullptr; }
+
   bool enforces_acls() const { return vfs.acls && vfs.xattrs && !mount_point.empty(); }
   bool caches_on_disk() const { return !cache_dir.empty() && cache_size != 0U; }
 

@@ -65,7 +65,7 @@ def own_settings(locked, tmp_path):
 
 def exporter_of(cluster, security, *flags):
     return Exporter(cluster.volume, *NO_DEVICE, "--security", str(security), "--log-level", "trace",
-                    *flags, grpc_port=free_port())
+                    "--rdma.trusted", *flags, grpc_port=free_port())
 
 
 def read_of(chunk, bearing):
@@ -334,6 +334,22 @@ def test_the_control_plane_refuses_other_callers(locked, tmp_path, caller):
             client.call("GetRdmaEndpoint")
         with locked.connect(address, proto) as allowed:
             assert allowed.call("GetRdmaEndpoint").reason
+
+
+def test_an_exporter_sends_no_encrypted_traffic_in_the_clear(locked, chunk):
+    with exporter_of(locked, locked.security, "--rdma.trusted=false") as exporter, \
+            locked.connect(exporter.grpc_address, "volume_server.proto") as client:
+        exporter.wait_for_log("warning: no read is eligible: .*--rdma.trusted")
+        refused = client.call("PrepareRdmaRead", **read_of(chunk, token(chunk.file_id)))
+        assert not refused.ok and "--rdma.trusted" in refused.reason
+        assert "--rdma.trusted" in client.call("GetRdmaEndpoint").reason
+
+
+def test_a_mount_asks_for_no_encrypted_traffic_in_the_clear(locked, new_mount, tmp_path):
+    settings, complaint = ("--security", str(locked.security)), "RDMA is not encrypted"
+    assert new_mount(locked, *settings).log_lines(f"RDMA is not in use: .*{complaint}")
+    assert not new_mount(locked, *settings, "--rdma.trusted").log_lines(complaint)
+    assert complaint in failed_start(Mount(locked, tmp_path / "m", *settings, "--rdma=require"))
 
 
 def test_the_exporter_takes_up_renewed_certificates(locked, own_settings, tmp_path):

@@ -20,7 +20,7 @@ def locked(fabric, tmp_path_factory):
 
 
 def test_only_a_token_opens_a_needle(locked, fabric, exporter_flags, new_mount):
-    settings = ("--security", str(locked.security))
+    settings = ("--security", str(locked.security), "--rdma.trusted")
     with Exporter(locked.volume, *exporter_flags, *settings) as exporter:
         exporter.wait_for_rdma()
         with new_mount(*settings, filer=locked) as writer:
