@@ -5,12 +5,15 @@
 
 #include <atomic>
 
+#include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/service.h"
 #include "common/base/small_file.h"
+#include "common/base/start_thread.h"
 #include "common/ops/console.h"
 #include "daemon/contact/grpc_sync_client.h"
 #include "daemon/contact/startup.h"
+#include "daemon/contact/topology.h"
 #include "daemon/data/chunk_cache.h"
 #include "daemon/data/disk_cache/disk_cache.h"
 #include "daemon/data/write_back.h"
@@ -195,6 +198,12 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   console->set_serving(true);
   presence.ready(status, device);
   log::info("{}{}", resumes ? "took over: " : "", status);
+
+  // Only a warning, since reads work, and the missing servers may be about to start.
+  const std::jthread placement_check = start_thread<std::jthread>([&](const std::stop_token& stop) {
+    const InterruptScope scope(stop);
+    if (const Status met = check_placement(settings, filer, *http); !met) log::warning("{}", met.error().message);
+  });
 
   const Ending ending = await_ending(*console, life);
   console->set_serving(false);

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "common/base/parse.h"
 #include "common/security/security.h"
 
 namespace sw {
@@ -10,16 +11,20 @@ namespace {
 constexpr Duration kTimeout = std::chrono::seconds(5);
 constexpr std::size_t kLargestTopology = 16 * kMiB;
 
-// A master's /dir/status nests its volume servers in data centres and racks; only they have the `key`.
-void for_each_value(HttpClient& http, const HostPort& master, const char* key,
-                    const std::function<void(const nlohmann::json&)>& visit) {
-  HttpRequest request{.server = master, .target = "/dir/status", .stall_limit = kTimeout};
+Result<std::string> status_page(HttpClient& http, const HostPort& server, const char* target) {
+  HttpRequest request{.server = server, .target = target, .stall_limit = kTimeout};
   auto response = http.send(request);
   // A cluster may have HTTPS on its volume servers only.
   request.plain = true;
   if (!response && current_security()->https) response = http.send(request);
-  if (!response) return;
-  const auto body = (*response)->text(kLargestTopology);
+  SW_TRY(response);
+  return (*response)->text(kLargestTopology);
+}
+
+// A master's /dir/status nests its volume servers in data centres and racks; only they have the `key`.
+void for_each_value(HttpClient& http, const HostPort& master, const char* key,
+                    const std::function<void(const nlohmann::json&)>& visit) {
+  const auto body = status_page(http, master, "/dir/status");
   if (!body) return;
   bool value_follows = false;
   const auto notice = [&](int /*depth*/, nlohmann::json::parse_event_t event, const nlohmann::json& item) {
@@ -30,7 +35,65 @@ void for_each_value(HttpClient& http, const HostPort& master, const char* key,
   if (nlohmann::json::parse(*body, notice, false).is_discarded()) log::debug("master {} sent no topology", master);
 }
 
+// Empty unless `parent` has an array under that key.
+nlohmann::json list_in(const nlohmann::json& parent, const char* key) {
+  return parent.contains(key) && parent[key].is_array() ? parent[key] : nlohmann::json::array();
+}
+
+// Each digit asks for that many more copies: in other data centres, in other racks, and on other servers of one rack.
+// True if the master does not say, or has no servers yet.
+bool may_meet_replication(HttpClient& http, const HostPort& master, std::string_view digits) {
+  const auto body = status_page(http, master, "/dir/status");
+  const auto page = nlohmann::json::parse(body ? *body : "", nullptr, false);
+  if (!page.contains("Topology")) return true;
+  int centers = 0;
+  bool has_first_center = false;
+  for (const nlohmann::json& center : list_in(page["Topology"], "DataCenters")) {
+    int racks = 0;
+    std::ptrdiff_t most_servers = 0;
+    for (const nlohmann::json& rack : list_in(center, "Racks")) {
+      const auto servers = std::ssize(list_in(rack, "DataNodes"));
+      racks += servers > 0 ? 1 : 0;
+      most_servers = std::max(most_servers, servers);
+    }
+    centers += racks > 0 ? 1 : 0;
+    has_first_center |= racks > digits[1] - '0' && most_servers > digits[2] - '0';
+  }
+  return centers == 0 || (centers > digits[0] - '0' && has_first_center);
+}
+
+// True if the server does not say.
+bool may_have_disk(HttpClient& http, const HostPort& server, std::string_view type) {
+  const auto body = status_page(http, server, "/status");
+  const auto disks = list_in(nlohmann::json::parse(body ? *body : "", nullptr, false), "DiskStatuses");
+  return disks.empty() || std::ranges::any_of(disks, [&](const nlohmann::json& disk) {
+           const bool named = disk.contains("disk_type") && disk["disk_type"].is_string();
+           const std::string name = named ? disk["disk_type"].get<std::string>() : "";
+           return lowercase(name.empty() ? "hdd" : name) == lowercase(type);
+         });
+}
+
 }  // namespace
+
+Status check_placement(const Settings& settings, const Filer& filer, HttpClient& http) {
+  const Placement& wanted = settings.placement;
+  if (settings.vfs.read_only) return {};
+  const auto meets = [&](const HostPort& master) { return may_meet_replication(http, master, wanted.replication); };
+  if (!wanted.replication.empty() && !std::ranges::all_of(filer.settings().masters, meets)) {
+    return fail(Errc::kNoSpace,
+                "the cluster has too few servers, racks or data centres for --replication={}, so writes will fail; "
+                "add some, or ask for fewer copies",
+                wanted.replication);
+  }
+  if (wanted.disk_type.empty()) return {};
+  const std::set<HostPort> servers = list_volume_servers(settings, filer, http);
+  const auto has_disk = [&](const HostPort& server) { return may_have_disk(http, server, wanted.disk_type); };
+  if (servers.empty() || std::ranges::any_of(servers, has_disk)) return {};
+  return fail(
+      Errc::kNoSpace,
+      "no volume server has a disk for --disk-type={}, so writes will fail; name one of the servers' -disk types",
+      wanted.disk_type);
+}
 
 std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& filer, HttpClient& http) {
   const char* const key = settings.volume_access == VolumeAccess::kPublicUrl ? "PublicUrl" : "Url";

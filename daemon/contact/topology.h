@@ -10,6 +10,9 @@ namespace sw {
 // master that does not answer within seconds is passed over.
 std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& filer, HttpClient& http);
 
+// Fails, naming the cure, only if the cluster as it is now can't store with the replication or disk type of `settings`.
+Status check_placement(const Settings& settings, const Filer& filer, HttpClient& http);
+
 // How many shards of erasure-coded volumes the masters know of; 0 if none answers.
 std::uint64_t count_erasure_shards(const Filer& filer, HttpClient& http);
 

@@ -1,6 +1,7 @@
 #include "daemon/doctor/doctor.h"
 
 #include "common/base/interrupt.h"
+#include "daemon/contact/topology.h"
 #include "daemon/doctor/checks.h"
 
 namespace sw::doctor {
@@ -20,6 +21,8 @@ ops::Findings examine(const Settings& settings, const Patient* patient) {
   const std::optional<Reader> reader = examine_rdma_host(exam);
   if (const auto filer = examine_filer(exam)) {
     const std::vector<HostPort> servers = examine_volume_servers(exam, *filer);
+    if (const Status met = check_placement(settings, *filer, exam.http); !met)
+      exam.findings.failure("placement", met.error());
     if (settings.wants_rdma()) examine_erasure_coding(exam, *filer);
     if (reader) examine_exporters(exam, servers, *reader);
     const std::optional<Sample> sample = examine_http_read(exam, *filer);

@@ -26,6 +26,17 @@ def test_a_sound_cluster_passes_before_anything_is_mounted(cluster, folder):
     assert found.the("ok", "filer") and found.the("ok", "clock") and found.the("ok", "frontend")
 
 
+@both_versions
+@pytest.mark.parametrize("option, possible", [
+    ("--replication=001", True), ("--replication=002", False), ("--replication=010", False),
+    ("--replication=100", False), ("--disk-type=HDD", True), ("--disk-type=ssd", False)])
+def test_a_placement_that_no_server_can_meet(replicated, new_mount, option, possible):
+    failures = examine(replicated, "--root", "/nothing", option).failures
+    assert [f"{option}, so writes will fail" in one for one in failures] == [True] * (not possible)
+    if not possible:
+        new_mount(replicated, option).wait_for_log(f"warning: .*{option}, so writes will fail")
+
+
 def test_people_get_the_cure_below_the_failure(cluster):
     result = run_ctl("doctor", "--config=", "--rdma=off", "--filer", cluster.filer.address)
     assert result.returncode == 1
