@@ -131,6 +131,7 @@ std::string show_status(const Daemon& daemon, const Json& status) {
   std::string out = line(fmt::format("{}: version {}, up {}{}", daemon.title(), text_at(status, "/version"),
                                      as_time(number_at(status, "/uptime_ns")),
                                      part_at(status, "/serving") == true ? "" : ", starting or stopping"));
+  if (const std::string outage = text_at(status, "/outage"); !outage.empty()) out += line("  NOT READY: " + outage);
   if (part_at(status, "/grace/holds") == true) {
     const double left = number_at(status, "/grace/left_ns");
     out += line(fmt::format("  In a grace period {}",

@@ -75,7 +75,15 @@ Result<bool> log_level(const Arguments& given) {
 }
 
 Result<bool> reload(const Arguments& given) {
-  return steer(given, [](const Daemon& daemon) { return daemon.call("reload"); }, "reloaded");
+  SW_ASSIGN(const auto daemons, choose_daemons(given));
+  const auto show = [](const Daemon& daemon, const Json& answer) {
+    std::string left;
+    for (const Json& option : part_at(answer, "/not_applied")) {
+      left += (left.empty() ? ", except for what takes a restart: " : ", ") + text_at(option, "");
+    }
+    return line(daemon.title() + ": reloaded" + left);
+  };
+  return ask_each(daemons, given, [](const Daemon& daemon) { return daemon.call("reload"); }, show);
 }
 
 Result<bool> upgrade(const Arguments& given) {

@@ -10,7 +10,8 @@ namespace sw::exporter {
 // sw-rdma-volume, as its Console sees it. The references must outlive it.
 class ExporterSubject final : public ops::Subject {
  public:
-  ExporterSubject(const Options& options, Exporter& exporter, VolumeServer& server, std::function<Status()> reload)
+  ExporterSubject(const Options& options, Exporter& exporter, VolumeServer& server,
+                  std::function<Result<ops::Reloaded>()> reload)
       : options_(options), exporter_(exporter), server_(server), reload_(std::move(reload)) {}
 
   Description describe() const override;
@@ -19,7 +20,7 @@ class ExporterSubject final : public ops::Subject {
   std::vector<ops::SessionView> sessions() const override;
   std::size_t leases() const override { return exporter_.leases(); }
   ops::Grace& grace() override { return exporter_.grace(); }
-  Status reload() override { return reload_(); }
+  Result<ops::Reloaded> reload() override { return reload_(); }
   ops::Findings examine() override;
   void add_commands(ops::Commands& commands) override;
 
@@ -32,7 +33,7 @@ class ExporterSubject final : public ops::Subject {
   const Options& options_;
   Exporter& exporter_;
   VolumeServer& server_;
-  const std::function<Status()> reload_;
+  const std::function<Result<ops::Reloaded>()> reload_;
 };
 
 }  // namespace sw::exporter

@@ -58,16 +58,15 @@ Status read_security(const Options& options) {
 }
 
 // Whatever can fail comes before the first change.
-Status reload(const Options& running, int argc, const char* const* argv) {
+Result<ops::Reloaded> reload(const Options& running, int argc, const char* const* argv) {
   SW_ASSIGN(auto reread, Options::parse(argc, argv));
   reread->scope = running.scope;  // the keys are checked against what is in force
   SW_TRY(read_security(*reread));
   log::set_level(reread->log_level);
-  ops::warn_of_fixed_options(running.given, reread->given);
-  return {};
+  return ops::warn_of_fixed_options(running.given, reread->given);
 }
 
-Status run(const Options& options, const std::function<Status()>& reload_options) {
+Status run(const Options& options, const std::function<Result<ops::Reloaded>()>& reload_options) {
   log::set_level(options.log_level);
   const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);

@@ -57,6 +57,7 @@ Result<std::unique_ptr<Console>> Console::start(const Options& options, Subject&
   Console& self = *console;
   const Subject::Description& about = self.description_;
   WebRoutes::Pages pages{.healthy = [&self] { return self.serving_.load(); },
+                         .outage = [&subject] { return subject.outage(); },
                          .metrics = [&self, prefix = fmt::format("sw_rdma_{}_", about.kind),
                                      metrics = with_common_metrics(
                                          about.metrics)] { return render_metrics(prefix, metrics, self.status()); }};
@@ -104,7 +105,10 @@ void Console::add_commands() {
   commands_.add("trace", [this](const Call& call) { return trace(call.progress); });
   commands_.add("doctor", [this](const Call&) { return Json(subject_.examine()); });
   commands_.add("log-level", [](const Call& call) { return log_levels(call.arguments); });
-  commands_.add("reload", [this](const Call&) { return done(reload()); });
+  commands_.add("reload", [this](const Call&) -> Result<Json> {
+    SW_ASSIGN(const Reloaded reloaded, reload());
+    return Json{{"not_applied", reloaded.not_applied}};
+  });
   commands_.add("shutdown", [](const Call&) {
     ::kill(::getpid(), SIGTERM);
     return done();
@@ -119,16 +123,16 @@ void Console::add_commands() {
   commands_.add("drain", [this](const Call& call) { return drain(call.progress); });
 }
 
-Status Console::reload() {
+Result<Reloaded> Console::reload() {
   const MutexLock lock(reloading_);
   if (const Status reopened = log::reopen(); !reopened) log::error("{}", reopened.error().message);
   outbox_.reopen_access_log();
   // A token is replaced even if the rest is wrong: the old one may have leaked.
   const Status token = web_->reread_token();
-  const Status applied = token ? subject_.reload() : token;
+  auto applied = token ? subject_.reload() : token.error();
   if (applied) {
     log::info("reloaded");
-    return {};
+    return applied;
   }
   const Error refusal = fail(Errc::kInvalid, "not reloaded, so the earlier settings stay: {}", applied.error().message);
   log::error("{}", refusal.message);
@@ -155,6 +159,7 @@ Json Console::status() const {
   all["name"] = description_.name;
   all["version"] = SW_VERSION;
   all["serving"] = serving_.load();
+  all["outage"] = subject_.outage();
   all["uptime_ns"] = in_nanoseconds(now() - started_);
   static const WallTime start_time = system_clock().wall_time() - (now() - started_);
   all["start_time_ns"] = in_nanoseconds(start_time.time_since_epoch());

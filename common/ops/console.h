@@ -27,7 +27,7 @@ class Console {
   void set_serving(bool serving) { serving_ = serving; }
 
   // What SIGHUP does. The outcome is also logged.
-  Status reload();
+  Result<Reloaded> reload();
 
  private:
   Console(Subject& subject, Outbox& outbox);

@@ -64,10 +64,14 @@ void add_event_options(OptionTable& table, Options& options) {
             options.event_webhook, Url::parse);
 }
 
-void warn_of_fixed_options(const OptionValues& running, const OptionValues& reread) {
+Reloaded warn_of_fixed_options(const OptionValues& running, const OptionValues& reread) {
+  Reloaded reloaded;
   for (const std::string& name : changed_options(running, reread)) {
-    if (name != "log-level" && name != "security") log::warning("{} has changed, which takes a restart", name);
+    if (name == "log-level" || name == "security") continue;
+    log::warning("{} has changed, which takes a restart", name);
+    reloaded.not_applied.push_back(name);
   }
+  return reloaded;
 }
 
 }  // namespace sw::ops

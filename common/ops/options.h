@@ -33,7 +33,11 @@ void add_options(OptionTable& table, Options& options);
 // For a daemon that commits files.
 void add_event_options(OptionTable& table, Options& options);
 
+struct Reloaded {
+  std::vector<std::string> not_applied;  // the options that have changed, and take a restart
+};
+
 // For a reload: warns of each option that has changed, unless a running daemon can take it.
-void warn_of_fixed_options(const OptionValues& running, const OptionValues& reread);
+Reloaded warn_of_fixed_options(const OptionValues& running, const OptionValues& reread);
 
 }  // namespace sw::ops

@@ -8,6 +8,7 @@
 #include "common/counters/session.h"
 #include "common/ops/bus.h"
 #include "common/ops/metrics.h"
+#include "common/ops/options.h"
 
 namespace sw::ops {
 
@@ -38,8 +39,11 @@ class Subject {
   virtual std::size_t leases() const = 0;
   virtual Grace& grace() = 0;
 
+  // Why a daemon that serves can't do its work just now; empty if it can.
+  virtual std::string outage() const { return {}; }
+
   // Rereads the configuration. After a failure the earlier one stays. Calls don't overlap.
-  virtual Status reload() = 0;
+  virtual Result<Reloaded> reload() = 0;
 
   virtual Findings examine() = 0;
 

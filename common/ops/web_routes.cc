@@ -70,7 +70,14 @@ Status WebRoutes::bind_ports() {
 }
 
 WebReply WebRoutes::answer(const WebRequest& request, bool on_admin_port) {
-  if (request.path == "/healthz") return pages_.healthy() ? WebReply{200, "ok\n"} : WebReply{503, "not serving\n"};
+  if (request.path == "/healthz" || request.path == "/readyz") {
+    if (!pages_.healthy()) return {503, "not serving\n"};
+    const std::string outage = pages_.outage();
+    if (outage.empty()) return {200, "ok\n"};
+    // A failed /healthz would have the daemon restarted, which cures no outage.
+    if (request.path == "/healthz") return {200, fmt::format("ok\nnot ready: {}\n", outage)};
+    return {503, fmt::format("not ready: {}\n", outage)};
+  }
   if (request.path == "/metrics" && !on_admin_port) {
     return {200, pages_.metrics(), "text/plain; version=0.0.4; charset=utf-8"};
   }

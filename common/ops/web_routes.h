@@ -18,6 +18,7 @@ class WebRoutes {
   // These are called on any thread. Without `sessions`, there is no such route.
   struct Pages {
     std::function<bool()> healthy;
+    std::function<std::string()> outage;  // as Subject's
     std::function<std::string()> metrics;
     std::function<std::string()> sessions;
   };

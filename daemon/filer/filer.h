@@ -149,6 +149,9 @@ class Filer : public VolumeLocator, public LockService {
   // Of the filer in use. Filers that share a store nearly always have the same.
   virtual std::int32_t store_signature() const = 0;
 
+  // Whether no filer has answered lately, though asked. It does not wait.
+  virtual bool is_down() const { return false; }
+
   // Questions wait for a filer that is away, up to the retry time and unless interrupted, and then say kUnavailable.
 
   virtual Result<Entry> lookup(const FilerPath& path) = 0;

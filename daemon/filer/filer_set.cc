@@ -137,6 +137,7 @@ void FilerSet::check_current() {
   call_ended(answered);
   if (answered) return;
   const Connection next = quickest_of(all_, *used);
+  all_failed_at_ = next ? Instant::min() : clock_.now();
   // A filer that has just woken answers on both connections, and is in the middle of our changes.
   if (next && (next->address.grpc != used->address.grpc || !used->probe(kProbeLimit).ok())) move_to(next);
 }

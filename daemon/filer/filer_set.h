@@ -57,6 +57,9 @@ class FilerSet {
   std::uint64_t outages() const { return outages_; }
   bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
 
+  // From when every filer has failed a probe, until one answers.
+  bool all_down() const { return all_failed_at_.load() > answered_at_.load(); }
+
   // A filer that was only frozen carries out what it was sent when it wakes. An update is conditional, but a remove or
   // a rename would hit whatever has the name by then, and a create would bring back a name that has gone. So the
   // opposite change of that name waits until that filer is known to be done or gone.
@@ -86,6 +89,7 @@ class FilerSet {
   std::atomic<bool> failed_ = false;
   std::atomic<std::uint64_t> outages_ = 0;
   std::atomic<Instant> answered_at_;
+  std::atomic<Instant> all_failed_at_ = Instant::min();
 
   mutable Mutex mutex_;
   std::shared_ptr<FilerConnection> current_ SW_GUARDED_BY(mutex_);

@@ -73,6 +73,7 @@ class GrpcFiler final : public Filer {
 
   const FilerSettings& settings() const override { return settings_; }
   std::int32_t store_signature() const override { return filers_.current()->signature; }
+  bool is_down() const override { return filers_.all_down(); }
   std::uint64_t outages() const override { return filers_.outages(); }
   FilerCapabilities capabilities() const override { return filers_.current()->capabilities; }
 

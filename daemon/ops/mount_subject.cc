@@ -22,6 +22,7 @@ std::vector<ops::Metric> metrics() {
   all.insert(
       all.end(),
       {{"latency_seconds", io, "How long each read or write of a needle took."},
+       {"filer_up", "filer_up", "0 while no filer answers."},
        {"server_rdma", "paths/{server}/rdma", "1 if reads from this volume server go by RDMA."},
        {"fallbacks_total", "totals/fallbacks/{reason}/reads", "Reads that went by HTTP."},
        {"fallback_bytes_total", "totals/fallbacks/{reason}/bytes", "The bytes of those reads."},
@@ -96,6 +97,7 @@ Json MountSubject::state() const {
   return {{"frontend", with_.settings.mount_point.empty() ? "module" : "fuse"},
           {"device", fuse_device_.load()},
           {"filer", describe_tree(with_.settings)},
+          {"filer_up", !with_.cluster.filer.is_down()},
           {"fell_back", with_.fell_back},
           {"rdma_obstacle", meters::rdma_obstacle()},
           {"paths", paths},

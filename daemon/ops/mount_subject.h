@@ -24,7 +24,7 @@ class MountSubject final : public ops::Subject {
     BufferPool& write_pool;
     BufferPool& scratch_pool;
     bool fell_back;  // the daemon that was to take over could not start
-    std::function<Status()> reload;
+    std::function<Result<ops::Reloaded>()> reload;
     std::function<Status()> upgrade;  // returns once the next daemon has passed its trial
   };
 
@@ -37,7 +37,8 @@ class MountSubject final : public ops::Subject {
   ops::Json state() const override;
   std::size_t leases() const override;
   ops::Grace& grace() override;
-  Status reload() override { return with_.reload(); }
+  std::string outage() const override { return with_.cluster.filer.is_down() ? "no filer answers" : ""; }
+  Result<ops::Reloaded> reload() override { return with_.reload(); }
   ops::Findings examine() override;
   std::string target_of(std::uint64_t node, const std::string& name) const override;
   void add_commands(ops::Commands& commands) override;

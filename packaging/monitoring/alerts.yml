@@ -21,6 +21,14 @@ groups:
           summary: RDMA share fell
           description: "{{ $labels.instance }} reads only {{ $value | humanizePercentage }} by RDMA. `sw-rdma-ctl status` there says why."
 
+      - alert: FilerDown
+        expr: sw_rdma_mount_filer_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A mount reaches no filer
+          description: "Programs on {{ $labels.instance }} wait, and then get EIO. Run `sw-rdma-ctl doctor` there."
+
       - alert: MountRequestStuck
         expr: sw_rdma_mount_oldest_request_seconds > 20
         for: 2m

@@ -146,6 +146,23 @@ def test_sessions_need_the_admin_port_and_the_token(cluster, new_mount, token):
     assert get(admin, "/rc-sessions", Authorization="Bearer another").status == 200
 
 
+@pytest.mark.parametrize("outage", ["kill", "freeze"])
+def test_an_idle_mount_shows_a_filer_that_is_down(replicated, new_mount, outage):
+    def shown():
+        return (get(port, "/readyz").status, get(port, "/healthz").status,
+                b"not ready: no filer answers" in get(port, "/healthz").body,
+                b"\nsw_rdma_mount_filer_up 0\n" in get(port, "/metrics").body,
+                "NOT READY: no filer answers" in Ctl(mount).text("status").splitlines()[1])
+
+    port = free_port()
+    mount = new_mount(replicated, *metrics_flags(port))
+    assert shown() == (200, 200, False, False, False)
+    getattr(replicated.filer_server, outage)()
+    wait_until(lambda: shown() == (503, 200, True, True, True), "the outage to show")
+    replicated.filer_server.recover()
+    wait_until(lambda: shown() == (200, 200, False, False, False), "its end to show")
+
+
 def test_the_route_is_absent_when_rdma_is_off(cluster, new_mount, token):
     ports = free_port(), free_port()
     new_mount(cluster, "--rdma=off", "--admin-port", str(ports[0]), "--admin-token-file", token)

@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from harness import Ctl
+
 
 @pytest.fixture
 def config(tmp_path):
@@ -27,6 +29,12 @@ def test_the_log_level_changes_and_the_rest_waits_for_a_restart(daemon, config):
     daemon.wait_for_log("debug: ")
     [warning] = daemon.log_lines("warning: ")
     assert "umask has changed, which takes a restart" in warning
+
+
+def test_the_command_names_what_it_could_not_apply(daemon, config):
+    assert Ctl(daemon).text("reload").endswith(": reloaded\n")
+    config.write_text("LOG_LEVEL=debug\nUMASK=077\nTTL=1h\n")
+    assert Ctl(daemon).text("reload").endswith("except for what takes a restart: ttl, umask\n")
 
 
 def test_a_bad_config_is_refused_whole(daemon, config):
