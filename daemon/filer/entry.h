@@ -121,11 +121,19 @@ struct Metadata {
 // An entry as the filer sent it, so that writing it back keeps all that we don't model.
 struct StoredEntry;
 
+// What S3 notes on the entries of a bucket with versioning.
+struct Versioning {
+  bool is_on = false;             // of a bucket; also once it has been suspended
+  bool is_delete_marker = false;  // of a version
+  std::string newest;             // of a folder of versions: the name of the current one
+};
+
 struct Entry {
   std::string name;
   Metadata metadata;
   Content content;
   std::shared_ptr<const StoredEntry> stored;  // null for a new entry, and in listings and events
+  Versioning versioning;
 };
 
 // Tells two states of an entry apart, even if a client that keeps only whole seconds made them.

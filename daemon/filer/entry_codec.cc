@@ -22,6 +22,9 @@ constexpr std::string_view kXattrPrefix = "xattr-";
 constexpr const char* kS3EtagKey = "Seaweed-X-Amz-ETag";
 constexpr const char* kS3RetentionKey = "Seaweed-X-Amz-Retention-Until-Date";
 constexpr const char* kEmptyFoldersKey = "Seaweed-X-Amz-Allow-Empty-Folders";
+constexpr const char* kVersioningKey = "Seaweed-X-Amz-Versioning";
+constexpr const char* kDeleteMarkerKey = "Seaweed-X-Amz-Delete-Marker";
+constexpr const char* kNewestVersionKey = "Seaweed-X-Amz-Latest-Version-File-Name";
 
 // Go's zero time, in seconds. The filer sends it as the ctime of an entry that it has made itself.
 constexpr std::int64_t kGoZeroTime = -62'135'596'800;
@@ -406,7 +409,12 @@ Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
   Entry entry{.name = message.name(), .content = decode_content(message)};
   entry.metadata = decode_metadata(message, entry.content, owners);
   if (entry.metadata.kind == FileKind::kRegular) entry.metadata.identity = decode_identity(message, entry.content);
-  if (entry.metadata.kind == FileKind::kDirectory) entry.metadata.identity = decode_identity_key(message);
+  if (entry.metadata.kind == FileKind::kDirectory) {
+    entry.metadata.identity = decode_identity_key(message);
+    entry.versioning = {.is_on = !extended_value(message, kVersioningKey).empty(),
+                        .newest = std::string(extended_value(message, kNewestVersionKey))};
+  }
+  entry.versioning.is_delete_marker = extended_value(message, kDeleteMarkerKey) == "true";
   return entry;
 }
 

@@ -152,6 +152,9 @@ class Filer : public VolumeLocator, public LockService {
   // Whether no filer has answered lately, though asked. It does not wait.
   virtual bool is_down() const { return false; }
 
+  // kReadOnly if every change of this path would be refused so. It goes by earlier answers, and does not wait.
+  virtual Status check_writable(const FilerPath& /*path*/) { return {}; }
+
   // Questions wait for a filer that is away, up to the retry time and unless interrupted, and then say kUnavailable.
 
   virtual Result<Entry> lookup(const FilerPath& path) = 0;

@@ -7,6 +7,7 @@
 #include "daemon/filer/filer.h"
 #include "daemon/filer/filer_channel.h"
 #include "daemon/filer/path_rules.h"
+#include "daemon/filer/versioned_buckets.h"
 
 namespace sw {
 namespace {
@@ -52,6 +53,22 @@ std::int32_t volume_ttl(std::chrono::seconds ttl) {
   return 0;
 }
 
+// Passes events on, and adds what they mean for the names of a versioned bucket.
+class VersionListener final : public EventListener {
+ public:
+  VersionListener(const VersionedBuckets& buckets, EventListener& next) : buckets_(buckets), next_(next) {}
+
+  void on_event(const Event& event) override {
+    next_.on_event(event);
+    if (const auto meant = buckets_.translate(event)) next_.on_event(*meant);
+  }
+  void on_progress(const StreamProgress& progress) override { next_.on_progress(progress); }
+
+ private:
+  const VersionedBuckets& buckets_;
+  EventListener& next_;
+};
+
 class GrpcFiler final : public Filer {
  public:
   GrpcFiler(FilerChannel::Connection first, FilerOptions options, const Clock& clock)
@@ -77,11 +94,9 @@ class GrpcFiler final : public Filer {
   std::uint64_t outages() const override { return filers_.outages(); }
   FilerCapabilities capabilities() const override { return filers_.current()->capabilities; }
 
-  Result<Entry> lookup(const FilerPath& path) override {
-    SW_ASSIGN(auto reply,
-              channel_.ask(&Stub::AsyncLookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
-    return entry_in(reply, path);
-  }
+  Status check_writable(const FilerPath& path) override { return buckets_.check_writable(path); }
+
+  Result<Entry> lookup(const FilerPath& path) override { return buckets_.lookup(path); }
 
   std::function<Result<Entry>()> start_lookup(const FilerPath& path) override {
     const auto call = std::make_shared<FilerChannel::Started<filer_pb::LookupDirectoryEntryResponse>>(
@@ -94,12 +109,7 @@ class GrpcFiler final : public Filer {
   }
 
   Result<DirectoryPage> list(const FilerPath& directory, const ListQuery& query) override {
-    filer_pb::ListEntriesRequest request;
-    request.set_directory(directory.str());
-    request.set_startfromfilename(query.after);
-    request.set_prefix(query.prefix);
-    request.set_limit(query.limit);
-    return channel_.patiently([&] { return list_once(request, query.enough_bytes); });
+    return buckets_.list(directory, query);
   }
 
   Status fetch_remote(const FilerPath& path) override {
@@ -175,6 +185,7 @@ class GrpcFiler final : public Filer {
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
+    SW_TRY(check_writable(path));
     auto request = storing<filer_pb::CreateEntryRequest>(path, entry);
     request.set_o_excl(true);
     // The filer's own check would turn a parent that has become a file into a folder.
@@ -188,6 +199,7 @@ class GrpcFiler final : public Filer {
   }
 
   Result<Entry> update(const FilerPath& path, const Entry& entry) override {
+    SW_TRY(check_writable(path));
     auto request = storing<filer_pb::UpdateEntryRequest>(path, entry);
     expect_unchanged(entry, capabilities(), request);
     SW_ASSIGN(auto reply, channel_.change(&Stub::AsyncUpdateEntry, request));
@@ -213,6 +225,7 @@ class GrpcFiler final : public Filer {
   }
 
   Status rename(const FilerPath& from, const FilerPath& to) override {
+    SW_TRY(check_writable(from));
     SW_TRY(filers_.check_fence(to, NameChange::kTake));
     filer_pb::AtomicRenameEntryRequest request;
     request.set_old_directory(from.parent().str());
@@ -263,7 +276,8 @@ class GrpcFiler final : public Filer {
   }
 
   Error watch(const FilerPath& folder, WallTime since, EventListener& listener) override {
-    Error ended = EventStream(subscriber_, folder, listener).run(since);
+    VersionListener translator(buckets_, listener);
+    Error ended = EventStream(subscriber_, folder, translator).run(since);
     filers_.note_outage();
     return ended;
   }
@@ -276,6 +290,21 @@ class GrpcFiler final : public Filer {
     request.set_collection(options_.placement.collection);
     request.set_replication(options_.placement.replication);
     request.set_disk_type(options_.placement.disk_type);
+  }
+
+  Result<Entry> lookup_stored(const FilerPath& path) {
+    SW_ASSIGN(auto reply,
+              channel_.ask(&Stub::AsyncLookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
+    return entry_in(reply, path);
+  }
+
+  Result<DirectoryPage> list_stored(const FilerPath& directory, const ListQuery& query) {
+    filer_pb::ListEntriesRequest request;
+    request.set_directory(directory.str());
+    request.set_startfromfilename(query.after);
+    request.set_prefix(query.prefix);
+    request.set_limit(query.limit);
+    return channel_.patiently([&] { return list_once(request, query.enough_bytes); });
   }
 
   Result<Entry> entry_in(filer_pb::LookupDirectoryEntryResponse& reply, const FilerPath& path) const {
@@ -291,6 +320,7 @@ class GrpcFiler final : public Filer {
 
   // Whether the filer says that it has removed something.
   Result<bool> delete_entry(const FilerPath& path, Deletion how) {
+    SW_TRY(check_writable(path));
     auto request = naming<filer_pb::DeleteEntryRequest>(path);
     request.set_is_delete_data(!how.keep_data);
     if (how.expected != nullptr) expect_unchanged(*how.expected, capabilities(), request);
@@ -377,6 +407,11 @@ class GrpcFiler final : public Filer {
   FilerSet filers_;
   FilerChannel channel_;
   FilerSettings settings_;
+  VersionedBuckets buckets_{
+      {std::bind_front(&GrpcFiler::lookup_stored, this), std::bind_front(&GrpcFiler::start_lookup, this),
+       std::bind_front(&GrpcFiler::list_stored, this)},
+      settings_,
+      clock_};
 
   // Marks our own changes, so that they don't come back as events. Never 0.
   const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;

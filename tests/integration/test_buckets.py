@@ -1,11 +1,14 @@
 """What S3 has written, as a mount shows and changes it."""
 
+import errno
 import os
 import stat
 
 import pytest
 
 from harness import request, wait_until
+from harness.waiting import wait_for_replacement
+from reading import raises_errno
 from users import as_user, needs_root
 
 pytestmark = pytest.mark.both_versions
@@ -70,3 +73,87 @@ def test_a_folder_that_a_mount_empties_is_marked_to_stay(cluster, bucket, new_mo
     wait_until(lambda: all(map(is_an_object, ["unlinked", "moved", "outer"])), "the marks", 30)
     assert mount.stop() == 0
     assert not is_an_object("added")
+
+
+def set_versioning(cluster, bucket, status):
+    request("PUT", cluster.s3_address, f"/{bucket}?versioning",
+            b'<VersioningConfiguration xmlns="http://s3.amazonaws.com/doc/2006-03-01/">'
+            b"<Status>%s</Status></VersioningConfiguration>" % status.encode())
+
+
+def delete(cluster, bucket, key):
+    request("DELETE", cluster.s3_address, f"/{bucket}/{key}")
+
+
+def contents(root):
+    return {str(path.relative_to(root)): path.read_bytes()
+            for path in root.rglob("*") if not path.is_dir()}
+
+
+def test_a_versioned_bucket_shows_what_s3_serves(cluster, bucket, new_mount):
+    def check(expected):
+        mount = new_mount(cluster, "--root", f"/buckets/{bucket}")
+        for key in keys:
+            served = request("GET", cluster.s3_address, f"/{bucket}/{key}", check=False)
+            assert (served.body if served.status == 200 else None) == expected.get(key), key
+            assert (mount / key).exists() == (key in expected), key
+        assert contents(mount.path) == expected
+        assert not any((mount / name).exists() for name in ("new.versions", ".uploads"))
+
+    keys = ["untouched", "old", "old-deleted", "new", "deleted", "restored", "in/deep"]
+    for key in keys[:3]:
+        put(cluster, bucket, key, b"before")
+    set_versioning(cluster, bucket, "Enabled")
+    request("POST", cluster.s3_address, f"/{bucket}/unfinished?uploads")
+    for key in ("old", *keys[3:]):
+        put(cluster, bucket, key, b"first")
+    latest = put(cluster, bucket, "restored", b"regretted").headers["x-amz-version-id"]
+    put(cluster, bucket, "new", b"second")
+    for key in ("old-deleted", "deleted", f"restored?versionId={latest}"):
+        delete(cluster, bucket, key)
+    expected = {"untouched": b"before", "old": b"first", "new": b"second", "restored": b"first",
+                "in/deep": b"first"}
+    check(expected)
+
+    set_versioning(cluster, bucket, "Suspended")
+    put(cluster, bucket, "new", b"suspended")
+    check({**expected, "new": b"suspended"})
+
+
+def test_a_long_versioned_listing_has_each_key_once(cluster, bucket, new_mount):
+    """Each key's versions sort after those of the keys that it begins, on a later page."""
+    set_versioning(cluster, bucket, "Enabled")
+    for key in ("a", "a-0", "z"):
+        put(cluster, bucket, key)
+    plain = [f"a-0.{number:04}" for number in range(1100)]
+    for name in plain:
+        cluster.filer.create(f"/buckets/{bucket}/{name}")
+    mount = new_mount(cluster, "--root", f"/buckets/{bucket}")
+    assert os.listdir(mount.path) == ["a", "a-0", *plain, "z"]
+
+
+def test_a_new_version_reaches_a_relaxed_mount(cluster, bucket, new_mount):
+    set_versioning(cluster, bucket, "Enabled")
+    put(cluster, bucket, "key", b"first")
+    mount = new_mount(cluster, "--root", f"/buckets/{bucket}", "--consistency=relaxed")
+    for data in (b"first", b"second", b"third!"):
+        put(cluster, bucket, "key", data)
+        wait_for_replacement(mount / "key", data, 20)
+    delete(cluster, bucket, "key")
+    wait_until(lambda: not (mount / "key").exists(), "the deletion", 20)
+
+
+def test_a_versioned_bucket_refuses_changes(cluster, bucket, new_mount):
+    put(cluster, bucket, "old")
+    set_versioning(cluster, bucket, "Enabled")
+    put(cluster, bucket, "new")
+    mount = new_mount(cluster, "--root", f"/buckets/{bucket}")
+    for path in (mount / "old", mount / "new"):
+        for change in (lambda: path.open("ab"), lambda: os.truncate(path, 1), path.unlink,
+                       lambda: path.chmod(0o600), lambda: path.rename(mount / "moved"),
+                       lambda: os.link(path, mount / "linked"), (mount / "made").touch,
+                       (mount / "made").mkdir):
+            with raises_errno(errno.EROFS):
+                change()
+    assert contents(mount.path) == {"old": b"object", "new": b"object"}
+    assert len(mount.log_lines("warning: not changing .* its bucket has versioning")) == 1
