@@ -16,6 +16,7 @@ void define(OptionTable& table, Arguments& given) {
             given.daemon, any_text);
   table.add({"all", "", "false", "Steer every daemon of this host"}, given.all, parse_bool);
   table.add({"recursive", "", "false", "Have explain total a tree; also -r"}, given.recursive, parse_bool);
+  table.add({"dry-run", "", "false", "Have optimize only count what it would rewrite"}, given.dry_run, parse_bool);
   table.add({"interval", "DURATION", "1s", "Between the screens of top"}, given.interval,
             [](std::string_view text) { return parse_duration(text, 100ms, 1h); });
   table.add({"count", "N", "", "End top after this many screens, or trace after this many operations"}, given.count,

@@ -20,6 +20,7 @@ struct Arguments {
   std::string daemon;
   bool all = false;
   bool recursive = false;
+  bool dry_run = false;
   Duration interval{};
   std::optional<std::uint64_t> count;
   std::uint64_t jobs = 0;

@@ -7,6 +7,6 @@ namespace sw::ctl {
 
 using Command = Result<bool>(const Arguments& given);
 
-Command status, doctor, top, explain, warm, trace, sessions, log_level, reload, upgrade, grace, drain, resume;
+Command status, doctor, top, explain, warm, optimize, trace, sessions, log_level, reload, upgrade, grace, drain, resume;
 
 }  // namespace sw::ctl

@@ -1,45 +1,9 @@
-#include <fcntl.h>
-
 #include "ctl/commands.h"
-#include "ctl/daemons.h"
-#include "ctl/terminal.h"
+#include "ctl/paths.h"
 #include "ctl/text.h"
-#include "daemon/host/mount_table.h"
 
 namespace sw::ctl {
 namespace {
-
-namespace fs = std::filesystem;
-
-bool serves(const Daemon& daemon, const host::Mount& mount) {
-  if (daemon.kind != "mount" || (daemon.name == "module") != (mount.type == host::kModuleType)) return false;
-  const auto status = daemon.call("status");
-  return status && (daemon.name == "module" || part_at(*status, "/device") == mount.device);
-}
-
-Result<Json> explain_path(const std::string& path, const Arguments& given) {
-  const UniqueFd file(::open(path.c_str(), O_PATH | O_CLOEXEC));
-  if (!file) return system_error("cannot open it", errno);
-  const auto mount = host::mount_of(file.get());
-  if (!mount || (mount->type != host::kFuseType && mount->type != host::kModuleType)) {
-    return Error{Errc::kInvalid, "it is not on a SeaweedFS mount of ours; `sw-rdma-ctl status` lists those"};
-  }
-  std::error_code unknown;
-  const fs::path inside =
-      mount->root / fs::read_symlink(path_through(file.get()), unknown).lexically_relative(mount->point);
-
-  SW_ASSIGN(const auto daemons, find_daemons(given));
-  const auto daemon = std::ranges::find_if(daemons, [&](const Daemon& one) { return serves(one, *mount); });
-  if (daemon == daemons.end())
-    return Error{Errc::kNotFound, "its daemon does not answer; use sudo, in the daemon's network namespace"};
-  ProgressLine progress;
-  const auto show = [&](const Json& part) {
-    progress.show(as_count(number_at(part, "/files")) + " files");
-    return Status();
-  };
-  return daemon->call("explain", {{"path", inside.lexically_normal().string()}, {"recursive", given.recursive}},
-                      kLongPatience, show);
-}
 
 std::string show_report(const std::string& path, const Json& report) {
   Table chunks("rrlll");
@@ -59,6 +23,12 @@ std::string show_report(const std::string& path, const Json& report) {
     totals.add({as_size(number_at(item.value(), "")), as_share(number_at(item.value(), ""), all),
                 "not eligible: " + item.key()});
   }
+  if (const double cached = number_at(report, "/cached_bytes"); report.contains("cached_bytes")) {
+    totals.add({as_size(cached), as_share(cached, all), "in the disk cache"});
+  }
+  if (const double slow = number_at(report, "/optimizable_bytes"); slow > 0) {
+    totals.add({as_size(slow), as_share(slow, all), "would read faster after `sw-rdma-ctl optimize`"});
+  }
   return line(fmt::format("{} ({} in the filer): files {}, chunks {}", path, text_at(report, "/path"),
                           as_count(number_at(report, "/files")), as_count(number_at(report, "/chunk_count")))) +
          (chunks.rows() > 1 ? chunks.str() + "\n" : "") + totals.str();
@@ -67,22 +37,7 @@ std::string show_report(const std::string& path, const Json& report) {
 }  // namespace
 
 Result<bool> explain(const Arguments& given) {
-  Json all = Json::array();
-  bool well = true;
-  for (const std::string& path : given.operands) {
-    const auto report = explain_path(path, given);
-    well &= report.ok();
-    if (given.json) {
-      all.push_back(report ? *report : Json{{"error", report.error().message}});
-      all.back()["given"] = path;
-    } else if (report) {
-      print(show_report(path, *report));
-    } else {
-      complain(path, report.error().message);
-    }
-  }
-  if (given.json) print(ops::to_line({{"paths", all}}));
-  return well;
+  return ask_about_each(given, "explain", {{"recursive", given.recursive}}, show_report);
 }
 
 }  // namespace sw::ctl

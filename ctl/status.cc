@@ -88,6 +88,19 @@ std::string figures_of_mount(const Json& status) {
   return figures.str();
 }
 
+std::string notes_on_mount(const Json& status) {
+  std::string notes;
+  if (status.contains("disk_cache")) {
+    notes += line(fmt::format("  Disk cache: {} of {}", as_size(number_at(status, "/disk_cache/used_bytes")),
+                              as_size(number_at(status, "/disk_cache/capacity_bytes"))));
+  }
+  if (const double slow = number_at(status, "/totals/optimizable_bytes"); slow > 0) {
+    notes +=
+        line(fmt::format("  {} came from chunks that would read faster after `sw-rdma-ctl optimize`", as_size(slow)));
+  }
+  return notes;
+}
+
 std::string show_mount(const Json& status) {
   std::string memory = "  Buffers:";
   for (const auto& item : part_at(status, "/buffers").items()) {
@@ -102,6 +115,7 @@ std::string show_mount(const Json& status) {
                           text_at(status, "/frontend") == "fuse" ? "FUSE" : "the module")) +
          "\n" + servers_of(status) + "\n" + figures_of_mount(status) + "\n" +
          line(fmt::format("{} pinned {}", memory, as_size(number_at(status, "/pinned_bytes")))) +
+         notes_on_mount(status) +
          (pending.rows() == 0 ? "  No request is pending.\n"
                               : "  The oldest pending requests:\n" + pending.str("    "));
 }

@@ -1,4 +1,5 @@
-// It reads through the mount, which fills the kernel's cache and the disk cache alike, with the caller's own rights.
+// It reads through the mount, with the caller's own rights. What the kernel had cached never reaches the disk cache
+// that way, so the daemon is then asked for the rest.
 #include <fcntl.h>
 
 #include <atomic>
@@ -8,7 +9,7 @@
 #include "common/base/buffer_pool.h"
 #include "common/base/mutex.h"
 #include "ctl/commands.h"
-#include "ctl/daemons.h"
+#include "ctl/paths.h"
 #include "ctl/terminal.h"
 #include "ctl/text.h"
 
@@ -21,6 +22,9 @@ using namespace std::chrono_literals;
 // A large file is read in pieces of this size, side by side. Each is long enough to count as a stream.
 constexpr std::uint64_t kPiece = 256 * kMiB;
 constexpr std::size_t kBarWidth = 30;
+
+// The rest of a disk cache goes on checksums and folders.
+constexpr double kFullShare = 0.9;
 
 class Warmer {
  public:
@@ -64,18 +68,40 @@ class Warmer {
     progress_.show("");
   }
 
+  // A daemon that has no disk cache, or that this user may not ask, is left out.
+  void fill_disk_caches(const Arguments& given) {
+    // Counting comes after all filling, since a later tree can evict an earlier one.
+    for (const bool fill : {true, false}) {
+      for (const std::string& path : given.operands) {
+        const auto survey = call_about(path, given, "cache", {{"fill", fill}});
+        if (!survey || !survey->contains("capacity_bytes")) continue;
+        if (survey->contains("error")) note_failure(path, text_at(*survey, "/error"));
+        if (fill) continue;
+        cacheable_ += number_at(*survey, "/bytes");
+        cached_ += number_at(*survey, "/cached_bytes");
+        cache_capacity_ = number_at(*survey, "/capacity_bytes");
+      }
+    }
+  }
+
   bool report(bool json) const {
     const Duration took = system_clock().now() - began_;
     const MutexLock lock(mutex_);
     if (json) {
       print(ops::to_line({{"files", files_},
                           {"bytes", done_.load()},
+                          {"disk_cache_bytes", static_cast<std::uint64_t>(cached_)},
                           {"duration_ns", ops::in_nanoseconds(took)},
                           {"failures", failures_}}));
     } else {
       print(line(fmt::format("Read {} of {} files in {}{}", as_size(static_cast<double>(done_)), files_,
                              as_time(static_cast<double>(ops::in_nanoseconds(took))),
                              failures_ == 0 ? "" : fmt::format(", with {} failures", failures_))));
+      if (cache_capacity_ > 0) print(line("The disk cache holds " + as_size(cached_) + " of that"));
+    }
+    if (cached_ < cacheable_ && cacheable_ > kFullShare * cache_capacity_) {
+      complain("warm", fmt::format("{} do not fit a disk cache of {}; raise --cache-size", as_size(cacheable_),
+                                   as_size(cache_capacity_)));
     }
     return failures_ == 0;
   }
@@ -128,6 +154,9 @@ class Warmer {
   std::vector<Piece> pieces_;
   std::uint64_t files_ = 0;
   std::uint64_t total_ = 0;
+  double cacheable_ = 0;
+  double cached_ = 0;
+  double cache_capacity_ = 0;
   Instant began_;
   std::atomic<std::size_t> next_ = 0;
   std::atomic<std::uint64_t> done_ = 0;
@@ -143,6 +172,7 @@ Result<bool> warm(const Arguments& given) {
   Warmer warmer;
   for (const std::string& path : given.operands) warmer.add(path);
   warmer.run(given.jobs);
+  warmer.fill_disk_caches(given);
   return warmer.report(given.json);
 }
 

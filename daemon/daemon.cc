@@ -179,8 +179,9 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   const Vfs::Dependencies dependencies{filer, transport, cache, write_back, *outlet.frontend, *outbox, clock};
   Vfs vfs(settings.vfs, dependencies, root, settings.placement.collection, heritage);
 
-  MountSubject subject({outlet.name(), settings, vfs, dependencies, volumes, reader, *pool, *write_pool, *scratch,
-                        life.estate.role() == Role::kFallback, [&] { return reload(configuration, presence.reread()); },
+  MountSubject subject({outlet.name(), settings, vfs, dependencies, volumes, reader, disk_cache.get(), *pool,
+                        *write_pool, *scratch, life.estate.role() == Role::kFallback,
+                        [&] { return reload(configuration, presence.reread()); },
                         [&] { return life.upgrades.request(); }});
   SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, patient));
 

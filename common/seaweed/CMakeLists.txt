@@ -1,4 +1,4 @@
 sw_library(sw_seaweed
-  SOURCES checksum.cc file_id.cc server_address.cc
+  SOURCES checksum.cc file_id.cc name_encoding.cc server_address.cc
   PUBLIC sw_base
-  PRIVATE PkgConfig::ISAL)
+  PRIVATE Boost::headers PkgConfig::ISAL)

@@ -1,6 +1,7 @@
 #include "daemon/contact/grpc_sync_client.h"
 
 #include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <map>
 

@@ -84,6 +84,7 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
 
   Draft draft{.content = {.size = current.size, .inline_bytes = current.inline_bytes}, .may_transfer = may_transfer};
   SW_ASSIGN(draft.content.chunks, expand(current.chunks, may_transfer));
+  if (change_.keeps_bytes()) return copy_chunks(std::move(draft), current);
   const auto had = std::ssize(draft.content.chunks);
   draft.last_stamp = tools_.clock.wall_time().time_since_epoch().count();
   for (const Chunk& chunk : draft.content.chunks) draft.last_stamp = std::max(draft.last_stamp, chunk.stamp);
@@ -117,6 +118,19 @@ Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunk
     return manifests_.at(manifest.id);
   };
   return expand_manifests(chunks, read, tools_.cache.largest_chunk_list());
+}
+
+// A copy has its original's stamp, which keeps the order of overlaps, and its ETag, from which S3 builds the file's.
+Result<Content> ContentEditor::copy_chunks(Draft draft, const Content& current) {
+  for (Chunk& chunk : draft.content.chunks) {
+    if (!change_.copied.contains(chunk.id)) continue;
+    SW_ASSIGN(Chunk copy, rewrite(draft, ChunkMap({chunk}), chunk.range));
+    copy.stamp = chunk.stamp;
+    copy.etag = chunk.etag;
+    chunk = std::move(copy);
+    draft.content.same_bytes = true;
+  }
+  return draft.content.same_bytes ? std::move(draft.content) : Content(current);
 }
 
 // Readers disagree about an entry that has both inline bytes and chunks, or a size beyond its inline bytes.

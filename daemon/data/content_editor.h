@@ -22,7 +22,11 @@ struct ContentChange {
   std::optional<std::uint64_t> new_size;
   std::uint64_t least_size = 0;
 
-  bool empty() const { return written.empty() && erased.empty() && !new_size && least_size == 0; }
+  // Never together with anything else: chunks to store anew as they are, where the file still has them.
+  std::set<FileId> copied;
+
+  bool keeps_bytes() const { return !copied.empty(); }
+  bool empty() const { return written.empty() && erased.empty() && !new_size && least_size == 0 && copied.empty(); }
 };
 
 // Applies one change to the newest version of a file, again and again if it has to. Some of that means storing bytes
@@ -53,6 +57,7 @@ class ContentEditor {
 
   Result<Content> edit(const Content& current, bool may_transfer);
   Result<std::vector<Chunk>> expand(const std::vector<Chunk>& chunks, bool may_transfer);
+  Result<Content> copy_chunks(Draft draft, const Content& current);
   Status move_inline_bytes(Draft& draft);
   Status anchor_holes(Draft& draft);
   Status add_literal(Draft& draft, std::string_view bytes);

@@ -87,6 +87,11 @@ void examine_traffic(Examination& exam) {
   if (all == 0) return exam.findings.note("traffic", "nothing has been read yet");
   exam.findings.note("traffic",
                      fmt::format("{}% of the {} read so far came by RDMA", by_rdma * 100 / all, format_size(all)));
+  if (const std::uint64_t slow = meters::optimizable_bytes(); slow > 0) {
+    exam.findings.note("chunks", fmt::format("{} came from chunks that are gzipped or lack block sums, which "
+                                             "`sw-rdma-ctl optimize DIR` cures",
+                                             format_size(slow)));
+  }
   std::vector<std::string> parts;
   for (const auto& [reason, totals] : meters::fallback_totals())
     parts.push_back(fmt::format("{} for \"{}\"", format_size(totals.bytes), reason));

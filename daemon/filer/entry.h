@@ -57,7 +57,8 @@ struct Content {
   std::string inline_bytes;  // from offset 0
   bool remote_only = false;  // in cloud storage, and not yet copied into the cluster
   bool s3_encrypted = false;
-  std::string damage;  // if not empty, why the chunk list can't be trusted; such a file can't be read
+  bool same_bytes = false;  // as the stored entry's, in other needles, so what describes them stays
+  std::string damage;       // if not empty, why the chunk list can't be trusted; such a file can't be read
 
   // Equal for equal chunk lists, whatever their order.
   std::uint64_t fingerprint() const;

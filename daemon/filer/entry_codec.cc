@@ -34,6 +34,7 @@ constexpr const char* kTimesKey = "x-seaweedfs-vfs-times";  // "1", then seconds
 constexpr const char* kDisplacedKey = "x-seaweedfs-vfs-displaced";  // "1 ", then a path
 constexpr const char* kIdentityKey = "x-seaweedfs-vfs-id";          // "1", then a FileIdentity's id and upload, in hex
 constexpr const char* kNamingKey = "x-seaweedfs-vfs-naming";        // "1", then Metadata::namings, in hex
+constexpr const char* kAccessKey = "x-seaweedfs-vfs-access";  // "1": a mount has set the mode or owner of what S3 made
 
 // Lower-case prefixes of the keys that describe a file's bytes, and that nothing refreshes when those change.
 constexpr std::array kDigestKeys = {
@@ -218,15 +219,19 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
-bool is_implied_folder(const filer_pb::Entry& message) {
-  return message.is_directory() && decode_permissions(message.attributes().file_mode()) == kImpliedFolderMode &&
+// An object as S3 wrote it, or a folder that the filer made for its key.
+bool has_access_from_s3(const filer_pb::Entry& message) {
+  if (message.extended().contains(kAccessKey)) return false;
+  if (!message.is_directory()) return !upload_etag(message, true).empty();
+  return decode_permissions(message.attributes().file_mode()) == kImpliedFolderMode &&
          !message.extended().contains(kIdentityKey);
 }
 
-Access decode_access(const filer_pb::Entry& message, const Owners& owners, bool is_object) {
+Access decode_access(const filer_pb::Entry& message, const Owners& owners) {
   const filer_pb::FuseAttributes& attributes = message.attributes();
-  const ObjectAccess chosen = is_object || is_implied_folder(message) ? owners.objects : ObjectAccess();
-  return {(is_object ? chosen.file_mode : chosen.directory_mode).value_or(decode_permissions(attributes.file_mode())),
+  const ObjectAccess chosen = has_access_from_s3(message) ? owners.objects : ObjectAccess();
+  return {(message.is_directory() ? chosen.directory_mode : chosen.file_mode)
+              .value_or(decode_permissions(attributes.file_mode())),
           chosen.uid.value_or(owners.users.to_local(attributes.uid())),
           chosen.gid.value_or(owners.groups.to_local(attributes.gid()))};
 }
@@ -240,11 +245,9 @@ std::string translate_xattr(std::string_view name, const std::string& value, con
   return acl->bytes();
 }
 
-Metadata decode_metadata(const filer_pb::Entry& message, const Content& content, const Owners& owners) {
+Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
   const filer_pb::FuseAttributes& attributes = message.attributes();
-  const bool is_object = !message.is_directory() && message.extended().contains(kS3EtagKey) &&
-                         (!message.extended().contains(kTimesKey) || is_uploaded(message, content));
-  const Access access = decode_access(message, owners, is_object);
+  const Access access = decode_access(message, owners);
   Metadata metadata{.kind = decode_kind(message),
                     .permissions = access.permissions,
                     .uid = access.uid,
@@ -313,12 +316,6 @@ std::string encode_identity_key(const FileIdentity& identity) {
 }
 
 void encode_access(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
-  // Such a folder's times are set all the time, which must not store what one mount's options show. A chmod or a chown
-  // does, and gives it an id, so that the options no longer apply.
-  if (is_implied_folder(message)) {
-    if (decode_access(message, owners, false) == Access{metadata.permissions, metadata.uid, metadata.gid}) return;
-    (*message.mutable_extended())[kIdentityKey] = encode_identity_key(FileIdentity::for_new_directory());
-  }
   filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
   const auto* const kind = std::ranges::find(kKindBits, metadata.kind, &decltype(kKindBits)::value_type::first);
   attributes.set_file_mode(metadata.permissions | (kind == kKindBits.end() ? 0 : kind->second));
@@ -333,7 +330,6 @@ void encode_access(const Metadata& metadata, const Owners& owners, filer_pb::Ent
 }
 
 void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
-  encode_access(metadata, owners, message);
   filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
   attributes.set_rdev(metadata.device);
   attributes.set_inode(metadata.inode);
@@ -382,10 +378,18 @@ void encode_content(const Content& content, filer_pb::Entry& message) {
   google::protobuf::RepeatedPtrField<filer_pb::FileChunk> before;
   before.Swap(message.mutable_chunks());
   std::unordered_map<FileId, const filer_pb::FileChunk*> known;
+  std::map<std::pair<std::uint64_t, std::int64_t>, const filer_pb::FileChunk*> originals;  // by offset and stamp
   for (const filer_pb::FileChunk& listed : before) {
-    if (const auto chunk = decode_chunk(listed)) known.emplace(chunk->id, &listed);
+    const auto chunk = decode_chunk(listed);
+    if (chunk) known.emplace(chunk->id, &listed);
+    if (chunk && content.same_bytes) originals.emplace(std::pair(chunk->range.offset, chunk->stamp), &listed);
   }
-  for (const Chunk& chunk : content.chunks) encode_chunk(chunk, known[chunk.id], *message.add_chunks());
+  for (const Chunk& chunk : content.chunks) {
+    const filer_pb::FileChunk* stored = known[chunk.id];
+    if (stored == nullptr && content.same_bytes) stored = originals[{chunk.range.offset, chunk.stamp}];
+    encode_chunk(chunk, stored, *message.add_chunks());
+  }
+  if (content.same_bytes) return;
   message.set_content(content.inline_bytes);
   message.mutable_attributes()->set_file_size(content.size);
 
@@ -406,8 +410,7 @@ void encode_content(const Content& content, filer_pb::Entry& message) {
 }  // namespace
 
 Entry decode_entry(const filer_pb::Entry& message, const Owners& owners) {
-  Entry entry{.name = message.name(), .content = decode_content(message)};
-  entry.metadata = decode_metadata(message, entry.content, owners);
+  Entry entry{message.name(), decode_metadata(message, owners), decode_content(message)};
   if (entry.metadata.kind == FileKind::kRegular) entry.metadata.identity = decode_identity(message, entry.content);
   if (entry.metadata.kind == FileKind::kDirectory) {
     entry.metadata.identity = decode_identity_key(message);
@@ -428,11 +431,18 @@ Entry decode_and_keep(filer_pb::Entry&& message, const Owners& owners, bool from
 filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Owners& owners) {
   filer_pb::Entry message = entry.stored ? entry.stored->message : filer_pb::Entry();
   message.set_name(std::string(name));
-  encode_metadata(entry.metadata, owners, message);
+  const Metadata& metadata = entry.metadata;
+  const bool new_chunks = !entry.stored || entry.stored->fingerprint != entry.content.fingerprint();
+  // What this mount's options show for S3's entry is stored only with a change of that, or of the bytes.
+  const bool from_s3 = has_access_from_s3(message);
+  const bool same_access = decode_access(message, owners) == Access{metadata.permissions, metadata.uid, metadata.gid};
+  if (from_s3 && !same_access) (*message.mutable_extended())[kAccessKey] = "1";
+  if (!from_s3 || !same_access || (new_chunks && !entry.content.same_bytes)) encode_access(metadata, owners, message);
+  encode_metadata(metadata, owners, message);
   const bool is_kept =
       entry.metadata.kind == FileKind::kDirectory && (!entry.stored || entry.metadata.outlives_contents);
   if (is_kept && message.attributes().mime().empty()) message.mutable_attributes()->set_mime(kFolderMime);
-  if (!entry.stored || entry.stored->fingerprint != entry.content.fingerprint()) encode_content(entry.content, message);
+  if (new_chunks) encode_content(entry.content, message);
   return message;
 }
 

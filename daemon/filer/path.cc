@@ -1,7 +1,6 @@
 #include "daemon/filer/path.h"
 
 #include <algorithm>
-#include <boost/locale/utf.hpp>
 
 namespace sw {
 
@@ -58,15 +57,6 @@ Status check_name(std::string_view name) {
   }
   if (!is_utf8(name)) return fail(Errc::kBadEncoding, "SeaweedFS stores only names that are UTF-8");
   return {};
-}
-
-bool is_utf8(std::string_view text) {
-  namespace utf = boost::locale::utf;
-  for (auto at = text.begin(); at != text.end();) {
-    const utf::code_point point = utf::utf_traits<char>::decode(at, text.end());
-    if (point == utf::illegal || point == utf::incomplete) return false;
-  }
-  return true;
 }
 
 }  // namespace sw

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "common/base/result.h"
+#include "common/seaweed/name_encoding.h"
 
 namespace sw {
 
@@ -44,8 +45,6 @@ inline constexpr std::size_t kLongestName = 255;
 
 // Whether the filer can hold this name unaltered: kNameTooLong, kBadEncoding (not UTF-8) or kInvalid if not.
 Status check_name(std::string_view name);
-
-bool is_utf8(std::string_view text);
 
 }  // namespace sw
 

@@ -30,6 +30,7 @@ struct State {
   ops::Keyed<std::string, Fallbacks> fallbacks{kMostFallbackReasons, kOthers};
   ops::Grace grace;
   std::string obstacle SW_GUARDED_BY(mutex);
+  std::atomic<std::uint64_t> optimizable_bytes = 0;
 };
 
 State& state() {
@@ -58,6 +59,14 @@ void Attempt::end(const Error* failure) const {
 void note_path(const HostPort& server, Path path) {
   const MutexLock lock(mutex);
   state().servers.of(server)->path = std::move(path);
+}
+
+void count_optimizable(std::uint64_t bytes) {
+  state().optimizable_bytes += bytes;
+}
+
+std::uint64_t optimizable_bytes() {
+  return state().optimizable_bytes;
 }
 
 void note_rdma_obstacle(std::string why) {

@@ -56,6 +56,10 @@ void note_path(const HostPort& server, Path path);
 void note_rdma_obstacle(std::string why);
 std::string rdma_obstacle();
 
+// The bytes of the gzipped chunks that were read, and of those whose lack of block sums made a range cost all of them.
+void count_optimizable(std::uint64_t bytes);
+std::uint64_t optimizable_bytes();
+
 // While it holds, no read tries RDMA.
 ops::Grace& grace();
 

@@ -1,6 +1,6 @@
 #include "daemon/ops/explainer.h"
 
-#include "common/base/interrupt.h"
+#include "daemon/ops/optimizer.h"
 
 namespace sw {
 
@@ -16,53 +16,40 @@ Result<Json> Explainer::explain(const FilerPath& path, bool recursive) {
     SW_TRY(add_file(entry.content, &(report["chunks"] = Json::array())));
     report["size"] = entry.content.size;
   } else if (recursive) {
-    SW_TRY(add_tree(path));
+    SW_TRY(walk_.run(path,
+                     [this](const FilerPath& /*file*/, const Entry& file) { return add_file(file.content, nullptr); }));
   } else {
     return Error{Errc::kIsDirectory, "it is a folder; add -r to total it"};
   }
-  report["files"] = files_;
+  report["files"] = entry.metadata.kind == FileKind::kDirectory ? walk_.files() : 1;
   report["chunk_count"] = chunks_;
   report["eligible_bytes"] = eligible_bytes_;
   report["ineligible_bytes"] = other_bytes_;
+  report["optimizable_bytes"] = optimizable_bytes_;
+  if (disk_cache_ != nullptr) report["cached_bytes"] = cached_bytes_;
   return report;
 }
 
-// It holds one page for each level.
-Status Explainer::add_tree(const FilerPath& top) {
-  std::vector<std::pair<FilerPath, std::string>> to_list{{top, ""}};  // each folder, and the name to go on after
-  while (!to_list.empty()) {
-    const auto [folder, after] = std::move(to_list.back());
-    to_list.pop_back();
-    SW_ASSIGN(const DirectoryPage page, cluster_.filer.list(folder, {.after = after}));
-    if (page.more && !page.entries.empty()) to_list.emplace_back(folder, page.entries.back().name);
-    for (const Entry& entry : page.entries) {
-      if (!check_name(entry.name) || is_hidden_name(entry.name)) continue;
-      if (entry.metadata.kind == FileKind::kDirectory) to_list.emplace_back(folder.child(entry.name), "");
-      if (entry.metadata.kind == FileKind::kRegular) SW_TRY(add_file(entry.content, nullptr));
-    }
-    SW_TRY(show_life());
-  }
-  return {};
-}
-
 Status Explainer::add_file(const Content& content, Json* listed) {
-  ++files_;
   if (!content.inline_bytes.empty()) other_bytes_["kept in the filer"] += content.inline_bytes.size();
-  const auto map = FileReader(content, cluster_.transport, cluster_.cache).chunk_map();
-  if (map.failed_with(Errc::kInterrupted) || (!map && listed != nullptr)) return map.error();
-  if (!map) {
+  const auto pieces = walk_.pieces_of(content);
+  if (pieces.failed_with(Errc::kInterrupted) || (!pieces && listed != nullptr)) return pieces.error();
+  if (!pieces) {
     other_bytes_[content.remote_only ? "in remote storage" : "unreadable"] += content.size;
     return {};
   }
-  std::set<const Chunk*> seen;
-  for (const ChunkMap::Extent& extent : (*map)->extents({0, content.size})) {
-    const Chunk& chunk = *extent.chunk;
-    if (!seen.insert(&chunk).second) continue;
-    SW_TRY(show_life());
+  for (const auto& [chunk, visible] : *pieces) {
+    SW_TRY(walk_.report());
     const bool lists = listed != nullptr && listed->size() < kMostChunksListed;
     const std::string reason = verdict_on(chunk, !lists);
     ++chunks_;
-    (reason.empty() ? eligible_bytes_ : other_bytes_[reason]) += extent.visible_in_chunk;
+    (reason.empty() ? eligible_bytes_ : other_bytes_[reason]) += visible;
+    if (disk_cache_ != nullptr && disk_cache_->holds(chunk)) cached_bytes_ += visible;
+    // To learn of block sums takes a question for each chunk, which a tree is spared.
+    if (lists || chunk.compressed) {
+      const auto helps = Optimizer::would_help(cluster_.transport, chunk, Transport::Retry::kNo);
+      optimizable_bytes_ += helps && *helps ? visible : 0;
+    }
     if (!lists) continue;
     std::set<std::string> servers;
     const auto replicas = volumes_.replicas(chunk.id);
@@ -86,15 +73,6 @@ std::string Explainer::verdict_on(const Chunk& chunk, bool by_volume) {
   if (const Status tried = cluster_.transport.try_rdma(chunk, pool_); !tried) return tried.error().message;
   eligible_volumes_.insert(chunk.id.volume);
   return "";
-}
-
-// Which also shows whether anybody still waits.
-Status Explainer::show_life() {
-  if (current_interrupt().stop_requested()) return interrupted_error();
-  const Instant now = cluster_.clock.now();
-  if (now < next_sign_of_life_) return {};
-  next_sign_of_life_ = now + std::chrono::milliseconds(200);
-  return progress_({{"files", files_}});
 }
 
 }  // namespace sw

@@ -3,9 +3,8 @@
 #include <map>
 #include <set>
 
-#include "common/ops/control_socket.h"
-#include "daemon/data/file_reader.h"
-#include "daemon/vfs/vfs.h"
+#include "daemon/data/disk_cache/disk_cache.h"
+#include "daemon/ops/file_walk.h"
 
 namespace sw {
 
@@ -16,31 +15,30 @@ class Explainer {
   // A file's further chunks are totalled, but not listed.
   static constexpr std::size_t kMostChunksListed = 10'000;
 
-  // The references must outlive it.
+  // What they refer to must outlive it. `disk_cache` is null if it is off.
   Explainer(const Vfs::Dependencies& cluster, VolumeDirectory& volumes, BufferPool& read_pool,
-            const ops::Progress& progress)
-      : cluster_(cluster), volumes_(volumes), pool_(read_pool), progress_(progress) {}
+            const DiskCache* disk_cache, const ops::Progress& progress)
+      : cluster_(cluster), volumes_(volumes), pool_(read_pool), disk_cache_(disk_cache), walk_(cluster, progress) {}
 
   // A folder needs `recursive`, with which one chunk that comes by RDMA stands for all plain ones of its volume.
   Result<ops::Json> explain(const FilerPath& path, bool recursive);
 
  private:
-  Status add_tree(const FilerPath& top);
   Status add_file(const Content& content, ops::Json* listed);
   std::string verdict_on(const Chunk& chunk, bool by_volume);
-  Status show_life();
 
   const Vfs::Dependencies cluster_;
   VolumeDirectory& volumes_;
   BufferPool& pool_;
-  const ops::Progress& progress_;
+  const DiskCache* const disk_cache_;
+  FileWalk walk_;
 
   std::set<VolumeId> eligible_volumes_;
-  std::uint64_t files_ = 0;
   std::uint64_t chunks_ = 0;
   std::uint64_t eligible_bytes_ = 0;
+  std::uint64_t cached_bytes_ = 0;
+  std::uint64_t optimizable_bytes_ = 0;
   std::map<std::string, std::uint64_t> other_bytes_;  // by reason
-  Instant next_sign_of_life_;
 };
 
 }  // namespace sw

@@ -4,7 +4,9 @@
 #include "daemon/meters/requests.h"
 #include "daemon/meters/servers.h"
 #include "daemon/meters/waits.h"
+#include "daemon/ops/cache_filler.h"
 #include "daemon/ops/explainer.h"
+#include "daemon/ops/optimizer.h"
 #include "daemon/settings/configuration.h"
 
 namespace sw {
@@ -69,6 +71,7 @@ ops::Subject::Description MountSubject::describe() const {
 Json MountSubject::totals() const {
   Json all = {{"fallbacks", Json::object()}, {"requests", Json::object()}};
   add_server_totals(all);
+  all["optimizable_bytes"] = meters::optimizable_bytes();
   for (const auto& [reason, totals] : meters::fallback_totals()) {
     all["fallbacks"][reason] = {{"reads", totals.reads}, {"bytes", totals.bytes}};
   }
@@ -94,22 +97,24 @@ Json MountSubject::state() const {
   }
   const Vfs::MemoryUse names = with_.vfs.memory_use();
   const Json pending = pending_requests();
-  return {{"frontend", with_.settings.mount_point.empty() ? "module" : "fuse"},
-          {"device", fuse_device_.load()},
-          {"filer", describe_tree(with_.settings)},
-          {"filer_up", !with_.cluster.filer.is_down()},
-          {"fell_back", with_.fell_back},
-          {"rdma_obstacle", meters::rdma_obstacle()},
-          {"paths", paths},
-          {"last_fallback", meters::last_fallback_reason()},
-          {"buffers",
-           {{"read", usage(with_.read_pool)},
-            {"write", usage(with_.write_pool)},
-            {"scratch", usage(with_.scratch_pool)},
-            {"names", usage(names.used, names.limit)}}},
-          {"pinned_bytes", pinned_memory()},
-          {"pending", pending},
-          {"oldest_request_ns", pending.empty() ? Json(0) : pending[0]["age_ns"]}};
+  Json all = {{"frontend", with_.settings.mount_point.empty() ? "module" : "fuse"},
+              {"device", fuse_device_.load()},
+              {"filer", describe_tree(with_.settings)},
+              {"filer_up", !with_.cluster.filer.is_down()},
+              {"fell_back", with_.fell_back},
+              {"rdma_obstacle", meters::rdma_obstacle()},
+              {"paths", paths},
+              {"last_fallback", meters::last_fallback_reason()},
+              {"buffers",
+               {{"read", usage(with_.read_pool)},
+                {"write", usage(with_.write_pool)},
+                {"scratch", usage(with_.scratch_pool)},
+                {"names", usage(names.used, names.limit)}}},
+              {"pinned_bytes", pinned_memory()},
+              {"pending", pending},
+              {"oldest_request_ns", pending.empty() ? Json(0) : pending[0]["age_ns"]}};
+  if (with_.disk_cache != nullptr) all["disk_cache"] = usage(with_.disk_cache->used(), with_.disk_cache->capacity());
+  return all;
 }
 
 Json MountSubject::pending_requests() const {
@@ -161,13 +166,28 @@ void MountSubject::add_commands(ops::Commands& commands) {
   using Call = ops::Commands::Call;
   commands.add("files", [this](const Call&) { return active_files(); });
   commands.add("upgrade", [this](const Call&) { return ops::done(with_.upgrade()); });
-  // The path is counted from the root of the file system.
   commands.add("explain", [this](const Call& call) -> Result<Json> {
-    SW_ASSIGN(const FilerPath path,
-              FilerPath::parse(with_.settings.vfs.root.str() + "/" + call.arguments.at("path").get<std::string>()));
-    return Explainer(with_.cluster, with_.volumes, with_.read_pool, call.progress)
+    SW_ASSIGN(const FilerPath path, path_in(call));
+    return Explainer(with_.cluster, with_.volumes, with_.read_pool, with_.disk_cache, call.progress)
         .explain(path, call.arguments.value("recursive", false));
   });
+  commands.add("optimize", [this](const Call& call) -> Result<Json> {
+    SW_ASSIGN(const FilerPath path, path_in(call));
+    return Optimizer(with_.vfs, with_.cluster, call.progress, call.arguments.value("dry_run", false)).optimize(path);
+  });
+  commands.add("cache", [this](const Call& call) -> Result<Json> {
+    SW_ASSIGN(const FilerPath path, path_in(call));
+    if (with_.disk_cache == nullptr) return ops::done();
+    auto survey =
+        survey_disk_cache(*with_.disk_cache, with_.cluster, path, call.arguments.value("fill", false), call.progress);
+    if (survey) return survey;
+    return Json{{"capacity_bytes", with_.disk_cache->capacity()}, {"error", survey.error().message}};
+  });
+}
+
+// It is counted from the root of the file system.
+Result<FilerPath> MountSubject::path_in(const ops::Commands::Call& call) const {
+  return FilerPath::parse(with_.settings.vfs.root.str() + "/" + call.arguments.at("path").get<std::string>());
 }
 
 }  // namespace sw

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "common/ops/subject.h"
+#include "daemon/data/disk_cache/disk_cache.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/vfs/vfs.h"
 
@@ -19,7 +20,8 @@ class MountSubject final : public ops::Subject {
     Vfs& vfs;
     Vfs::Dependencies cluster;
     VolumeDirectory& volumes;
-    DirectReader* reader;  // null if RDMA is off
+    DirectReader* reader;   // null if RDMA is off
+    DiskCache* disk_cache;  // likewise
     BufferPool& read_pool;
     BufferPool& write_pool;
     BufferPool& scratch_pool;
@@ -46,6 +48,7 @@ class MountSubject final : public ops::Subject {
  private:
   ops::Json pending_requests() const;
   ops::Json active_files() const;
+  Result<FilerPath> path_in(const ops::Commands::Call& call) const;
 
   const Parts with_;
   std::atomic<dev_t> fuse_device_ = 0;

@@ -211,7 +211,7 @@ Result<StoredNeedle> HttpNeedles::describe(const HostPort& server, FileId id, Du
   const auto length = parse_digits(response->header("Content-Length"));
   if (!length) return fail(Errc::kCorrupt, "no length in the response");
   SW_ASSIGN(const std::uint32_t crc, recorded_crc(*response));
-  return StoredNeedle{*length, crc, is_gzip(*response)};
+  return StoredNeedle{*length, crc, is_gzip(*response), std::string(response->header(kBlockSumsPair))};
 }
 
 Status HttpNeedles::read_range(const HostPort& server, FileId id, std::uint64_t offset, MutableBytes out) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
@@ -15,6 +16,7 @@ struct StoredNeedle {
   std::uint64_t length = 0;
   std::uint32_t crc = 0;
   bool gzip = false;
+  std::string block_sums;  // empty if it stores none
 };
 
 // What a volume server says of a needle over HTTP, to check bytes that came another way. Safe from any thread.

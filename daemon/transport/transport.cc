@@ -48,8 +48,12 @@ Transport::Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct,
       ranges_(checking) {}
 
 Status Transport::read(const ChunkRead& request, Buffer& destination) {
-  if (!request.whole()) SW_TRY(ranges_.can_check(request.chunk));
-  SW_TRY(read_checked(request, destination));
+  const Chunk& chunk = request.chunk;
+  if (!request.whole()) SW_TRY(ranges_.can_check(chunk));
+  const Status read = read_checked(request, destination);
+  const bool gzipped = read && chunk.compressed && chunk.cipher_key.empty();
+  if (gzipped || read.failed_with(Errc::kNoChecksum)) meters::count_optimizable(chunk.range.length);
+  SW_TRY(read);
   if (request.whole()) ranges_.learn(request.chunk, destination.bytes());
   return {};
 }
@@ -107,12 +111,15 @@ Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
   return members;
 }
 
-Status Transport::check_exists(const Chunk& chunk) {
+Result<StoredNeedle> Transport::describe(const Chunk& chunk, Retry retry) {
+  StoredNeedle stored;
   const auto on = [&](const Replicas& replicas, std::size_t place) -> Status {
-    SW_TRY(http_.describe(replicas[place].address, chunk.id, HttpNeedles::kCheckStallLimit));
+    SW_ASSIGN(stored, http_.describe(replicas[place].address, chunk.id, HttpNeedles::kCheckStallLimit));
     return {};
   };
-  return persist(chunk.id, [&] { return try_servers(chunk.id, false, on); });
+  const auto attempt = [&] { return try_servers(chunk.id, false, on); };
+  SW_TRY(retry == Retry::kYes ? persist(chunk.id, attempt) : attempt());
+  return stored;
 }
 
 Status Transport::wait_for_servers(FileId id, const std::function<Status()>& attempt) {

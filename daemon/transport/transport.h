@@ -78,8 +78,9 @@ class Transport {
 
   Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
 
-  // Succeeds if any server has the needle.
-  Status check_exists(const Chunk& chunk);
+  // What the first server that has the needle says of it. `retry` is for servers that are away.
+  enum class Retry { kNo, kYes };
+  Result<StoredNeedle> describe(const Chunk& chunk, Retry retry = Retry::kYes);
 
   // READs as little of the chunk as will show whether it comes by RDMA. If not, the error says why. `pool` is the
   // reader's.

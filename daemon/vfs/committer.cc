@@ -37,6 +37,11 @@ struct Unanswered {
   bool displaced = false;
 };
 
+// Every update needs a ctime of its own, by which other clients' updates notice it.
+Timestamp just_after(Timestamp time) {
+  return ++time.nanoseconds < std::nano::den ? time : Timestamp{time.seconds + 1, 0};
+}
+
 }  // namespace
 
 // One commit, from its first lookup to the update that succeeds.
@@ -237,11 +242,12 @@ class Committer::Attempts {
       auto content = editor_->apply(current.content);
       if (content.failed_with(Errc::kWouldBlock)) unprepared_.emplace(std::move(current.content), path);
       SW_ASSIGN(edited.content, std::move(content));
-      if (!pending_.writer) metadata.modified = now;
+      if (!pending_.writer && !content_.keeps_bytes()) metadata.modified = now;
     } else {
       edited.content = std::move(current.content);
     }
     metadata.changed = change_.edit || !change_.content.empty() ? now : pending_.changed().value_or(now);
+    if (content_.keeps_bytes()) metadata.changed = just_after(current.metadata.changed);
     if (pending_.held) pending_.held->apply_to(metadata);
     metadata.outlives_contents |= pending_.lost_a_name && !owner_.filer_.settings().bucket_of(path.parent()).is_root();
     if (pending_.modified && !mtime_set_since(current.metadata)) metadata.modified = *pending_.modified;
@@ -250,7 +256,7 @@ class Committer::Attempts {
       SW_ASSIGN(const bool sealed, owner_.write_once_.seal_if_read_only(path, metadata));
       if (sealed) node_.note_seal();
     }
-    if (edits_content()) keep_mtime_from_going_back(current.metadata, metadata, now);
+    if (edits_content() && !content_.keeps_bytes()) keep_mtime_from_going_back(current.metadata, metadata, now);
     if (step_ == Step::kMtime) {
       if (current.metadata.modified == interim_mtime_) metadata.modified = final_mtime_;
       metadata.changed = now;
@@ -294,7 +300,7 @@ class Committer::Attempts {
   }
 
   Status finish(Entry stored, const FilerPath& path, bool displaced) {
-    if (editor_ && !is_hidden_name(path.name()))
+    if (editor_ && !content_.keeps_bytes() && !is_hidden_name(path.name()))
       owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
     node_.finish_commit(stored, pending_, displaced, owner_.tools_.clock.now());
     if (displaced) owner_.tree_.drop_wrong_pages(node_);

@@ -5,8 +5,8 @@
 
 #include "common/base/hash.h"
 #include "common/base/random.h"
+#include "common/seaweed/name_encoding.h"
 #include "daemon/filer/acl.h"
-#include "daemon/filer/name_encoding.h"
 #include "daemon/vfs/freshness.h"
 
 namespace sw {

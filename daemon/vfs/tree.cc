@@ -1,5 +1,7 @@
 #include "daemon/vfs/tree.h"
 
+#include <ranges>
+
 #include "common/base/interrupt.h"
 
 namespace sw {
@@ -49,6 +51,18 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   if (entry.failed_with(Errc::kNotFound)) nodes_.lose({wanted, lock.path()}, asked_at);
   SW_TRY(entry);
   return adopt(parent, *entry, asked_at);
+}
+
+Result<NodeId> Tree::resolve(std::string_view relative_path) {
+  NodeId at = kRootNode;
+  nodes_.hold(at);
+  for (const auto part : std::views::split(relative_path, '/')) {
+    const auto found = lookup(at, std::string_view(part.begin(), part.end()));
+    forget(at, 1);
+    SW_TRY(found);
+    at = found->node;
+  }
+  return at;
 }
 
 Result<Attributes> Tree::adopt(NodeId parent, const Entry& entry, Instant asked_at) {

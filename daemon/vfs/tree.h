@@ -34,6 +34,9 @@ class Tree {
   // Always asks the filer. The node gains a reference, to be given back with forget().
   Result<Attributes> lookup(NodeId parent, std::string_view name);
 
+  // Looks up each name of a path from the root. Only the last node keeps its reference.
+  Result<NodeId> resolve(std::string_view relative_path);
+
   // As lookup, for an entry that the filer gave when asked at `asked_at`.
   Result<Attributes> adopt(NodeId parent, const Entry& entry, Instant asked_at);
 

@@ -221,6 +221,17 @@ Status Vfs::allocate(NodeId node, ByteRange range, Allocation how) {
   return parts_->attributes.allocate(node, range, how);
 }
 
+Status Vfs::rewrite_chunks(const FilerPath& path, std::span<const Chunk> chunks) {
+  SW_TRY(parts_->filer.check_writable(path));
+  SW_TRY(parts_->space.check_quota());
+  Committer::Change change;
+  for (const Chunk& chunk : chunks) change.content.copied.insert(chunk.id);
+  SW_ASSIGN(const NodeId node, parts_->tree.resolve(path.relative_to(options().root)));
+  const auto changed = parts_->committer.change(node, change);
+  forget(node);
+  return changed ? Status() : changed.error();
+}
+
 Status Vfs::sync(HandleId file) {
   return parts_->files.sync(file);
 }

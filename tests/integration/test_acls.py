@@ -143,10 +143,12 @@ def test_only_a_member_of_the_group_keeps_a_file_set_gid(here, groups, kept):
 def test_weed_mount_and_we_read_each_others_acls(here, weed_mount, folder):
     rules = acl(6, 4, 4, users={ANN: 0}, mask=4)
     theirs = weed_mount / folder
-    wait_until(theirs.exists, "the folder")
+    # `weed mount` can lose an attribute that is set just after its own close.
+    for name in ("ours", "theirs"):
+        (here / name).touch()
+        (here / name).chmod(0o644)
+    wait_until(lambda: (theirs / "theirs").exists(), "the file")
     for path in (here / "ours", theirs / "theirs"):
-        path.write_bytes(b"x")
-        path.chmod(0o644)
         os.setxattr(path, ACCESS, rules)
     for path in (here / "theirs", theirs / "ours"):
         wait_until(lambda: os.getxattr(path, ACCESS) == rules, "the ACL", 30, ignoring=(OSError,))

@@ -242,6 +242,20 @@ def test_warm_fills_the_disk_cache_and_shows_a_bar(cluster, folder, new_mount, t
     assert (totals["read"]["operations"], totals["caches"]["disk"]["hit_bytes"]) == (0, 6 * MIB)
 
 
+def test_warm_stores_what_only_the_page_cache_has(cluster, folder, new_mount, tmp_path):
+    mount = new_mount(cluster, "--root", folder, "--cache-dir", tmp_path / "cache",
+                      "--cache-size=16M", "--chunk-size=1M")
+    ctl, name = Ctl(mount), os.fsdecode(b"caf\xe9")
+    (mount / name).write_bytes(DATA[:3 * MIB])
+    assert ctl.json("explain", mount / name)["cached_bytes"] == 0
+    assert "The disk cache holds 3 MiB of that" in ctl.text("warm", mount / name)
+    assert ctl.json("explain", mount / name)["cached_bytes"] == 3 * MIB
+    assert re.search(r"Disk cache: 3(\.\d+)? MiB of 16 MiB", ctl.text("status"))
+
+    (mount / "large").write_bytes(bytes(20 * MIB))
+    assert "23 MiB do not fit a disk cache of 16 MiB" in ctl.attempt("warm", mount.path).stderr
+
+
 def test_trace_streams_operations_until_the_daemon_ends(cluster, folder, daemon, ctl, tmp_path):
     with Process(ctl.command("trace", "--json"), tmp_path / "trace.log") as trace:
         trace.wait_for_log("tracing")

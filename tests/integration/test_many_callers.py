@@ -42,8 +42,9 @@ def test_callers_wait_when_no_thread_can_be_started(place):
     resource.prlimit(mount.pid, resource.RLIMIT_AS, (limit, limit))
 
     def use(number):
-        (mount / f"new-{number}").write_bytes(noise(100))
-        return (mount / str(number)).read_bytes()
+        data = (mount / str(number)).read_bytes()
+        (mount / f"new-{number}").write_bytes(data)
+        return place.filer.get(place.path(f"new-{number}"))
 
     released = hold(proxy, "LookupDirectoryEntry")
     with ThreadPoolExecutor(200) as threads:

@@ -101,6 +101,7 @@ Result<std::unique_ptr<CacheFolder>> CacheFolder::open(const fs::path& parent, s
 CacheFolder::CacheFolder(fs::path path, dev_t device, std::uint64_t size, const Clock& clock)
     : path_(std::move(path)),
       device_(device),
+      size_(size),
       room_(size - std::min(size, kFixedCost)),
       user_(::geteuid()),
       clock_(clock),
@@ -146,6 +147,7 @@ Status CacheFolder::trim() {
   const MutexLock lock(mutex_);
   SW_ASSIGN(Ledger ledger, open_ledger());
   Status made = make_room(ledger, 0);
+  used_ = ledger.total();
   SW_TRY(ledger.save());
   return made;
 }
@@ -189,6 +191,7 @@ Result<UniqueFd> CacheFolder::reserve(const ChunkName& name, std::uint64_t size)
 
   const Status made = make_room(ledger, cost_of(size));
   if (made) ledger.charge(name.shard(), cost_of(size));
+  used_ = ledger.total();
   SW_TRY(ledger.save());
   SW_TRY(made);
   const auto shard = Shard::make(ledger.folder(), name.shard());

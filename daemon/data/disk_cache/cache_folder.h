@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -28,6 +29,8 @@ class CacheFolder {
   CacheFolder(std::filesystem::path path, dev_t device, std::uint64_t size, const Clock& clock);
 
   const std::filesystem::path& path() const { return path_; }
+  std::uint64_t size() const { return size_; }
+  std::uint64_t used() const { return used_; }  // as of the last store or trim
 
   // These two wait for no writer. A read says kNotFound for a miss, and kCorrupt for a file to discard.
   bool holds(const ChunkName& name) const;
@@ -55,9 +58,11 @@ class CacheFolder {
 
   const std::filesystem::path path_;
   const dev_t device_;
+  const std::uint64_t size_;
   const std::uint64_t room_;  // for chunks
   const uid_t user_;
   const Clock& clock_;
+  std::atomic<std::uint64_t> used_ = 0;
 
   Mutex mutex_;                                             // so that our own threads need not poll for the ledger
   std::vector<StoredChunk> victims_ SW_GUARDED_BY(mutex_);  // the least recently used last

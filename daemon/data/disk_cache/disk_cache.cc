@@ -92,16 +92,33 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   return fetched;
 }
 
+bool DiskCache::holds(const Chunk& chunk) const {
+  const auto name = Name::of(cluster_, chunk);
+  return name && folder_->holds(*name);
+}
+
+Status DiskCache::fill(const Chunk& chunk) {
+  if (!chunk.cipher_key.empty()) return {};
+  SW_ASSIGN(const Name name, Name::of(cluster_, chunk));
+  if (folder_->holds(name)) {
+    folder_->mark_used(name);
+    return {};
+  }
+  Buffer bytes = Buffer::on_heap(chunk.range.length);
+  SW_TRY(source_.read({.chunk = chunk, .range = {0, chunk.range.length}}, bytes));
+  const Buffer image = Buffer::on_heap(disk_cache::file_size_for(chunk.range.length));
+  std::ranges::copy(bytes.bytes(), image.data());
+  disk_cache::complete_image(name, chunk.range.length, image.bytes());
+  return folder_->store(name, image.bytes());
+}
+
 // Exporters must not be asked to pin what will come from the disk.
 Status DiskCache::fetch(const ChunkRead& request, Buffer& destination) {
   if (!request.upcoming) return source_.read(request, destination);
   ChunkRead narrowed = request;
   narrowed.upcoming = [&] {
     std::vector<Chunk> chunks = request.upcoming();
-    std::erase_if(chunks, [&](const Chunk& chunk) {
-      const auto name = Name::of(cluster_, chunk);
-      return name && folder_->holds(*name);
-    });
+    std::erase_if(chunks, [&](const Chunk& chunk) { return holds(chunk); });
     return chunks;
   };
   return source_.read(narrowed, destination);

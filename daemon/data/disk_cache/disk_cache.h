@@ -37,6 +37,14 @@ class DiskCache final : public ChunkSource {
 
   Status read(const ChunkRead& request, Buffer& destination) override;
 
+  // Fetches and stores a chunk that it lacks and may keep, and waits for that. One that it has counts as used.
+  Status fill(const Chunk& chunk);
+  bool holds(const Chunk& chunk) const;
+
+  // What other mounts have stored since this one last did is not counted yet.
+  std::uint64_t used() const { return folder_->used(); }
+  std::uint64_t capacity() const { return folder_->size(); }
+
   // Whether all that was waiting for the disk got there, or failed, in time.
   bool settle(Duration patience);
 

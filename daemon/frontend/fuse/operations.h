@@ -7,7 +7,7 @@
 #include <atomic>
 #include <functional>
 
-#include "daemon/filer/name_encoding.h"
+#include "common/seaweed/name_encoding.h"
 #include "daemon/frontend/fuse/backlog.h"
 #include "daemon/frontend/fuse/notifier.h"
 #include "daemon/frontend/fuse/repeats.h"

@@ -8,6 +8,8 @@
 
 namespace sw {
 
+bool is_utf8(std::string_view text);
+
 // Each undoes the other. They take a name, or a path such as a link's target, whose parts they treat one by one.
 std::string encode_name(std::string_view bytes);
 std::string decode_name(std::string_view stored);

@@ -1,10 +1,8 @@
-#include "daemon/filer/name_encoding.h"
+#include "common/seaweed/name_encoding.h"
 
 #include <boost/locale/utf.hpp>
 #include <iterator>
 #include <optional>
-
-#include "daemon/filer/path.h"
 
 namespace sw {
 namespace {
@@ -53,6 +51,15 @@ std::string map_parts(std::string_view path, std::string (*change)(std::string_v
 }
 
 }  // namespace
+
+bool is_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  for (auto at = text.begin(); at != text.end();) {
+    const utf::code_point point = Utf8::decode(at, text.end());
+    if (point == utf::illegal || point == utf::incomplete) return false;
+  }
+  return true;
+}
 
 std::string encode_name(std::string_view bytes) {
   return map_parts(bytes, encode_part);
