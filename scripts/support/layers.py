@@ -9,7 +9,7 @@ from pathlib import Path
 _CONFINED = {
     r"fuse\w*\.h|fuse3/|linux/fuse\.h": {"daemon/frontend/fuse"},
     r"infiniband/|rdma/": {"common/rdma"},
-    r"proto/": {"daemon/filer", "daemon/transport/rdma", "exporter"},
+    r"proto/": {"daemon/filer", "daemon/contact", "daemon/transport/rdma", "exporter"},
 }
 # Folders of which others may include only these headers.
 _PUBLIC = {"daemon/vfs": {"mount_root.h", "node_ref.h", "types.h", "vfs.h"}}

@@ -22,7 +22,7 @@ def sources(tmp_path):
     ("daemon/filer/new.cc", '#include "exporter/needle.h"', "below daemon/filer"),
     ("daemon/vfs/new.cc", "#include <fuse_lowlevel.h>", "is for daemon/frontend/fuse"),
     ("exporter/new.cc", "#include <infiniband/verbs.h>", "is for common/rdma"),
-    ("daemon/vfs/new.cc", '#include "proto/filer.pb.h"', "is for daemon/filer"),
+    ("daemon/vfs/new.cc", '#include "proto/filer.pb.h"', "is for daemon/contact, daemon/filer"),
     ("daemon/frontend/fuse/new.cc", '#include "daemon/vfs/tree.h"', "private to daemon/vfs"),
     ("daemon/new/CMakeLists.txt", "", "add it to the folders"),
 ])
