@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace sw {
 namespace {
 
 // A merge stores the holes that it spans as zeros.
 constexpr std::uint64_t kMostGrowth = 4;
+
+constexpr std::uint64_t kCoveredPart = 8;
 
 struct Share {
   std::uint64_t bytes = 0;
@@ -40,6 +43,18 @@ std::optional<ByteRange> range_to_merge(const ChunkMap& map, ByteRange window) {
   for (const ChunkMap::Extent& extent : map.extents(range)) data += extent.range.length;
   if (range.length > kMostGrowth * data) return std::nullopt;
   return range;
+}
+
+bool is_much_covered(const std::vector<Chunk>& chunks) {
+  const ChunkMap map(chunks);
+  std::unordered_set<const Chunk*> live;
+  std::uint64_t live_bytes = 0;
+  for (const ChunkMap::Extent& extent : map.extents({0, kLargestFile})) {
+    if (live.insert(extent.chunk).second) live_bytes += extent.chunk->range.length;
+  }
+  std::uint64_t bytes = 0;
+  for (const Chunk& chunk : chunks) bytes += chunk.range.length;
+  return (bytes - live_bytes) * kCoveredPart >= bytes || (chunks.size() - live.size()) * kCoveredPart >= chunks.size();
 }
 
 }  // namespace sw

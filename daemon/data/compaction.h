@@ -13,4 +13,8 @@ inline constexpr std::size_t kMostChunksPerWindow = 16;
 // larger than all of these together, so a byte that is appended is rewritten only a few times.
 std::optional<ByteRange> range_to_merge(const ChunkMap& map, ByteRange window);
 
+// Whether the chunks that later ones cover entirely make up an eighth of all, by size or by number. That much pays for
+// rebuilding a file's manifests without them.
+bool is_much_covered(const std::vector<Chunk>& chunks);
+
 }  // namespace sw

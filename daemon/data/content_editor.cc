@@ -53,6 +53,7 @@ struct ContentEditor::Draft {
   bool may_transfer = false;
   std::int64_t last_stamp = 0;
   std::set<std::uint64_t> touched_windows;
+  bool overwrites = false;
   bool restructured = false;  // more has happened than adding chunks
 
   // Every stamp is new and larger than all before it, whatever the clocks say: a tie would lose data.
@@ -97,6 +98,10 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
   SW_TRY(erase(draft, change_.erased));
   if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kLargestFile)));
   SW_TRY(merge_small_chunks(draft));
+  // The filer frees a covered chunk only if it is not in a manifest.
+  const bool has_manifests = std::ranges::any_of(current.chunks, &Chunk::manifest);
+  if (has_manifests && draft.overwrites && !draft.restructured)
+    draft.restructured = is_much_covered(draft.content.chunks);
   draft.content.size = std::max(change_.new_size.value_or(draft.content.size), change_.least_size);
   SW_TRY(anchor_holes(draft));
 
@@ -222,6 +227,7 @@ void ContentEditor::add_written(Draft& draft) const {
   const std::uint64_t end_before = draft.content.size;
   for (Chunk chunk : change_.written.chunks) {
     if (change_.appended_at) chunk.range.offset = end_before + (chunk.range.offset - *change_.appended_at);
+    draft.overwrites |= chunk.range.offset < end_before;
     draft.content.size = std::max(draft.content.size, chunk.range.end());
     draft.touched_windows.insert(chunk.range.offset / tools_.write_back.chunk_size());
     draft.add(std::move(chunk));

@@ -137,6 +137,19 @@ def test_truncating_inside_a_manifest_brings_no_old_data_back(place):
     place.check({"cut": data[:2500], "regrown": data[:2500] + bytes(5500)})
 
 
+def test_rewriting_what_a_manifest_lists_frees_it(place):
+    data, new = noise(32 * 4096), noise(8 * 4096, "new")
+    members = [place.upload(data[at:at + 4096], at) for at in range(0, len(data), 4096)]
+    manifest = place.filer.upload_manifest(members)
+    place.filer.create(place.path("file"), [manifest])
+    mount = place.mount()
+    overwrite(mount / "file", 0, new[:4096])
+    assert manifest.file_id in [chunk.file_id for chunk in place.chunks("file")]
+    overwrite(mount / "file", 0, new)
+    place.check({"file": patched(data, 0, new)})
+    assert not any(needle_exists(place.cluster, chunk) for chunk in members[:8])
+
+
 def test_writing_into_a_manifest_keeps_its_members(place):
     data = noise(8000)
     members = [place.upload(data[at:at + 1000], at) for at in range(0, len(data), 1000)]
