@@ -52,10 +52,11 @@ def test_objects_stay_the_same_to_s3_and_to_mounts(cluster, bucket, new_mount):
     assert ctl.json("optimize", mount.path)["chunks"] == 0
     mount = new_mount(cluster, "--root", root, "--uid=7")
     assert seen() == before
-    for key, data in objects.items():
-        assert_same(read_direct(mount / key, 8, 50), data[8:58], key)
+    assert read_direct(mount / "text", 5 * MIB + 8, 50) == objects["text"][5 * MIB + 8:][:50]
     totals = Ctl(mount).json("status")["totals"]
     assert totals["optimizable_bytes"] == 0 and totals["read"]["bytes_transferred"] < 128 * KIB
+    for key, data in objects.items():
+        assert_same((mount / key).read_bytes(), data, key)
 
 
 @pytest.mark.parametrize("data, headers", [(prose(3 * MIB), TEXT), (noise(3 * MIB), BINARY)],
