@@ -101,6 +101,29 @@ def test_a_change_that_the_filer_holds(cluster, new_mount, folder, method, call,
         assert mount.stop() == 0
 
 
+@pytest.mark.parametrize("flags", ["os.O_SYNC", "os.O_DSYNC | os.O_DIRECT"])
+def test_a_synchronous_append_is_not_made_twice(cluster, new_mount, folder, flags):
+    """Python repeats a write that gives EINTR."""
+    cluster.filer.create(f"{folder}/file")
+    with FilerProxy(cluster.filer) as proxy:
+        mount = new_mount(filer=proxy.address)
+        before = ("signal.signal(signal.SIGTERM, lambda *_: None); "
+                  f"file = os.open(path, os.O_WRONLY | os.O_APPEND | {flags})")
+        with program(mount / f"{folder}/file", before, "os.write(file, b'once')",
+                     handles_signal=False) as process:
+            held, released = threading.Event(), threading.Event()
+            proxy.before("UpdateEntry", lambda: (held.set(), released.wait(100)), "file")
+            begin(process)
+            assert held.wait(60)
+            process.terminate()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(1)
+            released.set()
+            assert process.wait(60) == 0
+        assert cluster.filer.get(f"{folder}/file") == b"once"
+        assert mount.stop() == 0
+
+
 PUNCH = "ctypes.CDLL(None).fallocate(file, 3, ctypes.c_long(1), ctypes.c_long(3))"
 
 

@@ -254,10 +254,14 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
 
 std::stop_token Receivers::take_up(Receiver& self, Bytes request, const LateChanges::Reach& reach) {
   const fuse_in_header header = header_of(request);
+  const bool synced_append = synced_appends_.take(request);
   const MutexLock lock(self.mutex);
   if (self.interrupt.stop_requested() && !interrupt_all_) self.interrupt = {};
   self.request = header.unique;
-  self.progress = {.opcode = header.opcode, .caller = static_cast<pid_t>(header.pid), .reach = reach};
+  self.progress = {.opcode = header.opcode,
+                   .caller = static_cast<pid_t>(header.pid),
+                   .reach = reach,
+                   .must_not_be_repeated = synced_append};
   return self.interrupt.get_token();
 }
 
@@ -299,7 +303,10 @@ void Receivers::free_caller_of(Receiver& server) {
   if (server.request == 0 || progress.late) return;
   const bool stalled = (progress.age += kInterruptPoll) >= kStalled;
   const bool goes_unheard = progress.opcode == FUSE_READ || holds_too_much();
-  if (stalled && goes_unheard && asked_to_end_now(progress.caller)) interrupt(server);
+  if (stalled && goes_unheard &&
+      (progress.must_not_be_repeated ? is_being_killed(progress.caller, {}) : asked_to_end_now(progress.caller))) {
+    interrupt(server);
+  }
   if (server.interrupt.stop_requested()) progress.ignored_for += kInterruptPoll;
   // What it has written is still stored, only it does not wait for that.
   const bool dying =
@@ -318,7 +325,8 @@ bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
   for (Receiver& server : receivers_) {
     const MutexLock lock(server.mutex);
     if (server.request != request) continue;
-    if (asked_to_end(server.progress.caller, age)) interrupt(server);
+    const auto ends = server.progress.must_not_be_repeated ? is_being_killed : asked_to_end;
+    if (ends(server.progress.caller, age)) interrupt(server);
     return true;
   }
   const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });

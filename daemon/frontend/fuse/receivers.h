@@ -20,6 +20,7 @@
 #include "common/base/mutex.h"
 #include "common/base/spin.h"
 #include "daemon/frontend/fuse/late_changes.h"
+#include "daemon/frontend/fuse/synced_appends.h"
 
 namespace sw::fuse {
 
@@ -52,6 +53,7 @@ class Receivers {
     std::uint32_t opcode = 0;
     pid_t caller = 0;
     LateChanges::Reach reach;
+    bool must_not_be_repeated = false;  // so only a fatal signal interrupts it
     Duration age{};
     Duration ignored_for{};                   // its interrupt
     std::optional<LateChanges::Number> late;  // once it has been answered on its behalf
@@ -103,6 +105,7 @@ class Receivers {
   std::atomic<bool> stopping_ = false;
   Spinner spinner_{std::chrono::microseconds(80)};
   LateChanges late_changes_;
+  SyncedAppends synced_appends_;
 
   Mutex mutex_;  // before any receiver's
   std::condition_variable_any changed_;

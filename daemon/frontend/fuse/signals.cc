@@ -12,6 +12,8 @@ namespace sw::fuse {
 
 namespace {
 
+constexpr Duration kUnseenSignalTimeout = std::chrono::seconds(10);
+
 // Whether one of these signals waits to be delivered to the thread. Nothing if we can't see it.
 std::optional<bool> awaits(pid_t thread, std::initializer_list<int> signals) {
   std::uint64_t wanted = 0;
@@ -33,7 +35,11 @@ std::optional<bool> awaits(pid_t thread, std::initializer_list<int> signals) {
 
 // The kernel turns any signal that will kill the process into a pending SIGKILL.
 bool asked_to_end(pid_t thread, Duration since_signal) {
-  return awaits(thread, {SIGKILL, SIGINT, SIGTERM, SIGQUIT}).value_or(since_signal >= std::chrono::seconds(10));
+  return awaits(thread, {SIGKILL, SIGINT, SIGTERM, SIGQUIT}).value_or(since_signal >= kUnseenSignalTimeout);
+}
+
+bool is_being_killed(pid_t thread, Duration since_signal) {
+  return awaits(thread, {SIGKILL}).value_or(since_signal >= kUnseenSignalTimeout);
 }
 
 bool asked_to_end_now(pid_t thread) {

@@ -11,6 +11,9 @@ namespace sw::fuse {
 // from a container, any signal counts once the request has gone on for ten seconds more.
 bool asked_to_end(pid_t thread, Duration since_signal);
 
+// The same for fatal signals only.
+bool is_being_killed(pid_t thread, Duration since_signal);
+
 // The same for Ctrl-C and fatal signals only. A program that handles SIGTERM may be about to save its work.
 bool asked_to_end_now(pid_t thread);
 
