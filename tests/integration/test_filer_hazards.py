@@ -142,7 +142,7 @@ def test_rewriting_what_a_manifest_lists_frees_it(place):
     members = [place.upload(data[at:at + 4096], at) for at in range(0, len(data), 4096)]
     manifest = place.filer.upload_manifest(members)
     place.filer.create(place.path("file"), [manifest])
-    mount = place.mount()
+    mount = place.mount("--chunk-size=64K")  # so that none are merged
     overwrite(mount / "file", 0, new[:4096])
     assert manifest.file_id in [chunk.file_id for chunk in place.chunks("file")]
     overwrite(mount / "file", 0, new)
