@@ -10,7 +10,7 @@
 namespace sw {
 
 // A channel under the cluster's TLS, if any, that goes through no proxy and connects when first used. It also turns
-// Abseil's deadlock detection off for the process. Safe from any thread.
+// Abseil's deadlock detection off, and keeps gRPC running, for the rest of the process. Safe from any thread.
 std::shared_ptr<grpc::Channel> open_grpc_channel(const HostPort& address, grpc::ChannelArguments arguments);
 
 }  // namespace sw

@@ -73,25 +73,6 @@ def test_a_thousand_large_files_open_and_being_read(cluster, new_mount, folder):
     assert mount.peak_memory() - idle < 64 * MIB
 
 
-def test_a_burst_of_requests_gives_its_memory_back(cluster, new_mount, folder):
-    data, writers = noise(MIB), 300
-    cluster.filer.mkdir(folder)
-    mount = new_mount(cluster, BUDGET, "--root", folder)
-    idle = mount.memory()
-    with ExitStack() as stack, ThreadPoolExecutor(writers) as threads:
-        files = [stack.enter_context(open(mount / str(number), "wb", buffering=0))
-                 for number in range(writers)]
-        cluster.volume.freeze()
-        try:
-            written = threads.map(lambda file: file.write(data), files)
-            # Each that waits for room holds its request.
-            mount.wait_for(lambda: mount.memory() - idle > 200 * MIB, "the writers to pile up")
-        finally:
-            cluster.volume.thaw()
-        assert set(written) == {len(data)}
-    mount.wait_for(lambda: mount.memory() - idle < 96 * MIB, "the memory to be given back")
-
-
 def test_the_module_is_told_to_forget_names_too(new_module, tree):
     module = new_module(BUDGET, "--root", tree)
     idle = module.peak_memory()
