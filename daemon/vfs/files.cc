@@ -144,6 +144,7 @@ Status Files::check_at_open(Node& node) {
 }
 
 Status Files::check_for_writing(Node& node) {
+  SW_TRY(tree_.confirm_folder_of(node.id()));
   SW_TRY(check_at_open(node));
   if (const auto place = tree_.nodes().place(node.id())) SW_TRY(filer_.check_writable(place->path));
   if (const auto known = node.metadata(); WriteOnce::may_apply_to(*known)) {

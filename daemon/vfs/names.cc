@@ -122,6 +122,7 @@ Result<Names::Occupant> Names::occupant_of(const Name& name) {
     SW_ASSIGN(node, tree_.nodes().node(found->node));
   }
   Occupant occupant{node, {nullptr, [this, id = node->id()](void* /*nothing*/) { tree_.forget(id, 1); }}};
+  SW_TRY(tree_.confirm_folder(name));
   if (unseen && is_sticky(name.parent)) return fail(Errc::kStale, "another client has just made {}", name.text);
   return occupant;
 }
@@ -262,6 +263,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_TRY(check_new_name(name.text));
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   SW_ASSIGN(const auto parent, tree_.nodes().node(name.parent));
+  SW_TRY(tree_.confirm_folder_of(id));
   SW_TRY(fetch_if_remote(*node));
   SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(committer_.flush(*node));

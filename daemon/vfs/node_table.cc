@@ -234,6 +234,12 @@ bool NodeTable::replaced_since(const Name& name, Instant then) const {
   return bound != bindings_.end() && bound->second.discovered_at >= then && losses_.at(loss_slot(name)) >= then;
 }
 
+Instant NodeTable::discovered_at(const Name& name) const {
+  const MutexLock lock(mutex_);
+  const auto bound = bindings_.find(name);
+  return bound == bindings_.end() ? Instant::min() : bound->second.discovered_at;
+}
+
 bool NodeTable::known_since(const Name& name, Instant then) const {
   const MutexLock lock(mutex_);
   return bindings_.contains(name) || losses_.at(loss_slot(name)) >= then;

@@ -79,6 +79,9 @@ class NodeTable {
   // Likewise, whether it has been lost since then, and a lookup has found another client's file there.
   bool replaced_since(const Name& name, Instant then) const;
 
+  // When a lookup found the node that has this name. Instant::min() if it has none, or has it from this mount.
+  Instant discovered_at(const Name& name) const;
+
   // Null if the kernel knows no such name, path or link.
   std::shared_ptr<Node> named(const Name& name) const;
   std::optional<Name> name_of(const FilerPath& path) const;

@@ -235,6 +235,28 @@ Result<Entry> Tree::confirm(Node& node, const FilerPath& path) {
   return *std::move(entry);
 }
 
+Status Tree::confirm_folder(const Name& name) {
+  const Instant discovered_at = nodes_.discovered_at(name);
+  if (name.parent == kRootNode || discovered_at == Instant::min()) return {};
+  SW_ASSIGN(const auto folder, nodes_.node(name.parent));
+  const auto place = nodes_.place(name.parent);
+  if (!place || folder->asked_since(discovered_at)) return {};
+  const Instant asked_at = clock_.now();
+  SW_ASSIGN(const auto entry, find_entry(filer_, place->path));
+  if (entry && !folder->is(entry->metadata)) {
+    SW_TRY(refresh(*folder));
+  } else if (entry) {
+    accept(*folder, *entry, asked_at, Answer::kUnlocked);
+  }
+  return {};
+}
+
+Status Tree::confirm_folder_of(NodeId id) {
+  if (WalkScope::unconfirmed(id) == nullptr) return {};
+  const auto place = nodes_.place(id);
+  return place ? confirm_folder(place->name) : Status();
+}
+
 Status Tree::revalidate(Node& node) {
   const Instant asked_at = clock_.now();
   SW_TRY(refresh(node));

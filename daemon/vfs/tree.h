@@ -64,6 +64,11 @@ class Tree {
   // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
   Status revalidate(Node& node);
 
+  // A lookup goes by its folder's path, and so can find what is in another folder that has taken that path. Before such
+  // a find is changed, these make sure of the folder, or follow it. Not for a thread that holds any lock.
+  Status confirm_folder(const Name& name);
+  Status confirm_folder_of(NodeId id);  // if this thread's call has come to the node by a path
+
   // As revalidate, and it checks the walk even if the node has writes pending. refresh() then does not, since a commit
   // would take the refusal for the loss of its file.
   Status check_at_open(Node& node);

@@ -149,6 +149,7 @@ Result<std::string> Vfs::read_link(NodeId node) {
 
 Result<Attributes> Vfs::set_attributes(NodeId node, const AttributeUpdate& update, Caller caller, const Walk& walk) {
   const WalkScope scope(walk);
+  SW_TRY(parts_->tree.confirm_folder_of(node));
   return parts_->attributes.update(node, update, caller);
 }
 
@@ -163,16 +164,19 @@ Result<std::string> Vfs::xattr_names(NodeId node) {
 Status Vfs::set_xattr(NodeId node, std::string_view name, std::string_view value, XattrMode mode, Caller caller,
                       const Walk& walk) {
   const WalkScope scope(walk);
+  SW_TRY(parts_->tree.confirm_folder_of(node));
   return parts_->attributes.set_xattr(node, name, value, mode, caller);
 }
 
 Status Vfs::remove_xattr(NodeId node, std::string_view name, const Walk& walk) {
   const WalkScope scope(walk);
+  SW_TRY(parts_->tree.confirm_folder_of(node));
   return parts_->attributes.remove_xattr(node, name);
 }
 
 Status Vfs::set_acl(NodeId node, const AclUpdate& update, Caller caller, const Walk& walk) {
   const WalkScope scope(walk);
+  SW_TRY(parts_->tree.confirm_folder_of(node));
   return parts_->attributes.set_acl(node, update, caller);
 }
 

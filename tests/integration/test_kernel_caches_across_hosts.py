@@ -239,6 +239,35 @@ def test_an_open_folder_is_not_one_that_was_made_in_the_same_second(place, fate)
     assert os.listdir(other / "name") == ["by-path"]
 
 
+THROUGH_A_DESCRIPTOR = {
+    "unlink": lambda at: os.unlink("file", dir_fd=at),
+    "rmdir": lambda at: os.rmdir("empty", dir_fd=at),
+    "rename": lambda at: os.rename("file", "../taken", src_dir_fd=at, dst_dir_fd=at),
+    "link": lambda at: os.link("file", "../linked", src_dir_fd=at, dst_dir_fd=at),
+    "write": lambda at: os.close(os.open("file", os.O_WRONLY | os.O_TRUNC, dir_fd=at)),
+    "chmod": lambda at: os.chmod("file", 0o600, dir_fd=at),
+}
+
+
+@pytest.mark.parametrize("known", [False, True], ids=["not looked up", "looked up"])
+def test_a_change_through_a_folders_descriptor_spares_its_successor(place, known):
+    for case in THROUGH_A_DESCRIPTOR:
+        make_folder(place, f"{case}/name", b"old", **LONG_AGO)
+        make_folder(place, f"{case}/next", b"new")
+    mount, wrong = place.deaf_mount(), []
+    for case, call in THROUGH_A_DESCRIPTOR.items():
+        untouched = stored(place, f"{case}/next")
+        with opened(mount / f"{case}/name") as folder:
+            for name in ("file", "empty") if known else ():
+                os.stat(name, dir_fd=folder)
+            place.filer.rename(place.path(f"{case}/name"), place.path(f"{case}/backup"))
+            place.filer.rename(place.path(f"{case}/next"), place.path(f"{case}/name"))
+            result = outcome(call, folder)
+        if result != "ESTALE" or stored(place, f"{case}/name") != untouched:
+            wrong.append((case, result))
+    assert wrong == []
+
+
 def test_an_open_folder_survives_a_racing_mkdir_that_took_no_lock(place):
     mount = place.deaf_mount()
     (mount / "name").mkdir()
