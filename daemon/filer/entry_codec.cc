@@ -222,7 +222,11 @@ struct Access {
 // An object as S3 wrote it, or a folder that the filer made for its key.
 bool has_access_from_s3(const filer_pb::Entry& message) {
   if (message.extended().contains(kAccessKey)) return false;
-  if (!message.is_directory()) return !upload_etag(message, true).empty();
+  if (!message.is_directory()) {
+    // An upload in one part has an ETag like the one that we make for holes, which ends in the file's size.
+    const std::string_view etag = extended_value(message, kS3EtagKey);
+    return !etag.empty() && !etag.ends_with(fmt::format("{:016x}-1", message.attributes().file_size()));
+  }
   return decode_permissions(message.attributes().file_mode()) == kImpliedFolderMode &&
          !message.extended().contains(kIdentityKey);
 }

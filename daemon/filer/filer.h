@@ -35,6 +35,9 @@ struct FilerOptions {
   Owners owners;
 };
 
+// In each bucket, where S3 keeps the parts of unfinished uploads.
+inline constexpr std::string_view kUploadsFolder = ".uploads";
+
 // What the filer says of itself.
 struct FilerSettings {
   std::string version;

@@ -31,11 +31,15 @@ class PathRules {
   // Whether one may apply to something below this folder.
   bool write_once_below(const FilerPath& folder) const;
 
+  // What the filer gives a new file there, and any data that is stored for a file without a TTL. Zero for none.
+  std::chrono::seconds ttl(const FilerPath& file) const;
+
  private:
   struct Rule {
     std::string prefix;
     std::optional<bool> write_once;  // unset where it is inherited
     Retention retention{};           // zero where it is inherited
+    std::chrono::seconds ttl{};      // likewise
   };
 
   std::vector<Rule> rules_;  // by prefix, so that each comes after those that it overrides

@@ -8,7 +8,6 @@ namespace sw {
 namespace {
 
 constexpr std::string_view kVersionsSuffix = ".versions";
-constexpr std::string_view kUploadsFolder = ".uploads";
 
 constexpr Duration kBucketLifetime = std::chrono::seconds(1);
 constexpr Duration kBetweenRefusalWarnings = std::chrono::minutes(1);

@@ -1,5 +1,8 @@
 #include "daemon/ops/optimizer.h"
 
+#include <set>
+
+#include "common/base/retry.h"
 #include "daemon/transport/block_sums.h"
 
 namespace sw {
@@ -36,7 +39,10 @@ Result<ops::Json> Optimizer::optimize(const FilerPath& path) {
 }
 
 Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
-  if (entry.content.remote_only || entry.content.s3_encrypted) return {};
+  // S3 builds an object from the needles of its upload's parts, without a look at whether they are still theirs.
+  const FilerPath bucket = cluster_.filer.settings().bucket_of(path.parent());
+  const bool is_part = !bucket.is_root() && path.within(bucket.child(kUploadsFolder));
+  if (is_part || entry.content.remote_only || entry.content.s3_encrypted) return {};
   SW_ASSIGN(const auto pieces, walk_.pieces_of(entry.content));
   const std::uint64_t chunks_before = chunks_;
   std::vector<Chunk> batch;
@@ -49,16 +55,35 @@ Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
     if (*helps) batch.push_back(chunk);
     batch_bytes += *helps ? chunk.range.length : 0;
     if (batch_bytes < kBatchBytes) continue;
-    SW_TRY(rewrite(path, std::exchange(batch, {})));
+    SW_TRY(rewrite(path, entry, std::exchange(batch, {})));
     batch_bytes = 0;
   }
-  if (!batch.empty()) SW_TRY(rewrite(path, batch));
+  if (!batch.empty()) SW_TRY(rewrite(path, entry, batch));
   changed_files_ += chunks_ > chunks_before ? 1 : 0;
   return {};
 }
 
-Status Optimizer::rewrite(const FilerPath& path, std::span<const Chunk> batch) {
-  const Status done = dry_run_ ? Status() : vfs_.rewrite_chunks(path, batch);
+// New needles go where this mount and the filer's rules put them, which need not be as safe as where the old ones are.
+Status Optimizer::check_copies(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) const {
+  Filer& filer = cluster_.filer;
+  SW_TRY(filer.check_writable(path));
+  SW_ASSIGN(const auto places, retry_unavailable(cluster_.clock, vfs_.options().retry_time,
+                                                 [&] { return filer.assign({path, entry.metadata.ttl}); }));
+  SW_ASSIGN(const auto holders, filer.locate(places.front().id.volume));
+  std::set<VolumeId> volumes;
+  for (const Chunk& chunk : batch) volumes.insert(chunk.id.volume);
+  for (const VolumeId volume : volumes) {
+    SW_ASSIGN(const auto old_holders, filer.locate(volume));
+    if (old_holders.size() <= holders.size()) continue;
+    return fail(Errc::kNotPermitted, "it is on {} servers, and would be on {}; use a mount with more --replication",
+                old_holders.size(), holders.size());
+  }
+  return {};
+}
+
+Status Optimizer::rewrite(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) {
+  if (!dry_run_) SW_TRY(check_copies(path, entry, batch));
+  const Status done = dry_run_ ? Status() : vfs_.rewrite_chunks(path, entry.metadata.ttl, batch);
   if (done.failed_with(Errc::kNotFound) || done.failed_with(Errc::kStale)) return {};  // the file has gone
   SW_TRY(done);
   chunks_ += batch.size();

@@ -24,7 +24,8 @@ class Optimizer {
 
  private:
   Status optimize_file(const FilerPath& path, const Entry& entry);
-  Status rewrite(const FilerPath& path, std::span<const Chunk> batch);
+  Status rewrite(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch);
+  Status check_copies(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) const;
 
   Vfs& vfs_;
   const Vfs::Dependencies cluster_;

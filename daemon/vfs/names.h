@@ -63,7 +63,8 @@ class Names {
   Status fetch_if_remote(const Node& node);
 
   Result<Entry> new_entry(const FilerPath& path, const Creation& creation, const Metadata& parent) const;
-  Result<Entry> insert_unnamed(const FilerPath& hidden, const Creation& creation, const Metadata& parent);
+  Result<Entry> insert_unnamed(const FilerPath& hidden, const FilerPath& placement, const Creation& creation,
+                               const Metadata& parent);
   Result<Attributes> give_first_name(Node& node, Node& folder, const Name& name);
   Status move_to_free_name(Node& node, Node& folder, const FilerPath& path);
 

@@ -9,7 +9,7 @@ Result<Attributes> Names::create_unnamed(NodeId parent, const Creation& creation
   SW_ASSIGN(const auto lock, tree_.refresh(*folder));
   const FilerPath placement = lock.path().child(kHiddenPrefix);
   SW_ASSIGN(const FilerPath hidden, hidden_.reserve(placement));
-  auto stored = insert_unnamed(hidden, creation, *folder->metadata());
+  auto stored = insert_unnamed(hidden, placement, creation, *folder->metadata());
   const auto adopted = stored ? tree_.adopt(parent, *stored, clock_.now()) : stored.error();
   const auto made = adopted ? tree_.nodes().node(adopted->node) : adopted.error();
   if (!made) {
@@ -23,8 +23,13 @@ Result<Attributes> Names::create_unnamed(NodeId parent, const Creation& creation
   return node.report(clock_.now());
 }
 
-Result<Entry> Names::insert_unnamed(const FilerPath& hidden, const Creation& creation, const Metadata& parent) {
-  SW_ASSIGN(const Entry entry, new_entry(hidden, creation, parent));
+Result<Entry> Names::insert_unnamed(const FilerPath& hidden, const FilerPath& placement, const Creation& creation,
+                                    const Metadata& parent) {
+  SW_ASSIGN(Entry entry, new_entry(hidden, creation, parent));
+  // Its name must not outlive its data.
+  if (entry.metadata.ttl == std::chrono::seconds()) {
+    SW_ASSIGN(entry.metadata.ttl, write_once_.ttl_by_rule(placement));
+  }
   Step step{Transaction(transactions_)};
   SW_TRY(step.transaction.lock_directory(hidden.parent()));
   return step.transaction.run([&] { return insert(step, hidden, entry); });
@@ -32,6 +37,7 @@ Result<Entry> Names::insert_unnamed(const FilerPath& hidden, const Creation& cre
 
 // By a rename, since a file that has once had two names stays slower to cache. Needs node.write_mutex().
 Result<Attributes> Names::give_first_name(Node& node, Node& folder, const Name& name) {
+  SW_TRY(committer_.change(node, {.edit = [](Metadata& /*gets a new ctime*/) { return Status(); }}));
   SW_ASSIGN(const auto lock, tree_.lock_exclusive({name}));
   SW_TRY(moves_.settle(lock.path()));
   const Status moved = move_to_free_name(node, folder, lock.path());

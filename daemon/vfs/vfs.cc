@@ -225,7 +225,11 @@ Status Vfs::allocate(NodeId node, ByteRange range, Allocation how) {
   return parts_->attributes.allocate(node, range, how);
 }
 
-Status Vfs::rewrite_chunks(const FilerPath& path, std::span<const Chunk> chunks) {
+Status Vfs::rewrite_chunks(const FilerPath& path, std::chrono::seconds ttl, std::span<const Chunk> chunks) {
+  SW_ASSIGN(const auto rule_ttl, parts_->write_once.ttl_by_rule(path));
+  if (ttl == std::chrono::seconds() && rule_ttl != std::chrono::seconds()) {
+    return fail(Errc::kNotPermitted, "it has no TTL, and a rule of the filer would make its new needles expire");
+  }
   SW_TRY(parts_->filer.check_writable(path));
   SW_TRY(parts_->space.check_quota());
   Committer::Change change;

@@ -109,8 +109,9 @@ class Vfs {
   // No room is set aside, and a zeroed range becomes a hole.
   Status allocate(NodeId node, ByteRange range, Allocation how);
 
-  // Stores these chunks of the file at `path` anew, where it still has them. Nothing changes for its users.
-  Status rewrite_chunks(const FilerPath& path, std::span<const Chunk> chunks);
+  // Stores these chunks of the file at `path`, whose TTL is `ttl`, anew, where it still has them. Its bytes and
+  // attributes stay.
+  Status rewrite_chunks(const FilerPath& path, std::chrono::seconds ttl, std::span<const Chunk> chunks);
 
   // Commits all that has been written to the file, through any handle, and has the volume servers sync it. Once writes
   // have been lost, this and write() fail for every writable handle that was open then.

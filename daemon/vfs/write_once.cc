@@ -50,6 +50,11 @@ Result<bool> WriteOnce::seal_if_read_only(const FilerPath& path, Metadata& metad
   return true;
 }
 
+Result<std::chrono::seconds> WriteOnce::ttl_by_rule(const FilerPath& path) {
+  SW_ASSIGN(const auto known, rules());
+  return known ? known->ttl(path) : std::chrono::seconds();
+}
+
 Result<std::shared_ptr<const PathRules>> WriteOnce::rules() {
   const Instant now = tools_.clock.now();
   if (const MutexLock lock(mutex_); now < rules_expire_at_) return rules_;

@@ -30,6 +30,9 @@ class WriteOnce {
   // For after a chmod: seals a file that nobody may write any more, if a rule applies to it. True if it did.
   Result<bool> seal_if_read_only(const FilerPath& path, Metadata& metadata);
 
+  // PathRules::ttl, by the same copy of the rules.
+  Result<std::chrono::seconds> ttl_by_rule(const FilerPath& path);
+
  private:
   // Null if they can't be understood. Seals then hold for ever, and nothing new is sealed.
   Result<std::shared_ptr<const PathRules>> rules();

@@ -1,6 +1,7 @@
 """`sw-rdma-ctl optimize` stores chunks anew, and nothing else changes."""
 
 import os
+import re
 import signal
 import threading
 
@@ -90,6 +91,7 @@ def test_readers_and_writers_go_on_meanwhile(place):
     mount = place.mount(via=proxy)
     old = place.chunks("file")[0]
     # While the copies are on their way, another host replaces one chunk and a part of the next.
+    proxy.after("AssignVolume", lambda: None)  # which only shows where they would go
     proxy.before("AssignVolume", lambda: overwrite(other / "file", 128 * KIB, noise(130 * KIB)))
     with opened(other / "file") as reader:
         assert os.pread(reader, 10, MIB) == data[MIB:][:10]
@@ -132,3 +134,35 @@ def test_a_file_that_fails_is_named_and_the_rest_is_done(place):
     assert place.chunks("damaged") == [chunk]
     read_only = place.mount("--read-only")
     assert "read-only" in Ctl(read_only).attempt("optimize", read_only.path).stderr
+
+
+def test_it_gives_no_needles_a_ttl_that_their_file_lacks(place):
+    place.filer.put(place.path("file"), noise(MIB), BINARY)
+    before = place.chunks("file")
+    place.cluster.add_rule(f"{place.folder}/", f"-ttl=1d -collection={place.folder[-8:]}",
+                           lambda answer: answer.collection == place.folder[-8:])
+    mount = place.mount()
+    assert "would make its new needles expire" in Ctl(mount).attempt("optimize", mount.path).stderr
+    assert place.chunks("file") == before
+
+
+def test_it_leaves_no_fewer_copies(replicated, new_mount, folder):
+    replicated.filer.put(f"{folder}/file", noise(MIB), BINARY)
+    before = replicated.filer.chunks(f"{folder}/file")
+    mount = new_mount(replicated, "--root", folder, "--replication=000")
+    assert "on 2 servers, and would be on 1" in Ctl(mount).attempt("optimize", mount.path).stderr
+    assert replicated.filer.chunks(f"{folder}/file") == before
+
+
+def test_an_upload_in_parts_is_left_until_it_is_whole(cluster, bucket, new_mount):
+    def s3(method, query, body=b""):
+        return request(method, cluster.s3_address, f"/{bucket}/key?{query}", body, BINARY)
+
+    upload = re.search(r"<UploadId>(.*)</UploadId>", s3("POST", "uploads").body.decode())[1]
+    etag = s3("PUT", f"partNumber=1&uploadId={upload}", noise(MIB)).headers["ETag"]
+    mount = new_mount(cluster, "--root", f"/buckets/{bucket}", "--uid=7")
+    assert Ctl(mount).json("optimize", mount.path)["chunks"] == 0
+    s3("POST", f"uploadId={upload}", "<CompleteMultipartUpload><Part><PartNumber>1</PartNumber>"
+       f"<ETag>{etag}</ETag></Part></CompleteMultipartUpload>".encode())
+    assert Ctl(mount).json("optimize", mount.path)["chunks"] == 1
+    assert (mount / "key").read_bytes() == noise(MIB) and (mount / "key").stat().st_uid == 7

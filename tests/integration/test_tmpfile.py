@@ -45,7 +45,9 @@ def test_a_link_makes_it_an_ordinary_file(place):
         os.fchmod(descriptor, 0o640)
         with raises_errno(errno.EEXIST):
             give_name(descriptor, ours / "folder/taken")
+        before = os.fstat(descriptor).st_ctime_ns
         give_name(descriptor, ours / "folder/named")
+        assert os.fstat(descriptor).st_ctime_ns > before
         assert (theirs / "folder/named").read_bytes() == b"whole"
         assert not place.filer.lookup(place.path("folder/named")).hard_link_id
         os.write(descriptor, b", and more")
@@ -60,10 +62,11 @@ def test_a_link_makes_it_an_ordinary_file(place):
 
 
 def test_its_data_is_placed_by_the_rule_for_its_folder(cluster, here, folder, collection):
-    cluster.add_rule(f"{folder}/", f"-collection={collection}",
+    cluster.add_rule(f"{folder}/", f"-collection={collection} -ttl=3d",
                      lambda answer: answer.collection == collection)
     with opened(here, TMPFILE) as descriptor:
         os.write(descriptor, noise(MIB))
         give_name(descriptor, here / "file")
     [chunk] = cluster.filer.chunks(f"{folder}/file")
     assert cluster.volume.dat_path(chunk.volume_id).name.startswith(collection)
+    assert cluster.filer.lookup(f"{folder}/file").attributes.ttl_sec == 3 * 86400
