@@ -36,14 +36,17 @@ class GrpcSyncClient final : public SyncClient {
     const bool first = known.state == State::kUntried;
     const bool connected =
         first ? connects(*known.channel, kSyncConnectTimeout) : known.channel->GetState(true) == GRPC_CHANNEL_READY;
+    // Before any upload relies on it. No volume has the number 0.
+    const auto trial = connected ? start(address, VolumeId{})->wait_for(kSyncConnectTimeout) : std::nullopt;
+    const bool answers = trial && trial->failed_with(Errc::kNotFound);
     const MutexLock lock(mutex_);
     State& state = servers_[address].state;
-    if (state == State::kUntried && !connected) {
-      log::info("cannot reach the volume server's gRPC port {}, so it syncs its disk at each upload, which is slower",
+    if (first && !answers && state != State::kUnreachable && state != State::kUsable) {
+      log::info("cannot use the volume server's gRPC port {}, so it syncs its disk at each upload, which is slower",
                 address);
-      state = State::kUnreachable;
+      if (state == State::kUntried) state = State::kUnreachable;
     }
-    if (connected && state != State::kRefused) state = State::kUsable;
+    if (answers && state != State::kRefused) state = State::kUsable;
     return state == State::kUsable;
   }
 

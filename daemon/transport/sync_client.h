@@ -24,7 +24,7 @@ class SyncClient {
 
   virtual ~SyncClient() = default;
 
-  // Whether the server has ever accepted a connection, and has refused no call. The first question can take a second.
+  // Whether the server has ever answered such a call, and has refused none. The first question can take two seconds.
   virtual bool is_usable(const HostPort& server) = 0;
 
   virtual std::unique_ptr<Call> start(const HostPort& server, VolumeId volume) = 0;

@@ -63,13 +63,15 @@ Status Files::sync(HandleId id) {
 Status Files::sync_version(const Handle& handle, FileReader& reader) {
   const auto stamp_at = [now = clock_.wall_time()](Duration age) { return (now - age).time_since_epoch().count(); };
   Node::SyncPoint synced = handle.node->sync_point();
+  // Once a file's chunks are gone, new ones are stamped by the clock, so no time in its future can count as synced.
+  if (synced.stamp > stamp_at({})) synced = {};
   synced.stamp = std::max<std::int64_t>(synced.stamp, stamp_at(clock_.now() - handle.opened_at + kWriteBackTime));
   SW_ASSIGN(const std::vector<Chunk> chunks, chunks_since(reader, synced));
   SW_TRY(data_.write_back.uploader().sync(chunks));
   for (const Chunk& chunk : chunks) {
     // A server that has lost power since the upload syncs only what it has left.
     if (chunk.stamp < stamp_at(kShortestReboot)) SW_TRY(data_.transport.describe(chunk));
-    synced.stamp = std::max(synced.stamp, chunk.stamp);
+    if (chunk.stamp <= stamp_at({})) synced.stamp = std::max(synced.stamp, chunk.stamp);
   }
   handle.node->set_sync_point({synced.stamp, manifests_of(reader.content())});
   return {};

@@ -152,4 +152,4 @@ def test_uploads_are_synced_if_the_grpc_port_is_out_of_reach(place, tmp_path):
         (mount / "file").write_bytes(noise(KIB))
     [chunk] = place.chunks("file")
     assert place.cluster.volume.dat_path(chunk.volume_id) in synced
-    assert len(mount.log_lines("cannot reach the volume server's gRPC port")) == 1
+    assert len(mount.log_lines("cannot use the volume server's gRPC port")) == 1

@@ -103,10 +103,13 @@ def replica(tmp_path_factory):
         yield cluster
 
 
-@pytest.mark.parametrize("ways", [
+in_both_groups = pytest.mark.parametrize("ways", [
     pytest.param(IN_PLACE, id="in place"),
     pytest.param(BY_RENAME, id="by rename",
-                 marks=needs_weed(4, 33, "a filer.sync that replicates any client's renames"))])
+                 marks=needs_weed(4, 33, "the replication of any client's renames"))])
+
+
+@in_both_groups
 def test_what_is_written_reaches_a_filer_sync_replica(cluster, replica, place, tmp_path, ways):
     command = ["filer.sync", f"-a={cluster.filer.address}", f"-b={replica.filer.address}",
                f"-a.path={place.folder}", f"-b.path={place.folder}", "-isActivePassive",
@@ -117,13 +120,14 @@ def test_what_is_written_reaches_a_filer_sync_replica(cluster, replica, place, t
         assert place.filer.lookup(place.path(name)).attributes.mtime == LONG_AGO[1], name
 
 
-def test_what_is_written_reaches_a_filer_backup(cluster, place, tmp_path):
+@in_both_groups
+def test_what_is_written_reaches_a_filer_backup(cluster, place, tmp_path, ways):
     backup = tmp_path / "backup"
     (tmp_path / "replication.toml").write_text(
         f'[sink.local]\nenabled = true\ndirectory = "{backup}"\n')
     command = ["filer.backup", f"-filer={cluster.filer.address}", f"-filerPath={place.folder}",
                "-doDeleteFiles"]
-    assert ways_that_go_wrong(WAYS, place.mount(), tmp_path, command,
+    assert ways_that_go_wrong(ways, place.mount(), tmp_path, command,
                               lambda name: (backup / name).read_bytes()) == []
 
 

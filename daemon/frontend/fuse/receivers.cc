@@ -331,7 +331,8 @@ bool Receivers::deliver_interrupt(std::uint64_t request, Duration age) {
   }
   const auto parked = std::ranges::find(parked_, request, [](const Request& bytes) { return header_of(bytes).unique; });
   if (parked == parked_.end()) return false;
-  if (asked_to_end(static_cast<pid_t>(header_of(*parked).pid), age) && answer_interrupted(request)) {
+  const auto ends = header_of(*parked).opcode == FUSE_FSYNC ? is_being_killed : asked_to_end;  // it may end an append
+  if (ends(static_cast<pid_t>(header_of(*parked).pid), age) && answer_interrupted(request)) {
     held_bytes_ -= bytes_held_by(*parked);
     parked_.erase(parked);
   }

@@ -18,7 +18,7 @@ class SyncedAppends {
     const std::uint32_t opcode = header_of(request).opcode;
     if (opcode == FUSE_FSYNC) {
       const MutexLock lock(mutex_);
-      return unsynced_.erase(read_at<fuse_fsync_in>(request, sizeof(fuse_in_header)).fh) > 0;
+      return !unsynced_.extract(read_at<fuse_fsync_in>(request, sizeof(fuse_in_header)).fh).empty();
     }
     if (opcode != FUSE_WRITE) return false;
     const auto write = read_at<fuse_write_in>(request, sizeof(fuse_in_header));
@@ -31,11 +31,11 @@ class SyncedAppends {
   }
 
  private:
-  // No fsync follows a write that fails.
+  // No fsync follows a write that fails, and only one follows the parts of a long one.
   static constexpr std::size_t kMaxHandles = 4096;
 
   Mutex mutex_;
-  std::set<std::uint64_t> unsynced_ SW_GUARDED_BY(mutex_);
+  std::multiset<std::uint64_t> unsynced_ SW_GUARDED_BY(mutex_);  // threads can share a handle
 };
 
 }  // namespace sw::fuse
