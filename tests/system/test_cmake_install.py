@@ -95,7 +95,7 @@ def test_the_shells_offer_every_option(prefix, name):
 
 def test_bash_completes_a_value_by_its_kind(prefix):
     assert complete_in_bash(prefix, "sw-kd", "--read-on") == {"--read-only"}
-    assert complete_in_bash(prefix, "sw-kd", "--read-only", "--file") == {"--filer"}
+    assert complete_in_bash(prefix, "sw-kd", "--read-only", "--file") == {"--filer", "--file-mode"}
     assert complete_in_bash(prefix, "sw-kd", "--filer", "") == set()
     assert complete_in_bash(prefix, "sw-kd", "--mount", "") == {"dirnames"}
     assert complete_in_bash(prefix, "sw-kd", "--config", "=", "/e") == {"default"}
