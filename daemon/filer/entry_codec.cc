@@ -315,10 +315,6 @@ void erase_extended(filer_pb::Entry& message, Matches matches) {
   for (auto at = extended.begin(); at != extended.end();) at = matches(at->first) ? extended.erase(at) : std::next(at);
 }
 
-std::string encode_identity_key(const FileIdentity& identity) {
-  return fmt::format("1 {:x} {:x}", identity.id, identity.upload);
-}
-
 void encode_access(const Metadata& metadata, const Owners& owners, filer_pb::Entry& message) {
   filer_pb::FuseAttributes& attributes = *message.mutable_attributes();
   const auto* const kind = std::ranges::find(kKindBits, metadata.kind, &decltype(kKindBits)::value_type::first);
@@ -358,7 +354,9 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
   }
   if (metadata.displaced_from) extended[kDisplacedKey] = "1 " + metadata.displaced_from->str();
   if (!metadata.namings.empty()) extended[kNamingKey] = fmt::format("1 {:x}", fmt::join(metadata.namings, " "));
-  if (metadata.identity.id != 0) extended[kIdentityKey] = encode_identity_key(metadata.identity);
+  if (const FileIdentity& identity = metadata.identity; identity.id != 0) {
+    extended[kIdentityKey] = fmt::format("1 {:x} {:x}", identity.id, identity.upload);
+  }
   if (metadata.keeps_empty_folders.value_or(false)) extended[kEmptyFoldersKey] = "true";
 }
 

@@ -228,9 +228,9 @@ Status for_each_entry(Filer& filer, const FilerPath& directory, ListQuery query,
   return {};
 }
 
-// Nothing if the name is free.
-inline Result<std::optional<Entry>> find_entry(Filer& filer, const FilerPath& path) {
-  auto entry = filer.lookup(path);
+// Nothing if the name is free. `store` is a Filer, or whatever else looks up as one does.
+Result<std::optional<Entry>> find_entry(auto& store, const FilerPath& path) {
+  Result<Entry> entry = store.lookup(path);
   if (entry.failed_with(Errc::kNotFound)) return std::optional<Entry>();
   SW_TRY(entry);
   return std::optional(*std::move(entry));

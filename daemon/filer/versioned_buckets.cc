@@ -54,7 +54,7 @@ Result<bool> VersionedBuckets::is_versioned(const FilerPath& folder) {
   if (const MutexLock lock(mutex_); buckets_.contains(bucket) && now < buckets_[bucket].expires) {
     return buckets_[bucket].versioned;
   }
-  SW_ASSIGN(const auto entry, find(bucket));
+  SW_ASSIGN(const auto entry, find_entry(store_, bucket));
   const MutexLock lock(mutex_);
   if (buckets_.size() >= kMaxKnownBuckets)
     std::erase_if(buckets_, [](const auto& one) { return !one.second.versioned; });
@@ -82,23 +82,16 @@ bool VersionedBuckets::is_bookkeeping(const FilerPath& folder, const Entry& entr
   return holds_versions(entry.name, entry.metadata) || (entry.name == kUploadsFolder && settings_.is_bucket(folder));
 }
 
-Result<std::optional<Entry>> VersionedBuckets::find(const FilerPath& path) const {
-  auto entry = store_.lookup(path);
-  if (entry.failed_with(Errc::kNotFound)) return std::optional<Entry>();
-  SW_TRY(entry);
-  return std::optional(*std::move(entry));
-}
-
 Result<Entry> VersionedBuckets::lookup(const FilerPath& path) {
   const FilerPath folder = path.parent();
   SW_ASSIGN(const bool versioned, is_versioned(folder));
   if (!versioned) return store_.lookup(path);
   for (int attempts = 1;; ++attempts) {
     Key key;
-    SW_ASSIGN(key.plain, find(path));
+    SW_ASSIGN(key.plain, find_entry(store_, path));
     if (key.plain && is_bookkeeping(folder, *key.plain)) key.plain.reset();
     const FilerPath versions = versions_of(folder, path.name());
-    SW_ASSIGN(key.versions, find(versions));
+    SW_ASSIGN(key.versions, find_entry(store_, versions));
     if (!key.has_newer_version()) return key.plain ? shown_as(path, *std::move(key.plain)) : no_such_key(path);
     auto version = store_.lookup(versions.child(key.versions->versioning.newest));
     if (!version.failed_with(Errc::kNotFound) || attempts == kMaxVersionAttempts)
@@ -129,7 +122,7 @@ Result<VersionedBuckets::Keys> VersionedBuckets::keys_in(const FilerPath& direct
   for (std::size_t length = 1; length <= last.size(); ++length) {
     const std::string key = last.substr(0, length);
     if (key <= after || std::string_view(last).substr(length) >= kVersionsSuffix || !check_name(key)) continue;
-    SW_ASSIGN(auto versions, find(versions_of(directory, key)));
+    SW_ASSIGN(auto versions, find_entry(store_, versions_of(directory, key)));
     if (versions) page.entries.push_back(*std::move(versions));
   }
   for (Entry& entry : page.entries) {

@@ -52,7 +52,6 @@ class VersionedBuckets {
 
   Result<bool> is_versioned(const FilerPath& folder);
   bool is_bookkeeping(const FilerPath& folder, const Entry& entry) const;
-  Result<std::optional<Entry>> find(const FilerPath& path) const;
   Result<Keys> keys_in(const FilerPath& directory, DirectoryPage page, const std::string& after) const;
   Result<std::vector<Entry>> newest_of(const FilerPath& directory, Keys keys);
 

@@ -100,16 +100,19 @@ Result<VolumeAccess> parse_volume_access(std::string_view text) {
   return fail(Errc::kInvalid, "'{}' is not a way to reach volume servers; use direct, public-url or filer-proxy", text);
 }
 
-Result<std::uint16_t> parse_umask(std::string_view text) {
+Result<std::uint16_t> parse_permission_bits(std::string_view text, std::string_view what, std::string_view example) {
   const auto bits = parse_digits(trim(text), 8);
-  if (!bits || *bits > 0777) return fail(Errc::kInvalid, "'{}' is not a umask; write it in octal, such as 022", text);
+  if (!bits || *bits > 0777) {
+    return fail(Errc::kInvalid, "'{}' is not a {}; write it in octal, such as {}", text, what, example);
+  }
   return static_cast<std::uint16_t>(*bits);
 }
 
+Result<std::uint16_t> parse_umask(std::string_view text) {
+  return parse_permission_bits(text, "umask", "022");
+}
 Result<std::uint16_t> parse_mode(std::string_view text) {
-  const auto bits = parse_digits(trim(text), 8);
-  if (!bits || *bits > 0777) return fail(Errc::kInvalid, "'{}' is not a mode; write it in octal, such as 644", text);
-  return static_cast<std::uint16_t>(*bits);
+  return parse_permission_bits(text, "mode", "644");
 }
 
 Result<std::uint32_t> parse_id(std::string_view text) {

@@ -15,6 +15,7 @@ from harness.process import Process
 from harness.web import HttpError
 from reading import KIB, noise, opened
 from versions import both_versions, needs_weed
+from writing import give_name
 
 pytestmark = both_versions
 
@@ -43,9 +44,9 @@ def write_after_a_time_in_the_future(_, target):
 
 
 def write_unnamed_and_link(_, target):
-    with opened(target.parent, os.O_TMPFILE | os.O_WRONLY) as file, opened("/proc/self/fd") as own:
+    with opened(target.parent, os.O_TMPFILE | os.O_WRONLY) as file:
         os.write(file, DATA)
-        os.link(str(file), target, src_dir_fd=own)
+        give_name(file, target)
 
 
 def by_shell(script):

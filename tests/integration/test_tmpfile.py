@@ -8,16 +8,11 @@ import pytest
 
 from harness import wait_until
 from reading import MIB, noise, opened, raises_errno
-from writing import HIDDEN_PREFIX, needle_exists, stored_names
+from writing import HIDDEN_PREFIX, give_name, needle_exists, stored_names
 
 pytestmark = pytest.mark.both_versions
 
 TMPFILE = os.O_TMPFILE | os.O_RDWR
-
-
-def give_name(descriptor, path):
-    with opened("/proc/self/fd") as descriptors:
-        os.link(str(descriptor), path, src_dir_fd=descriptors)
 
 
 def test_it_has_no_name_and_ends_with_its_last_close(place):

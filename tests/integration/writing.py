@@ -5,7 +5,7 @@ import mmap
 import os
 
 from harness import request, wait_until
-from reading import assert_same, check_file
+from reading import assert_same, check_file, opened
 
 KEEP_SIZE = 0x01
 PUNCH_HOLE = 0x02
@@ -33,6 +33,11 @@ def fallocate(descriptor, mode, offset, length):
 
 def rename2(old, new, flags):
     _check(_libc.renameat2(_AT_FDCWD, bytes(old), _AT_FDCWD, bytes(new), flags))
+
+
+def give_name(descriptor, path):
+    with opened("/proc/self/fd") as descriptors:
+        os.link(str(descriptor), path, src_dir_fd=descriptors)
 
 
 def write_direct(descriptor, data, offset):
