@@ -7,6 +7,7 @@ namespace sw::ctl {
 
 using Command = Result<bool>(const Arguments& given);
 
-Command status, doctor, top, explain, warm, optimize, trace, sessions, log_level, reload, upgrade, grace, drain, resume;
+Command status, doctor, top, explain, warm, optimize, sync_mounts, trace, sessions, log_level, reload, upgrade, grace,
+    drain, resume;
 
 }  // namespace sw::ctl

@@ -22,13 +22,14 @@ struct Verb {
 };
 
 // clang-format off
-constexpr std::array<Verb, 14> kVerbs = {{
+constexpr std::array<Verb, 15> kVerbs = {{
     {"status", "", 0, 0, status, "Whether each server is read by RDMA, and if not, why; and where the time goes"},
     {"doctor", "", 0, 0, doctor, "Check the whole chain, and name each cure. It also takes the options of sw-rdma-kd"},
     {"top", "", 0, 0, top, "Live throughput, operations, latency, and the busiest files and servers"},
     {"explain", "PATH...", 1, kAnyNumber, explain, "A file's chunks, where they are, and whether each comes by RDMA"},
     {"warm", "PATH...", 1, kAnyNumber, warm, "Read files and trees into the caches"},
     {"optimize", "PATH...", 1, kAnyNumber, optimize, "Rewrite the chunks that are gzipped or lack block sums"},
+    {"sync", "PATH...", 1, kAnyNumber, sync_mounts, "Store and sync all that has been written to the mounts of these paths"},
     {"trace", "", 0, 0, trace, "Each operation as it ends"},
     {"sessions", "", 0, 0, sessions, "The RDMA transfers that are under way"},
     {"log-level", "[COMPONENT] [LEVEL]", 0, 2, log_level, "Show the levels, or set one or all until the next reload"},

@@ -16,6 +16,6 @@ sw_library(sw_daemon
   PUBLIC sw_fuse sw_startup
   PRIVATE sw_disk_cache sw_kmod sw_mount_ops)
 
-add_executable(sw-rdma-kd program.cc)
+add_executable(sw-rdma-kd program.cc ${SW_WAITING_MALLOC})
 target_link_libraries(sw-rdma-kd PRIVATE sw_daemon)
 install(TARGETS sw-rdma-kd DESTINATION ${CMAKE_INSTALL_BINDIR})

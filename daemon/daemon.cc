@@ -158,7 +158,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   WatchedClient volume_http(*http, clock);
   HttpNeedles needles(volume_http, *scratch, settings.volume_access, filer);
   Transport transport(volumes, needles, std::move(direct), retry_time, clock,
-                      {settings.check_ranges, settings.block_sums_bytes()});
+                      {settings.check_ranges, settings.block_sums_bytes()}, settings.manifest_cache_bytes());
   ClusterSource cluster(transport);
   SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));
   ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock,
@@ -296,7 +296,7 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
   if (!estate.inherited() && presence.dismissed()) return stand_down();
   SW_TRY(settings.check());
   if (estate.inherited()) SW_TRY(life.succession.check(settings));
-  settings.vfs.memory = settings.metadata_bytes() - settings.block_sums_bytes();
+  settings.vfs.memory = settings.metadata_bytes() - settings.block_sums_bytes() - settings.manifest_cache_bytes();
   const bool by_fuse = !settings.mount_point.empty();
   settings.vfs.acls = settings.enforces_acls();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);

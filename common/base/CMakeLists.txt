@@ -4,3 +4,8 @@ sw_library(sw_base
           stall.cc start_thread.cc thread_pool.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE Boost::headers PkgConfig::SYSTEMD cxxopts::cxxopts spdlog::spdlog)
+
+# For the programs that must outlast a shortage of memory. A sanitizer brings an allocator of its own.
+add_library(sw_waiting_malloc OBJECT waiting_malloc.cc)
+target_link_libraries(sw_waiting_malloc PRIVATE sw_settings)
+set(SW_WAITING_MALLOC $<$<NOT:$<BOOL:${SW_SANITIZE}>>:$<TARGET_OBJECTS:sw_waiting_malloc>> CACHE INTERNAL "")

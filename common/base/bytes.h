@@ -48,6 +48,11 @@ struct ByteRange {
   ByteRange intersect(ByteRange other) const {
     return between(std::max(offset, other.offset), std::min(end(), other.end()));
   }
+  // The shortest range that contains both. An empty one counts for nothing.
+  ByteRange span_with(ByteRange other) const {
+    if (empty() || other.empty()) return empty() ? other : *this;
+    return between(std::min(offset, other.offset), std::max(end(), other.end()));
+  }
   bool overlaps(ByteRange other) const { return !intersect(other).empty(); }
   bool operator==(const ByteRange&) const = default;
 };

@@ -41,7 +41,8 @@ struct Expansion {
       return fail(Errc::kCorrupt, "manifest {} is nested over {} deep", manifest.id, kDeepestManifest);
     }
     if (finished.size() > kMostManifests) return fail(Errc::kCorrupt, "the file has over {} manifests", kMostManifests);
-    SW_ASSIGN(auto members, read_manifest(manifest));
+    SW_ASSIGN(const auto listed, read_manifest(manifest));
+    std::vector<Chunk> members = *listed;
     for (Chunk& member : members) {
       used += memory_for(member);
       member.even_if_freed = manifest.even_if_freed;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <vector>
 
 #include "common/base/interval_map.h"
@@ -33,7 +34,7 @@ class ChunkMap {
   IntervalMap<std::size_t> owners_;  // indexes into the two above
 };
 
-using ManifestReader = std::function<Result<std::vector<Chunk>>(const Chunk& manifest)>;
+using ManifestReader = std::function<Result<std::shared_ptr<const std::vector<Chunk>>>(const Chunk& manifest)>;
 
 inline constexpr int kDeepestManifest = 8;
 inline constexpr std::size_t kMostManifests = 16'384;

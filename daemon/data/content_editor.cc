@@ -8,6 +8,7 @@
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "daemon/data/compaction.h"
+#include "daemon/data/manifest_writer.h"
 
 namespace sw {
 namespace {
@@ -53,7 +54,7 @@ struct ContentEditor::Draft {
   bool may_transfer = false;
   std::int64_t last_stamp = 0;
   std::set<std::uint64_t> touched_windows;
-  bool overwrites = false;
+  ByteRange overwritten;      // spans all that has been
   bool restructured = false;  // more has happened than adding chunks
 
   // Every stamp is new and larger than all before it, whatever the clocks say: a tie would lose data.
@@ -65,6 +66,14 @@ struct ContentEditor::Draft {
 
 ContentEditor::ContentEditor(Tools tools, ContentChange change, UploadTarget target)
     : tools_(tools), change_(std::move(change)), target_(std::move(target)) {}
+
+Result<Content> ContentEditor::apply(const Content& current) {
+  SW_ASSIGN(Content edited, edit(current, false));
+  if (!is_due_for_manifests(edited.chunks)) return edited;
+  SW_ASSIGN(const auto listed, expand(current.chunks, false));
+  SW_TRY(fold_into_manifests(edited.chunks, listed, tools_.write_back.uploader(), target_));
+  return edited;
+}
 
 Status ContentEditor::prepare(const Content& current) {
   SW_TRY(edit(current, true));
@@ -99,8 +108,10 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
   if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kLargestFile)));
   SW_TRY(merge_small_chunks(draft));
   // The filer frees a covered chunk only if it is not in a manifest.
-  const bool has_manifests = std::ranges::any_of(current.chunks, &Chunk::manifest);
-  if (has_manifests && draft.overwrites && !draft.restructured)
+  const auto is_overwritten_manifest = [&](const Chunk& listed) {
+    return listed.manifest && listed.range.overlaps(draft.overwritten);
+  };
+  if (!draft.restructured && std::ranges::any_of(current.chunks, is_overwritten_manifest))
     draft.restructured = is_much_covered(draft.content.chunks);
   draft.content.size = std::max(change_.new_size.value_or(draft.content.size), change_.least_size);
   SW_TRY(anchor_holes(draft));
@@ -114,13 +125,14 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
 }
 
 Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunks, bool may_transfer) {
-  const auto read = [&](const Chunk& manifest) -> Result<std::vector<Chunk>> {
-    if (!manifests_.contains(manifest.id)) {
-      if (!may_transfer) return needs_transfer();
-      SW_ASSIGN(auto members, tools_.transport.read_manifest(manifest));
-      manifests_.emplace(manifest.id, std::move(members));
+  const auto read = [&](const Chunk& manifest) -> Result<ManifestCache::Members> {
+    ManifestCache::Members& members = manifests_[manifest.id];
+    if (!members) members = tools_.transport.cached_manifest(manifest);
+    if (!members && !may_transfer) return needs_transfer();
+    if (!members) {
+      SW_ASSIGN(members, tools_.transport.read_manifest(manifest));
     }
-    return manifests_.at(manifest.id);
+    return members;
   };
   return expand_manifests(chunks, read, tools_.cache.largest_chunk_list());
 }
@@ -227,7 +239,7 @@ void ContentEditor::add_written(Draft& draft) const {
   const std::uint64_t end_before = draft.content.size;
   for (Chunk chunk : change_.written.chunks) {
     if (change_.appended_at) chunk.range.offset = end_before + (chunk.range.offset - *change_.appended_at);
-    draft.overwrites |= chunk.range.offset < end_before;
+    if (chunk.range.offset < end_before) draft.overwritten = draft.overwritten.span_with(chunk.range);
     draft.content.size = std::max(draft.content.size, chunk.range.end());
     draft.touched_windows.insert(chunk.range.offset / tools_.write_back.chunk_size());
     draft.add(std::move(chunk));
@@ -262,15 +274,21 @@ Status ContentEditor::erase(Draft& draft, ByteRange range) {
 // The chunks that a merge covers stay in the list: that is how the filer learns to free them.
 Status ContentEditor::merge_small_chunks(Draft& draft) {
   if (draft.touched_windows.empty() || draft.content.chunks.size() <= kMostChunksPerWindow) return {};
-  const ChunkMap map(draft.content.chunks);
   const std::uint64_t size = tools_.write_back.chunk_size();
+  std::vector<Chunk> nearby;
+  std::ranges::copy_if(draft.content.chunks, std::back_inserter(nearby), [&](const Chunk& chunk) {
+    const auto window = draft.touched_windows.lower_bound(chunk.range.offset / size);
+    return window != draft.touched_windows.end() && *window * size < chunk.range.end();
+  });
+  const ChunkMap map(std::move(nearby));
+  const MergePolicy policy = merge_policy(draft.content.chunks, size);
   for (const std::uint64_t window : draft.touched_windows) {
-    const auto range = range_to_merge(map, {window * size, size});
+    const auto range = range_to_merge(map, {window * size, size}, policy);
     if (!range) continue;
     auto merged = rewrite(draft, map, *range);
     if (merged) {
       draft.add(*std::move(merged));
-      draft.restructured = true;
+      draft.overwritten = draft.overwritten.span_with(*range);
     } else if (merged.failed_with(Errc::kInterrupted) || (merged.failed_with(Errc::kWouldBlock) && !prepared_)) {
       return merged.error();
     } else if (!merged.failed_with(Errc::kWouldBlock)) {

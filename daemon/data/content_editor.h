@@ -44,8 +44,8 @@ class ContentEditor {
 
   ContentEditor(Tools tools, ContentChange change, UploadTarget target);
 
-  // Never waits. kWouldBlock asks for prepare().
-  Result<Content> apply(const Content& current) { return edit(current, false); }
+  // kWouldBlock asks for prepare(). It waits only to store manifests, which no other attempt could use.
+  Result<Content> apply(const Content& current);
   Status prepare(const Content& current);
 
   // Whether the file already lists needles of this change, as after an update whose answer was lost.
@@ -72,7 +72,7 @@ class ContentEditor {
   const Tools tools_;
   const ContentChange change_;
   const UploadTarget target_;
-  std::unordered_map<FileId, std::vector<Chunk>> manifests_;
+  std::unordered_map<FileId, ManifestCache::Members> manifests_;
   std::map<std::uint64_t, Chunk> rewritten_;  // by a hash of where the bytes came from
   std::set<std::uint64_t> needless_merges_;   // likewise
   bool prepared_ = false;

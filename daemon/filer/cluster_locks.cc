@@ -6,6 +6,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
+#include "common/base/start_thread.h"
 
 namespace sw {
 namespace {
@@ -96,7 +97,7 @@ ClusterLocks::ClusterLocks(LockService& service, const Clock& clock)
       clock_(clock),
       renewers_("lock-renew", kRenewers),
       unlockers_("unlock", kUnlockers),
-      timer_thread_([this](const std::stop_token& stop) { run_timers(stop); }) {}
+      timer_thread_(start_thread<std::jthread>([this](const std::stop_token& stop) { run_timers(stop); })) {}
 
 ClusterLocks::~ClusterLocks() {
   const MutexLock lock(mutex_);

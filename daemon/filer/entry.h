@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -159,5 +160,6 @@ bool are_duplicates(const Entry& first, const Entry& second);
 
 // The chunks that a manifest needle lists, given its plain bytes.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes);
+std::string encode_manifest(std::span<const Chunk> members);
 
 }  // namespace sw

@@ -476,6 +476,17 @@ void expect_unchanged(const Metadata& known, FilerCapabilities filer, filer_pb::
   (*request.mutable_expected_extended())[kTimesKey] = known.identity.id == 0 ? "" : encode_times_key(known);
 }
 
+// Like the filer's own, it names each needle only once.
+std::string encode_manifest(std::span<const Chunk> members) {
+  filer_pb::FileChunkManifest manifest;
+  for (const Chunk& member : members) {
+    filer_pb::FileChunk& message = *manifest.add_chunks();
+    encode_chunk(member, nullptr, message);
+    message.clear_file_id();
+  }
+  return manifest.SerializeAsString();
+}
+
 // One member at a time: parsed whole, two bytes of input could take a hundred of memory.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes) {
   using Wire = google::protobuf::internal::WireFormatLite;

@@ -26,6 +26,8 @@ struct Placement {
   std::string replication;
   std::string disk_type;
   std::string data_center;
+
+  bool operator==(const Placement&) const = default;
 };
 
 struct FilerOptions {
@@ -119,8 +121,8 @@ class EventListener {
 
 // Places for needles that are each about `size` bytes long, which the master books against their volume.
 struct AssignRequest {
-  FilerPath path;  // of the file, by which the filer chooses the collection, replication and so on
-  std::chrono::seconds ttl{};
+  FilerPath path;              // of the file, by which the filer chooses the collection, replication and so on
+  std::chrono::seconds ttl{};  // the file's; zero is for ever, whatever the rules say
   std::uint64_t size = 0;
   int count = 1;
 };
@@ -142,6 +144,9 @@ class VolumeLocator {
 
   // Whether a place for one file in this folder would do for any other. The filer's rules can go by part of a name.
   virtual bool places_alike(const FilerPath& folder) = 0;
+
+  // Whether the manifests that the filer makes for this file are sure to be stored as assign() stores its data.
+  virtual bool places_manifests_alike(const FilerPath& /*file*/, std::chrono::seconds /*ttl*/) { return true; }
 };
 
 // The filer, safe from any thread. kNotFound is only ever the filer's own word.
@@ -193,6 +198,9 @@ class Filer : public VolumeLocator, public LockService {
   // Removes whatever is there, if anything, and frees its data. kNotEmpty for a folder with entries, but a bucket may
   // go with all that it holds.
   virtual Status remove(const FilerPath& path) = 0;
+
+  // The same, but a folder goes with all that it holds.
+  virtual Status remove_recursively(const FilerPath& path) { return remove(path); }
 
   // As remove, unless what is there has an mtime of a later second than `known`, or, where the filer compares on
   // delete, one of our mounts has changed it or put it there. False if nothing was removed, for whatever reason.

@@ -7,6 +7,7 @@
 #include "daemon/filer/filer.h"
 #include "daemon/filer/filer_channel.h"
 #include "daemon/filer/path_rules.h"
+#include "daemon/filer/ttl.h"
 #include "daemon/filer/versioned_buckets.h"
 
 namespace sw {
@@ -42,15 +43,6 @@ std::optional<VolumeLocation> decode_location(const filer_pb::Location& location
       *address, public_address ? *public_address : *address, location.data_center(),
       names_port ? static_cast<std::uint16_t>(location.grpc_port()) : offset_port(address->port, kGrpcPortOffset),
       filer.http.value_or(HostPort())};
-}
-
-// A volume's TTL is at most 255 of some unit, and the filer rounds down, which would end needles before their file.
-std::int32_t volume_ttl(std::chrono::seconds ttl) {
-  for (const std::int64_t unit : {60, 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400}) {
-    const std::int64_t count = (ttl.count() + unit - 1) / unit;
-    if (count <= 255 && count * unit <= INT32_MAX) return static_cast<std::int32_t>(count * unit);
-  }
-  return 0;
 }
 
 // Passes events on, and adds what they mean for the names of a versioned bucket.
@@ -153,7 +145,7 @@ class GrpcFiler final : public Filer {
     place(request);
     request.set_data_center(options_.placement.data_center);
     request.set_path(wanted.path.str());
-    request.set_ttl_sec(volume_ttl(wanted.ttl));
+    request.set_ttl_sec(ttl_to_assign(wanted.ttl));
     request.set_count(wanted.count);
     request.set_expected_data_size(std::max<std::uint64_t>(wanted.size, 1));  // the master takes 0 for 1 MiB
     const bool retries = capabilities().retries_assignments;
@@ -178,10 +170,15 @@ class GrpcFiler final : public Filer {
 
   bool places_alike(const FilerPath& folder) override {
     if (folder == settings_.buckets) return false;
-    const auto stored = start_lookup(PathRules::stored_at())();
-    if (!stored) return stored.failed_with(Errc::kNotFound);
-    const auto rules = PathRules::parse(stored->content.inline_bytes);
+    const auto rules = inline_rules();
     return rules && !rules->tell_apart_files_in(folder);
+  }
+
+  // For a file with a TTL, the filer may round that down.
+  bool places_manifests_alike(const FilerPath& file, std::chrono::seconds ttl) override {
+    if (ttl != 0s || options_.placement != Placement()) return false;
+    const auto rules = inline_rules();
+    return rules && rules->ttl(file) == 0s;
   }
 
   Result<Entry> create(const FilerPath& path, const Entry& entry) override {
@@ -208,6 +205,11 @@ class GrpcFiler final : public Filer {
 
   Status remove(const FilerPath& path) override {
     SW_TRY(delete_entry(path, {}));
+    return {};
+  }
+
+  Status remove_recursively(const FilerPath& path) override {
+    SW_TRY(delete_entry(path, {.recursive = true}));
     return {};
   }
 
@@ -292,6 +294,14 @@ class GrpcFiler final : public Filer {
     request.set_disk_type(options_.placement.disk_type);
   }
 
+  // By one attempt. It fails for rules that are stored in chunks, which `fs.configure` never does.
+  Result<PathRules> inline_rules() {
+    const auto stored = start_lookup(PathRules::stored_at())();
+    if (stored.failed_with(Errc::kNotFound)) return PathRules();
+    SW_TRY(stored);
+    return PathRules::parse(stored->content.inline_bytes);
+  }
+
   Result<Entry> lookup_stored(const FilerPath& path) {
     SW_ASSIGN(auto reply,
               channel_.ask(&Stub::AsyncLookupDirectoryEntry, naming<filer_pb::LookupDirectoryEntryRequest>(path)));
@@ -315,6 +325,7 @@ class GrpcFiler final : public Filer {
 
   struct Deletion {
     bool keep_data = false;
+    bool recursive = false;
     const Metadata* expected = nullptr;
   };
 
@@ -323,6 +334,7 @@ class GrpcFiler final : public Filer {
     SW_TRY(check_writable(path));
     auto request = naming<filer_pb::DeleteEntryRequest>(path);
     request.set_is_delete_data(!how.keep_data);
+    request.set_is_recursive(how.recursive);
     if (how.expected != nullptr) expect_unchanged(*how.expected, capabilities(), request);
     request.add_signatures(signature_);
     SW_ASSIGN(const auto reply, channel_.change_name(path, NameChange::kVacate, &Stub::AsyncDeleteEntry, request));

@@ -1,10 +1,10 @@
 #include "daemon/filer/path_rules.h"
 
 #include <algorithm>
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "common/base/parse.h"
+#include "daemon/filer/ttl.h"
 
 namespace sw {
 namespace {
@@ -19,17 +19,6 @@ std::string with_slash(const FilerPath& folder) {
 // Protobuf's JSON allows two spellings of each name.
 nlohmann::json field(const nlohmann::json& object, const char* camel_case, const char* snake_case) {
   return object.value(camel_case, object.value(snake_case, nlohmann::json()));
-}
-
-// A count of up to 255 and a unit, which is minutes if it is left out.
-std::chrono::seconds parse_rule_ttl(std::string_view text) {
-  constexpr std::string_view kUnits = "mhdwMy";
-  constexpr std::array<std::int64_t, 6> kSeconds = {60, 3600, 86'400, 604'800, 2'592'000, 31'536'000};
-  const std::size_t unit = text.empty() ? std::string_view::npos : kUnits.find(text.back());
-  if (unit != std::string_view::npos) text.remove_suffix(1);
-  const auto count = static_cast<std::int64_t>(std::min<std::uint64_t>(parse_digits(text).value_or(0), UINT8_MAX));
-  return std::chrono::seconds(
-      std::min<std::int64_t>(count * kSeconds.at(unit < kSeconds.size() ? unit : 0), INT32_MAX));
 }
 
 }  // namespace
@@ -50,7 +39,7 @@ Result<PathRules> PathRules::parse(std::string_view json) try {
     const auto seconds = field(location, "wormRetentionTimeSeconds", "worm_retention_time_seconds");
     const auto count = parse_digits(seconds.is_string() ? seconds.get<std::string>() : seconds.dump());
     rule.retention = Retention(std::min(count.value_or(0), kLongestRetention));
-    rule.ttl = parse_rule_ttl(location.value("ttl", ""));
+    rule.ttl = parse_volume_ttl(location.value("ttl", ""));
   }
   std::ranges::sort(parsed.rules_, {}, &Rule::prefix);
   return parsed;

@@ -31,7 +31,7 @@ class PathRules {
   // Whether one may apply to something below this folder.
   bool write_once_below(const FilerPath& folder) const;
 
-  // What the filer gives a new file there, and any data that is stored for a file without a TTL. Zero for none.
+  // What the filer gives a new file there, and its own manifests for a file without a TTL. Zero for none.
   std::chrono::seconds ttl(const FilerPath& file) const;
 
  private:

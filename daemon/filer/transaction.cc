@@ -172,6 +172,11 @@ Status Transaction::remove(const FilerPath& path) {
   return manager_.filer_.remove(path);
 }
 
+Status Transaction::remove_recursively(const FilerPath& path) {
+  SW_TRY(check_parent(path));
+  return manager_.filer_.remove_recursively(path);
+}
+
 Status Transaction::remove_keeping_data(const FilerPath& path) {
   SW_TRY(check_parent(path));
   return manager_.filer_.remove_keeping_data(path);

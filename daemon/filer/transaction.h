@@ -101,6 +101,7 @@ class Transaction {
   Result<Entry> create(const FilerPath& path, const Entry& entry);
   Result<Entry> update(const FilerPath& path, const Entry& entry);
   Status remove(const FilerPath& path);
+  Status remove_recursively(const FilerPath& path);
   Status remove_keeping_data(const FilerPath& path);
   Status rename(const FilerPath& from, const FilerPath& to);
 

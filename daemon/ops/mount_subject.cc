@@ -166,6 +166,8 @@ void MountSubject::add_commands(ops::Commands& commands) {
   using Call = ops::Commands::Call;
   commands.add("files", [this](const Call&) { return active_files(); });
   commands.add("upgrade", [this](const Call&) { return ops::done(with_.upgrade()); });
+  commands.add("sync",
+               [this](const Call&) { return ops::done(with_.vfs.sync_file_system(Vfs::MappedPages::kWriteBack)); });
   commands.add("explain", [this](const Call& call) -> Result<Json> {
     SW_ASSIGN(const FilerPath path, path_in(call));
     return Explainer(with_.cluster, with_.volumes, with_.read_pool, with_.disk_cache, call.progress)

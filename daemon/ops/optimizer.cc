@@ -83,7 +83,7 @@ Status Optimizer::check_copies(const FilerPath& path, const Entry& entry, std::s
 
 Status Optimizer::rewrite(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) {
   if (!dry_run_) SW_TRY(check_copies(path, entry, batch));
-  const Status done = dry_run_ ? Status() : vfs_.rewrite_chunks(path, entry.metadata.ttl, batch);
+  const Status done = dry_run_ ? Status() : vfs_.rewrite_chunks(path, batch);
   if (done.failed_with(Errc::kNotFound) || done.failed_with(Errc::kStale)) return {};  // the file has gone
   SW_TRY(done);
   chunks_ += batch.size();

@@ -61,6 +61,7 @@ struct Settings {
   // and needles being decoded or encrypted.
   std::uint64_t metadata_bytes() const;
   std::uint64_t block_sums_bytes() const { return check_ranges ? metadata_bytes() / 16 : 0; }  // a part of those
+  std::uint64_t manifest_cache_bytes() const { return metadata_bytes() / 16; }                 // likewise
   std::uint64_t read_pool_bytes() const { return 3 * scratch_pool_bytes(); }
   std::uint64_t write_pool_bytes() const { return 3 * scratch_pool_bytes() - disk_cache_pool_bytes(); }
   std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }

@@ -45,31 +45,18 @@ void RangeChecker::remember(const Chunk& chunk, BlockSums sums) {
 std::optional<RangeChecker::SumsPtr> RangeChecker::find(const Chunk& chunk) {
   auto& shard = shards_.of(raw(chunk.id.needle));
   const MutexLock lock(shard.mutex);
-  Known& known = shard.value;
-  const auto found = known.index.find(key_of(chunk));
-  if (found == known.index.end()) return std::nullopt;
-  known.by_use.splice(known.by_use.end(), known.by_use, found->second);
-  return found->second->second;
+  const SumsPtr* const found = shard.value.find(key_of(chunk));
+  return found == nullptr ? std::nullopt : std::optional(*found);
 }
 
 // Sums that another thread has just remembered are not replaced. The newest entry stays whatever its size.
 void RangeChecker::store(const Chunk& chunk, SumsPtr sums) {
   auto& shard = shards_.of(raw(chunk.id.needle));
   const MutexLock lock(shard.mutex);
-  Known& known = shard.value;
-  const auto forget = [&](auto entry) SW_REQUIRES(shard.mutex) {
-    known.bytes -= bytes_of(entry->second);
-    known.index.erase(entry->first);
-    known.by_use.erase(entry);
-  };
   const Key key = key_of(chunk);
-  if (const auto earlier = known.index.find(key); earlier != known.index.end()) {
-    if (earlier->second->second) return;
-    forget(earlier->second);
-  }
-  known.bytes += bytes_of(sums);
-  known.index.emplace(key, known.by_use.emplace(known.by_use.end(), key, std::move(sums)));
-  while (known.bytes > options_.memory / kShards && known.index.size() > 1) forget(known.by_use.begin());
+  if (const SumsPtr* const earlier = shard.value.find(key); earlier != nullptr && *earlier) return;
+  const std::uint64_t bytes = bytes_of(sums);
+  shard.value.insert(key, std::move(sums), bytes, options_.memory / kShards);
 }
 
 }  // namespace sw

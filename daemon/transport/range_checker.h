@@ -1,10 +1,9 @@
 #pragma once
 
-#include <list>
-#include <map>
 #include <memory>
 #include <tuple>
 
+#include "common/base/lru_cache.h"
 #include "common/base/sharded.h"
 #include "daemon/filer/entry.h"
 #include "daemon/transport/block_sums.h"
@@ -42,12 +41,6 @@ class RangeChecker {
   using Key = std::tuple<FileId, std::uint64_t, std::uint64_t>;
   using SumsPtr = std::shared_ptr<const BlockSums>;  // null for a chunk that is lacking
 
-  struct Known {
-    std::list<std::pair<Key, SumsPtr>> by_use;  // least recent first
-    std::map<Key, decltype(by_use)::iterator> index;
-    std::uint64_t bytes = 0;
-  };
-
   static constexpr std::size_t kShards = 16;
 
   static Key key_of(const Chunk& chunk) { return {chunk.id, chunk.generation(), chunk.range.length}; }
@@ -55,7 +48,7 @@ class RangeChecker {
   void store(const Chunk& chunk, SumsPtr sums);
 
   const RangeChecking options_;
-  Sharded<Known, kShards> shards_;
+  Sharded<LruCache<Key, SumsPtr>, kShards> shards_;
 };
 
 }  // namespace sw

@@ -39,13 +39,14 @@ const char* rdma_ineligibility(const Chunk& chunk) {
 }
 
 Transport::Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time,
-                     const Clock& clock, RangeChecking checking)
+                     const Clock& clock, RangeChecking checking, std::uint64_t manifest_cache_bytes)
     : volumes_(volumes),
       http_(http),
       direct_(std::move(direct)),
       retry_time_(retry_time),
       clock_(clock),
-      ranges_(checking) {}
+      ranges_(checking),
+      manifests_(manifest_cache_bytes) {}
 
 Status Transport::read(const ChunkRead& request, Buffer& destination) {
   const Chunk& chunk = request.chunk;
@@ -99,7 +100,8 @@ Status Transport::learn_sums(const Chunk& chunk) {
   });
 }
 
-Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
+Result<ManifestCache::Members> Transport::read_manifest(const Chunk& manifest) {
+  if (auto cached = manifests_.find(manifest)) return cached;
   note_fallback(manifest.id, 0, rdma_ineligibility(manifest));
   std::vector<Chunk> members;
   const auto from = [&](const Replicas& replicas, std::size_t place) -> Status {
@@ -108,7 +110,10 @@ Result<std::vector<Chunk>> Transport::read_manifest(const Chunk& manifest) {
     return {};
   };
   SW_TRY(persist(manifest.id, [&] { return try_servers(manifest.id, false, from); }));
-  return members;
+  members.shrink_to_fit();
+  ManifestCache::Members shared = std::make_shared<const std::vector<Chunk>>(std::move(members));
+  manifests_.insert(manifest, shared);
+  return shared;
 }
 
 Result<StoredNeedle> Transport::describe(const Chunk& chunk, Retry retry) {

@@ -11,6 +11,7 @@
 #include "daemon/filer/entry.h"
 #include "daemon/transport/direct_reader.h"
 #include "daemon/transport/http_needles.h"
+#include "daemon/transport/manifest_cache.h"
 #include "daemon/transport/range_checker.h"
 #include "daemon/transport/volume_directory.h"
 
@@ -55,7 +56,7 @@ class Transport {
 
   // It owns `direct`. The references must outlive it.
   Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock,
-            RangeChecking checking = {});
+            RangeChecking checking = {}, std::uint64_t manifest_cache_bytes = 16 * kMiB);
 
   // What to read for `range` of the chunk, so that it can be checked.
   ByteRange widen(const Chunk& chunk, ByteRange range) const { return ranges_.widen(chunk, range); }
@@ -76,7 +77,9 @@ class Transport {
     return first.failed_with(Errc::kUnavailable) ? wait_for_servers(id, std::cref(attempt)) : first;
   }
 
-  Result<std::vector<Chunk>> read_manifest(const Chunk& manifest);
+  // The first of these may wait. The second gives null instead.
+  Result<ManifestCache::Members> read_manifest(const Chunk& manifest);
+  ManifestCache::Members cached_manifest(const Chunk& manifest) { return manifests_.find(manifest); }
 
   // What the first server that has the needle says of it. `retry` is for servers that are away.
   enum class Retry { kNo, kYes };
@@ -113,6 +116,7 @@ class Transport {
   const Duration retry_time_;
   const Clock& clock_;
   RangeChecker ranges_;
+  ManifestCache manifests_;
   std::timed_mutex learning_turn_;
 
   Mutex mutex_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/base/retry.h"
@@ -66,6 +67,8 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
     auto chunk = store_once(target, pieces, attempt < kHastyAttempts);
     if (chunk) {
       known_full_ = false;
+      if (const MutexLock lock(mutex_); syncer_ != nullptr)
+        last_unsynced_[chunk->id.volume] = {chunk->id, clock_.now()};
       chunk->stamp = clock_.wall_time().time_since_epoch().count();
       const std::string id = chunk->id.str();
       SW_ASSIGN(chunk->etag,
@@ -84,6 +87,22 @@ Status Uploader::sync(std::span<const Chunk> chunks) {
   std::vector<FileId> needles(chunks.size());
   std::ranges::transform(chunks, needles.begin(), &Chunk::id);
   return syncer_ == nullptr ? Status() : syncer_->sync(needles);
+}
+
+Status Uploader::sync_all() {
+  SW_ASSIGN(const auto alone, lock_interruptibly(sync_all_mutex_));
+  MutexLock lock(mutex_);
+  auto taken = std::exchange(last_unsynced_, {});
+  lock.unlock();
+  std::vector<FileId> needles;
+  for (const auto& [volume, last] : taken) {
+    if (clock_.now() - last.second < kWriteBackTime) needles.push_back(last.first);
+  }
+  if (needles.empty()) return {};
+  Status synced = syncer_->sync(needles);
+  lock.lock();
+  if (!synced) last_unsynced_.merge(taken);
+  return synced;
 }
 
 Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty) {

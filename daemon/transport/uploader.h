@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <map>
+#include <mutex>
 #include <vector>
 
 #include "common/base/mutex.h"
@@ -34,8 +35,16 @@ class Uploader {
   // offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
   Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag = ChunkTag::kMd5OfBytes);
 
+  // See VolumeLocator::places_manifests_alike.
+  bool filer_places_manifests_alike(const UploadTarget& target) {
+    return filer_.places_manifests_alike(target.path, target.ttl);
+  }
+
   // Has these chunks' servers write them to disk; see VolumeSyncer.
   Status sync(std::span<const Chunk> chunks);
+
+  // The same for all that it has stored since the last such call.
+  Status sync_all();
 
  private:
   struct Batch {
@@ -70,7 +79,10 @@ class Uploader {
   std::atomic<Instant> searched_in_vain_at_{Instant::min()};
   std::atomic<Instant> complaint_ends_at_{Instant::min()};
 
+  std::timed_mutex sync_all_mutex_;  // so that no call returns while another is syncing its needles
+
   Mutex mutex_;
+  std::map<VolumeId, std::pair<FileId, Instant>> last_unsynced_ SW_GUARDED_BY(mutex_);
   std::map<UploadTarget, Batch> batches_ SW_GUARDED_BY(mutex_);  // for one file, or for all in a folder
   std::map<VolumeId, Holders> holders_ SW_GUARDED_BY(mutex_);
   std::map<VolumeId, Instant> shunned_until_ SW_GUARDED_BY(mutex_);

@@ -8,6 +8,9 @@
 
 namespace sw {
 
+// Linux writes dirty pages back after 30 s. So what was uploaded this long ago is on disk.
+inline constexpr Duration kWriteBackTime = std::chrono::minutes(10);
+
 // Makes needles that have been uploaded survive a power loss of their servers. Safe from any thread.
 class VolumeSyncer {
  public:

@@ -42,6 +42,16 @@ Timestamp just_after(Timestamp time) {
   return ++time.nanoseconds < std::nano::den ? time : Timestamp{time.seconds + 1, 0};
 }
 
+// Nothing for a file that has no chunks.
+std::optional<std::set<FileId>> manifests_in(const Content& content) {
+  if (content.chunks.empty()) return std::nullopt;
+  std::set<FileId> manifests;
+  for (const Chunk& chunk : content.chunks) {
+    if (chunk.manifest) manifests.insert(chunk.id);
+  }
+  return manifests;
+}
+
 }  // namespace
 
 // One commit, from its first lookup to the update that succeeds.
@@ -195,6 +205,7 @@ class Committer::Attempts {
     const bool displaced =
         step_ == Step::kMtime ? displaced_ : content_.appended_at && *content_.appended_at != entry.content.size;
     const Version before = Version::of(entry);
+    if (edits_content()) earlier_manifests_ = manifests_in(entry.content);
     SW_ASSIGN(Entry edited, edit(entry, path));
     if (path.is_root()) return finish(std::move(edited), path, false);
 
@@ -304,8 +315,24 @@ class Committer::Attempts {
       owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
     node_.finish_commit(stored, pending_, displaced, owner_.tools_.clock.now());
     if (displaced) owner_.tree_.drop_wrong_pages(node_);
+    sync_new_manifests(stored.content);
     stored_ = std::move(stored);
     return {};
+  }
+
+  // They are now the only way to chunks that an fsync may have made durable. The filer's own exist only once it has
+  // answered, and no caller need wait for them.
+  void sync_new_manifests(const Content& stored) const {
+    if (!earlier_manifests_) return;
+    std::vector<Chunk> added;
+    std::ranges::copy_if(stored.chunks, std::back_inserter(added),
+                         [&](const Chunk& chunk) { return chunk.manifest && !earlier_manifests_->contains(chunk.id); });
+    if (added.empty()) return;
+    owner_.flushers_.submit([&uploader = owner_.tools_.write_back.uploader(), added = std::move(added)] {
+      const Status synced = uploader.sync(added);
+      if (!synced && !synced.failed_with(Errc::kInterrupted))
+        log::warning("cannot sync a manifest: {}", synced.error().message);
+    });
   }
 
   Committer& owner_;
@@ -318,6 +345,7 @@ class Committer::Attempts {
   std::optional<ContentEditor> editor_;
   std::optional<std::pair<Content, FilerPath>> unprepared_;
   std::optional<Unanswered> in_doubt_;
+  std::optional<std::set<FileId>> earlier_manifests_;
   Step step_ = Step::kAll;
   Timestamp interim_mtime_;  // these three for kMtime
   Timestamp final_mtime_;
@@ -403,6 +431,7 @@ Status Committer::commit(Node& node, const Change& change) {
   const bool only_pending = !change.edit && change.content.empty();
   if (!status && !status.failed_with(Errc::kInterrupted) && only_pending) {
     node.fail_commit(status.error(), tools_.clock.now());
+    if (pending.from_user()) ++losses_;
     if (pending.writer) {
       log::error("writes to {} were lost: {}", pending.writer->path(), status.error().message);
       tree_.drop_wrong_pages(node);
@@ -473,17 +502,33 @@ Status Committer::lock_and_flush(Node& node) {
   return flush(node);
 }
 
-Status Committer::flush_all() {
+// Files first, so that a caller can stop at the first outage: a folder's times are not worth a second wait.
+std::vector<std::shared_ptr<Node>> Committer::scheduled_nodes() {
   std::vector<std::shared_ptr<Node>> nodes;
-  {
-    const MutexLock lock(mutex_);
-    for (const auto& [id, scheduled] : scheduled_) nodes.push_back(scheduled.node);
-  }
-  // Files first, and no second wait for a cluster that is away: a folder's times are not worth it.
+  const MutexLock lock(mutex_);
+  nodes.reserve(scheduled_.size());
+  for (const auto& [id, scheduled] : scheduled_) nodes.push_back(scheduled.node);
   std::ranges::partition(nodes, [](const auto& node) { return node->kind() == FileKind::kRegular; });
+  return nodes;
+}
+
+Status Committer::flush_pending() {
+  const std::uint64_t reported = reported_losses_;
+  for (const auto& node : scheduled_nodes()) {
+    SW_ASSIGN(const auto between, lock_between_appends(*node));
+    Status flushed = flush(*node);
+    if (flushed.failed_with(Errc::kInterrupted) || flushed.failed_with(Errc::kUnavailable)) return flushed;
+  }
+  const std::uint64_t lost = (reported_losses_ = losses_.load()) - reported;
+  if (lost > 0)
+    return fail(Errc::kIo, "writes to files have been lost {} times since the last sync; see the log", lost);
+  return {};
+}
+
+Status Committer::flush_all() {
   std::size_t lost = 0;
   bool away = false;
-  for (const auto& node : nodes) {
+  for (const auto& node : scheduled_nodes()) {
     const std::uint64_t losses = node->lost_writes().count();
     const auto writer = node->pending().writer;
     if (!away) {

@@ -55,6 +55,10 @@ class Committer {
   // A name in this folder has come or gone. The filer leaves a folder's times alone, so we set them, a little later.
   void touch(NodeId folder, Node::NameChange change);
 
+  // Commits what every node has pending by now. kIo if writes have been lost since the last such call, as Linux reports
+  // for a local disk.
+  Status flush_pending();
+
   // For the end of the mount. Fails if anything was lost.
   Status flush_all();
 
@@ -72,6 +76,7 @@ class Committer {
 
   Status commit(Node& node, const Change& change);
   void unschedule(Node& node);
+  std::vector<std::shared_ptr<Node>> scheduled_nodes();
   void flush_due();
   Status lock_and_flush(Node& node);
 
@@ -85,6 +90,9 @@ class Committer {
   Reporter& reporter_;
   const Duration retry_time_;
   const bool exclusive_;  // commits take a lock that holds across hosts
+
+  std::atomic<std::uint64_t> losses_ = 0;
+  std::atomic<std::uint64_t> reported_losses_ = 0;
 
   Mutex mutex_;
   std::map<NodeId, Scheduled> scheduled_ SW_GUARDED_BY(mutex_);

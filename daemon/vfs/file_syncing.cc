@@ -4,9 +4,6 @@
 namespace sw {
 namespace {
 
-// Linux writes dirty pages back after 30 s. So what was committed this long before an open is on disk.
-constexpr Duration kWriteBackTime = std::chrono::minutes(10);
-
 // No server loses power and comes back within this.
 constexpr Duration kShortestReboot = std::chrono::seconds(2);
 

@@ -5,6 +5,7 @@
 #include "common/base/random.h"
 #include "common/base/retry.h"
 #include "daemon/filer/acl.h"
+#include "daemon/filer/odd_keys.h"
 
 namespace sw {
 namespace {
@@ -419,6 +420,8 @@ Status Names::drop_name(Transaction& transaction, Node& node, const Name& name, 
 Status Names::erase(Transaction& transaction, const FilerPath& path, const Entry& entry) {
   SW_TRY(transaction.check());
   Status first = transaction.remove(path);
+  if (first.failed_with(Errc::kNotEmpty) && entry.metadata.kind == FileKind::kDirectory)
+    first = remove_with_odd_keys(filer_, transaction, path);
   if (!first.failed_with(Errc::kUnavailable)) return first;
   return retry_unavailable(clock_, options_.retry_time, [&] {
     return transaction.run([&]() -> Status {

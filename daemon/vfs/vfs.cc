@@ -225,12 +225,7 @@ Status Vfs::allocate(NodeId node, ByteRange range, Allocation how) {
   return parts_->attributes.allocate(node, range, how);
 }
 
-Status Vfs::rewrite_chunks(const FilerPath& path, std::chrono::seconds ttl, std::span<const Chunk> chunks) {
-  SW_ASSIGN(const auto rule_ttl, parts_->write_once.ttl_by_rule(path));
-  if (ttl == std::chrono::seconds() && rule_ttl != std::chrono::seconds()) {
-    return fail(Errc::kNotPermitted, "it has no TTL, and a rule of the filer would make its new needles expire");
-  }
-  SW_TRY(parts_->filer.check_writable(path));
+Status Vfs::rewrite_chunks(const FilerPath& path, std::span<const Chunk> chunks) {
   SW_TRY(parts_->space.check_quota());
   Committer::Change change;
   for (const Chunk& chunk : chunks) change.content.copied.insert(chunk.id);
@@ -392,6 +387,16 @@ std::vector<FileActivity> Vfs::activity_since(Instant then) const {
 
 void Vfs::stop_lock_waits() {
   if (parts_->locks) parts_->locks->stop_waiting();
+}
+
+Status Vfs::sync_file_system(MappedPages pages) {
+  if (pages == MappedPages::kWriteBack) {
+    for (const auto& node : parts_->files.open_nodes(true)) SW_TRY(parts_->kernel.drop_pages_now(node->id()));
+  }
+  Status flushed = parts_->committer.flush_pending();
+  if (!flushed && !flushed.failed_with(Errc::kIo)) return flushed;
+  SW_TRY(parts_->data.write_back.uploader().sync_all());
+  return flushed;
 }
 
 Status Vfs::sync_all() {

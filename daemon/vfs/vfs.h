@@ -109,9 +109,9 @@ class Vfs {
   // No room is set aside, and a zeroed range becomes a hole.
   Status allocate(NodeId node, ByteRange range, Allocation how);
 
-  // Stores these chunks of the file at `path`, whose TTL is `ttl`, anew, where it still has them. Its bytes and
+  // Stores these chunks of the file at `path` anew, where it still has them. Its bytes and
   // attributes stay.
-  Status rewrite_chunks(const FilerPath& path, std::chrono::seconds ttl, std::span<const Chunk> chunks);
+  Status rewrite_chunks(const FilerPath& path, std::span<const Chunk> chunks);
 
   // Commits all that has been written to the file, through any handle, and has the volume servers sync it. Once writes
   // have been lost, this and write() fail for every writable handle that was open then.
@@ -211,6 +211,11 @@ class Vfs {
 
   // Ends every wait for a lock with kNoLocks, and so will later ones. For while the frontend can still answer.
   void stop_lock_waits();
+
+  // As sync(), for all that has been written through this mount. It also fails, once, for each earlier loss. A frontend
+  // whose kernel has not just written back the mapped pages asks for that, and must hold nothing that a write needs.
+  enum class MappedPages { kAlreadyWritten, kWriteBack };
+  Status sync_file_system(MappedPages pages);
 
   // Commits what every file has pending. Fails if writes were lost.
   Status sync_all();

@@ -56,15 +56,14 @@ SW_FUZZ(manifest,
   std::vector<std::string_view> needles;
   while (!input.empty()) needles.push_back(take_until(input, kBreak));
   std::size_t fetches = 0;
-  const auto read = [&](const Chunk& wanted) -> Result<std::vector<Chunk>> {
+  const auto read = [&](const Chunk& wanted) -> Result<std::shared_ptr<const std::vector<Chunk>>> {
     if (raw(wanted.id.needle) >= needles.size() || wanted.id != FileId{.needle = wanted.id.needle}) return Error{};
     SW_PROMISE(++fetches <= needles.size());
     const std::string_view needle = needles[raw(wanted.id.needle)];
-    auto members = parse_manifest(as_bytes(needle));
-    if (filer_pb::FileChunkManifest whole; members) {
-      SW_PROMISE(whole.ParseFromString(std::string(needle)) && whole.chunks_size() == std::ssize(*members));
-    }
-    return members;
+    SW_ASSIGN(auto members, parse_manifest(as_bytes(needle)));
+    filer_pb::FileChunkManifest whole;
+    SW_PROMISE(whole.ParseFromString(std::string(needle)) && whole.chunks_size() == std::ssize(members));
+    return std::make_shared<const std::vector<Chunk>>(std::move(members));
   };
   const auto chunks = expand_manifests({{.manifest = true}}, read, kMiB);
   if (!chunks) return;

@@ -75,3 +75,8 @@ class Gauge:
                 except (OSError, KeyError):  # It is being restarted.
                     pass
             self._stopping.wait(1)
+
+
+def address_space(pid: int) -> int:
+    """In bytes, as RLIMIT_AS counts it."""
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[0]) * os.sysconf("SC_PAGE_SIZE")

@@ -10,6 +10,7 @@ from harness import request, wait_until
 from harness.waiting import wait_for_replacement
 from reading import raises_errno
 from users import as_user, needs_root
+from writing import stored_names
 
 pytestmark = pytest.mark.both_versions
 
@@ -157,3 +158,37 @@ def test_a_versioned_bucket_refuses_changes(cluster, bucket, new_mount):
                 change()
     assert contents(mount.path) == {"old": b"object", "new": b"object"}
     assert len(mount.log_lines("warning: not changing .* its bucket has versioning")) == 1
+
+
+def leave_odd_key(cluster, folder, name):
+    """As the S3 gateway of SeaweedFS 4.18 does. False if this version's filer refuses."""
+    reply = cluster.filer.rpc.call("CreateEntry", directory=folder, entry={
+        "name": name, "attributes": {"file_mode": 0o660}})
+    return not reply.error and name in stored_names(cluster, folder)
+
+
+@pytest.mark.parametrize("name", [".", "a\0b"], ids=["dot", "NUL"])
+def test_a_folder_that_lists_as_empty_can_be_removed(cluster, bucket, new_mount, name):
+    root = f"/buckets/{bucket}"
+    mount = new_mount(cluster, "--root", root)
+    put(cluster, bucket, "folder/plain")
+    put(cluster, bucket, "beside")
+    if not leave_odd_key(cluster, f"{root}/folder", name):
+        pytest.skip("this filer stores no such name")
+    with raises_errno(errno.ENOTEMPTY):
+        (mount / "folder").rmdir()
+    (mount / "folder/plain").unlink()
+    assert os.listdir(mount / "folder") == []
+    (mount / "folder").rmdir()
+    assert stored_names(cluster, root) == ["beside"]
+    assert stored_names(cluster, f"{root}/folder") == []
+
+
+def test_no_key_is_removed_that_a_replica_would_take_for_its_parent(cluster, bucket, new_mount):
+    mount = new_mount(cluster, "--root", f"/buckets/{bucket}")
+    (mount / "folder").mkdir()
+    if not leave_odd_key(cluster, f"/buckets/{bucket}/folder", ".."):
+        pytest.skip("this filer stores no such name")
+    with raises_errno(errno.ENOTEMPTY):
+        (mount / "folder").rmdir()
+    assert mount.log_lines("would make filer.sync empty another folder")

@@ -1,16 +1,20 @@
-"""Hundreds of callers that wait at once, on a daemon that has few threads or little memory."""
+"""Hundreds of callers that wait at once, on a daemon that is short of threads, descriptors or memory."""
 
 import os
-import re
 import resource
 import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from harness import wait_until
+from harness.proxy import Fault
+from harness.usage import address_space
 from reading import MIB, noise, opened
 
 GIB = 1 << 30
@@ -27,8 +31,16 @@ def is_in_a_request(task):
     return "request" in Path(f"/proc/{task}/wchan").read_text()
 
 
+def waits_of_threads():
+    waits = []
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has ended
+            waits.append((task / "wchan").read_text())
+    return waits
+
+
 def waiting_threads():
-    return sum(map(is_in_a_request, os.listdir("/proc/self/task")))
+    return sum("request" in wait for wait in waits_of_threads())
 
 
 def test_callers_wait_when_no_thread_can_be_started(place):
@@ -37,8 +49,7 @@ def test_callers_wait_when_no_thread_can_be_started(place):
     proxy = place.proxy()
     # No limit on tasks binds root. With stacks this large, one on addresses stops only threads.
     mount = place.mount(via=proxy, prefix=["prlimit", f"--stack={GIB}"])
-    size = re.search(r"VmSize:\s*(\d+)", Path(f"/proc/{mount.pid}/status").read_text())[1]
-    limit = int(size) * 1024 + 8 * GIB + GIB // 2
+    limit = address_space(mount.pid) + 8 * GIB + GIB // 2
     resource.prlimit(mount.pid, resource.RLIMIT_AS, (limit, limit))
 
     def use(number):
@@ -54,6 +65,69 @@ def test_callers_wait_when_no_thread_can_be_started(place):
         finally:
             released.set()
         assert list(results) == [b"%d" % number for number in range(200)]
+
+
+@pytest.mark.parametrize("kind, least, complaint", [
+    (resource.RLIMIT_AS, address_space, "cannot allocate memory"),
+    (resource.RLIMIT_NOFILE, lambda _: 3, "Too many open files"),
+], ids=["memory", "descriptors"])
+def test_callers_wait_out_a_shortage(place, kind, least, complaint):
+    data, mount = noise(MIB), place.mount()
+    # Each takes the daemon several megabytes to list.
+    needle = place.upload(data)
+    members = [replace(needle, modified_ts_ns=stamp) for stamp in range(2, 20_000)]
+    for number in range(8):
+        place.filer.create(place.path(str(number)), [
+            place.filer.upload_manifest(members[number:])])
+
+    def use(number):
+        (mount / f"new-{number}").write_bytes((mount / str(number)).read_bytes())
+        return place.filer.get(place.path(f"new-{number}"))
+
+    usual = resource.prlimit(mount.pid, kind)
+    resource.prlimit(mount.pid, kind, (least(mount.pid), usual[1]))
+    with ThreadPoolExecutor(8) as threads:
+        results = threads.map(use, range(8))
+        try:
+            mount.wait_for_log(complaint)
+        finally:
+            if mount.running:
+                resource.prlimit(mount.pid, kind, usual)
+        assert list(results) == [data] * 8
+
+
+def test_stalled_reads_of_changed_files_hold_up_no_other(proxied, proxy, new_mount, folder):
+    filer, count = proxied.filer, 100
+    stalling, fresh = filer.upload(noise(2 * MIB)), filer.upload(b"new")
+    for number in range(count):
+        filer.create(f"{folder}/{number}", [stalling])
+    filer.create(f"{folder}/other", [filer.upload(b"old")])
+    mount = new_mount(proxied, "--root", folder, "--retry-time=hard")
+
+    def change(name, chunks):
+        entry = filer.lookup(f"{folder}/{name}")
+        filer.create(f"{folder}/{name}", chunks, attributes={"inode": entry.attributes.inode})
+
+    with ExitStack() as stack, ThreadPoolExecutor(count + 1) as threads:
+        other, *files = (stack.enter_context(opened(mount / str(name)))
+                         for name in ("other", *range(count)))
+        assert os.pread(other, 3, 0) == b"old"
+        proxy.inject(stalling.file_id, Fault.HANG_UP)
+        try:
+            for file in files:
+                os.posix_fadvise(file, 0, 0, os.POSIX_FADV_RANDOM)
+                threads.submit(os.pread, file, 1, MIB)
+            wait_until(lambda: sum("folio" in wait or "request" in wait
+                                   for wait in waits_of_threads()) >= count, "every read to stall",
+                       timeout=30)
+            for number in range(count):
+                change(number, [stalling, replace(fresh, offset=2 * MIB)])
+            change("other", [fresh])
+            seen = threads.submit(wait_until, lambda: os.pread(other, 3, 0) == b"new", "new bytes",
+                                  timeout=30)
+            assert seen.result(30)
+        finally:
+            proxy.heal(stalling.file_id)
 
 
 def test_waiting_writers_keep_to_the_memory_budget(place):

@@ -10,7 +10,7 @@ import pytest
 from harness import Ctl, Process, read_direct, request, wait_until
 from place import overwrite, patched
 from reading import KIB, MIB, assert_same, noise, opened, prose, store
-from writing import needle_exists
+from writing import expires, needle_exists
 
 pytestmark = pytest.mark.both_versions
 
@@ -142,8 +142,9 @@ def test_it_gives_no_needles_a_ttl_that_their_file_lacks(place):
     place.cluster.add_rule(f"{place.folder}/", f"-ttl=1d -collection={place.folder[-8:]}",
                            lambda answer: answer.collection == place.folder[-8:])
     mount = place.mount()
-    assert "would make its new needles expire" in Ctl(mount).attempt("optimize", mount.path).stderr
-    assert place.chunks("file") == before
+    Ctl(mount).text("optimize", mount.path)
+    [chunk] = place.chunks("file")
+    assert [chunk] != before and not expires(place.cluster, chunk)
 
 
 def test_it_leaves_no_fewer_copies(replicated, new_mount, folder):

@@ -1,16 +1,19 @@
 """Which calls make real volume servers sync their disks, as strace sees it."""
 
+import ctypes
 import errno
 import mmap
 import os
 import re
+import subprocess
+import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
-from harness import Process, free_port, wait_until
+from harness import Ctl, Process, free_port, program, wait_until
 from place import append
 from reading import KIB, MIB, noise, opened, raises_errno
 from users import needs_root
@@ -112,6 +115,18 @@ def test_bytes_that_are_stored_anew_are_synced_without_being_asked(place, tmp_pa
     assert set() < files_of(place.cluster, place.chunks("file")) <= synced
 
 
+def test_a_manifest_that_takes_in_synced_chunks_is_synced_without_being_asked(place, tmp_path):
+    mount, dat = place.mount(), place.cluster.volume.dat_path
+    by_fsync(mount / "file", noise(KIB))
+    with synced_files([place.cluster.volume], tmp_path):
+        with opened(mount / "file", os.O_WRONLY) as descriptor:
+            for number in range(300):
+                os.pwrite(descriptor, b"x", (number + 1) * MIB)
+        [manifest] = place.chunks("file")
+        log = tmp_path / f"strace-{place.cluster.volume.port}.log"
+        wait_until(lambda: str(dat(manifest.volume_id)) in log.read_text(), "a sync")
+
+
 def test_fsync_reports_a_chunk_that_was_lost_before_it(place):
     mount = place.mount()
     with opened(mount / "file", CREATE) as descriptor:
@@ -153,3 +168,75 @@ def test_uploads_are_synced_if_the_grpc_port_is_out_of_reach(place, tmp_path):
     [chunk] = place.chunks("file")
     assert place.cluster.volume.dat_path(chunk.volume_id) in synced
     assert len(mount.log_lines("cannot use the volume server's gRPC port")) == 1
+
+
+@pytest.fixture(params=["syncfs", "sw-rdma-ctl sync"])
+def syncing(request, place, tmp_path):
+    """A mount, and a function that syncs all of it and says whether that succeeded."""
+    if request.param != "syncfs":
+        mount = place.mount()
+        return mount, lambda: Ctl(mount).attempt("sync", mount.path).returncode == 0
+
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 18):
+        pytest.skip("this kernel tells no FUSE mount of syncfs")
+    (tmp_path / "disk").write_bytes(bytes(MIB))
+    made = subprocess.run(["losetup", "--find", "--show", tmp_path / "disk"], text=True,
+                          capture_output=True)
+    if made.returncode != 0:
+        pytest.skip(f"it takes a loop device: {made.stderr}")
+    try:
+        mount = place.mount(env={"LD_PRELOAD": str(program("tests/libblock-device-mount.so")),
+                                 "SW_BLOCK_DEVICE": made.stdout.strip()})
+    finally:
+        subprocess.run(["losetup", "--detach", made.stdout.strip()], check=True)  # once unused
+
+    def syncfs():
+        with opened(mount.path) as root:
+            return ctypes.CDLL(None).syncfs(root) == 0
+
+    return mount, syncfs
+
+
+# In a process of its own, since a child of this one would flush its files by closing them.
+HOLDER = """
+import mmap, os, sys
+written, mapped = (os.open(name, os.O_RDWR | os.O_CREAT) for name in ("written", "mapped"))
+os.ftruncate(mapped, 4096)
+memory = mmap.mmap(mapped, 0)
+for line in sys.stdin.buffer:
+    os.write(written, line)
+    memory[:len(line)] = line
+    print(flush=True)
+"""
+
+
+@contextmanager
+def unflushed_writes(mount):
+    """Gives a function that writes a line to two files which stay open, one by a mapping."""
+    with subprocess.Popen([sys.executable, "-c", HOLDER], cwd=mount.path, bufsize=0,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        yield lambda line: holder.stdin.write(line) and holder.stdout.readline()
+
+
+def test_syncing_a_mount_covers_open_mapped_and_closed_files(place, syncing, tmp_path):
+    mount, sync = syncing
+    (mount / "closed").write_bytes(noise(KIB))
+    with unflushed_writes(mount) as write:
+        with synced_files([place.cluster.volume], tmp_path) as synced:
+            write(b"line\n")
+            assert sync()
+            mount.kill()
+    assert place.filer.get(place.path("written")) == b"line\n"
+    assert place.filer.get(place.path("mapped")) == b"line\n".ljust(4096, b"\0")
+    for name in ("closed", "written", "mapped"):
+        assert set() < files_of(place.cluster, place.chunks(name)) <= synced
+
+
+def test_syncing_a_mount_reports_a_loss_once(place, syncing):
+    mount, sync = syncing
+    descriptor = os.open(mount / "file", CREATE)
+    os.write(descriptor, b"lost")
+    place.filer.delete(place.path("file"))
+    with raises_errno(errno.ESTALE):
+        os.close(descriptor)
+    assert (sync(), sync()) == (False, True)

@@ -64,6 +64,12 @@ def needle_exists(cluster, chunk):
                    check=False).status != 404
 
 
+def expires(cluster, chunk):
+    """Whether the chunk's volume has a TTL."""
+    with cluster.volume.dat_path(chunk.volume_id).open("rb") as dat:
+        return dat.read(4)[2] != 0
+
+
 def vacuum_collection(cluster, collection):
     """Lets the filer delete the needles that it has queued, and then compacts their volume."""
     path = f"/last-in-the-queue/{collection}"

@@ -8,6 +8,8 @@ add_executable(rdma-stream rdma_stream.cc)
 target_link_libraries(rdma-stream PRIVATE sw_rdma_reader)
 
 # For LD_PRELOAD.
+add_library(block-device-mount MODULE block_device_mount.cc)
+target_link_libraries(block-device-mount PRIVATE sw_settings)
 add_library(copy-counter MODULE copy_counter.cc)
 target_link_libraries(copy-counter PRIVATE sw_settings ${CMAKE_DL_LIBS})
 add_library(failing-verbs MODULE failing_verbs.cc)

@@ -31,7 +31,7 @@ meters::Asked asked_in(Bytes request) {
     case FUSE_READLINK: return plain(kReadlink);
     case FUSE_OPEN: return plain(kOpen);
     case FUSE_FLUSH: return plain(kFlush);
-    case FUSE_FSYNC: case FUSE_FSYNCDIR: return plain(kFsync);
+    case FUSE_FSYNC: case FUSE_FSYNCDIR: case FUSE_SYNCFS: return plain(kFsync);
     case FUSE_RELEASE: case FUSE_RELEASEDIR: return plain(kRelease);
     case FUSE_OPENDIR: return plain(kOpendir);
     case FUSE_READDIR: case FUSE_READDIRPLUS: return plain(kReaddir);

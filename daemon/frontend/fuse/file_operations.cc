@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/base/log.h"
+#include "daemon/frontend/fuse/connection.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/wire.h"
 
@@ -141,6 +142,11 @@ void answer_read(Context& context, int connection, const fuse_in_header& header,
   if (::writev(connection, pieces.data(), static_cast<int>(pieces.size())) < 0 && errno != ENOENT && errno != ENODEV) {
     log::error("{}", system_error("cannot answer a read", errno).message);
   }
+}
+
+void answer_syncfs(Context& context, int connection, const fuse_in_header& header) {
+  const Status synced = context.vfs->sync_file_system(Vfs::MappedPages::kAlreadyWritten);
+  answer_with_error(connection, header.unique, synced ? 0 : errno_for(synced.error()));
 }
 
 // Two files must never share a needle, so copy_file_range is left to the kernel, which reads and writes.

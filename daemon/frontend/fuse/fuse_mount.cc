@@ -14,6 +14,7 @@
 #include "daemon/frontend/fuse/notifier.h"
 #include "daemon/frontend/fuse/operations.h"
 #include "daemon/frontend/fuse/receivers.h"
+#include "daemon/frontend/fuse/wire.h"
 #include "daemon/host/mount_table.h"
 
 namespace sw::fuse {
@@ -34,12 +35,12 @@ void on_libfuse_message(fuse_log_level /*level*/, const char* format, va_list ar
   }
 }
 
-// Before 3.17, libfuse leaves parallel lookups out of its reply to INIT, which is always the first thing it writes.
+// The reply to INIT is always the first thing that libfuse writes.
 ssize_t write_reply(int fd, iovec* pieces, int count, void* context) {
   if (static_cast<Context*>(context)->repeating_init) return 0;
   std::atomic<bool>& answered = static_cast<Context*>(context)->init_answered;
-  if (!answered.load() && !answered.exchange(true) && count == 2 && pieces[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE) {
-    static_cast<fuse_init_out*>(pieces[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+  if (!answered.load() && !answered.exchange(true) && count == 2 && pieces[1].iov_len >= sizeof(fuse_init_out)) {
+    complete_init_reply(current_request(), *static_cast<fuse_init_out*>(pieces[1].iov_base));
   }
   return ::writev(fd, pieces, count);
 }

@@ -12,11 +12,6 @@
 namespace sw::fuse {
 namespace {
 
-constexpr std::size_t kNameSenders = 4;
-
-// A file with a stalled read keeps one, and replies about other files wait for the rest.
-constexpr std::size_t kPageSenders = 64;
-
 constexpr Duration kStep = std::chrono::milliseconds(20);  // of a wait that can be interrupted
 
 }  // namespace
@@ -24,8 +19,8 @@ constexpr Duration kStep = std::chrono::milliseconds(20);  // of a wait that can
 void Notifier::start(Channel channel) {
   const std::lock_guard lock(mutex_);
   channel_ = channel;
-  name_senders_.emplace("fuse-names", kNameSenders);
-  page_senders_.emplace("fuse-pages", kPageSenders);
+  name_senders_.emplace("fuse-names");
+  page_senders_.emplace("fuse-pages");
   running_ = true;
 }
 
@@ -149,7 +144,7 @@ void Notifier::send_drop_pages(NodeId node, std::optional<ByteRange> part) const
 }
 
 // On another thread, since the kernel's wait can't be interrupted.
-Status Notifier::run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work, Duration timeout) {
+Status Notifier::run_and_wait(std::optional<SenderPool>& senders, std::function<void()> work, Duration timeout) {
   const auto sent = std::make_shared<std::promise<void>>();
   const std::future<void> done = sent->get_future();
   {

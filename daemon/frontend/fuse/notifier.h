@@ -9,7 +9,7 @@
 #include <shared_mutex>
 
 #include "common/base/mutex.h"
-#include "common/base/thread_pool.h"
+#include "daemon/frontend/fuse/sender_pool.h"
 #include "daemon/vfs/vfs.h"
 
 struct fuse_session;
@@ -57,7 +57,7 @@ class Notifier {
   void work_off_drops(NodeId node);
   void send(const std::function<void()>& notify) const;
   void send_drop_pages(NodeId node, std::optional<ByteRange> part = {}) const;
-  Status run_and_wait(std::optional<ThreadPool>& senders, std::function<void()> work,
+  Status run_and_wait(std::optional<SenderPool>& senders, std::function<void()> work,
                       Duration timeout = Duration::max());
 
   Channel channel_;
@@ -73,8 +73,8 @@ class Notifier {
   bool running_ = false;
 
   // Apart, since a name waits for its folder's lock, and a lookup can hold that while it waits for pages.
-  std::optional<ThreadPool> name_senders_;
-  std::optional<ThreadPool> page_senders_;
+  std::optional<SenderPool> name_senders_;
+  std::optional<SenderPool> page_senders_;
 };
 
 }  // namespace sw::fuse

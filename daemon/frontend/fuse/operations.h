@@ -44,6 +44,9 @@ Bytes current_request();
 // Reads bypass libfuse, which puts every request in one list under one lock.
 void answer_read(Context& context, int connection, const fuse_in_header& header, const fuse_read_in& request);
 
+// libfuse 3.14 does not know this one.
+void answer_syncfs(Context& context, int connection, const fuse_in_header& header);
+
 // Each is one file's share of the table.
 void add_name_operations(fuse_lowlevel_ops& table);
 void add_file_operations(fuse_lowlevel_ops& table);

@@ -73,7 +73,7 @@ Receivers::Receivers(fuse_session* session, Context& context, std::uint64_t memo
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
       late_changes_(*context.vfs),
-      watcher_([this](const std::stop_token& stop) { watch_interrupts(stop); }) {
+      watcher_(start_thread<std::jthread>([this](const std::stop_token& stop) { watch_interrupts(stop); })) {
   allow_waking_readers();
   for (const std::string& request : unanswered) {
     held_bytes_ += bytes_held_by(as_bytes(request));
@@ -242,6 +242,8 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
     answer_interrupted(header.unique);
   } else if (header.opcode == FUSE_READ) {
     answer_read(context_, ::fuse_session_fd(session_), header, read_at<fuse_read_in>(request, sizeof header));
+  } else if (header.opcode == FUSE_SYNCFS) {
+    answer_syncfs(context_, ::fuse_session_fd(session_), header);
   } else {
     process(session_, context_, request);
   }

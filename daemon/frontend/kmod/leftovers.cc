@@ -2,6 +2,8 @@
 
 #include <cerrno>
 
+#include "common/base/start_thread.h"
+
 namespace sw::kmod {
 
 Leftovers::Leftovers(const handover::Heritage& heritage, const Device& device) : device_(device) {
@@ -19,7 +21,7 @@ Leftovers::Leftovers(const handover::Heritage& heritage, const Device& device) :
 }
 
 void Leftovers::push(const Inodes& inodes, Pusher& pusher) {
-  thread_ = std::jthread([this, &inodes, &pusher](const std::stop_token& stop) {
+  thread_ = start_thread<std::jthread>([this, &inodes, &pusher](const std::stop_token& stop) {
     name_this_thread("push-leftovers");
     for (; !files_.empty() && !stop.stop_requested(); files_.pop_back()) {
       auto& [number, slot] = files_.back();

@@ -4,6 +4,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
+#include "common/base/start_thread.h"
 #include "daemon/frontend/request_buffer.h"
 #include "daemon/frontend/wake.h"
 
@@ -43,7 +44,7 @@ Receivers::Receivers(const Device& device, const Clock& clock, handover::StateSt
       store_(store),
       serve_(std::move(serve)),
       on_gone_(std::move(on_gone)),
-      timer_([this](const std::stop_token& stop) { enforce_deadlines(stop); }),
+      timer_(start_thread<std::jthread>([this](const std::stop_token& stop) { enforce_deadlines(stop); })),
       threads_("module", kMostServing) {
   allow_waking_readers();
   threads_.submit([this] { receive(); });

@@ -12,6 +12,7 @@
 #include "common/base/mutex.h"
 #include "common/base/parse.h"
 #include "common/base/read_mostly.h"
+#include "common/base/start_thread.h"
 #include "common/base/thread_pool.h"
 #include "common/rdma/device.h"
 #include "daemon/meters/servers.h"
@@ -37,7 +38,7 @@ class RdmaReader final : public DirectReader {
         landing_(landing),
         clock_(clock),
         background_("rdma-probe", kMostBackgroundThreads),
-        tender_([this](const std::stop_token& stop) { tend_until(stop); }) {}
+        tender_(start_thread<std::jthread>([this](const std::stop_token& stop) { tend_until(stop); })) {}
 
   Status read(const DirectRead& request, Buffer& destination) override {
     if (!destination.pooled() || destination.size() != request.wanted.range.length || request.wanted.range.empty()) {

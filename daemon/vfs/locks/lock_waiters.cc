@@ -1,6 +1,7 @@
 #include "daemon/vfs/locks/lock_waiters.h"
 
 #include "common/base/interrupt.h"
+#include "common/base/start_thread.h"
 
 namespace sw {
 namespace {
@@ -31,7 +32,7 @@ LockWaiters::LockWaiters(Calls calls, const Clock& clock)
     : calls_(std::move(calls)),
       clock_(clock),
       workers_(std::in_place, "lock-wait", kMostFilesAtOnce),
-      scheduler_([this] { schedule(); }) {}
+      scheduler_(start_thread([this] { schedule(); })) {}
 
 void LockWaiters::add(NodeId node, const FileLock& wanted, const std::stop_token& cancel, Done done) {
   MutexLock lock(mutex_);

@@ -60,7 +60,8 @@ TEST_CASE("of two chunks with one stamp, the one that starts earlier wins") {
 TEST_CASE("a manifest that lists itself is an error") {
   Chunk manifest = chunk(1, {0, 10}, 0);
   manifest.manifest = true;
-  const auto expanded = expand_manifests({manifest}, [](const Chunk& self) { return std::vector{self, self}; }, kMiB);
+  const auto expanded = expand_manifests(
+      {manifest}, [](const Chunk& self) { return std::make_shared<const std::vector<Chunk>>(2, self); }, kMiB);
   CHECK(expanded.failed_with(Errc::kCorrupt));
 }
 
@@ -69,7 +70,7 @@ TEST_CASE("a file may have only so many manifests") {
   while (manifests.size() <= kMostManifests) {
     manifests.push_back({.id = {.needle = NeedleId{manifests.size()}}, .manifest = true});
   }
-  const auto read = [](const Chunk& /*manifest*/) { return std::vector<Chunk>(1); };
+  const auto read = [](const Chunk& /*manifest*/) { return std::make_shared<const std::vector<Chunk>>(1); };
   CHECK(expand_manifests(manifests, read, kGiB).failed_with(Errc::kCorrupt));
   manifests.pop_back();
   CHECK(expand_manifests(manifests, read, kGiB)->size() == kMostManifests);

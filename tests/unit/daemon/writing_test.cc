@@ -214,6 +214,28 @@ TEST_CASE_FIXTURE(File, "many small appends keep the list short, and are stored 
   CHECK(volumes.bytes_stored < 10 * model.size());
 }
 
+TEST_CASE("scattered overwrites are merged once that pays, or sooner in a file whose list is too long") {
+  constexpr std::uint64_t kLargeWindow = 4 * kMiB;
+  const auto overwrites_before_a_merge = [](std::uint64_t length, MergePolicy policy) {
+    std::mt19937 random(1);
+    std::vector<Chunk> chunks = {{.range = {0, kLargeWindow}, .stamp = 2}};
+    while (!range_to_merge(ChunkMap(chunks), {0, kLargeWindow}, policy)) {
+      chunks.push_back({.range = {random() % (kLargeWindow - length), length}, .stamp = chunks.back().stamp + 1});
+    }
+    return chunks.size() - 1;
+  };
+  for (const std::uint64_t length : {std::uint64_t{1}, 4 * kKiB}) {
+    CHECK(overwrites_before_a_merge(length, MergePolicy::kSaveSpace) > 128);
+    CHECK(overwrites_before_a_merge(length, MergePolicy::kSaveSpace) < 192);
+    CHECK(overwrites_before_a_merge(length, MergePolicy::kShortenList) == kMostChunksPerWindow);
+  }
+  const auto policy_for = [](std::uint64_t length) {
+    return merge_policy(std::vector<Chunk>(2 * kMaxExtraChunks, {.range = {0, length}}), kLargeWindow);
+  };
+  CHECK(policy_for(kLargeWindow) == MergePolicy::kSaveSpace);
+  CHECK(policy_for(4 * kKiB) == MergePolicy::kShortenList);
+}
+
 TEST_CASE_FIXTURE(File, "a write is committed even if its neighbours can't be read to be merged") {
   volumes.tamper_with([](const HttpRequest& request, testing::CannedResponse& response) {
     if (request.method == "GET") response.code = 404;
