@@ -13,6 +13,6 @@ sw_library(sw_exporter_ops
   PUBLIC sw_exporter sw_ops sw_rdma_checks)
 
 add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc signing_check.cc verbs_fabric.cc
-                              volume_server.cc)
+                              volume_server.cc ${SW_WAITING_MALLOC})
 target_link_libraries(sw-rdma-volume PRIVATE sw_exporter_ops sw_grpc_security sw_volume_proto ${GRPC_REFLECTION})
 install(TARGETS sw-rdma-volume COMPONENT volume)

@@ -2,7 +2,6 @@
 
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
 
 #include <map>
@@ -10,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/rdma/ports.h"
 #include "common/security/grpc_credentials.h"
+#include "exporter/call_limit.h"
 #include "exporter/doorkeeper.h"
 #include "exporter/refusal.h"
 #include "proto/volume_server.grpc.pb.h"
@@ -24,7 +24,7 @@ constexpr int kMostReads = 256;
 constexpr int kMostReleases = 4096;
 constexpr int kLongestMessage = 256 * 1024;
 // Those that wait for room must leave threads for those that hand it back.
-constexpr int kMostThreads = 2 * LeaseTable::kMostWaiting;
+constexpr int kMaxCalls = 2 * LeaseTable::kMostWaiting;
 constexpr Duration kLongestBatch = 1s;
 constexpr auto kShutdownGrace = 200ms;
 constexpr int kMostCallsPerConnection = 1024;
@@ -196,6 +196,7 @@ class Service final : public pb::VolumeServer::Service {
 
   std::vector<Result<Capability>> grant(const grpc::ServerContext& context, const std::vector<ReadRequest>& reads,
                                         ClientId client, Duration wait_for_room) {
+    if (context.IsCancelled()) return {reads.size(), Error{refusal::kBusy, "the call was cancelled"}};
     const Duration patience =
         std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
     auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience), machine_of(context));
@@ -245,7 +246,9 @@ class GrpcControlPlane final : public ControlPlane {
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, static_cast<int>(kLongestHandshake / 1ms));
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, static_cast<int>(kLongestIdle / 1ms));
     builder.SetMaxReceiveMessageSize(kLongestMessage);
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostThreads));
+    std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
+    interceptors.push_back(std::make_unique<CallLimit>(kMaxCalls));
+    builder.experimental().SetInterceptorCreators(std::move(interceptors));
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials);
     builder.RegisterService(&service_);

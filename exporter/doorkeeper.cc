@@ -12,6 +12,7 @@
 #include <optional>
 #include <set>
 
+#include "common/base/start_thread.h"
 #include "common/base/thread_pool.h"
 
 namespace sw::exporter {
@@ -94,7 +95,7 @@ Doorkeeper::~Doorkeeper() {
 }
 
 void Doorkeeper::start(Serve serve) {
-  thread_ = std::thread([this, serve = std::move(serve)] {
+  thread_ = start_thread([this, serve = std::move(serve)] {
     name_this_thread("doorkeeper");
     std::vector<pollfd> waits{{stop_.get(), POLLIN, 0}};
     for (const UniqueFd& listener : listeners_) waits.push_back({listener.get(), POLLIN, 0});

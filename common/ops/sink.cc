@@ -3,6 +3,7 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
+#include "common/base/start_thread.h"
 #include "common/base/thread_pool.h"
 
 namespace sw::ops {
@@ -21,7 +22,7 @@ Sink::Sink(std::string name, Duration patience, Deliver deliver)
     : name_(std::move(name)),
       patience_(patience),
       deliver_(std::move(deliver)),
-      thread_([this](const std::stop_token& stop) { work(stop); }) {}
+      thread_(start_thread<std::jthread>([this](const std::stop_token& stop) { work(stop); })) {}
 
 void Sink::send(std::string message) {
   const MutexLock lock(mutex_);

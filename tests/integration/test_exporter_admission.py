@@ -1,8 +1,11 @@
 """Who may connect to the exporter's control plane, and how often."""
 
+import os
 import resource
 import select
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +13,7 @@ import pytest
 from harness import Process, Rpc, free_port, host_port, program, wait_until
 from harness.network import EXPORTER_OFFSET, LOOPBACK
 from harness.rpc import load_grpc
+from harness.usage import address_space
 from harness.waiting import PATIENCE
 
 OTHER = "127.0.0.2"
@@ -93,3 +97,63 @@ def test_a_connection_waits_out_a_shortage_of_descriptors(start):
         assert select.select([connection], [], [], 0.5)[0] == []
         resource.prlimit(door.exporter.pid, resource.RLIMIT_NOFILE, (soft, hard))
         assert connection.recv(1)
+
+
+def test_calls_wait_out_a_shortage_of_memory(start):
+    door = start()
+    usual = resource.prlimit(door.exporter.pid, resource.RLIMIT_DATA)
+    resource.prlimit(door.exporter.pid, resource.RLIMIT_DATA, (1, usual[1]))
+    with ThreadPoolExecutor(30) as threads:
+        for client in [door.client() for _ in range(30)]:
+            threads.submit(client.call, "PrepareRdmaRead", rdma_ip="x" * 200_000)
+        try:
+            door.exporter.wait_for_log("cannot allocate memory", timeout=30)
+        finally:
+            if door.exporter.running:
+                resource.prlimit(door.exporter.pid, resource.RLIMIT_DATA, usual)
+    assert "--rdma.enabled=false" in door.client().call("GetRdmaEndpoint").reason
+    assert door.exporter.stop() == 0
+
+
+def test_calls_go_on_when_no_thread_can_be_started(start):
+    # No limit on tasks binds root. With stacks this large, one on addresses stops only threads.
+    door = start(prefix=["prlimit", f"--stack={1 << 30}"])
+    usual = resource.prlimit(door.exporter.pid, resource.RLIMIT_AS)
+    limit = address_space(door.exporter.pid) + (1 << 29)
+    resource.prlimit(door.exporter.pid, resource.RLIMIT_AS, (limit, usual[1]))
+
+    def ask(client):
+        try:
+            return client.call("GetRdmaEndpoint").reason
+        except load_grpc().RpcError as refusal:
+            return refusal.code().name
+
+    with ThreadPoolExecutor(30) as threads:
+        answers = set(threads.map(ask, [door.client() for _ in range(30)] * 20))
+    resource.prlimit(door.exporter.pid, resource.RLIMIT_AS, usual)
+    assert answers <= {ask(door.client()), "RESOURCE_EXHAUSTED"}
+    assert "--rdma.enabled=false" in ask(door.client())
+    assert door.exporter.stop() == 0
+
+
+def test_calls_that_never_end_take_only_so_many_threads(start):
+    door, grpc, over = start(), load_grpc(), threading.Event()
+
+    def silence():
+        over.wait(60)
+        yield from ()
+
+    with grpc.insecure_channel(host_port(*door.address),
+                               [("grpc.enable_http_proxy", 0)]) as channel:
+        reflect = channel.stream_stream(
+            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
+        streams = [reflect(silence()) for _ in range(400)]
+        try:
+            wait_until(lambda: sum(stream.done() for stream in streams) >= 400 - 256,
+                       "the excess to be cancelled", timeout=30)
+            wait_until(lambda: len(os.listdir(f"/proc/{door.exporter.pid}/task")) < 300,
+                       "their threads to end", timeout=30)
+        finally:
+            over.set()
+        wait_until(lambda: all(stream.done() for stream in streams), "the others to end")
+    assert "--rdma.enabled=false" in door.client().call("GetRdmaEndpoint").reason
