@@ -5,11 +5,11 @@
 #include <string>
 
 #include "common/base/result.h"
-#include "common/ops/json.h"
+#include "common/telemetry/views/json.h"
 
 namespace sw::ctl {
 
-using ops::Json;
+using telemetry::Json;
 
 // The number, or the text, at a JSON pointer; 0 or empty if there is none.
 double number_at(const Json& value, const std::string& pointer);

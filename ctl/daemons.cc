@@ -28,11 +28,11 @@ std::string titles_of(const std::vector<Daemon>& daemons) {
 }  // namespace
 
 Result<Json> Daemon::call(std::string_view command, const Json& arguments, Duration patience,
-                          const ops::Progress& on_progress) const {
+                          const telemetry::Progress& on_progress) const {
   const Error silence{Errc::kTimedOut, "it does not answer; see whether it is frozen, and its log"};
   if (kind.empty()) return silence;
   try {
-    auto answer = ops::call_daemon(socket, command, arguments, patience, on_progress);
+    auto answer = telemetry::call_daemon(socket, command, arguments, patience, on_progress);
     return answer.failed_with(Errc::kTimedOut) ? silence : answer;
   } catch (const Json::exception& problem) {
     return unintelligible(problem);
@@ -55,8 +55,8 @@ Result<std::vector<Daemon>> find_daemons(const Arguments& given) {
   std::vector<Daemon> found;
   std::vector<Daemon> others;
   std::size_t denied = 0;
-  for (const std::string& socket : ops::control_sockets()) {
-    const auto peer = ops::control_peer(socket);
+  for (const std::string& socket : telemetry::control_sockets()) {
+    const auto peer = telemetry::control_peer(socket);
     if (peer.failed_with(Errc::kNotFound) || (wanted_pid && (!peer || std::cmp_not_equal(peer->pid, *wanted_pid))))
       continue;
     // Anybody can open such a socket, so only root listens to other users'.
@@ -64,7 +64,7 @@ Result<std::vector<Daemon>> find_daemons(const Arguments& given) {
       ++denied;
       continue;
     }
-    const auto identity = ops::call_daemon(socket, "identify", Json::object(), kUsualPatience / 2);
+    const auto identity = telemetry::call_daemon(socket, "identify", Json::object(), kUsualPatience / 2);
     if (identity.failed_with(Errc::kNotFound) || identity.failed_with(Errc::kUnavailable)) continue;
     const Json about = identity ? *identity : Json();
     const Daemon daemon{socket,
@@ -108,7 +108,7 @@ bool ask_each(const std::vector<Daemon>& daemons, const Arguments& given, const 
       complain(daemon.title(), answer.error().message);
     }
   }
-  if (given.json) print(ops::to_line({{"daemons", all}}));
+  if (given.json) print(telemetry::to_line({{"daemons", all}}));
   return all_answered;
 }
 

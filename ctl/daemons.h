@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/ops/control_socket.h"
+#include "common/telemetry/views/control_socket.h"
 #include "ctl/answers.h"
 #include "ctl/arguments.h"
 
@@ -26,7 +26,7 @@ struct Daemon {
 
   // Safe from any thread. `on_progress` may let a value of a wrong type throw, which becomes the error.
   Result<Json> call(std::string_view command, const Json& arguments = Json::object(),
-                    Duration patience = kUsualPatience, const ops::Progress& on_progress = {}) const;
+                    Duration patience = kUsualPatience, const telemetry::Progress& on_progress = {}) const;
 
   // It names the user unless that is root or this one, since anybody can pose as a daemon.
   std::string title() const;

@@ -60,7 +60,7 @@ bool ask_about_each(const Arguments& given, std::string_view command, const Json
       complain(path, report.error().message);
     }
   }
-  if (given.json) print(ops::to_line({{"paths", all}}));
+  if (given.json) print(telemetry::to_line({{"paths", all}}));
   return well;
 }
 

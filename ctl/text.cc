@@ -5,7 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "common/counters/io_counters.h"
+#include "common/telemetry/io_counters.h"
 
 namespace sw::ctl {
 namespace {
@@ -55,7 +55,7 @@ std::string as_share(double part, double whole) {
 }
 
 double percentile(std::span<const std::uint64_t> histogram, double fraction) {
-  const auto& bounds = ops::kLatencyBoundsInMicroseconds;
+  const auto& bounds = telemetry::kLatencyBoundsInMicroseconds;
   double left = fraction * std::accumulate(histogram.begin(), histogram.end(), 0.0);
   if (left == 0) return 0;
   double low = 0;

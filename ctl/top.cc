@@ -40,7 +40,7 @@ void add_to(Json& sum, const Json& totals) {
   if (totals.is_null()) return;
   for (const char* key : {"bytes_transferred", "operations"})
     sum[key] = number_at(sum, std::string("/") + key) + number_at(totals, std::string("/") + key);
-  for (std::size_t at = 0; at < ops::kLatencyBuckets; ++at) {
+  for (std::size_t at = 0; at < telemetry::kLatencyBuckets; ++at) {
     const std::string place = fmt::format("/latency_histogram/{}", at);
     sum["latency_histogram"][at] = static_cast<std::uint64_t>(number_at(sum, place) + number_at(totals, place));
   }
@@ -74,7 +74,7 @@ Json bytes_by_file(const Json& now, const Json& before) {
 
 Json rates_between(const Sample& before, const Sample& now) {
   const double seconds = std::chrono::duration<double>(now.taken - before.taken).count();
-  const Json grown = ops::growth(now.status, before.status);
+  const Json grown = telemetry::growth(now.status, before.status);
   if (text_at(now.status, "/kind") != "mount") {
     return {{"transports", Json::array({rate_of("granted", part_at(grown, "/totals/read"), seconds)})},
             {"clients", busiest(part_at(grown, "/clients"), seconds)},
@@ -143,11 +143,11 @@ Result<bool> top(const Arguments& given) {
     earlier = std::move(latest);
     if (screen) {
       screen->show(line(fmt::format("sw-rdma-ctl top, every {}; q quits",
-                                    as_time(static_cast<double>(ops::in_nanoseconds(given.interval))))) +
+                                    as_time(static_cast<double>(telemetry::in_nanoseconds(given.interval))))) +
                    "\n" + text);
       if (!screen->wait(given.interval)) return true;
     } else {
-      if (round > 0) print(given.json ? ops::to_line({{"daemons", all}}) : text);
+      if (round > 0) print(given.json ? telemetry::to_line({{"daemons", all}}) : text);
       if (round == given.count) return true;
       std::this_thread::sleep_for(given.interval);
     }

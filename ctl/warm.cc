@@ -88,14 +88,14 @@ class Warmer {
     const Duration took = system_clock().now() - began_;
     const MutexLock lock(mutex_);
     if (json) {
-      print(ops::to_line({{"files", files_},
+      print(telemetry::to_line({{"files", files_},
                           {"bytes", done_.load()},
                           {"disk_cache_bytes", static_cast<std::uint64_t>(cached_)},
-                          {"duration_ns", ops::in_nanoseconds(took)},
+                          {"duration_ns", telemetry::in_nanoseconds(took)},
                           {"failures", failures_}}));
     } else {
       print(line(fmt::format("Read {} of {} files in {}{}", as_size(static_cast<double>(done_)), files_,
-                             as_time(static_cast<double>(ops::in_nanoseconds(took))),
+                             as_time(static_cast<double>(telemetry::in_nanoseconds(took))),
                              failures_ == 0 ? "" : fmt::format(", with {} failures", failures_))));
       if (cache_capacity_ > 0) print(line("The disk cache holds " + as_size(cached_) + " of that"));
     }

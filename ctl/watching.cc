@@ -51,7 +51,7 @@ Result<bool> trace(const Arguments& given) {
       std::string out;
       for (const Json& event : part_at(batch, "/events")) {
         if (enough.stop_requested()) break;
-        out += given.json ? ops::to_line(daemon.label(event))
+        out += given.json ? telemetry::to_line(daemon.label(event))
                           : line((daemons.size() > 1 ? fmt::format("{:>7} ", daemon.pid) : "") + show_event(event));
         if (++shown == given.count) enough.request_stop();
       }

@@ -1,20 +1,16 @@
 add_subdirectory(host)
 add_subdirectory(handover)
-add_subdirectory(meters)
-add_subdirectory(filer)
-add_subdirectory(transport)
-add_subdirectory(data)
 add_subdirectory(vfs)
 add_subdirectory(frontend)
 add_subdirectory(settings)
 add_subdirectory(contact)
 add_subdirectory(doctor)
-add_subdirectory(ops)
+add_subdirectory(commands)
 
 sw_library(sw_daemon
   SOURCES daemon.cc outlet.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc upgrades.cc
   PUBLIC sw_fuse sw_startup
-  PRIVATE sw_disk_cache sw_kmod sw_mount_ops)
+  PRIVATE sw_disk_cache sw_kmod sw_commands)
 
 add_executable(sw-rdma-kd program.cc ${SW_WAITING_MALLOC})
 target_link_libraries(sw-rdma-kd PRIVATE sw_daemon)

@@ -10,20 +10,20 @@
 #include "common/base/service.h"
 #include "common/base/small_file.h"
 #include "common/base/start_thread.h"
-#include "common/ops/console.h"
-#include "daemon/contact/grpc_sync_client.h"
+#include "common/telemetry/views/console.h"
+#include "client/chunks/grpc_sync_client.h"
 #include "daemon/contact/startup.h"
 #include "daemon/contact/topology.h"
-#include "daemon/data/chunk_cache.h"
-#include "daemon/data/disk_cache/disk_cache.h"
-#include "daemon/data/write_back.h"
+#include "client/file/chunk_cache.h"
+#include "client/chunks/disk_cache/disk_cache.h"
+#include "client/file/write_back.h"
 #include "daemon/host/mount_table.h"
-#include "daemon/ops/mount_subject.h"
+#include "daemon/commands/mount_subject.h"
 #include "daemon/outlet.h"
 #include "daemon/presence.h"
 #include "daemon/reload.h"
 #include "daemon/succession.h"
-#include "daemon/transport/watched_client.h"
+#include "client/chunks/watched_client.h"
 #include "daemon/upgrades.h"
 #include "daemon/vfs/mount_root.h"
 
@@ -110,14 +110,14 @@ Ending abandon(Life& life) {
   return Ending::kFinal;
 }
 
-Result<std::unique_ptr<ops::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet, bool patient) {
+Result<std::unique_ptr<telemetry::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet, bool patient) {
   if (!settings.ops.access_log.empty() && lies_within(settings.ops.access_log, outlet.mount_point)) {
     return Error{Errc::kInvalid, "--access-log is inside the mount; give a file on a local disk"};
   }
-  return ops::Outbox::open(settings.ops, outlet.name(), patient);
+  return telemetry::Outbox::open(settings.ops, outlet.name(), patient);
 }
 
-Ending await_ending(ops::Console& console, Life& life) {
+Ending await_ending(telemetry::Console& console, Life& life) {
   using enum Signals::Request;
   for (auto request = life.signals.wait(); request != kStop; request = life.signals.wait()) {
     if (request == kReload) static_cast<void>(console.reload());  // it logs the outcome
@@ -183,7 +183,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
                         *write_pool, *scratch, life.estate.role() == Role::kFallback,
                         [&] { return reload(configuration, presence.reread()); },
                         [&] { return life.upgrades.request(); }});
-  SW_ASSIGN(const auto console, ops::Console::start(settings.ops, subject, *outbox, patient));
+  SW_ASSIGN(const auto console, telemetry::Console::start(settings.ops, subject, *outbox, patient));
 
   std::atomic<bool> gone = false;
   SW_TRY(outlet.frontend->start(vfs, [&gone] {
@@ -327,7 +327,7 @@ Status play_doctor(int argc, const char* const* argv) {
   log::set_level(log::Level::kError);
   std::signal(SIGPIPE, SIG_IGN);
   SW_TRY(read_security(configuration.settings));
-  fmt::print("{}", ops::to_line(doctor::examine(configuration.settings, nullptr)));
+  fmt::print("{}", telemetry::to_line(doctor::examine(configuration.settings, nullptr)));
   return {};
 }
 

@@ -7,7 +7,7 @@
 #include "common/base/random.h"
 #include "common/base/retry.h"
 #include "daemon/contact/topology.h"
-#include "daemon/meters/servers.h"
+#include "common/telemetry/servers.h"
 
 namespace sw {
 namespace {
@@ -59,7 +59,7 @@ Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, Buff
   if (const char* const veto = settings.rdma_veto()) {
     if (settings.rdma_mode == RdmaMode::kRequire) return fail(Errc::kInvalid, "--rdma=require, but {}", veto);
     log::info("RDMA is not in use: {}; reading over HTTP", veto);
-    meters::note_rdma_obstacle(fmt::format("RDMA disabled{} {}", *veto == '-' ? " by" : ":", veto));
+    telemetry::note_rdma_obstacle(fmt::format("RDMA disabled{} {}", *veto == '-' ? " by" : ":", veto));
     direct = Error{Errc::kUnsupported, "RDMA disabled"};
     return {};
   }
@@ -71,7 +71,7 @@ Status start_rdma(const Settings& settings, Filer& filer, HttpClient& http, Buff
     if (!connected) return required(connected.error());
   } else if (!direct) {
     log::info("RDMA is not in use, reading over HTTP: {}", direct.error().message);
-    meters::note_rdma_obstacle(direct.error().message);
+    telemetry::note_rdma_obstacle(direct.error().message);
     direct = await_rdma_device(settings.rdma, pool, clock);
   }
   return {};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/settings/settings.h"
-#include "daemon/transport/transport.h"
+#include "client/chunks/transport.h"
 
 namespace sw {
 

@@ -3,14 +3,14 @@ sw_library(sw_exporter
   SOURCES accounts.cc admission.cc doorkeeper.cc exporter.cc folder_watch.cc lease_table.cc needle.cc
           needle_index.cc pin_budget.cc read_only_file.cc test_file.cc volume.cc volume_files.cc
           volume_info.cc volume_set.cc whole_volumes.cc
-  PUBLIC sw_counters
+  PUBLIC sw_telemetry
   PRIVATE nlohmann_json::nlohmann_json)
 
 find_library(GRPC_REFLECTION grpc++_reflection HINTS ${GRPC_grpc++_LIBDIR} REQUIRED)
 
 sw_library(sw_exporter_ops
   SOURCES doctor.cc exporter_subject.cc options.cc
-  PUBLIC sw_exporter sw_ops sw_rdma_checks)
+  PUBLIC sw_exporter sw_views sw_rdma_checks)
 
 add_executable(sw-rdma-volume control_plane.cc listener_keeper.cc main.cc signing_check.cc verbs_fabric.cc
                               volume_server.cc ${SW_WAITING_MALLOC})

@@ -4,7 +4,7 @@
 
 namespace sw::exporter {
 
-void Accounts::count(std::string_view client, VolumeId volume, bool volume_exists, const ops::IoSample& sample,
+void Accounts::count(std::string_view client, VolumeId volume, bool volume_exists, const telemetry::IoSample& sample,
                      const Error* refusal) {
   all.count(sample);
   clients.of(client)->count(sample);

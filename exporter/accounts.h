@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "common/counters/io_counters.h"
+#include "common/telemetry/io_counters.h"
 #include "common/seaweed/file_id.h"
 
 namespace sw::exporter {
@@ -17,14 +17,14 @@ class Accounts {
   static constexpr std::size_t kMostKeys = 4096;
 
   // `refusal` is null for a grant. `volume_exists` keeps a client from making counters up.
-  void count(std::string_view client, VolumeId volume, bool volume_exists, const ops::IoSample& sample,
+  void count(std::string_view client, VolumeId volume, bool volume_exists, const telemetry::IoSample& sample,
              const Error* refusal);
   void count_refusal(std::string_view reason) { refusals.of(reason)->add(); }
 
-  ops::IoCounters all;
-  ops::Keyed<std::string, ops::IoCounters> clients{kMostKeys, "others"};
-  ops::Keyed<VolumeId, ops::IoCounters> volumes{kMostKeys, VolumeId{}};
-  ops::Keyed<std::string, ops::Counter> refusals{kMostKeys, "others"};
+  telemetry::IoCounters all;
+  telemetry::Keyed<std::string, telemetry::IoCounters> clients{kMostKeys, "others"};
+  telemetry::Keyed<VolumeId, telemetry::IoCounters> volumes{kMostKeys, VolumeId{}};
+  telemetry::Keyed<std::string, telemetry::Counter> refusals{kMostKeys, "others"};
 };
 
 }  // namespace sw::exporter

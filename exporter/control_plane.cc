@@ -164,7 +164,7 @@ class Service final : public pb::VolumeServer::Service {
   grpc::Status too_many(const grpc::ServerContext& context, std::string_view what, int most) {
     const std::string why = fmt::format("too many {}; send at most {} in one call", what, most);
     exporter_.accounts().count_refusal("malformed");
-    recorder_.record(refusal_record(ops::Outcome::kMalformed, machine_of(context), "", why));
+    recorder_.record(refusal_record(telemetry::Outcome::kMalformed, machine_of(context), "", why));
     return {grpc::INVALID_ARGUMENT, why};
   }
 
@@ -185,7 +185,7 @@ class Service final : public pb::VolumeServer::Service {
         const Instant moment = system_clock().now();
         exporter_.accounts().count(machine_of(context), {}, false, {.failed = true, .began = moment, .ended = moment},
                                    &token.error());
-        recorder_.record(refusal_record(ops::Outcome::kUnauthorised, machine_of(context), without_cookie(read.id),
+        recorder_.record(refusal_record(telemetry::Outcome::kUnauthorised, machine_of(context), without_cookie(read.id),
                                         token.error().message));
       }
     }
@@ -202,7 +202,7 @@ class Service final : public pb::VolumeServer::Service {
     auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience), machine_of(context));
     for (std::size_t at = 0; at < answers.size(); ++at) {
       if (!answers[at].failed_with(refusal::kOutOfRange)) continue;
-      recorder_.record(refusal_record(ops::Outcome::kMalformed, machine_of(context), without_cookie(reads[at].id),
+      recorder_.record(refusal_record(telemetry::Outcome::kMalformed, machine_of(context), without_cookie(reads[at].id),
                                       answers[at].error().message));
     }
     if (context.IsCancelled()) {
@@ -224,7 +224,7 @@ class Service final : public pb::VolumeServer::Service {
   }
 
   Exporter& exporter_;
-  ops::Recorder& recorder_;
+  telemetry::Recorder& recorder_;
   const std::function<Status()> check_volumes_;
 };
 
@@ -278,7 +278,7 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& addres
   return plane;
 }
 
-ops::TransferRecord refusal_record(ops::Outcome outcome, std::string_view client, std::string needle, std::string why) {
+telemetry::TransferRecord refusal_record(telemetry::Outcome outcome, std::string_view client, std::string needle, std::string why) {
   return {.path = std::move(needle),
           .client = std::string(client),
           .outcome = outcome,

@@ -4,7 +4,7 @@
 
 #include "common/base/host_port.h"
 #include "common/base/result.h"
-#include "common/counters/records.h"
+#include "common/telemetry/records.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
 
@@ -18,7 +18,7 @@ class ControlPlane {
   // The references must outlive the control plane.
   struct Parts {
     Exporter& exporter;
-    ops::Recorder& recorder;                // of requests that are malformed or unauthorised
+    telemetry::Recorder& recorder;                // of requests that are malformed or unauthorised
     std::function<Status()> check_volumes;  // for a client's doctor
   };
 
@@ -26,6 +26,6 @@ class ControlPlane {
 };
 
 // The record of a request that was turned away. `needle` may be empty.
-ops::TransferRecord refusal_record(ops::Outcome outcome, std::string_view client, std::string needle, std::string why);
+telemetry::TransferRecord refusal_record(telemetry::Outcome outcome, std::string_view client, std::string needle, std::string why);
 
 }  // namespace sw::exporter

@@ -13,7 +13,7 @@ namespace {
 
 constexpr Duration kPatience = std::chrono::seconds(10);
 
-void examine_listeners(const Options& options, Exporter& exporter, ops::Findings& findings) {
+void examine_listeners(const Options& options, Exporter& exporter, telemetry::Findings& findings) {
   const auto endpoints = exporter.endpoints();
   if (!endpoints) return findings.failure("listener", endpoints.error());
   if (endpoints->size() < options.listener.addresses.size()) {
@@ -53,8 +53,8 @@ Result<std::size_t> check_volumes(const Options& options, VolumeServer& server) 
   return count;
 }
 
-ops::Findings examine(const Options& options, Exporter& exporter, VolumeServer& server) {
-  ops::Findings findings;
+telemetry::Findings examine(const Options& options, Exporter& exporter, VolumeServer& server) {
+  telemetry::Findings findings;
   if (const auto count = check_volumes(options, server); !count) {
     findings.failure("volumes", count.error());
   } else if (*count == 0) {

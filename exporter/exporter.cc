@@ -5,7 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "common/counters/trace.h"
+#include "common/telemetry/trace.h"
 #include "common/seaweed/test_needle.h"
 #include "exporter/refusal.h"
 #include "exporter/test_file.h"
@@ -114,18 +114,18 @@ std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> r
 void Exporter::account(const ReadRequest& request, const Claim& claim, bool volume_exists, Instant began,
                        const Result<Capability>& answer) {
   const std::uint64_t granted = answer ? answer->range.length : 0;
-  const ops::IoSample sample{request.length == 0 ? granted : std::min(request.length, kLongestRange),
+  const telemetry::IoSample sample{request.length == 0 ? granted : std::min(request.length, kLongestRange),
                              granted,
                              !answer,
                              began,
                              std::chrono::steady_clock::now(),
-                             ops::take_queue_wait()};
+                             telemetry::take_queue_wait()};
   if (!answer) log::debug("needle {} refused: {}", without_cookie(request.id), answer.error().message);
   // Clients ask ahead until they are told to stop, and ask again in time.
   if (claim.ahead && answer.failed_with(refusal::kBusy)) return accounts_.count_refusal("too far ahead");
   accounts_.count(claim.machine, request.id.volume, volume_exists, sample, answer ? nullptr : &answer.error());
-  if (!ops::tracing()) return;
-  ops::trace({.operation = "grant",
+  if (!telemetry::tracing()) return;
+  telemetry::trace({.operation = "grant",
               .target = without_cookie(request.id),
               .peer = std::string(claim.machine),
               .bytes = granted,

@@ -11,7 +11,7 @@
 #include "common/base/host_port.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
-#include "common/counters/grace.h"
+#include "common/telemetry/grace.h"
 #include "common/seaweed/file_id.h"
 #include "exporter/accounts.h"
 #include "exporter/fabric.h"
@@ -83,11 +83,11 @@ class Exporter {
   void release_all(ClientId client);
 
   // While it holds, every request is refused.
-  ops::Grace& grace() { return grace_; }
+  telemetry::Grace& grace() { return grace_; }
 
   // 0 once no key may still be in use. All keys of --rdma.scope=volume count as one.
   std::size_t leases() const;
-  std::vector<ops::SessionView> leased(std::size_t most) const { return leases_.leased(most, policy_.lease); }
+  std::vector<telemetry::SessionView> leased(std::size_t most) const { return leases_.leased(most, policy_.lease); }
   LeaseTable::Usage usage() const { return leases_.usage(); }
 
   Accounts& accounts() { return accounts_; }
@@ -115,7 +115,7 @@ class Exporter {
   const ExportPolicy policy_;
   const Clock& clock_;
   Accounts accounts_;
-  ops::Grace grace_;
+  telemetry::Grace grace_;
   std::atomic<std::size_t> preparing_ = 0;
   std::atomic<Instant> volume_keys_used_until_ = Instant::min();
   LeaseTable leases_;

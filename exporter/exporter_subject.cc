@@ -1,18 +1,18 @@
 #include "exporter/exporter_subject.h"
 
 #include "common/base/memory_limits.h"
-#include "common/ops/console.h"
+#include "common/telemetry/views/console.h"
 #include "exporter/doctor.h"
 #include "exporter/volume_files.h"
 
 namespace sw::exporter {
 namespace {
 
-using ops::Json;
-using Call = ops::Commands::Call;
+using telemetry::Json;
+using Call = telemetry::Commands::Call;
 
-std::vector<ops::Metric> metrics() {
-  std::vector<ops::Metric> all = {
+std::vector<telemetry::Metric> metrics() {
+  std::vector<telemetry::Metric> all = {
       {"grant_seconds", "totals/read", "How long each request for a key took."},
       {"refusals_total", "totals/refusals/{reason}", "Requests for a key that were refused."},
       {"evictions_total", "totals/evictions", "Regions that were unpinned to make room."},
@@ -22,40 +22,40 @@ std::vector<ops::Metric> metrics() {
       {"pinned_bytes", "pinned_bytes", "The part of the pin budget that is in use."},
       {"pin_budget_bytes", "pin_budget_bytes", "The most that may be pinned."}};
   for (const std::string key : {"client", "volume"}) {
-    std::ranges::move(ops::io_metrics(key + "_", fmt::format("{0}s/{{{0}}}", key), "requests for keys"),
+    std::ranges::move(telemetry::io_metrics(key + "_", fmt::format("{0}s/{{{0}}}", key), "requests for keys"),
                       std::back_inserter(all));
   }
   return all;
 }
 
-std::vector<ops::BusObject> bus_objects() {
-  const ops::BusValue address{"address", "s"};
-  const ops::BusValue volume{"volume", "u"};
+std::vector<telemetry::BusObject> bus_objects() {
+  const telemetry::BusValue address{"address", "s"};
+  const telemetry::BusValue volume{"volume", "u"};
   const std::vector<std::string> fields = {"volume", "collection", "path", "state", "last_activity_ns"};
   return {
       {"ClientMgr",
        {{"AddClient", "add-client", {address}},
         {"RemoveClient", "remove-client", {address}},
         {"ShowClients", "clients", {}, {{"timestamp_ns", "t"}, {"clients", "a(st)", {"address", "last_activity_ns"}}}},
-        {"GetIOStats", "client-statistics", {address}, ops::bus_statistics()}}},
+        {"GetIOStats", "client-statistics", {address}, telemetry::bus_statistics()}}},
       {"ExportMgr",
        {{"AddExport", "add-export", {volume}},
         {"RemoveExport", "remove-export", {volume}},
         {"UpdateExport", "update-export", {volume}},
         {"DisplayExport", "export", {volume}, {volume, {"collection", "s"}, {"path", "s"}, {"state", "s"}}},
         {"ShowExports", "exports", {}, {{"timestamp_ns", "t"}, {"exports", "a(ussst)", fields}}},
-        {"GetIOStats", "export-statistics", {volume}, ops::bus_statistics()}}}};
+        {"GetIOStats", "export-statistics", {volume}, telemetry::bus_statistics()}}}};
 }
 
-ops::IoTotals totals_of(const ops::IoCounters* counters) {
-  ops::IoTotals totals;
+telemetry::IoTotals totals_of(const telemetry::IoCounters* counters) {
+  telemetry::IoTotals totals;
   if (counters != nullptr) counters->add_to(totals);
   return totals;
 }
 
 // An exporter writes nothing.
-Json statistics(const ops::IoCounters* counters) {
-  return {{"timestamp_ns", ops::timestamp()}, {"read", totals_of(counters)}, {"write", ops::IoTotals()}};
+Json statistics(const telemetry::IoCounters* counters) {
+  return {{"timestamp_ns", telemetry::timestamp()}, {"read", totals_of(counters)}, {"write", telemetry::IoTotals()}};
 }
 
 Result<std::string> address_in(const Call& call) {
@@ -72,7 +72,7 @@ Error unknown_client(const std::string& address) {
 
 }  // namespace
 
-ops::Subject::Description ExporterSubject::describe() const {
+telemetry::Subject::Description ExporterSubject::describe() const {
   return {"exporter", options_.volume_server_http.str(), options_.serves_rdma(), metrics(), bus_objects()};
 }
 
@@ -81,7 +81,7 @@ Json ExporterSubject::totals() const {
   for (const auto& [reason, count] : exporter_.accounts().refusals.all()) refusals[reason] = count->value();
   const LeaseTable::Usage usage = exporter_.usage();
   return {{"read", totals_of(&exporter_.accounts().all)},
-          {"write", ops::IoTotals()},
+          {"write", telemetry::IoTotals()},
           {"refusals", refusals},
           {"evictions", usage.evictions},
           {"registrations", usage.registrations}};
@@ -110,33 +110,33 @@ Json ExporterSubject::state() const {
   return all;
 }
 
-std::vector<ops::SessionView> ExporterSubject::sessions() const {
-  std::vector<ops::SessionView> views = exporter_.leased(ops::Console::kMostSessionsShown);
-  std::ranges::move(ops::Session::all(), std::back_inserter(views));
+std::vector<telemetry::SessionView> ExporterSubject::sessions() const {
+  std::vector<telemetry::SessionView> views = exporter_.leased(telemetry::Console::kMostSessionsShown);
+  std::ranges::move(telemetry::Session::all(), std::back_inserter(views));
   return views;
 }
 
-ops::Findings ExporterSubject::examine() {
+telemetry::Findings ExporterSubject::examine() {
   return exporter::examine(options_, exporter_, server_);
 }
 
-void ExporterSubject::add_commands(ops::Commands& commands) {
+void ExporterSubject::add_commands(telemetry::Commands& commands) {
   add_client_commands(commands);
   add_export_commands(commands);
 }
 
-void ExporterSubject::add_client_commands(ops::Commands& commands) {
+void ExporterSubject::add_client_commands(telemetry::Commands& commands) {
   auto& clients = exporter_.accounts().clients;
   commands.add("add-client", [&clients](const Call& call) -> Result<Json> {
     SW_ASSIGN(const std::string address, address_in(call));
     if (clients.find(address)) return fail(Errc::kExists, "{} has counters already", address);
     if (clients.full()) return fail(Errc::kNoSpace, "{} clients have counters; remove one", Accounts::kMostKeys);
     clients.of(address);
-    return ops::done();
+    return telemetry::done();
   });
   commands.add("remove-client", [&clients](const Call& call) -> Result<Json> {
     SW_ASSIGN(const std::string address, address_in(call));
-    return ops::done(clients.erase(address) ? Status() : unknown_client(address));
+    return telemetry::done(clients.erase(address) ? Status() : unknown_client(address));
   });
   commands.add("client-statistics", [&clients](const Call& call) -> Result<Json> {
     SW_ASSIGN(const std::string address, address_in(call));
@@ -148,26 +148,26 @@ void ExporterSubject::add_client_commands(ops::Commands& commands) {
     for (const auto& [address, counters] : clients.all()) {
       listed.push_back({{"address", address}, {"last_activity_ns", totals_of(counters.get()).last_activity_ns}});
     }
-    return Json{{"timestamp_ns", ops::timestamp()}, {"clients", listed}};
+    return Json{{"timestamp_ns", telemetry::timestamp()}, {"clients", listed}};
   });
 }
 
-void ExporterSubject::add_export_commands(ops::Commands& commands) {
+void ExporterSubject::add_export_commands(telemetry::Commands& commands) {
   VolumeSet& volumes = exporter_.volumes();
   commands.add("add-export",
-               [&volumes](const Call& call) { return ops::done(volumes.offer(volume_in(call.arguments))); });
+               [&volumes](const Call& call) { return telemetry::done(volumes.offer(volume_in(call.arguments))); });
   commands.add("update-export",
-               [&volumes](const Call& call) { return ops::done(volumes.reopen(volume_in(call.arguments))); });
+               [&volumes](const Call& call) { return telemetry::done(volumes.reopen(volume_in(call.arguments))); });
   commands.add("remove-export", [this](const Call& call) -> Result<Json> {
     const VolumeId id = volume_in(call.arguments);
     if (exporter_.volumes().state_of(id) == VolumeSet::State::kIdle) SW_TRY(export_numbered(call.arguments));
     exporter_.volumes().withdraw(id);
-    return ops::done();
+    return telemetry::done();
   });
   commands.add("export", [this](const Call& call) { return export_numbered(call.arguments); });
   commands.add("exports", [this](const Call&) -> Result<Json> {
     SW_ASSIGN(const Json listed, exports());
-    return Json{{"timestamp_ns", ops::timestamp()}, {"exports", listed}};
+    return Json{{"timestamp_ns", telemetry::timestamp()}, {"exports", listed}};
   });
   commands.add("export-statistics", [this](const Call& call) -> Result<Json> {
     const auto counters = exporter_.accounts().volumes.find(volume_in(call.arguments));

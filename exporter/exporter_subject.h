@@ -2,38 +2,38 @@
 
 #include <functional>
 
-#include "common/ops/subject.h"
+#include "common/telemetry/views/subject.h"
 #include "exporter/options.h"
 
 namespace sw::exporter {
 
 // sw-rdma-volume, as its Console sees it. The references must outlive it.
-class ExporterSubject final : public ops::Subject {
+class ExporterSubject final : public telemetry::Subject {
  public:
   ExporterSubject(const Options& options, Exporter& exporter, VolumeServer& server,
-                  std::function<Result<ops::Reloaded>()> reload)
+                  std::function<Result<telemetry::Reloaded>()> reload)
       : options_(options), exporter_(exporter), server_(server), reload_(std::move(reload)) {}
 
   Description describe() const override;
-  ops::Json totals() const override;
-  ops::Json state() const override;
-  std::vector<ops::SessionView> sessions() const override;
+  telemetry::Json totals() const override;
+  telemetry::Json state() const override;
+  std::vector<telemetry::SessionView> sessions() const override;
   std::size_t leases() const override { return exporter_.leases(); }
-  ops::Grace& grace() override { return exporter_.grace(); }
-  Result<ops::Reloaded> reload() override { return reload_(); }
-  ops::Findings examine() override;
-  void add_commands(ops::Commands& commands) override;
+  telemetry::Grace& grace() override { return exporter_.grace(); }
+  Result<telemetry::Reloaded> reload() override { return reload_(); }
+  telemetry::Findings examine() override;
+  void add_commands(telemetry::Commands& commands) override;
 
  private:
-  void add_client_commands(ops::Commands& commands);
-  void add_export_commands(ops::Commands& commands);
-  Result<ops::Json> exports() const;
-  Result<ops::Json> export_numbered(const ops::Json& arguments) const;
+  void add_client_commands(telemetry::Commands& commands);
+  void add_export_commands(telemetry::Commands& commands);
+  Result<telemetry::Json> exports() const;
+  Result<telemetry::Json> export_numbered(const telemetry::Json& arguments) const;
 
   const Options& options_;
   Exporter& exporter_;
   VolumeServer& server_;
-  const std::function<Result<ops::Reloaded>()> reload_;
+  const std::function<Result<telemetry::Reloaded>()> reload_;
 };
 
 }  // namespace sw::exporter

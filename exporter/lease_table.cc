@@ -36,11 +36,11 @@ Result<Grant> LeaseTable::grant(const RegionName& name, const ReadOnlyFile& dat,
   if (const auto known = regions_.find(name); known != regions_.end()) return add_lease(known, claim);
 
   const Instant asked = steady_clock::now();
-  const ops::Session session(claim.machine, {name.volume, name.needle.id}, name.length, asked);
-  ops::Session::advance(ops::SessionState::kPublishing);
+  const telemetry::Session session(claim.machine, {name.volume, name.needle.id}, name.length, asked);
+  telemetry::Session::advance(telemetry::SessionState::kPublishing);
   const Status reserved = reserve(name, claim);
   const Instant began = steady_clock::now();
-  ops::note_queue_wait(began - asked);
+  telemetry::note_queue_wait(began - asked);
   SW_TRY(reserved);
   lock.unlock();
   auto exposure = name.fabric->expose(dat, name.in_file());
@@ -83,14 +83,14 @@ void LeaseTable::count_registration(Instant began, std::uint64_t bytes, bool suc
   registrations_.count({bytes, succeeded ? bytes : 0, !succeeded, began, steady_clock::now()});
 }
 
-std::vector<ops::SessionView> LeaseTable::leased(std::size_t most, Duration usable_for) const {
+std::vector<telemetry::SessionView> LeaseTable::leased(std::size_t most, Duration usable_for) const {
   const MutexLock lock(mutex_);
-  std::vector<ops::SessionView> views;
+  std::vector<telemetry::SessionView> views;
   for (const auto& [id, lease] : leases_) {
     if (views.size() == most) break;
     const RegionName& name = lease.region->first;
     const Instant granted = lease.ends - hold_for_;
-    const auto state = clock_.now() < granted + usable_for ? ops::SessionState::kPrepared : ops::SessionState::kReaping;
+    const auto state = clock_.now() < granted + usable_for ? telemetry::SessionState::kPrepared : telemetry::SessionState::kReaping;
     views.push_back({raw(id), lease.machine->first, name.volume, name.needle.id, state, granted, name.length});
   }
   return views;

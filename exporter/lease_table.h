@@ -19,8 +19,8 @@
 #include "common/base/mapping.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
-#include "common/counters/io_counters.h"
-#include "common/counters/session.h"
+#include "common/telemetry/io_counters.h"
+#include "common/telemetry/session.h"
 #include "exporter/fabric.h"
 #include "exporter/needle.h"
 #include "exporter/volume.h"
@@ -92,7 +92,7 @@ class LeaseTable {
     std::size_t regions = 0;
     std::size_t leases = 0;
     std::uint64_t evictions = 0;
-    ops::IoTotals registrations;
+    telemetry::IoTotals registrations;
   };
 
   // No more than `pin_budget` bytes of pages are ever pinned. A lease that is not released ends after `hold_for`.
@@ -109,7 +109,7 @@ class LeaseTable {
   void count_registration(Instant began, std::uint64_t bytes, bool succeeded);  // in real time
 
   // The oldest leases. One that is older than `usable_for` is only kept for READs in flight.
-  std::vector<ops::SessionView> leased(std::size_t most, Duration usable_for) const;
+  std::vector<telemetry::SessionView> leased(std::size_t most, Duration usable_for) const;
 
   // Ignores leases that have ended or are another client's.
   void release(ClientId client, std::span<const LeaseId> leases);
@@ -179,7 +179,7 @@ class LeaseTable {
   const std::uint64_t pin_budget_;
   const Duration hold_for_;
 
-  ops::IoCounters registrations_;
+  telemetry::IoCounters registrations_;
 
   mutable Mutex mutex_;
   std::uint64_t evictions_ SW_GUARDED_BY(mutex_) = 0;

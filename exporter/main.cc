@@ -11,7 +11,7 @@
 #include "common/base/periodic.h"
 #include "common/base/service.h"
 #include "common/base/signal_set.h"
-#include "common/ops/console.h"
+#include "common/telemetry/views/console.h"
 #include "common/security/grpc_credentials.h"
 #include "exporter/control_plane.h"
 #include "exporter/doctor.h"
@@ -58,15 +58,15 @@ Status read_security(const Options& options) {
 }
 
 // Whatever can fail comes before the first change.
-Result<ops::Reloaded> reload(const Options& running, int argc, const char* const* argv) {
+Result<telemetry::Reloaded> reload(const Options& running, int argc, const char* const* argv) {
   SW_ASSIGN(auto reread, Options::parse(argc, argv));
   reread->scope = running.scope;  // the keys are checked against what is in force
   SW_TRY(read_security(*reread));
   log::set_level(reread->log_level);
-  return ops::warn_of_fixed_options(running.given, reread->given);
+  return telemetry::warn_of_fixed_options(running.given, reread->given);
 }
 
-Status run(const Options& options, const std::function<Result<ops::Reloaded>()>& reload_options) {
+Status run(const Options& options, const std::function<Result<telemetry::Reloaded>()>& reload_options) {
   log::set_level(options.log_level);
   const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);
@@ -82,14 +82,14 @@ Status run(const Options& options, const std::function<Result<ops::Reloaded>()>&
   ExportPolicy policy{options.serves_rdma(), budget.bytes, options.lease, options.read_timeout, options.scope};
   if (options.rdma_enabled) policy.why_disabled = rdma::kUntrustedFabric;
   Exporter exporter(options.folders, policy, *server, system_clock());
-  SW_ASSIGN(const auto outbox, ops::Outbox::open(options.ops, options.volume_server_http.str()));
+  SW_ASSIGN(const auto outbox, telemetry::Outbox::open(options.ops, options.volume_server_http.str()));
   ExporterSubject subject(options, exporter, *server, reload_options);
-  SW_ASSIGN(const auto console, ops::Console::start(options.ops, subject, *outbox, false));
+  SW_ASSIGN(const auto console, telemetry::Console::start(options.ops, subject, *outbox, false));
 
   Admission admission = options.admission;
   admission.on_denied = [&](std::string_view host, const Error& denial) {
     exporter.accounts().count_refusal("not allowed");
-    outbox->record(refusal_record(ops::Outcome::kUnauthorised, host, "", denial.message));
+    outbox->record(refusal_record(telemetry::Outcome::kUnauthorised, host, "", denial.message));
   };
   const auto check = [&]() -> Status {
     SW_TRY(check_volumes(options, *server));

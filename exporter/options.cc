@@ -163,7 +163,7 @@ Result<std::optional<Options>> Options::parse(int argc, const char* const* argv)
                     "Lets clients read a SeaweedFS volume server's needles by RDMA. Run it beside that server.");
   add_address_options(table, typed);
   add_other_options(table, options);
-  ops::add_options(table, options.ops);
+  telemetry::add_options(table, options.ops);
   table.add({"config", "FILE", "", "A file of KEY=value lines, such as RDMA_IP=10.1.0.6; flags override it"},
             [](std::string_view) { return Status(); });
   SW_ASSIGN(const auto flags, table.read_command_line(argc, argv));

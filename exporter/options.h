@@ -8,7 +8,7 @@
 #include "common/base/host_port.h"
 #include "common/base/log.h"
 #include "common/base/result.h"
-#include "common/ops/options.h"
+#include "common/telemetry/views/options.h"
 #include "common/rdma/fabric_options.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
@@ -41,7 +41,7 @@ struct Options {
   Duration lease{};
   Duration read_timeout{};
   log::Level log_level = log::Level::kInfo;
-  ops::Options ops;
+  telemetry::Options ops;
   OptionValues given;  // all that the above were made from
 
   // By the security settings that the process has adopted.

@@ -25,7 +25,9 @@ constexpr Component component_of(std::string_view source_file) {
   const std::string_view folder = path.substr(path.rfind('/') + 1);
   if (folder == "fuse" || folder == "kmod") return Component::kFrontend;
   if (folder == "locks") return Component::kVfs;
-  if (folder == "disk_cache") return Component::kData;
+  if (folder == "file" || folder == "disk_cache") return Component::kData;
+  if (folder == "chunks") return Component::kTransport;
+  if (folder == "meta") return Component::kFiler;
   for (std::size_t index = 0; index < kComponentNames.size(); ++index) {
     if (folder == kComponentNames.at(index)) return static_cast<Component>(index);
   }

@@ -1,7 +1,7 @@
 sw_library(sw_rdma
   SOURCES connection.cc contexts.cc device.cc device_events.cc event_thread.cc fabric_options.cc listener.cc
           neighbours.cc queue_pair.cc region.cc verbs.cc
-  PUBLIC sw_counters
+  PUBLIC sw_telemetry
   PRIVATE PkgConfig::RDMA)
 
 sw_library(sw_rdma_checks SOURCES host_checks.cc ports.cc route_checks.cc PUBLIC sw_rdma PRIVATE PkgConfig::RDMA)

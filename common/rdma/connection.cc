@@ -1,5 +1,5 @@
 #include "common/rdma/connection.h"
-#include "common/counters/session.h"
+#include "common/telemetry/session.h"
 
 #include <algorithm>
 #include <utility>
@@ -14,7 +14,7 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
   if (source.length > destination.size()) return Error{Errc::kInvalid, "buffer too small"};
   const Instant start = steady_clock::now();
   ++load_;
-  ops::Session::advance(ops::SessionState::kPrepared);
+  telemetry::Session::advance(telemetry::SessionState::kPrepared);
   MutexLock lock(mutex_);
   const auto entry = begin_transfer();
   Transfer& transfer = entry->second;
@@ -25,7 +25,7 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
   std::uint64_t offset = 0;
   for (bool late = false;;) {
     if (!late) offset += post_slices(entry, source.part(offset, source.length - offset), destination.data() + offset);
-    if (offset > 0) ops::Session::advance(ops::SessionState::kTransferring);
+    if (offset > 0) telemetry::Session::advance(telemetry::SessionState::kTransferring);
     transfer.needs_room = offset < source.length && !fault_;
     if (late || (transfer.posted == 0 && !transfer.needs_room)) break;
     // One more look after the deadline, so that a thread that was kept from running does not blame the link.
@@ -47,7 +47,7 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
   }
   if (transfer.posted > 0) {
     transfer.quarantined = std::exchange(destination, Buffer());
-    transfer.session = ops::Session::leave_to_reaper();
+    transfer.session = telemetry::Session::leave_to_reaper();
   } else if (outcome) {
     spare_.push_back(transfers_.extract(entry));
   } else {

@@ -19,7 +19,7 @@ namespace sw::rdma {
 namespace {
 
 namespace fs = std::filesystem;
-using ops::Findings;
+using telemetry::Findings;
 using Names = std::set<std::string>;
 
 constexpr const char* kSysfsNodes = "/sys/class/infiniband_verbs";
@@ -132,7 +132,7 @@ Names examine_devices(const FabricOptions& options, const std::vector<Port>& por
       fit.insert(name);
     }
   }
-  for (const ops::Finding& finding : unfit.all()) {
+  for (const telemetry::Finding& finding : unfit.all()) {
     if (fit.empty()) {
       findings.failure(finding.check, finding.found, finding.cure);
     } else {

@@ -63,7 +63,7 @@ RouteChecks::RouteChecks(std::unique_ptr<BufferPool> landing, std::unique_ptr<Co
       connect_timeout_(connect_timeout),
       read_timeout_(read_timeout) {}
 
-void RouteChecks::examine(const Peer& peer, ops::Findings& findings) {
+void RouteChecks::examine(const Peer& peer, telemetry::Findings& findings) {
   for (const Route& route : connector_->routes_to(peer.endpoint)) {
     const Status tried = try_route(peer, route, findings);
     if (tried) continue;
@@ -85,7 +85,7 @@ Result<Port> RouteChecks::port_for(Route& route) const {
               route.source, route.peer.host);
 }
 
-Status RouteChecks::try_route(const Peer& peer, Route route, ops::Findings& findings) {
+Status RouteChecks::try_route(const Peer& peer, Route route, telemetry::Findings& findings) {
   const Route as_the_daemon_has_it = route;
   SW_ASSIGN(const Port port, port_for(route));
   if (!peer.link_type.empty() && peer.link_type != port.link_type) {

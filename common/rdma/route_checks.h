@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/base/buffer_pool.h"
-#include "common/counters/finding.h"
+#include "common/telemetry/finding.h"
 #include "common/rdma/ports.h"
 #include "common/rdma/queue_pair.h"
 
@@ -28,14 +28,14 @@ class RouteChecks {
   static Result<RouteChecks> open(const FabricOptions& options, Duration connect_timeout, Duration read_timeout);
 
   // Adds a finding for each route.
-  void examine(const Peer& peer, ops::Findings& findings);
+  void examine(const Peer& peer, telemetry::Findings& findings);
 
  private:
   RouteChecks(std::unique_ptr<BufferPool> landing, std::unique_ptr<Connector> connector, Duration connect_timeout,
               Duration read_timeout);
 
   Result<Port> port_for(Route& route) const;
-  Status try_route(const Peer& peer, Route route, ops::Findings& findings);
+  Status try_route(const Peer& peer, Route route, telemetry::Findings& findings);
   Result<std::string> read_test_needle(const Peer& peer, const Route& route, const Port& port);
 
   std::unique_ptr<BufferPool> landing_;

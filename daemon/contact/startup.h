@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 #include "daemon/settings/settings.h"
-#include "daemon/transport/transport.h"
+#include "client/chunks/transport.h"
 
 namespace sw {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/doctor/doctor.h"
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 
 namespace sw::doctor {
 
@@ -18,7 +18,7 @@ struct Examination {
   const Patient* patient;
   HttpClient& http;
   Instant give_up;
-  ops::Findings findings;
+  telemetry::Findings findings;
 
   // Warns if it is not.
   bool has_time_for(const HostPort& server);

@@ -7,7 +7,7 @@
 #include "daemon/contact/startup.h"
 #include "daemon/contact/topology.h"
 #include "daemon/doctor/checks.h"
-#include "daemon/transport/transport.h"
+#include "client/chunks/transport.h"
 
 namespace sw::doctor {
 namespace {

@@ -13,7 +13,7 @@ bool Examination::has_time_for(const HostPort& server) {
   return false;
 }
 
-ops::Findings examine(const Settings& settings, const Patient* patient) {
+telemetry::Findings examine(const Settings& settings, const Patient* patient) {
   const auto http = make_http_client(system_clock());
   Examination exam{settings, patient, *http, system_clock().now() + kLongestExamination};
   examine_frontend(exam);

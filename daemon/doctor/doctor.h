@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
-#include "common/counters/finding.h"
+#include "common/telemetry/finding.h"
 #include "daemon/settings/settings.h"
-#include "daemon/transport/direct_reader.h"
+#include "client/chunks/direct_reader.h"
 
 namespace sw::doctor {
 
@@ -17,6 +17,6 @@ struct Patient {
 };
 
 // Without a `patient`, it sets up what a daemon would. Safe from any thread; it ends soon once that is interrupted.
-ops::Findings examine(const Settings& settings, const Patient* patient);
+telemetry::Findings examine(const Settings& settings, const Patient* patient);
 
 }  // namespace sw::doctor

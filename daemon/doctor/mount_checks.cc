@@ -9,7 +9,7 @@
 #include "daemon/host/module_state.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/host/record.h"
-#include "daemon/meters/servers.h"
+#include "common/telemetry/servers.h"
 
 namespace sw::doctor {
 namespace {
@@ -17,7 +17,7 @@ namespace {
 constexpr std::uint64_t kLeastReadAheadKiB = 1024;
 constexpr std::uint64_t kLeastQueueDepth = 128;
 
-void examine_ceiling(ops::Findings& findings, std::string_view what, const std::string& file, std::uint64_t needed) {
+void examine_ceiling(telemetry::Findings& findings, std::string_view what, const std::string& file, std::uint64_t needed) {
   const auto value = parse_digits(rdma::read_setting(file));
   if (!value) return findings.note("ceiling", fmt::format("{} is unknown: {} can't be read", what, file));
   if (*value >= needed) return findings.ok("ceiling", fmt::format("{} is {}", what, *value));
@@ -80,26 +80,26 @@ void examine_frontend(Examination& exam) {
 void examine_traffic(Examination& exam) {
   std::uint64_t by_rdma = 0;
   std::uint64_t all = 0;
-  for (const auto& [address, server] : meters::server_totals()) {
+  for (const auto& [address, server] : telemetry::server_totals()) {
     by_rdma += server.rdma_read.bytes_transferred;
     all += server.rdma_read.bytes_transferred + server.http_read.bytes_transferred;
   }
   if (all == 0) return exam.findings.note("traffic", "nothing has been read yet");
   exam.findings.note("traffic",
                      fmt::format("{}% of the {} read so far came by RDMA", by_rdma * 100 / all, format_size(all)));
-  if (const std::uint64_t slow = meters::optimizable_bytes(); slow > 0) {
+  if (const std::uint64_t slow = telemetry::optimizable_bytes(); slow > 0) {
     exam.findings.note("chunks", fmt::format("{} came from chunks that are gzipped or lack block sums, which "
                                              "`sw-rdma-ctl optimize DIR` cures",
                                              format_size(slow)));
   }
   std::vector<std::string> parts;
-  for (const auto& [reason, totals] : meters::fallback_totals())
+  for (const auto& [reason, totals] : telemetry::fallback_totals())
     parts.push_back(fmt::format("{} for \"{}\"", format_size(totals.bytes), reason));
   if (parts.empty()) return;
   exam.findings.note(
       "traffic",
       fmt::format("by HTTP: {}; last for \"{}\". `sw-rdma-ctl explain -r DIR` tells how much of a tree can't use RDMA",
-                  fmt::join(parts, ", "), meters::last_fallback_reason()));
+                  fmt::join(parts, ", "), telemetry::last_fallback_reason()));
 }
 
 }  // namespace sw::doctor

@@ -7,8 +7,8 @@
 #include "common/rdma/route_checks.h"
 #include "common/seaweed/test_needle.h"
 #include "daemon/doctor/checks.h"
-#include "daemon/meters/servers.h"
-#include "daemon/transport/rdma/control_client.h"
+#include "common/telemetry/servers.h"
+#include "client/chunks/rdma/control_client.h"
 
 namespace sw::doctor {
 namespace {
@@ -76,7 +76,7 @@ const char* cure_for(const std::string& reason) {
 
 std::optional<Reader> examine_rdma_host(Examination& exam) {
   const Settings& settings = exam.settings;
-  ops::Findings& findings = exam.findings;
+  telemetry::Findings& findings = exam.findings;
   if (const char* const veto = settings.rdma_veto()) {
     findings.note("rdma", fmt::format("it is turned off, so only HTTP is checked: {}", veto));
     return std::nullopt;
@@ -90,7 +90,7 @@ std::optional<Reader> examine_rdma_host(Examination& exam) {
     return made ? std::optional(*std::move(made)) : std::nullopt;
   }
   // Registering the pool a second time would count twice.
-  if (const std::string obstacle = meters::rdma_obstacle(); !obstacle.empty()) {
+  if (const std::string obstacle = telemetry::rdma_obstacle(); !obstacle.empty()) {
     findings.failure("rdma", fail(Errc::kIo, "this daemon does not use it: {}", obstacle));
     return std::nullopt;
   }

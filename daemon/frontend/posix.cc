@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "common/base/log.h"
-#include "daemon/meters/requests.h"
+#include "common/telemetry/requests.h"
 
 namespace sw {
 namespace {
@@ -61,7 +61,7 @@ timespec to_timespec(Timestamp time) {
 }  // namespace
 
 int errno_for(const Error& error) {
-  meters::Request::note_failure(error);
+  telemetry::Request::note_failure(error);
   const int number = to_errno(error.code);
   if (number == EIO || number == EACCES) log::error("{}", error.message);
   return number;

@@ -5,7 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "common/base/result.h"
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {

@@ -305,8 +305,8 @@ OptionTable define_options(Settings& settings) {
   table.add({"rdma", "MODE", "auto", "auto, off, or require: mount only once an RDMA connection has been made"},
             settings.rdma_mode, parse_rdma_mode);
   add_rdma_reader_options(table, settings.rdma);
-  ops::add_options(table, settings.ops);
-  ops::add_event_options(table, settings.ops);
+  telemetry::add_options(table, settings.ops);
+  telemetry::add_event_options(table, settings.ops);
   add_foreign_names(table);
   return table;
 }

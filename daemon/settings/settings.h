@@ -7,11 +7,11 @@
 
 #include "common/base/log.h"
 #include "common/base/options.h"
-#include "common/ops/options.h"
+#include "common/telemetry/views/options.h"
 #include "common/seaweed/server_address.h"
 #include "daemon/host/mount_flags.h"
-#include "daemon/transport/http_needles.h"
-#include "daemon/transport/rdma/rdma_reader.h"
+#include "client/chunks/http_needles.h"
+#include "client/chunks/rdma/rdma_reader.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
@@ -55,7 +55,7 @@ struct Settings {
   VfsOptions vfs;
   RdmaMode rdma_mode{};
   RdmaReaderOptions rdma;
-  ops::Options ops;
+  telemetry::Options ops;
 
   // The parts of the budget: nodes with their chunk lists and listings; data on its way to readers; data from writers;
   // and needles being decoded or encrypted.

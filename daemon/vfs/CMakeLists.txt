@@ -5,4 +5,4 @@ sw_library(sw_vfs
           path_locks.cc refills.cc reporter.cc space.cc transfer.cc tree.cc trimmer.cc
           unnamed_files.cc vfs.cc walk_scope.cc write_once.cc
           locks/leases.cc locks/lock_store.cc locks/lock_waiters.cc locks/locks.cc locks/range_table.cc
-  PUBLIC sw_data sw_handover_state)
+  PUBLIC sw_file sw_handover_state)

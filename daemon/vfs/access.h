@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "daemon/filer/acl.h"
+#include "client/meta/acl.h"
 
 namespace sw {
 

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "common/base/interrupt.h"
-#include "daemon/filer/acl.h"
+#include "client/meta/acl.h"
 
 namespace sw {
 namespace {

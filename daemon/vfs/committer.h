@@ -5,8 +5,8 @@
 
 #include "common/base/mutex.h"
 #include "common/base/periodic.h"
-#include "daemon/data/content_editor.h"
-#include "daemon/filer/transaction.h"
+#include "client/file/content_editor.h"
+#include "client/meta/transaction.h"
 #include "daemon/vfs/locks/lock_fences.h"
 #include "daemon/vfs/moves.h"
 #include "daemon/vfs/reporter.h"

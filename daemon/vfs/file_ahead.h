@@ -3,7 +3,7 @@
 #include <array>
 
 #include "common/base/mutex.h"
-#include "daemon/data/chunk_cache.h"
+#include "client/file/chunk_cache.h"
 #include "daemon/vfs/node_table.h"
 
 namespace sw {

@@ -9,13 +9,13 @@
 
 namespace sw {
 
-inline constexpr std::array kActions = {ops::Action::kRead, ops::Action::kWrite};
+inline constexpr std::array kActions = {telemetry::Action::kRead, telemetry::Action::kWrite};
 
 struct Files::Handle {
   Handle(std::shared_ptr<Node> file, bool may_write, std::optional<std::uint32_t> opener)
       : node(std::move(file)), writable(may_write), user(opener), losses_before(node->lost_writes().count()) {}
 
-  Transfer* started(ops::Action action) const { return shown.at(raw(action)).load(std::memory_order_acquire); }
+  Transfer* started(telemetry::Action action) const { return shown.at(raw(action)).load(std::memory_order_acquire); }
 
   Transfer& start(std::shared_ptr<Transfer> transfer) {
     const MutexLock lock(starting);
@@ -25,7 +25,7 @@ struct Files::Handle {
     return *transfers.at(place);
   }
 
-  std::shared_ptr<Transfer> shared(ops::Action action) {
+  std::shared_ptr<Transfer> shared(telemetry::Action action) {
     const MutexLock lock(starting);
     return transfers.at(raw(action));
   }

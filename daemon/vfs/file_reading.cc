@@ -3,7 +3,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
-#include "daemon/meters/moved.h"
+#include "common/telemetry/moved.h"
 #include "daemon/vfs/file_handle.h"
 
 namespace sw {
@@ -17,8 +17,8 @@ constexpr int kMostVersionsPerRead = 8;
 Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination destination) {
   SW_ASSIGN(const auto handle, handles_.find(id));
   note_first_use(*handle);
-  Transfer& transfer = transfer_of(*handle, ops::Action::kRead);
-  const meters::MovedScope moved;
+  Transfer& transfer = transfer_of(*handle, telemetry::Action::kRead);
+  const telemetry::MovedScope moved;
   auto reply = read_current(*handle, range, destination);
   transfer.credit(moved.total());
   if (reply) {
@@ -94,7 +94,7 @@ Result<ReadReply> Files::read_freed(Handle& handle, Node::View view, ByteRange r
     log::warning(
         "the filer has freed the data of {}, as it does when another of its hard links is uploaded over; "
         "replace it with a copy before its volumes are vacuumed",
-        transfer_of(handle, ops::Action::kRead).path());
+        transfer_of(handle, telemetry::Action::kRead).path());
   }
   return reply;
 }

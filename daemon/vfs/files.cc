@@ -4,7 +4,7 @@
 
 #include "common/base/interrupt.h"
 #include "common/base/mutex.h"
-#include "daemon/meters/moved.h"
+#include "common/telemetry/moved.h"
 #include "daemon/vfs/access.h"
 #include "daemon/vfs/file_handle.h"
 #include "daemon/vfs/rename_wait.h"
@@ -75,7 +75,7 @@ HandleId Files::add(const std::shared_ptr<Handle>& handle, std::optional<HandleI
 void Files::save(Handle& handle) {
   handover::SavedFile saved{raw(handle.node->id()), handle.writable, handle.losses_before, handle.user.value_or(0),
                             handle.made_the_file};
-  for (const ops::Action action : kActions) {
+  for (const telemetry::Action action : kActions) {
     if (const Transfer* transfer = handle.started(action)) saved.transfers.push_back(transfer->saved());
   }
   handover::save(handle.slot, raw(handle.id), saved);
@@ -173,9 +173,9 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   const std::unique_lock lock(node.write_mutex(), std::try_to_lock);
   const auto current = lock ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt;
   if (!current || current->reader != view.reader || !node.begin_filling(view.epoch)) return true;
-  if (const meters::MovedScope moved; view.reader->read({0, view.size}, bytes)) {
+  if (const telemetry::MovedScope moved; view.reader->read({0, view.size}, bytes)) {
     kernel_.fill_pages(node.id(), bytes.pieces());
-    Transfer& transfer = transfer_of(handle, ops::Action::kRead);
+    Transfer& transfer = transfer_of(handle, telemetry::Action::kRead);
     transfer.credit(moved.total());
     transfer.succeeded({0, view.size}, clock_.now());
   }
@@ -184,7 +184,7 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
 
 Result<std::size_t> Files::write(HandleId id, std::uint64_t offset, Bytes bytes, WriteKind kind) {
   SW_ASSIGN(const auto handle, handles_.find(id));
-  Transfer& transfer = transfer_of(*handle, ops::Action::kWrite);
+  Transfer& transfer = transfer_of(*handle, telemetry::Action::kWrite);
   note_first_use(*handle);
   const Instant arrived_at = clock_.now();
   auto written = write_to(*handle, offset, bytes, kind);
@@ -245,7 +245,7 @@ Result<std::size_t> Files::write_to(Handle& handle, std::uint64_t offset, Bytes 
 
 Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
   const Node& node = *handle.node;
-  const std::shared_ptr<Transfer> transfer = handle.shared(ops::Action::kWrite);
+  const std::shared_ptr<Transfer> transfer = handle.shared(telemetry::Action::kWrite);
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
   RenameWait wait(tree_.freshness(), clock_);
   while (true) {
@@ -253,7 +253,7 @@ Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
     if (place)
       return std::make_shared<FileWriter>(data_.write_back,
                                           UploadTarget{node.placement().value_or(place->path), node.metadata()->ttl},
-                                          std::shared_ptr<ops::Counter>(transfer, &transfer->by_http()));
+                                          std::shared_ptr<telemetry::Counter>(transfer, &transfer->by_http()));
     SW_TRY(node.is_gone() ? place.error() : wait.after(place.error()));
   }
 }
@@ -293,7 +293,7 @@ bool Files::close(HandleId id) {
   if (!handle) return false;
   const std::uint64_t losses = handle->node->lost_writes().count();
   const Status finished = finish_with(*handle);
-  if (Transfer* const writing = handle->started(ops::Action::kWrite); writing != nullptr && !finished) {
+  if (Transfer* const writing = handle->started(telemetry::Action::kWrite); writing != nullptr && !finished) {
     writing->failed(0, finished.error());
   }
   end_transfers(*handle, {});
@@ -316,7 +316,7 @@ Status Files::finish_with(Handle& handle) {
   return flushed;
 }
 
-Transfer& Files::transfer_of(Handle& handle, ops::Action action) {
+Transfer& Files::transfer_of(Handle& handle, telemetry::Action action) {
   if (Transfer* transfer = handle.started(action)) return *transfer;
   auto place = tree_.nodes().place(handle.node->id());
   return handle.start(std::make_shared<Transfer>(action, place ? std::move(place->path) : FilerPath(), clock_.now()));
@@ -324,17 +324,17 @@ Transfer& Files::transfer_of(Handle& handle, ops::Action action) {
 
 void Files::end_transfers(Handle& handle, const Status& outcome) {
   const Node& node = *handle.node;
-  for (const ops::Action action : kActions) {
+  for (const telemetry::Action action : kActions) {
     Transfer* const transfer = handle.started(action);
     if (transfer == nullptr) continue;
-    const bool writes = action == ops::Action::kWrite;
+    const bool writes = action == telemetry::Action::kWrite;
     if (!outcome) transfer->failed(0, outcome.error());
     if (writes && node.lost_writes().count() != handle.losses_before) transfer->failed(0, node.lost_writes().cause());
     const Instant end = handle.user || writes ? clock_.now() : transfer->last_activity();
     reporter_.ended(raw(handle.id), *transfer, handle.user, end);
   }
   // A file that stays empty has no commit but its creation.
-  if (!handle.made_the_file || handle.started(ops::Action::kWrite) != nullptr || node.size() > 0) return;
+  if (!handle.made_the_file || handle.started(telemetry::Action::kWrite) != nullptr || node.size() > 0) return;
   if (const auto place = tree_.nodes().place(node.id()); place && !is_hidden_name(place->path.name())) {
     reporter_.committed(place->path, 0, node.metadata()->uid);
   }
@@ -352,7 +352,7 @@ std::vector<FileActivity> Files::active_since(Instant then) const {
   std::vector<FileActivity> all = reporter_.lately_ended();
   std::erase_if(all, [&](const FileActivity& ended) { return ended.last < then; });
   handles_.for_each([&](const Handle& handle) {
-    for (const ops::Action action : kActions) {
+    for (const telemetry::Action action : kActions) {
       const Transfer* const transfer = handle.started(action);
       if (transfer == nullptr || transfer->last_activity() < then) continue;
       all.push_back({raw(handle.id), action, transfer->path().str(), transfer->bytes(), transfer->last_activity()});

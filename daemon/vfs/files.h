@@ -70,7 +70,7 @@ class Files {
   Status check_for_reading(Node& node, bool small_and_unread);
   void note_first_use(Handle& handle);
   void save(Handle& handle);
-  Transfer& transfer_of(Handle& handle, ops::Action action);
+  Transfer& transfer_of(Handle& handle, telemetry::Action action);
   void end_transfers(Handle& handle, const Status& outcome);
   Result<std::size_t> write_to(Handle& handle, std::uint64_t offset, Bytes bytes, WriteKind kind);
   bool fill_pages(Handle& handle, const Node::View& view);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/filer/entry.h"
+#include "client/meta/entry.h"
 
 namespace sw {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "daemon/data/file_writer.h"
+#include "client/file/file_writer.h"
 #include "daemon/vfs/page_versions.h"
 
 namespace sw {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "daemon/filer/entry.h"
+#include "client/meta/entry.h"
 
 namespace sw {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {

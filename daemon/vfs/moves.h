@@ -6,7 +6,7 @@
 
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
-#include "daemon/filer/transaction.h"
+#include "client/meta/transaction.h"
 #include "daemon/handover/saved_state.h"
 
 namespace sw {

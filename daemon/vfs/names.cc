@@ -4,8 +4,8 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/filer/acl.h"
-#include "daemon/filer/odd_keys.h"
+#include "client/meta/acl.h"
+#include "client/meta/odd_keys.h"
 
 namespace sw {
 namespace {

@@ -6,7 +6,7 @@
 #include "common/base/hash.h"
 #include "common/base/random.h"
 #include "common/seaweed/name_encoding.h"
-#include "daemon/filer/acl.h"
+#include "client/meta/acl.h"
 #include "daemon/vfs/freshness.h"
 
 namespace sw {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "common/base/mutex.h"
-#include "daemon/data/file_reader.h"
-#include "daemon/data/file_writer.h"
+#include "client/file/file_reader.h"
+#include "client/file/file_writer.h"
 #include "daemon/handover/saved_state.h"
 #include "daemon/vfs/commit_state.h"
 #include "daemon/vfs/held_attributes.h"

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/base/mutex.h"
-#include "daemon/filer/path.h"
+#include "client/meta/path.h"
 #include "daemon/vfs/node.h"
 
 namespace sw {

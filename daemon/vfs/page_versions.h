@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/data/writes.h"
+#include "client/file/writes.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {

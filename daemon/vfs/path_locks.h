@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/base/mutex.h"
-#include "daemon/filer/path.h"
+#include "client/meta/path.h"
 
 namespace sw {
 

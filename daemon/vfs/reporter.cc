@@ -8,7 +8,7 @@ constexpr std::size_t kMostRemembered = 256;
 }  // namespace
 
 void Reporter::ended(std::uint64_t handle, const Transfer& transfer, std::optional<std::uint32_t> user, Instant end) {
-  ops::TransferRecord record = transfer.record(end);
+  telemetry::TransferRecord record = transfer.record(end);
   record.bucket = name_of(bucket_of(transfer.path()));
   record.user = user;
   record.ended = clock_.wall_time();
@@ -22,7 +22,7 @@ void Reporter::ended(std::uint64_t handle, const Transfer& transfer, std::option
 
 void Reporter::committed(const FilerPath& path, std::uint64_t size, std::uint32_t owner) {
   const FilerPath bucket = bucket_of(path);
-  recorder_.record(ops::CommitRecord{.bucket = name_of(bucket),
+  recorder_.record(telemetry::CommitRecord{.bucket = name_of(bucket),
                                      .key = std::string(path.relative_to(bucket)),
                                      .size = size,
                                      .owner = owner,

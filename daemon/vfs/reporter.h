@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/base/sharded.h"
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 #include "daemon/vfs/transfer.h"
 #include "daemon/vfs/types.h"
 
@@ -14,7 +14,7 @@ namespace sw {
 class Reporter {
  public:
   // `collection` names what is in no bucket. The references must outlive it.
-  Reporter(ops::Recorder& recorder, const FilerSettings& filer, std::string collection, const Clock& clock)
+  Reporter(telemetry::Recorder& recorder, const FilerSettings& filer, std::string collection, const Clock& clock)
       : recorder_(recorder), filer_(filer), collection_(std::move(collection)), clock_(clock) {}
 
   void ended(std::uint64_t handle, const Transfer& transfer, std::optional<std::uint32_t> user, Instant end);
@@ -27,7 +27,7 @@ class Reporter {
   FilerPath bucket_of(const FilerPath& path) const;
   std::string name_of(const FilerPath& bucket) const;
 
-  ops::Recorder& recorder_;
+  telemetry::Recorder& recorder_;
   const FilerSettings& filer_;
   const std::string collection_;
   const Clock& clock_;

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "common/base/periodic.h"
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 
 namespace sw {
 

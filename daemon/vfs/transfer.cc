@@ -12,14 +12,14 @@ namespace {
 constexpr std::size_t kMostFailures = 64;
 constexpr std::uint64_t kNoOffset = std::numeric_limits<std::int64_t>::max();
 
-int gravity_of(ops::Outcome outcome) {
-  if (outcome == ops::Outcome::kCancelled) return 0;
-  return outcome == ops::Outcome::kExpired ? 1 : 2;
+int gravity_of(telemetry::Outcome outcome) {
+  if (outcome == telemetry::Outcome::kCancelled) return 0;
+  return outcome == telemetry::Outcome::kExpired ? 1 : 2;
 }
 
-ops::Outcome outcome_of(Errc code) {
-  if (code == Errc::kInterrupted) return ops::Outcome::kCancelled;
-  return code == Errc::kUnavailable || code == Errc::kTimedOut ? ops::Outcome::kExpired : ops::Outcome::kFailed;
+telemetry::Outcome outcome_of(Errc code) {
+  if (code == Errc::kInterrupted) return telemetry::Outcome::kCancelled;
+  return code == Errc::kUnavailable || code == Errc::kTimedOut ? telemetry::Outcome::kExpired : telemetry::Outcome::kFailed;
 }
 
 FilerPath path_in(const std::string& text) {
@@ -30,20 +30,20 @@ FilerPath path_in(const std::string& text) {
 }  // namespace
 
 Transfer::Transfer(const handover::SavedFile::Transfer& saved)
-    : Transfer(saved.writes ? ops::Action::kWrite : ops::Action::kRead, path_in(saved.path),
+    : Transfer(saved.writes ? telemetry::Action::kWrite : telemetry::Action::kRead, path_in(saved.path),
                Instant(std::chrono::nanoseconds(saved.began))) {
   bytes_.add(saved.bytes);
   credit({saved.by_rdma, saved.by_http, saved.from_disk_cache});
   has_failed_ = saved.outcome != 0;
-  if (has_failed_) failures_.push_back({saved.failed_at, ops::Outcome{saved.outcome}, saved.error});
+  if (has_failed_) failures_.push_back({saved.failed_at, telemetry::Outcome{saved.outcome}, saved.error});
 }
 
 handover::SavedFile::Transfer Transfer::saved() const {
   const MutexLock lock(mutex_);
   const Failure failure = gravest_failure();
-  return {.writes = action_ == ops::Action::kWrite,
+  return {.writes = action_ == telemetry::Action::kWrite,
           .path = path_.str(),
-          .began = ops::in_nanoseconds(began_.time_since_epoch()),
+          .began = telemetry::in_nanoseconds(began_.time_since_epoch()),
           .bytes = bytes_.value(),
           .by_rdma = by_rdma_.value(),
           .by_http = by_http_.value(),
@@ -76,13 +76,13 @@ Transfer::Failure Transfer::gravest_failure() const {
   return *std::ranges::max_element(failures_, {}, [](const Failure& failure) { return gravity_of(failure.outcome); });
 }
 
-void Transfer::credit(const ops::Moved& moved) {
+void Transfer::credit(const telemetry::Moved& moved) {
   by_rdma_.add(moved.rdma);
   by_http_.add(moved.http);
   from_disk_cache_.add(moved.disk_cache);
 }
 
-ops::TransferRecord Transfer::record(Instant end) const {
+telemetry::TransferRecord Transfer::record(Instant end) const {
   const MutexLock lock(mutex_);
   const Failure failure = gravest_failure();
   return {.action = action_,

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "common/base/sharded.h"
-#include "daemon/filer/transaction.h"
+#include "client/meta/transaction.h"
 #include "daemon/vfs/freshness.h"
 #include "daemon/vfs/node_table.h"
 #include "daemon/vfs/path_locks.h"

@@ -14,9 +14,9 @@
 
 #include "common/base/clock.h"
 #include "common/base/result.h"
-#include "common/counters/records.h"
-#include "daemon/filer/entry.h"
-#include "daemon/filer/filer.h"
+#include "common/telemetry/records.h"
+#include "client/meta/entry.h"
+#include "client/meta/filer.h"
 
 namespace sw {
 
@@ -265,7 +265,7 @@ struct FileLock {
 // A transfer as `sw-rdma-ctl top` sees it.
 struct FileActivity {
   std::uint64_t handle = 0;
-  ops::Action action{};
+  telemetry::Action action{};
   std::string path;
   std::uint64_t bytes = 0;
   Instant last;

@@ -3,7 +3,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "daemon/data/read_reply.h"
+#include "client/file/read_reply.h"
 #include "daemon/handover/saved_state.h"
 #include "daemon/vfs/node_ref.h"
 #include "daemon/vfs/types.h"
@@ -29,7 +29,7 @@ class Vfs {
     ChunkCache& cache;
     WriteBack& write_back;
     KernelCache& kernel;
-    ops::Recorder& recorder;
+    telemetry::Recorder& recorder;
     const Clock& clock;
   };
 

@@ -4,7 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "daemon/data/file_reader.h"
+#include "client/file/file_reader.h"
 
 namespace sw {
 namespace {

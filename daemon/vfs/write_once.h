@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "common/base/mutex.h"
-#include "daemon/data/content_editor.h"
-#include "daemon/filer/filer.h"
-#include "daemon/filer/path_rules.h"
+#include "client/file/content_editor.h"
+#include "client/meta/filer.h"
+#include "client/meta/path_rules.h"
 
 namespace sw {
 

@@ -9,7 +9,7 @@ from pathlib import Path
 _CONFINED = {
     r"fuse\w*\.h|fuse3/|linux/fuse\.h": {"daemon/frontend/fuse"},
     r"infiniband/|rdma/": {"common/rdma"},
-    r"proto/": {"daemon/filer", "daemon/contact", "daemon/transport/rdma", "exporter"},
+    r"proto/": {"client/meta", "client/chunks", "client/chunks/rdma", "exporter"},
 }
 # Folders of which others may include only these headers.
 _PUBLIC = {"daemon/vfs": {"mount_root.h", "node_ref.h", "types.h", "vfs.h"}}
@@ -31,7 +31,7 @@ def findings(root: Path) -> Iterator[str]:
 
     yield from (f"{_PAGE} lists {name}, which is missing" for name in folders
                 if not (root / name).is_dir())
-    for top in sorted({"common", *_PROGRAMS}):
+    for top in sorted({"client", "common", *_PROGRAMS}):
         for file in sorted((root / top).rglob("*")):
             path = file.relative_to(root)
             own = owner(path)

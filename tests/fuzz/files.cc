@@ -2,7 +2,7 @@
 #include <map>
 
 #include "common/seaweed/checksum.h"
-#include "daemon/data/disk_cache/chunk_file.h"
+#include "client/chunks/disk_cache/chunk_file.h"
 #include "exporter/needle_index.h"
 #include "exporter/volume_info.h"
 #include "tests/fuzz/fuzz.h"

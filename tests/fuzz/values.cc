@@ -3,9 +3,9 @@
 #include "common/net/url.h"
 #include "common/seaweed/file_id.h"
 #include "common/seaweed/server_address.h"
-#include "daemon/filer/id_map.h"
-#include "daemon/filer/path.h"
-#include "daemon/filer/path_rules.h"
+#include "client/meta/id_map.h"
+#include "client/meta/path.h"
+#include "client/meta/path_rules.h"
 #include "exporter/admission.h"
 #include "tests/fuzz/fuzz.h"
 

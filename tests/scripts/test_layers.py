@@ -10,19 +10,19 @@ from scripts.support.layers import findings
 
 @pytest.fixture
 def sources(tmp_path):
-    for name in ("common", "ctl", "daemon", "docs", "exporter", "mount-helper", "proto"):
+    for name in ("client", "common", "ctl", "daemon", "docs", "exporter", "mount-helper", "proto"):
         shutil.copytree(SOURCE_DIR / name, tmp_path / name)
     return tmp_path
 
 
 @pytest.mark.parametrize("path, line, complaint", [
-    ("daemon/data/new.cc", '#include "daemon/vfs/vfs.h"', "below daemon/data"),
+    ("client/file/new.cc", '#include "daemon/vfs/vfs.h"', "below client/file"),
     ("daemon/vfs/locks/new.h", '#include "daemon/frontend/posix.h"', "below daemon/vfs"),
-    ("daemon/transport/new.h", '#include "daemon/transport/rdma/link.h"', "a folder below"),
-    ("daemon/filer/new.cc", '#include "exporter/needle.h"', "below daemon/filer"),
+    ("client/chunks/new.h", '#include "client/chunks/rdma/link.h"', "a folder below"),
+    ("client/meta/new.cc", '#include "exporter/needle.h"', "below client/meta"),
     ("daemon/vfs/new.cc", "#include <fuse_lowlevel.h>", "is for daemon/frontend/fuse"),
     ("exporter/new.cc", "#include <infiniband/verbs.h>", "is for common/rdma"),
-    ("daemon/vfs/new.cc", '#include "proto/filer.pb.h"', "is for daemon/contact, daemon/filer"),
+    ("daemon/vfs/new.cc", '#include "proto/filer.pb.h"', "is for client/chunks, "),
     ("daemon/frontend/fuse/new.cc", '#include "daemon/vfs/tree.h"', "private to daemon/vfs"),
     ("daemon/new/CMakeLists.txt", "", "add it to the folders"),
 ])

@@ -1,4 +1,4 @@
-sw_library(sw_sharing SOURCES checker.cc history.cc model.cc posix_fleet.cc survey.cc workload.cc PUBLIC sw_data)
+sw_library(sw_sharing SOURCES checker.cc history.cc model.cc posix_fleet.cc survey.cc workload.cc PUBLIC sw_file)
 
 add_executable(share-names share_names.cc)
 target_link_libraries(share-names PRIVATE sw_sharing)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "daemon/data/chunk_cache.h"
-#include "daemon/data/write_back.h"
+#include "client/file/chunk_cache.h"
+#include "client/file/write_back.h"
 
 namespace sw::sharing {
 

@@ -1,7 +1,7 @@
 #include "tests/sharing/survey.h"
 
 #include "common/base/retry.h"
-#include "daemon/data/file_reader.h"
+#include "client/file/file_reader.h"
 #include "daemon/vfs/types.h"
 
 namespace sw::sharing {

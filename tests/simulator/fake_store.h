@@ -6,8 +6,8 @@
 #include <set>
 
 #include "common/base/mutex.h"
-#include "daemon/filer/entry_codec.h"
-#include "daemon/filer/filer.h"
+#include "client/meta/entry_codec.h"
+#include "client/meta/filer.h"
 #include "tests/unit/daemon/fake_cluster.h"
 
 namespace sw::sim {

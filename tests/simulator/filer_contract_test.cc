@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "common/base/random.h"
-#include "daemon/data/file_reader.h"
+#include "client/file/file_reader.h"
 #include "tests/sharing/data_path.h"
 #include "tests/simulator/fake_filer.h"
 

@@ -71,9 +71,9 @@ class UnsafeFiler final : public FakeFiler {
   const Safeguard without_;
 };
 
-class NoRecords final : public ops::Recorder {
-  void record(const ops::TransferRecord& /*transfer*/) override {}
-  void record(const ops::CommitRecord& /*commit*/) override {}
+class NoRecords final : public telemetry::Recorder {
+  void record(const telemetry::TransferRecord& /*transfer*/) override {}
+  void record(const telemetry::CommitRecord& /*commit*/) override {}
 };
 
 // A daemon and its kernel.

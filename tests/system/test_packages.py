@@ -81,7 +81,8 @@ def test_the_source_rpm_unpacks_to_every_source_and_no_object(packages, tmp_path
     (spec,) = tmp_path.glob("SPECS/*.spec")
     run("rpmbuild", "-bp", "--nodeps", "--define", f"_topdir {tmp_path}", spec)
     (tree,) = (folder.parent for folder in tmp_path.glob("BUILD/**/packaging"))
-    compiled = [path for folder in ("common", "ctl", "daemon", "exporter", "mount-helper")
+    compiled = [path
+                for folder in ("client", "common", "ctl", "daemon", "exporter", "mount-helper")
                 for path in (SOURCE_DIR / folder).rglob("*.cc")]
     assert compiled
     assert [path for path in compiled if not (tree / path.relative_to(SOURCE_DIR)).exists()] == []

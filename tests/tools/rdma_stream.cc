@@ -16,7 +16,7 @@
 #include "common/base/buffer_pool.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "daemon/transport/rdma/rdma_reader.h"
+#include "client/chunks/rdma/rdma_reader.h"
 
 namespace sw {
 namespace {

@@ -4,13 +4,13 @@
 
 namespace sw::fuse {
 
-meters::Asked asked_in(Bytes request) {
-  using enum meters::Op;
+telemetry::Asked asked_in(Bytes request) {
+  using enum telemetry::Op;
   const fuse_in_header header = header_of(request);
-  const auto plain = [&](meters::Op op) { return meters::Asked{op, header.nodeid}; };
-  const auto named = [&](meters::Op op, std::size_t skipped = 0) {
+  const auto plain = [&](telemetry::Op op) { return telemetry::Asked{op, header.nodeid}; };
+  const auto named = [&](telemetry::Op op, std::size_t skipped = 0) {
     const std::string_view rest = as_text(request.subspan(std::min(request.size(), sizeof header + skipped)));
-    return meters::Asked{op, header.nodeid, rest.substr(0, rest.find('\0'))};
+    return telemetry::Asked{op, header.nodeid, rest.substr(0, rest.find('\0'))};
   };
   // clang-format off
   switch (header.opcode) {

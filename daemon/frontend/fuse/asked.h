@@ -1,11 +1,11 @@
 #pragma once
 
 #include "common/base/bytes.h"
-#include "daemon/meters/requests.h"
+#include "common/telemetry/requests.h"
 
 namespace sw::fuse {
 
 // A request as the meters count it. The name points into `request`.
-meters::Asked asked_in(Bytes request);
+telemetry::Asked asked_in(Bytes request);
 
 }  // namespace sw::fuse

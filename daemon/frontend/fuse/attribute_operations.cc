@@ -1,6 +1,6 @@
 #include <climits>
 
-#include "daemon/filer/acl.h"
+#include "client/meta/acl.h"
 #include "daemon/frontend/fuse/operations.h"
 
 namespace sw::fuse {

@@ -5,7 +5,7 @@
 
 #include "common/base/result.h"
 #include "common/base/unique_fd.h"
-#include "daemon/filer/entry.h"
+#include "client/meta/entry.h"
 
 namespace sw::fuse {
 

@@ -237,8 +237,8 @@ void Receivers::serve_admitted(Receiver& self, MutableBytes request) {
   const LateChanges::Number before = late_changes_.latest();
   const InterruptScope scope(take_up(self, request, reach));
   const fuse_in_header header = header_of(request);
-  if (const meters::Request counted(asked_in(request)); !late_changes_.await(reach, before)) {
-    meters::Request::note_failure(interrupted_error());
+  if (const telemetry::Request counted(asked_in(request)); !late_changes_.await(reach, before)) {
+    telemetry::Request::note_failure(interrupted_error());
     answer_interrupted(header.unique);
   } else if (header.opcode == FUSE_READ) {
     answer_read(context_, ::fuse_session_fd(session_), header, read_at<fuse_read_in>(request, sizeof header));

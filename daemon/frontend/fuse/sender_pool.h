@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/base/thread_pool.h"
-#include "daemon/data/lanes.h"
+#include "client/file/lanes.h"
 
 namespace sw::fuse {
 

@@ -4,7 +4,7 @@
 
 #include "common/base/log.h"
 #include "daemon/frontend/posix.h"
-#include "daemon/meters/requests.h"
+#include "common/telemetry/requests.h"
 
 namespace sw::kmod {
 namespace {
@@ -15,13 +15,13 @@ constexpr std::array kHandlers = {on_lookup,  on_readdir, on_read,     on_create
                                   on_getattr, on_symlink, on_readlink, on_getxattr, on_setxattr, on_listxattr,
                                   on_link,    on_mknod,   on_statfs,   on_lock};
 
-meters::Asked asked_in(const Request& request) {
-  using enum meters::Op;
-  constexpr std::array<meters::Op, kHandlers.size()> kOps = {
+telemetry::Asked asked_in(const Request& request) {
+  using enum telemetry::Op;
+  constexpr std::array<telemetry::Op, kHandlers.size()> kOps = {
       kLookup, kReaddir, kRead,    kCreate,   kMkdir, kUnlink, kRmdir, kSetattr, kWrite, kFlush,  kRelease,
       kRename, kGetattr, kSymlink, kReadlink, kXattr, kXattr,  kXattr, kLink,    kMknod, kStatfs, kLock};
   const std::uint32_t index = raw(request.operation) - 1;
-  const meters::Op op = index < kOps.size() ? kOps.at(index) : kOther;
+  const telemetry::Op op = index < kOps.size() ? kOps.at(index) : kOther;
   return {op, 0, request.path, op == kRead ? request.size : request.data.size()};
 }
 
@@ -39,7 +39,7 @@ void doubt_names(Context& with, std::string_view path, bool at_once) {
 int error_number(Context& with, const Request& request, const Error& error) {
   using enum Operation;
   const Operation operation = request.operation;
-  meters::Request::note_failure(error);
+  telemetry::Request::note_failure(error);
   if (error.code == Errc::kInterrupted) {
     log::error("gave up on a request for {}: the cluster has not answered in time", request.path);
     return ETIMEDOUT;
@@ -57,7 +57,7 @@ int error_number(Context& with, const Request& request, const Error& error) {
 }  // namespace
 
 Answer serve(Context& with, const Request& request, MutableBytes buffer) {
-  const meters::Request counted(asked_in(request));
+  const telemetry::Request counted(asked_in(request));
   Exchange call{request, Reply(request.tag, buffer)};
   const std::uint32_t index = raw(request.operation) - 1;
   if (index >= kHandlers.size()) {

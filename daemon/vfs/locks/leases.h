@@ -6,7 +6,7 @@
 
 #include "common/base/mutex.h"
 #include "common/base/periodic.h"
-#include "daemon/filer/filer.h"
+#include "client/meta/filer.h"
 #include "daemon/handover/saved_state.h"
 
 namespace sw {

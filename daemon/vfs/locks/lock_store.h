@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "daemon/filer/transaction.h"
+#include "client/meta/transaction.h"
 #include "daemon/vfs/locks/leases.h"
 #include "daemon/vfs/locks/range_table.h"
 

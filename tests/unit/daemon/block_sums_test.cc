@@ -1,10 +1,10 @@
-#include "daemon/transport/block_sums.h"
+#include "client/chunks/block_sums.h"
 
 #include <doctest/doctest.h>
 
 #include <random>
 
-#include "daemon/transport/range_checker.h"
+#include "client/chunks/range_checker.h"
 #include "tests/unit/daemon/fake_cluster.h"
 
 namespace sw {

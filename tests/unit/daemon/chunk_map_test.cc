@@ -1,4 +1,4 @@
-#include "daemon/data/chunk_map.h"
+#include "client/file/chunk_map.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/filer/cluster_locks.h"
+#include "client/meta/cluster_locks.h"
 
 #include <doctest/doctest.h>
 

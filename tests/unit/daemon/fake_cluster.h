@@ -8,7 +8,7 @@
 #include <random>
 
 #include "common/seaweed/checksum.h"
-#include "daemon/data/file_reader.h"
+#include "client/file/file_reader.h"
 
 namespace sw::testing {
 

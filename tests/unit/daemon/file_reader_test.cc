@@ -1,4 +1,4 @@
-#include "daemon/data/file_reader.h"
+#include "client/file/file_reader.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/data/lanes.h"
+#include "client/file/lanes.h"
 
 #include <doctest/doctest.h>
 

@@ -1,4 +1,4 @@
-#include "daemon/filer/path_rules.h"
+#include "client/meta/path_rules.h"
 
 #include <doctest/doctest.h>
 

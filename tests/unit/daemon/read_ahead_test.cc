@@ -1,4 +1,4 @@
-#include "daemon/data/read_ahead.h"
+#include "client/file/read_ahead.h"
 
 #include <doctest/doctest.h>
 

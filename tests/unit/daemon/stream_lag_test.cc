@@ -1,4 +1,4 @@
-#include "daemon/filer/stream_lag.h"
+#include "client/meta/stream_lag.h"
 
 #include <doctest/doctest.h>
 

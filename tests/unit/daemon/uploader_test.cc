@@ -1,4 +1,4 @@
-#include "daemon/transport/uploader.h"
+#include "client/chunks/uploader.h"
 
 #include <doctest/doctest.h>
 

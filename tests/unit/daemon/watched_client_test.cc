@@ -1,4 +1,4 @@
-#include "daemon/transport/watched_client.h"
+#include "client/chunks/watched_client.h"
 
 #include <doctest/doctest.h>
 

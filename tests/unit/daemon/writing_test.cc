@@ -6,9 +6,9 @@
 #include <set>
 
 #include "common/base/interrupt.h"
-#include "daemon/data/compaction.h"
-#include "daemon/data/content_editor.h"
-#include "daemon/data/file_writer.h"
+#include "client/file/compaction.h"
+#include "client/file/content_editor.h"
+#include "client/file/file_writer.h"
 #include "daemon/vfs/page_versions.h"
 #include "tests/unit/daemon/fake_cluster.h"
 

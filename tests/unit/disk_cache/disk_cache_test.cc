@@ -1,4 +1,4 @@
-#include "daemon/data/disk_cache/disk_cache.h"
+#include "client/chunks/disk_cache/disk_cache.h"
 
 #include <doctest/doctest.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "common/base/log.h"
-#include "daemon/data/disk_cache/chunk_file.h"
+#include "client/chunks/disk_cache/chunk_file.h"
 
 namespace sw::disk_cache {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <thread>
 
-#include "common/counters/io_counters.h"
-#include "common/counters/session.h"
-#include "common/counters/trace.h"
+#include "common/telemetry/io_counters.h"
+#include "common/telemetry/session.h"
+#include "common/telemetry/trace.h"
 
-namespace sw::ops {
+namespace sw::telemetry {
 namespace {
 
 using namespace std::chrono_literals;
@@ -64,4 +64,4 @@ TEST_CASE("a trace that is not taken is bounded, and says what it has dropped") 
 }
 
 }  // namespace
-}  // namespace sw::ops
+}  // namespace sw::telemetry

@@ -1,10 +1,10 @@
-#include "common/ops/sink.h"
+#include "common/telemetry/views/sink.h"
 
 #include <doctest/doctest.h>
 
 #include "common/base/interrupt.h"
 
-namespace sw::ops {
+namespace sw::telemetry {
 namespace {
 
 using namespace std::chrono_literals;
@@ -46,4 +46,4 @@ TEST_CASE("a sink that hangs takes a bounded amount, and every message is accoun
 }
 
 }  // namespace
-}  // namespace sw::ops
+}  // namespace sw::telemetry

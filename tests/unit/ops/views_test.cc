@@ -1,9 +1,9 @@
 #include <doctest/doctest.h>
 
-#include "common/ops/metrics.h"
+#include "common/telemetry/views/metrics.h"
 #include "ctl/text.h"
 
-namespace sw::ops {
+namespace sw::telemetry {
 namespace {
 
 TEST_CASE("growth takes an earlier state away, and keeps what is new and what is no count") {
@@ -36,4 +36,4 @@ TEST_CASE("no control character reaches the terminal") {
 }
 
 }  // namespace
-}  // namespace sw::ops
+}  // namespace sw::telemetry

@@ -1,4 +1,4 @@
-#include "daemon/transport/rdma/capability_cache.h"
+#include "client/chunks/rdma/capability_cache.h"
 
 #include <doctest/doctest.h>
 

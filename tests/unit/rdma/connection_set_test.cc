@@ -1,4 +1,4 @@
-#include "daemon/transport/rdma/connection_set.h"
+#include "client/chunks/rdma/connection_set.h"
 
 #include <doctest/doctest.h>
 

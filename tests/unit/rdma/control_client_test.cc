@@ -1,4 +1,4 @@
-#include "daemon/transport/rdma/control_client.h"
+#include "client/chunks/rdma/control_client.h"
 
 #include <doctest/doctest.h>
 

@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "daemon/transport/rdma/connection_set.h"
+#include "client/chunks/rdma/connection_set.h"
 #include "tests/unit/rdma/exporter_rig.h"
 
 namespace sw {

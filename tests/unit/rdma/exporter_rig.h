@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/seaweed/checksum.h"
-#include "daemon/transport/rdma/server_path.h"
+#include "client/chunks/rdma/server_path.h"
 #include "tests/unit/rdma/fakes.h"
 
 namespace sw::fake {

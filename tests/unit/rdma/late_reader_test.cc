@@ -1,4 +1,4 @@
-#include "daemon/transport/rdma/late_reader.h"
+#include "client/chunks/rdma/late_reader.h"
 
 #include <doctest/doctest.h>
 

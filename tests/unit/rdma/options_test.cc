@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "daemon/transport/rdma/reader_options.h"
+#include "client/chunks/rdma/reader_options.h"
 
 namespace sw {
 namespace {

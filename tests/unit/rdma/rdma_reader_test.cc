@@ -1,4 +1,4 @@
-#include "daemon/transport/rdma/rdma_reader.h"
+#include "client/chunks/rdma/rdma_reader.h"
 
 #include <doctest/doctest.h>
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "daemon/transport/transport.h"
+#include "client/chunks/transport.h"
 #include "tests/unit/daemon/fake_cluster.h"
 #include "tests/unit/rdma/fakes.h"
 

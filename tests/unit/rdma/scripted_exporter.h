@@ -4,7 +4,7 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 
-#include "daemon/transport/rdma/control_client.h"
+#include "client/chunks/rdma/control_client.h"
 #include "proto/volume_server.grpc.pb.h"
 #include "tests/unit/rdma/fakes.h"
 

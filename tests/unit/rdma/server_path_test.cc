@@ -1,11 +1,11 @@
-#include "daemon/transport/rdma/server_path.h"
+#include "client/chunks/rdma/server_path.h"
 
 #include <doctest/doctest.h>
 
 #include <future>
 #include <limits>
 
-#include "daemon/transport/rdma/capability_cache.h"
+#include "client/chunks/rdma/capability_cache.h"
 #include "tests/unit/rdma/exporter_rig.h"
 
 namespace sw {

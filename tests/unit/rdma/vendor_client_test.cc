@@ -1,6 +1,6 @@
 // The client against a real gRPC server, whose schema each test changes.
 
-#include "daemon/transport/rdma/vendor_client.h"
+#include "client/chunks/rdma/vendor_client.h"
 
 #include <doctest/doctest.h>
 #include <google/protobuf/descriptor.pb.h>

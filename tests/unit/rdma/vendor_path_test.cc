@@ -3,7 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "common/seaweed/checksum.h"
-#include "daemon/transport/rdma/server_path.h"
+#include "client/chunks/rdma/server_path.h"
 #include "tests/unit/rdma/fakes.h"
 
 namespace sw {

@@ -1,0 +1,3 @@
+add_subdirectory(meta)
+add_subdirectory(chunks)
+add_subdirectory(file)

@@ -1,0 +1,290 @@
+#include "client/chunks/rdma/server_path.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/interrupt.h"
+#include "common/base/log.h"
+#include "common/base/random.h"
+#include "common/base/retry.h"
+#include "common/telemetry/session.h"
+#include "common/seaweed/server_address.h"
+#include "common/telemetry/servers.h"
+#include "client/chunks/rdma/exporter_link.h"
+
+namespace sw {
+namespace {
+
+using Scope = Setback::Scope;
+
+}  // namespace
+
+ServerPath::ServerPath(HostPort server, std::unique_ptr<ControlClient> control, const PathContext& context)
+    : server_(std::move(server)),
+      control_(std::move(control)),
+      context_(context),
+      vendor_(server_, context.bind_vendor, context.connector, context.clock, context.connect_timeout,
+              context.read_timeout),
+      grpc_port_(offset_port(server_.port, kGrpcPortOffset)),
+      last_used_(context.clock.now()) {}
+
+Status ServerPath::read(const DirectRead& request, Buffer& destination) {
+  // Nobody watches a dormant path's connection.
+  bool patient = stir() && !check_link();
+  for (bool retrying = false;; retrying = patient = true) {
+    auto view = view_.get();
+    if (wants_sample_ || (request.grpc_port && request.grpc_port != view->grpc_port)) note_request(request);
+    if (!view->link && (patient || !view->refusal)) {
+      await_set_up();
+      view = view_.get();
+    }
+    const std::shared_ptr<Link>& link = view->link;
+    if (!link) return view->refusal.value_or(Error{Errc::kUnavailable, "connecting"});
+
+    const auto setback = read_by(*link, request, destination);
+    stir();
+    if (link->owes_leases()) {
+      const MutexLock lock(mutex_);
+      start_release(false);
+    }
+    if (!setback) {
+      if (view->review_from && context_.clock.now() >= *view->review_from) note_success(link);
+      return {};
+    }
+    const Scope scope = setback->scope;
+    if (scope != Scope::kRead && scope != Scope::kRoute) trip(link, *setback);
+    if (retrying || (scope != Scope::kBystander && scope != Scope::kRoute) || !destination.pooled()) {
+      return setback->reason;
+    }
+  }
+}
+
+std::optional<Setback> ServerPath::read_by(Link& link, const DirectRead& request, Buffer& destination) const {
+  const NeedleRange& wanted = request.wanted;
+  const telemetry::Attempt attempt(server_, telemetry::Way::kRdmaRead, wanted.id, wanted.range.length);
+  const telemetry::Session session(name_, wanted.id, wanted.range.length, attempt.began());
+  auto setback = link.read(request, destination);
+  attempt.end(setback ? &setback->reason : nullptr);
+  return setback;
+}
+
+Status ServerPath::connect() {
+  if (stir()) check_link();
+  MutexLock lock(mutex_);
+  if (outage_ || !link_) start_probe();
+  probed_.wait(lock, [&]() SW_REQUIRES(mutex_) { return !probing_; });
+  if (!outage_) return {};
+  return fail(outage_->reason.code, "{}: {}", outage_->reason.message, outage_->detail);
+}
+
+// Notes a use, and says whether the path was dormant.
+bool ServerPath::stir() {
+  if (activity_ == Activity::kRead || activity_.exchange(Activity::kRead) != Activity::kDormant) return false;
+  context_.wake();
+  return true;
+}
+
+void ServerPath::note_request(const DirectRead& request) {
+  const MutexLock lock(mutex_);
+  sample_ = request.wanted;
+  wants_sample_ = false;
+  if (request.grpc_port) grpc_port_ = request.grpc_port;
+  if (view_.get()->grpc_port != grpc_port_) publish();
+}
+
+void ServerPath::await_set_up() {
+  MutexLock lock(mutex_);
+  if (!link_ && !outage_) start_probe();
+  probed_.wait_until(lock, probe_started_ + context_.connect_timeout, [&]() SW_REQUIRES(mutex_) { return !probing_; });
+}
+
+void ServerPath::note_success(const std::shared_ptr<Link>& link) {
+  const MutexLock lock(mutex_);
+  if (link != link_ || outage_) return;
+  report_use();
+  warned_ = false;
+  if (context_.clock.now() >= probation_ends_) faults_ = 0;
+  publish();
+}
+
+bool ServerPath::check_link() {
+  MutexLock lock(mutex_);
+  const std::shared_ptr<Link> link = link_;
+  lock.unlock();
+  const auto fault = link ? link->fault() : std::nullopt;
+  if (fault) trip(link, *fault);
+  return !fault;
+}
+
+void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback) {
+  const MutexLock lock(mutex_);
+  if (link != link_) return;
+  if (setback.scope != Scope::kControl) link_.reset();
+  if (outage_) return;
+
+  report_outage(setback);
+  const Instant now = context_.clock.now();
+  if (setback.reason.code == Errc::kTimedOut) probation_ends_ = now + kProbation;
+  if (faults_ == 0) {
+    start_probe();
+  } else {
+    next_probe_ = now + doubled_pause(kFirstPause, faults_ - 1, kLongestFaultPause);
+  }
+  ++faults_;
+  wants_sample_ = true;
+  publish();
+}
+
+void ServerPath::report_outage(const Setback& setback) {
+  if (std::exchange(logged_outage_, setback.reason.message) != setback.reason.message) {
+    const std::string line =
+        fmt::format("RDMA to {} is not in use ({}): {}", server_, setback.reason.message, setback.detail);
+    if (logged_use_ && !std::exchange(warned_, true)) {
+      log::warning("{}", line);
+    } else {
+      log::info("{}", line);
+    }
+  }
+  telemetry::note_path(server_, {false, fmt::format("{}: {}", setback.reason.message, setback.detail)});
+  logged_use_ = false;
+  outage_ = setback;
+}
+
+void ServerPath::report_use() {
+  if (std::exchange(logged_use_, true)) return;
+  logged_outage_.reset();
+  const std::string connection = "connected to " + link_->description();
+  telemetry::note_path(server_, {true, connection});
+  log::info("RDMA to {} is in use: {}", server_, connection);
+}
+
+void ServerPath::publish() {
+  View view{.grpc_port = grpc_port_};
+  if (outage_) {
+    // Only the read that met a fault reports it as its own.
+    view.refusal = {Errc::kUnavailable, outage_->scope == Scope::kControl ? outage_->reason.message : "reconnecting"};
+  } else {
+    view.link = link_;
+    if (faults_ > 0) view.review_from = probation_ends_;
+    if (!logged_use_ || warned_) view.review_from = Instant::min();
+  }
+  view_.set(std::move(view));
+}
+
+void ServerPath::start_probe() {
+  if (std::exchange(probing_, true)) return;
+  probe_started_ = std::chrono::steady_clock::now();
+  context_.background.submit([self = shared_from_this()] { self->probe(); });
+}
+
+void ServerPath::start_release(bool idle) {
+  if (!link_ || std::exchange(releasing_, true)) return;
+  context_.background.submit([self = shared_from_this(), link = link_, idle]() mutable {
+    for (bool again = true; again; idle = false) {
+      const bool stopping = current_interrupt().stop_requested();
+      if (!stopping) link->release_leases(idle);
+      const MutexLock lock(self->mutex_);
+      again = !stopping && link->owes_leases();
+      self->releasing_ = again;
+    }
+    link.reset();
+  });
+}
+
+void ServerPath::start_widening() {
+  if (std::exchange(widening_, true)) return;
+  context_.background.submit([self = shared_from_this(), link = link_]() mutable {
+    if (!current_interrupt().stop_requested()) link->widen();
+    link.reset();
+    const MutexLock lock(self->mutex_);
+    self->widening_ = false;
+  });
+}
+
+void ServerPath::probe() {
+  MutexLock lock(mutex_);
+  if (!current_interrupt().stop_requested()) {
+    const std::shared_ptr<Link> existing = link_;
+    lock.unlock();
+    auto outcome = set_up(existing);
+    lock.lock();
+
+    if (const auto* setback = std::get_if<Setback>(&outcome)) {
+      report_outage(*setback);
+      next_probe_ = context_.clock.now() + doubled_pause(kFirstPause, failed_probes_++, kLongestProbePause);
+    } else {
+      link_ = std::get<0>(std::move(outcome));
+      outage_.reset();
+      failed_probes_ = 0;
+      if (link_ && !link_->starts_on_trial()) report_use();
+    }
+    publish();
+  }
+  probing_ = false;
+  probed_.notify_all();
+}
+
+LinkOrSetback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
+  log::debug("rdma probe via {}", server_);
+  const auto endpoints = control_->endpoints(context_.connect_timeout);
+  if (!endpoints) {
+    // A firewall that knows nothing of exporters gives a timeout.
+    const bool absent = endpoints.failed_with(Errc::kUnavailable) || endpoints.failed_with(Errc::kTimedOut);
+    return (absent ? ask_volume_server() : std::nullopt).value_or(Setback::of_control(endpoints.error()));
+  }
+  if (auto kept = std::dynamic_pointer_cast<ExporterLink>(existing); kept && kept->fits(*endpoints)) return kept;
+
+  const ConnectionSet::Terms terms{server_, rdma::ClientId{random_u64() | 1}, context_.queue_pairs,
+                                   context_.connect_timeout};
+  auto link =
+      std::make_shared<ExporterLink>(terms, context_.connector, *control_, context_.clock, context_.read_timeout);
+  if (auto setback = link->open(*endpoints)) return *std::move(setback);
+  return link;
+}
+
+std::optional<LinkOrSetback> ServerPath::ask_volume_server() {
+  MutexLock lock(mutex_);
+  const auto port = grpc_port_;
+  const auto needle = std::exchange(sample_, std::nullopt);
+  wants_sample_ = true;
+  lock.unlock();
+  if (!port) return std::nullopt;
+  return vendor_.set_up({server_.host, *port}, needle);
+}
+
+bool ServerPath::tend() {
+  if (activity_ == Activity::kDormant) return false;
+  const bool was_read = activity_.exchange(Activity::kQuiet) == Activity::kRead;
+  check_link();
+
+  const MutexLock lock(mutex_);
+  const Instant now = context_.clock.now();
+  if (was_read) last_used_ = now;
+  const bool idle = now - last_used_ >= kIdleAfter;
+  bool has_work = !idle;
+  if (outage_) {
+    has_work = now - last_used_ < kProbeFor;
+    if (has_work && now >= next_probe_) start_probe();
+    // An exporter that is being drained waits for these.
+    if (outage_->reason.code == Errc::kUnsupported && link_ && link_->holds_leases()) start_release(true);
+  } else if (link_ && !idle) {
+    if (link_->can_widen()) start_widening();
+  } else if (link_ && link_->holds_leases()) {
+    start_release(true);
+  }
+  if (has_work || probing_ || releasing_ || widening_) return true;
+  Activity quiet = Activity::kQuiet;
+  return !activity_.compare_exchange_strong(quiet, Activity::kDormant);
+}
+
+bool ServerPath::holds_leases() const {
+  const MutexLock lock(mutex_);
+  return !outage_ && link_ && (releasing_ || link_->holds_leases());
+}
+
+Instant ServerPath::last_used() const {
+  const MutexLock lock(mutex_);
+  return last_used_;
+}
+
+}  // namespace sw

@@ -1,9 +1,0 @@
-sw_library(sw_ops_options SOURCES options.cc PUBLIC sw_net)
-
-# All that sw-rdma-ctl needs.
-sw_library(sw_control SOURCES control_socket.cc json.cc PUBLIC sw_counters sw_net nlohmann_json::nlohmann_json)
-
-sw_library(sw_ops
-  SOURCES bus.cc commands.cc console.cc metrics.cc outbox.cc record_formats.cc sink.cc web_routes.cc
-  PUBLIC sw_control sw_ops_options
-  PRIVATE OpenSSL::Crypto PkgConfig::PROMETHEUS PkgConfig::SYSTEMD)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "client/chunks/disk_cache/disk_cache.h"
+#include "daemon/commands/file_walk.h"
+
+namespace sw {
+
+// What `sw-rdma-ctl explain` asks: where a file's bytes are, and how they would travel. It finds out by READing a byte.
+// For one thread, whose interrupt it heeds.
+class Explainer {
+ public:
+  // A file's further chunks are totalled, but not listed.
+  static constexpr std::size_t kMostChunksListed = 10'000;
+
+  // What they refer to must outlive it. `disk_cache` is null if it is off.
+  Explainer(const Vfs::Dependencies& cluster, VolumeDirectory& volumes, BufferPool& read_pool,
+            const DiskCache* disk_cache, const telemetry::Progress& progress)
+      : cluster_(cluster), volumes_(volumes), pool_(read_pool), disk_cache_(disk_cache), walk_(cluster, progress) {}
+
+  // A folder needs `recursive`, with which one chunk that comes by RDMA stands for all plain ones of its volume.
+  Result<telemetry::Json> explain(const FilerPath& path, bool recursive);
+
+ private:
+  Status add_file(const Content& content, telemetry::Json* listed);
+  std::string verdict_on(const Chunk& chunk, bool by_volume);
+
+  const Vfs::Dependencies cluster_;
+  VolumeDirectory& volumes_;
+  BufferPool& pool_;
+  const DiskCache* const disk_cache_;
+  FileWalk walk_;
+
+  std::set<VolumeId> eligible_volumes_;
+  std::uint64_t chunks_ = 0;
+  std::uint64_t eligible_bytes_ = 0;
+  std::uint64_t cached_bytes_ = 0;
+  std::uint64_t optimizable_bytes_ = 0;
+  std::map<std::string, std::uint64_t> other_bytes_;  // by reason
+};
+
+}  // namespace sw

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "common/telemetry/views/subject.h"
+#include "client/chunks/disk_cache/disk_cache.h"
+#include "daemon/doctor/doctor.h"
+#include "daemon/vfs/vfs.h"
+
+namespace sw {
+
+// sw-rdma-kd, as its Console sees it.
+class MountSubject final : public telemetry::Subject {
+ public:
+  // All must outlive it.
+  struct Parts {
+    std::string name;
+    const Settings& settings;
+    Vfs& vfs;
+    Vfs::Dependencies cluster;
+    VolumeDirectory& volumes;
+    DirectReader* reader;   // null if RDMA is off
+    DiskCache* disk_cache;  // likewise
+    BufferPool& read_pool;
+    BufferPool& write_pool;
+    BufferPool& scratch_pool;
+    bool fell_back;  // the daemon that was to take over could not start
+    std::function<Result<telemetry::Reloaded>()> reload;
+    std::function<Status()> upgrade;  // returns once the next daemon has passed its trial
+  };
+
+  explicit MountSubject(Parts parts) : with_(std::move(parts)) {}
+
+  void mounted_as(dev_t fuse_device) { fuse_device_ = fuse_device; }
+
+  Description describe() const override;
+  telemetry::Json totals() const override;
+  telemetry::Json state() const override;
+  std::size_t leases() const override;
+  telemetry::Grace& grace() override;
+  std::string outage() const override { return with_.cluster.filer.is_down() ? "no filer answers" : ""; }
+  Result<telemetry::Reloaded> reload() override { return with_.reload(); }
+  telemetry::Findings examine() override;
+  std::string target_of(std::uint64_t node, const std::string& name) const override;
+  void add_commands(telemetry::Commands& commands) override;
+
+ private:
+  telemetry::Json pending_requests() const;
+  telemetry::Json active_files() const;
+  Result<FilerPath> path_in(const telemetry::Commands::Call& call) const;
+
+  const Parts with_;
+  std::atomic<dev_t> fuse_device_ = 0;
+};
+
+}  // namespace sw

@@ -1,4 +1,0 @@
-sw_library(sw_disk_cache
-  SOURCES cache_folder.cc chunk_file.cc chunk_name.cc disk_cache.cc ledger.cc shard.cc
-  PUBLIC sw_transport
-  PRIVATE OpenSSL::Crypto)
