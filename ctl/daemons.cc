@@ -27,12 +27,12 @@ std::string titles_of(const std::vector<Daemon>& daemons) {
 
 }  // namespace
 
-Result<Json> Daemon::call(std::string_view command, const Json& arguments, Duration patience,
+Result<Json> Daemon::call(std::string_view command, const Json& arguments, Duration timeout,
                           const telemetry::Progress& on_progress) const {
   const Error silence{Errc::kTimedOut, "it does not answer; see whether it is frozen, and its log"};
   if (kind.empty()) return silence;
   try {
-    auto answer = telemetry::call_daemon(socket, command, arguments, patience, on_progress);
+    auto answer = telemetry::call_daemon(socket, command, arguments, timeout, on_progress);
     return answer.failed_with(Errc::kTimedOut) ? silence : answer;
   } catch (const Json::exception& problem) {
     return unintelligible(problem);
@@ -64,7 +64,7 @@ Result<std::vector<Daemon>> find_daemons(const Arguments& given) {
       ++denied;
       continue;
     }
-    const auto identity = telemetry::call_daemon(socket, "identify", Json::object(), kUsualPatience / 2);
+    const auto identity = telemetry::call_daemon(socket, "identify", Json::object(), kDefaultTimeout / 2);
     if (identity.failed_with(Errc::kNotFound) || identity.failed_with(Errc::kUnavailable)) continue;
     const Json about = identity ? *identity : Json();
     const Daemon daemon{socket,

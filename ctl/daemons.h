@@ -11,10 +11,10 @@
 
 namespace sw::ctl {
 
-inline constexpr Duration kUsualPatience = std::chrono::seconds(10);
+inline constexpr Duration kDefaultTimeout = std::chrono::seconds(10);
 
 // For commands that wait for the cluster.
-inline constexpr Duration kLongPatience = std::chrono::minutes(10);
+inline constexpr Duration kLongTimeout = std::chrono::minutes(10);
 
 struct Daemon {
   std::string socket;
@@ -26,7 +26,7 @@ struct Daemon {
 
   // Safe from any thread. `on_progress` may let a value of a wrong type throw, which becomes the error.
   Result<Json> call(std::string_view command, const Json& arguments = Json::object(),
-                    Duration patience = kUsualPatience, const telemetry::Progress& on_progress = {}) const;
+                    Duration timeout = kDefaultTimeout, const telemetry::Progress& on_progress = {}) const;
 
   // It names the user unless that is root or this one, since anybody can pose as a daemon.
   std::string title() const;

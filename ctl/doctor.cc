@@ -96,7 +96,7 @@ Result<bool> doctor(const Arguments& given) {
   bool healthy = true;
   const auto ask = [&](const Daemon& daemon) -> Result<Json> {
     SW_ASSIGN(const Json findings, daemon.socket.empty() ? examine_without_daemon(given)
-                                                         : daemon.call("doctor", Json::object(), kLongPatience));
+                                                         : daemon.call("doctor", Json::object(), kLongTimeout));
     healthy &= count_of(findings, "failure") == 0;
     return Json{{"findings", findings}};
   };

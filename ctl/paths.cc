@@ -42,7 +42,7 @@ Result<Json> call_about(const std::string& path, const Arguments& given, std::st
     return Status();
   };
   arguments["path"] = encode_name(inside.lexically_normal().string());
-  return daemon->call(command, arguments, kLongPatience, show);
+  return daemon->call(command, arguments, kLongTimeout, show);
 }
 
 bool ask_about_each(const Arguments& given, std::string_view command, const Json& arguments, const ShowPath& show) {

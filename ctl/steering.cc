@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A daemon takes up to two minutes over the requests that it has read.
-constexpr Duration kLongestHandOver = 4min;
+constexpr Duration kMaxHandOverTime = 4min;
 
 Result<bool> steer(const Arguments& given, const Ask& ask, const std::string& outcome) {
   SW_ASSIGN(const auto daemons, choose_daemons(given));
@@ -31,11 +31,11 @@ Ask grace_of(Duration time) {
 
 // The next daemon is the same process, with another socket.
 Result<Json> hand_over(const Daemon& daemon) {
-  const auto tried = daemon.call("upgrade", Json::object(), kLongPatience);
+  const auto tried = daemon.call("upgrade", Json::object(), kLongTimeout);
   if (!tried && !tried.failed_with(Errc::kUnavailable))
     return fail(Errc::kIo, "not handed over: {}", tried.error().message);
   const Arguments same{.daemon = daemon.pid == 0 ? daemon.name : std::to_string(daemon.pid)};
-  for (const Instant give_up = system_clock().now() + kLongestHandOver; system_clock().now() < give_up;
+  for (const Instant give_up = system_clock().now() + kMaxHandOverTime; system_clock().now() < give_up;
        std::this_thread::sleep_for(20ms)) {
     if (daemon.pid != 0 && ::kill(daemon.pid, 0) != 0) return Error{Errc::kIo, "it has ended; see its log"};
     const auto found = find_daemons(same);
@@ -104,7 +104,7 @@ Result<bool> grace(const Arguments& given) {
 Result<bool> drain(const Arguments& given) {
   const auto ask = [](const Daemon& daemon) {
     ProgressLine progress;
-    return daemon.call("drain", Json::object(), kUsualPatience, [&](const Json& part) {
+    return daemon.call("drain", Json::object(), kDefaultTimeout, [&](const Json& part) {
       progress.show(as_count(number_at(part, "/leases")) + " leases remain");
       return Status();
     });

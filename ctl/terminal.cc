@@ -38,7 +38,7 @@ Screen::Screen() {
   ::sigprocmask(SIG_BLOCK, &heard, &usual_signals_);
   signals_.reset(::signalfd(-1, &heard, SFD_CLOEXEC));
   if (termios modes{}; ::tcgetattr(STDIN_FILENO, &modes) == 0) {
-    usual_ = modes;
+    saved_ = modes;
     modes.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
     ::tcsetattr(STDIN_FILENO, TCSANOW, &modes);
   }
@@ -47,7 +47,7 @@ Screen::Screen() {
 
 Screen::~Screen() {
   print("\033[?7h\033[?25h\033[?1049l");
-  if (usual_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*usual_);
+  if (saved_) ::tcsetattr(STDIN_FILENO, TCSANOW, &*saved_);
   ::sigprocmask(SIG_SETMASK, &usual_signals_, nullptr);
 }
 
@@ -64,7 +64,7 @@ void Screen::show(std::string text) {
 
 bool Screen::wait(Duration time) {
   const Instant end = system_clock().now() + time;
-  std::array<pollfd, 2> waits{{{signals_.get(), POLLIN, 0}, {usual_ ? STDIN_FILENO : -1, POLLIN, 0}}};
+  std::array<pollfd, 2> waits{{{signals_.get(), POLLIN, 0}, {saved_ ? STDIN_FILENO : -1, POLLIN, 0}}};
   for (Duration left = time; left > Duration(); left = end - system_clock().now()) {
     if (::poll(waits.data(), waits.size(),
                static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count())) <= 0)

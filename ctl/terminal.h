@@ -43,7 +43,7 @@ class Screen {
   bool wait(Duration time);
 
  private:
-  std::optional<termios> usual_;
+  std::optional<termios> saved_;
   sigset_t usual_signals_{};
   UniqueFd signals_;
   std::string shown_;

@@ -9,7 +9,7 @@
 namespace sw::ctl {
 namespace {
 
-constexpr std::size_t kMostRows = 5;
+constexpr std::size_t kMaxRows = 5;
 
 struct Sample {
   Instant taken;
@@ -56,7 +56,7 @@ Json busiest(const Json& by_name, double seconds) {
   std::ranges::sort(rows, [&](const Json& one, const Json& other) {
     return std::pair(load(other), text_at(one, "/name")) < std::pair(load(one), text_at(other, "/name"));
   });
-  rows.resize(std::min(rows.size(), kMostRows));
+  rows.resize(std::min(rows.size(), kMaxRows));
   return rows;
 }
 

@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t kPiece = 256 * kMiB;
 constexpr std::size_t kBarWidth = 30;
 
-// The rest of a disk cache goes on checksums and folders.
+// The rest of a disk cache goes on checksums and directories.
 constexpr double kFullShare = 0.9;
 
 class Warmer {
@@ -32,17 +32,17 @@ class Warmer {
   void add(const std::string& path) {
     std::error_code failure;
     if (!fs::is_directory(path, failure)) return failure ? note_failure(path, failure.message()) : add_file(path);
-    for (std::vector<fs::path> folders = {path}; !folders.empty();) {
-      const fs::path folder = std::move(folders.back());
-      folders.pop_back();
-      for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
+    for (std::vector<fs::path> directories = {path}; !directories.empty();) {
+      const fs::path directory = std::move(directories.back());
+      directories.pop_back();
+      for (fs::directory_iterator entry(directory, failure); !failure && entry != fs::directory_iterator();
            entry.increment(failure)) {
         std::error_code gone;
         if (entry->is_symlink(gone)) continue;
-        if (entry->is_directory(gone)) folders.push_back(entry->path());
+        if (entry->is_directory(gone)) directories.push_back(entry->path());
         if (entry->is_regular_file(gone)) add_file(entry->path());
       }
-      if (failure) note_failure(folder, failure.message());
+      if (failure) note_failure(directory, failure.message());
       const MutexLock lock(mutex_);
       progress_.show(fmt::format("{} files, {}", files_, as_size(static_cast<double>(total_))));
     }
@@ -89,10 +89,10 @@ class Warmer {
     const MutexLock lock(mutex_);
     if (json) {
       print(telemetry::to_line({{"files", files_},
-                          {"bytes", done_.load()},
-                          {"disk_cache_bytes", static_cast<std::uint64_t>(cached_)},
-                          {"duration_ns", telemetry::in_nanoseconds(took)},
-                          {"failures", failures_}}));
+                                {"bytes", done_.load()},
+                                {"disk_cache_bytes", static_cast<std::uint64_t>(cached_)},
+                                {"duration_ns", telemetry::in_nanoseconds(took)},
+                                {"failures", failures_}}));
     } else {
       print(line(fmt::format("Read {} of {} files in {}{}", as_size(static_cast<double>(done_)), files_,
                              as_time(static_cast<double>(telemetry::in_nanoseconds(took))),

@@ -58,7 +58,7 @@ Result<bool> trace(const Arguments& given) {
       print(out);
       return enough.stop_requested() ? interrupted_error() : Status();
     };
-    const auto ended = daemon.call("trace", Json::object(), kUsualPatience, show);
+    const auto ended = daemon.call("trace", Json::object(), kDefaultTimeout, show);
     if (ended || ended.failed_with(Errc::kInterrupted)) return;
     complain(daemon.title(), ended.error().message);
     well = false;

@@ -8,7 +8,7 @@ add_subdirectory(doctor)
 add_subdirectory(commands)
 
 sw_library(sw_daemon
-  SOURCES daemon.cc outlet.cc presence.cc rdma_start.cc reload.cc signals.cc succession.cc upgrades.cc
+  SOURCES daemon.cc frontend_handle.cc service_notifier.cc rdma_start.cc reload.cc signals.cc reexec.cc upgrades.cc
   PUBLIC sw_fuse sw_startup
   PRIVATE sw_disk_cache sw_kmod sw_commands)
 

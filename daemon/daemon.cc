@@ -5,25 +5,25 @@
 
 #include <atomic>
 
+#include "client/chunks/disk_cache/disk_cache.h"
+#include "client/chunks/grpc_sync_client.h"
+#include "client/chunks/watched_client.h"
+#include "client/file/chunk_cache.h"
+#include "client/file/write_back.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/service.h"
 #include "common/base/small_file.h"
 #include "common/base/start_thread.h"
 #include "common/telemetry/views/console.h"
-#include "client/chunks/grpc_sync_client.h"
+#include "daemon/commands/mount_status.h"
 #include "daemon/contact/startup.h"
 #include "daemon/contact/topology.h"
-#include "client/file/chunk_cache.h"
-#include "client/chunks/disk_cache/disk_cache.h"
-#include "client/file/write_back.h"
+#include "daemon/frontend_handle.h"
 #include "daemon/host/mount_table.h"
-#include "daemon/commands/mount_subject.h"
-#include "daemon/outlet.h"
-#include "daemon/presence.h"
+#include "daemon/reexec.h"
 #include "daemon/reload.h"
-#include "daemon/succession.h"
-#include "client/chunks/watched_client.h"
+#include "daemon/service_notifier.h"
 #include "daemon/upgrades.h"
 #include "daemon/vfs/mount_root.h"
 
@@ -31,12 +31,12 @@ namespace sw {
 namespace {
 
 using namespace std::chrono_literals;
-using Role = handover::Estate::Role;
+using Role = handover::Bundle::Role;
 
 constexpr Duration kBetweenAttempts = 250ms;
 
 // Requests wait meanwhile.
-constexpr Duration kFarewellAtHandOver = 2s;
+constexpr Duration kDrainTimeoutAtHandOver = 2s;
 
 enum class Ending {
   kFinal,
@@ -45,108 +45,111 @@ enum class Ending {
 };
 
 // What joins this daemon to the host, and to those before and after it.
-struct Life {
-  explicit Life(std::span<const char* const> command_line) : succession(command_line, estate) {}
+struct ProcessState {
+  explicit ProcessState(std::span<const char* const> command_line) : reexec(command_line, bundle) {}
 
   Signals signals;
-  Presence presence;
-  handover::Estate estate;
-  Succession succession;
+  ServiceNotifier notifier;
+  handover::Bundle bundle;
+  Reexec reexec;
   Upgrades upgrades;
 };
 
 // kInterrupted if the daemon is told to end first. For an inherited mount, whose frontend is `waiting`, it never gives
 // up.
-Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, const Clock& clock, Life& life,
+Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, const Clock& clock, ProcessState& process,
                                  Frontend* waiting = nullptr) {
-  const Duration patience = life.estate.inherited()
-                                ? 24h * 365
-                                : settings.mount_timeout.value_or(settings.unit.empty() ? 0s : kUsualMountTimeout);
-  const Instant give_up = clock.now() + patience;
+  const Duration timeout = process.bundle.inherited()
+                               ? 24h * 365
+                               : settings.mount_timeout.value_or(settings.unit.empty() ? 0s : kDefaultMountTimeout);
+  const Instant give_up = clock.now() + timeout;
   const Instant overdue = clock.now() + settings.vfs.retry_time;
   for (bool first = true;; first = false) {
     auto reached = reach_filer(settings, http, clock);
     if (!reached.failed_with(Errc::kUnavailable) || clock.now() >= give_up) return reached;
     if (first) {
       log::info("waiting {}for the filer: {}",
-                life.estate.inherited() ? "" : "up to " + format_duration(patience) + " ", reached.error().message);
+                process.bundle.inherited() ? "" : "up to " + format_duration(timeout) + " ", reached.error().message);
     }
     service::status("waiting for the filer: " + reached.error().message);
-    if (waiting != nullptr && clock.now() > overdue) waiting->turn_away();
-    if (life.signals.end_within(kBetweenAttempts) || life.estate.unmounted())
+    if (waiting != nullptr && clock.now() > overdue) waiting->reject_requests();
+    if (process.signals.end_within(kBetweenAttempts) || process.bundle.unmounted())
       return Error{Errc::kInterrupted, "stopped while waiting for the filer"};
   }
 }
 
 // Null if it is off.
-Result<std::unique_ptr<DiskCache>> open_disk_cache(const Settings& settings, const Outlet& outlet, Filer& filer,
-                                                   ChunkSource& cluster, const Clock& clock) {
+Result<std::unique_ptr<DiskCache>> open_disk_cache(const Settings& settings, const FrontendHandle& frontend_handle,
+                                                   Filer& filer, ChunkSource& cluster, const Clock& clock) {
   if (!settings.caches_on_disk()) return std::unique_ptr<DiskCache>();
   // A filer draws this number when it first finds its store empty.
   SW_ASSIGN(std::string identity, filer.read_value("filer.store.id"));
-  return DiskCache::open({.folder = settings.cache_dir,
-                          .size = settings.cache_size.value_or(kUsualCacheSize),
+  return DiskCache::open({.directory = settings.cache_dir,
+                          .size = settings.cache_size.value_or(kDefaultCacheSize),
                           .memory = settings.disk_cache_pool_bytes(),
                           .cluster = std::move(identity),
-                          .mount_point = outlet.mount_point},
+                          .mount_point = frontend_handle.mount_point},
                          cluster, clock);
 }
 
 // 0 if there is no such mount.
-dev_t inherited_fuse_device(const handover::Estate& estate) {
-  const auto& mounts = estate.saved().fuse_mount;
+dev_t inherited_fuse_device(const handover::Bundle& bundle) {
+  const auto& mounts = bundle.saved().fuse_mount;
   return mounts.contains(0) ? mounts.at(0).device : 0;
 }
 
 // For a daemon that ends before it has served.
-Ending abandon(Life& life) {
-  if (!life.estate.inherited()) return Ending::kFinal;
-  if (life.signals.restarting()) return Ending::kRestart;
-  const auto mounts = life.estate.saved().fuse_mount;
-  const bool unmounted = life.estate.unmounted();
-  life.estate.give_up();
-  if (unmounted) life.presence.forget_options();
+Ending abandon(ProcessState& process) {
+  if (!process.bundle.inherited()) return Ending::kFinal;
+  if (process.signals.restarting()) return Ending::kRestart;
+  const auto mounts = process.bundle.saved().fuse_mount;
+  const bool unmounted = process.bundle.unmounted();
+  process.bundle.give_up();
+  if (unmounted) process.notifier.forget_options();
   if (!unmounted && mounts.contains(0)) host::detach_mount(mounts.at(0).point, mounts.at(0).device);
   return Ending::kFinal;
 }
 
-Result<std::unique_ptr<telemetry::Outbox>> open_outbox(const Settings& settings, const Outlet& outlet, bool patient) {
-  if (!settings.ops.access_log.empty() && lies_within(settings.ops.access_log, outlet.mount_point)) {
+Result<std::unique_ptr<telemetry::Outbox>> open_outbox(const Settings& settings, const FrontendHandle& frontend_handle,
+                                                       bool best_effort) {
+  if (!settings.ops.access_log.empty() && lies_within(settings.ops.access_log, frontend_handle.mount_point)) {
     return Error{Errc::kInvalid, "--access-log is inside the mount; give a file on a local disk"};
   }
-  return telemetry::Outbox::open(settings.ops, outlet.name(), patient);
+  return telemetry::Outbox::open(settings.ops, frontend_handle.name(), best_effort);
 }
 
-Ending await_ending(telemetry::Console& console, Life& life) {
+Ending await_ending(telemetry::Console& console, ProcessState& process) {
   using enum Signals::Request;
-  for (auto request = life.signals.wait(); request != kStop; request = life.signals.wait()) {
+  for (auto request = process.signals.wait(); request != kStop; request = process.signals.wait()) {
     if (request == kReload) static_cast<void>(console.reload());  // it logs the outcome
     if (request == kRestart) break;
     if (request != kHandOver) continue;
-    const Status tried = life.succession.try_successor(life.signals);
-    life.upgrades.tried(tried);
+    const Status tried = process.reexec.try_successor(process.signals);
+    process.upgrades.tried(tried);
     if (tried) return Ending::kHandOver;
     if (tried.failed_with(Errc::kInterrupted)) break;
     log::error("not handing over, so this daemon goes on: {}", tried.error().message);
   }
-  return life.signals.restarting() && life.estate.check() ? Ending::kRestart : Ending::kFinal;
+  return process.signals.restarting() && process.bundle.check() ? Ending::kRestart : Ending::kFinal;
 }
 
-Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, Life& life, DirectStarter start_direct) {
-  Presence& presence = life.presence;
+Result<Ending> serve(const Configuration& configuration, const FrontendHandle& frontend_handle, ProcessState& process,
+                     DirectStarter start_direct) {
+  ServiceNotifier& notifier = process.notifier;
   const Settings& settings = configuration.settings;
   const Clock& clock = system_clock();
   // A port, a token or a log that can't be had must not cost a mount that exists already, or that a boot waits for.
-  const bool patient = life.estate.inherited() || !settings.unit.empty();
-  SW_ASSIGN(const auto outbox, open_outbox(settings, outlet, patient));
+  const bool best_effort = process.bundle.inherited() || !settings.unit.empty();
+  SW_ASSIGN(const auto outbox, open_outbox(settings, frontend_handle, best_effort));
   const auto http = make_http_client(clock);
-  auto awaited = await_filer(settings, *http, clock, life, life.estate.inherited() ? outlet.frontend.get() : nullptr);
-  if (awaited.failed_with(Errc::kInterrupted)) return abandon(life);
+  auto awaited = await_filer(settings, *http, clock, process,
+                             process.bundle.inherited() ? frontend_handle.frontend.get() : nullptr);
+  if (awaited.failed_with(Errc::kInterrupted)) return abandon(process);
   SW_ASSIGN(const ReachedFiler reached, std::move(awaited));
   Filer& filer = *reached.client;
   VfsOptions opening = settings.vfs;
   opening.read_only |= settings.mount_flags.read_only();
-  SW_ASSIGN(const Entry root, open_root(filer, opening, outlet.covered));
+  SW_ASSIGN(const Entry root, open_root(filer, opening, frontend_handle.covered));
   SW_ASSIGN(const auto pool, BufferPool::create(read_pool_bytes(settings)));
   Transport::Direct direct = Error{};
   SW_TRY(start_direct(settings, filer, *http, *pool, clock, direct));
@@ -160,7 +163,7 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
   Transport transport(volumes, needles, std::move(direct), retry_time, clock,
                       {settings.check_ranges, settings.block_sums_bytes()}, settings.manifest_cache_bytes());
   ClusterSource cluster(transport);
-  SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, outlet, filer, cluster, clock));
+  SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, frontend_handle, filer, cluster, clock));
   ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock,
                    settings.memory_budget / 2);
 
@@ -172,32 +175,33 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
                     clock, proxied ? nullptr : &syncer);
   SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
   WriteBack write_back(uploader, *write_pool, settings.chunk_size);
-  life.succession.save(configuration);
-  const bool resumes = life.estate.inherited();
-  const dev_t inherited_device = inherited_fuse_device(life.estate);
-  const handover::Heritage heritage{outlet.mount_point.empty() ? nullptr : &life.estate.store(), life.estate.saved()};
-  const Vfs::Dependencies dependencies{filer, transport, cache, write_back, *outlet.frontend, *outbox, clock};
-  Vfs vfs(settings.vfs, dependencies, root, settings.placement.collection, heritage);
+  process.reexec.save(configuration);
+  const bool resumes = process.bundle.inherited();
+  const dev_t inherited_device = inherited_fuse_device(process.bundle);
+  const handover::RestoredState restored_state{frontend_handle.mount_point.empty() ? nullptr : &process.bundle.store(),
+                                               process.bundle.saved()};
+  const Vfs::Dependencies dependencies{filer, transport, cache, write_back, *frontend_handle.frontend, *outbox, clock};
+  Vfs vfs(settings.vfs, dependencies, root, settings.placement.collection, restored_state);
 
-  MountSubject subject({outlet.name(), settings, vfs, dependencies, volumes, reader, disk_cache.get(), *pool,
-                        *write_pool, *scratch, life.estate.role() == Role::kFallback,
-                        [&] { return reload(configuration, presence.reread()); },
-                        [&] { return life.upgrades.request(); }});
-  SW_ASSIGN(const auto console, telemetry::Console::start(settings.ops, subject, *outbox, patient));
+  MountStatus provider({frontend_handle.name(), settings, vfs, dependencies, volumes, reader, disk_cache.get(), *pool,
+                        *write_pool, *scratch, process.bundle.role() == Role::kFallback,
+                        [&] { return reload(configuration, notifier.reread()); },
+                        [&] { return process.upgrades.request(); }});
+  SW_ASSIGN(const auto console, telemetry::Console::start(settings.ops, provider, *outbox, best_effort));
 
   std::atomic<bool> gone = false;
-  SW_TRY(outlet.frontend->start(vfs, [&gone] {
+  SW_TRY(frontend_handle.frontend->start(vfs, [&gone] {
     gone = true;
     Signals::request_stop();
   }));
-  const std::string point = outlet.mount_point.string();
+  const std::string point = frontend_handle.mount_point.string();
   const std::string what = fmt::format("filer {} (SeaweedFS {})", reached.address.grpc, filer.settings().version);
   const std::string status = point.empty() ? fmt::format("serving {} to the seaweedvfs module", what)
                                            : fmt::format("mounted {} on {}", what, point);
   const dev_t device = resumes ? inherited_device : host::mount_on(point).value_or(host::Mount()).device;
-  subject.mounted_as(device);
+  provider.mounted_as(device);
   console->set_serving(true);
-  presence.ready(status, device);
+  notifier.ready(status, device);
   log::info("{}{}", resumes ? "took over: " : "", status);
 
   // Only a warning, since reads work, and the missing servers may be about to start.
@@ -206,18 +210,18 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
     if (const Status met = check_placement(settings, filer, *http); !met) log::warning("{}", met.error().message);
   });
 
-  const Ending ending = await_ending(*console, life);
+  const Ending ending = await_ending(*console, process);
   console->set_serving(false);
   if (ending != Ending::kFinal && !gone) {
     log::info("handing over to the next daemon");
-    outbox->shorten_farewell(kFarewellAtHandOver);
-    outlet.frontend->hand_over();
+    outbox->shorten_drain_timeout(kDrainTimeoutAtHandOver);
+    frontend_handle.frontend->hand_over();
     return ending;
   }
-  life.estate.give_up();
-  presence.stopping();
-  if (gone) presence.forget_options();
-  const Status stopped = outlet.frontend->stop();
+  process.bundle.give_up();
+  notifier.stopping();
+  if (gone) notifier.forget_options();
+  const Status stopped = frontend_handle.frontend->stop();
   if (!point.empty()) log::info("unmounted {}", point);
   // The kernel does not wait for its last releases to be read before it ends a connection.
   const Status finished = vfs.finish(gone ? Status() : Error{Errc::kInterrupted, "the daemon was stopped"});
@@ -227,15 +231,15 @@ Result<Ending> serve(const Configuration& configuration, const Outlet& outlet, L
 }
 
 // A unit that starts again with nothing inherited finds its predecessor's dead mount. That stays until the filer
-// answers, or programs would write to the folder beneath. False if this daemon is not needed.
-Result<bool> clear_the_way(const Settings& settings, Life& life) {
-  const auto reached = await_filer(settings, *make_http_client(system_clock()), system_clock(), life);
+// answers, or programs would write to the directory beneath. False if this daemon is not needed.
+Result<bool> clear_the_way(const Settings& settings, ProcessState& process) {
+  const auto reached = await_filer(settings, *make_http_client(system_clock()), system_clock(), process);
   const bool stopped = reached.failed_with(Errc::kInterrupted);
   if (!stopped) SW_TRY(reached);
   host::detach_dead_mount(settings.mount_point);
   // The next use of an automount starts a daemon of its own.
   const auto below = host::mount_on(settings.mount_point);
-  return !stopped && !life.presence.dismissed() && (!below || below->type != "autofs");
+  return !stopped && !process.notifier.dismissed() && (!below || below->type != "autofs");
 }
 
 Ending stand_down() {
@@ -246,60 +250,60 @@ Ending stand_down() {
 }
 
 // A running daemon asks whether this one could take its mount over.
-Status stand_trial(const OptionValues& flags, Life& life) {
-  SW_TRY(life.estate.read());
-  const auto configured = life.presence.configure(flags, false);
+Status stand_trial(const OptionValues& flags, ProcessState& process) {
+  SW_TRY(process.bundle.read());
+  const auto configured = process.notifier.configure(flags, false);
   SW_ASSIGN(const Configuration configuration,
-            life.presence.dismissed() ? life.succession.earlier_configuration() : configured);
+            process.notifier.dismissed() ? process.reexec.earlier_configuration() : configured);
   SW_TRY(configuration.settings.check());
-  SW_TRY(life.succession.check(configuration.settings));
+  SW_TRY(process.reexec.check(configuration.settings));
   SW_TRY(read_security(configuration.settings));
   SW_TRY(reach_filer(configuration.settings, *make_http_client(system_clock()), system_clock()));
-  Succession::pass_trial();
+  Reexec::pass_trial();
   return {};
 }
 
 // Lets go of an inherited mount that can't be served, so that a new one is made.
-Status read_estate(Life& life) {
-  Status read = life.estate.read();
+Status read_bundle(ProcessState& process) {
+  Status read = process.bundle.read();
   const bool predecessor_might =
-      life.estate.role() != Role::kFallback && life.estate.descriptors().contains(host::kProgram);
+      process.bundle.role() != Role::kFallback && process.bundle.descriptors().contains(host::kProgram);
   if (read || predecessor_might) return read;
   log::error("cannot take the mount over: {}", read.error().message);
-  life.estate.give_up();
+  process.bundle.give_up();
   return {};
 }
 
-Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter start_direct) {
-  Presence& presence = life.presence;
-  handover::Estate& estate = life.estate;
+Result<Ending> run(int argc, const char* const* argv, ProcessState& process, DirectStarter start_direct) {
+  ServiceNotifier& notifier = process.notifier;
+  handover::Bundle& bundle = process.bundle;
   SW_ASSIGN(const auto flags, known_options().read_command_line(argc, argv));
   if (!flags) return Ending::kFinal;
-  if (estate.role() == Role::kTrial) {
-    SW_TRY(stand_trial(*flags, life));
+  if (bundle.role() == Role::kTrial) {
+    SW_TRY(stand_trial(*flags, process));
     return Ending::kFinal;
   }
-  const auto configured = presence.configure(*flags, true);
-  UniqueFd handed = presence.take_mount_point();
-  if (handed || !estate.inherited()) estate.give_up();  // a helper wants a new mount
-  if (estate.unmounted()) {
-    abandon(life);
+  const auto configured = notifier.configure(*flags, true);
+  UniqueFd handed = notifier.take_mount_point();
+  if (handed || !bundle.inherited()) bundle.give_up();  // a helper wants a new mount
+  if (bundle.unmounted()) {
+    abandon(process);
     return stand_down();
   }
-  if (estate.inherited()) SW_TRY(read_estate(life));
+  if (bundle.inherited()) SW_TRY(read_bundle(process));
   // A mount that was dismissed can still have open files, or bind mounts.
-  const bool as_before = estate.inherited() && (estate.role() == Role::kFallback || presence.dismissed());
-  SW_ASSIGN(Configuration configuration, as_before ? life.succession.earlier_configuration() : configured);
+  const bool as_before = bundle.inherited() && (bundle.role() == Role::kFallback || notifier.dismissed());
+  SW_ASSIGN(Configuration configuration, as_before ? process.reexec.earlier_configuration() : configured);
   Settings& settings = configuration.settings;
   log::set_level(settings.log_level);
   for (const std::string& warning : configuration.warnings) log::warning("{}", warning);
-  if (!estate.inherited() && presence.dismissed()) return stand_down();
+  if (!bundle.inherited() && notifier.dismissed()) return stand_down();
   SW_TRY(settings.check());
-  if (estate.inherited()) SW_TRY(life.succession.check(settings));
+  if (bundle.inherited()) SW_TRY(process.reexec.check(settings));
   settings.vfs.memory = settings.metadata_bytes() - settings.block_sums_bytes() - settings.manifest_cache_bytes();
   const bool by_fuse = !settings.mount_point.empty();
   settings.vfs.acls = settings.enforces_acls();
-  if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kLongestModuleRetry);
+  if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kMaxModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.
   ::mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   // With several heaps, the room that forgotten nodes leave in one is of no use to the threads of another, and the
@@ -308,14 +312,14 @@ Result<Ending> run(int argc, const char* const* argv, Life& life, DirectStarter 
 
   const service::Watchdog watchdog;
   SW_TRY(read_security(settings));
-  if (by_fuse && !handed && !estate.inherited() && !settings.unit.empty()) {
-    SW_TRY(presence.starting(configuration));
-    SW_ASSIGN(const bool needed, clear_the_way(settings, life));
+  if (by_fuse && !handed && !bundle.inherited() && !settings.unit.empty()) {
+    SW_TRY(notifier.starting(configuration));
+    SW_ASSIGN(const bool needed, clear_the_way(settings, process));
     if (!needed) return stand_down();
   }
-  SW_ASSIGN(const Outlet outlet, open_outlet(settings, std::move(handed), estate));
-  SW_TRY(presence.starting(configuration, inherited_fuse_device(estate)));
-  return serve(configuration, outlet, life, start_direct);
+  SW_ASSIGN(const FrontendHandle frontend_handle, open_frontend(settings, std::move(handed), bundle));
+  SW_TRY(notifier.starting(configuration, inherited_fuse_device(bundle)));
+  return serve(configuration, frontend_handle, process, start_direct);
 }
 
 // For sw-rdma-ctl, when nothing is mounted: prints the findings as one line of JSON.
@@ -338,22 +342,22 @@ int run_daemon(int argc, const char* const* argv, DirectStarter start_direct) {
     const Status examined = play_doctor(argc - 1, argv + 1);
     return examined ? 0 : log::report_fatal("sw-rdma-kd", examined.error());
   }
-  Life life({argv, static_cast<std::size_t>(argc)});
-  Result<Ending> ending = run(argc, argv, life, start_direct);
+  ProcessState process({argv, static_cast<std::size_t>(argc)});
+  Result<Ending> ending = run(argc, argv, process, start_direct);
   if (ending && *ending == Ending::kRestart) return kRestartStatus;
   const bool hands_over = ending && *ending == Ending::kHandOver;
-  if (hands_over) ending = life.succession.become_successor();
-  if (!ending && (hands_over || life.estate.inherited())) {
-    if (hands_over || life.estate.role() != Role::kFallback) {
+  if (hands_over) ending = process.reexec.become_successor();
+  if (!ending && (hands_over || process.bundle.inherited())) {
+    if (hands_over || process.bundle.role() != Role::kFallback) {
       log::error("the earlier daemon goes on, since the new one can't start: {}", ending.error().message);
-      ending = life.succession.become_predecessor();
+      ending = process.reexec.become_predecessor();
     }
     // Any other kind of error would have systemd stop trying, and let go of the mount.
     ending = Error{Errc::kIo, ending.error().message};
   }
   const Status status = ending ? Status() : ending.error();
   const int exit_status = status ? 0 : log::report_fatal("sw-rdma-kd", status.error());
-  life.presence.ended(status);
+  process.notifier.ended(status);
   return exit_status;
 }
 

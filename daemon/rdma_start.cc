@@ -6,8 +6,8 @@
 #include "common/base/parse.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "daemon/contact/topology.h"
 #include "common/telemetry/servers.h"
+#include "daemon/contact/topology.h"
 
 namespace sw {
 namespace {
@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 constexpr Duration kRequireTimeout = 5s;
 
 // A smaller pool could not hold a chunk of 8 MiB whole, whose CRC would then go unchecked.
-constexpr std::uint64_t kLeastShrunkPool = 24 * kMiB;
+constexpr std::uint64_t kMinShrunkPool = 24 * kMiB;
 
 Status connect_to_any_exporter(const Settings& settings, Filer& filer, HttpClient& http, DirectReader& reader,
                                const Clock& clock) {
@@ -46,7 +46,7 @@ Error required(const Error& cause) {
 std::uint64_t read_pool_bytes(const Settings& settings) {
   const std::uint64_t wanted = settings.read_pool_bytes();
   if (!settings.wants_rdma()) return wanted;
-  const std::uint64_t shrunk = std::max(pinnable_bytes(settings.rdma).value_or(wanted), kLeastShrunkPool);
+  const std::uint64_t shrunk = std::max(pinnable_bytes(settings.rdma).value_or(wanted), kMinShrunkPool);
   if (shrunk >= wanted) return wanted;
   log::warning(
       "memlock shrinks the read pool from {} to {}; raise it with `ulimit -l unlimited` or LimitMEMLOCK=infinity",

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/telemetry/io_counters.h"
 #include "common/seaweed/file_id.h"
+#include "common/telemetry/io_counters.h"
 
 namespace sw::exporter {
 
@@ -14,7 +14,7 @@ namespace sw::exporter {
 class Accounts {
  public:
   // Beyond this many clients, or volumes, the rest are counted together: as "others", and as volume 0.
-  static constexpr std::size_t kMostKeys = 4096;
+  static constexpr std::size_t kMaxKeys = 4096;
 
   // `refusal` is null for a grant. `volume_exists` keeps a client from making counters up.
   void count(std::string_view client, VolumeId volume, bool volume_exists, const telemetry::IoSample& sample,
@@ -22,9 +22,9 @@ class Accounts {
   void count_refusal(std::string_view reason) { refusals.of(reason)->add(); }
 
   telemetry::IoCounters all;
-  telemetry::Keyed<std::string, telemetry::IoCounters> clients{kMostKeys, "others"};
-  telemetry::Keyed<VolumeId, telemetry::IoCounters> volumes{kMostKeys, VolumeId{}};
-  telemetry::Keyed<std::string, telemetry::Counter> refusals{kMostKeys, "others"};
+  telemetry::Keyed<std::string, telemetry::IoCounters> clients{kMaxKeys, "others"};
+  telemetry::Keyed<VolumeId, telemetry::IoCounters> volumes{kMaxKeys, VolumeId{}};
+  telemetry::Keyed<std::string, telemetry::Counter> refusals{kMaxKeys, "others"};
 };
 
 }  // namespace sw::exporter

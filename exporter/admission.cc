@@ -81,8 +81,7 @@ Status Admission::allow(std::string_view networks) {
   const std::vector<std::string> items = split_list(networks);
   if (items.empty()) return Error{Errc::kInvalid, "no network is given; write it like 10.1.0.0/16,fd00::/64"};
   for (const std::string& item : items) {
-    if (allowed.size() == kMostNetworks)
-      return fail(Errc::kInvalid, "too many networks; give at most {}", kMostNetworks);
+    if (allowed.size() == kMaxNetworks) return fail(Errc::kInvalid, "too many networks; give at most {}", kMaxNetworks);
     SW_ASSIGN(const Network network, Network::parse(item));
     allowed.push_back(network);
   }

@@ -35,12 +35,12 @@ Result<std::string> canonical_address(std::string_view text);
 
 // Each listener counts its own connections against these.
 struct Admission {
-  static constexpr std::size_t kMostNetworks = 1024;
-  static constexpr std::size_t kMostConnections = 16384;
+  static constexpr std::size_t kMaxNetworks = 1024;
+  static constexpr std::size_t kMaxConnections = 16384;
 
   std::vector<Network> allowed;  // empty: all
   std::size_t per_address = 1024;
-  std::size_t in_all = kMostConnections;
+  std::size_t in_all = kMaxConnections;
   std::function<void(std::string_view host, const Error&)> on_denied;  // for any thread; may be empty
 
   // Adds a comma-separated list to `allowed`.

@@ -9,8 +9,8 @@
 #include "common/base/log.h"
 #include "common/rdma/ports.h"
 #include "common/security/grpc_credentials.h"
+#include "exporter/admission_acceptor.h"
 #include "exporter/call_limit.h"
-#include "exporter/doorkeeper.h"
 #include "exporter/refusal.h"
 #include "proto/volume_server.grpc.pb.h"
 
@@ -20,17 +20,17 @@ namespace {
 namespace pb = volume_server_pb;
 using namespace std::chrono_literals;
 
-constexpr int kMostReads = 256;
-constexpr int kMostReleases = 4096;
-constexpr int kLongestMessage = 256 * 1024;
+constexpr int kMaxReads = 256;
+constexpr int kMaxReleases = 4096;
+constexpr int kMaxMessageLength = 256 * 1024;
 // Those that wait for room must leave threads for those that hand it back.
-constexpr int kMaxCalls = 2 * LeaseTable::kMostWaiting;
-constexpr Duration kLongestBatch = 1s;
+constexpr int kMaxCalls = 2 * LeaseTable::kMaxWaiting;
+constexpr Duration kMaxBatchTime = 1s;
 constexpr auto kShutdownGrace = 200ms;
-constexpr int kMostCallsPerConnection = 1024;
-constexpr auto kLongestHandshake = 20s;
+constexpr int kMaxCallsPerConnection = 1024;
+constexpr auto kMaxHandshakeTime = 20s;
 // Longer than the daemon keeps a connection that it does not use.
-constexpr auto kLongestIdle = 15min;
+constexpr auto kMaxIdleTime = 15min;
 
 pb::RdmaRefusal to_message(Errc code) {
   switch (code) {
@@ -125,7 +125,7 @@ class Service final : public pb::VolumeServer::Service {
 
   grpc::Status PrepareRdmaReadBatch(grpc::ServerContext* context, const pb::PrepareRdmaReadBatchRequest* request,
                                     pb::PrepareRdmaReadBatchResponse* reply) override {
-    if (request->reads_size() > kMostReads) return too_many(*context, "reads", kMostReads);
+    if (request->reads_size() > kMaxReads) return too_many(*context, "reads", kMaxReads);
     const ClientId client{request->client_id()};
     if (auto status = release(*context, client, request->release_lease_ids()); !status.ok()) return status;
     const Reads reads(request->reads().pointer_begin(), request->reads().pointer_end());
@@ -161,8 +161,8 @@ class Service final : public pb::VolumeServer::Service {
     }
   }
 
-  grpc::Status too_many(const grpc::ServerContext& context, std::string_view what, int most) {
-    const std::string why = fmt::format("too many {}; send at most {} in one call", what, most);
+  grpc::Status too_many(const grpc::ServerContext& context, std::string_view what, int max) {
+    const std::string why = fmt::format("too many {}; send at most {} in one call", what, max);
     exporter_.accounts().count_refusal("malformed");
     recorder_.record(refusal_record(telemetry::Outcome::kMalformed, machine_of(context), "", why));
     return {grpc::INVALID_ARGUMENT, why};
@@ -197,9 +197,9 @@ class Service final : public pb::VolumeServer::Service {
   std::vector<Result<Capability>> grant(const grpc::ServerContext& context, const std::vector<ReadRequest>& reads,
                                         ClientId client, Duration wait_for_room) {
     if (context.IsCancelled()) return {reads.size(), Error{refusal::kBusy, "the call was cancelled"}};
-    const Duration patience =
-        std::min<Duration>(kLongestBatch, (context.deadline() - std::chrono::system_clock::now()) / 2);
-    auto answers = exporter_.prepare(reads, client, patience, std::min(wait_for_room, patience), machine_of(context));
+    const Duration timeout =
+        std::min<Duration>(kMaxBatchTime, (context.deadline() - std::chrono::system_clock::now()) / 2);
+    auto answers = exporter_.prepare(reads, client, timeout, std::min(wait_for_room, timeout), machine_of(context));
     for (std::size_t at = 0; at < answers.size(); ++at) {
       if (!answers[at].failed_with(refusal::kOutOfRange)) continue;
       recorder_.record(refusal_record(telemetry::Outcome::kMalformed, machine_of(context), without_cookie(reads[at].id),
@@ -216,7 +216,7 @@ class Service final : public pb::VolumeServer::Service {
 
   grpc::Status release(const grpc::ServerContext& context, ClientId client,
                        const google::protobuf::RepeatedField<std::uint64_t>& ids) {
-    if (ids.size() > kMostReleases) return too_many(context, "lease ids", kMostReleases);
+    if (ids.size() > kMaxReleases) return too_many(context, "lease ids", kMaxReleases);
     std::vector<LeaseId> leases;
     std::ranges::transform(ids, std::back_inserter(leases), [](std::uint64_t id) { return LeaseId{id}; });
     exporter_.release(client, leases);
@@ -233,19 +233,19 @@ class GrpcControlPlane final : public ControlPlane {
   explicit GrpcControlPlane(Parts parts) : service_(std::move(parts)) {}
 
   ~GrpcControlPlane() override {
-    doorkeeper_.reset();
+    admission_acceptor_.reset();
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 
   Status listen(const HostPort& address, const Admission& admission,
                 const std::shared_ptr<grpc::ServerCredentials>& credentials) {
-    SW_ASSIGN(doorkeeper_, Doorkeeper::bind(address, admission));
+    SW_ASSIGN(admission_acceptor_, AdmissionAcceptor::bind(address, admission));
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsPerConnection);
-    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, static_cast<int>(kLongestHandshake / 1ms));
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, static_cast<int>(kLongestIdle / 1ms));
-    builder.SetMaxReceiveMessageSize(kLongestMessage);
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+    builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, static_cast<int>(kMaxHandshakeTime / 1ms));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, static_cast<int>(kMaxIdleTime / 1ms));
+    builder.SetMaxReceiveMessageSize(kMaxMessageLength);
     std::vector<std::unique_ptr<grpc::experimental::ServerInterceptorFactoryInterface>> interceptors;
     interceptors.push_back(std::make_unique<CallLimit>(kMaxCalls));
     builder.experimental().SetInterceptorCreators(std::move(interceptors));
@@ -254,7 +254,7 @@ class GrpcControlPlane final : public ControlPlane {
     builder.RegisterService(&service_);
     server_ = builder.BuildAndStart();
     if (!server_) return fail(Errc::kIo, "gRPC can't serve {}; --log-level debug shows why", address);
-    doorkeeper_->start([this](UniqueFd socket) {
+    admission_acceptor_->start([this](UniqueFd socket) {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd = socket.release()};
       acceptor_->HandleNewConnection(&connection);
     });
@@ -265,7 +265,7 @@ class GrpcControlPlane final : public ControlPlane {
   Service service_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
-  std::unique_ptr<Doorkeeper> doorkeeper_;
+  std::unique_ptr<AdmissionAcceptor> admission_acceptor_;
 };
 
 }  // namespace
@@ -278,7 +278,8 @@ Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& addres
   return plane;
 }
 
-telemetry::TransferRecord refusal_record(telemetry::Outcome outcome, std::string_view client, std::string needle, std::string why) {
+telemetry::TransferRecord refusal_record(telemetry::Outcome outcome, std::string_view client, std::string needle,
+                                         std::string why) {
   return {.path = std::move(needle),
           .client = std::string(client),
           .outcome = outcome,

@@ -11,7 +11,7 @@
 namespace sw::exporter {
 namespace {
 
-constexpr Duration kPatience = std::chrono::seconds(10);
+constexpr Duration kTimeout = std::chrono::seconds(10);
 
 void examine_listeners(const Options& options, Exporter& exporter, telemetry::Findings& findings) {
   const auto endpoints = exporter.endpoints();
@@ -22,7 +22,7 @@ void examine_listeners(const Options& options, Exporter& exporter, telemetry::Fi
         fmt::format("only {} of {} addresses are served", endpoints->size(), options.listener.addresses.size()),
         "see the log for why, and correct --rdma.ip");
   }
-  auto routes = rdma::RouteChecks::open(options.listener.fabric, kPatience, kPatience);
+  auto routes = rdma::RouteChecks::open(options.listener.fabric, kTimeout, kTimeout);
   if (!routes) return findings.failure("route", routes.error());
   for (const HostPort& endpoint : *endpoints) {
     findings.ok("listener", fmt::format("bound on {}", endpoint));
@@ -33,7 +33,7 @@ void examine_listeners(const Options& options, Exporter& exporter, telemetry::Fi
     }
     const auto grant = [&](ClientId client, std::uint64_t bytes) -> Result<rdma::RemoteRange> {
       const ReadRequest request{.id = kTestNeedle, .length = bytes, .rdma_ip = endpoint.host};
-      const auto answer = exporter.prepare({&request, 1}, client, kPatience, kPatience, endpoint.host).front();
+      const auto answer = exporter.prepare({&request, 1}, client, kTimeout, kTimeout, endpoint.host).front();
       if (!answer) return fail(Errc::kBusy, "{}; raise --rdma.pin-budget", answer.error().message);
       return answer->grant.remote;
     };
@@ -45,8 +45,8 @@ void examine_listeners(const Options& options, Exporter& exporter, telemetry::Fi
 }  // namespace
 
 Result<std::size_t> check_volumes(const Options& options, VolumeServer& server) {
-  SW_ASSIGN(const std::size_t count, check_volume_files(options.folders));
-  SW_ASSIGN(const auto files, list_volume_files(options.folders));
+  SW_ASSIGN(const std::size_t count, check_volume_files(options.directories));
+  SW_ASSIGN(const auto files, list_volume_files(options.directories));
   // The server checks its tokens only for a volume that it has.
   const auto asked = server.status_of(files.empty() ? VolumeId{} : files.begin()->first);
   if (!asked && !asked.failed_with(Errc::kNotFound)) return asked.error();
@@ -59,7 +59,7 @@ telemetry::Findings examine(const Options& options, Exporter& exporter, VolumeSe
     findings.failure("volumes", count.error());
   } else if (*count == 0) {
     findings.warning("volumes", "the volume server answers, but --dir holds no volume",
-                     "unless the server is new, give --dir the folders of its -dir");
+                     "unless the server is new, give --dir the directories of its -dir");
   } else {
     findings.ok("volumes", fmt::format("the volume server answers, and all {} volumes can be read", *count));
   }

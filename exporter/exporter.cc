@@ -5,15 +5,15 @@
 
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "common/telemetry/trace.h"
 #include "common/seaweed/test_needle.h"
+#include "common/telemetry/trace.h"
 #include "exporter/refusal.h"
 #include "exporter/test_file.h"
 
 namespace sw::exporter {
 namespace {
 
-constexpr std::size_t kMostAskedOnce = 4096;
+constexpr std::size_t kMaxAskedOnce = 4096;
 
 Error disabled(std::string_view why) {
   return fail(refusal::kDisabled, "RDMA disabled: {}", why);
@@ -33,20 +33,21 @@ Result<ByteRange> range_in(const Needle& needle, const ReadRequest& request) {
     return fail(refusal::kOutOfRange, "range past the end of a needle of {} B", needle.length);
   }
   const ByteRange range{request.offset, request.length == 0 ? needle.length - request.offset : request.length};
-  if (range.length > Exporter::kLongestRange) {
-    return fail(refusal::kTooLarge, "range longer than {}", format_size(Exporter::kLongestRange));
+  if (range.length > Exporter::kMaxRangeLength) {
+    return fail(refusal::kTooLarge, "range longer than {}", format_size(Exporter::kMaxRangeLength));
   }
   return range;
 }
 
 }  // namespace
 
-Exporter::Exporter(VolumeFolders folders, const ExportPolicy& policy, VolumeServer& server, const Clock& clock)
+Exporter::Exporter(VolumeDirectories directories, const ExportPolicy& policy, VolumeServer& server, const Clock& clock)
     : policy_(policy),
       clock_(clock),
       leases_(clock, policy.pin_budget, policy.lease + policy.read_timeout),
       whole_volumes_(leases_, clock, policy.lease + policy.read_timeout + LeaseTable::kKeepUnleased),
-      volumes_(std::move(folders), server, clock, key_lifetime(policy), [this](Opening opening) { revoke(opening); }),
+      volumes_(std::move(directories), server, clock, key_lifetime(policy),
+               [this](Opening opening) { revoke(opening); }),
       outage_(disabled(policy.enabled ? "the listener is starting" : policy.why_disabled)) {}
 
 void Exporter::attach(std::shared_ptr<Fabric> fabric) {
@@ -80,8 +81,8 @@ Result<std::vector<HostPort>> Exporter::listeners() const {
 }
 
 std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> requests, ClientId client,
-                                                  Duration patience, Duration wait_for_room, std::string_view machine) {
-  const Instant give_up = clock_.now() + patience;
+                                                  Duration timeout, Duration wait_for_room, std::string_view machine) {
+  const Instant give_up = clock_.now() + timeout;
   std::map<VolumeId, Result<std::shared_ptr<Volume>>> acquired;
   std::vector<Result<Capability>> answers;
 
@@ -114,23 +115,23 @@ std::vector<Result<Capability>> Exporter::prepare(std::span<const ReadRequest> r
 void Exporter::account(const ReadRequest& request, const Claim& claim, bool volume_exists, Instant began,
                        const Result<Capability>& answer) {
   const std::uint64_t granted = answer ? answer->range.length : 0;
-  const telemetry::IoSample sample{request.length == 0 ? granted : std::min(request.length, kLongestRange),
-                             granted,
-                             !answer,
-                             began,
-                             std::chrono::steady_clock::now(),
-                             telemetry::take_queue_wait()};
+  const telemetry::IoSample sample{request.length == 0 ? granted : std::min(request.length, kMaxRangeLength),
+                                   granted,
+                                   !answer,
+                                   began,
+                                   std::chrono::steady_clock::now(),
+                                   telemetry::take_queue_wait()};
   if (!answer) log::debug("needle {} refused: {}", without_cookie(request.id), answer.error().message);
   // Clients ask ahead until they are told to stop, and ask again in time.
   if (claim.ahead && answer.failed_with(refusal::kBusy)) return accounts_.count_refusal("too far ahead");
   accounts_.count(claim.machine, request.id.volume, volume_exists, sample, answer ? nullptr : &answer.error());
   if (!telemetry::tracing()) return;
   telemetry::trace({.operation = "grant",
-              .target = without_cookie(request.id),
-              .peer = std::string(claim.machine),
-              .bytes = granted,
-              .took = sample.ended - began,
-              .error = answer ? "" : answer.error().message});
+                    .target = without_cookie(request.id),
+                    .peer = std::string(claim.machine),
+                    .bytes = granted,
+                    .took = sample.ended - began,
+                    .error = answer ? "" : answer.error().message});
 }
 
 std::size_t Exporter::leases() const {
@@ -177,10 +178,10 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
   SW_ASSIGN(const Needle needle, volume->find(request.id, clock_.wall_time()));
   SW_ASSIGN(ByteRange range, range_in(needle, request));
   const ByteRange all{0, needle.length};
-  if (range != all && needle.length <= kLongestChecked) SW_TRY(needle.check_crc(volume->dat()));
+  if (range != all && needle.length <= kMaxCheckedLength) SW_TRY(needle.check_crc(volume->dat()));
   SW_ASSIGN(std::string block_sums, range == all ? std::string() : needle.block_sums(volume->dat()));
   SW_ASSIGN(const FabricPtr fabric, fabric_at(request.rdma_ip));
-  const bool may_widen = request.may_widen && range != all && all.length <= kLongestRange;
+  const bool may_widen = request.may_widen && range != all && all.length <= kMaxRangeLength;
 
   // Each leaves `range` as what it has granted.
   const auto in_whole_volume = [&]() -> std::optional<Grant> {
@@ -193,7 +194,7 @@ Result<Capability> Exporter::prepare_in(const std::shared_ptr<Volume>& volume, c
   };
   const auto in_own_region = [&]() -> Result<Grant> {
     const RegionName whole{volume->opening(), volume->id(), needle, 0, needle.length, fabric};
-    if (may_widen && worth_widening(whole, *volume)) {
+    if (may_widen && needs_more_queue_pairs(whole, *volume)) {
       if (auto widened =
               leases_.grant(whole, volume->dat(), {.client = claim.client, .ahead = true, .machine = claim.machine})) {
         range = all;
@@ -230,15 +231,15 @@ Result<Capability> Exporter::prepare_test_needle(const ReadRequest& request, con
   return Capability{fabric->endpoint(), grant, range, needle.length, needle.crc, policy_.lease};
 }
 
-bool Exporter::worth_widening(const RegionName& whole, const Volume& volume) {
+bool Exporter::needs_more_queue_pairs(const RegionName& whole, const Volume& volume) {
   if (leases_.has_region(whole)) return true;
   if (!volume.dat().in_memory(whole.in_file())) return false;
   // A small needle has just been read whole for its CRC, so a copy adds little.
-  if (!whole.fabric->copies() || whole.length <= kLongestChecked) return true;
+  if (!whole.fabric->copies() || whole.length <= kMaxCheckedLength) return true;
 
   const MutexLock lock(mutex_);
   if (asked_once_.erase({whole.opening, whole.needle.id}) != 0) return true;
-  if (asked_once_.size() >= kMostAskedOnce) asked_once_.clear();
+  if (asked_once_.size() >= kMaxAskedOnce) asked_once_.clear();
   asked_once_.emplace(whole.opening, whole.needle.id);
   return false;
 }

@@ -11,8 +11,8 @@
 #include "common/base/host_port.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
-#include "common/telemetry/grace.h"
 #include "common/seaweed/file_id.h"
+#include "common/telemetry/grace.h"
 #include "exporter/accounts.h"
 #include "exporter/fabric.h"
 #include "exporter/lease_table.h"
@@ -54,12 +54,12 @@ struct ExportPolicy {
 // Decides who may READ what, and for how long. Every error is a refusal. Safe from any thread.
 class Exporter {
  public:
-  static constexpr std::uint64_t kLongestRange = 256 * kMiB;
+  static constexpr std::uint64_t kMaxRangeLength = 256 * kMiB;
   // Not every client checks a part of a needle, so up to this size we check all of it, as the volume server does.
-  static constexpr std::uint64_t kLongestChecked = 1 * kMiB;
+  static constexpr std::uint64_t kMaxCheckedLength = 1 * kMiB;
 
   // Grants nothing until a fabric is attached. `server` and `clock` must outlive it.
-  Exporter(VolumeFolders folders, const ExportPolicy& policy, VolumeServer& server, const Clock& clock);
+  Exporter(VolumeDirectories directories, const ExportPolicy& policy, VolumeServer& server, const Clock& clock);
 
   // All fabrics share the one pin budget. Detaching one revokes its keys.
   void attach(std::shared_ptr<Fabric> fabric);
@@ -73,8 +73,8 @@ class Exporter {
   Result<std::vector<HostPort>> listeners() const;
 
   // One answer for each request. The first may wait for room in the pin budget. The others count as read-ahead, and are
-  // refused as busy beyond the client's share, or once `patience` has run out. `machine` is as in Claim.
-  std::vector<Result<Capability>> prepare(std::span<const ReadRequest> requests, ClientId client, Duration patience,
+  // refused as busy beyond the client's share, or once `timeout` has run out. `machine` is as in Claim.
+  std::vector<Result<Capability>> prepare(std::span<const ReadRequest> requests, ClientId client, Duration timeout,
                                           Duration wait_for_room = {}, std::string_view machine = {});
 
   Advice advice_for(ClientId client) const { return leases_.advice_for(client); }
@@ -87,7 +87,7 @@ class Exporter {
 
   // 0 once no key may still be in use. All keys of --rdma.scope=volume count as one.
   std::size_t leases() const;
-  std::vector<telemetry::SessionView> leased(std::size_t most) const { return leases_.leased(most, policy_.lease); }
+  std::vector<telemetry::SessionView> leased(std::size_t max) const { return leases_.leased(max, policy_.lease); }
   LeaseTable::Usage usage() const { return leases_.usage(); }
 
   Accounts& accounts() { return accounts_; }
@@ -108,7 +108,7 @@ class Exporter {
   Result<Capability> prepare_test_needle(const ReadRequest& request, const Claim& claim);
   void account(const ReadRequest& request, const Claim& claim, bool volume_exists, Instant began,
                const Result<Capability>& answer);
-  bool worth_widening(const RegionName& whole, const Volume& volume);
+  bool needs_more_queue_pairs(const RegionName& whole, const Volume& volume);
   void revoke(Opening opening);
   void revoke(const Fabric& fabric);
 

@@ -33,7 +33,7 @@ class Fabric {
   virtual bool copies() const = 0;
 
   // How many exposures can exist at once.
-  virtual std::size_t most_exposures() const = 0;
+  virtual std::size_t max_exposures() const = 0;
 
   // Opens exactly `range` of the file, for reading. An error is a refusal. The result may outlive the file, and must
   // not outlive the fabric. Loading a long range ends early if the thread is interrupted.

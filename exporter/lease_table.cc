@@ -83,14 +83,15 @@ void LeaseTable::count_registration(Instant began, std::uint64_t bytes, bool suc
   registrations_.count({bytes, succeeded ? bytes : 0, !succeeded, began, steady_clock::now()});
 }
 
-std::vector<telemetry::SessionView> LeaseTable::leased(std::size_t most, Duration usable_for) const {
+std::vector<telemetry::SessionView> LeaseTable::leased(std::size_t max, Duration usable_for) const {
   const MutexLock lock(mutex_);
   std::vector<telemetry::SessionView> views;
   for (const auto& [id, lease] : leases_) {
-    if (views.size() == most) break;
+    if (views.size() == max) break;
     const RegionName& name = lease.region->first;
     const Instant granted = lease.ends - hold_for_;
-    const auto state = clock_.now() < granted + usable_for ? telemetry::SessionState::kPrepared : telemetry::SessionState::kReaping;
+    const auto state =
+        clock_.now() < granted + usable_for ? telemetry::SessionState::kPrepared : telemetry::SessionState::kReaping;
     views.push_back({raw(id), lease.machine->first, name.volume, name.needle.id, state, granted, name.length});
   }
   return views;
@@ -146,15 +147,15 @@ void LeaseTable::revoke(const Fabric& fabric) {
 
 // Every doomed region lies between `first` and `last`.
 void LeaseTable::revoke_among(Regions::iterator first, Regions::iterator last,
-                              const std::function<bool(const RegionName&)>& doomed) {
+                              const std::function<bool(const RegionName&)>& removed) {
   std::vector<Regions::iterator> found;
   for (; first != last; ++first) {
-    if (doomed(first->first)) found.push_back(first);
+    if (removed(first->first)) found.push_back(first);
   }
   if (found.empty()) return;
   std::ranges::partition(found, [](Regions::iterator region) { return region->second.leases > 0; });
   for (auto lease = leases_.begin(); lease != leases_.end();) {
-    lease = doomed(lease->second.region->first) ? end_lease(lease) : std::next(lease);
+    lease = removed(lease->second.region->first) ? end_lease(lease) : std::next(lease);
   }
   std::vector<Regions::node_type> revoked;
   revoked.reserve(found.size());
@@ -168,7 +169,7 @@ std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)
   const auto aged = [&](const RegionName& name) SW_REQUIRES(mutex_) {
     return clock_.now() - regions_.at(name).unleased_since >= kKeepUnleased;
   };
-  for (std::size_t done = 0; done < kMostAgedPerSweep && !unleased_.empty() && aged(unleased_.front()); ++done) {
+  for (std::size_t done = 0; done < kMaxAgedPerSweep && !unleased_.empty() && aged(unleased_.front()); ++done) {
     destroy(take_out(regions_.find(unleased_.front())));
   }
   std::set<VolumeId> behind;
@@ -191,7 +192,7 @@ std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)
 std::vector<RegionName> LeaseTable::next_to_judge() {
   std::vector<RegionName> names;
   auto region = regions_.lower_bound(last_judged_);
-  for (std::size_t left = std::min(regions_.size(), kMostJudgedPerSweep); left > 0; --left, ++region) {
+  for (std::size_t left = std::min(regions_.size(), kMaxJudgedPerSweep); left > 0; --left, ++region) {
     if (region == regions_.end()) region = regions_.begin();
     if (region->second.leases == 0) names.push_back(region->first);
     if (left == 1) last_judged_ = region->first;
@@ -214,9 +215,9 @@ std::uint64_t LeaseTable::share_of(ClientId client) const {
 }
 
 Status LeaseTable::check_limits(const Claim& claim) const {
-  if (leases_.size() >= kMostLeases) return Error{refusal::kBusy, "busy: too many leases"};
-  if (const auto own = machines_.find(claim.machine); own != machines_.end() && own->second >= kMostLeasesPerMachine) {
-    return fail(refusal::kBusy, "busy: this address holds {} leases; hand some back", kMostLeasesPerMachine);
+  if (leases_.size() >= kMaxLeases) return Error{refusal::kBusy, "busy: too many leases"};
+  if (const auto own = machines_.find(claim.machine); own != machines_.end() && own->second >= kMaxLeasesPerMachine) {
+    return fail(refusal::kBusy, "busy: this address holds {} leases; hand some back", kMaxLeasesPerMachine);
   }
   if (held_by(claim.client) > budget() / 4 * 3 && clock_.now() < hoarding_banned_until_) {
     return Error{refusal::kBusy, "busy: this client holds most of the pin budget; hand some leases back"};
@@ -228,34 +229,33 @@ bool LeaseTable::has_room_ahead(const RegionName& name, ClientId client) const {
   if (!waiting_.empty() || held_by(client) + name.cost() > share_of(client)) return false;
   if (const auto known = regions_.find(name); known != regions_.end() && known->second.leases > 0) return true;
   return claimed_bytes() + name.cost() <= budget() / 4 * 3 &&
-         pinned_regions_ - unleased_.size() < name.fabric->most_exposures() * 3 / 4;
+         pinned_regions_ - unleased_.size() < name.fabric->max_exposures() * 3 / 4;
 }
 
 // Once there is room for those before it too. Waiting until they had taken theirs would let one thread at a time
 // through, and such a queue keeps itself alive long after the shortage.
-bool LeaseTable::is_turn_of(const RegionName& name, Waiting::const_iterator place) const {
-  if (place == waiting_.begin()) return true;
-  const auto before = static_cast<std::size_t>(std::distance(waiting_.begin(), place));
-  return std::accumulate(waiting_.begin(), place, claimed_bytes() + name.cost()) <= budget() &&
-         pinned_regions_ - unleased_.size() + before < name.fabric->most_exposures();
+bool LeaseTable::is_turn_of(const RegionName& name, Waiting::const_iterator position) const {
+  if (position == waiting_.begin()) return true;
+  const auto before = static_cast<std::size_t>(std::distance(waiting_.begin(), position));
+  return std::accumulate(waiting_.begin(), position, claimed_bytes() + name.cost()) <= budget() &&
+         pinned_regions_ - unleased_.size() + before < name.fabric->max_exposures();
 }
 
 Status LeaseTable::reserve(const RegionName& name, const Claim& claim) {
   const Instant give_up = steady_clock::now() + claim.wait;
-  const auto takes_room = [&](Waiting::const_iterator place) SW_REQUIRES(mutex_) {
-    return is_turn_of(name, place) && make_room(name.cost(), name.fabric->most_exposures());
+  const auto takes_room = [&](Waiting::const_iterator position) SW_REQUIRES(mutex_) {
+    return is_turn_of(name, position) && make_room(name.cost(), name.fabric->max_exposures());
   };
   bool found = takes_room(waiting_.end());
   if (!found && !claim.ahead) {
-    if (claim.wait > Duration() && waiting_.size() < kMostWaiting) {
-      const auto place = waiting_.insert(waiting_.end(), name.cost());
-      const auto deadline = [&]()
-                                SW_REQUIRES(mutex_) { return std::min(give_up, last_turnover_ + kLongestStandstill); };
+    if (claim.wait > Duration() && waiting_.size() < kMaxWaiting) {
+      const auto position = waiting_.insert(waiting_.end(), name.cost());
+      const auto deadline = [&]() SW_REQUIRES(mutex_) { return std::min(give_up, last_turnover_ + kMaxStallTime); };
       while (!found && steady_clock::now() < deadline()) {
         room_.wait_until(mutex_, deadline());
-        found = takes_room(place);
+        found = takes_room(position);
       }
-      waiting_.erase(place);
+      waiting_.erase(position);
       room_.notify_all();
     }
     crowded_until_ = clock_.now() + kCrowdedFor;
@@ -269,8 +269,8 @@ Status LeaseTable::reserve(const RegionName& name, const Claim& claim) {
   return {};
 }
 
-bool LeaseTable::make_room(std::uint64_t cost, std::size_t most_regions) {
-  while (pinned_bytes_ + cost > budget() || pinned_regions_ >= most_regions) {
+bool LeaseTable::make_room(std::uint64_t cost, std::size_t max_regions) {
+  while (pinned_bytes_ + cost > budget() || pinned_regions_ >= max_regions) {
     if (unleased_.empty()) return false;
     ++evictions_;
     destroy(take_out(regions_.find(unleased_.front())));
@@ -312,14 +312,14 @@ void LeaseTable::end_expired_leases() {
 
 void LeaseTable::mark_unleased(Regions::iterator region) {
   region->second.unleased_since = clock_.now();
-  region->second.place_in_unleased = unleased_.insert(unleased_.end(), region->first);
+  region->second.unleased_position = unleased_.insert(unleased_.end(), region->first);
   unleased_bytes_ += region->first.cost();
   last_turnover_ = steady_clock::now();
   room_.notify_all();
 }
 
 void LeaseTable::unmark_unleased(Regions::iterator region) {
-  unleased_.erase(region->second.place_in_unleased);
+  unleased_.erase(region->second.unleased_position);
   unleased_bytes_ -= region->first.cost();
   last_turnover_ = steady_clock::now();
 }

@@ -74,16 +74,16 @@ struct Advice {
 // over three quarters gets no more while others go short.
 class LeaseTable {
  public:
-  static constexpr std::size_t kMostLeases = 262'144;
-  static constexpr std::size_t kMostLeasesPerMachine = kMostLeases / 4;
+  static constexpr std::size_t kMaxLeases = 262'144;
+  static constexpr std::size_t kMaxLeasesPerMachine = kMaxLeases / 4;
   static constexpr Duration kKeepUnleased = std::chrono::minutes(1);
   // These keep a sweep short, since whoever sweeps also looks for changed volumes.
-  static constexpr std::size_t kMostAgedPerSweep = 256;
-  static constexpr std::size_t kMostJudgedPerSweep = 2048;
+  static constexpr std::size_t kMaxAgedPerSweep = 256;
+  static constexpr std::size_t kMaxJudgedPerSweep = 2048;
 
-  static constexpr std::size_t kMostWaiting = 128;
+  static constexpr std::size_t kMaxWaiting = 128;
   // Once no room has changed hands for this long its holders are idle or dead, and waiting would only delay HTTP.
-  static constexpr Duration kLongestStandstill = std::chrono::seconds(1);
+  static constexpr Duration kMaxStallTime = std::chrono::seconds(1);
   static constexpr Duration kCrowdedFor = std::chrono::seconds(2);
 
   struct Usage {
@@ -109,7 +109,7 @@ class LeaseTable {
   void count_registration(Instant began, std::uint64_t bytes, bool succeeded);  // in real time
 
   // The oldest leases. One that is older than `usable_for` is only kept for READs in flight.
-  std::vector<telemetry::SessionView> leased(std::size_t most, Duration usable_for) const;
+  std::vector<telemetry::SessionView> leased(std::size_t max, Duration usable_for) const;
 
   // Ignores leases that have ended or are another client's.
   void release(ClientId client, std::span<const LeaseId> leases);
@@ -127,8 +127,8 @@ class LeaseTable {
   void revoke(Opening opening);
   void revoke(const Fabric& fabric);
 
-  // Ends the leases whose time is up. Then revokes up to kMostAgedPerSweep regions that have had none for
-  // kKeepUnleased; and of the next kMostJudgedPerSweep in turn, those without one that are no longer `wanted`, which is
+  // Ends the leases whose time is up. Then revokes up to kMaxAgedPerSweep regions that have had none for
+  // kKeepUnleased; and of the next kMaxJudgedPerSweep in turn, those without one that are no longer `wanted`, which is
   // called with no lock held. Returns the volumes whose aged regions are left for a later sweep.
   std::set<VolumeId> sweep(const std::function<bool(const RegionName&)>& wanted);
 
@@ -138,7 +138,7 @@ class LeaseTable {
     std::size_t leases = 0;
     // These two only while it has no lease.
     Instant unleased_since;
-    std::list<RegionName>::iterator place_in_unleased;
+    std::list<RegionName>::iterator unleased_position;
   };
   using Regions = std::map<RegionName, Region>;
 
@@ -160,9 +160,9 @@ class LeaseTable {
   std::uint64_t share_of(ClientId client) const SW_REQUIRES(mutex_);
   Status check_limits(const Claim& claim) const SW_REQUIRES(mutex_);
   bool has_room_ahead(const RegionName& name, ClientId client) const SW_REQUIRES(mutex_);
-  bool is_turn_of(const RegionName& name, Waiting::const_iterator place) const SW_REQUIRES(mutex_);
+  bool is_turn_of(const RegionName& name, Waiting::const_iterator position) const SW_REQUIRES(mutex_);
   Status reserve(const RegionName& name, const Claim& claim) SW_REQUIRES(mutex_);
-  bool make_room(std::uint64_t cost, std::size_t most_regions) SW_REQUIRES(mutex_);
+  bool make_room(std::uint64_t cost, std::size_t max_regions) SW_REQUIRES(mutex_);
   void unreserve(std::uint64_t cost) SW_REQUIRES(mutex_);
   Grant add_lease(Regions::iterator region, const Claim& claim) SW_REQUIRES(mutex_);
   Leases::iterator end_lease(Leases::iterator lease) SW_REQUIRES(mutex_);
@@ -171,7 +171,7 @@ class LeaseTable {
   void unmark_unleased(Regions::iterator region) SW_REQUIRES(mutex_);
   std::vector<RegionName> next_to_judge() SW_REQUIRES(mutex_);
   void revoke_among(Regions::iterator first, Regions::iterator last,
-                    const std::function<bool(const RegionName&)>& doomed) SW_REQUIRES(mutex_);
+                    const std::function<bool(const RegionName&)>& removed) SW_REQUIRES(mutex_);
   Regions::node_type take_out(Regions::iterator region) SW_REQUIRES(mutex_);
   void destroy(Regions::node_type region) SW_REQUIRES(mutex_);
 

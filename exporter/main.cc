@@ -11,13 +11,13 @@
 #include "common/base/periodic.h"
 #include "common/base/service.h"
 #include "common/base/signal_set.h"
-#include "common/telemetry/views/console.h"
 #include "common/security/grpc_credentials.h"
+#include "common/telemetry/views/console.h"
 #include "exporter/control_plane.h"
 #include "exporter/doctor.h"
 #include "exporter/exporter.h"
-#include "exporter/exporter_subject.h"
-#include "exporter/listener_keeper.h"
+#include "exporter/exporter_status.h"
+#include "exporter/listener_set.h"
 #include "exporter/options.h"
 
 namespace sw::exporter {
@@ -81,10 +81,10 @@ Status run(const Options& options, const std::function<Result<telemetry::Reloade
   const auto server = volume_server_at(options.volume_server_grpc, options.volume_server_http);
   ExportPolicy policy{options.serves_rdma(), budget.bytes, options.lease, options.read_timeout, options.scope};
   if (options.rdma_enabled) policy.why_disabled = rdma::kUntrustedFabric;
-  Exporter exporter(options.folders, policy, *server, system_clock());
+  Exporter exporter(options.directories, policy, *server, system_clock());
   SW_ASSIGN(const auto outbox, telemetry::Outbox::open(options.ops, options.volume_server_http.str()));
-  ExporterSubject subject(options, exporter, *server, reload_options);
-  SW_ASSIGN(const auto console, telemetry::Console::start(options.ops, subject, *outbox, false));
+  ExporterStatus provider(options, exporter, *server, reload_options);
+  SW_ASSIGN(const auto console, telemetry::Console::start(options.ops, provider, *outbox, false));
 
   Admission admission = options.admission;
   admission.on_denied = [&](std::string_view host, const Error& denial) {
@@ -100,17 +100,17 @@ Status run(const Options& options, const std::function<Result<telemetry::Reloade
   console->set_serving(true);
   log::info("control plane listening on {}", options.control_plane);
 
-  ListenerKeeper keeper(options.listener, admission, budget, exporter);
-  std::list<Periodic> chores;
+  ListenerSet keeper(options.listener, admission, budget, exporter);
+  std::list<Periodic> tasks;
   if (policy.enabled) {
     service::ready("binding the RDMA listener");
-    chores.emplace_back("listener", kBindEvery, [&keeper, shown = std::string()]() mutable {
-      keeper.tend();
+    tasks.emplace_back("listener", kBindEvery, [&keeper, shown = std::string()]() mutable {
+      keeper.maintain();
       const std::string state = keeper.state();
       if (std::exchange(shown, state) != state) service::status(state);
     });
-    chores.emplace_back("check-files", kCheckEvery, [&] { exporter.check_files_and_leases(); });
-    chores.emplace_back("check-mounts", kCheckEvery, [&] { exporter.check_mounts(); });
+    tasks.emplace_back("check-files", kCheckEvery, [&] { exporter.check_files_and_leases(); });
+    tasks.emplace_back("check-mounts", kCheckEvery, [&] { exporter.check_mounts(); });
   } else if (options.rdma_enabled) {
     log::warning("no read is eligible: {}", policy.why_disabled);
     service::ready(policy.why_disabled);

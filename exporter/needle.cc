@@ -20,7 +20,7 @@ constexpr std::size_t kTtlSize = 2;
 constexpr std::size_t kPairsLengthSize = 2;
 
 // Flags, name, mime type, time, TTL and header pairs, each at its longest.
-constexpr std::size_t kLongestFields = 1 + 256 + 256 + kModifiedSize + kTtlSize + kPairsLengthSize + 65535;
+constexpr std::size_t kMaxFieldsLength = 1 + 256 + 256 + kModifiedSize + kTtlSize + kPairsLengthSize + 65535;
 
 enum Flag : std::uint8_t {
   kGzip = 0x01,
@@ -104,7 +104,7 @@ Status locate_payload(const ReadOnlyFile& dat, Superblock superblock, Needle& ne
   needle.payload_offset += kLengthSize;
   needle.length = load_big_endian<std::uint32_t>(length, 0);
   const std::uint64_t used = std::uint64_t{needle.length} + kLengthSize;
-  if (used >= body_size || body_size - used > kLongestFields) return corrupt("the needle's two sizes disagree");
+  if (used >= body_size || body_size - used > kMaxFieldsLength) return corrupt("the needle's two sizes disagree");
   return {};
 }
 

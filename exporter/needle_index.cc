@@ -16,7 +16,7 @@ constexpr std::uint64_t kOffsetUnit = 8;
 constexpr std::size_t kRecordsPerRead = 1024;
 
 // A batch may have to move the whole table, so batches grow with it. Deletions are swept out at the same share.
-constexpr std::size_t kSmallestBatch = 16'384;
+constexpr std::size_t kMinBatchSize = 16'384;
 constexpr std::size_t kShare = 32;
 
 }  // namespace
@@ -45,7 +45,7 @@ std::optional<NeedleLocation> NeedleIndex::Record::location() const {
 
 Status NeedleIndex::catch_up(const ReadOnlyFile& idx, std::uint64_t size) {
   const std::uint64_t records = size / width_;
-  if (records > kMostRecords) return fail(Errc::kCorrupt, "the index has more than {} records", kMostRecords);
+  if (records > kMaxRecords) return fail(Errc::kCorrupt, "the index has more than {} records", kMaxRecords);
   if (records < records_seen_) return Error{Errc::kCorrupt, "the index was truncated"};
   if (records_seen_ > 0) {
     Change last;
@@ -58,7 +58,7 @@ Status NeedleIndex::catch_up(const ReadOnlyFile& idx, std::uint64_t size) {
   PageArray<Change> batch;
   while (records_seen_ < records) {
     SW_TRY(batch.resize(
-        std::min<std::uint64_t>(records - records_seen_, std::max(kSmallestBatch, table_.size() / kShare))));
+        std::min<std::uint64_t>(records - records_seen_, std::max(kMinBatchSize, table_.size() / kShare))));
     SW_TRY(read_changes(idx, records_seen_, batch));
     for (const Change& change : batch) {
       const auto location = change.record.location();

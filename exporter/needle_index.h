@@ -25,7 +25,7 @@ std::optional<IndexWidth> infer_index_width(const ReadOnlyFile& idx, const ReadO
 // and loading up to a byte a needle or 400 KiB. Not safe for concurrent use.
 class NeedleIndex {
  public:
-  static constexpr std::uint64_t kMostRecords = 100'000'000;
+  static constexpr std::uint64_t kMaxRecords = 100'000'000;
 
   explicit NeedleIndex(IndexWidth width) : width_(static_cast<std::size_t>(width)) {}
 

@@ -32,15 +32,15 @@ struct Addresses {
   std::optional<std::uint16_t> rdma_port;
 };
 
-Result<std::string> parse_folder(std::string_view text) {
+Result<std::string> parse_directory(std::string_view text) {
   std::string path(text);
-  constexpr const char* kCure = "name the volume server's folder, as this process sees it";
+  constexpr const char* kCure = "name the volume server's directory, as this process sees it";
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || (S_ISDIR(status.st_mode) && ::access(path.c_str(), X_OK) != 0)) {
     if (errno == EACCES) return Error{Errc::kInvalid, unreadable(path, errno).message};
     return fail(Errc::kInvalid, "{}; {}", system_error(fmt::format("'{}'", text), errno).message, kCure);
   }
-  if (!S_ISDIR(status.st_mode)) return fail(Errc::kInvalid, "'{}' is not a folder; {}", text, kCure);
+  if (!S_ISDIR(status.st_mode)) return fail(Errc::kInvalid, "'{}' is not a directory; {}", text, kCure);
   return path;
 }
 
@@ -51,8 +51,8 @@ Status add_hosts(std::string_view list, std::vector<std::string>& hosts) {
     SW_ASSIGN(std::string host, parse_host(item));
     if (std::ranges::find(hosts, host) == hosts.end()) hosts.push_back(std::move(host));
   }
-  if (hosts.size() <= ListenerOptions::kMostAddresses) return {};
-  return fail(Errc::kInvalid, "too many addresses; give at most {}", ListenerOptions::kMostAddresses);
+  if (hosts.size() <= ListenerOptions::kMaxAddresses) return {};
+  return fail(Errc::kInvalid, "too many addresses; give at most {}", ListenerOptions::kMaxAddresses);
 }
 
 Result<Scope> parse_scope(std::string_view text) {
@@ -77,22 +77,22 @@ void add_address_options(OptionTable& table, Addresses& typed) {
 }
 
 void add_other_options(OptionTable& table, Options& options) {
-  table.add({"dir", "DIR[,DIR]", "", "The volume server's data folders (required)"},
+  table.add({"dir", "DIR[,DIR]", "", "The volume server's data directories (required)"},
             [&options](std::string_view list) -> Status {
               for (const std::string& item : split_list(list)) {
-                SW_ASSIGN(auto folder, parse_folder(item));
-                options.folders.data.push_back(std::move(folder));
+                SW_ASSIGN(auto directory, parse_directory(item));
+                options.directories.data.push_back(std::move(directory));
               }
               return {};
             });
-  table.add({"dir.idx", "DIR", "", "The volume server's index folder, if it has one"}, options.folders.index,
-            [](std::string_view text) { return text.empty() ? any_text(text) : parse_folder(text); });
+  table.add({"dir.idx", "DIR", "", "The volume server's index directory, if it has one"}, options.directories.index,
+            [](std::string_view text) { return text.empty() ? any_text(text) : parse_directory(text); });
   table.add({"allow", "CIDR[,CIDR]", "", "The networks that may connect, by gRPC and by RDMA (default: all)"},
             [&options](std::string_view list) { return options.admission.allow(list); });
   table.add({"connections-per-address", "N", std::to_string(options.admission.per_address),
              "How many connections one client address may have to each listener"},
             options.admission.per_address,
-            [](std::string_view text) { return parse_number(text, 1, Admission::kMostConnections); });
+            [](std::string_view text) { return parse_number(text, 1, Admission::kMaxConnections); });
   table.add({"security", "FILE", "", "The cluster's security.toml, or none (default: where weed looks for it)"},
             options.security_file, any_text);
   table.add({"rdma.enabled", "", "true", "With false, refuse every read"}, options.rdma_enabled, parse_bool);
@@ -100,7 +100,7 @@ void add_other_options(OptionTable& table, Options& options) {
             options.scope, parse_scope);
   table.add({"rdma.pin-budget", "SIZE", "", "The most memory to pin (default: a quarter of it, within memlock)"},
             options.pin_budget,
-            [](std::string_view text) { return parse_size(text, kLeastPinBudget, 1024 * 1024 * kGiB); });
+            [](std::string_view text) { return parse_size(text, kMinPinBudget, 1024 * 1024 * kGiB); });
   table.add({"rdma.lease", "TIME", "10s", "How long a client may use a key"}, options.lease,
             [](std::string_view text) { return parse_duration(text, 100ms, 1h); });
   table.add({"rdma.read-timeout", "TIME", "2s", "The clients' READ timeout: a key outlives its lease by this much"},
@@ -177,8 +177,8 @@ Result<std::optional<Options>> Options::parse(int argc, const char* const* argv)
   SW_TRY(options.ops.check());
 
   SW_TRY(settle_addresses(typed, options));
-  if (options.folders.data.empty()) {
-    return Error{Errc::kInvalid, "--dir is missing; give the volume server's data folders, see --help"};
+  if (options.directories.data.empty()) {
+    return Error{Errc::kInvalid, "--dir is missing; give the volume server's data directories, see --help"};
   }
   return options;
 }

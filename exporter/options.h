@@ -8,8 +8,8 @@
 #include "common/base/host_port.h"
 #include "common/base/log.h"
 #include "common/base/result.h"
-#include "common/telemetry/views/options.h"
 #include "common/rdma/fabric_options.h"
+#include "common/telemetry/views/options.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
 #include "exporter/volume.h"
@@ -19,7 +19,7 @@ namespace sw::exporter {
 inline constexpr const char* kProgram = "sw-rdma-volume";
 
 struct ListenerOptions {
-  static constexpr std::size_t kMostAddresses = 8;
+  static constexpr std::size_t kMaxAddresses = 8;
 
   std::vector<HostPort> addresses;  // each with the same port
   bool any_port_will_do = false;    // if that one is taken
@@ -33,7 +33,7 @@ struct Options {
   Admission admission;
   HostPort volume_server_http;
   std::string security_file;
-  VolumeFolders folders;
+  VolumeDirectories directories;
   bool rdma_enabled = true;
   ListenerOptions listener;
   Scope scope = Scope::kNeedle;

@@ -8,7 +8,7 @@
 namespace sw::exporter {
 
 // With less than this, RDMA is not worth offering.
-inline constexpr std::uint64_t kLeastPinBudget = 64 * kKiB;
+inline constexpr std::uint64_t kMinPinBudget = 64 * kKiB;
 
 struct PinBudget {
   std::uint64_t bytes = 0;

@@ -14,13 +14,13 @@ using namespace std::chrono_literals;
 
 constexpr Duration kHttpTimeout = 1s;
 constexpr Duration kTrustedFor = 1s;
-constexpr std::size_t kLongestAnswer = 4 * kKiB;
+constexpr std::size_t kMaxAnswerLength = 4 * kKiB;
 
 // A volume server looks at the token first, and then finds that this is no file id.
 Result<std::string> answer_to_unsigned_read(const HostPort& address) {
   SW_ASSIGN(TcpStream stream, TcpStream::connect(address, kHttpTimeout, current_security()->https.get()));
   SW_TRY(stream.send(std::array{as_bytes(std::string_view("HEAD /x,x HTTP/1.0\r\n\r\n"))}, kHttpTimeout));
-  std::string answer(kLongestAnswer, '\0');
+  std::string answer(kMaxAnswerLength, '\0');
   std::size_t length = 0;
   for (std::size_t count = 1; count > 0 && length < answer.size() && answer.find("\r\n\r\n") == std::string::npos;
        length += count) {

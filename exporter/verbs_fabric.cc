@@ -12,7 +12,7 @@ namespace sw::exporter {
 namespace {
 
 // Each exposure is a mapping, and Linux allows a process 65,530 of those by default.
-constexpr std::uint64_t kMostMappings = 50'000;
+constexpr std::uint64_t kMaxMappings = 50'000;
 
 // A registration can't be interrupted, so a longer range is brought into memory beforehand, this much at a time.
 constexpr std::uint64_t kLoadedAtOnce = 16 * kMiB;
@@ -76,8 +76,8 @@ bool kernel_needs_copies(const std::shared_ptr<rdma::Device>& device) {
 VerbsFabric::VerbsFabric(const rdma::Listener& listener)
     : device_(listener.device()), endpoint_(listener.address()), copies_(kernel_needs_copies(device_)) {}
 
-std::size_t VerbsFabric::most_exposures() const {
-  return std::min(device_->limits().regions, kMostMappings);
+std::size_t VerbsFabric::max_exposures() const {
+  return std::min(device_->limits().regions, kMaxMappings);
 }
 
 Result<std::unique_ptr<Exposure>> VerbsFabric::expose(const ReadOnlyFile& file, ByteRange range) {

@@ -15,7 +15,7 @@ class VerbsFabric final : public Fabric {
 
   bool copies() const override { return copies_; }
   HostPort endpoint() const override { return endpoint_; }
-  std::size_t most_exposures() const override;
+  std::size_t max_exposures() const override;
   Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) override;
   bool pages_on_demand() const override { return device_->limits().pages_on_demand; }
   Result<std::unique_ptr<Exposure>> expose_unpinned(const ReadOnlyFile& file, ByteRange range) override;

@@ -38,17 +38,17 @@ Result<ReadOnlyFile> open_part(std::string path) {
   return file;
 }
 
-Result<std::shared_ptr<Volume>> open_in(const std::string& folder, const std::string& index_folder, VolumeId id,
+Result<std::shared_ptr<Volume>> open_in(const std::string& directory, const std::string& index_directory, VolumeId id,
                                         const std::string& name) {
-  std::string stem = folder + "/" + name;
+  std::string stem = directory + "/" + name;
   SW_TRY(check_not_being_copied(stem));
   const VolumeInfo info = VolumeInfo::read(stem + ".vif");
   SW_TRY(check_eligible(info));
 
   SW_ASSIGN(auto dat, open_part(stem + ".dat"));
   // As in the volume server, an index beside the data comes first.
-  const bool index_is_apart = !index_folder.empty() && !exists(stem + ".idx");
-  SW_ASSIGN(auto idx, open_part((index_is_apart ? index_folder + "/" + name : stem) + ".idx"));
+  const bool index_is_apart = !index_directory.empty() && !exists(stem + ".idx");
+  SW_ASSIGN(auto idx, open_part((index_is_apart ? index_directory + "/" + name : stem) + ".idx"));
   SW_ASSIGN(const auto superblock, Superblock::read(dat));
   const auto width = info.index_width ? info.index_width : infer_index_width(idx, dat);
   if (!width) return refusal::not_found();
@@ -57,16 +57,18 @@ Result<std::shared_ptr<Volume>> open_in(const std::string& folder, const std::st
 
 }  // namespace
 
-Result<std::shared_ptr<Volume>> Volume::open(const VolumeFolders& folders, VolumeId id, const std::string& collection) {
+Result<std::shared_ptr<Volume>> Volume::open(const VolumeDirectories& directories, VolumeId id,
+                                             const std::string& collection) {
   if (collection.find('/') != std::string::npos) return Error{Errc::kInvalid, "its collection's name has a slash"};
   const std::string name = fmt::format("{}{}{}", collection, collection.empty() ? "" : "_", raw(id));
   // A volume that is tiered out may have only its .vif.
   for (const char* extension : {".dat", ".vif"}) {
-    for (const std::string& folder : folders.data) {
-      if (exists(fmt::format("{}/{}{}", folder, name, extension))) return open_in(folder, folders.index, id, name);
+    for (const std::string& directory : directories.data) {
+      if (exists(fmt::format("{}/{}{}", directory, name, extension)))
+        return open_in(directory, directories.index, id, name);
     }
   }
-  return fail(Errc::kIo, "no folder holds {}.dat; give --dir all of the volume server's folders", name);
+  return fail(Errc::kIo, "no directory holds {}.dat; give --dir all of the volume server's directories", name);
 }
 
 Volume::Volume(VolumeId id, std::string stem, ReadOnlyFile dat, ReadOnlyFile idx, Superblock superblock,

@@ -16,8 +16,8 @@
 
 namespace sw::exporter {
 
-// The volume server's folders, as this process sees them.
-struct VolumeFolders {
+// The volume server's directories, as this process sees them.
+struct VolumeDirectories {
   std::vector<std::string> data;
   std::string index;  // empty if each .idx lies beside its .dat
 };
@@ -30,7 +30,8 @@ class Volume {
  public:
   // Leaves the index unread until the first refresh. An error is for the operator, and may name paths; kNotFound
   // means only that the volume is still empty.
-  static Result<std::shared_ptr<Volume>> open(const VolumeFolders& folders, VolumeId id, const std::string& collection);
+  static Result<std::shared_ptr<Volume>> open(const VolumeDirectories& directories, VolumeId id,
+                                              const std::string& collection);
 
   // `stem` is the path of the .dat without its extension.
   Volume(VolumeId id, std::string stem, ReadOnlyFile dat, ReadOnlyFile idx, Superblock superblock, IndexWidth width);

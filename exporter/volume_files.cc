@@ -22,11 +22,11 @@ std::optional<VolumeId> volume_id_in(std::string_view stem) {
   return static_cast<VolumeId>(*number);
 }
 
-Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeFolders& folders) {
+Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeDirectories& directories) {
   std::map<VolumeId, VolumeFile> found;
-  for (const std::string& folder : folders.data) {
+  for (const std::string& directory : directories.data) {
     std::error_code failure;
-    for (fs::directory_iterator entry(folder, failure); !failure && entry != fs::directory_iterator();
+    for (fs::directory_iterator entry(directory, failure); !failure && entry != fs::directory_iterator();
          entry.increment(failure)) {
       const std::string stem = entry->path().stem();
       const auto id = volume_id_in(stem);
@@ -35,16 +35,16 @@ Result<std::map<VolumeId, VolumeFile>> list_volume_files(const VolumeFolders& fo
       found.try_emplace(*id,
                         VolumeFile{stem.substr(0, underscore == std::string::npos ? 0 : underscore), entry->path()});
     }
-    if (failure) return unreadable(folder, failure.value());
+    if (failure) return unreadable(directory, failure.value());
   }
   return found;
 }
 
-Result<std::size_t> check_volume_files(const VolumeFolders& folders) {
-  SW_ASSIGN(const auto files, list_volume_files(folders));
+Result<std::size_t> check_volume_files(const VolumeDirectories& directories) {
+  SW_ASSIGN(const auto files, list_volume_files(directories));
   for (const auto& [id, file] : files) {
     const fs::path index = fs::path(file.path).replace_extension(".idx");
-    for (const fs::path& path : {fs::path(file.path), index, fs::path(folders.index) / index.filename()}) {
+    for (const fs::path& path : {fs::path(file.path), index, fs::path(directories.index) / index.filename()}) {
       if (::eaccess(path.c_str(), R_OK) != 0 && errno == EACCES) return unreadable(path, EACCES);
     }
   }

@@ -21,22 +21,22 @@ constexpr const char* kWithdrawn = "the operator has removed it";
 constexpr std::uint8_t kQuestionsAfterNews = 2;
 
 // Each volume takes two descriptors, and a quarter of the limit is left for connections.
-std::size_t most_open_volumes() {
+std::size_t max_open_volumes() {
   rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return VolumeSet::kMostOpen;
-  return std::clamp<rlim_t>(limit.rlim_cur / 8 * 3, 1, VolumeSet::kMostOpen);
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return VolumeSet::kMaxOpen;
+  return std::clamp<rlim_t>(limit.rlim_cur / 8 * 3, 1, VolumeSet::kMaxOpen);
 }
 
 }  // namespace
 
-VolumeSet::VolumeSet(VolumeFolders folders, VolumeServer& server, const Clock& clock, Duration watch_for,
+VolumeSet::VolumeSet(VolumeDirectories directories, VolumeServer& server, const Clock& clock, Duration watch_for,
                      OnRetired on_retired)
-    : folders_(std::move(folders)),
+    : directories_(std::move(directories)),
       server_(server),
       clock_(clock),
       watch_for_(watch_for),
       on_retired_(std::move(on_retired)),
-      most_open_(most_open_volumes()) {}
+      max_open_(max_open_volumes()) {}
 
 Result<std::shared_ptr<Volume>> VolumeSet::acquire(VolumeId id) {
   if (auto volume = reuse(id)) return volume;
@@ -138,7 +138,7 @@ Result<std::shared_ptr<Volume>> VolumeSet::open(VolumeId id) {
   const auto mounted = server_.status_of(id);
   if (mounted.failed_with(Errc::kNotFound)) return Error{Errc::kUnsupported, mounted.error().message};
   SW_TRY(mounted);
-  SW_ASSIGN(auto volume, Volume::open(folders_, id, mounted->collection));
+  SW_ASSIGN(auto volume, Volume::open(directories_, id, mounted->collection));
   if (volume->revision() != mounted->revision) {
     return Error{Errc::kStale,
                  "its files are not the ones that the volume server has open; if this lasts, check --dir"};
@@ -160,7 +160,7 @@ std::shared_ptr<Volume> VolumeSet::admit(std::shared_ptr<Volume> volume) {
   MutexLock lock(mutex_);
   if (withdrawn_.contains(volume->id())) return nullptr;
   std::shared_ptr<Volume> coldest;
-  if (open_.size() >= most_open_ && !open_.contains(volume->id())) {
+  if (open_.size() >= max_open_ && !open_.contains(volume->id())) {
     const auto oldest = std::ranges::min_element(open_, {}, [](const auto& item) { return item.second.used; });
     coldest = std::move(open_.extract(oldest).mapped().volume);
   }
@@ -168,8 +168,8 @@ std::shared_ptr<Volume> VolumeSet::admit(std::shared_ptr<Volume> volume) {
   lock.unlock();
 
   if (coldest) {
-    revoke(*coldest, fmt::format("{} volumes are open{}", most_open_,
-                                 most_open_ < kMostOpen ? "; for more, raise `ulimit -Hn` or LimitNOFILE" : ""));
+    revoke(*coldest, fmt::format("{} volumes are open{}", max_open_,
+                                 max_open_ < kMaxOpen ? "; for more, raise `ulimit -Hn` or LimitNOFILE" : ""));
   }
   log::debug("volume {} registered from {}", raw(volume->id()), volume->dat().path());
   return volume;
@@ -219,7 +219,7 @@ std::vector<std::shared_ptr<Volume>> VolumeSet::due_for(Check check) {
   const Instant now = clock_.now();
   std::vector<std::shared_ptr<Volume>> due;
   for (const bool in_use : {true, false}) {
-    VolumeId& last_turn = in_use ? turns_[check].in_use : turns_[check].idle;
+    VolumeId& last_turn = in_use ? cursors_[check].in_use : cursors_[check].idle;
     std::size_t turns = 0;
     auto item = open_.upper_bound(last_turn);
     for (std::size_t seen = 0; seen < open_.size(); ++seen, ++item) {
@@ -240,7 +240,7 @@ std::vector<std::shared_ptr<Volume>> VolumeSet::due_for(Check check) {
 }
 
 void VolumeSet::take_news() {
-  const FolderWatch::News news = watch_.take_news();
+  const DirectoryWatch::News news = watch_.take_news();
   const auto disturb = [](Entry& entry) { entry.owed = {1, kQuestionsAfterNews}; };
   if (std::exchange(server_in_doubt_, false) || news.incomplete) {
     for (auto& [id, entry] : open_) disturb(entry);

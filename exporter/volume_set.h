@@ -12,7 +12,7 @@
 #include "common/base/clock.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
-#include "exporter/folder_watch.h"
+#include "exporter/directory_watch.h"
 #include "exporter/volume.h"
 #include "exporter/volume_server.h"
 
@@ -23,7 +23,7 @@ namespace sw::exporter {
 class VolumeSet {
  public:
   // Beyond this many, or what the descriptor limit allows, the one that has gone longest without use is retired.
-  static constexpr std::size_t kMostOpen = 4096;
+  static constexpr std::size_t kMaxOpen = 4096;
 
   // Called, with no lock held, after a volume has left the set.
   using OnRetired = std::function<void(Opening)>;
@@ -31,7 +31,8 @@ class VolumeSet {
   // A volume may hold keys for `watch_for` after a use. Every check covers the volumes that the kernel has news of,
   // those that may hold keys and could change without news, and a few of the others in turn. The references must
   // outlive the set.
-  VolumeSet(VolumeFolders folders, VolumeServer& server, const Clock& clock, Duration watch_for, OnRetired on_retired);
+  VolumeSet(VolumeDirectories directories, VolumeServer& server, const Clock& clock, Duration watch_for,
+            OnRetired on_retired);
 
   // The volume, with its index read to the end. An error is a refusal.
   Result<std::shared_ptr<Volume>> acquire(VolumeId id);
@@ -60,12 +61,12 @@ class VolumeSet {
   struct Entry {
     std::shared_ptr<Volume> volume;
     Instant used;
-    bool covered = false;                          // by the FolderWatch
+    bool covered = false;                          // by the DirectoryWatch
     std::array<std::uint8_t, kChecks> owed{1, 1};  // it may have changed while it was being opened
   };
 
   // The last volumes that a check took in turn.
-  struct Turns {
+  struct CheckCursors {
     VolumeId in_use{};
     VolumeId idle{};
   };
@@ -83,18 +84,18 @@ class VolumeSet {
   void check_again(VolumeId id, Check check);
   Error refuse(VolumeId id, const Error& cause);
 
-  const VolumeFolders folders_;
+  const VolumeDirectories directories_;
   VolumeServer& server_;
   const Clock& clock_;
   const Duration watch_for_;
   const OnRetired on_retired_;
-  const std::size_t most_open_;
-  const FolderWatch watch_;
+  const std::size_t max_open_;
+  const DirectoryWatch watch_;
 
   mutable Mutex mutex_;
   std::map<VolumeId, Entry> open_ SW_GUARDED_BY(mutex_);
   std::set<VolumeId> withdrawn_ SW_GUARDED_BY(mutex_);
-  std::array<Turns, kChecks> turns_ SW_GUARDED_BY(mutex_){};
+  std::array<CheckCursors, kChecks> cursors_ SW_GUARDED_BY(mutex_){};
   bool server_in_doubt_ SW_GUARDED_BY(mutex_) = false;
   Instant quiet_until_ SW_GUARDED_BY(mutex_) = Instant::min();
 };

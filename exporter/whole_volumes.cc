@@ -30,7 +30,7 @@ std::optional<rdma::RemoteRange> WholeVolumes::Registration::locate(ByteRange in
 
 std::optional<rdma::RemoteRange> WholeVolumes::find(const std::shared_ptr<Volume>& volume,
                                                     const std::shared_ptr<Fabric>& fabric, ByteRange in_file,
-                                                    Duration patience) {
+                                                    Duration timeout) {
   // Bytes past this may belong to a write that fails, and be replaced.
   const std::uint64_t end = volume->indexed_end();
 
@@ -43,7 +43,7 @@ std::optional<rdma::RemoteRange> WholeVolumes::find(const std::shared_ptr<Volume
 
   grow_if_due(registration, volume, end);
   if (!registration->growing_since) return std::nullopt;
-  const Instant deadline = std::min(*registration->growing_since + kLongestWait, steady_clock::now() + patience);
+  const Instant deadline = std::min(*registration->growing_since + kMaxWait, steady_clock::now() + timeout);
   settled_.wait_until(lock, deadline, [&]() SW_REQUIRES(mutex_) { return !registration->growing_since; });
   return registration->locate(in_file);
 }
@@ -53,7 +53,7 @@ void WholeVolumes::grow_if_due(const RegistrationPtr& registration, const std::s
   const ByteRange range = ByteRange::between(registration->covered(), end);
   if (registration->growing_since || clock_.now() < registration->next_attempt) return;
   if (range.empty() || range.length < std::min(kGrowthStep, registration->covered())) return;
-  if (regions_ >= kMostRegions) return put_off(*registration, *volume, "too many volumes are registered");
+  if (regions_ >= kMaxRegions) return put_off(*registration, *volume, "too many volumes are registered");
 
   const std::uint64_t pinned = budget_.set_aside(size_in_pages(range)) ? size_in_pages(range) : 0;
   if (pinned == 0 && !registration->fabric->pages_on_demand()) {
@@ -115,13 +115,13 @@ void WholeVolumes::sweep() {
                 SW_REQUIRES(mutex_) { return now - registration.last_asked >= keep_for_; });
 }
 
-void WholeVolumes::revoke_if(const std::function<bool(const Registration&)>& doomed) {
+void WholeVolumes::revoke_if(const std::function<bool(const Registration&)>& removed) {
   std::vector<RegistrationPtr> taken;  // they keep the fabrics open
   std::vector<Region> regions;
   MutexLock lock(mutex_);
   std::erase_if(registrations_, [&](const auto& entry) SW_REQUIRES(mutex_) {
     Registration& registration = *entry.second;
-    if (!doomed(registration)) return false;
+    if (!removed(registration)) return false;
     registration.revoked.request_stop();
     for (Region& region : std::exchange(registration.regions, {})) regions.push_back(std::move(region));
     taken.push_back(entry.second);

@@ -20,10 +20,10 @@ class WholeVolumes {
  public:
   // Growth gets a region once it is this much, or as much as is registered already.
   static constexpr std::uint64_t kGrowthStep = 64 * kMiB;
-  static constexpr std::size_t kMostRegions = 8192;
+  static constexpr std::size_t kMaxRegions = 8192;
 
   // Enough for a volume that is small or in memory, which is then never served by needle.
-  static constexpr Duration kLongestWait = std::chrono::milliseconds(500);
+  static constexpr Duration kMaxWait = std::chrono::milliseconds(500);
 
   static constexpr Duration kRetryAfter = std::chrono::seconds(10);
 
@@ -33,9 +33,9 @@ class WholeVolumes {
   ~WholeVolumes();
 
   // Where peers find this range of an indexed needle. Nothing if no region covers it: the caller then serves it by
-  // needle. Starts a registration if one is due, and waits up to `patience` for one that is under kLongestWait old.
+  // needle. Starts a registration if one is due, and waits up to `timeout` for one that is under kMaxWait old.
   std::optional<rdma::RemoteRange> find(const std::shared_ptr<Volume>& volume, const std::shared_ptr<Fabric>& fabric,
-                                        ByteRange in_file, Duration patience);
+                                        ByteRange in_file, Duration timeout);
 
   // A registration that is under way is interrupted, and its key is never given out.
   void revoke(Opening opening);
@@ -74,7 +74,7 @@ class WholeVolumes {
   void put_off(Registration& registration, const Volume& volume, const std::string& obstacle) SW_REQUIRES(mutex_);
 
   void grow(Registration& registration, const Volume& volume, Region region);
-  void revoke_if(const std::function<bool(const Registration&)>& doomed);
+  void revoke_if(const std::function<bool(const Registration&)>& removed);
   void destroy(Region region);
 
   LeaseTable& budget_;

@@ -1,6 +1,6 @@
 sw_library(sw_mount_helper
   SOURCES arguments.cc frontend_choice.cc fuse_mounting.cc launcher.cc module_mount.cc module_mounting.cc
-          mount_command.cc request.cc supervisor.cc turns.cc umount_command.cc waiting.cc
+          mount_command.cc request.cc supervisor.cc helper_locks.cc umount_command.cc waiting.cc
   PUBLIC sw_configuration)
 target_compile_definitions(sw_mount_helper PRIVATE SW_BINDIR="${CMAKE_INSTALL_FULL_BINDIR}")
 

@@ -33,7 +33,7 @@ std::string normal_form(const OptionTable::Spec& spec, const std::string& text) 
   if (spec.value_name.empty()) {
     if (const auto on = parse_bool(text)) return *on ? "true" : "false";
   } else if (spec.value_name == "SIZE") {
-    if (const auto bytes = parse_size(text, 0, kLargestFile)) return std::to_string(*bytes);
+    if (const auto bytes = parse_size(text, 0, kMaxFileSize)) return std::to_string(*bytes);
   } else if (spec.value_name == "DURATION" || spec.value_name == "TIME") {
     if (const auto time = parse_duration(text, Duration::zero(), Duration::max())) return std::to_string(time->count());
   }
@@ -54,46 +54,47 @@ std::vector<std::string> values_of(const OptionTable::Spec& spec, const OptionVa
 
 // By the mount or the config file. The default alone rules nothing out, since whoever chose the module may have loaded
 // it, or started its daemon, without locks.
-bool states_locks(const Wish& wish) {
-  return last_value(wish.configuration.options, kLocks).has_value();
+bool states_locks(const FrontendRequest& wanted) {
+  return last_value(wanted.configuration.options, kLocks).has_value();
 }
 
 // Why a daemon with these options does not suit the mount.
-std::optional<std::string> mismatch(const Wish& wish, const OptionValues& served) {
-  const Settings& wanted = wish.configuration.settings;
+std::optional<std::string> mismatch(const FrontendRequest& wanted, const OptionValues& served) {
+  const Settings& settings = wanted.configuration.settings;
   const auto tree = served_tree(served);
   if (!tree) return "the module serves a filer that is not known";
-  if (!share_a_filer(wanted, *tree) || !wanted.vfs.root.within(tree->vfs.root)) {
+  if (!share_a_filer(settings, *tree) || !settings.vfs.root.within(tree->vfs.root)) {
     return "the module serves " + describe_tree(*tree);
   }
   for (const OptionTable::Spec& spec : known_options().specs()) {
     const bool counts = !is_about_mounting(spec.name) && spec.name != "allow-other" &&
-                        (spec.name != kLocks || states_locks(wish)) &&
-                        (!is_tuning(spec.name) || last_value(wish.named, spec.name));
-    if (counts && !same_value(spec.name, wish.configuration.options, served)) {
+                        (spec.name != kLocks || states_locks(wanted)) &&
+                        (!is_tuning(spec.name) || last_value(wanted.named, spec.name));
+    if (counts && !same_value(spec.name, wanted.configuration.options, served)) {
       return fmt::format("the module's daemon runs with another {}", spec.name);
     }
   }
   return std::nullopt;
 }
 
-Choice beside_running_daemon(const Wish& wish, const ModuleView& view) {
+Choice beside_running_daemon(const FrontendRequest& wanted, const ModuleView& view) {
   const host::Record& record = view.daemon->record;
   if (record.phase == Phase::kStopping) return {Step::kWait, "the module's daemon to end"};
   const bool idle = record.phase == Phase::kServing && view.module->references == 1 && !view.awaited;
   const bool makes_way = idle && record.from_helper && view.daemon->pid > 0;
-  if (const auto reason = mismatch(wish, record.options)) return {makes_way ? Step::kStopDaemon : Step::kFuse, *reason};
-  if (makes_way && !same_value(kLocks, wish.configuration.options, record.options)) return {Step::kStopDaemon};
+  if (const auto reason = mismatch(wanted, record.options))
+    return {makes_way ? Step::kStopDaemon : Step::kFuse, *reason};
+  if (makes_way && !same_value(kLocks, wanted.configuration.options, record.options)) return {Step::kStopDaemon};
   if (record.phase == Phase::kStarting) return {Step::kWait, "the module's daemon to reach the filer"};
   return {Step::kMount};
 }
 
 // Mounts that a daemon left behind come to life with the next one, so that must serve the very same.
-Choice without_daemon(const Wish& wish, const ModuleView& view) {
+Choice without_daemon(const FrontendRequest& wanted, const ModuleView& view) {
   if (view.module->references == 0) return {Step::kStartDaemon};
   if (!view.daemon) return {Step::kFuse, "the module has mounts left from a daemon that is not known"};
   const auto tree = served_tree(view.daemon->record.options);
-  if (!mismatch(wish, view.daemon->record.options) && tree->vfs.root == wish.configuration.settings.vfs.root) {
+  if (!mismatch(wanted, view.daemon->record.options) && tree->vfs.root == wanted.configuration.settings.vfs.root) {
     return {Step::kStartDaemon};
   }
   return {Step::kFuse, fmt::format("the module has mounts left from a daemon of {} with other settings",
@@ -106,56 +107,56 @@ bool sandbox_allows_cache(const Settings& settings) {
   return !settings.caches_on_disk() || *relative.begin() != "..";
 }
 
-Choice best_choice(const Wish& wish, const ModuleView& view) {
-  const Settings& settings = wish.configuration.settings;
-  if (const auto reason = need_for_fuse(wish)) return {Step::kFuse, *reason};
-  if (!call_for_module(wish, view)) return {Step::kFuse, "the default; frontend=kmod asks for the module"};
+Choice best_choice(const FrontendRequest& wanted, const ModuleView& view) {
+  const Settings& settings = wanted.configuration.settings;
+  if (const auto reason = need_for_fuse(wanted)) return {Step::kFuse, *reason};
+  if (!call_for_module(wanted, view)) return {Step::kFuse, "the default; frontend=kmod asks for the module"};
   if (!view.module) return {Step::kFuse, "the seaweedvfs module is not installed, or does not load"};
   if (view.module->version != kTestedModuleVersion && settings.frontend != FrontendKind::kModule) {
     return {Step::kFuse,
             fmt::format("the module is version {}, and only {} is tested", view.module->version, kTestedModuleVersion)};
   }
   const bool locks_differ = view.module->distributed_locks != settings.vfs.distributed_locks;
-  if (locks_differ && (view.module->distributed_locks || states_locks(wish))) {
+  if (locks_differ && (view.module->distributed_locks || states_locks(wanted))) {
     return {Step::kFuse,
             fmt::format("distributed-locks is {}, but the module was loaded with distributed_locks={}",
                         settings.vfs.distributed_locks ? "on" : "off", view.module->distributed_locks ? 1 : 0)};
   }
-  if (view.daemon && view.daemon->running) return beside_running_daemon(wish, view);
+  if (view.daemon && view.daemon->running) return beside_running_daemon(wanted, view);
   if (view.device == ModuleView::Device::kUnusable) return {Step::kFuse, "/dev/seaweedvfs cannot be opened"};
   if (view.device == ModuleView::Device::kHeld)
     return {Step::kFuse, "a daemon that is not known holds /dev/seaweedvfs"};
-  return without_daemon(wish, view);
+  return without_daemon(wanted, view);
 }
 
 }  // namespace
 
-std::optional<std::string> need_for_fuse(const Wish& wish) {
-  const Settings& settings = wish.configuration.settings;
+std::optional<std::string> need_for_fuse(const FrontendRequest& wanted) {
+  const Settings& settings = wanted.configuration.settings;
   if (settings.frontend == FrontendKind::kFuse) return "frontend=fuse";
-  if (!settings.allow_other && last_value(wish.configuration.options, "allow-other")) {
+  if (!settings.allow_other && last_value(wanted.configuration.options, "allow-other")) {
     return "the module can't keep other users out, as allow-other=false asks";
   }
   if ((settings.mount_flags.bits & MS_SYNCHRONOUS) != 0) return "the module ignores sync";
   if (!settings.mount_flags.security.empty()) return "the module's mounts share one SELinux context";
-  if (settings.vfs.retry_time > kLongestModuleRetry && last_value(wish.named, "retry-time")) {
-    return fmt::format("the module allows a retry-time of at most {}", format_duration(kLongestModuleRetry));
+  if (settings.vfs.retry_time > kMaxModuleRetry && last_value(wanted.named, "retry-time")) {
+    return fmt::format("the module allows a retry-time of at most {}", format_duration(kMaxModuleRetry));
   }
   return std::nullopt;
 }
 
-std::optional<std::string> call_for_module(const Wish& wish, const ModuleView& view) {
-  if (wish.configuration.settings.frontend == FrontendKind::kModule) return "frontend=kmod";
+std::optional<std::string> call_for_module(const FrontendRequest& wanted, const ModuleView& view) {
+  if (wanted.configuration.settings.frontend == FrontendKind::kModule) return "frontend=kmod";
   if (view.daemon && view.daemon->run_by_administrator()) return "the administrator runs the module's daemon";
-  if (wish.borrows_tree) return "only the module's daemon names a filer";
+  if (wanted.borrows_tree) return "only the module's daemon names a filer";
   if (!view.has_fuse) return "this host has no FUSE";
   return std::nullopt;
 }
 
-Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view) {
-  const Settings& settings = wish.configuration.settings;
+Result<Choice> choose_frontend(const FrontendRequest& wanted, const ModuleView& view) {
+  const Settings& settings = wanted.configuration.settings;
   const bool insists = settings.frontend == FrontendKind::kModule;
-  Choice choice = best_choice(wish, view);
+  Choice choice = best_choice(wanted, view);
   if (choice.step == Step::kFuse && insists) {
     return fail(Errc::kUnavailable, "frontend=kmod, but {}; drop that option to get FUSE", choice.reason);
   }

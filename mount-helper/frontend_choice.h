@@ -13,7 +13,7 @@ namespace sw::helper {
 
 inline constexpr std::string_view kTestedModuleVersion = "0.1.4";
 
-struct Wish {
+struct FrontendRequest {
   Configuration configuration;  // the mount's options on top of the config file
   OptionValues named;           // what the mount itself asks for
   bool borrows_tree = false;    // no filer is named anywhere, so it is for whatever the module's daemon serves
@@ -24,9 +24,9 @@ struct ModuleView {
 
   std::optional<host::ModuleState> module;
   Device device = Device::kUnusable;
-  std::optional<host::Sighting> daemon;  // the latest that published a record
-  bool awaited = false;                  // another helper is about to mount with that daemon
-  bool sandboxed = false;                // a new daemon would be one of systemd's units
+  std::optional<host::FoundRecord> daemon;  // the latest that published a record
+  bool awaited = false;                     // another helper is about to mount with that daemon
+  bool sandboxed = false;                   // a new daemon would be one of systemd's units
   bool has_fuse = true;
 };
 
@@ -45,14 +45,14 @@ struct Choice {
 };
 
 // What rules the module out on any host.
-std::optional<std::string> need_for_fuse(const Wish& wish);
+std::optional<std::string> need_for_fuse(const FrontendRequest& wanted);
 
 // What chooses the module, which is never the default: its descriptors can reach the wrong file when hosts share
 // files. Of the view, this reads only `daemon` and `has_fuse`.
-std::optional<std::string> call_for_module(const Wish& wish, const ModuleView& view);
+std::optional<std::string> call_for_module(const FrontendRequest& wanted, const ModuleView& view);
 
 // Fails if the module does not suit and FUSE can't stand in: under frontend=kmod, or on a host without it.
-Result<Choice> choose_frontend(const Wish& wish, const ModuleView& view);
+Result<Choice> choose_frontend(const FrontendRequest& wanted, const ModuleView& view);
 
 // Whether an option comes to the same in both, be it by default.
 bool same_value(std::string_view name, const OptionValues& one, const OptionValues& other);

@@ -42,7 +42,7 @@ Result<host::Unit> mount_by_fuse(const Job& job) {
   if (job.fake) return unit;
   const OptionValues options =
       overlay(job.handed, {{"frontend", "fuse"}, {"mount", job.point}, {"fsname", job.source}});
-  if (const Status started = launch(unit, options, job.folder.get(), job.deadline()); !started) {
+  if (const Status started = launch(unit, options, job.directory.get(), job.deadline()); !started) {
     host::detach_dead_mount(job.point);
     ::unlink(unit.record_file().c_str());
     return started.error();
@@ -79,7 +79,7 @@ Status dismiss_successors(const std::filesystem::path& point, Instant give_up) {
 }
 
 Status remember_flags(const host::Unit& unit, const std::string& flags) {
-  SW_ASSIGN(host::Sighting handed, host::read_record(unit.options_file()));
+  SW_ASSIGN(host::FoundRecord handed, host::read_record(unit.options_file()));
   handed.record.options = overlay(handed.record.options, {{"mount-flags", flags}});
   SW_TRY(replace_small_file(unit.options_file(), handed.record.encode()));
   return {};

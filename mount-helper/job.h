@@ -13,19 +13,19 @@ namespace sw::helper {
 
 // One mount that is to be made.
 struct Job {
-  Wish wish;
-  OptionValues handed;          // for its daemon: what the mount names, with filer, folder and flags settled
+  FrontendRequest wanted;
+  OptionValues handed;          // for its daemon: what the mount names, with filer, directory and flags settled
   std::string source;           // for the mount table
   std::string user_options;     // likewise
   std::filesystem::path point;  // absolute, with no symbolic links
-  UniqueFd folder;              // the mount point
+  UniqueFd directory;           // the mount point
   bool fake = false;            // decide, but do nothing
 
-  const Settings& settings() const { return wish.configuration.settings; }
+  const Settings& settings() const { return wanted.configuration.settings; }
 
   // For a wait that starts now. The daemon minds mount-timeout itself, so this is only for one that hangs.
   Instant deadline() const {
-    return after(settings().mount_timeout.value_or(kUsualMountTimeout) + std::chrono::seconds(25));
+    return after(settings().mount_timeout.value_or(kDefaultMountTimeout) + std::chrono::seconds(25));
   }
 };
 

@@ -27,12 +27,12 @@ fs::path own_program() {
   return fs::read_symlink("/proc/self/exe", unknown);
 }
 
-// The build folder, an installation that was moved, and the one that was configured.
+// The build directory, an installation that was moved, and the one that was configured.
 fs::path daemon_program() {
   std::error_code unknown;
   const fs::path here = own_program().parent_path();
-  for (const fs::path& folder : {here, here.parent_path() / "bin"}) {
-    if (folder.is_absolute() && fs::exists(folder / "sw-rdma-kd", unknown)) return folder / "sw-rdma-kd";
+  for (const fs::path& directory : {here, here.parent_path() / "bin"}) {
+    if (directory.is_absolute() && fs::exists(directory / "sw-rdma-kd", unknown)) return directory / "sw-rdma-kd";
   }
   return SW_BINDIR "/sw-rdma-kd";
 }

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kFolderOnly = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+constexpr int kDirectoryOnly = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
 // A place that only root can reach, where a mount is made ready before it is shown. It is empty again afterwards.
 class Stage {
@@ -35,9 +35,9 @@ class Stage {
   const fs::path path_;
 };
 
-// A folder of the module's file system, and the way from it to the one that is wanted.
+// A directory of the module's file system, and the way from it to the one that is wanted.
 struct Start {
-  UniqueFd folder;
+  UniqueFd directory;
   fs::path rest;
 };
 
@@ -46,8 +46,9 @@ std::optional<Start> find_visible(const fs::path& wanted) {
   for (const host::Mount& mount : host::mounts()) {
     const fs::path rest = wanted.lexically_relative(mount.root);
     if (mount.type != host::kModuleType || rest.empty() || *rest.begin() == "..") continue;
-    UniqueFd folder(::open(mount.point.c_str(), kFolderOnly));
-    if (host::mount_of(folder.get()).value_or(host::Mount()).id == mount.id) return Start{std::move(folder), rest};
+    UniqueFd directory(::open(mount.point.c_str(), kDirectoryOnly));
+    if (host::mount_of(directory.get()).value_or(host::Mount()).id == mount.id)
+      return Start{std::move(directory), rest};
   }
   return std::nullopt;
 }
@@ -62,31 +63,31 @@ Status learn_root(const Job& job, const char* root, bool is_filers_root, const s
   return system_error(fmt::format("the module's mount of {} does not answer", job.source), errno);
 }
 
-// Follows no link and enters no other mount, since either would lead out of the filer. As under FUSE, a missing folder
-// is made unless the mount is read-only.
+// Follows no link and enters no other mount, since either would lead out of the filer. As under FUSE, a missing
+// directory is made unless the mount is read-only.
 Result<UniqueFd> descend(Start start, const Job& job, const struct stat& covered) {
-  const int inside = host::mount_of(start.folder.get()).value_or(host::Mount()).id;
+  const int inside = host::mount_of(start.directory.get()).value_or(host::Mount()).id;
   const bool may_create = !job.settings().mount_flags.read_only();
-  UniqueFd folder = std::move(start.folder);
+  UniqueFd directory = std::move(start.directory);
   for (const fs::path& name : start.rest) {
     if (name == ".") continue;
-    UniqueFd next(::openat(folder.get(), name.c_str(), kFolderOnly));
-    if (!next && errno == ENOENT && may_create && ::mkdirat(folder.get(), name.c_str(), 0700) == 0) {
-      next.reset(::openat(folder.get(), name.c_str(), kFolderOnly));
+    UniqueFd next(::openat(directory.get(), name.c_str(), kDirectoryOnly));
+    if (!next && errno == ENOENT && may_create && ::mkdirat(directory.get(), name.c_str(), 0700) == 0) {
+      next.reset(::openat(directory.get(), name.c_str(), kDirectoryOnly));
       const std::string made = path_through(next.get());
       if (::chown(made.c_str(), covered.st_uid, covered.st_gid) != 0 ||
           ::chmod(made.c_str(), covered.st_mode & 07777) != 0) {
-        return system_error("cannot hand over the new folder " + name.string(), errno);
+        return system_error("cannot hand over the new directory " + name.string(), errno);
       }
     }
     const int failure = next ? EXDEV : errno;
     if (!next || host::mount_of(next.get()).value_or(host::Mount()).id != inside) {
-      return fail(Errc::kIo, "{}; name a folder that the filer has",
+      return fail(Errc::kIo, "{}; name a directory that the filer has",
                   system_error("cannot reach " + job.settings().vfs.root.str(), failure).message);
     }
-    folder = std::move(next);
+    directory = std::move(next);
   }
-  return folder;
+  return directory;
 }
 
 Status bind_mount(const std::string& from, const std::string& to, const Job& job) {
@@ -100,7 +101,7 @@ Status mount_module(const Job& job, const FilerPath& served) {
   const fs::path wanted =
       fs::path("/") / job.settings().vfs.root.str().substr(served.is_root() ? 0 : served.str().size());
   struct stat covered{};
-  if (::fstat(job.folder.get(), &covered) != 0) return system_error("cannot examine " + job.point.string(), errno);
+  if (::fstat(job.directory.get(), &covered) != 0) return system_error("cannot examine " + job.point.string(), errno);
 
   const Stage whole("whole");
   const Stage part("part");
@@ -110,14 +111,14 @@ Status mount_module(const Job& job, const FilerPath& served) {
       return fail(Errc::kIo, "{}; try -o frontend=fuse", system_error("cannot mount the module", errno).message);
     }
     SW_TRY(learn_root(job, whole.path(), served.is_root() && wanted == "/", covered));
-    start = Start{UniqueFd(::open(whole.path(), kFolderOnly)), wanted.relative_path()};
+    start = Start{UniqueFd(::open(whole.path(), kDirectoryOnly)), wanted.relative_path()};
   }
-  SW_ASSIGN(const UniqueFd folder, descend(*std::move(start), job, covered));
-  SW_TRY(bind_mount(path_through(folder.get()), part.path(), job));
+  SW_ASSIGN(const UniqueFd directory, descend(*std::move(start), job, covered));
+  SW_TRY(bind_mount(path_through(directory.get()), part.path(), job));
   // Otherwise, what is later mounted inside one of the two would appear in the other.
   ::mount(nullptr, part.path(), nullptr, MS_PRIVATE, nullptr);
   SW_TRY(set_mount_flags(part.path(), job.settings().mount_flags));
-  return bind_mount(part.path(), path_through(job.folder.get()), job);
+  return bind_mount(part.path(), path_through(job.directory.get()), job);
 }
 
 Status set_mount_flags(const std::filesystem::path& point, const host::MountFlags& flags) {

@@ -28,7 +28,7 @@ bool find_fuse(const Job& job) {
   return may_load && host::run({"modprobe", "--quiet", "fuse"}) && host::check_fuse_device();
 }
 
-std::optional<host::Sighting> module_daemon(const Settings& settings) {
+std::optional<host::FoundRecord> module_daemon(const Settings& settings) {
   auto seen = host::read_record(host::module_record_file(settings.state_dir));
   return seen ? std::optional(*std::move(seen)) : std::nullopt;
 }
@@ -43,9 +43,9 @@ ModuleView::Device try_device() {
   return errno == EBUSY ? ModuleView::Device::kHeld : ModuleView::Device::kUnusable;
 }
 
-ModuleView look(const Settings& settings, const Turns& turns, bool has_fuse) {
+ModuleView look(const Settings& settings, const HelperLocks& locks, bool has_fuse) {
   ModuleView view{.daemon = module_daemon(settings),
-                  .awaited = turns.others_await_daemon(),
+                  .awaited = locks.others_await_daemon(),
                   .sandboxed = systemd_serves_us(),
                   .has_fuse = has_fuse};
   view.device = view.daemon && view.daemon->running ? ModuleView::Device::kHeld : try_device();
@@ -59,16 +59,16 @@ std::optional<host::Unit> unit_of(const host::Record& record) {
 }
 
 // Other helpers may go ahead as soon as the daemon has said what it will serve.
-Status start_daemon(const Job& job, const host::Unit& unit, Turns& turns) {
-  turns.await_daemon();
-  return launch(unit, overlay(job.handed, {{"frontend", "kmod"}, {"mount", ""}}), job.folder.get(), job.deadline(),
+Status start_daemon(const Job& job, const host::Unit& unit, HelperLocks& locks) {
+  locks.await_daemon();
+  return launch(unit, overlay(job.handed, {{"frontend", "kmod"}, {"mount", ""}}), job.directory.get(), job.deadline(),
                 [&] {
-                  if (daemon_runs(job.settings())) turns.release_module();
+                  if (daemon_runs(job.settings())) locks.release_module();
                 });
 }
 
 // To systemd, an exit after SIGTERM is a clean one.
-Status stop_daemon(const Job& job, const host::Sighting& daemon) {
+Status stop_daemon(const Job& job, const host::FoundRecord& daemon) {
   ::kill(daemon.pid, SIGTERM);
   SW_TRY(wait_until([&] { return !daemon_runs(job.settings()); }, job.deadline(), "the module's idle daemon to end"));
   if (const auto unit = unit_of(daemon.record)) ::unlink(unit->options_file().c_str());
@@ -77,24 +77,24 @@ Status stop_daemon(const Job& job, const host::Sighting& daemon) {
 
 }  // namespace
 
-Result<Outcome> try_module(const Job& job, Turns& turns) {
+Result<Outcome> try_module(const Job& job, HelperLocks& locks) {
   const Settings& settings = job.settings();
   // A mount that is not for the module neither loads it nor opens its device, which a starting daemon may need.
   const ModuleView glance{.daemon = module_daemon(settings), .has_fuse = find_fuse(job)};
-  const bool possible = !need_for_fuse(job.wish) && call_for_module(job.wish, glance);
+  const bool possible = !need_for_fuse(job.wanted) && call_for_module(job.wanted, glance);
   const host::Unit own_unit = host::Unit::for_module(settings.filers.front().grpc);
   const Instant give_up = job.deadline();
   if (possible && !job.fake) load_module(settings);
   for (bool started = false;;) {
-    if (possible) SW_TRY(turns.take_module(job.deadline()));
-    const ModuleView view = possible ? look(settings, turns, glance.has_fuse) : glance;
-    SW_ASSIGN(const Choice choice, choose_frontend(job.wish, view));
+    if (possible) SW_TRY(locks.take_module(job.deadline()));
+    const ModuleView view = possible ? look(settings, locks, glance.has_fuse) : glance;
+    SW_ASSIGN(const Choice choice, choose_frontend(job.wanted, view));
     if (choice.step == Step::kFuse) {
-      turns.release_module();
+      locks.release_module();
       return Outcome{FrontendKind::kFuse, choice.reason};
     }
     const bool joins = choice.step == Step::kMount || choice.step == Step::kWait;
-    Outcome outcome{FrontendKind::kModule, *call_for_module(job.wish, view),
+    Outcome outcome{FrontendKind::kModule, *call_for_module(job.wanted, view),
                     joins ? unit_of(view.daemon->record) : own_unit};
     if (job.fake) return outcome;
 
@@ -104,15 +104,15 @@ Result<Outcome> try_module(const Job& job, Turns& turns) {
       return outcome;
     }
     if (choice.step == Step::kWait) {
-      turns.await_daemon();
-      turns.release_module();
+      locks.await_daemon();
+      locks.release_module();
       SW_TRY(pause_before(give_up, choice.reason));
     } else if (started) {
       return fail(Errc::kIo, "the module's daemon ended or changed just after its start; see {}", log_of(own_unit));
     } else if (choice.step == Step::kStopDaemon) {
       SW_TRY(stop_daemon(job, *view.daemon));
     } else {
-      SW_TRY(start_daemon(job, own_unit, turns));
+      SW_TRY(start_daemon(job, own_unit, locks));
       started = true;
     }
   }

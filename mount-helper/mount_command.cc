@@ -23,7 +23,7 @@ void tell(const Arguments& arguments, std::string_view text) {
   if (arguments.has('v')) fmt::print("mount.seaweedvfs: {}\n", text);
 }
 
-// The last part may be a dead mount, which answers nothing, not even whether it is a folder.
+// The last part may be a dead mount, which answers nothing, not even whether it is a directory.
 Result<fs::path> resolve_mount_point(const std::string& given) {
   const UniqueFd place(::open(given.c_str(), O_PATH | O_CLOEXEC));
   if (!place && errno == ENOENT) {
@@ -36,12 +36,12 @@ Result<fs::path> resolve_mount_point(const std::string& given) {
   return point;
 }
 
-// Opening a folder triggers no automount, since only whoever serves the automount gets this far.
+// Opening a directory triggers no automount, since only whoever serves the automount gets this far.
 Result<UniqueFd> open_mount_point(const fs::path& point) {
-  UniqueFd folder(::open(point.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!folder)
-    return fail(Errc::kIo, "{}; give a folder", system_error("mount point " + point.string(), errno).message);
-  return folder;
+  UniqueFd directory(::open(point.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!directory)
+    return fail(Errc::kIo, "{}; give a directory", system_error("mount point " + point.string(), errno).message);
+  return directory;
 }
 
 std::optional<host::Mount> our_mount_on(const fs::path& point) {
@@ -62,7 +62,7 @@ std::optional<host::Record> daemon_of(const host::Mount& mount, const Settings& 
   return seen ? std::optional(seen->record) : std::nullopt;
 }
 
-std::optional<FilerPath> shown_folder(const host::Mount& mount, const Settings& served) {
+std::optional<FilerPath> shown_directory(const host::Mount& mount, const Settings& served) {
   auto shown = FilerPath::parse(served.vfs.root.str() + mount.root.string());
   return shown ? std::optional(*std::move(shown)) : std::nullopt;
 }
@@ -71,7 +71,7 @@ bool shows(const host::Mount& mount, const Settings& wanted) {
   const auto daemon = daemon_of(mount, wanted);
   if (!daemon) return mount.type == host::kFuseType && mount.source == describe_tree(wanted);
   const auto served = served_tree(daemon->options);
-  return served && share_a_filer(wanted, *served) && shown_folder(mount, *served) == wanted.vfs.root;
+  return served && share_a_filer(wanted, *served) && shown_directory(mount, *served) == wanted.vfs.root;
 }
 
 // An option that is named with another value than the mount has.
@@ -82,17 +82,17 @@ std::optional<std::string> first_difference(const OptionValues& named, const hos
   for (const OptionValue& option : named) {
     bool same = is_about_mounting(option.name) || same_value(option.name, named, running);
     if (asked && served && option.name == "filer") same = share_a_filer(asked->settings, *served);
-    if (asked && served && option.name == "root") same = shown_folder(mount, *served) == asked->settings.vfs.root;
+    if (asked && served && option.name == "root") same = shown_directory(mount, *served) == asked->settings.vfs.root;
     if (!same) return option.name;
   }
   return std::nullopt;
 }
 
 // With no filer named anywhere, the source none means whatever the module's daemon serves.
-Result<Wish> configure(const OptionValues& given) {
+Result<FrontendRequest> configure(const OptionValues& given) {
   SW_ASSIGN(Configuration own, Configuration::load(overlay(given, {{"mount", ""}}), kDefaultConfigFile));
   warn(own.warnings);
-  if (!own.settings.filers.empty()) return Wish{std::move(own), given};
+  if (!own.settings.filers.empty()) return FrontendRequest{std::move(own), given};
   auto daemon = running_module_daemon(own.settings);
   if (!daemon) {
     return fail(Errc::kInvalid,
@@ -104,7 +104,7 @@ Result<Wish> configure(const OptionValues& given) {
     return known_options().find(option.name) == nullptr || (is_about_mounting(option.name) && !names_tree);
   });
   SW_ASSIGN(Configuration borrowed, Configuration::of(overlay(daemon->options, own.options)));
-  return Wish{.configuration = std::move(borrowed), .named = given, .borrows_tree = true};
+  return FrontendRequest{.configuration = std::move(borrowed), .named = given, .borrows_tree = true};
 }
 
 // Whoever can write to the filer could otherwise plant a set-uid program or a device on every host.
@@ -123,25 +123,25 @@ std::string flags_of(const Configuration& configuration, const Request& request,
 Result<Job> plan(const Arguments& arguments, Request request, const fs::path& point) {
   if (arguments.type == host::kFuseType) request.given = overlay({{"frontend", "fuse"}}, request.given);
   for (OptionValue& option : request.given) {
-    // The daemon does not run in this folder.
+    // The daemon does not run in this directory.
     const bool is_path = option.name == "config" || option.name == "state-dir";
     if (is_path && !option.value.empty()) option.value = fs::absolute(option.value);
   }
-  SW_ASSIGN(Wish wish, configure(request.given));
-  const Configuration& first = wish.configuration;
+  SW_ASSIGN(FrontendRequest wanted, configure(request.given));
+  const Configuration& first = wanted.configuration;
 
   // These must not change if the config file does and the daemon then restarts.
   OptionValues settled = {{"root", first.settings.vfs.root.str()},
                           {"mount-flags", flags_of(first, request), "options"}};
   std::ranges::copy_if(first.options, std::back_inserter(settled),
                        [](const OptionValue& option) { return option.name == "filer"; });
-  SW_ASSIGN(wish.configuration, Configuration::of(overlay(first.options, settled)));
-  Settings as_daemon = wish.configuration.settings;
+  SW_ASSIGN(wanted.configuration, Configuration::of(overlay(first.options, settled)));
+  Settings as_daemon = wanted.configuration.settings;
   if (as_daemon.frontend == FrontendKind::kFuse) as_daemon.mount_point = point;
   SW_TRY(as_daemon.check());
   if (as_daemon.device_fd) return fail(Errc::kInvalid, "a mount can't inherit a descriptor; drop DEVICE_FD");
 
-  return Job{.wish = std::move(wish),
+  return Job{.wanted = std::move(wanted),
              .handed = overlay(request.given, settled),
              .source = as_daemon.fsname.empty() ? arguments.operands.front() : as_daemon.fsname,
              .user_options = request.user_space,
@@ -188,7 +188,7 @@ Status leave_mounted(const Arguments& arguments, const Job& job, const host::Mou
   }
   const std::string fact = fmt::format("{} is already mounted on {}", job.source, point);
   const auto daemon = daemon_of(there, job.settings());
-  if (const auto name = daemon ? first_difference(job.wish.named, there, daemon->options) : std::nullopt) {
+  if (const auto name = daemon ? first_difference(job.wanted.named, there, daemon->options) : std::nullopt) {
     warn({fmt::format("{}, with another {}; unmount it to change that", fact, *name)});
   }
   tell(arguments, log::printable(fact));
@@ -216,15 +216,15 @@ Status mount_command(const Arguments& arguments) {
   if (request.remount) return remount(arguments, request, point);
 
   SW_ASSIGN(Job job, plan(arguments, request, point));
-  SW_ASSIGN(Turns turns, Turns::open());
-  SW_TRY(turns.take_mount_point(point, job.deadline()));
+  SW_ASSIGN(HelperLocks locks, HelperLocks::open());
+  SW_TRY(locks.take_mount_point(point, job.deadline()));
   if (!job.fake) SW_TRY(dismiss_successors(point, job.deadline()));
   if (const auto there = our_mount_on(point); there && !job.fake && !host::find_fuse_daemon(there->device)) {
     host::detach_dead_mount(point);
   }
   if (const auto there = our_mount_on(point)) return leave_mounted(arguments, job, *there);
-  SW_ASSIGN(job.folder, open_mount_point(point));
-  SW_ASSIGN(Outcome outcome, try_module(job, turns));
+  SW_ASSIGN(job.directory, open_mount_point(point));
+  SW_ASSIGN(Outcome outcome, try_module(job, locks));
   if (outcome.frontend == FrontendKind::kFuse) {
     SW_ASSIGN(outcome.unit, mount_by_fuse(job));
   }

@@ -37,7 +37,7 @@ Status check_agreement(const OptionValues& source, const OptionValues& options) 
     return fail(Errc::kInvalid, "the source and filer= name different filers; drop filer=, or use the source none");
   }
   if (in_both("root") && first.settings.vfs.root != second.settings.vfs.root) {
-    return fail(Errc::kInvalid, "the source and root= name different folders; drop one");
+    return fail(Errc::kInvalid, "the source and root= name different directories; drop one");
   }
   return {};
 }

@@ -13,7 +13,7 @@ struct Request {
   bool remount = false;
   std::string flags;       // mount(8)'s own, such as "ro,nosuid"
   std::string user_space;  // such as "_netdev"
-  OptionValues given;      // with the filers and the folder that the source names
+  OptionValues given;      // with the filers and the directory that the source names
   std::vector<std::string> warnings;
 
   // With `sloppy`, an unknown option is a warning.

@@ -26,9 +26,9 @@ namespace {
 using namespace std::chrono_literals;
 
 // From one start to the next.
-constexpr Duration kShortestLife = 1s;
+constexpr Duration kMinUptime = 1s;
 
-constexpr std::size_t kMostDescriptors = 8;
+constexpr std::size_t kMaxDescriptors = 8;
 
 struct Notification {
   pid_t sender = 0;
@@ -101,7 +101,7 @@ class Supervisor {
     SW_TRY(socket_.open());
     SW_TRY(take_signals());
     for (bool fall_back = false, ever_ready = false;;) {
-      const Instant next_start = after(kShortestLife);
+      const Instant next_start = after(kMinUptime);
       ready_ = false;
       const auto status = run_daemon(fall_back);
       ever_ready |= ready_;
@@ -160,7 +160,7 @@ class Supervisor {
       if (message->sender != daemon) continue;
       ready_ |= message->says("READY=1");
       if (message->says("FDSTOREREMOVE=1")) kept_.erase(message->descriptor_name());
-      if (message->says("FDSTORE=1") && message->descriptor && kept_.size() < kMostDescriptors) {
+      if (message->says("FDSTORE=1") && message->descriptor && kept_.size() < kMaxDescriptors) {
         kept_[message->descriptor_name()] = std::move(message->descriptor);
       }
     }

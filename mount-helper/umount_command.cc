@@ -58,7 +58,7 @@ Status umount_command(const Arguments& arguments) {
 
   if (!daemon) return dismiss_successors(point, after(kTimeToGiveUp));
   std::error_code unknown;
-  if (std::filesystem::exists(host::backing_device_folder(mount->device), unknown)) return {};
+  if (std::filesystem::exists(host::backing_device_directory(mount->device), unknown)) return {};
   SW_ASSIGN(const auto unit, host::Unit::parse(last_value(daemon->record.options, "unit").value_or("")));
   return await_end(unit, mount->device, process);
 }

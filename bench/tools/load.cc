@@ -7,7 +7,7 @@
 //   skim    the same, but the CRC covers only the first 8 bytes of every 4 KiB, and so costs next to nothing
 //   random  as read, with the advice that fio gives for random reads
 //   map     threads share one private mapping of the file PLACE
-//   files   processes open, examine, read to its end and close the file NAME in the folder PLACE
+//   files   processes open, examine, read to its end and close the file NAME in the directory PLACE
 //   http    threads, each with its own connection to the server PLACE, get and skim /NAME; all of it, if OFFSET is -1
 #include <fcntl.h>
 #include <isa-l/crc.h>
@@ -35,7 +35,7 @@ namespace {
 
 constexpr std::size_t kPiece = kMiB;
 constexpr std::size_t kPage = 4 * kKiB;
-constexpr std::uint64_t kMostWorkers = 256;
+constexpr std::uint64_t kMaxWorkers = 256;
 
 struct Job {
   std::int64_t offset = 0;
@@ -128,8 +128,8 @@ class Reader {
     });
   }
 
-  Result<Crc> read_file(const std::string& folder, const Job& job) const {
-    SW_ASSIGN(const UniqueFd file, open_file(folder + "/" + job.name));
+  Result<Crc> read_file(const std::string& directory, const Job& job) const {
+    SW_ASSIGN(const UniqueFd file, open_file(directory + "/" + job.name));
     SW_ASSIGN(const std::uint64_t size, size_of(file));
     SW_ASSIGN(const Crc crc, read(file, job));
     if (size != job.length || ::pread(file.get(), buffer_->data(), 1, static_cast<off_t>(size)) != 0)
@@ -209,9 +209,9 @@ Status read_ranges(const Plan& plan, const std::string& path, Summer summer, int
   return plan.work([&](const Job& job) { return reader.read(file, job); });
 }
 
-Status read_files(const Plan& plan, const std::string& folder) {
+Status read_files(const Plan& plan, const std::string& directory) {
   const Reader reader(sum_all);
-  return plan.work([&](const Job& job) { return reader.read_file(folder, job); });
+  return plan.work([&](const Job& job) { return reader.read_file(directory, job); });
 }
 
 Status get_needles(const Plan& plan, const std::string& server) {
@@ -249,7 +249,7 @@ Status perform(std::string_view method, std::uint64_t workers, const std::string
 
 Status run(std::span<char*> words) {
   if (words.size() != 4) return fail(Errc::kInvalid, "give METHOD WORKERS PLACE");
-  SW_ASSIGN(const std::uint64_t workers, parse_number(words[2], 1, kMostWorkers));
+  SW_ASSIGN(const std::uint64_t workers, parse_number(words[2], 1, kMaxWorkers));
   SW_ASSIGN(const Plan plan, read_plan());
   const auto began = std::chrono::steady_clock::now();
   SW_TRY(perform(words[1], workers, words[3], plan));

@@ -14,9 +14,9 @@
 namespace sw {
 namespace {
 
-constexpr std::size_t kLargestTransfer = kMiB;
-constexpr unsigned kMostBackgroundRequests = 64;
-constexpr unsigned kMostThreads = 256;
+constexpr std::size_t kMaxTransferSize = kMiB;
+constexpr unsigned kMaxBackgroundRequests = 64;
+constexpr unsigned kMaxThreads = 256;
 constexpr double kCacheSeconds = 1;
 constexpr fuse_ino_t kFile = FUSE_ROOT_ID + 1;
 
@@ -40,8 +40,8 @@ struct stat attributes(fuse_req_t request, fuse_ino_t node) {
 
 void on_init(void* /*user_data*/, fuse_conn_info* connection) {
   connection->want &= ~static_cast<unsigned>(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
-  connection->max_write = kLargestTransfer;
-  connection->max_background = kMostBackgroundRequests;
+  connection->max_write = kMaxTransferSize;
+  connection->max_background = kMaxBackgroundRequests;
 }
 
 void on_lookup(fuse_req_t request, fuse_ino_t /*parent*/, const char* name) {
@@ -77,8 +77,8 @@ Result<std::unique_ptr<BufferPool>> read_pattern(const char* path) {
   std::error_code failure;
   const std::uintmax_t size = std::filesystem::file_size(path, failure);
   if (failure) return system_error(path, failure.value());
-  if (size == 0 || size % kLargestTransfer != 0)
-    return fail(Errc::kInvalid, "{} must hold a multiple of {} bytes", path, kLargestTransfer);
+  if (size == 0 || size % kMaxTransferSize != 0)
+    return fail(Errc::kInvalid, "{} must hold a multiple of {} bytes", path, kMaxTransferSize);
   SW_ASSIGN(auto pool, BufferPool::create(size));
   if (!std::ifstream(path).read(reinterpret_cast<char*>(pool->arena().data()), std::ssize(pool->arena())))
     return system_error(path, errno);
@@ -104,7 +104,7 @@ Status run(std::span<char*> words) {
 
   const std::unique_ptr<fuse_loop_config, decltype(&::fuse_loop_cfg_destroy)> loop(::fuse_loop_cfg_create(),
                                                                                    &::fuse_loop_cfg_destroy);
-  ::fuse_loop_cfg_set_max_threads(loop.get(), kMostThreads);
+  ::fuse_loop_cfg_set_max_threads(loop.get(), kMaxThreads);
   const int ending = ::fuse_session_loop_mt(session.get(), loop.get());
   ::fuse_session_unmount(session.get());
   ::fuse_remove_signal_handlers(session.get());

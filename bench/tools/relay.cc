@@ -23,8 +23,8 @@ namespace {
 using namespace std::chrono_literals;
 using Timer = std::chrono::steady_clock;
 
-constexpr std::size_t kLargestParcel = 64 * kKiB;
-constexpr std::size_t kMostParcels = 256;
+constexpr std::size_t kMaxParcelSize = 64 * kKiB;
+constexpr std::size_t kMaxParcels = 256;
 constexpr int kPipeBytes = kMiB;
 
 // Empty at the end of a stream.
@@ -37,7 +37,7 @@ struct Parcel {
 bool await_input(int fd, const std::deque<Parcel>& parcels) {
   pollfd input{.fd = fd, .events = POLLIN};
   if (parcels.empty()) return ::ppoll(&input, 1, nullptr, nullptr) > 0;
-  if (parcels.size() >= kMostParcels || parcels.back().bytes.empty()) input.fd = -1;
+  if (parcels.size() >= kMaxParcels || parcels.back().bytes.empty()) input.fd = -1;
   const auto wait = std::max<std::chrono::nanoseconds>(parcels.front().due - Timer::now(), 0ns);
   const timespec limit{.tv_sec = wait / 1s, .tv_nsec = (wait % 1s).count()};
   return ::ppoll(&input, 1, &limit, nullptr) > 0;
@@ -45,7 +45,7 @@ bool await_input(int fd, const std::deque<Parcel>& parcels) {
 
 void pass_late(int from, int to, std::chrono::microseconds delay) {
   std::deque<Parcel> parcels;
-  std::string buffer(kLargestParcel, '\0');
+  std::string buffer(kMaxParcelSize, '\0');
   while (true) {
     if (await_input(from, parcels)) {
       const ssize_t length = ::read(from, buffer.data(), buffer.size());
@@ -61,12 +61,12 @@ void pass_late(int from, int to, std::chrono::microseconds delay) {
 void pass_at_once(int from, int to) {
   int ends[2];
   if (::pipe(ends) != 0) return;
-  const UniqueFd outlet(ends[0]);
+  const UniqueFd frontend_handle(ends[0]);
   const UniqueFd inlet(ends[1]);
   ::fcntl(inlet.get(), F_SETPIPE_SZ, kPipeBytes);
   for (ssize_t held = 0; (held = ::splice(from, nullptr, inlet.get(), nullptr, kPipeBytes, 0)) > 0;) {
     while (held > 0) {
-      const ssize_t sent = ::splice(outlet.get(), nullptr, to, nullptr, held, 0);
+      const ssize_t sent = ::splice(frontend_handle.get(), nullptr, to, nullptr, held, 0);
       if (sent <= 0) return;
       held -= sent;
     }

@@ -17,7 +17,7 @@ std::uint64_t parts_in(std::uint64_t length, std::uint64_t part) {
 }
 
 std::uint64_t block_size(std::uint64_t chunk_length) {
-  return std::clamp(std::bit_ceil(parts_in(chunk_length, BlockSums::kUsualBlockCount)), BlockSums::kMinBlock,
+  return std::clamp(std::bit_ceil(parts_in(chunk_length, BlockSums::kDefaultBlockCount)), BlockSums::kMinBlock,
                     BlockSums::kMaxBlock);
 }
 

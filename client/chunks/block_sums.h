@@ -19,7 +19,7 @@ class BlockSums {
   // enough for any proxy. The largest block divides every size that a long chunk is streamed in.
   static constexpr std::uint64_t kMinBlock = 16 * kKiB;
   static constexpr std::uint64_t kMaxBlock = kMiB;
-  static constexpr std::uint64_t kUsualBlockCount = 256;
+  static constexpr std::uint64_t kDefaultBlockCount = 256;
 
   // A chunk of one block is always read whole, and the needle's own CRC covers that.
   static bool are_needed(std::uint64_t chunk_length) { return chunk_length > kMinBlock; }

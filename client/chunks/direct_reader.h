@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "client/chunks/checksum_source.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/bytes.h"
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
-#include "client/chunks/needle_witness.h"
 
 namespace sw {
 
@@ -36,7 +36,7 @@ struct DirectRead {
 
   // For a volume server that grants keys itself: its gRPC port, if the filer named one, and what to check READs by.
   std::optional<std::uint16_t> grpc_port;
-  NeedleWitness* witness = nullptr;
+  ChecksumSource* checksums = nullptr;
 
   // For a read without `verify`: takes the needle's stored block sums, if the server sent any. The caller checks them.
   std::string* block_sums = nullptr;

@@ -4,10 +4,10 @@
 #include <array>
 #include <functional>
 
+#include "client/chunks/needle_codec.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/seaweed/checksum.h"
-#include "client/chunks/needle_codec.h"
 
 namespace sw {
 namespace {
@@ -26,7 +26,7 @@ constexpr std::size_t kStep = 256 * kKiB;
 constexpr std::uint64_t kUnannouncedSurplus = 32 * kMiB;
 
 // A needle's length has 32 bits.
-constexpr std::uint64_t kLongestPayload = 4 * kGiB;
+constexpr std::uint64_t kMaxPayloadLength = 4 * kGiB;
 
 Error too_short(std::uint64_t got, std::uint64_t wanted) {
   return fail(Errc::kCorrupt, "short body: {} bytes of {}", got, wanted);
@@ -161,13 +161,13 @@ Error HttpNeedles::explain_range_failure(const HostPort& server, const Chunk& ch
   request.stall_limit = kDiagnosisStallLimit;
   const auto response = get(request);
   const auto crc =
-      response ? receive_rest(**response, 0, 0, kLongestPayload, [](Bytes /*piece*/) {}) : response.error();
+      response ? receive_rest(**response, 0, 0, kMaxPayloadLength, [](Bytes /*piece*/) {}) : response.error();
   return crc.failed_with(Errc::kCorrupt) ? crc.error() : failure;
 }
 
 Status HttpNeedles::read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out) {
   SW_ASSIGN(const auto response, get(request_for(server, chunk, kAsStored)));
-  const std::uint64_t limit = limit_for(*response, chunk, kLargestNeedle);
+  const std::uint64_t limit = limit_for(*response, chunk, kMaxNeedleSize);
   if (chunk.cipher_key.empty() && !is_gzip(*response)) return receive_plain(*response, out, limit);
   return decode(*response, chunk, limit, out);
 }
@@ -176,13 +176,13 @@ Result<BlockSums> HttpNeedles::compute_sums(const HostPort& server, const Chunk&
   SW_ASSIGN(const auto response, get(request_for(server, chunk, kAsStored)));
   BlockSums sums(chunk.range.length);
   if (is_gzip(*response)) {
-    if (chunk.range.length > kLargestNeedle) return too_long(kLargestNeedle);
+    if (chunk.range.length > kMaxNeedleSize) return too_long(kMaxNeedleSize);
     const Buffer plain = Buffer::on_heap(chunk.range.length);
-    SW_TRY(decode(*response, chunk, limit_for(*response, chunk, kLargestNeedle), plain.bytes()));
+    SW_TRY(decode(*response, chunk, limit_for(*response, chunk, kMaxNeedleSize), plain.bytes()));
     sums.append(plain.bytes());
     return sums;
   }
-  const std::uint64_t limit = limit_for(*response, chunk, kLongestPayload);
+  const std::uint64_t limit = limit_for(*response, chunk, kMaxPayloadLength);
   SW_ASSIGN(const std::uint32_t crc, receive_rest(*response, 0, 0, limit, [&](Bytes piece) { sums.append(piece); }));
   if (sums.appended() < chunk.range.length) return too_short(sums.appended(), chunk.range.length);
   SW_TRY(check_crc(*response, crc));
@@ -190,7 +190,7 @@ Result<BlockSums> HttpNeedles::compute_sums(const HostPort& server, const Chunk&
 }
 
 Status HttpNeedles::decode(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, MutableBytes out) {
-  SW_ASSIGN(const Unsealed needle, receive_encoded(response, chunk, limit, scratch_, receiving_turn_));
+  SW_ASSIGN(const Unsealed needle, receive_encoded(response, chunk, limit, scratch_, receiving_mutex_));
   std::size_t count = std::min(needle.bytes.size(), out.size());
   if (needle.gzip) {
     SW_ASSIGN(count, gunzip(needle.bytes, out));
@@ -243,22 +243,22 @@ Result<std::string> HttpNeedles::read_part(const HostPort& server, const Chunk& 
   return sums;
 }
 
-Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain,
+Result<Chunk> HttpNeedles::write(const HostPort& server, const Assignment& assignment, std::span<const Bytes> plain,
                                  WriteStyle style, const OtherHolders& others) {
-  Chunk chunk{.id = place.id, .range = {0, total_size(plain)}};
+  Chunk chunk{.id = assignment.id, .range = {0, total_size(plain)}};
   if (!style.encrypt) {
-    SW_TRY(put(server, place, {plain, block_sums_header(plain)}, style, others));
+    SW_TRY(put(server, assignment, {plain, block_sums_header(plain)}, style, others));
     return chunk;
   }
   SW_ASSIGN(const Buffer sealed, take_scratch(scratch_, chunk.range.length + kCipherOverhead));
   SW_ASSIGN(chunk.cipher_key, encrypt(plain, sealed.bytes()));
-  SW_TRY(put(server, place, {std::array<Bytes, 1>{sealed.bytes()}}, style, others));
+  SW_TRY(put(server, assignment, {std::array<Bytes, 1>{sealed.bytes()}}, style, others));
   return chunk;
 }
 
-Status HttpNeedles::put(const HostPort& server, const Assignment& place, const Upload& stored, WriteStyle style,
+Status HttpNeedles::put(const HostPort& server, const Assignment& assignment, const Upload& stored, WriteStyle style,
                         const OtherHolders& others) {
-  SW_TRY(upload(server, place, stored, style.sync ? "fsync=true" : "", others, style.hasty));
+  SW_TRY(upload(server, assignment, stored, style.sync ? "fsync=true" : "", others, style.fail_fast));
   std::uint32_t crc = 0;
   for (const Bytes piece : stored.bytes) crc = crc32c(piece, crc);
 
@@ -266,10 +266,10 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, const U
   // replicates. And for ten minutes after a move, that one still sends its copies to the old place.
   bool compared = false;
   for (const HostPort& replica : others.present) {
-    auto copy = describe(replica, place.id, kCheckStallLimit);
+    auto copy = describe(replica, assignment.id, kCheckStallLimit);
     if (copy.failed_with(Errc::kNotFound)) {
-      SW_TRY(upload(replica, place, stored, style.sync ? "type=replicate&fsync=true" : "type=replicate", {}));
-      SW_ASSIGN(copy, describe(replica, place.id, kCheckStallLimit));
+      SW_TRY(upload(replica, assignment, stored, style.sync ? "type=replicate&fsync=true" : "type=replicate", {}));
+      SW_ASSIGN(copy, describe(replica, assignment.id, kCheckStallLimit));
     }
     if (copy.failed_with(Errc::kUnavailable)) continue;
     SW_TRY(copy);
@@ -279,24 +279,24 @@ Status HttpNeedles::put(const HostPort& server, const Assignment& place, const U
   }
   if (compared) return {};  // a replica got its bytes from the server, so that is spared a question
   // The HEAD can't be pipelined behind the PUT: a 4.18 volume server sometimes leaves such a request unanswered.
-  SW_ASSIGN(const StoredNeedle first, describe(server, place.id, kCheckStallLimit));
+  SW_ASSIGN(const StoredNeedle first, describe(server, assignment.id, kCheckStallLimit));
   return check_crc(crc, first.crc);
 }
 
-Status HttpNeedles::upload(const HostPort& server, const Assignment& place, const Upload& stored,
-                           std::string_view query, const OtherHolders& others, bool hasty) {
+Status HttpNeedles::upload(const HostPort& server, const Assignment& assignment, const Upload& stored,
+                           std::string_view query, const OtherHolders& others, bool fail_fast) {
   // With any other content type, the server may compress the needle.
   std::string headers =
-      "Content-Type: application/octet-stream\r\n" + route_.write_authorization(place) + stored.headers;
+      "Content-Type: application/octet-stream\r\n" + route_.write_authorization(assignment) + stored.headers;
   SW_ASSIGN(const auto response, http_.send({.method = "PUT",
                                              .server = server,
-                                             .target = route_.target(place.name, query),
+                                             .target = route_.target(assignment.name, query),
                                              .headers = std::move(headers),
                                              .body = stored.bytes,
                                              .stall_limit = kUploadStallLimit,
                                              .relays_to = others.present,
                                              .may_relay_to = others.former,
-                                             .hasty = hasty}));
+                                             .fail_fast = fail_fast}));
   if (response->status() != 201 && response->status() != 204) return route_.write_refusal(*response);
   SW_TRY(response->text(4 * kKiB));  // so that the connection can be used again
   return {};
@@ -304,13 +304,13 @@ Status HttpNeedles::upload(const HostPort& server, const Assignment& place, cons
 
 Result<std::vector<Chunk>> HttpNeedles::read_manifest(const HostPort& server, const Chunk& manifest) {
   SW_ASSIGN(const auto response, get(request_for(server, manifest, kAsStored)));
-  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kLargestManifest, scratch_, receiving_turn_));
+  SW_ASSIGN(const Unsealed needle, receive_encoded(*response, manifest, kMaxManifestSize, scratch_, receiving_mutex_));
   if (!needle.gzip) return parse_manifest(needle.bytes);
 
-  SW_ASSIGN(const auto turn, lock_interruptibly(inflating_turn_));
-  const Buffer plain = Buffer::on_heap(kLargestManifest + 1);
+  SW_ASSIGN(const auto turn, lock_interruptibly(inflating_mutex_));
+  const Buffer plain = Buffer::on_heap(kMaxManifestSize + 1);
   SW_ASSIGN(const std::size_t count, gunzip(needle.bytes, plain.bytes()));
-  if (count > kLargestManifest) return fail(Errc::kCorrupt, "the manifest is over {}", format_size(kLargestManifest));
+  if (count > kMaxManifestSize) return fail(Errc::kCorrupt, "the manifest is over {}", format_size(kMaxManifestSize));
   return parse_manifest(plain.bytes().first(count));
 }
 

@@ -2,19 +2,19 @@
 
 #include <mutex>
 
+#include "client/chunks/block_sums.h"
+#include "client/chunks/checksum_source.h"
+#include "client/chunks/needle_route.h"
+#include "client/meta/filer.h"
 #include "common/base/buffer_pool.h"
 #include "common/net/http_client.h"
-#include "client/meta/filer.h"
-#include "client/chunks/block_sums.h"
-#include "client/chunks/needle_route.h"
-#include "client/chunks/needle_witness.h"
 
 namespace sw {
 
 struct WriteStyle {
   bool encrypt = false;
-  bool sync = false;   // the server syncs its disk before it answers
-  bool hasty = false;  // as HttpRequest's
+  bool sync = false;       // the server syncs its disk before it answers
+  bool fail_fast = false;  // as HttpRequest's
 };
 
 // A volume's servers, apart from the one that takes an upload.
@@ -27,11 +27,11 @@ struct OtherHolders {
 //
 // kUnavailable: the server is away or overloaded. kNotFound: it has no such needle. kCorrupt: the answer failed a
 // check. kDenied: it wants a token or TLS that we lack. After a failure, `out` holds nothing of use.
-class HttpNeedles final : public NeedleWitness {
+class HttpNeedles final : public ChecksumSource {
  public:
   // The most that a needle may take, as stored or inflated, when it has to be held whole.
-  static constexpr std::uint64_t kLargestNeedle = 512 * kMiB;
-  static constexpr std::uint64_t kLargestManifest = 64 * kMiB;
+  static constexpr std::uint64_t kMaxNeedleSize = 512 * kMiB;
+  static constexpr std::uint64_t kMaxManifestSize = 64 * kMiB;
 
   // For a question that moves no data.
   static constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
@@ -56,8 +56,8 @@ class HttpNeedles final : public NeedleWitness {
 
   // Stores the bytes, never compressed and with block sums, and then makes sure that they are there, also on the
   // volume's other servers, as far as those can be reached. The chunk that it returns starts at offset 0.
-  Result<Chunk> write(const HostPort& server, const Assignment& place, std::span<const Bytes> plain, WriteStyle style,
-                      const OtherHolders& others);
+  Result<Chunk> write(const HostPort& server, const Assignment& assignment, std::span<const Bytes> plain,
+                      WriteStyle style, const OtherHolders& others);
 
   // As HttpClient's.
   bool any_silent() const { return http_.any_silent(); }
@@ -70,10 +70,10 @@ class HttpNeedles final : public NeedleWitness {
   };
 
   Status decode(HttpResponse& response, const Chunk& chunk, std::uint64_t limit, MutableBytes out);
-  Status put(const HostPort& server, const Assignment& place, const Upload& stored, WriteStyle style,
+  Status put(const HostPort& server, const Assignment& assignment, const Upload& stored, WriteStyle style,
              const OtherHolders& others);
-  Status upload(const HostPort& server, const Assignment& place, const Upload& stored, std::string_view query,
-                const OtherHolders& others, bool hasty = false);
+  Status upload(const HostPort& server, const Assignment& assignment, const Upload& stored, std::string_view query,
+                const OtherHolders& others, bool fail_fast = false);
   HttpRequest request_for(const HostPort& server, const Chunk& chunk, std::string_view headers) const;
   Result<std::unique_ptr<HttpResponse>> get(const HttpRequest& request);
   Error explain_range_failure(const HostPort& server, const Chunk& chunk, Error failure);
@@ -82,8 +82,8 @@ class HttpNeedles final : public NeedleWitness {
   BufferPool& scratch_;
   const NeedleRoute route_;
   // What is too large for `scratch_` goes on the heap, one at a time.
-  std::timed_mutex receiving_turn_;
-  std::timed_mutex inflating_turn_;
+  std::timed_mutex receiving_mutex_;
+  std::timed_mutex inflating_mutex_;
 };
 
 }  // namespace sw

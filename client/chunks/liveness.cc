@@ -9,25 +9,25 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kProbeLimit = 2s;
-constexpr Duration kPatientProbeLimit = 10s;  // as long as a read waits
+constexpr Duration kSlowProbeTimeout = 10s;  // as long as a read waits
 constexpr Duration kAnswerHolds = 1s;
 constexpr Duration kSlowAnswerHolds = 30s;
 constexpr Duration kBetweenProbes = 250ms;
 constexpr Duration kForgetAfter = 1h;  // without a caller: it may have left the cluster for good
-constexpr std::size_t kMostProbes = 16;
-constexpr std::size_t kMostServers = 4096;
+constexpr std::size_t kMaxProbes = 16;
+constexpr std::size_t kMaxServers = 4096;
 
 }  // namespace
 
 Liveness::Liveness(HttpClient& http, const Clock& clock)
-    : http_(http), clock_(clock), waiters_("await-server", kMostProbes), examiners_("probe", kMostProbes) {}
+    : http_(http), clock_(clock), waiters_("await-server", kMaxProbes), examiners_("probe", kMaxProbes) {}
 
-void Liveness::doubt(const HostPort& server) {
+void Liveness::suspect(const HostPort& server) {
   const MutexLock lock(mutex_);
   std::erase_if(records_, [now = clock_.now()](const auto& entry) {
     return entry.second.state == State::kAnswered && entry.second.until < now;
   });
-  if (records_.size() < kMostServers && records_.try_emplace(server).second) {
+  if (records_.size() < kMaxServers && records_.try_emplace(server).second) {
     examiners_.submit([this, server] { examine(server); });
   }
 }
@@ -65,7 +65,7 @@ void Liveness::examine(const HostPort& server) {
 
 void Liveness::await_return(const HostPort& server) {
   if (!interruptible_sleep(kBetweenProbes)) return;
-  const Status answer = probe(server, kPatientProbeLimit);
+  const Status answer = probe(server, kSlowProbeTimeout);
   if (answer.failed_with(Errc::kInterrupted)) return;
   const bool silent = answer.failed_with(Errc::kUnavailable);
   // One that has just woken is prompt from now on. One that is overloaded would lose every request to the next probe.

@@ -17,7 +17,7 @@ class Liveness {
   Liveness(HttpClient& http, const Clock& clock);
 
   // Has the server probed, unless that is under way or has just been done.
-  void doubt(const HostPort& server);
+  void suspect(const HostPort& server);
 
   bool is_silent(const HostPort& server);
   bool any_silent() const { return silent_count_.load(std::memory_order_relaxed) > 0; }

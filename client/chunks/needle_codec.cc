@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t kKeyBytes = 32;
 constexpr std::size_t kNonceBytes = 12;
 constexpr std::size_t kTagBytes = 16;
-constexpr std::size_t kLargestInput = kGiB;  // both libraries count in 32 bits
+constexpr std::size_t kMaxInputSize = kGiB;  // both libraries count in 32 bits
 
 using CipherContext = std::unique_ptr<EVP_CIPHER_CTX, decltype(&::EVP_CIPHER_CTX_free)>;
 
@@ -30,7 +30,7 @@ bool looks_like_gzip(Bytes bytes) {
 }
 
 Result<std::size_t> gunzip(Bytes compressed, MutableBytes out) {
-  if (compressed.size() > kLargestInput || out.size() > kLargestInput) return fail(Errc::kCorrupt, "gzip too large");
+  if (compressed.size() > kMaxInputSize || out.size() > kMaxInputSize) return fail(Errc::kCorrupt, "gzip too large");
   const auto state = std::make_unique_for_overwrite<inflate_state>();
   std::size_t written = 0;
   // A gzip file may be several members in a row.
@@ -52,7 +52,7 @@ Result<std::size_t> gunzip(Bytes compressed, MutableBytes out) {
 }
 
 Result<MutableBytes> decrypt(MutableBytes sealed, std::string_view key) {
-  if (key.size() != kKeyBytes || sealed.size() < kNonceBytes + kTagBytes || sealed.size() > kLargestInput) {
+  if (key.size() != kKeyBytes || sealed.size() < kNonceBytes + kTagBytes || sealed.size() > kMaxInputSize) {
     return fail(Errc::kCorrupt, "cannot decrypt {} bytes with a key of {}", sealed.size(), key.size());
   }
   const MutableBytes text = sealed.subspan(kNonceBytes, sealed.size() - kNonceBytes - kTagBytes);

@@ -35,9 +35,9 @@ std::string NeedleRoute::read_authorization(FileId id) const {
   return needs_filer_token() ? bearing(current_security()->filer_read_key) : bearing(read_token(id));
 }
 
-std::string NeedleRoute::write_authorization(const Assignment& place) const {
+std::string NeedleRoute::write_authorization(const Assignment& assignment) const {
   const auto security = needs_filer_token() ? current_security() : nullptr;
-  return security && security->filer_write_key ? bearing(security->filer_write_key) : bearing(place.token);
+  return security && security->filer_write_key ? bearing(security->filer_write_key) : bearing(assignment.token);
 }
 
 Error NeedleRoute::read_refusal(HttpResponse& response) const {

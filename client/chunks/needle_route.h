@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/net/http_client.h"
 #include "client/meta/filer.h"
+#include "common/net/http_client.h"
 
 namespace sw {
 
@@ -24,7 +24,7 @@ class NeedleRoute {
 
   // Each is a header line, or empty.
   std::string read_authorization(FileId id) const;
-  std::string write_authorization(const Assignment& place) const;
+  std::string write_authorization(const Assignment& assignment) const;
 
   // For an answer that is not the one that was wanted.
   Error read_refusal(HttpResponse& response) const;

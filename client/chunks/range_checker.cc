@@ -14,7 +14,7 @@ Error no_sums() {
 
 }  // namespace
 
-ByteRange RangeChecker::widen(const Chunk& chunk, ByteRange range) const {
+ByteRange RangeChecker::align_to_blocks(const Chunk& chunk, ByteRange range) const {
   return options_.enabled ? BlockSums::blocks_around(range, chunk.range.length) : range;
 }
 

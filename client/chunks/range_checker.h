@@ -3,10 +3,10 @@
 #include <memory>
 #include <tuple>
 
+#include "client/chunks/block_sums.h"
+#include "client/meta/entry.h"
 #include "common/base/lru_cache.h"
 #include "common/base/sharded.h"
-#include "client/meta/entry.h"
-#include "client/chunks/block_sums.h"
 
 namespace sw {
 
@@ -25,7 +25,7 @@ class RangeChecker {
   explicit RangeChecker(RangeChecking options) : options_(options) {}
 
   // What has to be fetched for `range` of the chunk to be checked.
-  ByteRange widen(const Chunk& chunk, ByteRange range) const;
+  ByteRange align_to_blocks(const Chunk& chunk, ByteRange range) const;
 
   // kNoChecksum if the chunk is known to be lacking, so that a part of it would be fetched in vain.
   Status can_check(const Chunk& chunk);

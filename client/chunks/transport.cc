@@ -12,7 +12,7 @@ namespace {
 
 // The kernel asks again for a page that it failed to read ahead, which must not double the caller's wait.
 constexpr Duration kGivingUpHolds = std::chrono::seconds(1);
-constexpr std::size_t kMostGivenUp = 4096;
+constexpr std::size_t kMaxGivenUp = 4096;
 
 // This line and the one for success are documented; people's scripts match them.
 void note_fallback(FileId id, std::uint64_t bytes, std::string_view reason) {
@@ -62,7 +62,7 @@ Status Transport::read(const ChunkRead& request, Buffer& destination) {
 Status Transport::read_checked(const ChunkRead& request, Buffer& destination) {
   const Chunk& chunk = request.chunk;
   bool direct_tried = false;
-  return try_servers(chunk.id, request.speculative, [&](const Replicas& replicas, std::size_t place) -> Status {
+  return try_servers(chunk.id, request.speculative, [&](const Replicas& replicas, std::size_t index) -> Status {
     if (!std::exchange(direct_tried, true)) {
       const auto sums = read_direct(replicas, request, destination);
       Status direct = sums ? check_part(request, destination.bytes(), *sums) : sums.error();
@@ -70,7 +70,7 @@ Status Transport::read_checked(const ChunkRead& request, Buffer& destination) {
       note_fallback(chunk.id, request.range.length, sums ? "bad CRC" : direct.error().message);
       if (destination.size() != request.range.length) destination = Buffer::on_heap(request.range.length);
     }
-    return read_by_http(replicas[place].address, request, destination.bytes());
+    return read_by_http(replicas[index].address, request, destination.bytes());
   });
 }
 
@@ -88,11 +88,11 @@ Status Transport::check_part(const ChunkRead& request, Bytes bytes, std::string_
 }
 
 Status Transport::learn_sums(const Chunk& chunk) {
-  SW_ASSIGN(const auto turn, lock_interruptibly(learning_turn_));
+  SW_ASSIGN(const auto turn, lock_interruptibly(learning_mutex_));
   if (ranges_.can_check(chunk)) return {};
   note_fallback(chunk.id, chunk.range.length, "larger than the buffer pool");
-  return try_servers(chunk.id, false, [&](const Replicas& replicas, std::size_t place) -> Status {
-    const HostPort& server = replicas[place].address;
+  return try_servers(chunk.id, false, [&](const Replicas& replicas, std::size_t index) -> Status {
+    const HostPort& server = replicas[index].address;
     const telemetry::Attempt attempt(server, telemetry::Way::kHttpRead, chunk.id, chunk.range.length);
     SW_ASSIGN(BlockSums sums, attempt.end_with(http_.compute_sums(server, chunk)));
     ranges_.remember(chunk, std::move(sums));
@@ -104,12 +104,12 @@ Result<ManifestCache::Members> Transport::read_manifest(const Chunk& manifest) {
   if (auto cached = manifests_.find(manifest)) return cached;
   note_fallback(manifest.id, 0, rdma_ineligibility(manifest));
   std::vector<Chunk> members;
-  const auto from = [&](const Replicas& replicas, std::size_t place) -> Status {
-    const telemetry::Attempt attempt(replicas[place].address, telemetry::Way::kHttpRead, manifest.id, 0);
-    SW_ASSIGN(members, attempt.end_with(http_.read_manifest(replicas[place].address, manifest)));
+  const auto from = [&](const Replicas& replicas, std::size_t index) -> Status {
+    const telemetry::Attempt attempt(replicas[index].address, telemetry::Way::kHttpRead, manifest.id, 0);
+    SW_ASSIGN(members, attempt.end_with(http_.read_manifest(replicas[index].address, manifest)));
     return {};
   };
-  SW_TRY(persist(manifest.id, [&] { return try_servers(manifest.id, false, from); }));
+  SW_TRY(with_retries(manifest.id, [&] { return try_servers(manifest.id, false, from); }));
   members.shrink_to_fit();
   ManifestCache::Members shared = std::make_shared<const std::vector<Chunk>>(std::move(members));
   manifests_.insert(manifest, shared);
@@ -118,19 +118,19 @@ Result<ManifestCache::Members> Transport::read_manifest(const Chunk& manifest) {
 
 Result<StoredNeedle> Transport::describe(const Chunk& chunk, Retry retry) {
   StoredNeedle stored;
-  const auto on = [&](const Replicas& replicas, std::size_t place) -> Status {
-    SW_ASSIGN(stored, http_.describe(replicas[place].address, chunk.id, HttpNeedles::kCheckStallLimit));
+  const auto on = [&](const Replicas& replicas, std::size_t index) -> Status {
+    SW_ASSIGN(stored, http_.describe(replicas[index].address, chunk.id, HttpNeedles::kCheckStallLimit));
     return {};
   };
   const auto attempt = [&] { return try_servers(chunk.id, false, on); };
-  SW_TRY(retry == Retry::kYes ? persist(chunk.id, attempt) : attempt());
+  SW_TRY(retry == Retry::kYes ? with_retries(chunk.id, attempt) : attempt());
   return stored;
 }
 
 Status Transport::wait_for_servers(FileId id, const std::function<Status()>& attempt) {
   const bool again = just_gave_up(id);
   Status status = retry_unavailable(clock_, again ? Duration::zero() : retry_time_, [&]() -> Status {
-    volumes_.doubt(id.volume);
+    volumes_.invalidate(id.volume);
     // Here the filer is waited for with no buffer in hand.
     if (const auto found = volumes_.replicas(id); !found) return unplaced(id, found.error());
     return attempt();
@@ -147,7 +147,7 @@ bool Transport::just_gave_up(FileId id) {
 
 void Transport::give_up(FileId id) {
   const MutexLock lock(mutex_);
-  if (given_up_.size() < kMostGivenUp) given_up_[id] = clock_.now();
+  if (given_up_.size() < kMaxGivenUp) given_up_[id] = clock_.now();
 }
 
 Status Transport::try_rdma(const Chunk& chunk, BufferPool& pool) {
@@ -169,37 +169,37 @@ Result<std::string> Transport::read_direct(const Replicas& replicas, const Chunk
   if (!destination.pooled()) return Error{Errc::kTooLarge, "larger than the buffer pool"};
 
   Error first;
-  for (std::size_t place = 0; place < replicas.equals() && destination.pooled(); ++place) {
-    auto sums = read_direct_from(replicas, place, request, destination);
+  for (std::size_t index = 0; index < replicas.equals() && destination.pooled(); ++index) {
+    auto sums = read_direct_from(replicas, index, request, destination);
     if (sums) {
-      log::debug("rdma read OK: {} ({} B) via {}", request.chunk.id, request.range.length, replicas[place].address);
+      log::debug("rdma read OK: {} ({} B) via {}", request.chunk.id, request.range.length, replicas[index].address);
       return sums;
     }
-    if (place == 0) first = sums.error();
+    if (index == 0) first = sums.error();
     if (!sums.failed_with(Errc::kUnavailable)) break;
   }
   return first;
 }
 
-Result<std::string> Transport::read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
+Result<std::string> Transport::read_direct_from(const Replicas& replicas, std::size_t index, const ChunkRead& request,
                                                 Buffer& destination) {
-  const auto upcoming = [&] { return upcoming_on(replicas, place, request); };
+  const auto upcoming = [&] { return upcoming_on(replicas, index, request); };
   std::string sums;
-  SW_TRY((*direct_)->read({.server = replicas[place].address,
+  SW_TRY((*direct_)->read({.server = replicas[index].address,
                            .wanted = {request.chunk.id, request.range, request.chunk.stamp},
                            .verify = request.whole(),
                            .upcoming = std::cref(upcoming),
-                           .grpc_port = replicas[place].grpc_port,
-                           .witness = &http_,
+                           .grpc_port = replicas[index].grpc_port,
+                           .checksums = &http_,
                            .block_sums = &sums},
                           destination));
   return sums;
 }
 
-// The chunks that will be asked of the replica at `place`, if those before it go on having no RDMA.
-std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request) {
+// The chunks that will be asked of the replica at `index`, if those before it go on having no RDMA.
+std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::size_t index, const ChunkRead& request) {
   const auto passed_over = [&](const HostPort& server) {
-    for (std::size_t before = 0; before < place; ++before) {
+    for (std::size_t before = 0; before < index; ++before) {
       if (replicas[before].address == server) return true;
     }
     return false;
@@ -210,7 +210,7 @@ std::vector<NeedleRange> Transport::upcoming_on(const Replicas& replicas, std::s
     if (!theirs) return true;
     for (std::size_t at = 0; at < theirs->equals(); ++at) {
       if (const HostPort& server = (*theirs)[at].address; !passed_over(server))
-        return server == replicas[place].address;
+        return server == replicas[index].address;
     }
     return false;
   };
@@ -228,7 +228,7 @@ template <typename Attempt>
 Status Transport::try_servers(FileId id, bool speculative, const Attempt& attempt) {
   Status first = one_round(id, attempt);
   if (ends_the_search(first) || speculative || first.failed_with(Errc::kUnavailable)) return first;
-  volumes_.doubt(id.volume);
+  volumes_.invalidate(id.volume);
   return one_round(id, attempt);
 }
 
@@ -237,9 +237,9 @@ Status Transport::one_round(FileId id, const Attempt& attempt) {
   const auto replicas = volumes_.replicas(id);
   if (!replicas) return unplaced(id, replicas.error());
   Error failure{Errc::kNotFound};
-  for (std::size_t place = 0; place < replicas->size(); ++place) {
-    const HostPort& server = (*replicas)[place].address;
-    Status status = attempt(*replicas, place);
+  for (std::size_t index = 0; index < replicas->size(); ++index) {
+    const HostPort& server = (*replicas)[index].address;
+    Status status = attempt(*replicas, index);
     if (ends_the_search(status)) return status;
     const Error& error = status.error();
     if (error.code == Errc::kUnavailable) volumes_.suspect(server);

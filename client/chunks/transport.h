@@ -6,14 +6,14 @@
 #include <mutex>
 #include <vector>
 
-#include "common/base/buffer_pool.h"
-#include "common/base/mutex.h"
-#include "client/meta/entry.h"
 #include "client/chunks/direct_reader.h"
 #include "client/chunks/http_needles.h"
 #include "client/chunks/manifest_cache.h"
 #include "client/chunks/range_checker.h"
 #include "client/chunks/volume_directory.h"
+#include "client/meta/entry.h"
+#include "common/base/buffer_pool.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -59,11 +59,11 @@ class Transport {
             RangeChecking checking = {}, std::uint64_t manifest_cache_bytes = 16 * kMiB);
 
   // What to read for `range` of the chunk, so that it can be checked.
-  ByteRange widen(const Chunk& chunk, ByteRange range) const { return ranges_.widen(chunk, range); }
+  ByteRange align_to_blocks(const Chunk& chunk, ByteRange range) const { return ranges_.align_to_blocks(chunk, range); }
 
   // Fills `destination`, which has the range's length. It may be swapped for another buffer on the way. It does
-  // not wait for a server that is away, since that would hold the buffer: kUnavailable is for `persist`. A part gives
-  // kNoChecksum if its needle stores no block sums, until the chunk has been read whole or by `learn_sums`.
+  // not wait for a server that is away, since that would hold the buffer: kUnavailable is for `with_retries`. A part
+  // gives kNoChecksum if its needle stores no block sums, until the chunk has been read whole or by `learn_sums`.
   Status read(const ChunkRead& request, Buffer& destination);
 
   // For a chunk that gave kNoChecksum and is too long to hold whole. One such is read at a time.
@@ -72,7 +72,7 @@ class Transport {
   // Calls `attempt`, which reads the needle `id`, and repeats it for up to the retry time while it says kUnavailable.
   // After such a failure it must hold nothing that other reads need.
   template <typename Attempt>
-  Status persist(FileId id, const Attempt& attempt) {
+  Status with_retries(FileId id, const Attempt& attempt) {
     Status first = attempt();
     return first.failed_with(Errc::kUnavailable) ? wait_for_servers(id, std::cref(attempt)) : first;
   }
@@ -106,9 +106,9 @@ class Transport {
 
   // These two give the needle's block sums, if it has any and the request is for a part.
   Result<std::string> read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
-  Result<std::string> read_direct_from(const Replicas& replicas, std::size_t place, const ChunkRead& request,
+  Result<std::string> read_direct_from(const Replicas& replicas, std::size_t index, const ChunkRead& request,
                                        Buffer& destination);
-  std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t place, const ChunkRead& request);
+  std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t index, const ChunkRead& request);
 
   VolumeDirectory& volumes_;
   HttpNeedles& http_;
@@ -117,7 +117,7 @@ class Transport {
   const Clock& clock_;
   RangeChecker ranges_;
   ManifestCache manifests_;
-  std::timed_mutex learning_turn_;
+  std::timed_mutex learning_mutex_;
 
   Mutex mutex_;
   std::map<FileId, Instant> given_up_ SW_GUARDED_BY(mutex_);

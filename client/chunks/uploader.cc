@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "client/chunks/needle_codec.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/base/retry.h"
 #include "common/telemetry/servers.h"
-#include "client/chunks/needle_codec.h"
 
 namespace sw {
 namespace {
@@ -15,20 +15,20 @@ namespace {
 // A batch of places is all in one volume. That suits small needles, whose cost is in the calls; large ones should be
 // spread over the servers.
 constexpr std::size_t kSmallNeedle = 256 * kKiB;
-constexpr int kLargestBatch = 64;
-constexpr std::size_t kMostBatches = 256;
+constexpr int kMaxBatchSize = 64;
+constexpr std::size_t kMaxBatches = 256;
 
 // Well inside the 10 s that a token lasts.
-constexpr Duration kPlaceLifetime = std::chrono::seconds(4);
+constexpr Duration kAssignmentLifetime = std::chrono::seconds(4);
 
 // A volume that is being moved takes no uploads for at least 5 s.
 constexpr Duration kReplicasLifetime = std::chrono::seconds(4);
 constexpr Duration kLoneServerLifetime = std::chrono::seconds(60);
-constexpr std::size_t kMostVolumes = 4096;
+constexpr std::size_t kMaxVolumes = 4096;
 
 // The master goes on assigning to a silent server for a minute or more, and can't be told not to. So we draw again, and
 // long enough to find one good volume among dozens. Once that has been in vain, the master is spared.
-constexpr int kMostDraws = 512;
+constexpr int kMaxDraws = 512;
 constexpr int kFewerDraws = 48;
 constexpr int kFewDraws = 4;
 constexpr Duration kBetweenSearches = std::chrono::seconds(5);
@@ -37,8 +37,8 @@ constexpr Duration kBetweenLongSearches = std::chrono::minutes(2);
 // For this long after a move, a server still replicates to the old place, which nobody names. If that one is silent,
 // all that shows is a volume whose uploads fail or stall. A stall may also be a slow disk, so only some attempts are
 // cut.
-constexpr Duration kShunnedFor = std::chrono::minutes(10);
-constexpr int kHastyAttempts = 2;
+constexpr Duration kBlocklistTime = std::chrono::minutes(10);
+constexpr int kFailFastAttempts = 2;
 
 // A dead old place is one that we may never call ourselves, so a server's complaint about a replica counts as silence.
 // So does a replicated upload that fails only after a long wait, as it does for a frozen one that we never knew.
@@ -46,7 +46,7 @@ constexpr Duration kComplaintLifetime = std::chrono::seconds(60);
 constexpr Duration kLongWait = std::chrono::seconds(20);
 
 // Even a hard mount says that the cluster is full.
-constexpr Duration kLongestWaitForRoom = std::chrono::seconds(60);
+constexpr Duration kMaxWaitForRoom = std::chrono::seconds(60);
 
 }  // namespace
 
@@ -62,9 +62,9 @@ Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& 
 
 Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag) {
   Backoff backoff(clock_, retry_time_);
-  const Instant stop_waiting_for_room = clock_.now() + kLongestWaitForRoom;
+  const Instant stop_waiting_for_room = clock_.now() + kMaxWaitForRoom;
   for (std::int64_t attempt = 0;; ++attempt) {
-    auto chunk = store_once(target, pieces, attempt < kHastyAttempts);
+    auto chunk = store_once(target, pieces, attempt < kFailFastAttempts);
     if (chunk) {
       known_full_ = false;
       if (const MutexLock lock(mutex_); syncer_ != nullptr)
@@ -76,8 +76,8 @@ Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes>
     }
     if (!chunk.failed_with(Errc::kUnavailable) && !chunk.failed_with(Errc::kNoSpace)) return chunk;
     const bool no_room = chunk.failed_with(Errc::kNoSpace);
-    const bool hopeless = no_room && (known_full_ || clock_.now() > stop_waiting_for_room);
-    const Status waited = hopeless ? chunk.error() : backoff.after(chunk.error());
+    const bool give_up_now = no_room && (known_full_ || clock_.now() > stop_waiting_for_room);
+    const Status waited = give_up_now ? chunk.error() : backoff.after(chunk.error());
     if (waited.failed_with(Errc::kNoSpace)) known_full_ = true;
     SW_TRY(waited);
   }
@@ -105,38 +105,38 @@ Status Uploader::sync_all() {
   return synced;
 }
 
-Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty) {
-  SW_ASSIGN(const Assignment place, next_place(target, total_size(pieces)));
-  const HostPort& server = volumes_.address_of(place.location);
-  const OtherHolders others = other_holders(place);
-  const bool last_resort = any_server_down() && is_shunned(place.id.volume);
+Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool fail_fast) {
+  SW_ASSIGN(const Assignment assignment, next_assignment(target, total_size(pieces)));
+  const HostPort& server = volumes_.address_of(assignment.location);
+  const OtherHolders others = other_holders(assignment);
+  const bool last_resort = any_server_down() && is_blocklisted(assignment.id.volume);
   WriteStyle style = style_;
-  style.sync = style.sync || (syncer_ != nullptr && !syncer_->can_sync(server, place.location.grpc_port));
-  style.hasty = hasty && !last_resort && !others.present.empty();
+  style.sync = style.sync || (syncer_ != nullptr && !syncer_->can_sync(server, assignment.location.grpc_port));
+  style.fail_fast = fail_fast && !last_resort && !others.present.empty();
   const Instant began = clock_.now();
-  const telemetry::Attempt attempt(server, telemetry::Way::kHttpWrite, place.id, total_size(pieces));
-  auto chunk = attempt.end_with(http_.write(server, place, pieces, style, others));
+  const telemetry::Attempt attempt(server, telemetry::Way::kHttpWrite, assignment.id, total_size(pieces));
+  auto chunk = attempt.end_with(http_.write(server, assignment, pieces, style, others));
   if (chunk && last_resort) {
     const MutexLock lock(mutex_);
-    shunned_until_.erase(place.id.volume);
+    blocklisted_until_.erase(assignment.id.volume);
   }
   if (chunk || chunk.failed_with(Errc::kInterrupted) || chunk.failed_with(Errc::kDenied)) return chunk;
 
   const std::string& reason = chunk.error().message;
   // The Go and the Rust volume server differ in their words, and in their capitals.
   const auto says = [text = lowercase(reason)](std::string_view words) { return text.find(words) != text.npos; };
-  log::debug("upload of {} to {} failed: {}", place.id, server, reason);
+  log::debug("upload of {} to {} failed: {}", assignment.id, server, reason);
   const MutexLock lock(mutex_);
   batches_.clear();
-  holders_[place.id.volume].expires = {};
-  if (shunned_until_.size() >= kMostVolumes) shunned_until_.clear();
+  holders_[assignment.id.volume].expires = {};
+  if (blocklisted_until_.size() >= kMaxVolumes) blocklisted_until_.clear();
   const bool stalled = !others.present.empty() && clock_.now() - began >= kLongWait;
   if (stalled || says("failed to write to replicas") || says("replication failed")) {
     complaint_ends_at_ = clock_.now() + kComplaintLifetime;
   }
-  if (any_server_down()) shunned_until_[place.id.volume] = clock_.now() + kShunnedFor;
+  if (any_server_down()) blocklisted_until_[assignment.id.volume] = clock_.now() + kBlocklistTime;
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
-  return fail(says("no space left") ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", place.id,
+  return fail(says("no space left") ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", assignment.id,
               server, reason);
 }
 
@@ -144,40 +144,40 @@ bool Uploader::any_server_down() const {
   return http_.any_silent() || clock_.now() < complaint_ends_at_.load();
 }
 
-bool Uploader::is_shunned(VolumeId volume) {
+bool Uploader::is_blocklisted(VolumeId volume) {
   const MutexLock lock(mutex_);
-  const auto found = shunned_until_.find(volume);
-  return found != shunned_until_.end() && clock_.now() < found->second;
+  const auto found = blocklisted_until_.find(volume);
+  return found != blocklisted_until_.end() && clock_.now() < found->second;
 }
 
-Result<Assignment> Uploader::next_place(const UploadTarget& target, std::uint64_t size) {
-  const UploadTarget folder{target.path.parent(), target.ttl};
+Result<Assignment> Uploader::next_assignment(const UploadTarget& target, std::uint64_t size) {
+  const UploadTarget directory{target.path.parent(), target.ttl};
   const Instant now = clock_.now();
   int count = 1;
   if (size < kSmallNeedle) {
     const MutexLock lock(mutex_);
-    for (const UploadTarget* scope : {&target, &folder}) {
+    for (const UploadTarget* scope : {&target, &directory}) {
       const auto batch = batches_.find(*scope);
       if (batch == batches_.end() || batch->second.spare.empty() || now > batch->second.expires) continue;
-      Assignment place = std::move(batch->second.spare.back());
+      Assignment assignment = std::move(batch->second.spare.back());
       batch->second.spare.pop_back();
-      return place;
+      return assignment;
     }
-    if (batches_.size() >= kMostBatches) batches_.clear();
-    Batch& batch = batches_[folder];
-    if (now > batch.expires) batch = {.expires = now + kPlaceLifetime};
-    count = std::exchange(batch.next_count, std::min(kLargestBatch, 4 * batch.next_count));
+    if (batches_.size() >= kMaxBatches) batches_.clear();
+    Batch& batch = batches_[directory];
+    if (now > batch.expires) batch = {.expires = now + kAssignmentLifetime};
+    count = std::exchange(batch.next_count, std::min(kMaxBatchSize, 4 * batch.next_count));
   }
 
-  SW_ASSIGN(auto places, assign_around_silence({target.path, target.ttl, size, count}));
-  if (places.size() > 1) {
-    const bool shared = filer_.places_alike(folder.path);
+  SW_ASSIGN(auto assignments, assign_around_silence({target.path, target.ttl, size, count}));
+  if (assignments.size() > 1) {
+    const bool shared = filer_.places_alike(directory.path);
     const MutexLock lock(mutex_);
-    Batch& batch = batches_[shared ? folder : target];
-    batch.spare.assign(places.rbegin(), std::prev(places.rend()));
-    batch.expires = now + kPlaceLifetime;
+    Batch& batch = batches_[shared ? directory : target];
+    batch.spare.assign(assignments.rbegin(), std::prev(assignments.rend()));
+    batch.expires = now + kAssignmentLifetime;
   }
-  return std::move(places.front());
+  return std::move(assignments.front());
 }
 
 // Failing all else, it gives a place whose replica is silent: the server there may still reach what we can't.
@@ -185,46 +185,46 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const AssignRequ
   if (!any_server_down()) return filer_.assign(wanted);
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
   const Instant now = clock_.now();
-  const Instant in_vain_at = searched_in_vain_at_;
-  const bool search = now >= in_vain_at + kBetweenSearches;
-  const int search_draws = now >= in_vain_at + kBetweenLongSearches ? kMostDraws : kFewerDraws;
+  const Instant failed_at = search_failed_at_;
+  const bool search = now >= failed_at + kBetweenSearches;
+  const int search_draws = now >= failed_at + kBetweenLongSearches ? kMaxDraws : kFewerDraws;
   std::vector<Assignment> best;
-  int best_merit = -1;
+  int best_score = -1;
   for (int draw = 0; draw < (search ? search_draws : kFewDraws); ++draw) {
-    SW_ASSIGN(auto places, filer_.assign(wanted));
-    const bool reachable = !silent(volumes_.address_of(places.front().location));
-    const bool all_answer = reachable && std::ranges::none_of(other_holders(places.front()).present, silent);
-    if (all_answer && !is_shunned(places.front().id.volume)) {
-      searched_in_vain_at_ = Instant::min();
-      return places;
+    SW_ASSIGN(auto assignments, filer_.assign(wanted));
+    const bool reachable = !silent(volumes_.address_of(assignments.front().location));
+    const bool all_answer = reachable && std::ranges::none_of(other_holders(assignments.front()).present, silent);
+    if (all_answer && !is_blocklisted(assignments.front().id.volume)) {
+      search_failed_at_ = Instant::min();
+      return assignments;
     }
-    const int merit = static_cast<int>(reachable) + static_cast<int>(all_answer);
-    if (merit > best_merit) std::tie(best, best_merit) = std::pair(std::move(places), merit);
+    const int score = static_cast<int>(reachable) + static_cast<int>(all_answer);
+    if (score > best_score) std::tie(best, best_score) = std::pair(std::move(assignments), score);
   }
-  if (search) searched_in_vain_at_ = clock_.now();
+  if (search) search_failed_at_ = clock_.now();
   return best;
 }
 
 // None if the filer can't say. What readers know of a volume may date from before it became writable.
-OtherHolders Uploader::other_holders(const Assignment& place) {
+OtherHolders Uploader::other_holders(const Assignment& assignment) {
   const Instant now = clock_.now();
   MutexLock lock(mutex_);
-  if (holders_.size() >= kMostVolumes) holders_.clear();
-  Holders known = holders_[place.id.volume];
+  if (holders_.size() >= kMaxVolumes) holders_.clear();
+  Holders known = holders_[assignment.id.volume];
   lock.unlock();
   if (now >= known.expires) {
-    const auto located = filer_.locate(place.id.volume);
+    const auto located = filer_.locate(assignment.id.volume);
     if (!located) return {};
     known.located_at = now;
     known.expires = now + (located->size() > 1 ? kReplicasLifetime : kLoneServerLifetime);
-    std::erase_if(known.seen_at, [now](const auto& seen) { return now - seen.second > kShunnedFor; });
+    std::erase_if(known.seen_at, [now](const auto& seen) { return now - seen.second > kBlocklistTime; });
     for (const VolumeLocation& location : *located) known.seen_at[volumes_.address_of(location)] = now;
     lock.lock();
-    holders_[place.id.volume] = known;
+    holders_[assignment.id.volume] = known;
   }
   OtherHolders others;
   for (const auto& [server, when] : known.seen_at) {
-    if (server == volumes_.address_of(place.location)) continue;
+    if (server == volumes_.address_of(assignment.location)) continue;
     (when == known.located_at ? others.present : others.former).push_back(server);
   }
   return others;

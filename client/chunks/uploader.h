@@ -5,10 +5,10 @@
 #include <mutex>
 #include <vector>
 
-#include "common/base/mutex.h"
 #include "client/chunks/http_needles.h"
 #include "client/chunks/volume_directory.h"
 #include "client/chunks/volume_syncer.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -59,12 +59,12 @@ class Uploader {
     std::map<HostPort, Instant> seen_at;  // also those that it has left lately
   };
 
-  Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool hasty);
+  Result<Chunk> store_once(const UploadTarget& target, std::span<const Bytes> pieces, bool fail_fast);
   bool any_server_down() const;
-  bool is_shunned(VolumeId volume);
-  Result<Assignment> next_place(const UploadTarget& target, std::uint64_t size);
+  bool is_blocklisted(VolumeId volume);
+  Result<Assignment> next_assignment(const UploadTarget& target, std::uint64_t size);
   Result<std::vector<Assignment>> assign_around_silence(const AssignRequest& wanted);
-  OtherHolders other_holders(const Assignment& place);
+  OtherHolders other_holders(const Assignment& assignment);
 
   VolumeLocator& filer_;
   VolumeDirectory& volumes_;
@@ -76,16 +76,16 @@ class Uploader {
 
   // From an upload that has waited for room in vain, until one succeeds. Others then try once, and don't wait.
   std::atomic<bool> known_full_ = false;
-  std::atomic<Instant> searched_in_vain_at_{Instant::min()};
+  std::atomic<Instant> search_failed_at_{Instant::min()};
   std::atomic<Instant> complaint_ends_at_{Instant::min()};
 
   std::timed_mutex sync_all_mutex_;  // so that no call returns while another is syncing its needles
 
   Mutex mutex_;
   std::map<VolumeId, std::pair<FileId, Instant>> last_unsynced_ SW_GUARDED_BY(mutex_);
-  std::map<UploadTarget, Batch> batches_ SW_GUARDED_BY(mutex_);  // for one file, or for all in a folder
+  std::map<UploadTarget, Batch> batches_ SW_GUARDED_BY(mutex_);  // for one file, or for all in a directory
   std::map<VolumeId, Holders> holders_ SW_GUARDED_BY(mutex_);
-  std::map<VolumeId, Instant> shunned_until_ SW_GUARDED_BY(mutex_);
+  std::map<VolumeId, Instant> blocklisted_until_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

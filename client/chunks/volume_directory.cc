@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 // A server relays reads of a volume that has left it, so an old location may never fail by itself.
 constexpr Duration kLocationLifetime = 60s;
 constexpr Duration kSuspicion = 30s;
-constexpr std::size_t kMostVolumesInShard = 1024;
+constexpr std::size_t kMaxVolumesInShard = 1024;
 
 }  // namespace
 
@@ -53,7 +53,7 @@ Result<VolumeDirectory::Known> VolumeDirectory::look_up(VolumeId volume, Instant
     known->second.confirmed = false;
     return known->second;
   }
-  if (shard.value.size() >= kMostVolumesInShard) shard.value.erase(shard.value.begin());
+  if (shard.value.size() >= kMaxVolumesInShard) shard.value.erase(shard.value.begin());
   return shard.value[volume] = {servers_at(*std::move(located)), now + kLocationLifetime};
 }
 
@@ -75,7 +75,7 @@ VolumeDirectory::Servers VolumeDirectory::servers_at(std::vector<VolumeLocation>
   std::vector<Replica> servers;
   for (const VolumeLocation& location : locations) {
     const HostPort& address = address_of(location);
-    if (servers.size() == Replicas::kMost || std::ranges::count(servers, address, &Replica::address) > 0) continue;
+    if (servers.size() == Replicas::kMaxCount || std::ranges::count(servers, address, &Replica::address) > 0) continue;
     const std::uint64_t seed = stable_hash(address.host, {address.port, salt_});
     servers.push_back({address, location.grpc_port, elsewhere(location), seed});
   }
@@ -100,7 +100,7 @@ Replicas VolumeDirectory::in_order(Servers servers, const FileId& id, Instant no
     std::uint64_t draw;
     std::uint8_t index;
   };
-  std::array<Rank, Replicas::kMost> storage;
+  std::array<Rank, Replicas::kMaxCount> storage;
   const auto ranks = std::span(storage).first(replicas.size());
   for (std::size_t index = 0; index < ranks.size(); ++index) {
     const Replica& server = (*replicas.all_)[index];
@@ -113,7 +113,7 @@ Replicas VolumeDirectory::in_order(Servers servers, const FileId& id, Instant no
   return replicas;
 }
 
-void VolumeDirectory::doubt(VolumeId volume) {
+void VolumeDirectory::invalidate(VolumeId volume) {
   auto& shard = volumes_.of(raw(volume));
   const MutexLock lock(shard.mutex);
   if (const auto known = shard.value.find(volume); known != shard.value.end()) known->second.expires = {};

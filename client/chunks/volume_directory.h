@@ -7,11 +7,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "client/chunks/http_needles.h"
+#include "client/meta/filer.h"
 #include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/base/sharded.h"
-#include "client/meta/filer.h"
-#include "client/chunks/http_needles.h"
 
 namespace sw {
 
@@ -26,10 +26,10 @@ struct Replica {
 class Replicas {
  public:
   // Of more than this many, the nearest are used.
-  static constexpr std::size_t kMost = 32;
+  static constexpr std::size_t kMaxCount = 32;
 
   std::size_t size() const { return all_->size(); }
-  const Replica& operator[](std::size_t place) const { return (*all_)[order_[place]]; }
+  const Replica& operator[](std::size_t index) const { return (*all_)[order_[index]]; }
 
   // How many are as near and as healthy as the first.
   std::size_t equals() const { return equals_; }
@@ -41,7 +41,7 @@ class Replicas {
   friend class VolumeDirectory;
 
   std::shared_ptr<const std::vector<Replica>> all_;
-  std::array<std::uint8_t, kMost> order_{};
+  std::array<std::uint8_t, kMaxCount> order_{};
   std::size_t equals_ = 0;
   bool confirmed_ = true;
 };
@@ -68,7 +68,7 @@ class VolumeDirectory {
   std::optional<Replicas> known_replicas(const FileId& id) const;
 
   // The next call for this volume asks the filer again.
-  void doubt(VolumeId volume);
+  void invalidate(VolumeId volume);
 
   // Puts the server last for a while.
   void suspect(const HostPort& server);

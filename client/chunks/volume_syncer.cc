@@ -37,8 +37,8 @@ Status VolumeSyncer::sync_once(std::map<VolumeId, Volume>& volumes) {
   for (auto& [id, volume] : volumes) {
     SW_ASSIGN(const Replicas replicas, volumes_.replicas(volume.needle));
     volume.outcome = {};
-    for (std::size_t place = 0; place < replicas.size(); ++place) {
-      const Replica& server = replicas[place];
+    for (std::size_t index = 0; index < replicas.size(); ++index) {
+      const Replica& server = replicas[index];
       if (!server.grpc_port || !can_sync(server.address, server.grpc_port)) continue;
       volume.outcome = Error{Errc::kNotFound};
       const HostPort address{server.address.host, *server.grpc_port};
@@ -63,7 +63,7 @@ Status VolumeSyncer::sync_once(std::map<VolumeId, Volume>& volumes) {
     }
     if (!missing && !volume.outcome.failed_with(Errc::kUnavailable)) return volume.outcome;
     status = Error{Errc::kUnavailable, volume.outcome.error().message};
-    volumes_.doubt((at++)->first);
+    volumes_.invalidate((at++)->first);
   }
   return status;
 }

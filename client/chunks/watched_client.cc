@@ -6,7 +6,7 @@ namespace sw {
 namespace {
 
 constexpr Duration kSuspiciousStall = std::chrono::seconds(1);
-constexpr Duration kHastyStall = std::chrono::seconds(3);
+constexpr Duration kFailFastStall = std::chrono::seconds(3);
 constexpr const char* kSilence = "the server does not answer";
 
 class WatchedResponse final : public HttpResponse, private StallListener {
@@ -17,7 +17,7 @@ class WatchedResponse final : public HttpResponse, private StallListener {
     const StallScope scope(*this);
     relays_ = request.relays_to;
     possible_relays_ = request.may_relay_to;
-    hasty_ = request.hasty;
+    fail_fast_ = request.fail_fast;
     SW_ASSIGN(response_, http.send(request));
     relays_ = possible_relays_ = {};
     return {};
@@ -36,13 +36,13 @@ class WatchedResponse final : public HttpResponse, private StallListener {
   Status on_stall(Duration waited) override {
     if (liveness_.is_silent(server_)) return Error{Errc::kTimedOut, kSilence};
     if (waited < kSuspiciousStall) return {};
-    liveness_.doubt(server_);
+    liveness_.suspect(server_);
     for (const HostPort& other : relays_) {
       if (liveness_.is_silent(other)) return fail(Errc::kTimedOut, "the replica on {} does not answer", other);
-      liveness_.doubt(other);
+      liveness_.suspect(other);
     }
-    for (const HostPort& other : possible_relays_) liveness_.doubt(other);
-    if (hasty_ && waited >= kHastyStall && liveness_.any_silent()) {
+    for (const HostPort& other : possible_relays_) liveness_.suspect(other);
+    if (fail_fast_ && waited >= kFailFastStall && liveness_.any_silent()) {
       return Error{Errc::kTimedOut, "the server may be waiting for one that does not answer"};
     }
     return {};
@@ -52,7 +52,7 @@ class WatchedResponse final : public HttpResponse, private StallListener {
   const HostPort server_;
   std::span<const HostPort> relays_;
   std::span<const HostPort> possible_relays_;
-  bool hasty_ = false;
+  bool fail_fast_ = false;
   std::unique_ptr<HttpResponse> response_;
 };
 
@@ -66,7 +66,7 @@ Result<std::unique_ptr<HttpResponse>> WatchedClient::send(const HttpRequest& req
   if (started) return response;
   // The wait for a name server reports no stall.
   if (started.failed_with(Errc::kUnavailable) && clock_.now() - began >= kSuspiciousStall) {
-    liveness_.doubt(request.server);
+    liveness_.suspect(request.server);
   }
   return started.error();
 }

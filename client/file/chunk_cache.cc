@@ -17,8 +17,8 @@ constexpr std::size_t kFetchThreads = 16;
 
 // For fetches ahead of at least kBulk: one lane for each processor.
 constexpr std::size_t kBulk = 2 * kMiB;
-constexpr unsigned kLeastLanes = 2;
-constexpr Duration kLanePatience = 20ms;
+constexpr unsigned kMinBulkFetches = 2;
+constexpr Duration kPermitTimeout = 20ms;
 
 // One reader's read-ahead does not evict what another is about to read.
 constexpr Duration kAbandonedAfter = 2s;
@@ -30,31 +30,31 @@ struct ChunkCache::Slot {
   enum class State { kQueued, kFetching, kReady, kFailed };
 
   Key key;
-  std::uint64_t unserved SW_GUARDED_BY(&Shelves::Shard::mutex) = 0;
-  State state SW_GUARDED_BY(&Shelves::Shard::mutex) = State::kQueued;
+  std::uint64_t unserved SW_GUARDED_BY(&Shards::Shard::mutex) = 0;
+  State state SW_GUARDED_BY(&Shards::Shard::mutex) = State::kQueued;
   Buffer buffer;
   // A failure that those who waited for it need not try again.
-  std::optional<Error> verdict SW_GUARDED_BY(&Shelves::Shard::mutex);
-  telemetry::Moved uncredited SW_GUARDED_BY(&Shelves::Shard::mutex);  // goes to its first reader
-  bool cached SW_GUARDED_BY(&Shelves::Shard::mutex) = true;
-  Instant last_used SW_GUARDED_BY(&Shelves::Shard::mutex);
-  std::list<Slot*>::iterator place SW_GUARDED_BY(&Shelves::Shard::mutex);
+  std::optional<Error> verdict SW_GUARDED_BY(&Shards::Shard::mutex);
+  telemetry::Moved uncredited SW_GUARDED_BY(&Shards::Shard::mutex);  // goes to its first reader
+  bool cached SW_GUARDED_BY(&Shards::Shard::mutex) = true;
+  Instant last_used SW_GUARDED_BY(&Shards::Shard::mutex);
+  std::list<Slot*>::iterator position SW_GUARDED_BY(&Shards::Shard::mutex);
   std::condition_variable_any settled;
 };
 
-ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t largest_chunk_list)
+ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t max_chunk_list_bytes)
     : source_(source),
       pool_(pool),
       clock_(clock),
-      largest_chunk_list_(largest_chunk_list),
-      lanes_(std::max(kLeastLanes, std::thread::hardware_concurrency()), kLanePatience),
+      max_chunk_list_bytes_(max_chunk_list_bytes),
+      limiter_(std::max(kMinBulkFetches, std::thread::hardware_concurrency()), kPermitTimeout),
       fetchers_("fetch", kFetchThreads) {}
 
-std::uint64_t ChunkCache::largest_unit() const {
+std::uint64_t ChunkCache::max_unit_size() const {
   return pool_.capacity() / 3;
 }
 
-std::uint64_t ChunkCache::largest_window() const {
+std::uint64_t ChunkCache::max_window() const {
   return pool_.capacity() / 3;
 }
 
@@ -62,8 +62,8 @@ ChunkCache::Key ChunkCache::key_of(const ChunkRead& read) {
   return {read.chunk.id, read.chunk.generation(), read.range.offset, read.range.length};
 }
 
-ChunkCache::Shelves::Shard& ChunkCache::shard_of(const ChunkRead& read) const {
-  return shelves_.of(raw(read.chunk.id.needle));
+ChunkCache::Shards::Shard& ChunkCache::shard_of(const ChunkRead& read) const {
+  return shards_.of(raw(read.chunk.id.needle));
 }
 
 bool ChunkCache::holds(const Unit& unit) const {
@@ -111,7 +111,7 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
     shard.value.remove(*slot);
   } else if (slot->cached) {
     slot->last_used = clock_.now();
-    shard.value.by_use.splice(shard.value.by_use.end(), shard.value.by_use, slot->place);
+    shard.value.by_use.splice(shard.value.by_use.end(), shard.value.by_use, slot->position);
   }
   lock.unlock();
   const Bytes bytes = slot->buffer.bytes().subspan(part.offset - unit.read.range.offset, part.length);
@@ -131,7 +131,7 @@ Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
 bool ChunkCache::prefetch(Unit unit) {
   const std::size_t size = unit.read.range.length;
   if (holds(unit)) return true;
-  if (size > largest_unit()) return false;
+  if (size > max_unit_size()) return false;
   std::optional<Buffer> buffer;
   while (pool_.used() + size > pool_.capacity() / 4 * 3 || !(buffer = pool_.try_take(size))) {
     if (!evict_one(kAbandonedAfter)) return false;
@@ -145,8 +145,8 @@ bool ChunkCache::prefetch(Unit unit) {
 
   unit.read.speculative = true;
   fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read), since = clock_.now()] {
-    std::optional<Lanes::Turn> turn;
-    if (request.range.length >= kBulk && !queued.expired()) turn.emplace(lanes_);
+    std::optional<ConcurrencyLimiter::Permit> permit;
+    if (request.range.length >= kBulk && !queued.expired()) permit.emplace(limiter_);
     auto& home = shard_of(request);
     const MutexLock task_lock(home.mutex);
     const SlotPtr claimed = queued.lock();
@@ -159,15 +159,15 @@ bool ChunkCache::prefetch(Unit unit) {
   return true;
 }
 
-Status ChunkCache::fetch(Shelves::Shard& shard, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply) {
+Status ChunkCache::fetch(Shards::Shard& shard, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply) {
   slot->state = Slot::State::kFetching;
   shard.mutex.unlock();
   const telemetry::MovedScope moved;
   Status status = [&]() -> Status {
-    std::unique_lock<std::timed_mutex> turn;
-    if (request.range.length > largest_unit()) {
+    std::unique_lock<std::timed_mutex> permit;
+    if (request.range.length > max_unit_size()) {
       reply.flatten();  // it may hold part of the pool, or an earlier chunk of this kind
-      SW_ASSIGN(turn, lock_interruptibly(oversized_turn_));
+      SW_ASSIGN(permit, lock_interruptibly(oversized_mutex_));
     }
     if (slot->buffer.size() == 0) {
       SW_ASSIGN(slot->buffer, take_buffer(request.range.length, reply));
@@ -188,11 +188,11 @@ Status ChunkCache::fetch(Shelves::Shard& shard, const SlotPtr& slot, const Chunk
 }
 
 Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
-  if (size > HttpNeedles::kLargestNeedle) {
+  if (size > HttpNeedles::kMaxNeedleSize) {
     return fail(Errc::kCorrupt, "a gzip or encrypted chunk of {} is over the limit of {}", format_size(size),
-                format_size(HttpNeedles::kLargestNeedle));
+                format_size(HttpNeedles::kMaxNeedleSize));
   }
-  if (size > largest_unit()) {
+  if (size > max_unit_size()) {
     evict_oversized();
     return Buffer::on_heap(size);
   }
@@ -208,10 +208,10 @@ Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
   return interrupted_error();
 }
 
-bool ChunkCache::evict_one(Duration least_idle) {
-  Instant oldest = clock_.now() - least_idle;
-  Shelves::Shard* chosen = nullptr;
-  for (Shelves::Shard& shard : shelves_) {
+bool ChunkCache::evict_one(Duration min_idle) {
+  Instant oldest = clock_.now() - min_idle;
+  Shards::Shard* chosen = nullptr;
+  for (Shards::Shard& shard : shards_) {
     const MutexLock lock(shard.mutex);
     if (const Slot* slot = shard.value.oldest_idle(); slot != nullptr && slot->last_used <= oldest) {
       oldest = slot->last_used;
@@ -229,32 +229,32 @@ bool ChunkCache::evict_one(Duration least_idle) {
 
 // The pool's shortage would never evict these, so only the newest is kept.
 void ChunkCache::evict_oversized() {
-  for (auto& shard : shelves_) {
+  for (auto& shard : shards_) {
     const MutexLock lock(shard.mutex);
     for (Slot* slot : std::vector(shard.value.by_use.begin(), shard.value.by_use.end())) {
-      if (slot->state == Slot::State::kReady && slot->buffer.size() > largest_unit()) shard.value.remove(*slot);
+      if (slot->state == Slot::State::kReady && slot->buffer.size() > max_unit_size()) shard.value.remove(*slot);
     }
   }
 }
 
-ChunkCache::SlotPtr ChunkCache::Shelf::insert(const Unit& unit, Instant now) {
+ChunkCache::SlotPtr ChunkCache::SlotTable::insert(const Unit& unit, Instant now) {
   auto slot = std::make_shared<Slot>();
   slot->key = key_of(unit.read);
   slot->unserved = unit.expected_use;
   slot->last_used = now;
-  slot->place = by_use.insert(by_use.end(), slot.get());
+  slot->position = by_use.insert(by_use.end(), slot.get());
   slots.emplace(slot->key, slot);
   return slot;
 }
 
-void ChunkCache::Shelf::remove(Slot& slot) {
+void ChunkCache::SlotTable::remove(Slot& slot) {
   if (!std::exchange(slot.cached, false)) return;
-  by_use.erase(slot.place);
+  by_use.erase(slot.position);
   slots.erase(Key(slot.key));
 }
 
-ChunkCache::Slot* ChunkCache::Shelf::oldest_idle() const {
-  const auto found = std::ranges::find_if(by_use, [](const Slot* slot) SW_REQUIRES(&Shelves::Shard::mutex) {
+ChunkCache::Slot* ChunkCache::SlotTable::oldest_idle() const {
+  const auto found = std::ranges::find_if(by_use, [](const Slot* slot) SW_REQUIRES(&Shards::Shard::mutex) {
     return slot->state != Slot::State::kFetching;
   });
   return found == by_use.end() ? nullptr : *found;

@@ -6,13 +6,13 @@
 #include <memory>
 #include <mutex>
 
+#include "client/chunks/chunk_source.h"
+#include "client/file/read_reply.h"
 #include "common/base/buffer_pool.h"
+#include "common/base/concurrency_limiter.h"
 #include "common/base/mutex.h"
 #include "common/base/sharded.h"
 #include "common/base/thread_pool.h"
-#include "client/chunks/chunk_source.h"
-#include "client/file/lanes.h"
-#include "client/file/read_reply.h"
 
 namespace sw {
 
@@ -31,14 +31,15 @@ class ChunkCache {
   enum class Served { kAtOnce, kAfterWait };
 
   // The references must outlive it, and the pool every reply too.
-  ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t largest_chunk_list = 256 * kMiB);
+  ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock,
+             std::uint64_t max_chunk_list_bytes = 256 * kMiB);
 
   // The memory that the members of one file's manifests may take.
-  std::uint64_t largest_chunk_list() const { return largest_chunk_list_; }
+  std::uint64_t max_chunk_list_bytes() const { return max_chunk_list_bytes_; }
 
   // The longest plain chunk that is fetched whole.
-  std::uint64_t largest_unit() const;
-  std::uint64_t largest_window() const;
+  std::uint64_t max_unit_size() const;
+  std::uint64_t max_window() const;
 
   // Whether it is here or on its way; and whether it is here.
   bool holds(const Unit& unit) const;
@@ -58,35 +59,35 @@ class ChunkCache {
   struct Slot;
   using SlotPtr = std::shared_ptr<Slot>;
 
-  struct Shelf {
+  struct SlotTable {
     std::map<Key, SlotPtr> slots;
     std::list<Slot*> by_use;  // least recent first
 
-    SlotPtr insert(const Unit& unit, Instant now) SW_REQUIRES(&Shelves::Shard::mutex);
-    void remove(Slot& slot) SW_REQUIRES(&Shelves::Shard::mutex);
-    Slot* oldest_idle() const SW_REQUIRES(&Shelves::Shard::mutex);
+    SlotPtr insert(const Unit& unit, Instant now) SW_REQUIRES(&Shards::Shard::mutex);
+    void remove(Slot& slot) SW_REQUIRES(&Shards::Shard::mutex);
+    Slot* oldest_idle() const SW_REQUIRES(&Shards::Shard::mutex);
   };
-  using Shelves = Sharded<Shelf, 32>;
+  using Shards = Sharded<SlotTable, 32>;
 
   static Key key_of(const ChunkRead& read);
-  Shelves::Shard& shard_of(const ChunkRead& read) const;
+  Shards::Shard& shard_of(const ChunkRead& read) const;
 
   // `shard` is the request's. It lets go of the mutex meanwhile.
-  Status fetch(Shelves::Shard& shard, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply)
+  Status fetch(Shards::Shard& shard, const SlotPtr& slot, const ChunkRead& request, ReadReply& reply)
       SW_REQUIRES(shard.mutex);
 
   // With no lock.
   Result<Buffer> take_buffer(std::size_t size, ReadReply& reply);
-  bool evict_one(Duration least_idle);
+  bool evict_one(Duration min_idle);
   void evict_oversized();
 
   ChunkSource& source_;
   BufferPool& pool_;
   const Clock& clock_;
-  const std::uint64_t largest_chunk_list_;
-  std::timed_mutex oversized_turn_;  // no pool bounds those, so one is fetched at a time
-  Shelves shelves_;
-  Lanes lanes_;
+  const std::uint64_t max_chunk_list_bytes_;
+  std::timed_mutex oversized_mutex_;  // no pool bounds those, so one is fetched at a time
+  Shards shards_;
+  ConcurrencyLimiter limiter_;
 
   ThreadPool fetchers_;  // last, so that it stops first
 };

@@ -37,10 +37,10 @@ struct Expansion {
     if (const auto [met, first] = finished.emplace(manifest.id, false); !first) {
       return met->second ? Status() : fail(Errc::kCorrupt, "manifest {} loops", manifest.id);
     }
-    if (depth == kDeepestManifest) {
-      return fail(Errc::kCorrupt, "manifest {} is nested over {} deep", manifest.id, kDeepestManifest);
+    if (depth == kMaxManifestDepth) {
+      return fail(Errc::kCorrupt, "manifest {} is nested over {} deep", manifest.id, kMaxManifestDepth);
     }
-    if (finished.size() > kMostManifests) return fail(Errc::kCorrupt, "the file has over {} manifests", kMostManifests);
+    if (finished.size() > kMaxManifests) return fail(Errc::kCorrupt, "the file has over {} manifests", kMaxManifests);
     SW_ASSIGN(const auto listed, read_manifest(manifest));
     std::vector<Chunk> members = *listed;
     for (Chunk& member : members) {
@@ -67,17 +67,17 @@ ChunkMap::ChunkMap(std::vector<Chunk> chunks) : chunks_(std::move(chunks)), visi
   for (std::size_t i = 0; i < chunks_.size(); ++i) {
     if (!chunks_[i].is_anchor()) owners_.assign(chunks_[i].range, i);
   }
-  owners_.for_each({0, kLargestFile}, [&](const auto& piece) {
+  owners_.for_each({0, kMaxFileSize}, [&](const auto& piece) {
     visible_[piece.source] += piece.range.length;
     return true;
   });
 }
 
-std::vector<ChunkMap::Extent> ChunkMap::extents(ByteRange range, std::size_t most) const {
+std::vector<ChunkMap::Extent> ChunkMap::extents(ByteRange range, std::size_t max) const {
   std::vector<Extent> found;
   owners_.for_each(range, [&](const auto& piece) {
     found.push_back({piece.range, &chunks_[piece.source], visible_[piece.source]});
-    return found.size() < most;
+    return found.size() < max;
   });
   return found;
 }

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "common/base/interval_map.h"
 #include "client/meta/entry.h"
+#include "common/base/interval_map.h"
 
 namespace sw {
 
@@ -25,8 +25,8 @@ class ChunkMap {
   // `chunks` holds no manifests.
   explicit ChunkMap(std::vector<Chunk> chunks);
 
-  // The first `most` extents inside `range`, clipped to it and in order. What lies between them is a hole.
-  std::vector<Extent> extents(ByteRange range, std::size_t most = SIZE_MAX) const;
+  // The first `max` extents inside `range`, clipped to it and in order. What lies between them is a hole.
+  std::vector<Extent> extents(ByteRange range, std::size_t max = SIZE_MAX) const;
 
  private:
   std::vector<Chunk> chunks_;
@@ -36,8 +36,8 @@ class ChunkMap {
 
 using ManifestReader = std::function<Result<std::shared_ptr<const std::vector<Chunk>>>(const Chunk& manifest)>;
 
-inline constexpr int kDeepestManifest = 8;
-inline constexpr std::size_t kMostManifests = 16'384;
+inline constexpr int kMaxManifestDepth = 8;
+inline constexpr std::size_t kMaxManifests = 16'384;
 
 // Replaces every manifest by its members, reading each only once. kCorrupt if they loop, pass the limits above, or list
 // more chunks than a ChunkMap can hold in `memory` bytes.

@@ -8,7 +8,7 @@ namespace sw {
 namespace {
 
 // A merge stores the holes that it spans as zeros.
-constexpr std::uint64_t kMostGrowth = 4;
+constexpr std::uint64_t kMaxGrowth = 4;
 
 constexpr std::uint64_t kCoveredPart = 8;
 constexpr std::uint64_t kPage = 4 * kKiB;
@@ -29,7 +29,7 @@ std::uint64_t total_length(const std::vector<Chunk>& chunks) {
 std::vector<const Chunk*> visible_in(const ChunkMap& map) {
   std::vector<const Chunk*> visible;
   std::unordered_set<const Chunk*> split;  // few chunks have several extents
-  for (const ChunkMap::Extent& extent : map.extents({0, kLargestFile})) {
+  for (const ChunkMap::Extent& extent : map.extents({0, kMaxFileSize})) {
     if (extent.range.length == extent.visible_in_chunk || split.insert(extent.chunk).second) {
       visible.push_back(extent.chunk);
     }
@@ -53,13 +53,13 @@ std::optional<ByteRange> range_to_merge(const ChunkMap& map, ByteRange window, M
     shares[at->second].bytes += extent.range.length;
     shares[at->second].end = extent.range.end();
   }
-  if (shares.size() <= kMostChunksPerWindow) return std::nullopt;
+  if (shares.size() <= kMaxChunksPerWindow) return std::nullopt;
 
   std::ranges::sort(shares, {}, [](const Share& share) { return std::pair(share.bytes, share.begin); });
   Share merged = shares.front();
   std::uint64_t taken_in = std::max(merged.bytes, kPage);
   for (std::size_t i = 1; i < shares.size(); ++i) {
-    if (shares.size() - i < kMostChunksPerWindow / 2 && shares[i].bytes > merged.bytes) break;
+    if (shares.size() - i < kMaxChunksPerWindow / 2 && shares[i].bytes > merged.bytes) break;
     merged = {merged.bytes + shares[i].bytes, std::min(merged.begin, shares[i].begin),
               std::max(merged.end, shares[i].end)};
     taken_in += std::max(shares[i].bytes, kPage);
@@ -68,7 +68,7 @@ std::optional<ByteRange> range_to_merge(const ChunkMap& map, ByteRange window, M
   if (policy == MergePolicy::kSaveSpace && range.length > kMaxMergeAmplification * taken_in) return std::nullopt;
   std::uint64_t data = 0;
   for (const ChunkMap::Extent& extent : map.extents(range)) data += extent.range.length;
-  if (range.length > kMostGrowth * data) return std::nullopt;
+  if (range.length > kMaxGrowth * data) return std::nullopt;
   return range;
 }
 

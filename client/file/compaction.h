@@ -9,7 +9,7 @@
 namespace sw {
 
 // A window of the chunk size may be made up of this many chunks before a merge is considered.
-inline constexpr std::size_t kMostChunksPerWindow = 16;
+inline constexpr std::size_t kMaxChunksPerWindow = 16;
 
 // A merge may store this many times the bytes of the chunks that it takes in, each counted as a page at least.
 inline constexpr std::uint64_t kMaxMergeAmplification = 6;

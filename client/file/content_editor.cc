@@ -5,10 +5,10 @@
 #include <set>
 #include <unordered_set>
 
-#include "common/base/hash.h"
-#include "common/base/log.h"
 #include "client/file/compaction.h"
 #include "client/file/manifest_writer.h"
+#include "common/base/hash.h"
+#include "common/base/log.h"
 
 namespace sw {
 namespace {
@@ -18,7 +18,7 @@ Error needs_transfer() {
 }
 
 // A merge holds three blocks, outside the memory budget.
-constexpr std::uint64_t kLargestMergeBlock = kMiB;
+constexpr std::uint64_t kMaxMergeBlockSize = kMiB;
 
 std::uint64_t hash_of_sources(const ChunkMap& map, ByteRange range) {
   std::uint64_t hash = range.length;
@@ -105,7 +105,7 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
   add_written(draft);
   for (Chunk& chunk : merged) draft.add(std::move(chunk));
   SW_TRY(erase(draft, change_.erased));
-  if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kLargestFile)));
+  if (change_.new_size) SW_TRY(erase(draft, ByteRange::between(*change_.new_size, kMaxFileSize)));
   SW_TRY(merge_small_chunks(draft));
   // The filer frees a covered chunk only if it is not in a manifest.
   const auto is_overwritten_manifest = [&](const Chunk& listed) {
@@ -113,7 +113,7 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
   };
   if (!draft.restructured && std::ranges::any_of(current.chunks, is_overwritten_manifest))
     draft.restructured = is_much_covered(draft.content.chunks);
-  draft.content.size = std::max(change_.new_size.value_or(draft.content.size), change_.least_size);
+  draft.content.size = std::max(change_.new_size.value_or(draft.content.size), change_.min_size);
   SW_TRY(anchor_holes(draft));
 
   if (!draft.restructured) {  // so the manifests can stay
@@ -134,7 +134,7 @@ Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunk
     }
     return members;
   };
-  return expand_manifests(chunks, read, tools_.cache.largest_chunk_list());
+  return expand_manifests(chunks, read, tools_.cache.max_chunk_list_bytes());
 }
 
 // A copy has its original's stamp, which keeps the order of overlaps, and its ETag, from which S3 builds the file's.
@@ -153,7 +153,7 @@ Result<Content> ContentEditor::copy_chunks(Draft draft, const Content& current) 
 // Readers disagree about an entry that has both inline bytes and chunks, or a size beyond its inline bytes.
 Status ContentEditor::move_inline_bytes(Draft& draft) {
   std::string bytes = std::exchange(draft.content.inline_bytes, {});
-  bytes.resize(std::min<std::uint64_t>(bytes.size(), change_.new_size.value_or(kLargestFile)));
+  bytes.resize(std::min<std::uint64_t>(bytes.size(), change_.new_size.value_or(kMaxFileSize)));
   if (bytes.empty()) return {};
   return add_literal(draft, bytes);
 }
@@ -186,7 +186,7 @@ Result<std::vector<Chunk>> ContentEditor::merge_mapped_pages(const Draft& draft,
   std::vector<Chunk> merged;
   if (change_.written.bases.empty()) return merged;
   const std::uint64_t fingerprint = current.fingerprint();
-  const std::uint64_t largest = std::min<std::uint64_t>(kLargestMergeBlock, tools_.write_back.chunk_size());
+  const std::uint64_t largest = std::min<std::uint64_t>(kMaxMergeBlockSize, tools_.write_back.chunk_size());
   std::optional<ChunkMap> theirs;
   std::map<const Content*, std::optional<ChunkMap>> base_maps;  // nothing for the current version
   for (const MergeBlock& block : merge_blocks(change_.written.bases, largest)) {
@@ -249,17 +249,17 @@ void ContentEditor::add_written(Draft& draft) const {
 // A chunk can't start inside its needle, and one that ends early breaks the filer's and S3's reads. So every chunk that
 // reaches into the range goes, and what it showed outside is stored anew.
 Status ContentEditor::erase(Draft& draft, ByteRange range) {
-  const auto doomed = [range](const Chunk& chunk) { return chunk.range.overlaps(range); };
-  if (std::ranges::none_of(draft.content.chunks, doomed)) return {};
+  const auto removed = [range](const Chunk& chunk) { return chunk.range.overlaps(range); };
+  if (std::ranges::none_of(draft.content.chunks, removed)) return {};
   const ChunkMap map(draft.content.chunks);
-  std::erase_if(draft.content.chunks, doomed);
+  std::erase_if(draft.content.chunks, removed);
   draft.restructured = true;
 
   const std::uint64_t window = tools_.write_back.chunk_size();
-  for (const ByteRange side : {ByteRange{0, range.offset}, ByteRange::between(range.end(), kLargestFile)}) {
+  for (const ByteRange side : {ByteRange{0, range.offset}, ByteRange::between(range.end(), kMaxFileSize)}) {
     // From the first of their bytes to the last is all data, because each of them reaches to the range.
     auto extents = map.extents(side);
-    std::erase_if(extents, [&](const ChunkMap::Extent& extent) { return !doomed(*extent.chunk); });
+    std::erase_if(extents, [&](const ChunkMap::Extent& extent) { return !removed(*extent.chunk); });
     if (extents.empty()) continue;
     for (auto left = ByteRange::between(extents.front().range.offset, extents.back().range.end()); !left.empty();) {
       const ByteRange part = left.intersect({left.offset / window * window, window});
@@ -273,7 +273,7 @@ Status ContentEditor::erase(Draft& draft, ByteRange range) {
 
 // The chunks that a merge covers stay in the list: that is how the filer learns to free them.
 Status ContentEditor::merge_small_chunks(Draft& draft) {
-  if (draft.touched_windows.empty() || draft.content.chunks.size() <= kMostChunksPerWindow) return {};
+  if (draft.touched_windows.empty() || draft.content.chunks.size() <= kMaxChunksPerWindow) return {};
   const std::uint64_t size = tools_.write_back.chunk_size();
   std::vector<Chunk> nearby;
   std::ranges::copy_if(draft.content.chunks, std::back_inserter(nearby), [&](const Chunk& chunk) {

@@ -20,13 +20,13 @@ struct ContentChange {
   // Never together with `written`, whose needles would then be left without an entry to free them.
   ByteRange erased;
   std::optional<std::uint64_t> new_size;
-  std::uint64_t least_size = 0;
+  std::uint64_t min_size = 0;
 
   // Never together with anything else: chunks to store anew as they are, where the file still has them.
   std::set<FileId> copied;
 
   bool keeps_bytes() const { return !copied.empty(); }
-  bool empty() const { return written.empty() && erased.empty() && !new_size && least_size == 0 && copied.empty(); }
+  bool empty() const { return written.empty() && erased.empty() && !new_size && min_size == 0 && copied.empty(); }
 };
 
 // Applies one change to the newest version of a file, again and again if it has to. Some of that means storing bytes

@@ -12,7 +12,7 @@ namespace {
 constexpr std::uint64_t kSlice = 4 * kMiB;
 static_assert(kSlice % BlockSums::kMaxBlock == 0);
 
-constexpr std::size_t kMostExtentsAhead = 256;
+constexpr std::size_t kMaxExtentsAhead = 256;
 
 // How far ahead RDMA's control plane is told of a stream. Each server is asked for only its part of that.
 constexpr std::uint64_t kAnnouncedBytes = 256 * kMiB;
@@ -30,7 +30,7 @@ Error s3_encrypted() {
 }  // namespace
 
 FileReader::FileReader(std::shared_ptr<const Content> content, Transport& transport, ChunkCache& cache)
-    : content_(std::move(content)), transport_(transport), cache_(cache), read_ahead_(cache.largest_window()) {}
+    : content_(std::move(content)), transport_(transport), cache_(cache), read_ahead_(cache.max_window()) {}
 
 FileReader::FileReader(Content content, Transport& transport, ChunkCache& cache)
     : FileReader(std::make_shared<const Content>(std::move(content)), transport, cache) {}
@@ -66,7 +66,7 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
     return fail(Errc::kIo, "the file's data is only in remote storage; try remote.cache in weed shell");
   SW_ASSIGN(auto chunks, expand_manifests(
                              content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); },
-                             cache_.largest_chunk_list()));
+                             cache_.max_chunk_list_bytes()));
   if (std::ranges::any_of(chunks, &Chunk::s3_encrypted)) return s3_encrypted();
   map_ = std::make_shared<const ChunkMap>(std::move(chunks));
   mapped_.store(true, std::memory_order_release);
@@ -113,7 +113,7 @@ Status FileReader::read_extent(const MapPtr& map, const ChunkMap::Extent& extent
   for (ByteRange left = extent.in_chunk(); !left.empty();) {
     const ChunkCache::Unit unit = unit_at(map, extent, left.offset, advice.streaming);
     const ByteRange part = left.intersect(unit.read.range);
-    SW_TRY(transport_.persist(extent.chunk->id, [&] {
+    SW_TRY(transport_.with_retries(extent.chunk->id, [&] {
       Status status = read_part(unit, part, advice, reply);
       if (status.failed_with(Errc::kUnavailable)) reply.flatten();  // the wait may be long
       return status;
@@ -128,7 +128,7 @@ Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const
   const Chunk& chunk = unit.read.chunk;
   if (!advice.streaming && !only_whole(chunk) && !cache_.holds(unit)) {
     Status status =
-        cache_.read_through({.chunk = chunk, .range = transport_.widen(chunk, part), .needed = part}, reply);
+        cache_.read_through({.chunk = chunk, .range = transport_.align_to_blocks(chunk, part), .needed = part}, reply);
     if (!status.failed_with(Errc::kNoChecksum)) return status;
   }
   auto served = cache_.read(unit, part, reply);
@@ -151,7 +151,7 @@ void FileReader::fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead
     const MutexLock lock(read_ahead_mutex_);
     read_ahead_.on_shortfall(advice, reached, out_of_memory);
   };
-  const auto extents = map->extents(range, kMostExtentsAhead);
+  const auto extents = map->extents(range, kMaxExtentsAhead);
   for (const ChunkMap::Extent& extent : extents) {
     for (std::uint64_t at = extent.in_chunk().offset; at < extent.in_chunk().end();) {
       ChunkCache::Unit unit = unit_at(map, extent, at, true);
@@ -160,14 +160,14 @@ void FileReader::fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead
       at = next;
     }
   }
-  if (extents.size() == kMostExtentsAhead) fall_short(extents.back().range.end(), false);
+  if (extents.size() == kMaxExtentsAhead) fall_short(extents.back().range.end(), false);
 }
 
 ChunkCache::Unit FileReader::unit_at(const MapPtr& map, const ChunkMap::Extent& extent, std::uint64_t in_chunk,
                                      bool streaming) const {
   const Chunk& chunk = *extent.chunk;
   const ByteRange all{0, chunk.range.length};
-  const std::uint64_t largest = cache_.largest_unit();
+  const std::uint64_t largest = cache_.max_unit_size();
   if (all.length > largest && !only_whole(chunk)) {
     const ByteRange slice = all.intersect({in_chunk / kSlice * kSlice, kSlice});
     return {.read = {.chunk = chunk, .range = slice}, .expected_use = slice.length};

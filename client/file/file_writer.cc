@@ -8,7 +8,7 @@
 namespace sw {
 namespace {
 
-constexpr std::size_t kLargestPage = kMiB;
+constexpr std::size_t kMaxPageSize = kMiB;
 constexpr std::size_t kLittle = 128 * kKiB;
 
 }  // namespace
@@ -37,7 +37,7 @@ Result<Chunk> FileWriter::Uploads::store(WriteBack& shared, const Upload& upload
   return shared.uploader().store(target, upload.pieces(upload.range), upload.tag);
 }
 
-void FileWriter::Uploads::settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) {
+void FileWriter::Uploads::complete(WriteBack& shared, Upload& upload, Result<Chunk> chunk) {
   if (chunk) {
     if (stored) stored->add(upload.range.length);
     chunk->range = upload.range;
@@ -133,7 +133,7 @@ std::size_t FileWriter::new_page_size(std::uint64_t offset, std::size_t wanted) 
     const auto& [start, page] = *std::prev(next);
     if (start + page.length == offset) wanted = std::max(wanted, 2 * page.length);
   }
-  return std::min<std::uint64_t>({std::max(wanted, BufferPool::kGranule), kLargestPage, limit_after(offset) - offset});
+  return std::min<std::uint64_t>({std::max(wanted, BufferPool::kGranule), kMaxPageSize, limit_after(offset) - offset});
 }
 
 // How far a page that starts at `offset` may reach.
@@ -192,7 +192,7 @@ void FileWriter::start(const std::shared_ptr<Upload>& upload) {
     const InterruptScope scope(uploads->abandoned.get_token());
     auto chunk = uploads->abandoned.stop_requested() ? interrupted_error() : uploads->store(shared, *upload);
     const MutexLock lock(uploads->mutex);
-    uploads->settle(shared, *upload, std::move(chunk));
+    uploads->complete(shared, *upload, std::move(chunk));
   });
 }
 
@@ -204,7 +204,7 @@ void FileWriter::send_here() {
   auto chunk = uploads_->store(shared_, *runs.front());
   uploads_->mutex.lock();
   if (chunk.failed_with(Errc::kInterrupted)) return start(runs.front());
-  uploads_->settle(shared_, *runs.front(), std::move(chunk));
+  uploads_->complete(shared_, *runs.front(), std::move(chunk));
 }
 
 bool FileWriter::send_rest() {
@@ -214,9 +214,9 @@ bool FileWriter::send_rest() {
   return little && uploads_->running <= 2;
 }
 
-bool FileWriter::sent_within(Duration patience) {
+bool FileWriter::sent_within(Duration timeout) {
   MutexLock lock(uploads_->mutex);
-  return uploads_->progress.wait_for(lock, patience,
+  return uploads_->progress.wait_for(lock, timeout,
                                      [&]() SW_REQUIRES(uploads_->mutex) { return uploads_->running == 0; });
 }
 

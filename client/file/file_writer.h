@@ -7,11 +7,11 @@
 #include <stop_token>
 #include <vector>
 
+#include "client/file/write_back.h"
+#include "client/file/writes.h"
 #include "common/base/interval_map.h"
 #include "common/base/mutex.h"
 #include "common/telemetry/counter.h"
-#include "client/file/write_back.h"
-#include "client/file/writes.h"
 
 namespace sw {
 
@@ -45,7 +45,7 @@ class FileWriter {
 
   // Starts to upload the rest. True if that is little enough to be over in about a round trip.
   bool send_rest();
-  bool sent_within(Duration patience);
+  bool sent_within(Duration timeout);
 
   // Uploads the rest and waits. Can be repeated.
   Result<Writes> drain();
@@ -80,7 +80,7 @@ class FileWriter {
     std::optional<Error> failure SW_GUARDED_BY(mutex);
 
     Result<Chunk> store(WriteBack& shared, const Upload& upload) const;
-    void settle(WriteBack& shared, Upload& upload, Result<Chunk> chunk) SW_REQUIRES(mutex);
+    void complete(WriteBack& shared, Upload& upload, Result<Chunk> chunk) SW_REQUIRES(mutex);
   };
 
   std::uint64_t unsent_bytes() const { return unsent_bytes_; }

@@ -40,7 +40,7 @@ ReadAhead::Advice ReadAhead::on_read(ByteRange read) {
   ++cursor->reads;
 
   const bool convincing = cursor->reads >= kConvincingReads && cursor->streak >= kConvincingBytes;
-  if (cursor->window == 0 && (read.offset == 0 || convincing)) cursor->window = std::min(kFirstWindow, largest_window_);
+  if (cursor->window == 0 && (read.offset == 0 || convincing)) cursor->window = std::min(kFirstWindow, max_window_);
   Advice advice{.streaming = cursor->window > 0, .cursor = static_cast<std::size_t>(cursor - cursors_.begin())};
   // A look at a file's header gets its first needle and no more.
   if (advice.streaming && cursor->streak >= kConvincingBytes) {
@@ -53,7 +53,7 @@ ReadAhead::Advice ReadAhead::on_read(ByteRange read) {
 void ReadAhead::on_stall(const Advice& advice) {
   Cursor& cursor = cursors_.at(advice.cursor);
   // Never far more than has been read, in case the reader stops.
-  if (cursor.window <= 2 * cursor.streak) cursor.window = std::min(cursor.window * 2, largest_window_);
+  if (cursor.window <= 2 * cursor.streak) cursor.window = std::min(cursor.window * 2, max_window_);
 }
 
 void ReadAhead::on_shortfall(const Advice& advice, std::uint64_t reached, bool out_of_memory) {

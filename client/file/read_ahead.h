@@ -19,7 +19,7 @@ class ReadAhead {
     std::size_t cursor = 0;
   };
 
-  explicit ReadAhead(std::uint64_t largest_window) : largest_window_(largest_window) {}
+  explicit ReadAhead(std::uint64_t max_window) : max_window_(max_window) {}
 
   Advice on_read(ByteRange read);
 
@@ -41,7 +41,7 @@ class ReadAhead {
     bool continues_with(ByteRange read) const;
   };
 
-  const std::uint64_t largest_window_;
+  const std::uint64_t max_window_;
   std::array<Cursor, kCursors> cursors_{};
   std::uint64_t tick_ = 0;
 };

@@ -6,7 +6,7 @@
 namespace sw {
 
 void ReadReply::append(Bytes bytes, std::shared_ptr<const void> owner) {
-  if (pieces_.size() == kMostPieces) flatten();
+  if (pieces_.size() == kMaxPieces) flatten();
   pieces_.push_back(bytes);
   if (owner) owners_.push_back(std::move(owner));
   size_ += bytes.size();

@@ -13,7 +13,7 @@ namespace sw {
 class ReadReply {
  public:
   // Within what one writev takes.
-  static constexpr std::size_t kMostPieces = 512;
+  static constexpr std::size_t kMaxPieces = 512;
 
   // Without an owner, the bytes must last as long as the reply, or until flatten().
   void append(Bytes bytes, std::shared_ptr<const void> owner);

@@ -100,7 +100,7 @@ Status inherit_acl(Metadata& created, const Metadata& parent, std::uint16_t umas
     return {};
   }
   auto acl = Acl::parse(inherited);
-  if (!acl) return fail(Errc::kIo, "a folder's default ACL is damaged; remove it with setfacl -k");
+  if (!acl) return fail(Errc::kIo, "a directory's default ACL is damaged; remove it with setfacl -k");
   acl->set_permissions(acl->permissions() & created.permissions);
   set_access_acl(created, *acl);
   if (created.kind == FileKind::kDirectory) created.xattrs.emplace(kDefaultAcl, inherited);

@@ -1,11 +1,11 @@
-// Private to this folder.
+// Private to this directory.
 #pragma once
 
 #include <optional>
 #include <stop_token>
 
-#include "common/base/interrupt.h"
 #include "client/meta/filer_set.h"
+#include "common/base/interrupt.h"
 
 namespace sw {
 

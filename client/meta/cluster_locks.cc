@@ -260,9 +260,9 @@ void ClusterLocks::unlock(const LeasePointer& lease) {
   const Grant grant = lease->grant;
   lock.unlock();
   // After an outage, the end of the mount would otherwise wait for every lock in turn.
-  const bool hopeless = current_interrupt().stop_requested() && grant.outages != service_.outages();
+  const bool give_up_now = current_interrupt().stop_requested() && grant.outages != service_.outages();
   const bool run_out = clock_.now() >= grant.asked_at + lease->length;
-  const Status unlocked = hopeless || run_out ? Status() : service_.unlock(lease->name, grant.token);
+  const Status unlocked = give_up_now || run_out ? Status() : service_.unlock(lease->name, grant.token);
   lock.lock();
   if (!unlocked) log::debug("cannot unlock {}: {}", lease->name, unlocked.error().message);
   if (!unlocked.failed_with(Errc::kUnavailable) || lease->state == Lease::State::kEnded) return forget(*lease);

@@ -10,15 +10,15 @@
 #include <string>
 #include <vector>
 
+#include "client/meta/path.h"
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
-#include "client/meta/path.h"
 
 namespace sw {
 
-inline constexpr std::uint64_t kLargestFile = 0x7fff'ffff'ffff'ffff;
+inline constexpr std::uint64_t kMaxFileSize = 0x7fff'ffff'ffff'ffff;
 
 enum class FileKind : std::uint8_t { kRegular, kDirectory, kSymlink, kBlockDevice, kCharDevice, kFifo, kSocket };
 
@@ -103,12 +103,12 @@ struct Metadata {
   std::string md5;
   std::map<std::string, std::string, std::less<>> xattrs;
   FileIdentity identity;
-  std::chrono::seconds ttl{};               // 0 for none
-  WallTime sealed_at;                       // when it became write-once; the epoch if it has not
-  std::int64_t retained_until = 0;          // the end of S3's retention, in seconds
-  std::optional<bool> keeps_empty_folders;  // a bucket's policy, if one has been chosen
-  bool outlives_contents = false;           // a folder that the filer leaves in its bucket when it is empty
-  std::optional<FilerPath> displaced_from;  // hidden to make way for a rename that may not have happened
+  std::chrono::seconds ttl{};                   // 0 for none
+  WallTime sealed_at;                           // when it became write-once; the epoch if it has not
+  std::int64_t retained_until = 0;              // the end of S3's retention, in seconds
+  std::optional<bool> keeps_empty_directories;  // a bucket's policy, if one has been chosen
+  bool outlives_contents = false;               // a directory that the filer leaves in its bucket when it is empty
+  std::optional<FilerPath> displaced_from;      // hidden to make way for a rename that may not have happened
 
   // A number for each of a hard-linked file's latest links and renames, the oldest first. See Moves::note_new_name.
   static constexpr std::size_t kMaxNamings = 16;
@@ -127,7 +127,7 @@ struct StoredEntry;
 struct Versioning {
   bool is_on = false;             // of a bucket; also once it has been suspended
   bool is_delete_marker = false;  // of a version
-  std::string newest;             // of a folder of versions: the name of the current one
+  std::string newest;             // of a directory of versions: the name of the current one
 };
 
 struct Entry {

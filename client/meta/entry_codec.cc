@@ -11,9 +11,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "client/meta/acl.h"
 #include "common/base/hash.h"
 #include "common/base/parse.h"
-#include "client/meta/acl.h"
 
 namespace sw {
 namespace {
@@ -21,7 +21,7 @@ namespace {
 constexpr std::string_view kXattrPrefix = "xattr-";
 constexpr const char* kS3EtagKey = "Seaweed-X-Amz-ETag";
 constexpr const char* kS3RetentionKey = "Seaweed-X-Amz-Retention-Until-Date";
-constexpr const char* kEmptyFoldersKey = "Seaweed-X-Amz-Allow-Empty-Folders";
+constexpr const char* kEmptyDirectoriesKey = "Seaweed-X-Amz-Allow-Empty-Folders";
 constexpr const char* kVersioningKey = "Seaweed-X-Amz-Versioning";
 constexpr const char* kDeleteMarkerKey = "Seaweed-X-Amz-Delete-Marker";
 constexpr const char* kNewestVersionKey = "Seaweed-X-Amz-Latest-Version-File-Name";
@@ -41,11 +41,11 @@ constexpr std::array kDigestKeys = {
     "seaweed-x-amz-etag", "x-seaweedfs-checksum", "x-seaweedfs-multipart-",      "x-amz-checksum",
     "content-md5",        "content-encoding",     "x-amz-decoded-content-length"};
 
-// The filer removes an empty folder from a bucket unless it has a MIME type.
-constexpr const char* kFolderMime = "httpd/unix-directory";
+// The filer removes an empty directory from a bucket unless it has a MIME type.
+constexpr const char* kDirectoryMime = "httpd/unix-directory";
 
-// What the filer gives the folders that it makes for an object's key.
-constexpr std::uint16_t kImpliedFolderMode = 0771;
+// What the filer gives the directories that it makes for an object's key.
+constexpr std::uint16_t kImpliedDirectoryMode = 0771;
 
 // Go's os.FileMode, in order of precedence: Go marks a character device with the block device's bit as well.
 constexpr std::array<std::pair<FileKind, std::uint32_t>, 6> kKindBits = {{
@@ -66,8 +66,8 @@ constexpr std::array kS3EncryptionKeys = {"x-seaweedfs-sse-c-iv", "X-Amz-Server-
                                           "x-seaweedfs-sse-s3-key", "x-seaweedfs-sse-kms-key"};
 
 // SeaweedFS writes 10,000 members, of about 100 bytes.
-constexpr std::size_t kMostManifestMembers = 100'000;
-constexpr int kLongestManifestMember = 64 * kKiB;
+constexpr std::size_t kMaxManifestMembers = 100'000;
+constexpr int kMaxManifestMemberLength = 64 * kKiB;
 
 FileKind decode_kind(const filer_pb::Entry& message) {
   if (message.is_directory()) return FileKind::kDirectory;
@@ -91,7 +91,7 @@ Timestamp decode_time(std::int64_t seconds, std::int32_t nanoseconds) {
 
 Result<Chunk> decode_chunk(const filer_pb::FileChunk& message) {
   const auto offset = static_cast<std::uint64_t>(message.offset());
-  if (offset > kLargestFile || message.size() > kLargestFile - offset) {
+  if (offset > kMaxFileSize || message.size() > kMaxFileSize - offset) {
     return fail(Errc::kCorrupt, "a chunk claims {} bytes at offset {}", message.size(), message.offset());
   }
   Chunk chunk{.range = {offset, message.size()},
@@ -115,7 +115,7 @@ Result<Chunk> decode_chunk(const filer_pb::FileChunk& message) {
 Content decode_content(const filer_pb::Entry& message) {
   Content content{.inline_bytes = message.content()};
   content.size =
-      std::max<std::uint64_t>(std::min(message.attributes().file_size(), kLargestFile), content.inline_bytes.size());
+      std::max<std::uint64_t>(std::min(message.attributes().file_size(), kMaxFileSize), content.inline_bytes.size());
   content.chunks.reserve(static_cast<std::size_t>(message.chunks_size()));
   for (const filer_pb::FileChunk& listed : message.chunks()) {
     auto chunk = decode_chunk(listed);
@@ -219,7 +219,7 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
-// An object as S3 wrote it, or a folder that the filer made for its key.
+// An object as S3 wrote it, or a directory that the filer made for its key.
 bool has_access_from_s3(const filer_pb::Entry& message) {
   if (message.extended().contains(kAccessKey)) return false;
   if (!message.is_directory()) {
@@ -227,7 +227,7 @@ bool has_access_from_s3(const filer_pb::Entry& message) {
     const std::string_view etag = extended_value(message, kS3EtagKey);
     return !etag.empty() && !etag.ends_with(fmt::format("{:016x}-1", message.attributes().file_size()));
   }
-  return decode_permissions(message.attributes().file_mode()) == kImpliedFolderMode &&
+  return decode_permissions(message.attributes().file_mode()) == kImpliedDirectoryMode &&
          !message.extended().contains(kIdentityKey);
 }
 
@@ -267,8 +267,8 @@ Metadata decode_metadata(const filer_pb::Entry& message, const Owners& owners) {
                         parse_digits(extended_value(message, kS3RetentionKey)).value_or(0), INT64_MAX))};
   decode_times(message, metadata);
   metadata.outlives_contents = message.is_directory() && !attributes.mime().empty();
-  if (const auto policy = trim(extended_value(message, kEmptyFoldersKey)); !policy.empty()) {
-    metadata.keeps_empty_folders = lowercase(policy) == "true";
+  if (const auto policy = trim(extended_value(message, kEmptyDirectoriesKey)); !policy.empty()) {
+    metadata.keeps_empty_directories = lowercase(policy) == "true";
   }
   if (const auto origin = extended_value(message, kDisplacedKey); origin.starts_with("1 /")) {
     if (const auto path = FilerPath::parse(origin.substr(2))) metadata.displaced_from = *path;
@@ -357,7 +357,7 @@ void encode_metadata(const Metadata& metadata, const Owners& owners, filer_pb::E
   if (const FileIdentity& identity = metadata.identity; identity.id != 0) {
     extended[kIdentityKey] = fmt::format("1 {:x} {:x}", identity.id, identity.upload);
   }
-  if (metadata.keeps_empty_folders.value_or(false)) extended[kEmptyFoldersKey] = "true";
+  if (metadata.keeps_empty_directories.value_or(false)) extended[kEmptyDirectoriesKey] = "true";
 }
 
 // `known` has the fields of a chunk that we don't model, such as where it was replicated from.
@@ -443,7 +443,7 @@ filer_pb::Entry encode_entry(const Entry& entry, std::string_view name, const Ow
   encode_metadata(metadata, owners, message);
   const bool is_kept =
       entry.metadata.kind == FileKind::kDirectory && (!entry.stored || entry.metadata.outlives_contents);
-  if (is_kept && message.attributes().mime().empty()) message.mutable_attributes()->set_mime(kFolderMime);
+  if (is_kept && message.attributes().mime().empty()) message.mutable_attributes()->set_mime(kDirectoryMime);
   if (new_chunks) encode_content(entry.content, message);
   return message;
 }
@@ -497,11 +497,11 @@ Result<std::vector<Chunk>> parse_manifest(Bytes bytes) {
   std::vector<Chunk> chunks;
   filer_pb::FileChunkManifest part;
   for (std::size_t fields = 0; !input.ExpectAtEnd(); ++fields) {
-    if (fields == kMostManifestMembers) return fail(Errc::kCorrupt, "the manifest lists over {} chunks", fields);
+    if (fields == kMaxManifestMembers) return fail(Errc::kCorrupt, "the manifest lists over {} chunks", fields);
     const int start = input.CurrentPosition();
     if (!Wire::SkipField(&input, input.ReadTag())) return malformed();
     const int length = input.CurrentPosition() - start;
-    if (length > kLongestManifestMember || !part.ParseFromArray(bytes.data() + start, length)) return malformed();
+    if (length > kMaxManifestMemberLength || !part.ParseFromArray(bytes.data() + start, length)) return malformed();
     for (const filer_pb::FileChunk& member : part.chunks()) {
       SW_ASSIGN(chunks.emplace_back(), decode_chunk(member));
     }

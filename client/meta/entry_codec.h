@@ -1,4 +1,4 @@
-// Between the filer's messages and our types. Private to this folder.
+// Between the filer's messages and our types. Private to this directory.
 #pragma once
 
 #include "client/meta/capabilities.h"

@@ -18,7 +18,7 @@ constexpr Duration kSilenceWithHeartbeats = 150s;
 constexpr Duration kSilenceWithoutHeartbeats = 20s;
 
 // The filer reads its logs on disk to replay more, which a fleet of idle mounts must not ask of it.
-constexpr Duration kLongestReplay = 5min;
+constexpr Duration kMaxReplayTime = 5min;
 
 // For a filer that has restarted to hear of its peers from the master.
 constexpr Duration kPeerDiscovery = 10s;
@@ -32,9 +32,9 @@ constexpr std::int32_t kStreamNames = 4;
 
 }  // namespace
 
-EventStream::EventStream(Client& client, const FilerPath& folder, EventListener& listener)
+EventStream::EventStream(Client& client, const FilerPath& directory, EventListener& listener)
     : client_(client),
-      folder_(folder),
+      directory_(directory),
       listener_(listener),
       connection_(client.filers.current()),
       lag_(
@@ -70,7 +70,7 @@ Status EventStream::follow(WallTime since) {
     // Where there are heartbeats, silence is a fault, and the caller must check what it may have missed.
     if (capabilities_.sends_heartbeats) return fail(Errc::kUnavailable, "the filer has sent no heartbeat");
     SW_ASSIGN(const WallTime now, lag_.calibrate());
-    reached_ = std::max(reached_, now - kLongestReplay);
+    reached_ = std::max(reached_, now - kMaxReplayTime);
   }
 }
 
@@ -80,7 +80,7 @@ Status EventStream::subscribe(WallTime since, Instant end) {
   filer_pb::SubscribeMetadataRequest request;
   request.set_client_name(
       capabilities_.allows_equal_stream_names ? kMountName : fmt::format("{}-{}", client_.name, epoch % kStreamNames));
-  request.set_path_prefix(folder_.str());
+  request.set_path_prefix(directory_.str());
   request.set_since_ns(since.time_since_epoch().count());
   request.set_signature(client_.signature);
   request.set_client_id(client_.signature);
@@ -95,10 +95,10 @@ Status EventStream::subscribe(WallTime since, Instant end) {
     outcome = std::move(why);
     call.context.TryCancel();
   };
-  const Duration longest_silence = capabilities_.sends_heartbeats ? kSilenceWithHeartbeats : kSilenceWithoutHeartbeats;
+  const Duration max_silence = capabilities_.sends_heartbeats ? kSilenceWithHeartbeats : kSilenceWithoutHeartbeats;
   const auto await = [&] {
     if (clock.now() > end) cancel({});
-    const Instant give_up = std::min(end, clock.now() + longest_silence);
+    const Instant give_up = std::min(end, clock.now() + max_silence);
     return client_.channel.await_aside(queue, [&] {
       if (!client_.filers.answered_within(kHeartbeatTimeout)) client_.filers.ask_for_probe();
       if (clock.now() > give_up) cancel({});
@@ -139,8 +139,8 @@ Status EventStream::receive(const filer_pb::SubscribeMetadataResponse& message) 
 }
 
 Event EventStream::decode(const filer_pb::SubscribeMetadataResponse& message) const {
-  const auto side = [&](const std::string& folder, const filer_pb::Entry& entry) -> std::optional<Event::Side> {
-    const auto parent = FilerPath::parse(folder);
+  const auto side = [&](const std::string& directory, const filer_pb::Entry& entry) -> std::optional<Event::Side> {
+    const auto parent = FilerPath::parse(directory);
     if (!parent || !check_name(entry.name())) return std::nullopt;
     return Event::Side{parent->child(entry.name()), decode_entry(entry, client_.owners).metadata};
   };

@@ -1,4 +1,4 @@
-// The filer's stream of changes. Private to this folder.
+// The filer's stream of changes. Private to this directory.
 #pragma once
 
 #include "client/meta/filer.h"
@@ -22,7 +22,7 @@ class EventStream {
   };
 
   // The references must outlive it.
-  EventStream(Client& client, const FilerPath& folder, EventListener& listener);
+  EventStream(Client& client, const FilerPath& directory, EventListener& listener);
 
   // Returns why it ended.
   Error run(WallTime since);
@@ -36,7 +36,7 @@ class EventStream {
   Event decode(const filer_pb::SubscribeMetadataResponse& message) const;
 
   Client& client_;
-  const FilerPath& folder_;
+  const FilerPath& directory_;
   EventListener& listener_;
   const FilerChannel::Connection connection_;
   FilerCapabilities capabilities_;

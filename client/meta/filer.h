@@ -8,15 +8,15 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/clock.h"
-#include "common/base/host_port.h"
-#include "common/base/result.h"
-#include "common/seaweed/server_address.h"
 #include "client/meta/capabilities.h"
 #include "client/meta/entry.h"
 #include "client/meta/id_map.h"
 #include "client/meta/lock_service.h"
 #include "client/meta/path.h"
+#include "common/base/clock.h"
+#include "common/base/host_port.h"
+#include "common/base/result.h"
+#include "common/seaweed/server_address.h"
 
 namespace sw {
 
@@ -38,21 +38,21 @@ struct FilerOptions {
 };
 
 // In each bucket, where S3 keeps the parts of unfinished uploads.
-inline constexpr std::string_view kUploadsFolder = ".uploads";
+inline constexpr std::string_view kUploadsDirectory = ".uploads";
 
 // What the filer says of itself.
 struct FilerSettings {
   std::string version;
   std::vector<HostPort> masters;  // HTTP addresses
-  FilerPath buckets;              // each folder directly in it is a bucket
+  FilerPath buckets;              // each directory directly in it is a bucket
   bool encrypts = false;
 
-  bool is_bucket(const FilerPath& folder) const { return !folder.is_root() && folder.parent() == buckets; }
+  bool is_bucket(const FilerPath& directory) const { return !directory.is_root() && directory.parent() == buckets; }
 
-  // The bucket that this folder is, or is in; the root if there is none.
-  FilerPath bucket_of(FilerPath folder) const {
-    while (!folder.is_root() && !is_bucket(folder)) folder = folder.parent();
-    return folder;
+  // The bucket that this directory is, or is in; the root if there is none.
+  FilerPath bucket_of(FilerPath directory) const {
+    while (!directory.is_root() && !is_bucket(directory)) directory = directory.parent();
+    return directory;
   }
 };
 
@@ -142,8 +142,8 @@ class VolumeLocator {
   // starting.
   virtual Result<std::vector<Assignment>> assign(const AssignRequest& wanted) = 0;
 
-  // Whether a place for one file in this folder would do for any other. The filer's rules can go by part of a name.
-  virtual bool places_alike(const FilerPath& folder) = 0;
+  // Whether a place for one file in this directory would do for any other. The filer's rules can go by part of a name.
+  virtual bool places_alike(const FilerPath& directory) = 0;
 
   // Whether the manifests that the filer makes for this file are sure to be stored as assign() stores its data.
   virtual bool places_manifests_alike(const FilerPath& /*file*/, std::chrono::seconds /*ttl*/) { return true; }
@@ -170,7 +170,7 @@ class Filer : public VolumeLocator, public LockService {
   // Starts one attempt at a lookup, and returns what waits for its answer. That must be called, once.
   virtual std::function<Result<Entry>()> start_lookup(const FilerPath& path) = 0;
 
-  // A missing folder looks empty.
+  // A missing directory looks empty.
   virtual Result<DirectoryPage> list(const FilerPath& directory, const ListQuery& query) = 0;
 
   // Has a remote-only file copied into the cluster.
@@ -195,11 +195,11 @@ class Filer : public VolumeLocator, public LockService {
   // that somebody else has changed it meanwhile. Returns what was stored.
   virtual Result<Entry> update(const FilerPath& path, const Entry& entry) = 0;
 
-  // Removes whatever is there, if anything, and frees its data. kNotEmpty for a folder with entries, but a bucket may
-  // go with all that it holds.
+  // Removes whatever is there, if anything, and frees its data. kNotEmpty for a directory with entries, but a bucket
+  // may go with all that it holds.
   virtual Status remove(const FilerPath& path) = 0;
 
-  // The same, but a folder goes with all that it holds.
+  // The same, but a directory goes with all that it holds.
   virtual Status remove_recursively(const FilerPath& path) { return remove(path); }
 
   // As remove, unless what is there has an mtime of a later second than `known`, or, where the filer compares on
@@ -209,16 +209,16 @@ class Filer : public VolumeLocator, public LockService {
   // Removes a file's name and leaves its needles, for when another entry names them too.
   virtual Status remove_keeping_data(const FilerPath& path) = 0;
 
-  // Replaces a file or an empty folder at `to`, and makes missing parents, even out of files. A folder with entries at
-  // `to` is merged into by some filers, and refused by others. It is not one step: a failure can leave `to` removed,
-  // both names made, or a folder's entries split between them.
+  // Replaces a file or an empty directory at `to`, and makes missing parents, even out of files. A directory with
+  // entries at `to` is merged into by some filers, and refused by others. It is not one step: a failure can leave `to`
+  // removed, both names made, or a directory's entries split between them.
   virtual Status rename(const FilerPath& from, const FilerPath& to) = 0;
 
   virtual Status write_value(std::string_view key, std::string_view value) = 0;
 
-  // Passes on other clients' changes below `folder` that came after `since`, until the stream breaks or the thread is
-  // interrupted. Returns why it ended. A change may be passed on more than once.
-  virtual Error watch(const FilerPath& folder, WallTime since, EventListener& listener) = 0;
+  // Passes on other clients' changes below `directory` that came after `since`, until the stream breaks or the thread
+  // is interrupted. Returns why it ended. A change may be passed on more than once.
+  virtual Error watch(const FilerPath& directory, WallTime since, EventListener& listener) = 0;
 };
 
 // Calls `visit`, which returns a Status, for each entry that `query` selects, until it fails. Names that no path can
@@ -244,10 +244,10 @@ Result<std::optional<Entry>> find_entry(auto& store, const FilerPath& path) {
   return std::optional(*std::move(entry));
 }
 
-// kNotEmpty if the folder has entries.
-inline Status check_empty(Filer& filer, const FilerPath& folder) {
-  SW_ASSIGN(const auto page, filer.list(folder, {.limit = 1}));
-  if (!page.entries.empty()) return fail(Errc::kNotEmpty, "{} is not empty", folder);
+// kNotEmpty if the directory has entries.
+inline Status check_empty(Filer& filer, const FilerPath& directory) {
+  SW_ASSIGN(const auto page, filer.list(directory, {.limit = 1}));
+  if (!page.entries.empty()) return fail(Errc::kNotEmpty, "{} is not empty", directory);
   return {};
 }
 

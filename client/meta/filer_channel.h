@@ -1,4 +1,4 @@
-// How a call to the filer is made, waited for and failed. Private to this folder.
+// How a call to the filer is made, waited for and failed. Private to this directory.
 #pragma once
 
 #include <algorithm>
@@ -6,10 +6,10 @@
 #include <atomic>
 #include <thread>
 
-#include "common/base/interrupt.h"
-#include "common/base/retry.h"
 #include "client/meta/call.h"
 #include "client/meta/filer_set.h"
+#include "common/base/interrupt.h"
+#include "common/base/retry.h"
 #include "common/telemetry/waits.h"
 
 namespace sw {
@@ -94,13 +94,13 @@ class FilerChannel {
   }
 
   template <typename Attempt>
-  auto patiently(Attempt attempt) {
+  auto with_retries(Attempt attempt) {
     return retry_unavailable(clock_, retry_time_, attempt);
   }
 
   template <typename Request, typename Reply>
   Result<Reply> ask(Method<Request, Reply> method, const Request& request) {
-    return patiently([&] { return once(method, request, timeout()); });
+    return with_retries([&] { return once(method, request, timeout()); });
   }
 
   // Cancelling a change would leave it half made, so it ignores interrupts and is given longer.
@@ -124,10 +124,10 @@ class FilerChannel {
   // A change that makes the name `path`, or takes it away.
   template <typename Request, typename Reply>
   Result<Reply> change_name(const FilerPath& path, FilerSet::NameChange how, Method<Request, Reply> method,
-                            const Request& request, Duration least_limit = {}) {
+                            const Request& request, Duration min_limit = {}) {
     SW_TRY(filers_.check_fence(path, how));
     const InterruptScope shield({});
-    Started<Reply> call(*this, method, request, std::max(least_limit, 2 * timeout()));
+    Started<Reply> call(*this, method, request, std::max(min_limit, 2 * timeout()));
     Result<Reply> reply = call.answer();
     if (call.left_with_filer()) filers_.fence(path, how, call.filer());
     return reply;

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <future>
 
+#include "client/meta/call.h"
 #include "common/base/bytes.h"
 #include "common/base/log.h"
 #include "common/net/tcp_stream.h"
 #include "common/security/grpc_channel.h"
-#include "client/meta/call.h"
 
 namespace sw {
 namespace {
@@ -24,7 +24,7 @@ constexpr Duration kProbeLimit = 2s;
 constexpr Duration kSettling = 2s;
 
 // Our kernel stops sending a request to a filer that is cut off after the first of these.
-constexpr Duration kLongestUnacknowledged = 8s;
+constexpr Duration kMaxUnacknowledgedTime = 8s;
 constexpr Duration kUnreachableFence = 10s;
 
 std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
@@ -43,7 +43,7 @@ std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // This sets TCP_USER_TIMEOUT. The pings that come with it are too rare for a server to object to.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, static_cast<int>(2h / 1ms));
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, static_cast<int>(kLongestUnacknowledged / 1ms));
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, static_cast<int>(kMaxUnacknowledgedTime / 1ms));
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
@@ -77,7 +77,7 @@ Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerCo
     attempts.push_back(std::async(std::launch::async | std::launch::deferred, [&enough, &address, &used] {
       const InterruptScope scope(enough.get_token());
       auto connection = std::make_shared<FilerConnection>(address);
-      const bool fit = connection->greet(kProbeLimit).ok() && in_one_cluster(used, *connection);
+      const bool fit = connection->handshake(kProbeLimit).ok() && in_one_cluster(used, *connection);
       return fit && enough.request_stop() ? connection : nullptr;
     }));
   }
@@ -92,7 +92,7 @@ Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerCo
 FilerConnection::FilerConnection(FilerAddress to)
     : address(std::move(to)), stub(filer_pb::SeaweedFiler::NewStub(channel_to(address.grpc))) {}
 
-grpc::Status FilerConnection::greet(Duration limit) {
+grpc::Status FilerConnection::handshake(Duration limit) {
   return ask_for_configuration(limit, configuration);
 }
 
@@ -191,7 +191,7 @@ void FilerSet::review_fences_of(const FilerAddress& filer) {
   const auto reached = TcpStream::connect(filer.grpc, kProbeLimit);
   const bool gone = !reached && reached.error().message.ends_with("Connection refused");
   if (!reached && !gone) return;
-  const bool awake = reached && FilerConnection(filer).greet(kProbeLimit).ok();
+  const bool awake = reached && FilerConnection(filer).handshake(kProbeLimit).ok();
   const Duration left = awake ? kSettling : kUnreachableFence;
   lock.lock();
   for (Fence& fence : std::span(fences_).first(known)) {

@@ -1,4 +1,4 @@
-// Which filer is in use. Private to this folder.
+// Which filer is in use. Private to this directory.
 #pragma once
 
 #include <atomic>
@@ -7,12 +7,12 @@
 #include <stop_token>
 #include <vector>
 
+#include "client/meta/capabilities.h"
+#include "client/meta/path.h"
 #include "common/base/clock.h"
 #include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "common/seaweed/server_address.h"
-#include "client/meta/capabilities.h"
-#include "client/meta/path.h"
 #include "proto/filer.grpc.pb.h"
 
 namespace sw {
@@ -22,7 +22,7 @@ struct FilerConnection {
   explicit FilerConnection(FilerAddress to);
 
   // Asks for `configuration`, which no other thread may be reading.
-  grpc::Status greet(Duration limit);
+  grpc::Status handshake(Duration limit);
 
   // Whether the filer answers. The channel outlasts a restart, perhaps as another version, so this renews
   // `capabilities` and `signature`.
@@ -66,7 +66,7 @@ class FilerSet {
   enum class NameChange { kTake, kVacate };
   void fence(const FilerPath& path, NameChange unanswered, const FilerAddress& silent);
 
-  // kUnavailable while that holds for `path`, or a folder above it.
+  // kUnavailable while that holds for `path`, or a directory above it.
   Status check_fence(const FilerPath& path, NameChange wanted) const;
 
  private:

@@ -1,7 +1,5 @@
 #include <type_traits>
 
-#include "common/base/random.h"
-#include "common/seaweed/server_address.h"
 #include "client/meta/entry_codec.h"
 #include "client/meta/event_stream.h"
 #include "client/meta/filer.h"
@@ -9,6 +7,8 @@
 #include "client/meta/path_rules.h"
 #include "client/meta/ttl.h"
 #include "client/meta/versioned_buckets.h"
+#include "common/base/random.h"
+#include "common/seaweed/server_address.h"
 
 namespace sw {
 namespace {
@@ -106,14 +106,14 @@ class GrpcFiler final : public Filer {
 
   Status fetch_remote(const FilerPath& path) override {
     const auto request = naming<filer_pb::CacheRemoteObjectToLocalClusterRequest>(path);
-    SW_TRY(channel_.patiently(
+    SW_TRY(channel_.with_retries(
         [&] { return channel_.once(&Stub::AsyncCacheRemoteObjectToLocalCluster, request, kLongTimeout); }));
     return {};
   }
 
   Result<Capacity> capacity() override {
     filer_pb::StatisticsRequest request;
-    place(request);
+    set_placement(request);
     SW_ASSIGN(const auto reply, channel_.ask(&Stub::AsyncStatistics, request));
     return Capacity{reply.total_size(), reply.used_size(), reply.file_count()};
   }
@@ -142,7 +142,7 @@ class GrpcFiler final : public Filer {
 
   Result<std::vector<Assignment>> assign(const AssignRequest& wanted) override {
     filer_pb::AssignVolumeRequest request;
-    place(request);
+    set_placement(request);
     request.set_data_center(options_.placement.data_center);
     request.set_path(wanted.path.str());
     request.set_ttl_sec(ttl_to_assign(wanted.ttl));
@@ -159,19 +159,19 @@ class GrpcFiler final : public Filer {
     const auto location = decode_location(reply.location(), filers_.current()->address);
     if (!location) return fail(Errc::kUnavailable, "the filer assigned {} to no server", reply.file_id());
 
-    std::vector<Assignment> places;
+    std::vector<Assignment> assignments;
     for (int i = 0; i < std::clamp(reply.count(), 1, wanted.count); ++i) {
       const std::string name = i == 0 ? reply.file_id() : fmt::format("{}_{}", reply.file_id(), i);
       SW_ASSIGN(const FileId id, FileId::parse(name));
-      places.push_back({id, name, reply.auth(), *location});
+      assignments.push_back({id, name, reply.auth(), *location});
     }
-    return places;
+    return assignments;
   }
 
-  bool places_alike(const FilerPath& folder) override {
-    if (folder == settings_.buckets) return false;
+  bool places_alike(const FilerPath& directory) override {
+    if (directory == settings_.buckets) return false;
     const auto rules = inline_rules();
-    return rules && !rules->tell_apart_files_in(folder);
+    return rules && !rules->tell_apart_files_in(directory);
   }
 
   // For a file with a TTL, the filer may round that down.
@@ -185,7 +185,7 @@ class GrpcFiler final : public Filer {
     SW_TRY(check_writable(path));
     auto request = storing<filer_pb::CreateEntryRequest>(path, entry);
     request.set_o_excl(true);
-    // The filer's own check would turn a parent that has become a file into a folder.
+    // The filer's own check would turn a parent that has become a file into a directory.
     request.set_skip_check_parent_directory(true);
     SW_ASSIGN(auto reply, channel_.change_name(path, NameChange::kTake, &Stub::AsyncCreateEntry, request));
     if (reply.error_code() == filer_pb::ENTRY_ALREADY_EXISTS || reply.error().ends_with("already exists")) {
@@ -277,9 +277,9 @@ class GrpcFiler final : public Filer {
     return {};
   }
 
-  Error watch(const FilerPath& folder, WallTime since, EventListener& listener) override {
+  Error watch(const FilerPath& directory, WallTime since, EventListener& listener) override {
     VersionListener translator(buckets_, listener);
-    Error ended = EventStream(subscriber_, folder, translator).run(since);
+    Error ended = EventStream(subscriber_, directory, translator).run(since);
     filers_.note_outage();
     return ended;
   }
@@ -288,7 +288,7 @@ class GrpcFiler final : public Filer {
   std::string client_name() const { return fmt::format("sw-rdma-kd-{:08x}", signature_); }
 
   template <typename Request>
-  void place(Request& request) const {
+  void set_placement(Request& request) const {
     request.set_collection(options_.placement.collection);
     request.set_replication(options_.placement.replication);
     request.set_disk_type(options_.placement.disk_type);
@@ -314,7 +314,7 @@ class GrpcFiler final : public Filer {
     request.set_startfromfilename(query.after);
     request.set_prefix(query.prefix);
     request.set_limit(query.limit);
-    return channel_.patiently([&] { return list_once(request, query.enough_bytes); });
+    return channel_.with_retries([&] { return list_once(request, query.enough_bytes); });
   }
 
   Result<Entry> entry_in(filer_pb::LookupDirectoryEntryResponse& reply, const FilerPath& path) const {
@@ -434,7 +434,7 @@ class GrpcFiler final : public Filer {
 
 Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, const Clock& clock) {
   const auto connection = std::make_shared<FilerConnection>(first);
-  if (const grpc::Status status = connection->greet(kFirstContactTimeout); !status.ok()) {
+  if (const grpc::Status status = connection->handshake(kFirstContactTimeout); !status.ok()) {
     return FilerChannel::to_error(*connection, status);
   }
   auto filer = std::make_unique<GrpcFiler>(connection, std::move(options), clock);

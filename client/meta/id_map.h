@@ -31,7 +31,7 @@ class IdMap {
   Pairs to_local_;
 };
 
-// What to show for S3's objects and their folders, in place of the gateway's own user and modes.
+// What to show for S3's objects and their directories, in place of the gateway's own user and modes.
 struct ObjectAccess {
   std::optional<std::uint32_t> uid;
   std::optional<std::uint32_t> gid;

@@ -35,13 +35,14 @@ std::string_view FilerPath::name() const {
   return std::string_view(text_).substr(text_.rfind('/') + 1);
 }
 
-bool FilerPath::within(const FilerPath& folder) const {
-  const std::size_t length = folder.text_.size();
-  return folder.is_root() || (text_.starts_with(folder.text_) && (text_.size() == length || text_[length] == '/'));
+bool FilerPath::within(const FilerPath& directory) const {
+  const std::size_t length = directory.text_.size();
+  return directory.is_root() ||
+         (text_.starts_with(directory.text_) && (text_.size() == length || text_[length] == '/'));
 }
 
-std::string_view FilerPath::relative_to(const FilerPath& folder) const {
-  return std::string_view(text_).substr(folder.is_root() ? 1 : folder.text_.size() + 1);
+std::string_view FilerPath::relative_to(const FilerPath& directory) const {
+  return std::string_view(text_).substr(directory.is_root() ? 1 : directory.text_.size() + 1);
 }
 
 FilerPath FilerPath::moved(const FilerPath& from, const FilerPath& to) const {
@@ -51,9 +52,9 @@ FilerPath FilerPath::moved(const FilerPath& from, const FilerPath& to) const {
 }
 
 Status check_name(std::string_view name) {
-  if (name.size() > kLongestName) return fail(Errc::kNameTooLong, "a name may have {} bytes at most", kLongestName);
+  if (name.size() > kMaxNameLength) return fail(Errc::kNameTooLong, "a name may have {} bytes at most", kMaxNameLength);
   if (name.empty() || name == "." || name == ".." || name.find_first_of(std::string_view("/\0", 2)) != name.npos) {
-    return fail(Errc::kInvalid, "'{}' can't be the name of a file or folder", name);
+    return fail(Errc::kInvalid, "'{}' can't be the name of a file or directory", name);
   }
   if (!is_utf8(name)) return fail(Errc::kBadEncoding, "SeaweedFS stores only names that are UTF-8");
   return {};

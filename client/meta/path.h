@@ -24,11 +24,11 @@ class FilerPath {
   FilerPath parent() const;
   std::string_view name() const;
 
-  // Whether this is `folder` or lies below it.
-  bool within(const FilerPath& folder) const;
+  // Whether this is `directory` or lies below it.
+  bool within(const FilerPath& directory) const;
 
-  // What follows `folder` and its slash in this path, which lies below it.
-  std::string_view relative_to(const FilerPath& folder) const;
+  // What follows `directory` and its slash in this path, which lies below it.
+  std::string_view relative_to(const FilerPath& directory) const;
 
   // Where this path, which is within `from`, ends up if that is renamed to `to`.
   FilerPath moved(const FilerPath& from, const FilerPath& to) const;
@@ -41,7 +41,7 @@ class FilerPath {
   std::string text_ = "/";
 };
 
-inline constexpr std::size_t kLongestName = 255;
+inline constexpr std::size_t kMaxNameLength = 255;
 
 // Whether the filer can hold this name unaltered: kNameTooLong, kBadEncoding (not UTF-8) or kInvalid if not.
 Status check_name(std::string_view name);

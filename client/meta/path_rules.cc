@@ -3,17 +3,17 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "common/base/parse.h"
 #include "client/meta/ttl.h"
+#include "common/base/parse.h"
 
 namespace sw {
 namespace {
 
 // Longer than any file will be kept, and safe to add to a time.
-constexpr std::uint64_t kLongestRetention = 1ULL << 40;
+constexpr std::uint64_t kMaxRetentionLength = 1ULL << 40;
 
-std::string with_slash(const FilerPath& folder) {
-  return folder.is_root() ? "/" : folder.str() + "/";
+std::string with_slash(const FilerPath& directory) {
+  return directory.is_root() ? "/" : directory.str() + "/";
 }
 
 // Protobuf's JSON allows two spellings of each name.
@@ -38,7 +38,7 @@ Result<PathRules> PathRules::parse(std::string_view json) try {
     // It writes 64-bit numbers as strings, and reads them either way.
     const auto seconds = field(location, "wormRetentionTimeSeconds", "worm_retention_time_seconds");
     const auto count = parse_digits(seconds.is_string() ? seconds.get<std::string>() : seconds.dump());
-    rule.retention = Retention(std::min(count.value_or(0), kLongestRetention));
+    rule.retention = Retention(std::min(count.value_or(0), kMaxRetentionLength));
     rule.ttl = parse_volume_ttl(location.value("ttl", ""));
   }
   std::ranges::sort(parsed.rules_, {}, &Rule::prefix);
@@ -48,8 +48,8 @@ Result<PathRules> PathRules::parse(std::string_view json) try {
               problem.what());
 }
 
-bool PathRules::tell_apart_files_in(const FilerPath& folder) const {
-  const std::string start = with_slash(folder);
+bool PathRules::tell_apart_files_in(const FilerPath& directory) const {
+  const std::string start = with_slash(directory);
   return std::ranges::any_of(rules_, [&](const Rule& rule) {
     return rule.prefix.starts_with(start) && rule.prefix != start &&
            rule.prefix.find('/', start.size()) == std::string::npos;
@@ -75,8 +75,8 @@ std::chrono::seconds PathRules::ttl(const FilerPath& file) const {
   return ttl;
 }
 
-bool PathRules::write_once_below(const FilerPath& folder) const {
-  const std::string start = with_slash(folder);
+bool PathRules::write_once_below(const FilerPath& directory) const {
+  const std::string start = with_slash(directory);
   return std::ranges::any_of(rules_, [&](const Rule& rule) {
     return rule.write_once.value_or(false) && (start.starts_with(rule.prefix) || rule.prefix.starts_with(start));
   });

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/result.h"
 #include "client/meta/path.h"
+#include "common/base/result.h"
 
 namespace sw {
 
@@ -22,14 +22,14 @@ class PathRules {
   // `json` is that file's text.
   static Result<PathRules> parse(std::string_view json);
 
-  // Whether a rule goes by part of a name in this folder, so that its files may be stored in different ways.
-  bool tell_apart_files_in(const FilerPath& folder) const;
+  // Whether a rule goes by part of a name in this directory, so that its files may be stored in different ways.
+  bool tell_apart_files_in(const FilerPath& directory) const;
 
   // Nothing if no write-once rule applies.
   std::optional<Retention> write_once(const FilerPath& file) const;
 
-  // Whether one may apply to something below this folder.
-  bool write_once_below(const FilerPath& folder) const;
+  // Whether one may apply to something below this directory.
+  bool write_once_below(const FilerPath& directory) const;
 
   // What the filer gives a new file there, and its own manifests for a file without a TTL. Zero for none.
   std::chrono::seconds ttl(const FilerPath& file) const;

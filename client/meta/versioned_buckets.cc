@@ -41,14 +41,14 @@ Result<Entry> shown_as(const FilerPath& path, Result<Entry> version) {
 
 }  // namespace
 
-// S3 allows a key beside a folder of its name, and the folder has more to show.
+// S3 allows a key beside a directory of its name, and the directory has more to show.
 bool VersionedBuckets::Key::has_newer_version() const {
   return versions && check_name(versions->versioning.newest) &&
          (!plain || plain->metadata.kind != FileKind::kDirectory);
 }
 
-Result<bool> VersionedBuckets::is_versioned(const FilerPath& folder) {
-  const FilerPath bucket = settings_.bucket_of(folder);
+Result<bool> VersionedBuckets::is_versioned(const FilerPath& directory) {
+  const FilerPath bucket = settings_.bucket_of(directory);
   if (bucket.is_root()) return false;
   const Instant now = clock_.now();
   if (const MutexLock lock(mutex_); buckets_.contains(bucket) && now < buckets_[bucket].expires) {
@@ -78,19 +78,20 @@ Status VersionedBuckets::check_writable(const FilerPath& path) {
   return refusal;
 }
 
-bool VersionedBuckets::is_bookkeeping(const FilerPath& folder, const Entry& entry) const {
-  return holds_versions(entry.name, entry.metadata) || (entry.name == kUploadsFolder && settings_.is_bucket(folder));
+bool VersionedBuckets::is_bookkeeping(const FilerPath& directory, const Entry& entry) const {
+  return holds_versions(entry.name, entry.metadata) ||
+         (entry.name == kUploadsDirectory && settings_.is_bucket(directory));
 }
 
 Result<Entry> VersionedBuckets::lookup(const FilerPath& path) {
-  const FilerPath folder = path.parent();
-  SW_ASSIGN(const bool versioned, is_versioned(folder));
+  const FilerPath directory = path.parent();
+  SW_ASSIGN(const bool versioned, is_versioned(directory));
   if (!versioned) return store_.lookup(path);
   for (int attempts = 1;; ++attempts) {
     Key key;
     SW_ASSIGN(key.plain, find_entry(store_, path));
-    if (key.plain && is_bookkeeping(folder, *key.plain)) key.plain.reset();
-    const FilerPath versions = versions_of(folder, path.name());
+    if (key.plain && is_bookkeeping(directory, *key.plain)) key.plain.reset();
+    const FilerPath versions = versions_of(directory, path.name());
     SW_ASSIGN(key.versions, find_entry(store_, versions));
     if (!key.has_newer_version()) return key.plain ? shown_as(path, *std::move(key.plain)) : no_such_key(path);
     auto version = store_.lookup(versions.child(key.versions->versioning.newest));
@@ -167,12 +168,12 @@ Result<std::vector<Entry>> VersionedBuckets::newest_of(const FilerPath& director
 
 std::optional<Event> VersionedBuckets::translate(const Event& event) const {
   const Event::Side& side = event.after ? *event.after : *event.before;
-  const FilerPath folder = side.path.parent();
-  if (!holds_versions(side.path.name(), side.metadata) || settings_.bucket_of(folder).is_root()) return std::nullopt;
+  const FilerPath directory = side.path.parent();
+  if (!holds_versions(side.path.name(), side.metadata) || settings_.bucket_of(directory).is_root()) return std::nullopt;
   const std::string key = key_of(side.path.name());
   if (!check_name(key)) return std::nullopt;
   // Something else is there now, which matches no file that is known.
-  return Event{.after = Event::Side{folder.child(key), {}}};
+  return Event{.after = Event::Side{directory.child(key), {}}};
 }
 
 }  // namespace sw

@@ -1,12 +1,12 @@
-// In a bucket with versioning, S3 keeps an object's versions in the folder KEY.versions, whose entry names the newest.
-// Under KEY itself there is at most a version from while versioning was off. This shows such a bucket as S3 does: each
-// key's newest version under its name, and nothing else. Only S3 can change it. Private to this folder.
+// In a bucket with versioning, S3 keeps an object's versions in the directory KEY.versions, whose entry names the
+// newest. Under KEY itself there is at most a version from while versioning was off. This shows such a bucket as S3
+// does: each key's newest version under its name, and nothing else. Only S3 can change it. Private to this directory.
 #pragma once
 
 #include <map>
 
-#include "common/base/mutex.h"
 #include "client/meta/filer.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -31,7 +31,7 @@ class VersionedBuckets {
   // By what those two have last seen of the bucket, so it does not wait.
   Status check_writable(const FilerPath& path);
 
-  // What an event about a folder of versions means for the name that is shown.
+  // What an event about a directory of versions means for the name that is shown.
   std::optional<Event> translate(const Event& event) const;
 
  private:
@@ -50,8 +50,8 @@ class VersionedBuckets {
   };
   using Keys = std::map<std::string, Key>;
 
-  Result<bool> is_versioned(const FilerPath& folder);
-  bool is_bookkeeping(const FilerPath& folder, const Entry& entry) const;
+  Result<bool> is_versioned(const FilerPath& directory);
+  bool is_bookkeeping(const FilerPath& directory, const Entry& entry) const;
   Result<Keys> keys_in(const FilerPath& directory, DirectoryPage page, const std::string& after) const;
   Result<std::vector<Entry>> newest_of(const FilerPath& directory, Keys keys);
 

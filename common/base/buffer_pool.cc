@@ -80,12 +80,12 @@ std::optional<Buffer> BufferPool::try_take(std::size_t size) {
   return std::nullopt;
 }
 
-std::optional<Buffer> BufferPool::take_within(std::size_t size, Duration patience) {
+std::optional<Buffer> BufferPool::take_within(std::size_t size, Duration timeout) {
   std::optional<Buffer> buffer = try_take(size);
   if (buffer) return buffer;
   ++waiters_;
   MutexLock lock(mutex_);
-  returned_.wait_for(lock, patience, [&] {
+  returned_.wait_for(lock, timeout, [&] {
     buffer = try_take(size);
     return buffer.has_value();
   });

@@ -58,8 +58,8 @@ class BufferPool {
   // Nothing if no free run is long enough.
   std::optional<Buffer> try_take(std::size_t size);
 
-  // As try_take, but waits up to `patience` for room.
-  std::optional<Buffer> take_within(std::size_t size, Duration patience);
+  // As try_take, but waits up to `timeout` for room.
+  std::optional<Buffer> take_within(std::size_t size, Duration timeout);
 
  private:
   friend class Buffer;

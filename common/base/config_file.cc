@@ -11,7 +11,7 @@ namespace sw {
 namespace {
 
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-constexpr std::size_t kLongestExcerpt = 60;
+constexpr std::size_t kMaxExcerptLength = 60;
 
 std::string as_utf8(std::string_view text) {
   const bool big_endian = text.starts_with("\xfe\xff");
@@ -82,7 +82,7 @@ std::optional<ConfigLine> parse_line(std::string_view line, const std::string& p
   if (key.empty() || !rest.starts_with('=') || line.find('\0') != std::string_view::npos) {
     return ConfigLine{key,
                       fail(Errc::kInvalid, "{}: '{}' is not a setting; write KEY=value, or start a comment with #",
-                           place, line.substr(0, kLongestExcerpt)),
+                           place, line.substr(0, kMaxExcerptLength)),
                       place};
   }
   if (auto value = parse_value(rest.substr(1))) return ConfigLine{key, *std::move(value), place};

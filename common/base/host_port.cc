@@ -14,10 +14,10 @@
 namespace sw {
 namespace {
 
-constexpr std::size_t kLongestHost = 253;
+constexpr std::size_t kMaxHostLength = 253;
 
 bool is_name(std::string_view text) {
-  return !text.empty() && text.size() <= kLongestHost && std::ranges::all_of(text, [](unsigned char c) {
+  return !text.empty() && text.size() <= kMaxHostLength && std::ranges::all_of(text, [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_';
   });
 }

@@ -39,12 +39,12 @@ Status interruptible_sleep(Duration duration) {
   return {};
 }
 
-Status await_descriptor(int fd, short events, Duration patience) {
+Status await_descriptor(int fd, short events, Duration timeout) {
   const UniqueFd alarm(::eventfd(0, EFD_CLOEXEC));
   if (!alarm) return system_error("cannot wait", errno);
   const std::stop_callback on_interrupt(current, [&] { ::eventfd_write(alarm.get(), 1); });
   std::array<pollfd, 2> waits{{{fd, events, 0}, {alarm.get(), POLLIN, 0}}};
-  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(patience).count();
+  const auto limit = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
   while (::poll(waits.data(), waits.size(), static_cast<int>(std::clamp<std::int64_t>(limit, 0, INT_MAX))) < 0) {
     if (errno != EINTR) return system_error("cannot wait", errno);
   }

@@ -31,8 +31,8 @@ inline Error interrupted_error() {
 // kInterrupted if the interrupt fires first.
 Status interruptible_sleep(Duration duration);
 
-// Waits for one of poll's `events`. kTimedOut after `patience`, and kInterrupted if the interrupt fires first.
-Status await_descriptor(int fd, short events, Duration patience);
+// Waits for one of poll's `events`. kTimedOut after `timeout`, and kInterrupted if the interrupt fires first.
+Status await_descriptor(int fd, short events, Duration timeout);
 
 // For a mutex that is held across calls to the cluster. kInterrupted if the interrupt fires first.
 Result<std::unique_lock<std::timed_mutex>> lock_interruptibly(std::timed_mutex& mutex);

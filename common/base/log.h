@@ -15,21 +15,21 @@ namespace sw::log {
 
 enum class Level { kTrace, kDebug, kInfo, kWarning, kError };
 
-// Each has a level of its own. A message belongs to that of the folder where it is written.
+// Each has a level of its own. A message belongs to that of the directory where it is written.
 enum class Component { kMain, kFrontend, kVfs, kData, kTransport, kRdma, kFiler, kExporter };
 inline constexpr std::array kComponentNames = {"main",      "frontend", "vfs",   "data",
                                                "transport", "rdma",     "filer", "exporter"};
 
 constexpr Component component_of(std::string_view source_file) {
   const std::string_view path = source_file.substr(0, source_file.rfind('/'));
-  const std::string_view folder = path.substr(path.rfind('/') + 1);
-  if (folder == "fuse" || folder == "kmod") return Component::kFrontend;
-  if (folder == "locks") return Component::kVfs;
-  if (folder == "file" || folder == "disk_cache") return Component::kData;
-  if (folder == "chunks") return Component::kTransport;
-  if (folder == "meta") return Component::kFiler;
+  const std::string_view directory = path.substr(path.rfind('/') + 1);
+  if (directory == "fuse" || directory == "kmod") return Component::kFrontend;
+  if (directory == "locks") return Component::kVfs;
+  if (directory == "file" || directory == "disk_cache") return Component::kData;
+  if (directory == "chunks") return Component::kTransport;
+  if (directory == "meta") return Component::kFiler;
   for (std::size_t index = 0; index < kComponentNames.size(); ++index) {
-    if (folder == kComponentNames.at(index)) return static_cast<Component>(index);
+    if (directory == kComponentNames.at(index)) return static_cast<Component>(index);
   }
   return Component::kMain;
 }

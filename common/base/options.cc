@@ -12,9 +12,9 @@ namespace sw {
 namespace {
 
 // cxxopts matches arguments with std::regex, which recurses once per character.
-constexpr std::size_t kLongestArgument = 4096;
+constexpr std::size_t kMaxArgumentLength = 4096;
 
-constexpr std::size_t kLongestComparedName = 64;
+constexpr std::size_t kMaxComparedNameLength = 64;
 
 // Two neighbours that have changed places count as one edit.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -109,7 +109,7 @@ void OptionTable::known_elsewhere_as(std::string_view option, std::initializer_l
 }
 
 std::optional<std::string> OptionTable::suggest(std::string_view name, std::vector<std::string> others) const {
-  const std::string wanted = loosely(name.substr(0, kLongestComparedName));
+  const std::string wanted = loosely(name.substr(0, kMaxComparedNameLength));
   if (const auto foreign = foreign_names_.find(wanted); foreign != foreign_names_.end()) return foreign->second;
   for (const Option& option : options_) others.push_back(option.spec.name);
   const auto distance = [&](const std::string& known) { return edit_distance(wanted, loosely(known)); };
@@ -146,8 +146,8 @@ Result<std::optional<OptionValues>> OptionTable::read_command_line(int argc, con
   std::vector<std::string> words;
   for (int i = 0; i < argc; ++i) {
     words.push_back(with_two_dashes(argv[i]));
-    if (words.back().size() > kLongestArgument) {
-      return fail(Errc::kInvalid, "argument {} is too long; keep it within {} bytes", i, kLongestArgument);
+    if (words.back().size() > kMaxArgumentLength) {
+      return fail(Errc::kInvalid, "argument {} is too long; keep it within {} bytes", i, kMaxArgumentLength);
     }
   }
   std::vector<const char*> pointers(words.size());

@@ -76,11 +76,11 @@ std::optional<std::uint64_t> parse_digits(std::string_view text, int base) {
   return value;
 }
 
-Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t least, std::uint64_t most) {
+Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t min, std::uint64_t max) {
   const std::string digits = lowercase(trim(text));
   const auto value = digits.starts_with("0x") ? parse_digits(digits.substr(2), 16) : parse_digits(digits);
-  if (!value || *value < least || *value > most) {
-    return fail(Errc::kInvalid, "'{}' is not a whole number from {} to {}", text, least, most);
+  if (!value || *value < min || *value > max) {
+    return fail(Errc::kInvalid, "'{}' is not a whole number from {} to {}", text, min, max);
   }
   return *value;
 }
@@ -92,25 +92,25 @@ Result<bool> parse_bool(std::string_view text) {
   return fail(Errc::kInvalid, "'{}' is neither true nor false", text);
 }
 
-Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t least, std::uint64_t most) {
+Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::uint64_t max) {
   const auto quantity = parse_quantity(text);
   const auto unit = quantity ? bytes_per(quantity->unit) : std::nullopt;
   if (!unit) return fail(Errc::kInvalid, "'{}' is not a size; write it like 512MiB or 4G", text);
   const double bytes = quantity->amount * *unit;
-  if (bytes < static_cast<double>(least) || bytes > static_cast<double>(most) || bytes >= 0x1p63) {
-    return fail(Errc::kInvalid, "'{}' is out of range; give {} to {}", text, format_size(least), format_size(most));
+  if (bytes < static_cast<double>(min) || bytes > static_cast<double>(max) || bytes >= 0x1p63) {
+    return fail(Errc::kInvalid, "'{}' is out of range; give {} to {}", text, format_size(min), format_size(max));
   }
   return static_cast<std::uint64_t>(bytes);
 }
 
-Result<Duration> parse_duration(std::string_view text, Duration least, Duration most) {
+Result<Duration> parse_duration(std::string_view text, Duration min, Duration max) {
   const auto quantity = parse_quantity(text);
   const auto unit = quantity ? seconds_per(quantity->unit) : std::nullopt;
   if (!unit) return fail(Errc::kInvalid, "'{}' is not a duration; write it like 500ms, 2s or 5m", text);
   const std::chrono::duration<double> duration(quantity->amount * *unit);
-  if (duration < least || duration > most) {
-    return fail(Errc::kInvalid, "'{}' is out of range; give {} to {}", text, format_duration(least),
-                format_duration(most));
+  if (duration < min || duration > max) {
+    return fail(Errc::kInvalid, "'{}' is out of range; give {} to {}", text, format_duration(min),
+                format_duration(max));
   }
   return std::chrono::round<Duration>(duration);
 }

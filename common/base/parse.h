@@ -22,14 +22,14 @@ std::vector<std::string> split_list(std::string_view text, char separator = ',')
 std::optional<std::uint64_t> parse_digits(std::string_view text, int base = 10);
 
 // Decimal, or hexadecimal after 0x.
-Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t least, std::uint64_t most);
+Result<std::uint64_t> parse_number(std::string_view text, std::uint64_t min, std::uint64_t max);
 Result<bool> parse_bool(std::string_view text);
 
 // "4096", "512k", "1.5GiB", "64 MB". Every unit is a power of 1024.
-Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t least, std::uint64_t most);
+Result<std::uint64_t> parse_size(std::string_view text, std::uint64_t min, std::uint64_t max);
 
 // "500ms", "2s", "1.5m", "1h". A bare number is seconds.
-Result<Duration> parse_duration(std::string_view text, Duration least, Duration most);
+Result<Duration> parse_duration(std::string_view text, Duration min, Duration max);
 
 std::string format_size(std::uint64_t bytes);
 std::string format_duration(Duration duration);

@@ -9,7 +9,7 @@
 namespace sw {
 
 // As good as for ever, and still safe to add to the time.
-inline constexpr Duration kEndlessPatience = std::chrono::years(100);
+inline constexpr Duration kNoTimeout = std::chrono::years(100);
 
 // How long something that has failed `repeats` times before rests until it is tried again.
 inline Duration doubled_pause(Duration first, unsigned repeats, Duration longest) {
@@ -19,7 +19,7 @@ inline Duration doubled_pause(Duration first, unsigned repeats, Duration longest
 // Paces the attempts at one operation: pauses that double from 10 ms to 1 s, until its patience has run out.
 class Backoff {
  public:
-  Backoff(const Clock& clock, Duration patience);
+  Backoff(const Clock& clock, Duration timeout);
 
   // Pauses and returns success if another attempt is due. Otherwise returns `failure`, or kInterrupted.
   Status after(const Error& failure);
@@ -33,8 +33,8 @@ class Backoff {
 
 // Repeats `attempt`, which returns a Result, for as long as it says kUnavailable and there is patience left.
 template <typename Attempt>
-std::invoke_result_t<Attempt> retry_unavailable(const Clock& clock, Duration patience, Attempt attempt) {
-  Backoff backoff(clock, patience);
+std::invoke_result_t<Attempt> retry_unavailable(const Clock& clock, Duration timeout, Attempt attempt) {
+  Backoff backoff(clock, timeout);
   while (true) {
     auto result = attempt();
     if (!result.failed_with(Errc::kUnavailable)) return result;

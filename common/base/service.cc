@@ -25,7 +25,7 @@ std::string status_variable(std::string_view text) {
     const std::string_view character = valid ? std::string_view(text.begin(), end) : text.substr(0, 1);
     const std::string shown =
         valid ? log::printable(character) : fmt::format("\\x{:02x}", static_cast<unsigned char>(character.front()));
-    if (line.size() + shown.size() > kLongestStatus) break;
+    if (line.size() + shown.size() > kMaxStatusLength) break;
     line += shown;
     text.remove_prefix(character.size());
   }

@@ -14,7 +14,7 @@ namespace sw::service {
 
 // A status may be any text. It is shown as one line, with control characters and what is not UTF-8 as \xNN, and is cut
 // to this many bytes.
-inline constexpr std::size_t kLongestStatus = 2048;
+inline constexpr std::size_t kMaxStatusLength = 2048;
 
 // The start is complete.
 void ready(std::string_view text);

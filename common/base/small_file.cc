@@ -30,7 +30,7 @@ Result<std::string> read_small_file(const std::filesystem::path& path) {
 Result<std::string> read_small_file(int fd, const std::filesystem::path& path) {
   std::string text;
   std::array<char, 4096> block{};
-  while (text.size() <= kLargestSmallFile) {
+  while (text.size() <= kMaxSmallFileSize) {
     const ssize_t count = ::read(fd, block.data(), block.size());
     if (count < 0) return system_error("cannot read " + path.string(), errno);
     if (count == 0) return text;
@@ -54,9 +54,9 @@ Result<UniqueFd> replace_small_file(const std::filesystem::path& path, std::stri
   return system_error("cannot write " + path.string(), failure);
 }
 
-bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder) {
+bool lies_within(const std::filesystem::path& path, const std::filesystem::path& directory) {
   const auto is_below = [&](const std::filesystem::path& candidate) {
-    const auto relative = candidate.lexically_relative(folder);
+    const auto relative = candidate.lexically_relative(directory);
     return !relative.empty() && *relative.begin() != "..";
   };
   std::error_code unknown;

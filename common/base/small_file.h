@@ -11,19 +11,19 @@
 
 namespace sw {
 
-inline constexpr std::size_t kLargestSmallFile = std::size_t{1} << 20;
+inline constexpr std::size_t kMaxSmallFileSize = std::size_t{1} << 20;
 
-// kNotFound if it does not exist, and kTooLarge beyond kLargestSmallFile.
+// kNotFound if it does not exist, and kTooLarge beyond kMaxSmallFileSize.
 Result<std::string> read_small_file(const std::filesystem::path& path);
 
 // The same for a file that is open already. `path` is for the errors.
 Result<std::string> read_small_file(int fd, const std::filesystem::path& path);
 
-// Readers find the old text or the new. Only the owner may read it, and missing folders are made. The new file appears
-// with a POSIX write lock on it, which lasts until the result is closed.
+// Readers find the old text or the new. Only the owner may read it, and missing directories are made. The new file
+// appears with a POSIX write lock on it, which lasts until the result is closed.
 Result<UniqueFd> replace_small_file(const std::filesystem::path& path, std::string_view text);
 
-// `folder` is canonical. It is not touched if the path names it outright.
-bool lies_within(const std::filesystem::path& path, const std::filesystem::path& folder);
+// `directory` is canonical. It is not touched if the path names it outright.
+bool lies_within(const std::filesystem::path& path, const std::filesystem::path& directory);
 
 }  // namespace sw

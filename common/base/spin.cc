@@ -7,7 +7,7 @@ namespace sw {
 namespace {
 
 constexpr std::uint32_t kForgivenFailures = 3;
-constexpr std::uint32_t kMostDoublings = 8;
+constexpr std::uint32_t kMaxDoublings = 8;
 
 std::atomic<std::uint32_t> waiting_threads = 0;
 
@@ -28,7 +28,7 @@ bool Spinner::spin(const std::function<bool()>& poll) {
   while (!poll()) {
     if (waiting_threads > 1) return false;
     if (std::chrono::steady_clock::now() >= give_up) {
-      if (++failures_ > kForgivenFailures) rest_ = 1 << std::min(failures_ - kForgivenFailures, kMostDoublings);
+      if (++failures_ > kForgivenFailures) rest_ = 1 << std::min(failures_ - kForgivenFailures, kMaxDoublings);
       return false;
     }
     std::this_thread::yield();  // the server may need this very processor

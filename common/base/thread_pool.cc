@@ -9,8 +9,7 @@
 
 namespace sw {
 
-ThreadPool::ThreadPool(std::string name, std::size_t most_threads)
-    : name_(std::move(name)), most_threads_(most_threads) {
+ThreadPool::ThreadPool(std::string name, std::size_t max_threads) : name_(std::move(name)), max_threads_(max_threads) {
   const MutexLock lock(mutex_);
   threads_.push_back(start_thread([this] { work(stop_.get_token()); }));
   ++idle_;
@@ -30,7 +29,7 @@ void ThreadPool::submit(Task task) {
   {
     const MutexLock lock(mutex_);
     queue_.push_back(std::move(task));
-    if (queue_.size() > idle_ && threads_.size() < most_threads_ && !stop_.stop_requested()) {
+    if (queue_.size() > idle_ && threads_.size() < max_threads_ && !stop_.stop_requested()) {
       if (auto thread = try_start_thread([this] { work(stop_.get_token()); })) {
         threads_.push_back(*std::move(thread));
         ++idle_;

@@ -12,13 +12,13 @@
 
 namespace sw {
 
-// Runs tasks in order of arrival on up to `most_threads` threads. The first starts at once, so that work goes on even
+// Runs tasks in order of arrival on up to `max_threads` threads. The first starts at once, so that work goes on even
 // if the system refuses the others, which start as needed. Safe from any thread.
 class ThreadPool {
  public:
   using Task = std::function<void()>;
 
-  ThreadPool(std::string name, std::size_t most_threads);
+  ThreadPool(std::string name, std::size_t max_threads);
 
   // Fires the interrupt of running tasks (see interrupt.h), and runs the queued ones with it fired.
   ~ThreadPool();
@@ -29,7 +29,7 @@ class ThreadPool {
   void work(const std::stop_token& stop);
 
   const std::string name_;
-  const std::size_t most_threads_;
+  const std::size_t max_threads_;
   std::stop_source stop_;
 
   Mutex mutex_;

@@ -17,7 +17,7 @@ Result<UniqueFd> listen_on(const HostPort& address);
 class Acceptor {
  public:
   // Beyond this many at once, a connection is closed unanswered.
-  static constexpr std::size_t kMostConnections = 32;
+  static constexpr std::size_t kMaxConnections = 32;
 
   using Admit = std::function<bool(int socket)>;
   using Serve = std::function<void(TcpStream&)>;

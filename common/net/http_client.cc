@@ -20,12 +20,12 @@ using namespace std::chrono_literals;
 namespace http = boost::beast::http;
 
 constexpr Duration kConnectTimeout = 3s;
-constexpr Duration kLongestIdle = 20s;  // volume servers close a connection after 30 s
-constexpr std::size_t kMostIdlePerServer = 64;
-constexpr std::size_t kLongestHeader = 16 * kKiB;
+constexpr Duration kMaxIdleTime = 20s;  // volume servers close a connection after 30 s
+constexpr std::size_t kMaxIdlePerServer = 64;
+constexpr std::size_t kMaxHeaderLength = 16 * kKiB;
 
 // A volume server breaks a body off when it finds the needle damaged, but also when its reader has stalled for 30 s.
-constexpr Duration kLongestPromptCut = 10s;
+constexpr Duration kMaxPromptCutTime = 10s;
 
 // The volume server sends even one page in two parts, the second right behind the first.
 constexpr std::size_t kShortBody = 64 * kKiB;
@@ -37,22 +37,22 @@ class IdleConnections {
 
   std::optional<TcpStream> take(const HostPort& server) {
     const Instant now = clock_.now();
-    auto stream = take_from(racks_.of_this_processor(), server, now);
-    for (auto* other = racks_.begin(); !stream && other != racks_.end(); ++other)
+    auto stream = take_from(shards_.of_this_processor(), server, now);
+    for (auto* other = shards_.begin(); !stream && other != shards_.end(); ++other)
       stream = take_from(*other, server, now);
     return stream;
   }
 
   void keep(const HostPort& server, TcpStream stream) {
-    auto& shard = racks_.of_this_processor();
+    auto& shard = shards_.of_this_processor();
     const MutexLock lock(shard.mutex);
     auto& kept = shard.value.idle[server];
-    if (kept.size() < kMostIdlePerServer) kept.push_back({std::move(stream), clock_.now()});
+    if (kept.size() < kMaxIdlePerServer) kept.push_back({std::move(stream), clock_.now()});
   }
 
   // After one has timed out. The others may lead to an address that the server's name no longer has.
   void close_all(const HostPort& server) {
-    for (auto& shard : racks_) {
+    for (auto& shard : shards_) {
       const MutexLock lock(shard.mutex);
       shard.value.idle.erase(server);
     }
@@ -64,7 +64,7 @@ class IdleConnections {
     Instant since;
   };
 
-  struct Rack {
+  struct Pool {
     std::map<HostPort, std::vector<Idle>> idle;
     Instant next_sweep;
 
@@ -72,26 +72,26 @@ class IdleConnections {
       if (now < next_sweep) return;
       next_sweep = now + 1s;
       for (auto& [server, kept] : idle) {
-        std::erase_if(kept, [now](const Idle& one) { return now - one.since > kLongestIdle; });
+        std::erase_if(kept, [now](const Idle& one) { return now - one.since > kMaxIdleTime; });
       }
       std::erase_if(idle, [](const auto& server) { return server.second.empty(); });
     }
   };
-  using Racks = Sharded<Rack, 16>;
+  using Shards = Sharded<Pool, 16>;
 
-  static std::optional<TcpStream> take_from(Racks::Shard& shard, const HostPort& server, Instant now) {
+  static std::optional<TcpStream> take_from(Shards::Shard& shard, const HostPort& server, Instant now) {
     const MutexLock lock(shard.mutex);
-    Rack& rack = shard.value;
-    rack.close_old(now);
-    const auto found = rack.idle.find(server);
-    if (found == rack.idle.end() || found->second.empty()) return std::nullopt;
+    Pool& pool = shard.value;
+    pool.close_old(now);
+    const auto found = pool.idle.find(server);
+    if (found == pool.idle.end() || found->second.empty()) return std::nullopt;
     TcpStream stream = std::move(found->second.back().stream);
     found->second.pop_back();
     return stream;
   }
 
   const Clock& clock_;
-  Racks racks_;
+  Shards shards_;
 };
 
 // Beast parses the header and any chunked framing. A body of known length bypasses it, to avoid a copy.
@@ -104,7 +104,7 @@ class Exchange final : public HttpResponse {
         stall_limit_(request.stall_limit),
         clock_(clock),
         began_(clock.now()) {
-    parser_.header_limit(kLongestHeader);
+    parser_.header_limit(kMaxHeaderLength);
     parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
   }
 
@@ -143,7 +143,7 @@ class Exchange final : public HttpResponse {
   Result<std::size_t> read(MutableBytes out) override {
     auto count = direct_left_ ? read_direct(out) : read_framed(out);
     if (count.failed_with(Errc::kUnavailable)) {
-      const bool prompt = clock_.now() - began_ < kLongestPromptCut;
+      const bool prompt = clock_.now() - began_ < kMaxPromptCutTime;
       return fail(prompt ? Errc::kCorrupt : Errc::kUnavailable, "short body ({})", count.error().message);
     }
     if (count.failed_with(Errc::kTimedOut)) return Error{Errc::kUnavailable, count.error().message};
@@ -210,7 +210,7 @@ class Exchange final : public HttpResponse {
   const Instant began_;
   http::response_parser<http::buffer_body> parser_;
   std::optional<std::uint64_t> direct_left_;
-  std::array<std::byte, kLongestHeader> inbox_;
+  std::array<std::byte, kMaxHeaderLength> inbox_;
   Bytes pending_;  // received into inbox_ and not yet used
 };
 

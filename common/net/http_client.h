@@ -26,7 +26,7 @@ struct HttpRequest {
   Duration stall_limit = std::chrono::seconds(10);  // the longest wait without progress
   std::span<const HostPort> relays_to;              // whom the server waits for before it answers
   std::span<const HostPort> may_relay_to;           // whom it may be waiting for as well
-  bool hasty = false;      // give up early while any server is silent, since this one may be waiting for that
+  bool fail_fast = false;  // give up early while any server is silent, since this one may be waiting for that
   bool plain = false;      // even where security.toml asks for HTTPS
   SSL_CTX* tls = nullptr;  // in place of security.toml's, for a server outside the cluster
 };

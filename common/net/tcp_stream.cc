@@ -26,7 +26,7 @@ constexpr std::chrono::microseconds kSlice = std::chrono::milliseconds(100);
 
 // Repeats a system call that returns a count or -1, through the socket's timeouts.
 template <typename Call>
-Result<std::size_t> persist(const char* what, Duration limit, Call call) {
+Result<std::size_t> with_retries(const char* what, Duration limit, Call call) {
   for (Duration waited{}; waited < limit;) {
     const Instant began = system_clock().now();
     const ssize_t count = call();
@@ -44,9 +44,9 @@ Result<std::size_t> persist(const char* what, Duration limit, Call call) {
 
 // The same for a call of OpenSSL's, which returns a count, or 0 at the end of the stream.
 template <typename Call>
-Result<std::size_t> persist_in_tls(const char* what, SSL* session, Duration limit, Call call) {
+Result<std::size_t> with_retries_in_tls(const char* what, SSL* session, Duration limit, Call call) {
   std::string fault;
-  auto count = persist(what, limit, [&]() -> ssize_t {
+  auto count = with_retries(what, limit, [&]() -> ssize_t {
     ::ERR_clear_error();
     errno = 0;
     const int result = call();
@@ -82,7 +82,7 @@ Result<UniqueFd> connect_to(const SocketAddress& address, Duration timeout) {
   const int on = 1;
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   wait_in_slices(socket.get());
-  SW_TRY(persist("connect", timeout, [&] {
+  SW_TRY(with_retries("connect", timeout, [&] {
     return ::connect(socket.get(), address.get(), address.length) == 0 || errno == EISCONN ? 0 : -1;
   }));
   return socket;
@@ -127,13 +127,13 @@ Status TcpStream::start_tls(SSL_CTX* context, const std::string& host, Duration 
     return fail(Errc::kUnavailable, "cannot start TLS: {}", take_tls_error());
   }
   SW_ASSIGN(const std::size_t done,
-            persist_in_tls("connect", session, timeout, [&] { return ::SSL_connect(session); }));
+            with_retries_in_tls("connect", session, timeout, [&] { return ::SSL_connect(session); }));
   return done > 0 ? Status() : closed_early();
 }
 
 Status TcpStream::send_by_tls(Bytes bytes, Duration stall_limit) {
   while (!bytes.empty()) {
-    SW_ASSIGN(const std::size_t sent, persist_in_tls("send", session_.get(), stall_limit, [&] {
+    SW_ASSIGN(const std::size_t sent, with_retries_in_tls("send", session_.get(), stall_limit, [&] {
                 return ::SSL_write(session_.get(), bytes.data(), as_count(bytes.size()));
               }));
     if (sent == 0) return closed_early();
@@ -154,7 +154,7 @@ Status TcpStream::send(std::span<const Bytes> pieces, Duration stall_limit) {
   for (std::span<iovec> left = vectors; !left.empty();) {
     const msghdr message{.msg_iov = left.data(), .msg_iovlen = std::min<std::size_t>(left.size(), IOV_MAX)};
     SW_ASSIGN(std::size_t sent,
-              persist("send", stall_limit, [&] { return ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL); }));
+              with_retries("send", stall_limit, [&] { return ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL); }));
     for (; !left.empty() && sent >= left.front().iov_len; left = left.subspan(1)) sent -= left.front().iov_len;
     if (sent > 0) left.front() = {static_cast<std::byte*>(left.front().iov_base) + sent, left.front().iov_len - sent};
   }
@@ -178,10 +178,10 @@ Result<std::size_t> TcpStream::receive_answer(MutableBytes out, Duration stall_l
 
 Result<std::size_t> TcpStream::receive(MutableBytes out, Duration stall_limit) {
   if (session_) {
-    return persist_in_tls("receive", session_.get(), stall_limit,
-                          [&] { return ::SSL_read(session_.get(), out.data(), as_count(out.size())); });
+    return with_retries_in_tls("receive", session_.get(), stall_limit,
+                               [&] { return ::SSL_read(session_.get(), out.data(), as_count(out.size())); });
   }
-  return persist("receive", stall_limit, [&] { return ::recv(socket_.get(), out.data(), out.size(), 0); });
+  return with_retries("receive", stall_limit, [&] { return ::recv(socket_.get(), out.data(), out.size(), 0); });
 }
 
 }  // namespace sw

@@ -10,12 +10,12 @@ namespace {
 namespace http = boost::beast::http;
 using Parser = http::request_parser<http::empty_body>;
 
-constexpr std::size_t kLongestRequestHeader = 8 * kKiB;
-constexpr Duration kPatience = std::chrono::seconds(5);
+constexpr std::size_t kMaxRequestHeaderLength = 8 * kKiB;
+constexpr Duration kTimeout = std::chrono::seconds(5);
 
 Status receive_header(TcpStream& stream, Parser& parser) {
-  const Instant give_up = system_clock().now() + kPatience;
-  std::array<std::byte, kLongestRequestHeader> inbox{};
+  const Instant give_up = system_clock().now() + kTimeout;
+  std::array<std::byte, kMaxRequestHeaderLength> inbox{};
   std::size_t used = 0;
   for (std::size_t filled = 0; !parser.is_header_done();) {
     if (filled == inbox.size()) return Error{Errc::kInvalid, "the header is too long"};
@@ -49,7 +49,7 @@ void serve_web_request(TcpStream& stream, const WebHandler& handler) {
       reply.status == 401 ? "WWW-Authenticate: Bearer\r\n" : "", reply.status == 405 ? "Allow: GET, HEAD\r\n" : "");
   const bool head_only = received && parser.get().method() == http::verb::head;
   // A client that has gone needs no answer.
-  static_cast<void>(stream.send(std::array{as_bytes(head), head_only ? Bytes() : as_bytes(reply.body)}, kPatience));
+  static_cast<void>(stream.send(std::array{as_bytes(head), head_only ? Bytes() : as_bytes(reply.body)}, kTimeout));
 }
 
 }  // namespace sw

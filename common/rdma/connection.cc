@@ -20,7 +20,7 @@ Status Connection::read(const RemoteRange& source, Buffer& destination, Duration
   Transfer& transfer = entry->second;
 
   const auto deadline = [&]() SW_REQUIRES(mutex_) {
-    return std::min(std::max(start, last_progress_) + timeout, start + kMostTimeoutsInQueue * timeout);
+    return std::min(std::max(start, last_progress_) + timeout, start + kMaxTimeoutsInQueue * timeout);
   };
   std::uint64_t offset = 0;
   for (bool late = false;;) {
@@ -74,7 +74,7 @@ Connection::Transfers::iterator Connection::begin_transfer() {
 
 // Posts as much as there is room for, and returns how many bytes that was.
 std::uint64_t Connection::post_slices(Transfers::iterator transfer, const RemoteRange& source, std::byte* destination) {
-  const std::uint64_t slice = std::min(kLongestSlice, queue_pair_->longest_read());
+  const std::uint64_t slice = std::min(kMaxSliceLength, queue_pair_->max_read());
   std::uint64_t offset = 0;
   while (offset < source.length && !fault_ && posted_ < queue_pair_->depth()) {
     const RemoteRange part = source.part(offset, std::min(slice, source.length - offset));

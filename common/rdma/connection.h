@@ -22,11 +22,11 @@ namespace sw::rdma {
 class Connection {
  public:
   // A longer read is posted as several, so that a link carries the next while the last is acknowledged.
-  static constexpr std::uint64_t kLongestSlice = kMiB;
+  static constexpr std::uint64_t kMaxSliceLength = kMiB;
 
   // Waiting behind READs that are completing is no fault, so a timeout counts from the latest completion. In all, a
   // read may take this many timeouts.
-  static constexpr int kMostTimeoutsInQueue = 4;
+  static constexpr int kMaxTimeoutsInQueue = 4;
 
   explicit Connection(std::unique_ptr<QueuePair> queue_pair);
 

@@ -1,5 +1,5 @@
 // The lives of librdmacm's device contexts, which the whole process shares. Safe from any thread. Include it only from
-// sources in this folder.
+// sources in this directory.
 #pragma once
 
 #include <memory>

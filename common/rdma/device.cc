@@ -20,7 +20,7 @@ std::uint8_t reads_limit(int reported) {
 }
 
 // The longest message that every active port can carry; nothing if no port is active.
-std::optional<std::uint64_t> longest_message(ibv_context* context, int ports) {
+std::optional<std::uint64_t> max_message(ibv_context* context, int ports) {
   std::optional<std::uint64_t> longest;
   for (int number = 1; number <= ports; ++number) {
     ibv_port_attr port{};
@@ -88,7 +88,7 @@ Result<std::shared_ptr<Device>> Device::open(ibv_context* context, const FabricO
     return system_error(name + " does not answer", failure, Errc::kUnavailable);
   }
   if (attributes.max_qp_rd_atom <= 0) return fail(Errc::kUnavailable, "{} has no RDMA READ", name);
-  const auto message_bytes = longest_message(context, attributes.phys_port_cnt);
+  const auto message_bytes = max_message(context, attributes.phys_port_cnt);
   if (!message_bytes) return fail(Errc::kUnavailable, "{} is down (see `rdma link`, and bring its link up)", name);
 
   ibv_pd* domain = ibv_alloc_pd(context);

@@ -24,10 +24,10 @@ using Names = std::set<std::string>;
 
 constexpr const char* kSysfsNodes = "/sys/class/infiniband_verbs";
 
-Names names_in(const fs::path& folder) {
+Names names_in(const fs::path& directory) {
   Names names;
   std::error_code none;
-  for (const auto& entry : fs::directory_iterator(folder, none)) names.insert(entry.path().filename());
+  for (const auto& entry : fs::directory_iterator(directory, none)) names.insert(entry.path().filename());
   return names;
 }
 
@@ -144,11 +144,11 @@ Names examine_devices(const FabricOptions& options, const std::vector<Port>& por
 }
 
 void describe_port(const Port& port, Findings& findings) {
-  const std::string folder = fmt::format("{}/{}", kSysfsDevices, port.device);
-  const std::string node = read_setting(folder + "/device/numa_node");
+  const std::string directory = fmt::format("{}/{}", kSysfsDevices, port.device);
+  const std::string node = read_setting(directory + "/device/numa_node");
   findings.ok("port", fmt::format("{} is active: {}, MTU {}, {}", port.name(), port.link_type, port.mtu,
-                                  read_setting(fmt::format("{}/ports/{}/rate", folder, port.number))));
-  if (!read_setting(folder + "/parent").empty()) {
+                                  read_setting(fmt::format("{}/ports/{}/rate", directory, port.number))));
+  if (!read_setting(directory + "/parent").empty()) {
     findings.note("port", port.device + " is SoftRoCE, which is for tests and slower than TCP");
   }
   if (parse_digits(node) && exists("/sys/devices/system/node/node1")) {

@@ -23,13 +23,13 @@ constexpr int kBacklog = 1024;
 
 // A peer that dies with its machine sends no disconnect. It is found out by a WRITE of no bytes, which its card
 // acknowledges if it lives. Seven tries, 4.096 us * 2^17 apart, take about four seconds.
-constexpr std::size_t kMostChecks = 128;
+constexpr std::size_t kMaxChecks = 128;
 constexpr Duration kBetweenChecks = std::chrono::seconds(1);
 constexpr std::uint8_t kCheckTimeoutExponent = 17;
 constexpr std::uint8_t kCheckRetries = 6;  // SoftRoCE takes 7 to mean for ever
 
 // There is room for the checks of connections that have ended meanwhile, too.
-constexpr int kCompletions = 2 * kMostChecks;
+constexpr int kCompletions = 2 * kMaxChecks;
 
 HostPort numeric(const sockaddr_storage& storage) {
   const socklen_t length = storage.ss_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
@@ -148,7 +148,7 @@ class VerbsListener final : public Listener {
     }
     std::ranges::sort(due, {}, &Peer::checked);
     for (Peer* peer : due) {
-      if (checks_.size() == kMostChecks) return;
+      if (checks_.size() == kMaxChecks) return;
       ibv_send_wr request{};
       request.wr_id = ++last_check_;
       request.opcode = IBV_WR_RDMA_WRITE;

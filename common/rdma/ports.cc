@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // The kernel takes a table of under 64 KiB.
-constexpr std::size_t kMostGids = 1024;
+constexpr std::size_t kMaxGids = 1024;
 
 // IPv4 is mapped, as in a GID.
 in6_addr as_ipv6(const sockaddr& address) {
@@ -41,7 +41,7 @@ std::string subnet_of(const ifaddrs& local) {
 }
 
 std::vector<ibv_gid_entry> gids_of(ibv_context* context, int port) {
-  std::vector<ibv_gid_entry> gids(kMostGids);
+  std::vector<ibv_gid_entry> gids(kMaxGids);
   gids.resize(std::max<ssize_t>(ibv_query_gid_table(context, gids.data(), gids.size(), 0), 0));
   std::erase_if(gids, [&](const ibv_gid_entry& gid) { return std::cmp_not_equal(gid.port_num, port); });
   return gids;
@@ -58,10 +58,10 @@ std::vector<std::string> interfaces_of(const Port& port, const std::vector<ibv_g
   }
   if (!names.empty()) return names;
   // InfiniBand ties no GID to an interface, and a RoCE port with no address may have no GID.
-  const fs::path folder = fs::path(kSysfsDevices) / port.device;
-  add(read_setting(folder / "parent"));
+  const fs::path directory = fs::path(kSysfsDevices) / port.device;
+  add(read_setting(directory / "parent"));
   std::error_code none;
-  for (const auto& entry : fs::directory_iterator(folder / "device/net", none)) {
+  for (const auto& entry : fs::directory_iterator(directory / "device/net", none)) {
     if (read_setting(entry.path() / "dev_port") == std::to_string(port.number - 1)) add(entry.path().filename());
   }
   return names;
@@ -102,8 +102,8 @@ std::map<std::string, std::uint64_t> Port::trouble_counters() const {
   std::map<std::string, std::uint64_t> counters;
   for (const char* kind : {"counters", "hw_counters"}) {
     std::error_code none;
-    const std::string folder = fmt::format("{}/{}/ports/{}/{}", kSysfsDevices, device, number, kind);
-    for (const auto& entry : fs::directory_iterator(folder, none)) {
+    const std::string directory = fmt::format("{}/{}/ports/{}/{}", kSysfsDevices, device, number, kind);
+    for (const auto& entry : fs::directory_iterator(directory, none)) {
       const std::string name = entry.path().filename();
       const auto shows = [&](const char* sign) { return lowercase(name).find(sign) != std::string::npos; };
       if (std::ranges::any_of(kSigns, shows)) counters[name] = parse_digits(read_setting(entry.path())).value_or(0);

@@ -22,7 +22,7 @@ namespace {
 
 using std::chrono::steady_clock;
 
-constexpr std::uint32_t kDeepestQueue = 256;
+constexpr std::uint32_t kMaxQueueDepth = 256;
 constexpr std::size_t kCompletionsPerPoll = 32;
 
 // About as long as a small READ takes on hardware, and less than sleeping and waking costs.
@@ -58,7 +58,7 @@ Status status_of(ibv_wc_status status) {
 }
 
 // A device, with the landing memory registered on it.
-struct Landing {
+struct DeviceRegion {
   std::shared_ptr<Device> device;
   Region region;
 };
@@ -76,21 +76,21 @@ class VerbsQueuePair final : public QueuePair {
 
   // The device that the route to `peer` leads through. `source` may be null.
   Result<ibv_context*> find_route(const sockaddr* source, const SocketAddress& peer, Instant deadline) {
-    const auto patience = [&] { return std::max(milliseconds_until(deadline), 1); };
-    if (rdma_resolve_addr(id_.get(), const_cast<sockaddr*>(source), const_cast<sockaddr*>(peer.get()), patience()) !=
+    const auto timeout = [&] { return std::max(milliseconds_until(deadline), 1); };
+    if (rdma_resolve_addr(id_.get(), const_cast<sockaddr*>(source), const_cast<sockaddr*>(peer.get()), timeout()) !=
         0) {
       return system_error("no RDMA route", errno, Errc::kUnavailable);
     }
     SW_TRY(await(RDMA_CM_EVENT_ADDR_RESOLVED, "no RDMA route", deadline));
-    if (rdma_resolve_route(id_.get(), patience()) != 0) return system_error("no RDMA route", errno, Errc::kUnavailable);
+    if (rdma_resolve_route(id_.get(), timeout()) != 0) return system_error("no RDMA route", errno, Errc::kUnavailable);
     SW_TRY(await(RDMA_CM_EVENT_ROUTE_RESOLVED, "no RDMA route", deadline));
     return id_->verbs;
   }
 
-  Status create_queues(std::shared_ptr<const Landing> landing) {
-    landing_ = std::move(landing);
-    const Device& device = *landing_->device;
-    depth_ = std::min(kDeepestQueue, device.limits().queue_depth);
+  Status create_queues(std::shared_ptr<const DeviceRegion> read_buffer) {
+    read_buffer_ = std::move(read_buffer);
+    const Device& device = *read_buffer_->device;
+    depth_ = std::min(kMaxQueueDepth, device.limits().queue_depth);
     wakeups_.reset(ibv_create_comp_channel(device.context()));
     if (!wakeups_) return system_error("can't create a completion channel", errno);
     set_nonblocking(wakeups_->fd);
@@ -117,20 +117,20 @@ class VerbsQueuePair final : public QueuePair {
     rdma_conn_param terms{};
     terms.private_data = private_data.data();
     terms.private_data_len = private_data.size();
-    terms.initiator_depth = landing_->device->limits().reads_as_initiator;  // the peer lowers it to its own limit
+    terms.initiator_depth = read_buffer_->device->limits().reads_as_initiator;  // the peer lowers it to its own limit
     terms.retry_count = kRetries;
     if (rdma_connect(id_.get(), &terms) != 0) return system_error("no connection", errno, Errc::kUnavailable);
     return await(RDMA_CM_EVENT_ESTABLISHED, "no connection", deadline);
   }
 
   std::size_t depth() const override { return depth_; }
-  std::uint64_t longest_read() const override { return landing_->device->limits().message_bytes; }
+  std::uint64_t max_read() const override { return read_buffer_->device->limits().message_bytes; }
   std::string description() const override { return describe(*id_->qp); }
 
   Status post_read(std::uint64_t id, const RemoteRange& source, std::byte* destination) override {
     ibv_sge piece{.addr = reinterpret_cast<std::uintptr_t>(destination),
                   .length = static_cast<std::uint32_t>(source.length),
-                  .lkey = landing_->region.local_key()};
+                  .lkey = read_buffer_->region.local_key()};
     ibv_send_wr request{};
     request.wr_id = id;
     request.sg_list = &piece;
@@ -145,17 +145,17 @@ class VerbsQueuePair final : public QueuePair {
     return {};
   }
 
-  std::span<const Completion> poll(Duration patience) override {
+  std::span<const Completion> poll(Duration timeout) override {
     const Instant start = steady_clock::now();
     do {
       if (auto ready = take_completions(); !ready.empty()) return ready;
-    } while (steady_clock::now() - start < std::min(kSpin, patience));
+    } while (steady_clock::now() - start < std::min(kSpin, timeout));
 
     // Look again after arming: a completion that came just before it raises no event.
     ibv_req_notify_cq(completions_.get(), 0);
     if (auto ready = take_completions(); !ready.empty()) return ready;
     std::array<pollfd, 2> waits{{{wakeups_->fd, POLLIN, 0}, {channel_->fd, POLLIN, 0}}};
-    ::poll(waits.data(), waits.size(), milliseconds_until(start + patience));
+    ::poll(waits.data(), waits.size(), milliseconds_until(start + timeout));
     ibv_cq* queue = nullptr;
     void* unused = nullptr;
     if (waits[0].revents != 0 && ibv_get_cq_event(wakeups_.get(), &queue, &unused) == 0) ibv_ack_cq_events(queue, 1);
@@ -197,8 +197,8 @@ class VerbsQueuePair final : public QueuePair {
     ready_.clear();
     for (const ibv_wc& done : std::span(polled).first(std::max(count, 0))) {
       if (verbose_ && done.status != IBV_WC_SUCCESS) {
-        log::info("RDMA device {}: a READ on queue pair {} failed: {} (vendor error {:#x})", landing_->device->name(),
-                  done.qp_num, ibv_wc_status_str(done.status), done.vendor_err);
+        log::info("RDMA device {}: a READ on queue pair {} failed: {} (vendor error {:#x})",
+                  read_buffer_->device->name(), done.qp_num, ibv_wc_status_str(done.status), done.vendor_err);
       }
       ready_.push_back({done.wr_id, status_of(done.status)});
     }
@@ -206,7 +206,7 @@ class VerbsQueuePair final : public QueuePair {
   }
 
   const bool verbose_;
-  std::shared_ptr<const Landing> landing_;
+  std::shared_ptr<const DeviceRegion> read_buffer_;
   const ChannelHandle channel_;
   const IdHandle id_;
   CompletionChannelHandle wakeups_;
@@ -228,13 +228,14 @@ class VerbsConnector final : public Connector {
   Status rehearse(const std::vector<std::shared_ptr<Device>>& devices) {
     Status outcome;
     for (const auto& device : devices) {
-      auto region = Region::for_landing(device, memory_);
+      auto region = Region::for_read_buffer(device, memory_);
       if (!region) {
         outcome = region.error();
         continue;
       }
       const MutexLock lock(mutex_);
-      if (devices.size() == 1) landings_[device->context()] = std::make_shared<Landing>(device, *std::move(region));
+      if (devices.size() == 1)
+        device_regions_[device->context()] = std::make_shared<DeviceRegion>(device, *std::move(region));
       return {};
     }
     return outcome;
@@ -265,8 +266,8 @@ class VerbsConnector final : public Connector {
     const auto context =
         queue_pair->find_route(sources.empty() ? nullptr : sources.front().get(), addresses.front(), deadline);
     if (!context) return with_cure(context.error());
-    SW_ASSIGN(auto landing, landing_on(*context));
-    SW_TRY(queue_pair->create_queues(std::move(landing)));
+    SW_ASSIGN(auto read_buffer, region_on(*context));
+    SW_TRY(queue_pair->create_queues(std::move(read_buffer)));
     if (const Status made = queue_pair->establish(client, read_timeout_, deadline); !made) {
       return made.failed_with(Errc::kDenied) ? made.error() : with_cure(made.error());
     }
@@ -276,18 +277,18 @@ class VerbsConnector final : public Connector {
   bool shed_unplugged() override {
     if (!Device::close_unplugged()) return false;
     const MutexLock lock(mutex_);
-    std::erase_if(landings_, [](const auto& entry) { return !entry.second->device->plugged_in(); });
+    std::erase_if(device_regions_, [](const auto& entry) { return !entry.second->device->plugged_in(); });
     return true;
   }
 
  private:
-  Result<std::shared_ptr<const Landing>> landing_on(ibv_context* context) {
+  Result<std::shared_ptr<const DeviceRegion>> region_on(ibv_context* context) {
     const MutexLock lock(mutex_);
-    if (const auto found = landings_.find(context); found != landings_.end()) return found->second;
+    if (const auto found = device_regions_.find(context); found != device_regions_.end()) return found->second;
     auto device = Device::open(context, options_);
     if (!device) return fail(device.error().code, "the route's device can't be used: {}", device.error().message);
-    SW_ASSIGN(Region region, Region::for_landing(*device, memory_));
-    return landings_[context] = std::make_shared<Landing>(*std::move(device), std::move(region));
+    SW_ASSIGN(Region region, Region::for_read_buffer(*device, memory_));
+    return device_regions_[context] = std::make_shared<DeviceRegion>(*std::move(device), std::move(region));
   }
 
   const FabricOptions options_;
@@ -295,18 +296,18 @@ class VerbsConnector final : public Connector {
   const Duration read_timeout_;
 
   Mutex mutex_;
-  std::map<ibv_context*, std::shared_ptr<const Landing>> landings_ SW_GUARDED_BY(mutex_);
+  std::map<ibv_context*, std::shared_ptr<const DeviceRegion>> device_regions_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Connector>> Connector::open(const FabricOptions& options, MutableBytes landing,
+Result<std::unique_ptr<Connector>> Connector::open(const FabricOptions& options, MutableBytes read_buffer,
                                                    Duration read_timeout) {
   SW_ASSIGN(const auto devices, Device::open_all(options));
-  if (const auto limit = memlock_limit(); limit && *limit < landing.size()) {
-    return pinning_error(fmt::format("can't pin {} of read buffers", format_size(landing.size())), ENOMEM);
+  if (const auto limit = memlock_limit(); limit && *limit < read_buffer.size()) {
+    return pinning_error(fmt::format("can't pin {} of read buffers", format_size(read_buffer.size())), ENOMEM);
   }
-  auto connector = std::make_unique<VerbsConnector>(options, landing, read_timeout);
+  auto connector = std::make_unique<VerbsConnector>(options, read_buffer, read_timeout);
   SW_TRY(connector->rehearse(devices));
   return connector;
 }

@@ -33,7 +33,7 @@ class QueuePair {
 
   // How many READs may be posted and not yet polled.
   virtual std::size_t depth() const = 0;
-  virtual std::uint64_t longest_read() const = 0;
+  virtual std::uint64_t max_read() const = 0;
 
   // The device and the settings in force, for people.
   virtual std::string description() const = 0;
@@ -41,9 +41,9 @@ class QueuePair {
   // `destination` lies in the connector's landing memory, and belongs to the device until `id` has been polled.
   virtual Status post_read(std::uint64_t id, const RemoteRange& source, std::byte* destination) = 0;
 
-  // The completions so far, in order of posting. Waits up to `patience` for the first; may return early with none.
+  // The completions so far, in order of posting. Waits up to `timeout` for the first; may return early with none.
   // They last until the next poll.
-  virtual std::span<const Completion> poll(Duration patience) = 0;
+  virtual std::span<const Completion> poll(Duration timeout) = 0;
 
   // Whether the peer has ended the connection, or the device is gone. Does not wait.
   virtual bool disconnected() = 0;
@@ -63,10 +63,10 @@ struct Route {
 // Makes connections whose READs land in one piece of memory. Safe from any thread.
 class Connector {
  public:
-  // Fails, naming the cause and the cure, if no device is usable or memlock is too low for `landing`, which must
-  // outlive the connector and its queue pairs. `landing` is registered once with each device that a route leads to.
+  // Fails, naming the cause and the cure, if no device is usable or memlock is too low for `read_buffer`, which must
+  // outlive the connector and its queue pairs. `read_buffer` is registered once with each device that a route leads to.
   // Devices go on resending lost packets for `read_timeout`.
-  static Result<std::unique_ptr<Connector>> open(const FabricOptions& options, MutableBytes landing,
+  static Result<std::unique_ptr<Connector>> open(const FabricOptions& options, MutableBytes read_buffer,
                                                  Duration read_timeout);
 
   virtual ~Connector() = default;

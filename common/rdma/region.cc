@@ -39,7 +39,7 @@ Result<Region> Region::expose(std::shared_ptr<Device> device, Bytes bytes, Pagin
   return Region(std::move(device), registration, base);
 }
 
-Result<Region> Region::for_landing(std::shared_ptr<Device> device, MutableBytes bytes) {
+Result<Region> Region::for_read_buffer(std::shared_ptr<Device> device, MutableBytes bytes) {
   const auto base = reinterpret_cast<std::uintptr_t>(bytes.data());
   SW_ASSIGN(ibv_mr* const registration, register_memory(*device, bytes, base, IBV_ACCESS_LOCAL_WRITE));
   return Region(std::move(device), registration, base);

@@ -25,7 +25,7 @@ class Region {
   static Result<Region> expose(std::shared_ptr<Device> device, Bytes bytes, Paging paging = Paging::kPinned);
 
   // Lets this process's own READs land in `bytes`. No peer gets any access.
-  static Result<Region> for_landing(std::shared_ptr<Device> device, MutableBytes bytes);
+  static Result<Region> for_read_buffer(std::shared_ptr<Device> device, MutableBytes bytes);
 
   Region(Region&& other) noexcept;
   Region& operator=(Region&&) = delete;

@@ -14,7 +14,7 @@ namespace sw::rdma {
 namespace {
 
 // For a daemon that has used up its memlock limit.
-constexpr std::uint64_t kLeastLanding = 64 * kKiB;
+constexpr std::uint64_t kMinReadBuffer = 64 * kKiB;
 
 // Connecting a datagram socket sends nothing, and shows the routing table's choice.
 Result<std::string> source_towards(const HostPort& peer) {
@@ -48,17 +48,17 @@ std::string filter_cure(const Port& port) {
 }  // namespace
 
 Result<RouteChecks> RouteChecks::open(const FabricOptions& options, Duration connect_timeout, Duration read_timeout) {
-  for (std::uint64_t size = kTestNeedleBytes;; size = kLeastLanding) {
-    SW_ASSIGN(auto landing, BufferPool::create(size));
-    auto connector = Connector::open(options, landing->arena(), read_timeout);
-    if (connector) return RouteChecks(std::move(landing), *std::move(connector), connect_timeout, read_timeout);
-    if (size == kLeastLanding) return connector.error();
+  for (std::uint64_t size = kTestNeedleBytes;; size = kMinReadBuffer) {
+    SW_ASSIGN(auto read_buffer, BufferPool::create(size));
+    auto connector = Connector::open(options, read_buffer->arena(), read_timeout);
+    if (connector) return RouteChecks(std::move(read_buffer), *std::move(connector), connect_timeout, read_timeout);
+    if (size == kMinReadBuffer) return connector.error();
   }
 }
 
-RouteChecks::RouteChecks(std::unique_ptr<BufferPool> landing, std::unique_ptr<Connector> connector,
+RouteChecks::RouteChecks(std::unique_ptr<BufferPool> read_buffer, std::unique_ptr<Connector> connector,
                          Duration connect_timeout, Duration read_timeout)
-    : landing_(std::move(landing)),
+    : read_buffer_(std::move(read_buffer)),
       connector_(std::move(connector)),
       connect_timeout_(connect_timeout),
       read_timeout_(read_timeout) {}
@@ -124,9 +124,9 @@ Result<std::string> RouteChecks::read_test_needle(const Peer& peer, const Route&
   Connection connection(*std::move(queue_pair));
   std::vector<std::string> done;
   for (const std::uint64_t size :
-       {std::uint64_t{1}, std::uint64_t{port.mtu} + 1, std::uint64_t{landing_->capacity()}}) {
+       {std::uint64_t{1}, std::uint64_t{port.mtu} + 1, std::uint64_t{read_buffer_->capacity()}}) {
     SW_ASSIGN(const RemoteRange source, peer.grant(client, size));
-    Buffer buffer = landing_->try_take(size).value();
+    Buffer buffer = read_buffer_->try_take(size).value();
     std::ranges::fill(buffer.bytes(), std::byte{0});
     if (const Status read = connection.read(source.part(0, size), buffer, read_timeout_); !read) {
       const std::string cure =
@@ -139,7 +139,7 @@ Result<std::string> RouteChecks::read_test_needle(const Peer& peer, const Route&
       return fail(Errc::kCorrupt,
                   "a READ of {} B brought wrong bytes; give --rdma=off, and have the cards' firmware checked", size);
     }
-    done.push_back(size < kLeastLanding ? fmt::format("{} B", size) : format_size(size));
+    done.push_back(size < kMinReadBuffer ? fmt::format("{} B", size) : format_size(size));
   }
   return fmt::to_string(fmt::join(done, ", "));
 }

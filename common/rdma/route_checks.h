@@ -5,9 +5,9 @@
 #include <string>
 
 #include "common/base/buffer_pool.h"
-#include "common/telemetry/finding.h"
 #include "common/rdma/ports.h"
 #include "common/rdma/queue_pair.h"
+#include "common/telemetry/finding.h"
 
 namespace sw::rdma {
 
@@ -31,14 +31,14 @@ class RouteChecks {
   void examine(const Peer& peer, telemetry::Findings& findings);
 
  private:
-  RouteChecks(std::unique_ptr<BufferPool> landing, std::unique_ptr<Connector> connector, Duration connect_timeout,
+  RouteChecks(std::unique_ptr<BufferPool> read_buffer, std::unique_ptr<Connector> connector, Duration connect_timeout,
               Duration read_timeout);
 
   Result<Port> port_for(Route& route) const;
   Status try_route(const Peer& peer, Route route, telemetry::Findings& findings);
   Result<std::string> read_test_needle(const Peer& peer, const Route& route, const Port& port);
 
-  std::unique_ptr<BufferPool> landing_;
+  std::unique_ptr<BufferPool> read_buffer_;
   std::unique_ptr<Connector> connector_;
   Duration connect_timeout_;
   Duration read_timeout_;

@@ -14,7 +14,7 @@ namespace sw::rdma {
 namespace {
 
 constexpr std::string_view kMagic = "SWR1";
-constexpr std::size_t kLongestRejection = 148;  // InfiniBand's limit, and so RoCE's
+constexpr std::size_t kMaxRejectionLength = 148;  // InfiniBand's limit, and so RoCE's
 
 // The transport pads private data with zeros.
 ClientId client_in(std::string_view private_data) {
@@ -83,7 +83,7 @@ std::string private_data_for(ClientId client) {
 }
 
 std::string private_data_for(const Error& refusal) {
-  return (std::string(kMagic) + refusal.message).substr(0, kLongestRejection);
+  return (std::string(kMagic) + refusal.message).substr(0, kMaxRejectionLength);
 }
 
 std::string describe(ibv_qp& queue_pair) {

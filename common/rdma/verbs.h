@@ -1,5 +1,5 @@
 // Owning handles for verbs and librdmacm, and what both ends of a connection share. Include it only from sources in
-// this folder.
+// this directory.
 #pragma once
 
 #include <infiniband/verbs.h>

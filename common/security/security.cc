@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::uint64_t kUsualTokenSeconds = 60;
+constexpr std::uint64_t kDefaultTokenSeconds = 60;
 
 struct Adopted {
   Mutex mutex;
@@ -32,7 +32,7 @@ Error in_setting(std::string_view key, const Error& failure) {
   return fail(Errc::kInvalid, "{}: {}", key, failure.message);
 }
 
-// A relative path is tried beside security.toml, and then from the working folder.
+// A relative path is tried beside security.toml, and then from the working directory.
 Result<std::string> read_named_file(const SecurityFile& file, const std::string& key) {
   const fs::path named = file.value(key);
   if (named.empty()) return std::string();
@@ -65,7 +65,7 @@ Status read_signing_key(const SecurityFile& file, const std::string& section, st
   if (secret.empty()) return {};
   const std::string lifetime = section + ".expires_after_seconds";
   const std::string typed = file.value(lifetime);
-  const auto seconds = typed.empty() ? kUsualTokenSeconds : parse_number(typed, 0, INT32_MAX);
+  const auto seconds = typed.empty() ? kDefaultTokenSeconds : parse_number(typed, 0, INT32_MAX);
   if (!seconds) return in_setting(lifetime, seconds.error());
   key.emplace(std::move(secret), std::chrono::seconds(*seconds));
   return {};

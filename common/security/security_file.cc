@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // toml++ recurses once for each part of a dotted key, without a limit.
-constexpr std::ptrdiff_t kMostDots = 4096;
+constexpr std::ptrdiff_t kMaxDots = 4096;
 
 std::string variable(const std::string& name) {
   const char* const value = std::getenv(name.c_str());  // NOLINT(concurrency-mt-unsafe): nothing sets variables
@@ -24,11 +24,13 @@ std::string variable(const std::string& name) {
 }
 
 fs::path first_usual_place() {
-  std::vector<fs::path> folders = {".", "/usr/local/etc/seaweedfs", "/etc/seaweedfs"};
-  if (const fs::path home = variable("HOME"); !home.empty()) folders.insert(folders.begin() + 1, home / ".seaweedfs");
-  for (const fs::path& folder : folders) {
+  std::vector<fs::path> directories = {".", "/usr/local/etc/seaweedfs", "/etc/seaweedfs"};
+  if (const fs::path home = variable("HOME"); !home.empty())
+    directories.insert(directories.begin() + 1, home / ".seaweedfs");
+  for (const fs::path& directory : directories) {
     std::error_code hidden;
-    if (fs::exists(folder / "security.toml", hidden)) return fs::absolute(folder / "security.toml").lexically_normal();
+    if (fs::exists(directory / "security.toml", hidden))
+      return fs::absolute(directory / "security.toml").lexically_normal();
   }
   return {};
 }
@@ -48,8 +50,8 @@ Result<SecurityFile> SecurityFile::find(std::string_view choice) {
 }
 
 Result<SecurityFile> SecurityFile::parse(std::string_view text, fs::path path) {
-  if (std::ranges::count(text, '.') > kMostDots) {
-    return fail(Errc::kInvalid, "{} has over {} dots; shorten it", path.string(), kMostDots);
+  if (std::ranges::count(text, '.') > kMaxDots) {
+    return fail(Errc::kInvalid, "{} has over {} dots; shorten it", path.string(), kMaxDots);
   }
   toml::table root;
   try {

@@ -65,7 +65,7 @@ std::string SigningKey::sign_claims(std::string claims, Time now) const {
 // The header is not read: only one algorithm is accepted, whatever it names.
 Status SigningKey::check(std::string_view token, FileId id, Time now) const {
   if (token.empty()) return denied("the cluster signs reads, and there is no token");
-  if (token.size() > kLongestToken || std::ranges::count(token, '.') != 2) return denied("the token is malformed");
+  if (token.size() > kMaxTokenLength || std::ranges::count(token, '.') != 2) return denied("the token is malformed");
   const std::string_view signed_part = token.substr(0, token.rfind('.'));
   const std::string_view given = token.substr(signed_part.size() + 1);
   const std::string expected = signature_of(signed_part);

@@ -15,7 +15,7 @@ class SigningKey {
  public:
   using Time = std::chrono::system_clock::time_point;
 
-  static constexpr std::size_t kLongestToken = 1024;
+  static constexpr std::size_t kMaxTokenLength = 1024;
 
   // With a lifetime of 0, tokens never expire.
   SigningKey(std::string secret, std::chrono::seconds lifetime) : secret_(std::move(secret)), lifetime_(lifetime) {}

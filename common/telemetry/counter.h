@@ -45,13 +45,13 @@ class Spread {
   std::array<Copy, kCount> copies_{};
 };
 
-// A set of counters for each key. Once there are `most`, further keys share the set of `others`.
+// A set of counters for each key. Once there are `max`, further keys share the set of `others`.
 template <typename Key, typename T>
 class Keyed {
  public:
   using Map = std::map<Key, std::shared_ptr<T>, std::less<>>;
 
-  Keyed(std::size_t most, Key others) : most_(most), others_(std::move(others)) {}
+  Keyed(std::size_t max, Key others) : max_(max), others_(std::move(others)) {}
 
   // Null if there is none.
   std::shared_ptr<T> find(const auto& key) const {
@@ -68,9 +68,9 @@ class Keyed {
     if (auto shared = full() ? find(others_) : nullptr) return shared;
     const MutexLock lock(changing_);
     Map map = *map_.get();
-    std::shared_ptr<T>& place = map[map.size() < most_ || map.contains(key) ? Key(key) : others_];
-    if (!place) place = std::make_shared<T>();
-    std::shared_ptr<T> made = place;
+    std::shared_ptr<T>& entry = map[map.size() < max_ || map.contains(key) ? Key(key) : others_];
+    if (!entry) entry = std::make_shared<T>();
+    std::shared_ptr<T> made = entry;
     map_.set(std::move(map));
     return made;
   }
@@ -84,11 +84,11 @@ class Keyed {
     return true;
   }
 
-  bool full() const { return map_.get()->size() >= most_; }
+  bool full() const { return map_.get()->size() >= max_; }
   Map all() const { return *map_.get(); }
 
  private:
-  const std::size_t most_;
+  const std::size_t max_;
   const Key others_;
   Mutex changing_;
   ReadMostly<Map> map_;

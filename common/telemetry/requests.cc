@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "common/telemetry/trace.h"
 #include "common/seaweed/file_id.h"
+#include "common/telemetry/trace.h"
 
 namespace sw::telemetry {
 namespace {
@@ -16,7 +16,7 @@ constinit telemetry::Spread<std::array<telemetry::IoCounters, kOpNames.size()>, 
 
 }  // namespace
 
-Request::Request(const Asked& asked) : entry_(roster(), asked, steady_clock::now()) {
+Request::Request(const Asked& asked) : entry_(registry(), asked, steady_clock::now()) {
   being_served = this;
 }
 
@@ -27,30 +27,30 @@ Request::~Request() {
   by_op.local().at(raw(asked.op)).count(sample);
   if (!telemetry::tracing()) return;
   telemetry::trace({.operation = kOpNames.at(raw(asked.op)),
-              .node = asked.node,
-              .target = std::string(asked.name),
-              .bytes = asked.bytes,
-              .took = sample.ended - sample.began,
-              .error = outcome_ ? "" : outcome_.error().message});
+                    .node = asked.node,
+                    .target = std::string(asked.name),
+                    .bytes = asked.bytes,
+                    .took = sample.ended - sample.began,
+                    .error = outcome_ ? "" : outcome_.error().message});
 }
 
 void Request::note_failure(const Error& failure) {
   if (being_served != nullptr) being_served->outcome_ = failure;
 }
 
-std::vector<Request::Pending> Request::oldest(std::size_t most) {
+std::vector<Request::Pending> Request::oldest(std::size_t max) {
   std::vector<Pending> all;
-  roster().for_each([&](const Listed& listed) {
+  registry().for_each([&](const Listed& listed) {
     const auto& [asked, began] = listed;
     all.push_back({asked.op, asked.node, std::string(asked.name), began});
   });
   std::ranges::sort(all, {}, &Pending::began);
-  all.resize(std::min(all.size(), most));
+  all.resize(std::min(all.size(), max));
   return all;
 }
 
-telemetry::Roster<Request::Listed>& Request::roster() {
-  static telemetry::Roster<Listed> only;
+telemetry::Registry<Request::Listed>& Request::registry() {
+  static telemetry::Registry<Listed> only;
   return only;
 }
 

@@ -8,7 +8,7 @@
 
 #include "common/base/result.h"
 #include "common/telemetry/io_counters.h"
-#include "common/telemetry/roster.h"
+#include "common/telemetry/registry.h"
 
 namespace sw::telemetry {
 
@@ -24,7 +24,7 @@ inline constexpr std::array kOpNames = {
 
 struct Asked {
   Op op = Op::kOther;
-  std::uint64_t node = 0;  // if not 0, the file, or the folder that `name` is in
+  std::uint64_t node = 0;  // if not 0, the file, or the directory that `name` is in
   std::string_view name;
   std::uint64_t bytes = 0;
 };
@@ -48,13 +48,13 @@ class Request {
   static void note_failure(const Error& failure);
 
   // Oldest first.
-  static std::vector<Pending> oldest(std::size_t most);
+  static std::vector<Pending> oldest(std::size_t max);
 
  private:
   using Listed = std::pair<Asked, Instant>;
-  static telemetry::Roster<Listed>& roster();
+  static telemetry::Registry<Listed>& registry();
 
-  telemetry::Roster<Listed>::Entry entry_;
+  telemetry::Registry<Listed>::Entry entry_;
   Status outcome_;
 };
 

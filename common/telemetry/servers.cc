@@ -1,8 +1,8 @@
 #include "common/telemetry/servers.h"
 
 #include "common/base/mutex.h"
-#include "common/telemetry/trace.h"
 #include "common/telemetry/moved.h"
+#include "common/telemetry/trace.h"
 #include "common/telemetry/waits.h"
 
 namespace sw::telemetry {
@@ -26,8 +26,8 @@ struct Fallback {
 using Fallbacks = telemetry::Spread<Fallback, 8>;
 
 struct State {
-  telemetry::Keyed<HostPort, Server> servers{kMostServers, {kOthers}};
-  telemetry::Keyed<std::string, Fallbacks> fallbacks{kMostFallbackReasons, kOthers};
+  telemetry::Keyed<HostPort, Server> servers{kMaxServers, {kOthers}};
+  telemetry::Keyed<std::string, Fallbacks> fallbacks{kMaxFallbackReasons, kOthers};
   telemetry::Grace grace;
   std::string obstacle SW_GUARDED_BY(mutex);
   std::atomic<std::uint64_t> optimizable_bytes = 0;
@@ -49,11 +49,11 @@ void Attempt::end(const Error* failure) const {
   if (way_ != Way::kRdmaRead) count_wait(Wait::kHttp, sample.ended - began_);
   if (!telemetry::tracing()) return;
   telemetry::trace({.operation = kWayNames.at(raw(way_)),
-              .target = without_cookie(id_),
-              .peer = server_.str(),
-              .bytes = bytes_,
-              .took = sample.ended - began_,
-              .error = failure == nullptr ? "" : failure->message});
+                    .target = without_cookie(id_),
+                    .peer = server_.str(),
+                    .bytes = bytes_,
+                    .took = sample.ended - began_,
+                    .error = failure == nullptr ? "" : failure->message});
 }
 
 void note_path(const HostPort& server, Path path) {

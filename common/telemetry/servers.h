@@ -7,15 +7,15 @@
 #include <string>
 
 #include "common/base/host_port.h"
+#include "common/seaweed/file_id.h"
 #include "common/telemetry/grace.h"
 #include "common/telemetry/io_counters.h"
-#include "common/seaweed/file_id.h"
 
 namespace sw::telemetry {
 
 // Beyond these many, the rest are counted together as "others".
-inline constexpr std::size_t kMostServers = 1024;
-inline constexpr std::size_t kMostFallbackReasons = 64;
+inline constexpr std::size_t kMaxServers = 1024;
+inline constexpr std::size_t kMaxFallbackReasons = 64;
 
 enum class Way { kRdmaRead, kHttpRead, kHttpWrite };
 

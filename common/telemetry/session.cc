@@ -24,7 +24,7 @@ std::string_view name_of(SessionState state) {
 }
 
 Session::Session(std::string_view peer, const FileId& id, std::uint64_t bytes, Instant began)
-    : entry_(roster(), SessionView{next_id(), std::string(peer), id.volume, id.needle, {}, began, bytes}) {
+    : entry_(registry(), SessionView{next_id(), std::string(peer), id.volume, id.needle, {}, began, bytes}) {
   current = this;
 }
 
@@ -39,17 +39,17 @@ void Session::advance(SessionState state) {
 std::shared_ptr<const void> Session::leave_to_reaper() {
   if (current == nullptr) return nullptr;
   advance(SessionState::kReaping);
-  return std::make_shared<Roster<Listed>::Entry>(std::move(std::exchange(current, nullptr)->entry_));
+  return std::make_shared<Registry<Listed>::Entry>(std::move(std::exchange(current, nullptr)->entry_));
 }
 
 std::vector<SessionView> Session::all() {
   std::vector<SessionView> views;
-  roster().for_each([&](const Listed& listed) { views.emplace_back(listed.fixed).state = listed.state; });
+  registry().for_each([&](const Listed& listed) { views.emplace_back(listed.fixed).state = listed.state; });
   return views;
 }
 
-Roster<Session::Listed>& Session::roster() {
-  static Roster<Listed> only;
+Registry<Session::Listed>& Session::registry() {
+  static Registry<Listed> only;
   return only;
 }
 

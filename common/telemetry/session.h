@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "common/base/clock.h"
-#include "common/telemetry/roster.h"
 #include "common/seaweed/file_id.h"
+#include "common/telemetry/registry.h"
 
 namespace sw::telemetry {
 
@@ -48,9 +48,9 @@ class Session {
     SessionView fixed;
     std::atomic<SessionState> state{};
   };
-  static Roster<Listed>& roster();
+  static Registry<Listed>& registry();
 
-  Roster<Listed>::Entry entry_;
+  Registry<Listed>::Entry entry_;
 };
 
 }  // namespace sw::telemetry

@@ -9,8 +9,8 @@ namespace sw::telemetry {
 namespace {
 
 std::atomic<bool> anyone_listens = false;
-Mutex mutex;  // also for the batches
-std::vector<TraceListener::Batch*> batches SW_GUARDED_BY(mutex);
+Mutex batches_mutex;  // also for the batches
+std::vector<TraceListener::Batch*> batches SW_GUARDED_BY(batches_mutex);
 
 }  // namespace
 
@@ -20,9 +20,9 @@ bool tracing() {
 
 void trace(TraceEvent event) {
   event.ended = system_clock().wall_time();
-  const MutexLock lock(mutex);
+  const MutexLock lock(batches_mutex);
   for (TraceListener::Batch* batch : batches) {
-    if (batch->events.size() < TraceListener::kMostWaiting) {
+    if (batch->events.size() < TraceListener::kMaxWaiting) {
       batch->events.push_back(event);
     } else {
       ++batch->dropped;
@@ -31,19 +31,19 @@ void trace(TraceEvent event) {
 }
 
 TraceListener::TraceListener() {
-  const MutexLock lock(mutex);
+  const MutexLock lock(batches_mutex);
   batches.push_back(&waiting_);
   anyone_listens = true;
 }
 
 TraceListener::~TraceListener() {
-  const MutexLock lock(mutex);
+  const MutexLock lock(batches_mutex);
   std::erase(batches, &waiting_);
   anyone_listens = !batches.empty();
 }
 
 TraceListener::Batch TraceListener::take() {
-  const MutexLock lock(mutex);
+  const MutexLock lock(batches_mutex);
   return std::exchange(waiting_, {});
 }
 

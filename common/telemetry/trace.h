@@ -10,7 +10,7 @@ namespace sw::telemetry {
 
 struct TraceEvent {
   std::string_view operation;  // a literal
-  std::uint64_t node = 0;      // if not 0, the file or folder that `target` is in
+  std::uint64_t node = 0;      // if not 0, the file or directory that `target` is in
   std::string target;
   std::string peer;
   std::uint64_t bytes = 0;
@@ -26,7 +26,7 @@ void trace(TraceEvent event);
 class TraceListener {
  public:
   // Beyond this many that have not been taken, events are dropped and counted.
-  static constexpr std::size_t kMostWaiting = 16384;
+  static constexpr std::size_t kMaxWaiting = 16384;
 
   struct Batch {
     std::vector<TraceEvent> events;

@@ -3,9 +3,9 @@
 namespace sw {
 
 Result<telemetry::Json> survey_disk_cache(DiskCache& cache, const Vfs::Dependencies& cluster, const FilerPath& path,
-                                    bool fill, const telemetry::Progress& progress) {
+                                          bool fill, const telemetry::Progress& progress) {
   constexpr Duration kSettleTimeout = std::chrono::seconds(10);
-  cache.settle(kSettleTimeout);
+  cache.wait_until_idle(kSettleTimeout);
   FileWalk walk(cluster, progress);
   std::uint64_t bytes = 0;
   std::uint64_t held = 0;
@@ -16,8 +16,8 @@ Result<telemetry::Json> survey_disk_cache(DiskCache& cache, const Vfs::Dependenc
     for (const FileWalk::Piece& piece : *pieces) {
       const Chunk& chunk = piece.chunk;
       bytes += piece.visible;
-      if (fill && bytes <= cache.capacity() && chunk.range.length <= cluster.cache.largest_unit()) {
-        const Status filled = cluster.transport.persist(chunk.id, [&] { return cache.fill(chunk); });
+      if (fill && bytes <= cache.capacity() && chunk.range.length <= cluster.cache.max_unit_size()) {
+        const Status filled = cluster.transport.with_retries(chunk.id, [&] { return cache.fill(chunk); });
         if (!filled.failed_with(Errc::kNotFound)) SW_TRY(filled);
       }
       held += cache.holds(chunk) ? piece.visible : 0;

@@ -19,7 +19,7 @@ Result<Json> Explainer::explain(const FilerPath& path, bool recursive) {
     SW_TRY(walk_.run(path,
                      [this](const FilerPath& /*file*/, const Entry& file) { return add_file(file.content, nullptr); }));
   } else {
-    return Error{Errc::kIsDirectory, "it is a folder; add -r to total it"};
+    return Error{Errc::kIsDirectory, "it is a directory; add -r to total it"};
   }
   report["files"] = entry.metadata.kind == FileKind::kDirectory ? walk_.files() : 1;
   report["chunk_count"] = chunks_;
@@ -40,7 +40,7 @@ Status Explainer::add_file(const Content& content, Json* listed) {
   }
   for (const auto& [chunk, visible] : *pieces) {
     SW_TRY(walk_.report());
-    const bool lists = listed != nullptr && listed->size() < kMostChunksListed;
+    const bool lists = listed != nullptr && listed->size() < kMaxChunksListed;
     const std::string reason = verdict_on(chunk, !lists);
     ++chunks_;
     (reason.empty() ? eligible_bytes_ : other_bytes_[reason]) += visible;
@@ -53,8 +53,8 @@ Status Explainer::add_file(const Content& content, Json* listed) {
     if (!lists) continue;
     std::set<std::string> servers;
     const auto replicas = volumes_.replicas(chunk.id);
-    for (std::size_t place = 0; replicas && place < replicas->size(); ++place)
-      servers.insert((*replicas)[place].address.str());
+    for (std::size_t index = 0; replicas && index < replicas->size(); ++index)
+      servers.insert((*replicas)[index].address.str());
     listed->push_back({{"file_id", chunk.id.str()},
                        {"offset", chunk.range.offset},
                        {"size", chunk.range.length},

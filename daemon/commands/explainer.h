@@ -13,14 +13,14 @@ namespace sw {
 class Explainer {
  public:
   // A file's further chunks are totalled, but not listed.
-  static constexpr std::size_t kMostChunksListed = 10'000;
+  static constexpr std::size_t kMaxChunksListed = 10'000;
 
   // What they refer to must outlive it. `disk_cache` is null if it is off.
   Explainer(const Vfs::Dependencies& cluster, VolumeDirectory& volumes, BufferPool& read_pool,
             const DiskCache* disk_cache, const telemetry::Progress& progress)
       : cluster_(cluster), volumes_(volumes), pool_(read_pool), disk_cache_(disk_cache), walk_(cluster, progress) {}
 
-  // A folder needs `recursive`, with which one chunk that comes by RDMA stands for all plain ones of its volume.
+  // A directory needs `recursive`, with which one chunk that comes by RDMA stands for all plain ones of its volume.
   Result<telemetry::Json> explain(const FilerPath& path, bool recursive);
 
  private:

@@ -6,9 +6,9 @@
 
 namespace sw {
 
-// It holds one page at a time, and the names of the folders that are still to come.
+// It holds one page at a time, and the names of the directories that are still to come.
 Status FileWalk::run(const FilerPath& path, const Visit& visit) {
-  std::vector<std::pair<FilerPath, std::string>> to_list;  // each folder, and the name to go on after
+  std::vector<std::pair<FilerPath, std::string>> to_list;  // each directory, and the name to go on after
   const auto take = [&](const FilerPath& at, const Entry& entry) -> Status {
     if (entry.metadata.kind == FileKind::kDirectory) to_list.emplace_back(at, "");
     if (entry.metadata.kind != FileKind::kRegular) return {};
@@ -19,12 +19,12 @@ Status FileWalk::run(const FilerPath& path, const Visit& visit) {
             path.is_root() ? Entry{.metadata = {.kind = FileKind::kDirectory}} : cluster_.filer.lookup(path));
   SW_TRY(take(path, top));
   while (!to_list.empty()) {
-    const auto [folder, after] = std::move(to_list.back());
+    const auto [directory, after] = std::move(to_list.back());
     to_list.pop_back();
-    SW_ASSIGN(const DirectoryPage page, cluster_.filer.list(folder, {.after = after}));
-    if (page.more && !page.entries.empty()) to_list.emplace_back(folder, page.entries.back().name);
+    SW_ASSIGN(const DirectoryPage page, cluster_.filer.list(directory, {.after = after}));
+    if (page.more && !page.entries.empty()) to_list.emplace_back(directory, page.entries.back().name);
     for (const Entry& entry : page.entries) {
-      if (check_name(entry.name) && !is_hidden_name(entry.name)) SW_TRY(take(folder.child(entry.name), entry));
+      if (check_name(entry.name) && !is_hidden_name(entry.name)) SW_TRY(take(directory.child(entry.name), entry));
     }
     SW_TRY(report());
   }

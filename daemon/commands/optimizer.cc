@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "common/base/retry.h"
 #include "client/chunks/block_sums.h"
+#include "common/base/retry.h"
 
 namespace sw {
 namespace {
@@ -41,7 +41,7 @@ Result<telemetry::Json> Optimizer::optimize(const FilerPath& path) {
 Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
   // S3 builds an object from the needles of its upload's parts, without a look at whether they are still theirs.
   const FilerPath bucket = cluster_.filer.settings().bucket_of(path.parent());
-  const bool is_part = !bucket.is_root() && path.within(bucket.child(kUploadsFolder));
+  const bool is_part = !bucket.is_root() && path.within(bucket.child(kUploadsDirectory));
   if (is_part || entry.content.remote_only || entry.content.s3_encrypted) return {};
   SW_ASSIGN(const auto pieces, walk_.pieces_of(entry.content));
   const std::uint64_t chunks_before = chunks_;
@@ -67,9 +67,9 @@ Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
 Status Optimizer::check_copies(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) const {
   Filer& filer = cluster_.filer;
   SW_TRY(filer.check_writable(path));
-  SW_ASSIGN(const auto places, retry_unavailable(cluster_.clock, vfs_.options().retry_time,
-                                                 [&] { return filer.assign({path, entry.metadata.ttl}); }));
-  SW_ASSIGN(const auto holders, filer.locate(places.front().id.volume));
+  SW_ASSIGN(const auto assignments, retry_unavailable(cluster_.clock, vfs_.options().retry_time,
+                                                      [&] { return filer.assign({path, entry.metadata.ttl}); }));
+  SW_ASSIGN(const auto holders, filer.locate(assignments.front().id.volume));
   std::set<VolumeId> volumes;
   for (const Chunk& chunk : batch) volumes.insert(chunk.id.volume);
   for (const VolumeId volume : volumes) {

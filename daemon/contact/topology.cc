@@ -9,7 +9,7 @@ namespace sw {
 namespace {
 
 constexpr Duration kTimeout = std::chrono::seconds(5);
-constexpr std::size_t kLargestTopology = 16 * kMiB;
+constexpr std::size_t kMaxTopologySize = 16 * kMiB;
 
 Result<std::string> status_page(HttpClient& http, const HostPort& server, const char* target) {
   HttpRequest request{.server = server, .target = target, .stall_limit = kTimeout};
@@ -18,7 +18,7 @@ Result<std::string> status_page(HttpClient& http, const HostPort& server, const 
   request.plain = true;
   if (!response && current_security()->https) response = http.send(request);
   SW_TRY(response);
-  return (*response)->text(kLargestTopology);
+  return (*response)->text(kMaxTopologySize);
 }
 
 // A master's /dir/status nests its volume servers in data centres and racks; only they have the `key`.
@@ -49,15 +49,15 @@ bool may_meet_replication(HttpClient& http, const HostPort& master, std::string_
   int centers = 0;
   bool has_first_center = false;
   for (const nlohmann::json& center : list_in(page["Topology"], "DataCenters")) {
-    int racks = 0;
-    std::ptrdiff_t most_servers = 0;
-    for (const nlohmann::json& rack : list_in(center, "Racks")) {
-      const auto servers = std::ssize(list_in(rack, "DataNodes"));
-      racks += servers > 0 ? 1 : 0;
-      most_servers = std::max(most_servers, servers);
+    int shards = 0;
+    std::ptrdiff_t max_servers = 0;
+    for (const nlohmann::json& shard : list_in(center, "Racks")) {
+      const auto servers = std::ssize(list_in(shard, "DataNodes"));
+      shards += servers > 0 ? 1 : 0;
+      max_servers = std::max(max_servers, servers);
     }
-    centers += racks > 0 ? 1 : 0;
-    has_first_center |= racks > digits[1] - '0' && most_servers > digits[2] - '0';
+    centers += shards > 0 ? 1 : 0;
+    has_first_center |= shards > digits[1] - '0' && max_servers > digits[2] - '0';
   }
   return centers == 0 || (centers > digits[0] - '0' && has_first_center);
 }
@@ -109,15 +109,15 @@ std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& fi
 }
 
 std::uint64_t count_erasure_shards(const Filer& filer, HttpClient& http) {
-  std::uint64_t most = 0;
+  std::uint64_t max = 0;
   for (const HostPort& master : filer.settings().masters) {
     std::uint64_t sum = 0;
     for_each_value(http, master, "EcShards", [&](const nlohmann::json& count) {
       if (count.is_number_unsigned()) sum += count.get<std::uint32_t>();
     });
-    most = std::max(most, sum);
+    max = std::max(max, sum);
   }
-  return most;
+  return max;
 }
 
 }  // namespace sw

@@ -1,21 +1,21 @@
-// The parts of an examination. Private to this folder.
+// The parts of an examination. Private to this directory.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "daemon/doctor/doctor.h"
 #include "client/meta/filer.h"
+#include "daemon/doctor/doctor.h"
 
 namespace sw::doctor {
 
 // Volume servers beyond this many, or that are not reached in this time, are left out with a warning.
-inline constexpr std::size_t kMostServers = 256;
-inline constexpr Duration kLongestExamination = std::chrono::minutes(3);
+inline constexpr std::size_t kMaxServers = 256;
+inline constexpr Duration kMaxExaminationTime = std::chrono::minutes(3);
 
 struct Examination {
   const Settings& settings;
-  const Patient* patient;
+  const RunningMount* running;
   HttpClient& http;
   Instant give_up;
   telemetry::Findings findings;

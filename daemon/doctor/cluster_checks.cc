@@ -1,13 +1,13 @@
 // The filer and the volume servers, as HTTP reads need them.
 #include <deque>
 
+#include "client/chunks/transport.h"
 #include "common/base/parse.h"
 #include "common/seaweed/test_needle.h"
 #include "common/security/security.h"
 #include "daemon/contact/startup.h"
 #include "daemon/contact/topology.h"
 #include "daemon/doctor/checks.h"
-#include "client/chunks/transport.h"
 
 namespace sw::doctor {
 namespace {
@@ -17,12 +17,12 @@ using namespace std::chrono_literals;
 constexpr Duration kTimeout = 3s;
 
 // SeaweedFS's tokens last ten seconds unless told otherwise.
-constexpr Duration kMostSkew = 5s;
+constexpr Duration kMaxSkew = 5s;
 
 constexpr std::uint64_t kShardsPerVolume = 14;
 
-constexpr std::size_t kMostListings = 64;
-constexpr std::uint64_t kLargestSample = 8 * kMiB;
+constexpr std::size_t kMaxListings = 64;
+constexpr std::uint64_t kMaxSampleSize = 8 * kMiB;
 
 void examine_clock(Examination& exam, Filer& filer) {
   const WallTime before = system_clock().wall_time();
@@ -30,11 +30,11 @@ void examine_clock(Examination& exam, Filer& filer) {
   const WallTime after = system_clock().wall_time();
   if (!theirs) return exam.findings.note("clock", "the filer does not tell its time: " + theirs.error().message);
   const Duration skew = std::max({before - *theirs, *theirs - after, Duration()});
-  if (skew <= kMostSkew)
-    return exam.findings.ok("clock", fmt::format("within {} of the filer's", format_duration(kMostSkew)));
+  if (skew <= kMaxSkew)
+    return exam.findings.ok("clock", fmt::format("within {} of the filer's", format_duration(kMaxSkew)));
   exam.findings.failure("clock",
                         fmt::format("{} {} the filer's, and must be within {}", format_duration(skew),
-                                    before > *theirs ? "ahead of" : "behind", format_duration(kMostSkew)),
+                                    before > *theirs ? "ahead of" : "behind", format_duration(kMaxSkew)),
                         "on every machine: timedatectl set-ntp true");
 }
 
@@ -55,16 +55,16 @@ Status try_volume_server(HttpNeedles& needles, const HostPort& server) {
 
 // The first that could go by RDMA, near the top of the tree. SeaweedFS keeps its own log under /topics.
 std::optional<std::pair<FilerPath, Chunk>> find_chunk(Filer& filer, const FilerPath& root) {
-  std::deque folders{root};
-  for (std::size_t listed = 0; listed < std::min(folders.size(), kMostListings); ++listed) {
-    const auto page = filer.list(folders[listed], {.limit = 64});
+  std::deque directories{root};
+  for (std::size_t listed = 0; listed < std::min(directories.size(), kMaxListings); ++listed) {
+    const auto page = filer.list(directories[listed], {.limit = 64});
     if (!page) return std::nullopt;
     for (const Entry& entry : page->entries) {
       if (!check_name(entry.name)) continue;
-      const FilerPath path = folders[listed].child(entry.name);
-      if (entry.metadata.kind == FileKind::kDirectory && path.str() != "/topics") folders.push_back(path);
+      const FilerPath path = directories[listed].child(entry.name);
+      if (entry.metadata.kind == FileKind::kDirectory && path.str() != "/topics") directories.push_back(path);
       for (const Chunk& chunk : entry.content.chunks) {
-        if (rdma_ineligibility(chunk) == nullptr && !chunk.range.empty() && chunk.range.length <= kLargestSample)
+        if (rdma_ineligibility(chunk) == nullptr && !chunk.range.empty() && chunk.range.length <= kMaxSampleSize)
           return std::pair(path, chunk);
       }
     }
@@ -99,8 +99,8 @@ std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& fil
   if (listed.empty()) {
     exam.findings.warning("servers", "no master names a volume server",
                           "open the master's HTTP port to this machine, or name the servers with --rdma.exporter");
-  } else if (listed.size() > kMostServers) {
-    exam.findings.note("servers", fmt::format("only the first {} of {} are checked", kMostServers, listed.size()));
+  } else if (listed.size() > kMaxServers) {
+    exam.findings.note("servers", fmt::format("only the first {} of {} are checked", kMaxServers, listed.size()));
   }
   const auto scratch = BufferPool::create(BufferPool::kGranule);
   if (!scratch) return exam.findings.failure("memory", scratch.error()), std::vector<HostPort>();
@@ -108,7 +108,7 @@ std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& fil
   const bool signs = current_security()->read_key.has_value();
   std::vector<HostPort> answering;
   for (std::size_t count = 0; const HostPort& server : listed) {
-    if (++count > kMostServers || !exam.has_time_for(server)) break;
+    if (++count > kMaxServers || !exam.has_time_for(server)) break;
     if (const Status tried = try_volume_server(needles, server); tried) {
       exam.findings.ok("volume server",
                        fmt::format("{} answers, and {}", server, signs ? "takes our token" : "asks for no token"));
@@ -142,7 +142,7 @@ std::optional<Sample> examine_http_read(Examination& exam, Filer& filer) {
   const auto& [file, chunk] = *found;
   auto sample = [&]() -> Result<Sample> {
     SW_ASSIGN(const auto locations, filer.locate(found->second.id.volume));
-    SW_ASSIGN(const auto scratch, BufferPool::create(kLargestSample));
+    SW_ASSIGN(const auto scratch, BufferPool::create(kMaxSampleSize));
     const VolumeDirectory volumes(filer, {exam.settings.volume_access}, system_clock());
     Sample read{found->first, found->second, locations.front(), volumes.address_of(locations.front()),
                 Buffer::on_heap(found->second.range.length)};

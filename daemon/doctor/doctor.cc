@@ -13,11 +13,11 @@ bool Examination::has_time_for(const HostPort& server) {
   return false;
 }
 
-telemetry::Findings examine(const Settings& settings, const Patient* patient) {
+telemetry::Findings examine(const Settings& settings, const RunningMount* running) {
   const auto http = make_http_client(system_clock());
-  Examination exam{settings, patient, *http, system_clock().now() + kLongestExamination};
+  Examination exam{settings, running, *http, system_clock().now() + kMaxExaminationTime};
   examine_frontend(exam);
-  if (patient != nullptr) examine_traffic(exam);
+  if (running != nullptr) examine_traffic(exam);
   const std::optional<Reader> reader = examine_rdma_host(exam);
   if (const auto filer = examine_filer(exam)) {
     const std::vector<HostPort> servers = examine_volume_servers(exam, *filer);

@@ -3,20 +3,20 @@
 
 #include <sys/types.h>
 
+#include "client/chunks/direct_reader.h"
 #include "common/telemetry/finding.h"
 #include "daemon/settings/settings.h"
-#include "client/chunks/direct_reader.h"
 
 namespace sw::doctor {
 
 // The parts of a daemon that is serving.
-struct Patient {
+struct RunningMount {
   DirectReader* reader = nullptr;  // null if RDMA is off
   BufferPool& pool;
   dev_t fuse_device = 0;  // 0 for the module
 };
 
-// Without a `patient`, it sets up what a daemon would. Safe from any thread; it ends soon once that is interrupted.
-telemetry::Findings examine(const Settings& settings, const Patient* patient);
+// Without a `running`, it sets up what a daemon would. Safe from any thread; it ends soon once that is interrupted.
+telemetry::Findings examine(const Settings& settings, const RunningMount* running);
 
 }  // namespace sw::doctor

@@ -5,19 +5,20 @@
 
 #include "common/base/parse.h"
 #include "common/rdma/ports.h"
+#include "common/telemetry/servers.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/host/module_state.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/host/record.h"
-#include "common/telemetry/servers.h"
 
 namespace sw::doctor {
 namespace {
 
-constexpr std::uint64_t kLeastReadAheadKiB = 1024;
-constexpr std::uint64_t kLeastQueueDepth = 128;
+constexpr std::uint64_t kMinReadAheadKiB = 1024;
+constexpr std::uint64_t kMinQueueDepth = 128;
 
-void examine_ceiling(telemetry::Findings& findings, std::string_view what, const std::string& file, std::uint64_t needed) {
+void examine_ceiling(telemetry::Findings& findings, std::string_view what, const std::string& file,
+                     std::uint64_t needed) {
   const auto value = parse_digits(rdma::read_setting(file));
   if (!value) return findings.note("ceiling", fmt::format("{} is unknown: {} can't be read", what, file));
   if (*value >= needed) return findings.ok("ceiling", fmt::format("{} is {}", what, *value));
@@ -64,17 +65,17 @@ void examine_kernel(Examination& exam) {
 }  // namespace
 
 void examine_frontend(Examination& exam) {
-  if (exam.patient == nullptr) return examine_kernel(exam);
-  const dev_t device = exam.patient->fuse_device;
+  if (exam.running == nullptr) return examine_kernel(exam);
+  const dev_t device = exam.running->fuse_device;
   exam.findings.ok("frontend", device == 0 ? "serving the seaweedvfs module" : "mounted by FUSE");
   if (device == 0) {
     if (const auto module = host::ModuleState::read()) examine_module_locks(exam, *module);
     return;
   }
   examine_ceiling(exam.findings, "the kernel's read-ahead in KiB",
-                  host::backing_device_folder(device) / "read_ahead_kb", kLeastReadAheadKiB);
+                  host::backing_device_directory(device) / "read_ahead_kb", kMinReadAheadKiB);
   examine_ceiling(exam.findings, "FUSE's queue depth",
-                  fmt::format("/sys/fs/fuse/connections/{}/max_background", minor(device)), kLeastQueueDepth);
+                  fmt::format("/sys/fs/fuse/connections/{}/max_background", minor(device)), kMinQueueDepth);
 }
 
 void examine_traffic(Examination& exam) {

@@ -1,14 +1,14 @@
 // From this machine's cards to a real needle's bytes.
 #include <cstring>
 
+#include "client/chunks/rdma/control_client.h"
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/rdma/host_checks.h"
 #include "common/rdma/route_checks.h"
 #include "common/seaweed/test_needle.h"
-#include "daemon/doctor/checks.h"
 #include "common/telemetry/servers.h"
-#include "client/chunks/rdma/control_client.h"
+#include "daemon/doctor/checks.h"
 
 namespace sw::doctor {
 namespace {
@@ -83,7 +83,7 @@ std::optional<Reader> examine_rdma_host(Examination& exam) {
   }
   if (!rdma::examine_host(settings.rdma.fabric, findings)) return std::nullopt;
   const bool may_pin = rdma::examine_memlock(settings.read_pool_bytes(), findings);
-  if (exam.patient == nullptr) {
+  if (exam.running == nullptr) {
     auto made = make_reader(settings);
     if (made && may_pin) findings.ok("pool", fmt::format("all {} register", format_size(settings.read_pool_bytes())));
     if (!made && may_pin) findings.failure("pool", fail(Errc::kIo, "{}; lower --memory-budget", made.error().message));
@@ -94,9 +94,9 @@ std::optional<Reader> examine_rdma_host(Examination& exam) {
     findings.failure("rdma", fail(Errc::kIo, "this daemon does not use it: {}", obstacle));
     return std::nullopt;
   }
-  findings.ok("pool", fmt::format("{}, and {} is pinned just now", format_size(exam.patient->pool.capacity()),
+  findings.ok("pool", fmt::format("{}, and {} is pinned just now", format_size(exam.running->pool.capacity()),
                                   format_size(pinned_memory())));
-  return Reader{.pool = &exam.patient->pool, .reader = exam.patient->reader};
+  return Reader{.pool = &exam.running->pool, .reader = exam.running->reader};
 }
 
 void examine_exporters(Examination& exam, const std::vector<HostPort>& servers, const Reader& reader) {
@@ -113,14 +113,14 @@ void examine_rdma_read(Examination& exam, const Filer& filer, const Sample& samp
   const Chunk& chunk = sample.chunk;
   const Status read = [&]() -> Status {
     SW_ASSIGN(const auto scratch, BufferPool::create(BufferPool::kGranule));
-    HttpNeedles witness(exam.http, *scratch, exam.settings.volume_access, filer);
+    HttpNeedles checksums(exam.http, *scratch, exam.settings.volume_access, filer);
     Buffer buffer = reader.pool->take_within(chunk.range.length, std::chrono::seconds(5)).value_or(Buffer());
     static_cast<void>(reader.reader->connect(sample.server));  // the read says what is wrong
     SW_TRY(reader.reader->read({.server = sample.server,
                                 .wanted = {chunk.id, {0, chunk.range.length}, chunk.stamp},
                                 .verify = true,
                                 .grpc_port = sample.location.grpc_port,
-                                .witness = &witness},
+                                .checksums = &checksums},
                                buffer));
     const bool equal = std::memcmp(buffer.data(), sample.bytes.data(), buffer.size()) == 0;
     return equal ? Status() : Error{Errc::kCorrupt, "its bytes differ"};

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "daemon/handover/estate.h"
+#include "daemon/handover/bundle.h"
 #include "daemon/vfs/vfs.h"
 
 namespace sw {
@@ -12,7 +12,7 @@ namespace sw {
 class Frontend : public KernelCache {
  public:
   // Before start(), for a mount that was inherited: fails the requests that are waiting.
-  virtual void turn_away() {}
+  virtual void reject_requests() {}
 
   // Serves on threads of its own. `on_gone` is called, on one of them, if the kernel ends the connection. It goes
   // on from what the estate has saved, and takes charge of that.

@@ -103,7 +103,7 @@ struct statvfs to_statvfs(const Capacity& capacity) {
   status.f_bfree = status.f_bavail = status.f_blocks - capacity.used_bytes / kBlock;
   status.f_files = capacity.needles + kFreeFiles;
   status.f_ffree = status.f_favail = kFreeFiles;
-  status.f_namemax = kLongestName;
+  status.f_namemax = kMaxNameLength;
   return status;
 }
 

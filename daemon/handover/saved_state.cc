@@ -119,7 +119,7 @@ bool read_into(SavedState::Table<Record>& table, Reader& reader, [[maybe_unused]
   std::uint64_t key = 0;
   Record record;
   if (!reader.get(key) || !reader.get(record) || !reader.at_end() || !is_valid(record)) return false;
-  if constexpr (std::is_same_v<Record, SavedPlace>) record.references = counter;
+  if constexpr (std::is_same_v<Record, SavedNames>) record.references = counter;
   table.insert_or_assign(key, std::move(record));
   return true;
 }
@@ -135,7 +135,7 @@ void save(Slot& slot, std::uint64_t key, const Record& record) {
   writer.put(type_number<Record>());
   writer.put(key);
   writer.put(record);
-  if constexpr (std::is_same_v<Record, SavedPlace>) {
+  if constexpr (std::is_same_v<Record, SavedNames>) {
     slot.write(as_bytes(bytes), record.references);
   } else {
     slot.write(as_bytes(bytes));
@@ -145,7 +145,7 @@ void save(Slot& slot, std::uint64_t key, const Record& record) {
 template void save(Slot&, std::uint64_t, const SavedSetup&);
 template void save(Slot&, std::uint64_t, const SavedFuseMount&);
 template void save(Slot&, std::uint64_t, const SavedRequest&);
-template void save(Slot&, std::uint64_t, const SavedPlace&);
+template void save(Slot&, std::uint64_t, const SavedNames&);
 template void save(Slot&, std::uint64_t, const SavedNode&);
 template void save(Slot&, std::uint64_t, const SavedFile&);
 template void save(Slot&, std::uint64_t, const SavedListing&);

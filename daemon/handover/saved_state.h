@@ -46,7 +46,7 @@ struct SavedRequest {
 };
 
 // By node number. The block's counter holds the references.
-struct SavedPlace {
+struct SavedNames {
   struct Name {
     std::uint64_t parent = 0;
     std::string text;
@@ -134,13 +134,13 @@ struct SavedFile {
 
 // By handle. The kernel can go on from anywhere in the last reply.
 struct SavedListing {
-  std::uint64_t folder = 0;
+  std::uint64_t directory = 0;
   std::uint64_t parent_inode = 0;
   std::uint64_t first_index = 0;
   std::vector<std::string> resume_after;  // for that index and those that follow
 
   static auto fields(auto& self) {
-    return std::tie(self.folder, self.parent_inode, self.first_index, self.resume_after);
+    return std::tie(self.directory, self.parent_inode, self.first_index, self.resume_after);
   }
 };
 
@@ -184,9 +184,9 @@ struct SavedLease {
 
 // By the number under which the module may have it cached.
 struct SavedModuleInode {
-  bool folder = false;
+  bool directory = false;
 
-  static auto fields(auto& self) { return std::tie(self.folder); }
+  static auto fields(auto& self) { return std::tie(self.directory); }
 };
 
 // A rename that is under way or in doubt, by a number of its own, with what tells the moved object from others.
@@ -194,7 +194,7 @@ struct SavedRename {
   std::string from;
   std::string to;
   bool replaces = false;
-  bool folder = false;
+  bool directory = false;
   std::uint64_t inode = 0;
   std::string hard_link_id;
   std::uint64_t file_id = 0;
@@ -203,7 +203,7 @@ struct SavedRename {
   std::uint64_t naming = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.from, self.to, self.replaces, self.folder, self.inode, self.hard_link_id, self.file_id,
+    return std::tie(self.from, self.to, self.replaces, self.directory, self.inode, self.hard_link_id, self.file_id,
                     self.upload, self.first_needle, self.naming);
   }
 };
@@ -214,7 +214,7 @@ struct SavedRepeat {
   std::uint32_t opcode = 0;
   std::uint64_t refused = 0;
   std::uint64_t refused_at = 0;  // nanoseconds of CLOCK_MONOTONIC, as is found_at
-  std::uint64_t folder = 0;
+  std::uint64_t directory = 0;
   std::string name;
   std::uint64_t found = 0;
   std::uint64_t found_at = 0;
@@ -223,7 +223,7 @@ struct SavedRepeat {
   bool missed_a_name = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.stage, self.opcode, self.refused, self.refused_at, self.folder, self.name, self.found,
+    return std::tie(self.stage, self.opcode, self.refused, self.refused_at, self.directory, self.name, self.found,
                     self.found_at, self.in_doubt, self.walked_from_root, self.missed_a_name);
   }
 };
@@ -237,7 +237,7 @@ struct SavedState {
   Table<SavedSetup> setup;
   Table<SavedFuseMount> fuse_mount;
   Table<SavedRequest> requests;
-  Table<SavedPlace> places;
+  Table<SavedNames> names;
   Table<SavedNode> nodes;
   Table<SavedFile> files;
   Table<SavedListing> listings;
@@ -249,7 +249,7 @@ struct SavedState {
   Table<SavedRepeat> repeats;
 
   auto tables() {
-    return std::tie(setup, fuse_mount, requests, places, nodes, files, listings, hidden, locks, leases, module_inodes,
+    return std::tie(setup, fuse_mount, requests, names, nodes, files, listings, hidden, locks, leases, module_inodes,
                     renames, repeats);
   }
 };
@@ -262,7 +262,7 @@ void save(Slot& slot, std::uint64_t key, const Record& record);
 Result<SavedState> read_state(Bytes bytes);
 
 // What a part of the daemon starts from, and where it keeps what the next will need. `saved` lasts only for the start.
-struct Heritage {
+struct RestoredState {
   StateStore* store = nullptr;  // null to keep nothing
   const SavedState& saved;
 

@@ -16,8 +16,8 @@ namespace {
 constexpr std::array<char, 8> kMagic = {'s', 'w', '-', 's', 't', 'a', 't', 'e'};
 constexpr std::uint64_t kGrowth = 256 * kKiB;
 constexpr std::uint64_t kGrain = 16;
-constexpr std::uint64_t kLargestFineBlock = 512;
-constexpr std::uint64_t kLargestBlock = kGiB;
+constexpr std::uint64_t kMaxFineBlockSize = 512;
+constexpr std::uint64_t kMaxBlockSize = kGiB;
 
 // In the host's byte order. The first two fields are the same in every version.
 struct StoreHeader {
@@ -85,7 +85,7 @@ bool StateStore::grow_to(std::uint64_t bytes) {
   const std::uint64_t size = (bytes + kGrowth - 1) / kGrowth * kGrowth;
   void* start = MAP_FAILED;
   errno = EFBIG;
-  if (size <= kLargestState &&
+  if (size <= kMaxStateSize &&
       ::fallocate(file_.get(), 0, static_cast<off_t>(memory_.size()), static_cast<off_t>(size - memory_.size())) == 0) {
     start = memory_.empty() ? ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0)
                             : ::mremap(memory_.data(), memory_.size(), size, MREMAP_MAYMOVE);
@@ -104,14 +104,14 @@ std::uint64_t StateStore::allocate(std::size_t record_bytes) {
   if (!health_) return 0;
   const std::uint64_t needed = sizeof(BlockHeader) + record_bytes;
   const std::uint64_t size =
-      needed <= kLargestFineBlock ? (needed + kGrain - 1) / kGrain * kGrain : std::bit_ceil(needed);
+      needed <= kMaxFineBlockSize ? (needed + kGrain - 1) / kGrain * kGrain : std::bit_ceil(needed);
   if (std::vector<std::uint64_t>& blocks = free_[static_cast<std::uint32_t>(size)]; !blocks.empty()) {
     const std::uint64_t block = blocks.back();
     blocks.pop_back();
     return block;
   }
   const std::uint64_t block = header_at<StoreHeader>(memory_, 0).end;
-  if (!grow_to(size > kLargestBlock ? kLargestState + 1 : block + size)) return 0;
+  if (!grow_to(size > kMaxBlockSize ? kMaxStateSize + 1 : block + size)) return 0;
   header_at<BlockHeader>(memory_, block).size = static_cast<std::uint32_t>(size);
   publish(header_at<StoreHeader>(memory_, 0).end, block + size);
   return block;

@@ -16,7 +16,7 @@ namespace sw::handover {
 // Of the layout here and of all in saved_state.h. Any change to either needs a new one.
 inline constexpr std::uint32_t kFormatVersion = 4;
 
-inline constexpr std::uint64_t kLargestState = 64 * kGiB;
+inline constexpr std::uint64_t kMaxStateSize = 64 * kGiB;
 
 // A process can be killed at any instruction, and leaves each record as it was before its last change or after. Safe
 // from any thread; it must outlive its slots.

@@ -15,15 +15,16 @@
 namespace sw::host {
 namespace {
 
-constexpr const char* kUsualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-constexpr std::size_t kLongestComplaint = 2048;
+constexpr const char* kDefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+constexpr std::size_t kMaxComplaintLength = 2048;
 
-// The caller's PATH may be missing, or lack the sbin folders.
+// The caller's PATH may be missing, or lack the sbin directories.
 std::string locate(const std::string& program) {
   if (program.find('/') != std::string::npos) return program;
   const char* const given = std::getenv("PATH");
-  for (const std::string& folder : split_list(fmt::format("{}:{}", given == nullptr ? "" : given, kUsualPath), ':')) {
-    std::string path = fmt::format("{}/{}", folder, program);
+  for (const std::string& directory :
+       split_list(fmt::format("{}:{}", given == nullptr ? "" : given, kDefaultPath), ':')) {
+    std::string path = fmt::format("{}/{}", directory, program);
     if (path.starts_with('/') && ::access(path.c_str(), X_OK) == 0) return path;
   }
   return "/usr/bin/" + program;
@@ -70,7 +71,7 @@ Result<Child> Child::spawn(Command command, int output, bool detached, Extras ex
   }
   ::posix_spawn_file_actions_addclosefrom_np(&files, extras.next_number());
   if (!list.empty()) extras.variables.push_back(fmt::format("{}={}", kDescriptorsVariable, list));
-  extras.variables.push_back(fmt::format("PATH={}", kUsualPath));
+  extras.variables.push_back(fmt::format("PATH={}", kDefaultPath));
   if (detached) ::posix_spawn_file_actions_addchdir_np(&files, "/");
 
   posix_spawnattr_t attributes{};
@@ -106,7 +107,7 @@ void Child::signal(int number) const {
 }
 
 std::string Child::complaint() const {
-  std::string text(kLongestComplaint, '\0');
+  std::string text(kMaxComplaintLength, '\0');
   text.resize(static_cast<std::size_t>(std::max<ssize_t>(::pread(output_.get(), text.data(), text.size(), 0), 0)));
   std::ranges::replace(text, '\n', ' ');
   return std::string(trim(text));

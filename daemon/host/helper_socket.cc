@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view kReady = "ready";
 constexpr std::string_view kFailed = "failed: ";
-constexpr std::size_t kLongestReport = 8192;
+constexpr std::size_t kMaxReportLength = 8192;
 constexpr timeval kWaitForHelper{.tv_sec = 30};
 
 class Address {
@@ -75,7 +75,7 @@ WaitingHelper WaitingHelper::find(const Unit& unit) {
 void WaitingHelper::report(const Status& outcome) {
   if (!connection_) return;
   const std::string text = outcome ? std::string(kReady) : fmt::format("{}{}", kFailed, outcome.error().message);
-  ::send(connection_.get(), text.data(), std::min(text.size(), kLongestReport), MSG_NOSIGNAL);
+  ::send(connection_.get(), text.data(), std::min(text.size(), kMaxReportLength), MSG_NOSIGNAL);
   connection_.reset();
 }
 
@@ -100,7 +100,7 @@ std::optional<Status> AwaitedDaemon::poll() {
     if (!connection_) return std::nullopt;
     Envelope().send(connection_.get(), mount_point_);
   }
-  std::array<char, kLongestReport> buffer{};
+  std::array<char, kMaxReportLength> buffer{};
   const ssize_t length = ::recv(connection_.get(), buffer.data(), buffer.size(), 0);
   if (length < 0 && errno == EAGAIN) return std::nullopt;
   const std::string_view text(buffer.data(), length < 0 ? 0 : static_cast<std::size_t>(length));

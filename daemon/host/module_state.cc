@@ -9,17 +9,17 @@
 namespace sw::host {
 namespace {
 
-constexpr const char* kFolder = "/sys/module/seaweedvfs";
+constexpr const char* kDirectory = "/sys/module/seaweedvfs";
 
 std::string attribute(const char* name) {
-  const auto text = read_small_file(std::filesystem::path(kFolder) / name);
+  const auto text = read_small_file(std::filesystem::path(kDirectory) / name);
   return text ? std::string(trim(*text)) : "";
 }
 
 }  // namespace
 
 std::optional<ModuleState> ModuleState::read() {
-  if (::access(kFolder, F_OK) != 0) return std::nullopt;
+  if (::access(kDirectory, F_OK) != 0) return std::nullopt;
   // A kernel that can't unload modules does not count, and then there may be mounts.
   constexpr std::uint64_t kUncounted = 2;
   return ModuleState{.version = attribute("version"),

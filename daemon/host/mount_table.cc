@@ -91,7 +91,7 @@ void detach_mount(const std::filesystem::path& point, dev_t device) {
   }
 }
 
-std::filesystem::path backing_device_folder(dev_t device) {
+std::filesystem::path backing_device_directory(dev_t device) {
   return fmt::format("/sys/class/bdi/{}:{}", major(device), minor(device));
 }
 

@@ -19,7 +19,7 @@ struct Mount {
   dev_t device = 0;  // the same for bind mounts of one file system
   std::string type;
   std::string source;
-  std::filesystem::path root;  // the folder of the file system that it shows
+  std::filesystem::path root;  // the directory of the file system that it shows
   std::filesystem::path point;
   bool read_only = false;
   bool allows_suid = false;
@@ -47,6 +47,6 @@ void detach_dead_mount(const std::filesystem::path& point);
 void detach_mount(const std::filesystem::path& point, dev_t device);
 
 // Where the kernel keeps the settings of a FUSE file system, for as long as anything uses it.
-std::filesystem::path backing_device_folder(dev_t device);
+std::filesystem::path backing_device_directory(dev_t device);
 
 }  // namespace sw::host

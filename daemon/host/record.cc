@@ -58,7 +58,7 @@ Result<Record> Record::decode(std::string_view text, const std::filesystem::path
   return record;
 }
 
-Result<Sighting> read_record(const std::filesystem::path& path) {
+Result<FoundRecord> read_record(const std::filesystem::path& path) {
   while (true) {
     const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
     struct flock holder{.l_type = F_RDLCK, .l_whence = SEEK_SET};
@@ -71,11 +71,11 @@ Result<Sighting> read_record(const std::filesystem::path& path) {
     SW_ASSIGN(const std::string text, read_small_file(file.get(), path));
     SW_ASSIGN(Record record, Record::decode(text, path));
     const bool running = holder.l_type != F_UNLCK;
-    return Sighting{std::move(record), running, running ? std::max(holder.l_pid, 0) : 0};
+    return FoundRecord{std::move(record), running, running ? std::max(holder.l_pid, 0) : 0};
   }
 }
 
-std::optional<Sighting> find_fuse_daemon(dev_t device) {
+std::optional<FoundRecord> find_fuse_daemon(dev_t device) {
   std::error_code ignored;
   for (const auto& file : std::filesystem::directory_iterator(kUnitsDir, ignored)) {
     if (file.path().extension() != ".record") continue;

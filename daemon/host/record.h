@@ -28,7 +28,7 @@ struct Record {
   static Result<Record> decode(std::string_view text, const std::filesystem::path& origin);
 };
 
-struct Sighting {
+struct FoundRecord {
   Record record;
   bool running = false;
   pid_t pid = 0;  // 0 if it is not running, or runs where this process can't see it
@@ -38,10 +38,10 @@ struct Sighting {
 };
 
 // kNotFound if there is none. The process that publishes a record must not read it, since that would unlock it.
-Result<Sighting> read_record(const std::filesystem::path& path);
+Result<FoundRecord> read_record(const std::filesystem::path& path);
 
 // The running daemon of the FUSE mount with this device, if it has a unit.
-std::optional<Sighting> find_fuse_daemon(dev_t device);
+std::optional<FoundRecord> find_fuse_daemon(dev_t device);
 
 inline std::filesystem::path module_record_file(const std::filesystem::path& state_dir) {
   return state_dir / "module.record";

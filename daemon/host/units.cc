@@ -13,13 +13,13 @@ constexpr std::string_view kFusePrefix = "seaweed-vfs-fuse@";
 constexpr std::string_view kSuffix = ".service";
 
 // Units and files both have names of up to 255 bytes, and these get prefixes and suffixes.
-constexpr std::size_t kLongestInstance = 200;
-constexpr std::size_t kLongestName = 240;
+constexpr std::size_t kMaxInstanceLength = 200;
+constexpr std::size_t kMaxNameLength = 240;
 
 std::string unit_name(std::string_view prefix, std::string instance) {
-  if (instance.size() > kLongestInstance) {
+  if (instance.size() > kMaxInstanceLength) {
     const std::string hash = fmt::format(":{:016x}", stable_hash(instance));
-    instance.resize(kLongestInstance - hash.size());
+    instance.resize(kMaxInstanceLength - hash.size());
     const auto cut_escape = instance.find('\\', instance.size() - 3);
     instance = instance.substr(0, cut_escape) + hash;
   }
@@ -29,7 +29,7 @@ std::string unit_name(std::string_view prefix, std::string instance) {
 }  // namespace
 
 Result<Unit> Unit::parse(std::string_view name) {
-  if (name.empty() || name.size() > kLongestName || hex_escape(name, ":-_.\\@") != name) {
+  if (name.empty() || name.size() > kMaxNameLength || hex_escape(name, ":-_.\\@") != name) {
     return fail(Errc::kInvalid, "'{}' is not the name of a unit; give one such as seaweed-vfs.service", name);
   }
   return Unit(std::string(name));

@@ -10,7 +10,7 @@
 namespace sw {
 namespace {
 
-constexpr std::size_t kMostWarnings = 20;
+constexpr std::size_t kMaxWarnings = 20;
 
 std::string as_key(std::string name) {
   for (char& c : name) c = c == '-' || c == '.' ? '_' : static_cast<char>(std::toupper(c));
@@ -62,7 +62,7 @@ Result<Configuration> Configuration::parse(const OptionValues& given, std::strin
   for (const auto& [key, parsed, place] : parse_config(text, file_name)) {
     const OptionTable::Spec* const spec = known_options().find(key);
     if (!parsed && spec == nullptr) {
-      if (warnings.size() < kMostWarnings) warnings.push_back(parsed.error().message);
+      if (warnings.size() < kMaxWarnings) warnings.push_back(parsed.error().message);
       continue;
     }
     SW_ASSIGN(const std::string value, parsed);
@@ -74,7 +74,7 @@ Result<Configuration> Configuration::parse(const OptionValues& given, std::strin
         warnings.push_back(fmt::format("{} names no level, and is ignored; write RUST_LOG=debug", origin));
       }
     } else if (spec == nullptr) {
-      if (warnings.size() >= kMostWarnings) continue;
+      if (warnings.size() >= kMaxWarnings) continue;
       const auto meant = known_options().suggest(key, {"rust-log"});
       warnings.push_back(
           fmt::format("{}: unknown key {} is ignored; {}", place, key,

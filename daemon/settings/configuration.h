@@ -29,13 +29,13 @@ struct Configuration {
 // The definitions, for their names and defaults. Setting anything through them has no effect.
 const OptionTable& known_options();
 
-// The filers and the folder that recorded options name. The others may be of another release, and are not read.
+// The filers and the directory that recorded options name. The others may be of another release, and are not read.
 Result<Settings> served_tree(const OptionValues& options);
 
 // Filers that were once listed together hold the same files.
 bool share_a_filer(const Settings& one, const Settings& other);
 
-// "HOST:18888", or "HOST:18888:/sub/folder".
+// "HOST:18888", or "HOST:18888:/sub/directory".
 std::string describe_tree(const Settings& settings);
 
 }  // namespace sw

@@ -16,10 +16,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostFilers = 16;
+constexpr std::size_t kMaxFilers = 16;
 
-constexpr std::uint64_t kLeastBudget = 64 * kMiB;
-constexpr std::uint64_t kUsualBudget = 512 * kMiB;
+constexpr std::uint64_t kMinBudget = 64 * kMiB;
+constexpr std::uint64_t kDefaultBudget = 512 * kMiB;
 
 // Buffers come first until they have this much, which keeps a fast network busy.
 constexpr std::uint64_t kAmpleBuffers = 224 * kMiB;
@@ -31,7 +31,7 @@ Status add_filers(std::string_view text, std::vector<FilerAddress>& filers) {
     SW_ASSIGN(FilerAddress filer, FilerAddress::parse(address));
     filers.push_back(std::move(filer));
   }
-  if (filers.size() > kMostFilers) return fail(Errc::kInvalid, "too many filers; give up to {}", kMostFilers);
+  if (filers.size() > kMaxFilers) return fail(Errc::kInvalid, "too many filers; give up to {}", kMaxFilers);
   return {};
 }
 
@@ -48,12 +48,12 @@ Result<int> parse_descriptor(std::string_view text) {
   return static_cast<int>(number);
 }
 
-Result<std::string> parse_folder(std::string_view text) {
-  if (text.empty()) return fail(Errc::kInvalid, "no folder is named; give one such as {}", host::kDefaultStateDir);
+Result<std::string> parse_directory(std::string_view text) {
+  if (text.empty()) return fail(Errc::kInvalid, "no directory is named; give one such as {}", host::kDefaultStateDir);
   return std::string(text);
 }
 
-// A mount's daemon does not run in the folder where the mount was asked for.
+// A mount's daemon does not run in the directory where the mount was asked for.
 Result<std::string> parse_cache_dir(std::string_view text) {
   if (text.empty() || text.starts_with('/')) return std::string(text);
   return fail(Errc::kInvalid, "'{}' is not an absolute path; give one such as {}", text, host::kUnitsCacheDir);
@@ -65,7 +65,7 @@ Result<std::string> parse_security_file(std::string_view text) {
 }
 
 Result<Duration> parse_retry_time(std::string_view text) {
-  if (lowercase(trim(text)) == "hard") return kEndlessPatience;
+  if (lowercase(trim(text)) == "hard") return kNoTimeout;
   auto time = parse_duration(text, 0s, 24h * 365);
   return time ? time : fail(Errc::kInvalid, "{}, or hard", time.error().message);
 }
@@ -144,7 +144,7 @@ Result<std::string> parse_label(std::string_view text) {
 void add_mounting_options(OptionTable& table, Settings& settings) {
   table.add({"filer", "HOST:PORT", "", "The filer's gRPC address, such as HOST:18888; of a list, whichever answers"},
             [&](std::string_view text) { return add_filers(text, settings.filers); });
-  table.add({"mount", "DIR", "", "The folder to mount on by FUSE; without it, the seaweedvfs module is served"},
+  table.add({"mount", "DIR", "", "The directory to mount on by FUSE; without it, the seaweedvfs module is served"},
             settings.mount_point, any_text);
   table.add({"config", "FILE", "", "A file of KEY=value lines, which flags override"}, settings.config_file, any_text);
   table.add(
@@ -161,7 +161,7 @@ void add_mounting_options(OptionTable& table, Settings& settings) {
   table.add({"unit", "NAME", "", "Run as this unit, with the usual config file and the options that mount left for it"},
             settings.unit, any_text);
   table.add({"state-dir", "DIR", host::kDefaultStateDir, "Where the module's daemon keeps what its successor needs"},
-            settings.state_dir, parse_folder);
+            settings.state_dir, parse_directory);
   table.add({"device-fd", "N", "", "Serve this inherited descriptor instead of opening /dev/seaweedvfs"},
             settings.device_fd, parse_descriptor);
   table.add({"io-uring", "", "false", "Ask for the module's io_uring transport"}, settings.io_uring, parse_bool);
@@ -169,7 +169,7 @@ void add_mounting_options(OptionTable& table, Settings& settings) {
 
 void add_file_options(OptionTable& table, Settings& settings) {
   VfsOptions& vfs = settings.vfs;
-  table.add({"root", "PATH", "/", "The filer's folder to mount; it is made if it is missing"}, vfs.root,
+  table.add({"root", "PATH", "/", "The filer's directory to mount; it is made if it is missing"}, vfs.root,
             FilerPath::parse);
   table.add({"read-only", "", "false", "Refuse every change"}, vfs.read_only, parse_bool);
   settings.allow_other = ::geteuid() == 0;
@@ -185,7 +185,7 @@ void add_file_options(OptionTable& table, Settings& settings) {
   table.add({"uid", "N", "", "The owner to show for what S3 has written"}, objects.uid, parse_id);
   table.add({"gid", "N", "", "The group to show for what S3 has written"}, objects.gid, parse_id);
   table.add({"file-mode", "OCTAL", "", "The mode to show for S3's objects"}, objects.file_mode, parse_mode);
-  table.add({"dir-mode", "OCTAL", "", "The mode to show for the folders in their keys"}, objects.directory_mode,
+  table.add({"dir-mode", "OCTAL", "", "The mode to show for the directories in their keys"}, objects.directory_mode,
             parse_mode);
   table.add({"map-uid", "LOCAL:FILER", "", "User ids to translate; a list, or repeated"},
             [&](std::string_view text) { return settings.owners.users.add(text); });
@@ -210,7 +210,7 @@ void add_storage_options(OptionTable& table, Settings& settings) {
             parse_label);
   table.add({"ttl", "DURATION", "0", "How long new files live; 0 is for ever"}, settings.vfs.ttl, parse_ttl);
   table.add({"quota", "SIZE", "0", "Refuse writes once the collection holds this much; 0 is no limit"},
-            settings.vfs.quota, [](std::string_view text) { return parse_size(text, 0, kLargestFile); });
+            settings.vfs.quota, [](std::string_view text) { return parse_size(text, 0, kMaxFileSize); });
   table.add({"chunk-size", "SIZE", "4MiB", "The largest chunk to write"}, settings.chunk_size,
             [](std::string_view text) { return parse_size(text, 64 * kKiB, 128 * kMiB); });
   table.add({"fsync-uploads", "", "false", "Have the volume server sync its disk before an upload counts"},
@@ -269,7 +269,7 @@ Status Settings::check() const {
                 chunk_size * 8 / kMiB);
   }
   if (cache_dir.empty() && cache_size.value_or(0) > 0) {
-    return fail(Errc::kInvalid, "--cache-size needs a folder; add one such as --cache-dir={}", host::kUnitsCacheDir);
+    return fail(Errc::kInvalid, "--cache-size needs a directory; add one such as --cache-dir={}", host::kUnitsCacheDir);
   }
   if (vfs.quota > 0 && placement.collection.empty()) {
     return fail(Errc::kInvalid, "--quota limits a collection; name one with --collection");
@@ -290,11 +290,11 @@ OptionTable define_options(Settings& settings) {
   add_mounting_options(table, settings);
   table.add({"log-level", "LEVEL", "info", "trace, debug, info, warning or error; debug shows how each read travelled"},
             settings.log_level, log::parse_level);
-  settings.memory_budget = std::clamp(usable_memory() / 2 / kMiB * kMiB, kLeastBudget, kUsualBudget);
+  settings.memory_budget = std::clamp(usable_memory() / 2 / kMiB * kMiB, kMinBudget, kDefaultBudget);
   table.add({"memory-budget", "SIZE", "", "For buffers and cached names; 512MiB, or half the usable memory if less"},
-            settings.memory_budget, [](std::string_view text) { return parse_size(text, kLeastBudget, 1024 * kGiB); });
-  table.add({"cache-dir", "DIR", "", "A folder on a local disk, to keep chunks in across restarts"}, settings.cache_dir,
-            parse_cache_dir);
+            settings.memory_budget, [](std::string_view text) { return parse_size(text, kMinBudget, 1024 * kGiB); });
+  table.add({"cache-dir", "DIR", "", "A directory on a local disk, to keep chunks in across restarts"},
+            settings.cache_dir, parse_cache_dir);
   table.add({"cache-size", "SIZE", "", "The most that --cache-dir holds; 10GiB unless given, and 0 turns it off"},
             settings.cache_size, parse_cache_size);
   table.add(

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "common/base/log.h"
-#include "common/base/options.h"
-#include "common/telemetry/views/options.h"
-#include "common/seaweed/server_address.h"
-#include "daemon/host/mount_flags.h"
 #include "client/chunks/http_needles.h"
 #include "client/chunks/rdma/rdma_reader.h"
+#include "common/base/log.h"
+#include "common/base/options.h"
+#include "common/seaweed/server_address.h"
+#include "common/telemetry/views/options.h"
+#include "daemon/host/mount_flags.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
@@ -20,12 +20,12 @@ enum class RdmaMode { kAuto, kOff, kRequire };
 enum class FrontendKind { kAuto, kModule, kFuse };
 
 // How long the mount helper, and a daemon that is a unit, wait for the filer unless told otherwise.
-inline constexpr Duration kUsualMountTimeout = std::chrono::seconds(60);
+inline constexpr Duration kDefaultMountTimeout = std::chrono::seconds(60);
 
 // The module gives up on a request after 30 s, and does not tell the daemon.
-inline constexpr Duration kLongestModuleRetry = std::chrono::seconds(20);
+inline constexpr Duration kMaxModuleRetry = std::chrono::seconds(20);
 
-inline constexpr std::uint64_t kUsualCacheSize = 10 * kGiB;
+inline constexpr std::uint64_t kDefaultCacheSize = 10 * kGiB;
 
 // Everything that a user can tell the daemon.
 struct Settings {

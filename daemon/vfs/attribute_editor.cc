@@ -2,8 +2,8 @@
 
 #include <sys/stat.h>
 
-#include "common/base/interrupt.h"
 #include "client/meta/acl.h"
+#include "common/base/interrupt.h"
 
 namespace sw {
 namespace {
@@ -21,7 +21,7 @@ Status check_xattr_room(const Metadata& metadata) {
     names += name.size() + 1;
     values += value.size();
   }
-  if (names > AttributeEditor::kMostXattrNameBytes || names + values > AttributeEditor::kMostXattrBytes) {
+  if (names > AttributeEditor::kMaxXattrNameBytes || names + values > AttributeEditor::kMaxXattrBytes) {
     return fail(Errc::kNoSpace, "no room for more extended attributes");
   }
   return {};
@@ -30,7 +30,7 @@ Status check_xattr_room(const Metadata& metadata) {
 }  // namespace
 
 Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& update, Caller caller) {
-  if (update.size > kLargestWritableFile) return file_too_large();
+  if (update.size > kMaxWritableFileSize) return file_too_large();
   const auto edit = [&](Metadata& metadata) -> Status {
     // The kernel asks for this too, but only if it knows of the privilege, which another host may just have set.
     if (update.uid || update.gid) metadata.permissions &= ~metadata.privileges();
@@ -60,7 +60,7 @@ Result<Attributes> AttributeEditor::update(NodeId id, const AttributeUpdate& upd
     SW_TRY(committer_.change(
         *node, {.edit = edit, .content = {.new_size = update.size}, .sets_mode = update.permissions.has_value()}));
   }
-  if (update.size) node->kernel_changed_pages(ByteRange::between(*update.size, kLargestFile));
+  if (update.size) node->kernel_changed_pages(ByteRange::between(*update.size, kMaxFileSize));
   if (update.modified && !update.size) node->pin_mtime(true);
   return update.size ? node->report_truncated(clock_.now()) : node->report(clock_.now());
 }
@@ -77,15 +77,15 @@ void AttributeEditor::hold(const std::shared_ptr<Node>& node,
 }
 
 Status AttributeEditor::allocate(NodeId id, ByteRange range, Allocation how) {
-  if (range.end() > kLargestWritableFile && !how.hole) return file_too_large();
+  if (range.end() > kMaxWritableFileSize && !how.hole) return file_too_large();
   const ByteRange zeroed = how.zero || how.hole ? range : ByteRange{};
-  const std::uint64_t least_size = how.keep_size ? 0 : range.end();
-  if (zeroed.empty() && least_size == 0) return {};
+  const std::uint64_t min_size = how.keep_size ? 0 : range.end();
+  if (zeroed.empty() && min_size == 0) return {};
   if (zeroed.empty()) SW_TRY(space_.check_quota());
-  SW_TRY(committer_.change(id, {.content = {.erased = zeroed, .least_size = least_size}}));
+  SW_TRY(committer_.change(id, {.content = {.erased = zeroed, .min_size = min_size}}));
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   node->kernel_changed_pages(zeroed);
-  node->kernel_extended_to(least_size);
+  node->kernel_extended_to(min_size);
   return {};
 }
 

@@ -14,8 +14,8 @@ namespace sw {
 class AttributeEditor {
  public:
   // All of a node's extended attributes together: the list of their names, and names and values.
-  static constexpr std::size_t kMostXattrNameBytes = 64 * kKiB;
-  static constexpr std::size_t kMostXattrBytes = 256 * kKiB;
+  static constexpr std::size_t kMaxXattrNameBytes = 64 * kKiB;
+  static constexpr std::size_t kMaxXattrBytes = 256 * kKiB;
 
   AttributeEditor(Tree& tree, Committer& committer, Space& space, const VfsOptions& options, const Clock& clock)
       : tree_(tree), committer_(committer), space_(space), options_(options), clock_(clock) {}

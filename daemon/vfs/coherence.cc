@@ -21,8 +21,8 @@ constexpr std::size_t kAuditBatch = 256;
 
 constexpr std::size_t kMaxFollowed = 4096;
 
-// Mounts set a folder's times whenever a name in it comes or goes.
-bool only_touches_folder(const Event& event) {
+// Mounts set a directory's times whenever a name in it comes or goes.
+bool only_touches_directory(const Event& event) {
   if (!event.before || !event.after || event.before->path != event.after->path) return false;
   const auto essence = [](const Metadata& metadata) {
     return std::tuple(metadata.kind, metadata.created, metadata.permissions, metadata.uid, metadata.gid);
@@ -91,8 +91,8 @@ void Coherence::on_event(const Event& event) {
       kernel_.take_back_name(name->parent, name->text);
     }
     // A rename that replaces the name can leave it missing for a moment, which Tree::lookup must not believe.
-    if (const auto folder = name_too || side->metadata.displaced_from ? node_at(side->path.parent()) : nullptr) {
-      nodes.suspect_loss({folder->id(), std::string(side->path.name())}, now);
+    if (const auto directory = name_too || side->metadata.displaced_from ? node_at(side->path.parent()) : nullptr) {
+      nodes.suspect_loss({directory->id(), std::string(side->path.name())}, now);
     }
     invalidate(named, name_too);
     std::vector affected = {named};
@@ -104,8 +104,8 @@ void Coherence::on_event(const Event& event) {
     for (const auto& node : affected) {
       if (node) kernel_.changed_elsewhere(node->id());
     }
-    const auto folder = only_touches_folder(event) ? nullptr : node_at(side->path.parent());
-    if (folder) kernel_.changed_elsewhere(folder->id());
+    const auto directory = only_touches_directory(event) ? nullptr : node_at(side->path.parent());
+    if (directory) kernel_.changed_elsewhere(directory->id());
   }
 }
 
@@ -135,15 +135,15 @@ void Coherence::follow(const std::shared_ptr<Node>& node, const Event::Side& bef
   // A hidden name is as good as removed: its owner will delete it without asking.
   if (!after || is_hidden_name(after->path.name())) {
     const bool for_good = before.metadata.hard_link_id.empty() && !before.metadata.displaced_from;
-    const auto place = tree_.nodes().place(node->id());
-    if (place && place->path != before.path) return;
-    // A folder can pass for one that was made in the same moment.
+    const auto location = tree_.nodes().location(node->id());
+    if (location && location->path != before.path) return;
+    // A directory can pass for one that was made in the same moment.
     const bool is_this = node->kind() == FileKind::kRegular || before.metadata.inode == node->inode();
     if (for_good && is_this) node->note_removal_elsewhere(clock_.now());
     return;
   }
   if (!after->path.within(options_.root)) return;
-  // A folder can pass for one that was made in the same moment, so this may be news of that one.
+  // A directory can pass for one that was made in the same moment, so this may be news of that one.
   if (before.metadata.inode != 0 && before.metadata.inode != node->inode()) return;
   node->expect_new_creation_time();
   tree_.nodes().follow(node->id(), before.path, after->path, clock_.now());
@@ -157,10 +157,10 @@ void Coherence::invalidate(const std::shared_ptr<Node>& node, bool name_too) {
   // Attributes that have expired here have expired in the kernel too, but it keeps names for longer.
   if (!node->invalidate(clock_.now()) && !node->is_open()) {
     if (!name_too) return;
-    // Dropping a folder's name cuts off whatever is mounted in it, so that is checked first.
+    // Dropping a directory's name cuts off whatever is mounted in it, so that is checked first.
     if (node->kind() != FileKind::kDirectory) {
-      const auto place = tree_.nodes().place(node->id());
-      if (place && !place->name.text.empty()) kernel_.drop_name(place->name.parent, place->name.text);
+      const auto location = tree_.nodes().location(node->id());
+      if (location && !location->name.text.empty()) kernel_.invalidate_name(location->name.parent, location->name.text);
       return;
     }
   }
@@ -170,15 +170,15 @@ void Coherence::invalidate(const std::shared_ptr<Node>& node, bool name_too) {
     MutexLock lock(mutex_);
     queued_.erase(node->id());
     lock.unlock();
-    const auto before = tree_.nodes().place(node->id());
+    const auto before = tree_.nodes().location(node->id());
     // A change of bytes reaches the kernel from in here. After a failure the node stays expired.
     if (tree_.revalidate(*node) && node->kind() == FileKind::kRegular) {
-      tree_.drop_changed_attributes(*node);
+      tree_.invalidate_changed_attributes(*node);
     } else {
-      kernel_.drop_attributes(node->id());
+      kernel_.invalidate_attributes(node->id());
     }
     if (before && !before->name.text.empty() && tree_.nodes().named(before->name) != node) {
-      kernel_.drop_name(before->name.parent, before->name.text);
+      kernel_.invalidate_name(before->name.parent, before->name.text);
     }
   });
 }

@@ -19,16 +19,16 @@ constexpr Duration kFragmentedFlush = 60s;
 constexpr std::size_t kFragmented = 1024;
 
 // A commit that nobody has asked for waits this long at most for an append to end.
-constexpr Duration kLongestAppend = 250ms;
+constexpr Duration kMaxAppendTime = 250ms;
 
-constexpr Duration kLongestOverlap = 2ms;
+constexpr Duration kMaxOverlapTime = 2ms;
 
 // The entry that we have just created stands in for a lookup: for this long, or for as long as the file is new if the
 // filer would notice any change to it.
 constexpr Duration kCreateWindow = 20ms;
 
 // Contention is no outage, so it is waited for even if the retry time is short.
-constexpr Duration kLeastPatience = 30s;
+constexpr Duration kMinTimeout = 30s;
 
 // An update whose answer was lost.
 struct Unanswered {
@@ -125,8 +125,8 @@ class Committer::Attempts {
   Status count_conflict(const std::string& reason) {
     const Instant now = owner_.tools_.clock.now();
     if (conflicts_++ == 0) contended_since_ = now;
-    const bool hopeless = conflicts_ > 8 && now > contended_since_ + std::max(owner_.retry_time_, kLeastPatience);
-    return hopeless ? Error{Errc::kConflict, reason} : Status();
+    const bool give_up_now = conflicts_ > 8 && now > contended_since_ + std::max(owner_.retry_time_, kMinTimeout);
+    return give_up_now ? Error{Errc::kConflict, reason} : Status();
   }
 
   Status collect_writes() {
@@ -149,9 +149,9 @@ class Committer::Attempts {
     // The file has been heard of again, so a further rename gets a wait of its own.
     if (std::exchange(last_path_, lock.path()) != lock.path()) missing_.reset();
     const FilerPath& path = lock.path();
-    // Half a rename leaves two names on the same needles, of which a folder has none.
+    // Half a rename leaves two names on the same needles, of which a directory has none.
     if (node_.kind() != FileKind::kDirectory) {
-      SW_ASSIGN(const bool moved, owner_.moves_.settle(path));
+      SW_ASSIGN(const bool moved, owner_.moves_.finish_pending(path));
       if (moved) known_.reset();
     }
     Transaction transaction(owner_.transactions_);
@@ -189,7 +189,7 @@ class Committer::Attempts {
   Status store(Transaction& transaction, const FilerPath& path, Entry entry) {
     const Clock& clock = owner_.tools_.clock;
     // A small upload runs beside the lookup, but must not leave the entry to grow old.
-    if (uploading() && !pending_.writer->sent_within(kLongestOverlap)) return fail(Errc::kWouldBlock, "uploading");
+    if (uploading() && !pending_.writer->sent_within(kMaxOverlapTime)) return fail(Errc::kWouldBlock, "uploading");
     if (uploading()) SW_TRY(collect_writes());
     if (!content_.empty() && !editor_) {
       editor_.emplace(owner_.tools_, content_, UploadTarget{node_.placement().value_or(path), entry.metadata.ttl});
@@ -314,7 +314,7 @@ class Committer::Attempts {
     if (editor_ && !content_.keeps_bytes() && !is_hidden_name(path.name()))
       owner_.reporter_.committed(path, stored.content.size, stored.metadata.uid);
     node_.finish_commit(stored, pending_, displaced, owner_.tools_.clock.now());
-    if (displaced) owner_.tree_.drop_wrong_pages(node_);
+    if (displaced) owner_.tree_.invalidate_wrong_pages(node_);
     sync_new_manifests(stored.content);
     stored_ = std::move(stored);
     return {};
@@ -434,7 +434,7 @@ Status Committer::commit(Node& node, const Change& change) {
     if (pending.from_user()) ++losses_;
     if (pending.writer) {
       log::error("writes to {} were lost: {}", pending.writer->path(), status.error().message);
-      tree_.drop_wrong_pages(node);
+      tree_.invalidate_wrong_pages(node);
     } else if (pending.held) {
       log::error("the attributes of a new file were lost: {}", status.error().message);
     }
@@ -464,8 +464,8 @@ void Committer::unschedule(Node& node) {
   tree_.forget(node.id(), 1);
 }
 
-void Committer::touch(NodeId folder, Node::NameChange change) {
-  const auto node = tree_.nodes().node(folder);
+void Committer::touch(NodeId directory, Node::NameChange change) {
+  const auto node = tree_.nodes().node(directory);
   if (!node) return;
   (*node)->touch(change, Timestamp::of(tools_.clock.wall_time()), tools_.clock.now());
   schedule(*node);
@@ -489,7 +489,7 @@ void Committer::flush_due() {
 }
 
 Result<std::unique_lock<std::timed_mutex>> Committer::lock_between_appends(Node& node) const {
-  for (const Instant give_up = tools_.clock.now() + kLongestAppend;;) {
+  for (const Instant give_up = tools_.clock.now() + kMaxAppendTime;;) {
     SW_ASSIGN(auto lock, lock_interruptibly(node.write_mutex()));
     if (tools_.clock.now() >= std::min(give_up, node.pending().append_may_go_on_until)) return lock;
     lock.unlock();
@@ -502,7 +502,7 @@ Status Committer::lock_and_flush(Node& node) {
   return flush(node);
 }
 
-// Files first, so that a caller can stop at the first outage: a folder's times are not worth a second wait.
+// Files first, so that a caller can stop at the first outage: a directory's times are not worth a second wait.
 std::vector<std::shared_ptr<Node>> Committer::scheduled_nodes() {
   std::vector<std::shared_ptr<Node>> nodes;
   const MutexLock lock(mutex_);

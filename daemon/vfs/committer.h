@@ -3,10 +3,10 @@
 #include <functional>
 #include <map>
 
-#include "common/base/mutex.h"
-#include "common/base/periodic.h"
 #include "client/file/content_editor.h"
 #include "client/meta/transaction.h"
+#include "common/base/mutex.h"
+#include "common/base/periodic.h"
 #include "daemon/vfs/locks/lock_fences.h"
 #include "daemon/vfs/moves.h"
 #include "daemon/vfs/reporter.h"
@@ -52,8 +52,9 @@ class Committer {
   // The node has something pending. It is kept in the table, and flushed soon if nobody else does that.
   void schedule(const std::shared_ptr<Node>& node);
 
-  // A name in this folder has come or gone. The filer leaves a folder's times alone, so we set them, a little later.
-  void touch(NodeId folder, Node::NameChange change);
+  // A name in this directory has come or gone. The filer leaves a directory's times alone, so we set them, a little
+  // later.
+  void touch(NodeId directory, Node::NameChange change);
 
   // Commits what every node has pending by now. kIo if writes have been lost since the last such call, as Linux reports
   // for a local disk.

@@ -32,7 +32,7 @@ struct Directories::NextPage {
 // Entries are indexed in the order in which this handle first saw them.
 // The mutex is held for the whole of a read, and guards all that changes.
 struct Directories::Listing {
-  std::shared_ptr<Node> folder;
+  std::shared_ptr<Node> directory;
   std::uint64_t parent_inode = 0;
 
   Mutex mutex;
@@ -51,18 +51,18 @@ struct Directories::Listing {
 };
 
 Directories::Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock,
-                         const handover::Heritage& heritage)
+                         const handover::RestoredState& restored_state)
     : tree_(tree),
       hidden_(hidden),
       filer_(filer),
       clock_(clock),
-      store_(heritage.store),
-      listings_(heritage.numbers_from()) {
-  for (const auto& [number, saved] : heritage.saved.listings) {
-    const auto folder = tree_.nodes().node(NodeId{saved.folder});
-    if (!folder) continue;
+      store_(restored_state.store),
+      listings_(restored_state.numbers_from()) {
+  for (const auto& [number, saved] : restored_state.saved.listings) {
+    const auto directory = tree_.nodes().node(NodeId{saved.directory});
+    if (!directory) continue;
     auto listing = std::make_shared<Listing>();
-    listing->folder = *folder;
+    listing->directory = *directory;
     listing->parent_inode = saved.parent_inode;
     std::uint64_t index = saved.first_index;
     for (const std::string& name : saved.resume_after) listing->resume_after[index++] = name;
@@ -76,13 +76,13 @@ Directories::~Directories() = default;
 
 Result<HandleId> Directories::open(NodeId id) {
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
-  // The filer lists a missing folder as an empty one.
+  // The filer lists a missing directory as an empty one.
   if (tree_.must_check_at_open(*node)) SW_TRY(tree_.refresh(*node));
-  SW_ASSIGN(const auto place, tree_.nodes().place(id));
-  const auto parent = tree_.nodes().node(place.name.parent);
+  SW_ASSIGN(const auto location, tree_.nodes().location(id));
+  const auto parent = tree_.nodes().node(location.name.parent);
 
   auto listing = std::make_shared<Listing>();
-  listing->folder = node;
+  listing->directory = node;
   listing->parent_inode = parent ? (*parent)->inode() : node->inode();
   listing->slot = handover::Slot(store_);
   const HandleId handle = listings_.add(listing);
@@ -94,7 +94,7 @@ Result<HandleId> Directories::open(NodeId id) {
 // for.
 void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index) {
   if (first_index == end_index) return;
-  handover::SavedListing saved{raw(listing.folder->id()), listing.parent_inode, first_index};
+  handover::SavedListing saved{raw(listing.directory->id()), listing.parent_inode, first_index};
   for (std::uint64_t index = first_index; index <= end_index; ++index) {
     saved.resume_after.push_back(index == listing.first_index
                                      ? listing.resume_after[index]
@@ -104,10 +104,10 @@ void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_in
   listing.last_reply = std::move(saved);
 }
 
-std::optional<std::string> Directories::name_before(NodeId folder, std::uint64_t index) {
+std::optional<std::string> Directories::name_before(NodeId directory, std::uint64_t index) {
   const MutexLock lock(mutex_);
   const auto found = std::ranges::find_if(closed_, [&](const handover::SavedListing& reply) {
-    return reply.folder == raw(folder) && index > reply.first_index &&
+    return reply.directory == raw(directory) && index > reply.first_index &&
            index - reply.first_index < reply.resume_after.size();
   });
   return found == closed_.end() ? std::nullopt : std::optional(found->resume_after[index - found->first_index]);
@@ -124,18 +124,18 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
   }
   if (position > kDotEntries && !listing->page && listing->resume_after.size() == 1) {
     const std::uint64_t index = position - kDotEntries;
-    if (auto name = name_before(listing->folder->id(), index)) listing->resume_after[index] = *std::move(name);
+    if (auto name = name_before(listing->directory->id(), index)) listing->resume_after[index] = *std::move(name);
   }
   // Before any item is made, so that a failure can't lose the references that items carry.
   if (const Status loaded = load_page_at(*listing, std::max(position, kDotEntries) - kDotEntries); !loaded) {
-    return tree_.explain_failure_in(listing->folder->id(), loaded.error());
+    return tree_.explain_failure_in(listing->directory->id(), loaded.error());
   }
 
   std::vector<DirectoryItem> items;
   for (; position < kDotEntries; ++position) {
     const char* const name = position == 0 ? "." : "..";
     if (!reserve(name)) return items;
-    const std::uint64_t inode = position == 0 ? listing->folder->inode() : listing->parent_inode;
+    const std::uint64_t inode = position == 0 ? listing->directory->inode() : listing->parent_inode;
     items.push_back({name, position + 1, {.inode = inode, .kind = FileKind::kDirectory}});
   }
   const std::uint64_t first_index = position - kDotEntries;
@@ -156,9 +156,9 @@ void Directories::close(HandleId handle) {
   if (closed_.size() > kMaxClosedListings) closed_.pop_back();
 }
 
-bool Directories::is_open(NodeId folder) const {
+bool Directories::is_open(NodeId directory) const {
   bool found = false;
-  listings_.for_each([&](const Listing& listing) { found |= listing.folder->id() == folder; });
+  listings_.for_each([&](const Listing& listing) { found |= listing.directory->id() == directory; });
   return found;
 }
 
@@ -184,27 +184,27 @@ Result<ListingPage> Directories::page_after(Listing& listing, const std::string&
     listing.slow = !page || clock_.now() > page->asked_at + kCacheLifetime / 2;
     if (!listing.slow) return std::move(page);
   }
-  return fetch(listing.folder->id(), {.after = name});
+  return fetch(listing.directory->id(), {.after = name});
 }
 
 void Directories::fetch_next(Listing& listing) {
   listing.next = std::make_shared<NextPage>();
   listing.next->after = listing.page->last_name;
-  fetchers_.submit([this, folder = listing.folder->id(), wanted = std::weak_ptr(listing.next)] {
+  fetchers_.submit([this, directory = listing.directory->id(), wanted = std::weak_ptr(listing.next)] {
     const auto next = wanted.lock();
     if (!next) return;
-    auto page = fetch(folder, {.after = next->after});
+    auto page = fetch(directory, {.after = next->after});
     const MutexLock lock(next->mutex);
     next->page.emplace(std::move(page));
     next->arrived.notify_all();
   });
 }
 
-Result<ListingPage> Directories::fetch(NodeId folder, ListQuery query) {
+Result<ListingPage> Directories::fetch(NodeId directory, ListQuery query) {
   const MemoryMeter& meter = *tree_.meter();
   if (meter.full()) query.limit = std::min(query.limit, kShortPage);
   query.enough_bytes = std::min(query.enough_bytes, meter.full() ? kShortPageBytes : meter.limit() / kPagesInBudget);
-  SW_ASSIGN(const auto lock, tree_.lock_shared(folder));
+  SW_ASSIGN(const auto lock, tree_.lock_shared(directory));
   const Instant asked_at = clock_.now();
   SW_ASSIGN(DirectoryPage listed, filer_.list(lock.path(), query));
   std::string last_name = listed.entries.empty() ? "" : listed.entries.back().name;
@@ -224,10 +224,10 @@ Result<ListingPage> Directories::fetch(NodeId folder, ListQuery query) {
 Attributes Directories::describe(const Listing& listing, const Entry& entry, bool with_node) {
   // Otherwise the kernel would learn a name that has since been removed or renamed here.
   if (with_node && !tree_.meter()->full() && clock_.now() < listing.page->asked_at + kCacheLifetime &&
-      !listing.folder->names_changed_since(listing.page->asked_at)) {
-    if (const auto adopted = tree_.adopt(listing.folder->id(), entry, listing.page->asked_at)) return *adopted;
+      !listing.directory->names_changed_since(listing.page->asked_at)) {
+    if (const auto adopted = tree_.adopt(listing.directory->id(), entry, listing.page->asked_at)) return *adopted;
   }
-  return {.inode = inode_number(entry, listing.folder->inode()), .kind = entry.metadata.kind};
+  return {.inode = inode_number(entry, listing.directory->inode()), .kind = entry.metadata.kind};
 }
 
 }  // namespace sw

@@ -12,10 +12,12 @@
 
 namespace sw {
 
-// Lists folders of any size, with one page in memory per open folder and the next on its way. Safe from any thread.
+// Lists directories of any size, with one page in memory per open directory and the next on its way. Safe from any
+// thread.
 class Directories {
  public:
-  Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock, const handover::Heritage& heritage);
+  Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Clock& clock,
+              const handover::RestoredState& restored_state);
   ~Directories();
 
   Result<HandleId> open(NodeId id);
@@ -28,17 +30,17 @@ class Directories {
 
   void close(HandleId handle);
 
-  bool is_open(NodeId folder) const;
+  bool is_open(NodeId directory) const;
 
-  // For a frontend that has no handles. A missing folder looks empty.
-  Result<ListingPage> fetch(NodeId folder, ListQuery query);
+  // For a frontend that has no handles. A missing directory looks empty.
+  Result<ListingPage> fetch(NodeId directory, ListQuery query);
 
  private:
   struct Listing;
   struct NextPage;
 
   static void save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index);
-  std::optional<std::string> name_before(NodeId folder, std::uint64_t index);
+  std::optional<std::string> name_before(NodeId directory, std::uint64_t index);
   Status load_page_at(Listing& listing, std::uint64_t index);
   Result<ListingPage> page_after(Listing& listing, const std::string& name);
   void fetch_next(Listing& listing);

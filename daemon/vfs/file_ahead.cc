@@ -9,16 +9,16 @@ namespace {
 constexpr std::size_t kConvincingOpens = 3;
 constexpr std::size_t kWidestStep = 4;
 
-constexpr std::size_t kMostFilesAhead = 64;
-constexpr std::uint64_t kMostBytesAtOnce = 4 * kMiB;
+constexpr std::size_t kMaxFilesAhead = 64;
+constexpr std::uint64_t kMaxBytesAtOnce = 4 * kMiB;
 
 }  // namespace
 
 void FileAhead::on_open(const Node& node) {
-  const auto place = nodes_.place(node.id());
-  if (!place || place->name.text.empty()) return;
+  const auto location = nodes_.location(node.id());
+  if (!location || location->name.text.empty()) return;
   MutexLock lock(mutex_);
-  const auto chunks = std::make_shared<const std::vector<Chunk>>(advance(cursor_for(place->name, node)));
+  const auto chunks = std::make_shared<const std::vector<Chunk>>(advance(cursor_for(location->name, node)));
   lock.unlock();
 
   for (auto chunk = chunks->begin(); chunk != chunks->end(); ++chunk) {
@@ -53,12 +53,12 @@ FileAhead::Cursor& FileAhead::cursor_for(const Name& name, const Node& node) {
 
 // Never far more than has been read, in case the reader stops; and in batches, which cost the servers less.
 std::vector<Chunk> FileAhead::advance(Cursor& cursor) {
-  const std::size_t window = std::min(2 * cursor.streak, kMostFilesAhead);
+  const std::size_t window = std::min(2 * cursor.streak, kMaxFilesAhead);
   std::vector<Chunk> chunks;
   if (cursor.streak < kConvincingOpens || cursor.lead > window / 2) return chunks;
   std::uint64_t bytes = 0;
   for (const auto& [name, node] : nodes_.following(cursor.fetched, window - cursor.lead)) {
-    if (bytes >= kMostBytesAtOnce) break;
+    if (bytes >= kMaxBytesAtOnce) break;
     cursor.fetched.text = name;
     const auto content = node->unread_content();
     if (!content || content->size > kSmallFile || content->chunks.size() != 1 || content->s3_encrypted) continue;

@@ -2,14 +2,14 @@
 
 #include <array>
 
-#include "common/base/mutex.h"
 #include "client/file/chunk_cache.h"
+#include "common/base/mutex.h"
 #include "daemon/vfs/node_table.h"
 
 namespace sw {
 
-// Read-ahead across small files. When those of a listed folder are opened in its order, as by tar and rsync, the next
-// ones are fetched before they are asked for. Safe from any thread.
+// Read-ahead across small files. When those of a listed directory are opened in its order, as by tar and rsync, the
+// next ones are fetched before they are asked for. Safe from any thread.
 class FileAhead {
  public:
   static constexpr std::uint64_t kSmallFile = kMiB;

@@ -19,10 +19,10 @@ struct Files::Handle {
 
   Transfer& start(std::shared_ptr<Transfer> transfer) {
     const MutexLock lock(starting);
-    const auto place = raw(transfer->action());
-    if (!transfers.at(place)) transfers.at(place) = std::move(transfer);
-    shown.at(place) = transfers.at(place).get();
-    return *transfers.at(place);
+    const auto index = raw(transfer->action());
+    if (!transfers.at(index)) transfers.at(index) = std::move(transfer);
+    shown.at(index) = transfers.at(index).get();
+    return *transfers.at(index);
   }
 
   std::shared_ptr<Transfer> shared(telemetry::Action action) {
@@ -42,7 +42,7 @@ struct Files::Handle {
   std::uint64_t losses_before;
   bool made_the_file = false;
   std::atomic<bool> warned_of_freed_data = false;
-  std::atomic<bool> drops_pages = false;  // the kernel does so after the reply to the open, and may not have yet
+  std::atomic<bool> invalidates_pages = false;  // the kernel does so after the reply to the open, and may not have yet
   std::atomic<bool> has_appended = false;
   HandleId id{};
   Instant opened_at;

@@ -10,7 +10,7 @@ namespace sw {
 namespace {
 
 // A file that keeps being rewritten under a read.
-constexpr int kMostVersionsPerRead = 8;
+constexpr int kMaxVersionsPerRead = 8;
 
 }  // namespace
 
@@ -28,9 +28,9 @@ Result<ReadReply> Files::read(HandleId id, ByteRange range, ReadDestination dest
   }
   if (reply || reply.failed_with(Errc::kInterrupted) || reply.failed_with(Errc::kStale)) return reply;
 
-  const auto place = tree_.nodes().place(handle->node->id());
+  const auto location = tree_.nodes().location(handle->node->id());
   const Errc code = reply.failed_with(Errc::kDenied) ? Errc::kDenied : Errc::kIo;
-  return fail(code, "cannot read {} at offset {}: {}", place ? place->path.str() : "a removed file", range.offset,
+  return fail(code, "cannot read {} at offset {}: {}", location ? location->path.str() : "a removed file", range.offset,
               reply.error().message);
 }
 
@@ -38,7 +38,7 @@ Result<ReadReply> Files::read_current(Handle& handle, ByteRange range, ReadDesti
   Node& node = *handle.node;
   const Instant arrived_at = clock_.now();
   const bool into_pages = destination == ReadDestination::kPageCache;
-  for (int version = 0; version < kMostVersionsPerRead; ++version) {
+  for (int version = 0; version < kMaxVersionsPerRead; ++version) {
     SW_ASSIGN(const auto view, view_to_read(node, range, destination));
     // The kernel fills a short read with zeros, and may hand those out if it takes the file to be longer.
     const bool is_short = range.end() > view.size;
@@ -161,8 +161,8 @@ Result<Node::View> Files::view_of(Node& node, ByteRange range, ReadDestination d
 Result<Node::View> Files::local_view_of(Node& node, ByteRange range, ReadDestination destination) {
   SW_ASSIGN(auto view, view_of(node, range, destination));
   if (!view.reader->content().remote_only) return view;
-  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
-  SW_TRY(filer_.fetch_remote(place.path));
+  SW_ASSIGN(const auto location, tree_.nodes().location(node.id()));
+  SW_TRY(filer_.fetch_remote(location.path));
   SW_TRY(tree_.revalidate(node));
   return view_of(node, range, destination);
 }

@@ -5,7 +5,7 @@ namespace sw {
 namespace {
 
 // No server loses power and comes back within this.
-constexpr Duration kShortestReboot = std::chrono::seconds(2);
+constexpr Duration kMinRebootTime = std::chrono::seconds(2);
 
 constexpr int kMaxVersionsPerSync = 8;
 
@@ -52,9 +52,9 @@ Status Files::sync(HandleId id) {
     synced = sync_version(*handle, *view->reader);
     if (!synced.failed_with(Errc::kNotFound)) return synced;
   }
-  const auto place = tree_.nodes().place(node.id());
+  const auto location = tree_.nodes().location(node.id());
   return fail(Errc::kIo, "a part of {} was lost before it could be synced: {}",
-              place ? place->path.str() : "a removed file", synced.error().message);
+              location ? location->path.str() : "a removed file", synced.error().message);
 }
 
 Status Files::sync_version(const Handle& handle, FileReader& reader) {
@@ -67,7 +67,7 @@ Status Files::sync_version(const Handle& handle, FileReader& reader) {
   SW_TRY(data_.write_back.uploader().sync(chunks));
   for (const Chunk& chunk : chunks) {
     // A server that has lost power since the upload syncs only what it has left.
-    if (chunk.stamp < stamp_at(kShortestReboot)) SW_TRY(data_.transport.describe(chunk));
+    if (chunk.stamp < stamp_at(kMinRebootTime)) SW_TRY(data_.transport.describe(chunk));
     if (chunk.stamp <= stamp_at({})) synced.stamp = std::max(synced.stamp, chunk.stamp);
   }
   handle.node->set_sync_point({synced.stamp, manifests_of(reader.content())});

@@ -16,10 +16,10 @@ namespace {
 constexpr Duration kBetweenParts = std::chrono::milliseconds(50);
 
 // Bounds the memory for a file's uncommitted chunks, and the size of the update.
-constexpr std::size_t kMostPendingChunks = 65536;
+constexpr std::size_t kMaxPendingChunks = 65536;
 
 // Up to this size, a file that is at hand goes into the page cache as it is opened.
-constexpr std::uint64_t kLargestFill = 256 * kKiB;
+constexpr std::uint64_t kMaxFillSize = 256 * kKiB;
 
 // What passes for a repeat may be a new call, which the kernel has let through by a mode or owner that is out of date.
 bool may_have_lost_access(const Node& node, const OpenOptions& opening) {
@@ -32,7 +32,7 @@ bool may_have_lost_access(const Node& node, const OpenOptions& opening) {
 
 Files::Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer, Space& space, WriteOnce& write_once,
              KernelCache& kernel, const Clock& clock, Reporter& reporter, ContentEditor::Tools data, Names& names,
-             const handover::Heritage& heritage)
+             const handover::RestoredState& restored_state)
     : tree_(tree),
       filer_(filer),
       hidden_(hidden),
@@ -44,10 +44,10 @@ Files::Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer
       reporter_(reporter),
       data_(data),
       names_(names),
-      store_(heritage.store),
+      store_(restored_state.store),
       file_ahead_(tree.nodes(), data.cache),
-      handles_(heritage.numbers_from()) {
-  for (const auto& [number, saved] : heritage.saved.files) {
+      handles_(restored_state.numbers_from()) {
+  for (const auto& [number, saved] : restored_state.saved.files) {
     const auto node = tree_.nodes().node(NodeId{saved.node});
     if (!node) continue;
     const bool pinned = (*node)->mtime_pinned();
@@ -95,11 +95,11 @@ Result<OpenedFile> Files::open(NodeId id, OpenOptions opening) {
     SW_TRY(opening.writable ? check_for_writing(*node) : check_for_reading(*node, small_and_unread));
     SW_ASSIGN(const auto view, view_of(*node, {}));
     tree_.make_room();
-    if (!view.kernel_pages_current) tree_.settle_kernel(*node);
+    if (!view.kernel_pages_current) tree_.await_kernel_invalidation(*node);
     if (opening.repeatable || may_have_lost_access(*node, opening)) SW_TRY(check_kernel_attributes(*node, view));
     handle->opened_at = clock_.now();
-    handle->drops_pages = !view.kernel_pages_current;
-    if (handle->drops_pages) node->expect_page_drop(handle->opened_at);
+    handle->invalidates_pages = !view.kernel_pages_current;
+    if (handle->invalidates_pages) node->expect_page_invalidation(handle->opened_at);
     handle->opened_in = view.epoch;
     const bool fill = small_and_unread && opening.through_pages && view.kernel_pages_current;
     return OpenedFile{number, fill ? fill_pages(*handle, view) : view.kernel_pages_current};
@@ -113,7 +113,7 @@ Status Files::check_kernel_attributes(Node& node, const Node::View& view) {
   if (node.kernel_surely_has(view.size, clock_.now()) && !node.has_unreported_access_change()) {
     return {};
   }
-  if (tree_.await_drops(node)) {
+  if (tree_.await_page_invalidations(node)) {
     node.expect_repeated_open(view.size, clock_.now());
     SW_TRY(await_invalidations(node));
   }
@@ -130,8 +130,8 @@ Status Files::await_invalidations(const Node& node) {
 // Only a request through the handle shows that the kernel has acted on the reply to its open.
 void Files::note_first_use(Handle& handle) {
   handle.node->kernel_dropped_pages(handle.opened_in);
-  if (handle.drops_pages && handle.drops_pages.exchange(false)) {
-    handle.node->confirm_page_drop(handle.opened_at, clock_.now());
+  if (handle.invalidates_pages && handle.invalidates_pages.exchange(false)) {
+    handle.node->confirm_page_invalidation(handle.opened_at, clock_.now());
   }
 }
 
@@ -144,12 +144,12 @@ Status Files::check_at_open(Node& node) {
 }
 
 Status Files::check_for_writing(Node& node) {
-  SW_TRY(tree_.confirm_folder_of(node.id()));
+  SW_TRY(tree_.confirm_directory_of(node.id()));
   SW_TRY(check_at_open(node));
-  if (const auto place = tree_.nodes().place(node.id())) SW_TRY(filer_.check_writable(place->path));
+  if (const auto location = tree_.nodes().location(node.id())) SW_TRY(filer_.check_writable(location->path));
   if (const auto known = node.metadata(); WriteOnce::may_apply_to(*known)) {
-    SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
-    SW_TRY(write_once_.check(place.path, *known));
+    SW_ASSIGN(const auto location, tree_.nodes().location(node.id()));
+    SW_TRY(write_once_.check(location.path, *known));
   }
   return committer_.store_identity(node);
 }
@@ -168,7 +168,7 @@ Status Files::check_for_reading(Node& node, bool small_and_unread) {
 bool Files::fill_pages(Handle& handle, const Node::View& view) {
   Node& node = *handle.node;
   ReadReply bytes;
-  if (view.size == 0 || view.size > kLargestFill || !view.reader->is_at_hand()) return true;
+  if (view.size == 0 || view.size > kMaxFillSize || !view.reader->is_at_hand()) return true;
   // A truncate must not come between, since filling lengthens a file.
   const std::unique_lock lock(node.write_mutex(), std::try_to_lock);
   const auto current = lock ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt;
@@ -190,7 +190,7 @@ Result<std::size_t> Files::write(HandleId id, std::uint64_t offset, Bytes bytes,
   auto written = write_to(*handle, offset, bytes, kind);
   if (kind != WriteKind::kMappedPages) {
     const auto [refilled, timeout] = handle->node->refilled_part_of({offset, bytes.size()}, arrived_at);
-    if (!refilled.empty()) kernel_.drop_written_pages(handle->node->id(), refilled, timeout);
+    if (!refilled.empty()) kernel_.invalidate_written_pages(handle->node->id(), refilled, timeout);
     handle->node->note_write(offset + (written ? *written : bytes.size()), clock_.now());
   }
   if (written) {
@@ -220,9 +220,9 @@ Result<std::size_t> Files::write_to(Handle& handle, std::uint64_t offset, Bytes 
     if (append) pending.appended_at = offset;
   }
   if (append) handle.has_appended = true;
-  const bool may_go_on = append && (offset + bytes.size()) % kSmallestPage == 0;
+  const bool may_go_on = append && (offset + bytes.size()) % kMinPageSize == 0;
   pending.append_may_go_on_until = may_go_on ? clock_.now() + kBetweenParts : Instant();
-  if (std::max(append ? node.size() : 0, offset) + bytes.size() > kLargestWritableFile) return file_too_large();
+  if (std::max(append ? node.size() : 0, offset) + bytes.size() > kMaxWritableFileSize) return file_too_large();
   if (kind != WriteKind::kMappedPages) node.pin_mtime(false);
   if (!node.mtime_pinned()) {
     pending.modify(Timestamp::of(clock_.wall_time()), *node.metadata());
@@ -234,10 +234,10 @@ Result<std::size_t> Files::write_to(Handle& handle, std::uint64_t offset, Bytes 
                      ? pending.writer->write_mapped(offset, bytes, node.page_bases({offset, bytes.size()}))
                      : pending.writer->write(offset, bytes);
   if (written) node.set_pending(pending, offset + *written);
-  if (!written || *written < bytes.size() || (append && node.appends_displaced())) tree_.drop_wrong_pages(node);
+  if (!written || *written < bytes.size() || (append && node.appends_displaced())) tree_.invalidate_wrong_pages(node);
   if (written.failed_with(Errc::kInterrupted)) return written;
   // After a failed upload, this is what turns it into a loss.
-  const bool must_commit = !written || pending.writer->chunk_count() >= kMostPendingChunks;
+  const bool must_commit = !written || pending.writer->chunk_count() >= kMaxPendingChunks;
   const Status flushed = must_commit ? committer_.flush(node) : Status();
   // The bytes have been taken, and a caller that got EINTR would write them again.
   return flushed || flushed.failed_with(Errc::kInterrupted) ? written : flushed.error();
@@ -249,12 +249,12 @@ Result<std::shared_ptr<FileWriter>> Files::start_writing(Handle& handle) {
   // The path only chooses where the data goes. News of another client's rename may still be on its way.
   RenameWait wait(tree_.freshness(), clock_);
   while (true) {
-    const auto place = tree_.nodes().place(node.id());
-    if (place)
+    const auto location = tree_.nodes().location(node.id());
+    if (location)
       return std::make_shared<FileWriter>(data_.write_back,
-                                          UploadTarget{node.placement().value_or(place->path), node.metadata()->ttl},
+                                          UploadTarget{node.placement().value_or(location->path), node.metadata()->ttl},
                                           std::shared_ptr<telemetry::Counter>(transfer, &transfer->by_http()));
-    SW_TRY(node.is_gone() ? place.error() : wait.after(place.error()));
+    SW_TRY(node.is_gone() ? location.error() : wait.after(location.error()));
   }
 }
 
@@ -318,8 +318,9 @@ Status Files::finish_with(Handle& handle) {
 
 Transfer& Files::transfer_of(Handle& handle, telemetry::Action action) {
   if (Transfer* transfer = handle.started(action)) return *transfer;
-  auto place = tree_.nodes().place(handle.node->id());
-  return handle.start(std::make_shared<Transfer>(action, place ? std::move(place->path) : FilerPath(), clock_.now()));
+  auto location = tree_.nodes().location(handle.node->id());
+  return handle.start(
+      std::make_shared<Transfer>(action, location ? std::move(location->path) : FilerPath(), clock_.now()));
 }
 
 void Files::end_transfers(Handle& handle, const Status& outcome) {
@@ -335,8 +336,8 @@ void Files::end_transfers(Handle& handle, const Status& outcome) {
   }
   // A file that stays empty has no commit but its creation.
   if (!handle.made_the_file || handle.started(telemetry::Action::kWrite) != nullptr || node.size() > 0) return;
-  if (const auto place = tree_.nodes().place(node.id()); place && !is_hidden_name(place->path.name())) {
-    reporter_.committed(place->path, 0, node.metadata()->uid);
+  if (const auto location = tree_.nodes().location(node.id()); location && !is_hidden_name(location->path.name())) {
+    reporter_.committed(location->path, 0, node.metadata()->uid);
   }
 }
 

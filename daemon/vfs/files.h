@@ -11,7 +11,7 @@ class Files {
  public:
   Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer, Space& space, WriteOnce& write_once,
         KernelCache& kernel, const Clock& clock, Reporter& reporter, ContentEditor::Tools data, Names& names,
-        const handover::Heritage& heritage);
+        const handover::RestoredState& restored_state);
   ~Files();
 
   // Checks the file with the filer, unless it is for reading and consistency is relaxed. kStale asks the kernel to look

@@ -37,7 +37,7 @@ class Freshness {
   void note_change(std::string_view name, Instant now);
   bool changed_since(std::string_view name, Instant then) const;
 
-  // The events of a large folder's rename take a while to work off.
+  // The events of a large directory's rename take a while to work off.
   void note_rename(Instant now) { last_rename_ = now; }
   bool renamed_since(Instant then) const { return last_rename_.load() >= then; }
 

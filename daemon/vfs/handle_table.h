@@ -10,7 +10,7 @@
 
 namespace sw {
 
-// Numbers open files or folders, since a pointer would mean nothing to a successor process. Safe from any thread.
+// Numbers open files or directories, since a pointer would mean nothing to a successor process. Safe from any thread.
 template <typename Handle>
 class HandleTable {
  public:

@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr std::string_view kNameVersion = "v1.";
 constexpr std::size_t kIdDigits = 16;
 constexpr std::uint32_t kBucketsPerRound = 256;
-constexpr std::size_t kMostFoldersToSweep = 1024;
+constexpr std::size_t kMaxDirectoriesToSweep = 1024;
 
 // The value is when the lease ends, in decimal nanoseconds on the filer's clock.
 std::string mount_lease_key(std::string_view mount_id) {
@@ -39,18 +39,18 @@ handover::Slot slot_with(handover::StateStore* store, std::uint64_t key, const s
 }  // namespace
 
 HiddenFiles::HiddenFiles(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves,
-                         const VfsOptions& options, const Clock& clock, const handover::Heritage& heritage)
+                         const VfsOptions& options, const Clock& clock, const handover::RestoredState& restored_state)
     : tree_(tree),
       filer_(filer),
       transactions_(transactions),
       moves_(moves),
       options_(options),
       clock_(clock),
-      store_(heritage.store),
-      mount_id_(mount_id_in(heritage.saved)),
+      store_(restored_state.store),
+      mount_id_(mount_id_in(restored_state.saved)),
       saved_id_(slot_with(store_, 0, mount_id_)),
-      hidden_(inherit(heritage.saved)),
-      last_number_(heritage.numbers_from()),
+      hidden_(inherit(restored_state.saved)),
+      last_number_(restored_state.numbers_from()),
       timer_("hidden-files", std::min<Duration>(options.orphan_time / 8, 10s), [this] { maintain(); }) {}
 
 HiddenFiles::Hidden HiddenFiles::saved(NodeId node, FilerPath path) const {
@@ -80,13 +80,13 @@ HiddenFiles::Table HiddenFiles::inherit(const handover::SavedState& state) const
 }
 
 // The filer moves nothing out of a bucket.
-FilerPath HiddenFiles::folder_for(const FilerPath& path) const {
+FilerPath HiddenFiles::directory_for(const FilerPath& path) const {
   const FilerPath bucket = filer_.settings().bucket_of(path.parent());
   return bucket.within(options_.root) ? bucket : options_.root;
 }
 
 Status HiddenFiles::lock(Transaction& transaction, const FilerPath& path) const {
-  return transaction.lock_directory(folder_for(path));
+  return transaction.lock_directory(directory_for(path));
 }
 
 Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
@@ -110,7 +110,7 @@ Result<FilerPath> HiddenFiles::hide(Transaction& transaction, Node& node, const 
 }
 
 FilerPath HiddenFiles::next_path(const FilerPath& path) {
-  return folder_for(path).child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
+  return directory_for(path).child(fmt::format("{}{}{}.{}", kHiddenPrefix, kNameVersion, mount_id_, ++last_number_));
 }
 
 void HiddenFiles::mark_hidden(Node& node, const Name& name, const FilerPath& hidden) {
@@ -207,9 +207,9 @@ Status HiddenFiles::remove(Transaction& transaction, const FilerPath& path, cons
   return transaction.run([&] { return transaction.remove(path); });
 }
 
-void HiddenFiles::notice(const FilerPath& folder) {
+void HiddenFiles::notice(const FilerPath& directory) {
   const MutexLock lock(mutex_);
-  if (to_sweep_.size() < kMostFoldersToSweep) to_sweep_.insert(folder);
+  if (to_sweep_.size() < kMaxDirectoriesToSweep) to_sweep_.insert(directory);
 }
 
 Status HiddenFiles::renew_lease() {
@@ -236,12 +236,12 @@ void HiddenFiles::maintain() {
   while (!current_interrupt().stop_requested()) {
     MutexLock lock(mutex_);
     const bool hiding = !hidden_.empty();
-    const auto folder = to_sweep_.empty() ? decltype(to_sweep_)::node_type() : to_sweep_.extract(to_sweep_.begin());
+    const auto directory = to_sweep_.empty() ? decltype(to_sweep_)::node_type() : to_sweep_.extract(to_sweep_.begin());
     lock.unlock();
     Status status = hiding ? renew_lease() : Status();
-    if (status && folder) status = sweep(folder.value());
+    if (status && directory) status = sweep(directory.value());
     if (!status) log::debug("cannot look after hidden files: {}", status.error().message);
-    if (!status || !folder) return;
+    if (!status || !directory) return;
   }
 }
 
@@ -256,12 +256,12 @@ void HiddenFiles::queue_buckets() {
   last_bucket_ = page->more ? page->entries.back().name : "";
 }
 
-Status HiddenFiles::sweep(const FilerPath& folder) {
+Status HiddenFiles::sweep(const FilerPath& directory) {
   const std::string prefix = fmt::format("{}{}", kHiddenPrefix, kNameVersion);
-  return for_each_entry(filer_, folder, {.prefix = prefix}, [&](const Entry& entry) -> Status {
+  return for_each_entry(filer_, directory, {.prefix = prefix}, [&](const Entry& entry) -> Status {
     if (entry.metadata.kind == FileKind::kDirectory || !entry.name.starts_with(prefix)) return {};
     SW_ASSIGN(const bool alive, owner_is_alive(entry.name));
-    return alive ? Status() : clear_away(folder.child(entry.name));
+    return alive ? Status() : clear_away(directory.child(entry.name));
   });
 }
 
@@ -278,7 +278,7 @@ Result<bool> HiddenFiles::owner_is_alive(std::string_view name) {
 }
 
 Status HiddenFiles::clear_away(const FilerPath& path) {
-  SW_ASSIGN(const bool moved, moves_.settle(path));
+  SW_ASSIGN(const bool moved, moves_.finish_pending(path));
   if (moved) return {};  // the next round will see
   Transaction transaction(transactions_);
   return transaction.run([&]() -> Status {
@@ -291,10 +291,11 @@ Status HiddenFiles::clear_away(const FilerPath& path) {
     SW_TRY(transaction.check());
     if (origin) {
       SW_ASSIGN(const auto occupant, find_entry(filer_, *origin));
-      SW_ASSIGN(const auto folder, find_entry(filer_, origin->parent()));
+      SW_ASSIGN(const auto directory, find_entry(filer_, origin->parent()));
       const bool same_file = occupant && are_duplicates(*occupant, *entry);
-      const bool has_folder = origin->parent().is_root() || (folder && folder->metadata.kind == FileKind::kDirectory);
-      if ((!occupant || same_file) && has_folder) {
+      const bool has_directory =
+          origin->parent().is_root() || (directory && directory->metadata.kind == FileKind::kDirectory);
+      if ((!occupant || same_file) && has_directory) {
         log::info("putting back {}, whose replacement never came", *origin);
         return moves_.move(transaction, {path, *origin, entry->metadata});
       }

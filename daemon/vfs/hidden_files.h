@@ -19,7 +19,7 @@ namespace sw {
 class HiddenFiles {
  public:
   HiddenFiles(Tree& tree, Filer& filer, TransactionManager& transactions, Moves& moves, const VfsOptions& options,
-              const Clock& clock, const handover::Heritage& heritage);
+              const Clock& clock, const handover::RestoredState& restored_state);
 
   // These need node.write_mutex(), and the caller owns the path. kWouldBlock if the name no longer leads to `file`.
   Result<FilerPath> hide(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
@@ -49,8 +49,8 @@ class HiddenFiles {
   // For the end of the mount.
   void release_all();
 
-  // A listing has shown hidden names in this folder.
-  void notice(const FilerPath& folder);
+  // A listing has shown hidden names in this directory.
+  void notice(const FilerPath& directory);
 
  private:
   struct Hidden {
@@ -63,11 +63,11 @@ class HiddenFiles {
   Table inherit(const handover::SavedState& state) const;
   Status renew_lease();
   void maintain();
-  Status sweep(const FilerPath& folder);
+  Status sweep(const FilerPath& directory);
   Result<bool> owner_is_alive(std::string_view name);
   Status clear_away(const FilerPath& path);
   Status remove(Transaction& transaction, const FilerPath& path, const Metadata& file);
-  FilerPath folder_for(const FilerPath& path) const;
+  FilerPath directory_for(const FilerPath& path) const;
   FilerPath next_path(const FilerPath& path) SW_REQUIRES(mutex_);
   void mark_hidden(Node& node, const Name& name, const FilerPath& hidden);
   void queue_buckets();

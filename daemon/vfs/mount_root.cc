@@ -29,18 +29,18 @@ Result<Entry> find_or_make_root(Filer& filer, const VfsOptions& options, const M
     if (entry.failed_with(Errc::kExists)) entry = filer.lookup(options.root);
   }
   if (entry.failed_with(Errc::kNotFound) || (entry && entry->metadata.kind != FileKind::kDirectory)) {
-    return fail(Errc::kNotDirectory, "the filer has no folder {}; give --root an existing one", options.root);
+    return fail(Errc::kNotDirectory, "the filer has no directory {}; give --root an existing one", options.root);
   }
   if (entry) entry->metadata.inode = inode_number(*entry, parent.metadata.inode);
   return entry;
 }
 
-// The filer removes a bucket's folders soon after their last file, unless the bucket says otherwise. As with
+// The filer removes a bucket's directories soon after their last file, unless the bucket says otherwise. As with
 // `weed mount`, a mount of the bucket itself says so, if nobody has chosen before.
-Status keep_empty_folders(Filer& filer, const FilerPath& bucket, std::uint64_t inode) {
+Status keep_empty_directories(Filer& filer, const FilerPath& bucket, std::uint64_t inode) {
   SW_ASSIGN(Entry entry, filer.lookup(bucket));
-  if (entry.metadata.keeps_empty_folders) return {};
-  entry.metadata.keeps_empty_folders = true;
+  if (entry.metadata.keeps_empty_directories) return {};
+  entry.metadata.keeps_empty_directories = true;
   if (entry.metadata.inode == 0) entry.metadata.inode = inode;
   SW_TRY(filer.update(bucket, entry));
   return {};
@@ -53,9 +53,9 @@ Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata&
   if (options.read_only || !filer.settings().is_bucket(options.root)) return root;
   Status kept = Error{Errc::kConflict};
   for (int attempt = 0; attempt < kBucketAttempts && kept.failed_with(Errc::kConflict); ++attempt) {
-    kept = keep_empty_folders(filer, options.root, root.metadata.inode);
+    kept = keep_empty_directories(filer, options.root, root.metadata.inode);
   }
-  if (!kept) log::warning("the filer may remove empty folders from {}: {}", options.root, kept.error().message);
+  if (!kept) log::warning("the filer may remove empty directories from {}: {}", options.root, kept.error().message);
   return root;
 }
 

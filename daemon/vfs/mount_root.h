@@ -5,7 +5,7 @@
 
 namespace sw {
 
-// The entry for Vfs's constructor. Makes the folder, like `mkdir -p`, unless the mount is read-only. `mount_point`
+// The entry for Vfs's constructor. Makes the directory, like `mkdir -p`, unless the mount is read-only. `mount_point`
 // gives the owner and the mode of "/" and of what is made.
 Result<Entry> open_root(Filer& filer, const VfsOptions& options, const Metadata& mount_point);
 

@@ -20,7 +20,7 @@ constexpr std::size_t kMaxFinishers = 256;
 constexpr Duration kMaxStartDelay = std::chrono::seconds(2);
 constexpr Duration kStartPoll = std::chrono::milliseconds(5);
 
-bool is_folder(const Entry& entry) {
+bool is_directory(const Entry& entry) {
   return entry.metadata.kind == FileKind::kDirectory;
 }
 
@@ -102,22 +102,22 @@ struct Moves::Unfinished {
 };
 
 Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time, const Clock& clock,
-             const handover::Heritage& heritage)
+             const handover::RestoredState& restored_state)
     : filer_(filer),
       transactions_(transactions),
       retry_time_(retry_time),
       clock_(clock),
-      store_(heritage.store),
-      last_number_(heritage.numbers_from()),
+      store_(restored_state.store),
+      last_number_(restored_state.numbers_from()),
       finishers_("rename", kMaxFinishers) {
-  for (const auto& [number, left] : heritage.saved.renames) {
+  for (const auto& [number, left] : restored_state.saved.renames) {
     const auto from = FilerPath::parse(left.from);
     const auto to = FilerPath::parse(left.to);
     if (!from || !to) continue;
     // Only what has begun is finished, which replaces nothing more, so it is enough to know that there was a target.
     const Rename rename{.from = *from,
                         .to = *to,
-                        .moved = {.kind = left.folder ? FileKind::kDirectory : FileKind::kRegular,
+                        .moved = {.kind = left.directory ? FileKind::kDirectory : FileKind::kRegular,
                                   .inode = left.inode,
                                   .hard_link_id = left.hard_link_id,
                                   .identity = {left.file_id, left.upload, left.first_needle},
@@ -212,7 +212,7 @@ void Moves::finish_later(const Rename& rename, handover::Slot slot, Transaction 
   });
 }
 
-Result<bool> Moves::settle(const FilerPath& path) {
+Result<bool> Moves::finish_pending(const FilerPath& path) {
   if (!any_unfinished_) return false;
   const auto related = [&](const FilerPath& other) { return path.within(other) || other.within(path); };
   const auto next = [&] {
@@ -267,8 +267,8 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
                    rename.from, rename.to);
       }
       if (duplicate != Duplicate::kHalfRename) return outcome_unknown();
-      return is_folder(*source)
-                 ? merge_folder(transaction, rename.from, rename.to, rename.began_at)
+      return is_directory(*source)
+                 ? merge_directory(transaction, rename.from, rename.to, rename.began_at)
                  : drop_duplicate(transaction, rename.from, *source, rename.to, *target, rename.began_at);
     }
     // A newer filer begins by removing what has the new name.
@@ -283,30 +283,31 @@ Status Moves::finish(Transaction& transaction, const Rename& rename, bool only_i
 }
 
 // Other clients have had time to act since the caller's checks, and the filer would make a missing parent, merge two
-// folders, and free the needles of whatever file it replaces.
+// directories, and free the needles of whatever file it replaces.
 Status Moves::check_target(const Rename& rename, const std::optional<Entry>& target) {
   const Error changed = fail(Errc::kStale, "another client has changed {} during the rename", rename.to);
   if (!target) {
     if (rename.to.parent().is_root()) return {};
     SW_ASSIGN(const auto parent, find_entry(filer_, rename.to.parent()));
-    return parent && is_folder(*parent) ? Status() : changed;
+    return parent && is_directory(*parent) ? Status() : changed;
   }
   const Metadata& found = target->metadata;
   const auto& expected = rename.replaced;
   if (!expected || !is_same_object(*expected, found) || found.created != expected->created) return changed;
   if (found.links != expected->links) return changed;
-  return is_folder(*target) ? check_empty(filer_, rename.to) : Status();
+  return is_directory(*target) ? check_empty(filer_, rename.to) : Status();
 }
 
 // What another client has meanwhile put under the new name is never replaced: its namesake stays where it is.
-Status Moves::merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to, Timestamp began_at) {
+Status Moves::merge_directory(Transaction& transaction, const FilerPath& from, const FilerPath& to,
+                              Timestamp began_at) {
   SW_TRY(for_each_entry(filer_, from, {}, [&](const Entry& source) -> Status {
     const FilerPath origin = from.child(source.name);
     const FilerPath destination = to.child(source.name);
     SW_ASSIGN(const auto target, find_entry(filer_, destination));
     if (!target) return transaction.rename(origin, destination);
-    if (is_folder(source) && is_folder(*target)) {
-      const Status merged = merge_folder(transaction, origin, destination, began_at);
+    if (is_directory(source) && is_directory(*target)) {
+      const Status merged = merge_directory(transaction, origin, destination, began_at);
       return merged.failed_with(Errc::kNotEmpty) ? Status() : merged;
     }
     if (are_duplicates(source, *target))

@@ -4,9 +4,9 @@
 #include <memory>
 #include <vector>
 
+#include "client/meta/transaction.h"
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
-#include "client/meta/transaction.h"
 #include "daemon/handover/saved_state.h"
 
 namespace sw {
@@ -17,9 +17,9 @@ inline Error outcome_unknown() {
   return {Errc::kIo, "the filer's answer was lost, and another client has changed the file since"};
 }
 
-// Renames in the filer, and sees each one through. The filer makes the new name, moves a folder's entries one by one,
-// and then removes the old name. So a rename that breaks off can leave a folder's entries under both names, and two
-// names on the same needles, of which removing either would destroy the other. Safe from any thread.
+// Renames in the filer, and sees each one through. The filer makes the new name, moves a directory's entries one by
+// one, and then removes the old name. So a rename that breaks off can leave a directory's entries under both names, and
+// two names on the same needles, of which removing either would destroy the other. Safe from any thread.
 class Moves {
  public:
   struct Rename {
@@ -33,13 +33,13 @@ class Moves {
 
   // Goes on with the renames that an earlier daemon has left half done.
   Moves(Filer& filer, TransactionManager& transactions, Duration retry_time, const Clock& clock,
-        const handover::Heritage& heritage);
+        const handover::RestoredState& restored_state);
 
   // Every link and rename stores this before or with the new name, so that half a rename can be told from two links.
   static void note_new_name(Metadata& file, const FilerPath& path);
 
   // Takes the locks that move() will need, so that what the caller reads next stays true. `check` sees each entry below
-  // a folder.
+  // a directory.
   static Status lock(Transaction& transaction, const FilerPath& from, const FilerPath& to, const Metadata& moved,
                      const Transaction::EntryCheck& check = {});
 
@@ -50,7 +50,7 @@ class Moves {
 
   // Call it before changing or removing what is at `path`, with no transaction open. It first finishes any such rename
   // that involves the path, and then says true, since what is there may have changed.
-  Result<bool> settle(const FilerPath& path);
+  Result<bool> finish_pending(const FilerPath& path);
 
  private:
   struct Unfinished;
@@ -61,7 +61,7 @@ class Moves {
   Status resume(Unfinished& unfinished);
   Status finish(Transaction& transaction, const Rename& rename, bool only_if_begun);
   Status check_target(const Rename& rename, const std::optional<Entry>& target);
-  Status merge_folder(Transaction& transaction, const FilerPath& from, const FilerPath& to, Timestamp began_at);
+  Status merge_directory(Transaction& transaction, const FilerPath& from, const FilerPath& to, Timestamp began_at);
 
   Filer& filer_;
   TransactionManager& transactions_;

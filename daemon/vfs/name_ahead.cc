@@ -5,22 +5,22 @@
 namespace sw {
 namespace {
 
-constexpr std::uint32_t kMostPatience = 64;
-constexpr std::uint32_t kLongestPage = 1024;
+constexpr std::uint32_t kMaxTimeout = 64;
+constexpr std::uint32_t kMaxPageLength = 1024;
 
 // A page has paid for itself once this part of it has been used.
 constexpr std::uint32_t kWorthwhilePart = 8;
 
 // All that is kept here takes at most this part of the memory for names.
 constexpr std::uint64_t kPartOfMemory = 8;
-constexpr std::uint64_t kFolderBytes = 256;
+constexpr std::uint64_t kDirectoryBytes = 256;
 
 // A younger file may well be a lock, or about to change again.
 constexpr std::int64_t kSettledSeconds = 2;
 
 std::uint64_t bytes_of(const Entry& entry) {
-  constexpr std::uint64_t kPlaceInPage = 96;
-  return kPlaceInPage + sizeof entry + heap_bytes(entry) + heap_bytes(entry.name);
+  constexpr std::uint64_t kOffsetInPage = 96;
+  return kOffsetInPage + sizeof entry + heap_bytes(entry) + heap_bytes(entry.name);
 }
 
 }  // namespace
@@ -48,8 +48,8 @@ Result<Attributes> NameAhead::lookup(NodeId parent, std::string_view name) {
 
 std::optional<NameAhead::Listed> NameAhead::take(NodeId parent, std::string_view name) {
   const MutexLock lock(mutex_);
-  if (!places_.contains(parent)) return std::nullopt;
-  Folder& known = folder(parent);
+  if (!positions_.contains(parent)) return std::nullopt;
+  Directory& known = directory(parent);
   const auto found = known.entries.find(name);
   if (found == known.entries.end()) return std::nullopt;
   ++known.hits;
@@ -65,16 +65,16 @@ bool NameAhead::still_holds(NodeId parent, const Listed& listed) {
          !freshness.changed_since(listed.entry.name, listed.asked_at);
 }
 
-// Pages grow while they are used, and grow rare while they are not, as in a huge folder of which little is wanted.
+// Pages grow while they are used, and grow rare while they are not, as in a huge directory of which little is wanted.
 std::optional<ListQuery> NameAhead::note_miss(NodeId parent, std::string_view name) {
   const MutexLock lock(mutex_);
-  Folder& known = folder(parent);
+  Directory& known = directory(parent);
   shed();
   const bool paid = known.page > 0 && known.hits >= known.page / kWorthwhilePart;
-  if (++known.misses < (paid ? 1 : known.patience)) return std::nullopt;
+  if (++known.misses < (paid ? 1 : known.timeout)) return std::nullopt;
   const bool used_up = paid && known.hits >= known.page / 2;
-  known.patience = paid ? kFirstPatience : std::min(4 * known.patience, kMostPatience);
-  known.page = used_up ? std::min(2 * known.page, kLongestPage) : kFirstPage;
+  known.timeout = paid ? kFirstTimeout : std::min(4 * known.timeout, kMaxTimeout);
+  known.page = used_up ? std::min(2 * known.page, kMaxPageLength) : kFirstPage;
   known.misses = known.hits = 0;
   return ListQuery{.after = std::string(known.fits_one_page ? "" : name), .limit = known.page};
 }
@@ -86,7 +86,7 @@ void NameAhead::list(NodeId parent, const ListQuery& query) {
     return !is_settled(entry.metadata) || tree_.nodes().named({parent, entry.name});
   });
   const MutexLock lock(mutex_);
-  Folder& known = folder(parent);
+  Directory& known = directory(parent);
   if (page->more) known.fits_one_page = false;
   for (Entry& entry : page->entries) {
     Listed& listed = known.entries[entry.name];
@@ -102,32 +102,32 @@ bool NameAhead::is_settled(const Metadata& metadata) const {
          latest <= Timestamp::of(clock_.wall_time()).seconds - kSettledSeconds;
 }
 
-NameAhead::Folder& NameAhead::folder(NodeId id) {
-  const auto [place, added] = places_.try_emplace(id);
+NameAhead::Directory& NameAhead::directory(NodeId id) {
+  const auto [position, added] = positions_.try_emplace(id);
   if (added) {
-    place->second = folders_.emplace(folders_.end(), id, tree_.meter());
-    resize(*place->second, kFolderBytes);
+    position->second = by_use_.emplace(by_use_.end(), id, tree_.meter());
+    resize(*position->second, kDirectoryBytes);
   }
-  folders_.splice(folders_.end(), folders_, place->second);
-  return *place->second;
+  by_use_.splice(by_use_.end(), by_use_, position->second);
+  return *position->second;
 }
 
-void NameAhead::resize(Folder& folder, std::uint64_t bytes) {
-  bytes_ += bytes - std::exchange(folder.bytes, bytes);
-  folder.charge.set(bytes);
+void NameAhead::resize(Directory& directory, std::uint64_t bytes) {
+  bytes_ += bytes - std::exchange(directory.bytes, bytes);
+  directory.charge.set(bytes);
 }
 
-// The folder in hand stays, if need be without its entries.
+// The directory in hand stays, if need be without its entries.
 void NameAhead::shed() {
   while (bytes_ > tree_.meter()->limit() / kPartOfMemory) {
-    Folder& oldest = folders_.front();
-    if (folders_.size() == 1) {
+    Directory& oldest = by_use_.front();
+    if (by_use_.size() == 1) {
       oldest.entries.clear();
-      return resize(oldest, kFolderBytes);
+      return resize(oldest, kDirectoryBytes);
     }
     resize(oldest, 0);
-    places_.erase(oldest.id);
-    folders_.pop_front();
+    positions_.erase(oldest.id);
+    by_use_.pop_front();
   }
 }
 

@@ -11,7 +11,7 @@
 
 namespace sw {
 
-// Read-ahead for names. A program that looks up one file after another in a folder, as git and data loaders do, is
+// Read-ahead for names. A program that looks up one file after another in a directory, as git and data loaders do, is
 // answered from a listing, which costs the filer a tenth as much for each. Safe from any thread.
 //
 // A listed entry answers one lookup at most, only for a name that the kernel does not have, and only while the event
@@ -27,7 +27,7 @@ class NameAhead {
   Result<Attributes> lookup(NodeId parent, std::string_view name);
 
  private:
-  static constexpr std::uint32_t kFirstPatience = 4;
+  static constexpr std::uint32_t kFirstTimeout = 4;
   static constexpr std::uint32_t kFirstPage = 128;
 
   struct Listed {
@@ -35,8 +35,8 @@ class NameAhead {
     Instant asked_at;
   };
 
-  struct Folder {
-    Folder(NodeId node, std::shared_ptr<MemoryMeter> meter) : id(node), charge(std::move(meter)) {}
+  struct Directory {
+    Directory(NodeId node, std::shared_ptr<MemoryMeter> meter) : id(node), charge(std::move(meter)) {}
 
     const NodeId id;
     std::map<std::string, Listed, std::less<>> entries;
@@ -47,8 +47,8 @@ class NameAhead {
     std::uint32_t misses = 0;
     std::uint32_t hits = 0;
 
-    std::uint32_t patience = kFirstPatience;  // misses that call for a page
-    std::uint32_t page = 0;                   // the last one's length
+    std::uint32_t timeout = kFirstTimeout;  // misses that call for a page
+    std::uint32_t page = 0;                 // the last one's length
     bool fits_one_page = true;
   };
 
@@ -58,8 +58,8 @@ class NameAhead {
   void list(NodeId parent, const ListQuery& query);
   bool is_settled(const Metadata& metadata) const;
 
-  Folder& folder(NodeId id) SW_REQUIRES(mutex_);
-  void resize(Folder& folder, std::uint64_t bytes) SW_REQUIRES(mutex_);
+  Directory& directory(NodeId id) SW_REQUIRES(mutex_);
+  void resize(Directory& directory, std::uint64_t bytes) SW_REQUIRES(mutex_);
   void shed() SW_REQUIRES(mutex_);
 
   Tree& tree_;
@@ -68,8 +68,8 @@ class NameAhead {
   const bool enabled_;
 
   Mutex mutex_;
-  std::list<Folder> folders_ SW_GUARDED_BY(mutex_);  // least recently used first
-  std::unordered_map<NodeId, std::list<Folder>::iterator> places_ SW_GUARDED_BY(mutex_);
+  std::list<Directory> by_use_ SW_GUARDED_BY(mutex_);  // least recently used first
+  std::unordered_map<NodeId, std::list<Directory>::iterator> positions_ SW_GUARDED_BY(mutex_);
   std::uint64_t bytes_ SW_GUARDED_BY(mutex_) = 0;
 };
 

@@ -1,18 +1,18 @@
 #include "daemon/vfs/names.h"
 
+#include "client/meta/acl.h"
+#include "client/meta/odd_keys.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "client/meta/acl.h"
-#include "client/meta/odd_keys.h"
 
 namespace sw {
 namespace {
 
 constexpr std::uint16_t kSetGid = 02000;
 constexpr std::uint16_t kSticky = 01000;
-constexpr std::uint32_t kMostLinks = 65000;
+constexpr std::uint32_t kMaxLinks = 65000;
 
 // For a name that other hosts keep changing. Each attempt follows the last so closely that the lock is seldom lost.
 constexpr int kMaxAttempts = 100;
@@ -105,10 +105,10 @@ class Names::InvalidateUnlessDone {
   const Clock& clock_;
 };
 
-// Only the kernel can tell whether the caller may remove a name from such a folder, and it goes by what it has seen.
+// Only the kernel can tell whether the caller may remove a name from such a directory, and it goes by what it has seen.
 bool Names::is_sticky(NodeId id) {
-  const auto folder = tree_.nodes().node(id);
-  return !folder || ((*folder)->metadata()->permissions & kSticky) != 0;
+  const auto directory = tree_.nodes().node(id);
+  return !directory || ((*directory)->metadata()->permissions & kSticky) != 0;
 }
 
 Result<Names::Occupant> Names::occupant_of(const Name& name) {
@@ -123,7 +123,7 @@ Result<Names::Occupant> Names::occupant_of(const Name& name) {
     SW_ASSIGN(node, tree_.nodes().node(found->node));
   }
   Occupant occupant{node, {nullptr, [this, id = node->id()](void* /*nothing*/) { tree_.forget(id, 1); }}};
-  SW_TRY(tree_.confirm_folder(name));
+  SW_TRY(tree_.confirm_directory(name));
   if (unseen && is_sticky(name.parent)) return fail(Errc::kStale, "another client has just made {}", name.text);
   return occupant;
 }
@@ -136,28 +136,29 @@ Result<std::optional<Entry>> Names::read_occupant(const Name& name, const FilerP
 }
 
 // A call acts on whatever has the name by the time that it has the lock. The kernel would repeat it for that, but only
-// once. In a sticky folder it is left to the kernel all the same, which must check the newcomer's owner.
-Status Names::with_current_occupants(std::initializer_list<NodeId> folders, const std::function<Status()>& attempt) {
+// once. In a sticky directory it is left to the kernel all the same, which must check the newcomer's owner.
+Status Names::with_current_occupants(std::initializer_list<NodeId> directories,
+                                     const std::function<Status()>& attempt) {
   for (int attempts = 1;; ++attempts) {
     Status status = attempt();
     if (!status.failed_with(Errc::kWouldBlock)) return status;
-    if (attempts == kMaxAttempts || std::ranges::any_of(folders, [this](NodeId id) { return is_sticky(id); })) {
+    if (attempts == kMaxAttempts || std::ranges::any_of(directories, [this](NodeId id) { return is_sticky(id); })) {
       return Error{Errc::kStale, status.error().message};
     }
   }
 }
 
-// So that the kernel's repeat finds the folder where it is now. Not for a thread that has a transaction.
-Error Names::follow_if_moved(Node& folder, const Error& failure) {
-  if (failure.code == Errc::kStale) static_cast<void>(tree_.refresh(folder));
+// So that the kernel's repeat finds the directory where it is now. Not for a thread that has a transaction.
+Error Names::follow_if_moved(Node& directory, const Error& failure) {
+  if (failure.code == Errc::kStale) static_cast<void>(tree_.refresh(directory));
   return failure;
 }
 
 // It can take long, so it comes before any lock. check_fetched() sends a call back here if the node was out of date.
 Status Names::fetch_if_remote(const Node& node) {
   if (!node.is_remote_only()) return {};
-  SW_ASSIGN(const auto place, tree_.nodes().place(node.id()));
-  return filer_.fetch_remote(place.path);
+  SW_ASSIGN(const auto location, tree_.nodes().location(node.id()));
+  return filer_.fetch_remote(location.path);
 }
 
 Result<Attributes> Names::create(const Name& name, const Creation& creation) {
@@ -167,12 +168,12 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
 
   SW_ASSIGN(const auto lock, tree_.lock_shared(name));
   SW_ASSIGN(const auto parent, tree_.nodes().node(name.parent));
-  SW_TRY(moves_.settle(lock.path()));
+  SW_TRY(moves_.finish_pending(lock.path()));
   const Instant asked_at = clock_.now();
   auto stored = insert_new(*parent, lock.path(), creation);
   if (!stored) return follow_if_moved(*parent, stored.error());
   committer_.touch(name.parent, Node::NameChange::kAdded);
-  // Whatever had the name before is gone, even a folder that was made a moment ago.
+  // Whatever had the name before is gone, even a directory that was made a moment ago.
   tree_.nodes().unbind(name, clock_.now());
   SW_ASSIGN(const Attributes attributes, tree_.adopt(name.parent, *stored, clock_.now()));
   SW_ASSIGN(const auto node, tree_.nodes().node(attributes.node));
@@ -184,7 +185,7 @@ Result<Attributes> Names::create(const Name& name, const Creation& creation) {
 
 Result<Entry> Names::new_entry(const FilerPath& path, const Creation& creation, const Metadata& parent) const {
   const Timestamp now = Timestamp::of(clock_.wall_time());
-  const bool is_folder = creation.kind == FileKind::kDirectory;
+  const bool is_directory = creation.kind == FileKind::kDirectory;
   Metadata wanted{.kind = creation.kind,
                   .permissions = creation.permissions,
                   .uid = creation.uid,
@@ -195,49 +196,49 @@ Result<Entry> Names::new_entry(const FilerPath& path, const Creation& creation, 
                   .changed = now,
                   .accessed = now,
                   .symlink_target = creation.symlink_target,
-                  .ttl = is_folder ? std::chrono::seconds() : options_.ttl};
+                  .ttl = is_directory ? std::chrono::seconds() : options_.ttl};
   if (creation.kind != FileKind::kSymlink) wanted.permissions &= ~options_.umask;
   if ((parent.permissions & kSetGid) != 0) {
     wanted.gid = parent.gid;
-    if (is_folder) wanted.permissions |= kSetGid;
+    if (is_directory) wanted.permissions |= kSetGid;
   }
   if (options_.acls) SW_TRY(inherit_acl(wanted, parent, creation.umask));
   return Entry{.name = std::string(path.name()), .metadata = std::move(wanted)};
 }
 
-Result<Entry> Names::insert_new(Node& folder, const FilerPath& path, const Creation& creation) {
+Result<Entry> Names::insert_new(Node& directory, const FilerPath& path, const Creation& creation) {
   Step step{Transaction(transactions_)};
   SW_TRY(step.transaction.lock_directory(path.parent()));
   SW_TRY(step.transaction.exclude_v1_creates(path));
 
   return step.transaction.run([&]() -> Result<Entry> {
-    // The filer would store an entry under a folder that is gone.
-    const bool trusted = creation.kind == FileKind::kRegular && !path.parent().is_root() && tree_.trusts(folder) &&
-                         folder.asked_since(step.transaction.locked_since(path.parent()));
-    if (!trusted) SW_TRY(tree_.confirm(folder, path.parent()));
-    const auto inherited = folder.metadata();
+    // The filer would store an entry under a directory that is gone.
+    const bool trusted = creation.kind == FileKind::kRegular && !path.parent().is_root() && tree_.trusts(directory) &&
+                         directory.asked_since(step.transaction.locked_since(path.parent()));
+    if (!trusted) SW_TRY(tree_.confirm(directory, path.parent()));
+    const auto inherited = directory.metadata();
     SW_ASSIGN(const Entry entry, new_entry(path, creation, *inherited));
-    return trusted ? insert_checking(step, folder, *inherited, path, entry) : insert(step, path, entry);
+    return trusted ? insert_checking(step, directory, *inherited, path, entry) : insert(step, path, entry);
   });
 }
 
-// For what the lock does not rule out, this checks the folder during the insert rather than before, and takes the
+// For what the lock does not rule out, this checks the directory during the insert rather than before, and takes the
 // entry out again if that was wrong.
-Result<Entry> Names::insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
+Result<Entry> Names::insert_checking(Step& step, Node& directory, const Metadata& inherited, const FilerPath& path,
                                      const Entry& entry) {
   const auto answer = filer_.start_lookup(path.parent());
   auto stored = insert(step, path, entry);
   const auto found = answer();
   const auto as_assumed = [&](const Metadata& actual) {
-    return folder.is(actual) && actual.gid == inherited.gid &&
+    return directory.is(actual) && actual.gid == inherited.gid &&
            acl_of(actual, kDefaultAcl) == acl_of(inherited, kDefaultAcl) &&
            ((actual.permissions ^ inherited.permissions) & kSetGid) == 0;
   };
   if (!stored || (found && as_assumed(found->metadata))) return stored;
 
   const InterruptScope shield({});
-  const auto there = tree_.confirm(folder, path.parent());
-  if (there && as_assumed(*folder.metadata())) return stored;
+  const auto there = tree_.confirm(directory, path.parent());
+  if (there && as_assumed(*directory.metadata())) return stored;
   step.in_doubt.push_back(stored->metadata);  // should the lock be lost now, the repeat finds this entry
   SW_TRY(erase(step.transaction, path, *stored));
   SW_TRY(there);
@@ -264,7 +265,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   SW_TRY(check_new_name(name.text));
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
   SW_ASSIGN(const auto parent, tree_.nodes().node(name.parent));
-  SW_TRY(tree_.confirm_folder_of(id));
+  SW_TRY(tree_.confirm_directory_of(id));
   SW_TRY(fetch_if_remote(*node));
   SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
   SW_TRY(committer_.flush(*node));
@@ -278,7 +279,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
   }
 
   SW_ASSIGN(const auto lock, tree_.lock_shared(name));
-  SW_TRY(moves_.settle(lock.path()));
+  SW_TRY(moves_.finish_pending(lock.path()));
   std::optional<Timestamp> unanswered;
   const auto in_doubt = [&](const Error& error) {
     return unanswered && error.code == Errc::kStale ? outcome_unknown() : error;
@@ -299,7 +300,7 @@ Result<Attributes> Names::link(NodeId id, const Name& name) {
 
 // Creating the name also writes the record that all of the links share. Nothing if the file is no longer where it was
 // last seen. `unanswered` is the ctime that the file had before a create whose answer was lost.
-Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const FilerPath& path,
+Result<std::optional<Entry>> Names::insert_link(Node& node, Node& directory, const FilerPath& path,
                                                 std::optional<Timestamp>& unanswered) {
   SW_ASSIGN(const auto origin, tree_.lock_to_confirm(node));
   // Deleting a bucket drops all of its needles.
@@ -311,7 +312,7 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
   SW_TRY(step.transaction.lock_links(*node.metadata()));
   SW_TRY(step.transaction.exclude_v1_creates(path));
   return step.transaction.run([&]() -> Result<std::optional<Entry>> {
-    SW_TRY(tree_.confirm(folder, path.parent()));
+    SW_TRY(tree_.confirm(directory, path.parent()));
     auto source = tree_.confirm(node, origin.path());
     if (source.failed_with(Errc::kStale)) return std::optional<Entry>();
     SW_TRY(source);
@@ -322,7 +323,7 @@ Result<std::optional<Entry>> Names::insert_link(Node& node, Node& folder, const 
     if (unanswered && *unanswered != before) return outcome_unknown();
     if (occupant) return fail(Errc::kExists, "{} exists", path);
     if (const Status fetched = check_fetched(*source); !fetched) return Error{Errc::kStale, fetched.error().message};
-    if (source->metadata.links >= kMostLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMostLinks);
+    if (source->metadata.links >= kMaxLinks) return fail(Errc::kTooManyLinks, "{} links at most", kMaxLinks);
     ++source->metadata.links;
     Moves::note_new_name(source->metadata, path);
     source->metadata.changed = Timestamp::of(clock_.wall_time());
@@ -341,7 +342,7 @@ Status Names::unlink_once(const Name& name) {
   SW_ASSIGN(const Occupant occupant, occupant_of(name));
   const auto& node = occupant.node;
   if (!node) return fail(Errc::kNotFound, "no such file");
-  if (node->kind() == FileKind::kDirectory) return fail(Errc::kIsDirectory, "that is a folder");
+  if (node->kind() == FileKind::kDirectory) return fail(Errc::kIsDirectory, "that is a directory");
   if (node->is_open()) SW_TRY(fetch_if_remote(*node));
   SW_ASSIGN(const auto write_lock, lock_interruptibly(node->write_mutex()));
   if (needs_commit_before_unlink(*node, *node->metadata())) SW_TRY(committer_.flush(*node));
@@ -349,7 +350,7 @@ Status Names::unlink_once(const Name& name) {
   const auto known = node->metadata();
   SW_ASSIGN(const auto lock, tree_.lock_exclusive({name}));
   const FilerPath& path = lock.path();
-  SW_TRY(moves_.settle(path));
+  SW_TRY(moves_.finish_pending(path));
   Transaction transaction(transactions_);
   if (node->is_open()) SW_TRY(hidden_.lock(transaction, path));
   SW_TRY(transaction.lock_directory(path.parent()));
@@ -397,7 +398,7 @@ Status Names::unlink_checked(Transaction& transaction, Node& node, const Name& n
   if (needs_commit_before_unlink(node, entry->metadata)) {
     SW_ASSIGN(entry, committer_.change(transaction, node, path, std::move(entry), displaced_from(std::nullopt)));
   }
-  return drop_name(transaction, node, name, path, *entry);
+  return remove_name(transaction, node, name, path, *entry);
 }
 
 void Names::mark_removed(Node& node, const Name& name) {
@@ -405,8 +406,8 @@ void Names::mark_removed(Node& node, const Name& name) {
   tree_.nodes().unbind(name, clock_.now());
 }
 
-Status Names::drop_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
-                        const Entry& entry) {
+Status Names::remove_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
+                          const Entry& entry) {
   const bool reachable = hidden_.holds(node) || (entry.metadata.links > 1 && tree_.nodes().name_count(node.id()) > 1);
   if (node.is_open() && !reachable) {
     SW_TRY(hidden_.hide(transaction, node, name, path, entry.metadata));
@@ -443,11 +444,11 @@ Status Names::remove_directory(const Name& name) {
 
 Status Names::remove_directory_once(const Name& name) {
   SW_ASSIGN(const Occupant occupant, occupant_of(name));
-  if (!occupant.node) return fail(Errc::kNotFound, "no such folder");
-  if (occupant.node->kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
+  if (!occupant.node) return fail(Errc::kNotFound, "no such directory");
+  if (occupant.node->kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a directory");
   SW_ASSIGN(const auto lock, tree_.lock_exclusive({name}));
   const FilerPath& path = lock.path();
-  SW_TRY(moves_.settle(path));
+  SW_TRY(moves_.finish_pending(path));
   Transaction transaction(transactions_);
   SW_TRY(transaction.lock_directory(path.parent()));
   SW_TRY(transaction.lock_directory(path));
@@ -463,7 +464,7 @@ Status Names::remove_directory_once(const Name& name) {
       return fail(Errc::kNotPermitted, "{} is a bucket", path);
     }
     InvalidateUnlessDone guard(occupant.node, clock_);
-    SW_TRY(drop_name(transaction, *occupant.node, name, path, *entry));
+    SW_TRY(remove_name(transaction, *occupant.node, name, path, *entry));
     guard.done();
     committer_.touch(name.parent, Node::NameChange::kRemoved);
     return {};
@@ -478,13 +479,13 @@ Status Names::rename(const Name& from, const Name& to, const RenameOptions& how)
   const auto expected = tree_.nodes().named(from);
   return with_current_occupants({from.parent, to.parent}, [&]() -> Status {
     SW_ASSIGN(const Occupant mover, occupant_of(from));
-    if (!mover.node) return fail(Errc::kNotFound, "no such file or folder");
+    if (!mover.node) return fail(Errc::kNotFound, "no such file or directory");
     const bool is_newcomer = mover.node != expected;
     if (is_newcomer && how.repeatable) return fail(Errc::kStale, "another client has replaced what was to be renamed");
     // Another thread may have looked the newcomer up first. That is no more than a suspicion, which is not enough to
-    // cut off what is mounted in a folder.
+    // cut off what is mounted in a directory.
     const bool may_be_newcomer =
-        mover.node->kind() != FileKind::kDirectory && tree_.nodes().replaced_since(from, began - kNameDropTime);
+        mover.node->kind() != FileKind::kDirectory && tree_.nodes().replaced_since(from, began - kNameInvalidationTime);
     SW_TRY(rename_once(mover, from, to, how.may_replace));
     if (is_newcomer || may_be_newcomer) kernel_.take_back_name(to.parent, to.text);
     return {};
@@ -493,7 +494,7 @@ Status Names::rename(const Name& from, const Name& to, const RenameOptions& how)
 
 Status Names::rename_once(const Occupant& mover, const Name& from, const Name& to, bool may_replace) {
   SW_ASSIGN(const Occupant victim, occupant_of(to));
-  SW_ASSIGN(const auto folder, tree_.nodes().node(to.parent));
+  SW_ASSIGN(const auto directory, tree_.nodes().node(to.parent));
   SW_TRY(fetch_if_remote(*mover.node));
   if (victim.node && victim.node->is_open()) SW_TRY(fetch_if_remote(*victim.node));
 
@@ -511,18 +512,19 @@ Status Names::rename_once(const Occupant& mover, const Name& from, const Name& t
   }
 
   SW_ASSIGN(const auto paths, tree_.lock_exclusive({from, to}));
-  SW_TRY(moves_.settle(paths.path(0)));
-  SW_TRY(moves_.settle(paths.path(1)));
+  SW_TRY(moves_.finish_pending(paths.path(0)));
+  SW_TRY(moves_.finish_pending(paths.path(1)));
   const Status status = [&] {
     Transaction transaction(transactions_);
     const End source{from, paths.path(0), mover.node};
     const End target{to, paths.path(1), victim.node};
-    return transaction.run([&] { return rename_locked(transaction, source, target, *folder, may_replace); });
+    return transaction.run([&] { return rename_locked(transaction, source, target, *directory, may_replace); });
   }();
-  return status ? status : follow_if_moved(*folder, status.error());
+  return status ? status : follow_if_moved(*directory, status.error());
 }
 
-Status Names::rename_locked(Transaction& transaction, const End& from, const End& to, Node& folder, bool may_replace) {
+Status Names::rename_locked(Transaction& transaction, const End& from, const End& to, Node& directory,
+                            bool may_replace) {
   SW_TRY(transaction.lock_parents(from.path, to.path));
   if (to.node) SW_TRY(transaction.lock_name(to.path));
   if (!may_replace) SW_TRY(transaction.exclude_v1_creates(to.path));
@@ -554,7 +556,7 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
   // Stores the inode number so that it survives, and the new ctime.
   SW_ASSIGN(source, committer_.change(transaction, *from.node, from.path, std::move(source), renamed_to(to.path)));
   // At the last moment, for the sake of clients that take no locks.
-  SW_TRY(tree_.confirm(folder, to.path.parent()));
+  SW_TRY(tree_.confirm(directory, to.path.parent()));
   SW_ASSIGN(target, read_target());
   if (target) SW_TRY(check_target(*source, *target, to.path));
   SW_TRY(transaction.check());
@@ -581,23 +583,23 @@ Status Names::rename_locked(Transaction& transaction, const End& from, const End
 
 Status Names::check_move(const Entry& source, const FilerPath& from, const FilerPath& to) {
   const FilerSettings& settings = filer_.settings();
-  const bool folder = source.metadata.kind == FileKind::kDirectory;
-  if (to.within(from)) return fail(Errc::kInvalid, "a folder can't move into itself");
+  const bool directory = source.metadata.kind == FileKind::kDirectory;
+  if (to.within(from)) return fail(Errc::kInvalid, "a directory can't move into itself");
   const bool moves_buckets = settings.is_bucket(from) || settings.is_bucket(to) || settings.buckets.within(from) ||
                              settings.buckets.within(to);
-  if ((folder && moves_buckets) || settings.bucket_of(from.parent()) != settings.bucket_of(to.parent())) {
+  if ((directory && moves_buckets) || settings.bucket_of(from.parent()) != settings.bucket_of(to.parent())) {
     return fail(Errc::kCrossDevice, "nothing moves into or out of a bucket");
   }
-  return folder ? write_once_.check_below(from) : Status();
+  return directory ? write_once_.check_below(from) : Status();
 }
 
 Status Names::check_target(const Entry& source, const Entry& target, const FilerPath& to) {
-  const bool folder = source.metadata.kind == FileKind::kDirectory;
+  const bool directory = source.metadata.kind == FileKind::kDirectory;
   SW_TRY(write_once_.check(to, target.metadata));
-  if (folder != (target.metadata.kind == FileKind::kDirectory)) {
-    return fail(folder ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
+  if (directory != (target.metadata.kind == FileKind::kDirectory)) {
+    return fail(directory ? Errc::kNotDirectory : Errc::kIsDirectory, "{} is of another kind", to);
   }
-  return folder && !are_duplicates(source, target) ? check_empty(filer_, to) : Status();
+  return directory && !are_duplicates(source, target) ? check_empty(filer_, to) : Status();
 }
 
 Status Names::replace(Transaction& transaction, const FilerPath& from, const End& to, const Entry& source,
@@ -616,7 +618,7 @@ Status Names::replace(Transaction& transaction, const FilerPath& from, const End
   }
   const Moves::Rename onto_free_name{from, to.path, source.metadata};
   if (hidden_.holds(node)) {  // so this is not its last name
-    SW_TRY(drop_name(transaction, node, to.name, to.path, target));
+    SW_TRY(remove_name(transaction, node, to.name, to.path, target));
     return moves_.move(transaction, onto_free_name);
   }
 

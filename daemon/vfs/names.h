@@ -57,21 +57,21 @@ class Names {
   bool is_sticky(NodeId id);
   Result<Occupant> occupant_of(const Name& name);
   Result<std::optional<Entry>> read_occupant(const Name& name, const FilerPath& path, Node* expected);
-  Status with_current_occupants(std::initializer_list<NodeId> folders, const std::function<Status()>& attempt);
-  Error follow_if_moved(Node& folder, const Error& failure);
+  Status with_current_occupants(std::initializer_list<NodeId> directories, const std::function<Status()>& attempt);
+  Error follow_if_moved(Node& directory, const Error& failure);
 
   Status fetch_if_remote(const Node& node);
 
   Result<Entry> new_entry(const FilerPath& path, const Creation& creation, const Metadata& parent) const;
   Result<Entry> insert_unnamed(const FilerPath& hidden, const FilerPath& placement, const Creation& creation,
                                const Metadata& parent);
-  Result<Attributes> give_first_name(Node& node, Node& folder, const Name& name);
-  Status move_to_free_name(Node& node, Node& folder, const FilerPath& path);
+  Result<Attributes> give_first_name(Node& node, Node& directory, const Name& name);
+  Status move_to_free_name(Node& node, Node& directory, const FilerPath& path);
 
-  Result<Entry> insert_new(Node& folder, const FilerPath& path, const Creation& creation);
-  Result<Entry> insert_checking(Step& step, Node& folder, const Metadata& inherited, const FilerPath& path,
+  Result<Entry> insert_new(Node& directory, const FilerPath& path, const Creation& creation);
+  Result<Entry> insert_checking(Step& step, Node& directory, const Metadata& inherited, const FilerPath& path,
                                 const Entry& entry);
-  Result<std::optional<Entry>> insert_link(Node& node, Node& folder, const FilerPath& path,
+  Result<std::optional<Entry>> insert_link(Node& node, Node& directory, const FilerPath& path,
                                            std::optional<Timestamp>& unanswered);
   Result<Entry> insert(Step& step, const FilerPath& path, Entry entry);
 
@@ -80,12 +80,12 @@ class Names {
   Status unlink_checked(Transaction& transaction, Node& node, const Name& name, const FilerPath& path,
                         const std::optional<Version>& only);
   Status remove_directory_once(const Name& name);
-  Status drop_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path, const Entry& entry);
+  Status remove_name(Transaction& transaction, Node& node, const Name& name, const FilerPath& path, const Entry& entry);
   Status erase(Transaction& transaction, const FilerPath& path, const Entry& entry);
   void mark_removed(Node& node, const Name& name);
 
   Status rename_once(const Occupant& mover, const Name& from, const Name& to, bool may_replace);
-  Status rename_locked(Transaction& transaction, const End& from, const End& to, Node& folder, bool may_replace);
+  Status rename_locked(Transaction& transaction, const End& from, const End& to, Node& directory, bool may_replace);
   Status check_move(const Entry& source, const FilerPath& from, const FilerPath& to);
   Status check_target(const Entry& source, const Entry& target, const FilerPath& to);
   Status replace(Transaction& transaction, const FilerPath& from, const End& to, const Entry& source,

@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "client/meta/acl.h"
 #include "common/base/hash.h"
 #include "common/base/random.h"
 #include "common/seaweed/name_encoding.h"
-#include "client/meta/acl.h"
 #include "daemon/vfs/freshness.h"
 
 namespace sw {
@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::int64_t kRaceSeconds = 2;
 
-constexpr std::size_t kMostKeptInlineBytes = 4 * kKiB;
+constexpr std::size_t kMaxKeptInlineBytes = 4 * kKiB;
 
 std::uint16_t name_bytes(const std::string& name, const Node::Context& context) {
   return static_cast<std::uint16_t>(2 * heap_bytes(name) +
@@ -56,7 +56,7 @@ Node::Node(NodeId id, std::uint64_t inode, FileKind kind, const std::string& nam
       kernel_(context.kernel),
       inode_(inode),
       kind_(kind),
-      most_kept_chunks_(static_cast<std::uint16_t>(context.most_kept_chunks)),
+      max_kept_chunks_(static_cast<std::uint16_t>(context.max_kept_chunks)),
       name_bytes_(name_bytes(name, context)),
       validity_(asked_at),
       charge_(context.meter),
@@ -72,8 +72,8 @@ bool Node::is(const Metadata& found) const {
   const MutexLock lock(mutex_);
   const Metadata& known = *metadata_;
   if (kind_ == FileKind::kDirectory) {
-    // Clients that race to make one folder overwrite each other's entry, and must all be able to go on using it. That
-    // takes one that has no lock, and so gives its folder no id.
+    // Clients that race to make one directory overwrite each other's entry, and must all be able to go on using it.
+    // That takes one that has no lock, and so gives its directory no id.
     const bool both_locked = known.identity.id != 0 && found.identity.id != 0;
     const bool twin = !both_locked && !creation_time_may_change_ && found.inode != 0 && known.inode != 0 &&
                       std::abs(found.created - known.created) <= kRaceSeconds;
@@ -156,8 +156,8 @@ void Node::set_metadata(Metadata metadata) {
 }
 
 bool Node::worth_keeping(const Content& content) const {
-  return kind_ == FileKind::kRegular && content.chunks.size() <= most_kept_chunks_ &&
-         content.inline_bytes.size() <= kMostKeptInlineBytes;
+  return kind_ == FileKind::kRegular && content.chunks.size() <= max_kept_chunks_ &&
+         content.inline_bytes.size() <= kMaxKeptInlineBytes;
 }
 
 void Node::recount() {
@@ -245,7 +245,7 @@ Attributes Node::report(Instant now) {
   kernel_size_.report(size, now);
   access_changed_ = false;
   if (resized) {
-    refills_.expect_drop(now);  // as the kernel does for a new size
+    refills_.expect_invalidation(now);  // as the kernel does for a new size
     save();
   }
   return {.node = id_,
@@ -497,27 +497,27 @@ void Node::kernel_extended_to(std::uint64_t size) {
 void Node::note_write(std::uint64_t end, Instant now) {
   const MutexLock lock(mutex_);
   refills_.note_no_write_under_way();
-  if (end > size_locked() / kSmallestPage * kSmallestPage) kernel_size_.note_write_to_last_page(now);
+  if (end > size_locked() / kMinPageSize * kMinPageSize) kernel_size_.note_write_to_last_page(now);
 }
 
-void Node::expect_page_drop(Instant now) {
+void Node::expect_page_invalidation(Instant now) {
   const MutexLock lock(mutex_);
-  refills_.expect_drop(now);
+  refills_.expect_invalidation(now);
 }
 
-void Node::confirm_page_drop(Instant expected_at, Instant now) {
+void Node::confirm_page_invalidation(Instant expected_at, Instant now) {
   const MutexLock lock(mutex_);
-  refills_.confirm_drop(kEveryByte, expected_at, now);
+  refills_.confirm_invalidation(kEveryByte, expected_at, now);
 }
 
-void Node::begin_page_drop(Instant now) {
+void Node::begin_page_invalidation(Instant now) {
   const MutexLock lock(mutex_);
-  refills_.begin_drop(now);
+  refills_.begin_invalidation(now);
 }
 
-void Node::end_page_drop(ByteRange range, Instant began_at, Instant now) {
+void Node::end_page_invalidation(ByteRange range, Instant began_at, Instant now) {
   const MutexLock lock(mutex_);
-  refills_.end_drop(range, began_at, now);
+  refills_.end_invalidation(range, began_at, now);
 }
 
 Refills::Overlap Node::refilled_part_of(ByteRange written, Instant arrived_at) const {
@@ -530,7 +530,7 @@ Node::Epoch Node::epoch() const {
   return pages_.epoch();
 }
 
-void Node::drop_finished(Epoch began_in) {
+void Node::invalidation_finished(Epoch began_in) {
   const MutexLock lock(mutex_);
   if (pages_.versions() != nullptr) pages_.versions()->dropped(began_in);
 }
@@ -619,13 +619,13 @@ void Node::finish_commit(const Entry& stored, const Pending& committed, bool dis
   MutexLock lock(mutex_);
   commit_.end(now);
   validity_.take_own_change(now);
-  // A folder may have been touched again meanwhile.
+  // A directory may have been touched again meanwhile.
   if (pending_.modified == committed.modified) pending_ = {};
   const bool merged = committed.writer && !displaced && pages_.commit(*committed.writer, content_);
   if (displaced) pages_.commit_elsewhere(*committed.writer, content_);
   take(stored);
   lock.unlock();
-  if (merged && kernel_ != nullptr) kernel_->drop_pages(id_);
+  if (merged && kernel_ != nullptr) kernel_->invalidate_pages(id_);
 }
 
 void Node::fail_commit(const Error& cause, Instant now) {
@@ -677,7 +677,7 @@ std::uint64_t inode_number(const Entry& entry, std::uint64_t parent_inode) {
   const Metadata& metadata = entry.metadata;
   if (metadata.inode != 0) return metadata.inode;
   if (!metadata.hard_link_id.empty()) return usable_inode(stable_hash(metadata.hard_link_id, {0}));
-  // The parent's number stands for the rest of the path, so that renaming a folder changes nothing below it.
+  // The parent's number stands for the rest of the path, so that renaming a directory changes nothing below it.
   return usable_inode(
       stable_hash(entry.name, {parent_inode, static_cast<std::uint64_t>(metadata.created), stable_hash(metadata.md5)}));
 }

@@ -5,9 +5,9 @@
 #include <mutex>
 #include <optional>
 
-#include "common/base/mutex.h"
 #include "client/file/file_reader.h"
 #include "client/file/file_writer.h"
+#include "common/base/mutex.h"
 #include "daemon/handover/saved_state.h"
 #include "daemon/vfs/commit_state.h"
 #include "daemon/vfs/held_attributes.h"
@@ -22,7 +22,7 @@
 
 namespace sw {
 
-// What we know of one file or folder, with this mount's uncommitted changes on top. It keeps Validity, CommitState,
+// What we know of one file or directory, with this mount's uncommitted changes on top. It keeps Validity, CommitState,
 // KernelPages, KernelSize, NewFile and LostWrites in step, under one mutex. Safe from any thread; no call waits for the
 // cluster.
 class Node {
@@ -49,9 +49,9 @@ class Node {
     std::optional<Timestamp> modified;
     Timestamp modified_before;  // the entry's, when that was set
     std::shared_ptr<const HeldAttributes> held;
-    bool lost_a_name = false;  // of a folder
+    bool lost_a_name = false;  // of a directory
 
-    bool from_user() const { return writer || held; }  // as opposed to a folder's times
+    bool from_user() const { return writer || held; }  // as opposed to a directory's times
     bool empty() const { return !from_user() && !modified; }
     std::optional<Timestamp> changed() const;
     void modify(Timestamp now, const Metadata& stored);
@@ -68,7 +68,7 @@ class Node {
   // What all nodes of a mount share.
   struct Context {
     std::shared_ptr<MemoryMeter> meter;
-    std::size_t most_kept_chunks = 0;  // the longest chunk list that a closed file keeps
+    std::size_t max_kept_chunks = 0;  // the longest chunk list that a closed file keeps
     handover::StateStore* store = nullptr;
     const VolumeLocator* filer = nullptr;  // for its capabilities; null for a filer that has none
     KernelCache* kernel = nullptr;
@@ -199,10 +199,10 @@ class Node {
   void invalidate_kernel_pages();
 
   // These are Refills'.
-  void expect_page_drop(Instant now);
-  void confirm_page_drop(Instant expected_at, Instant now);
-  void begin_page_drop(Instant now);
-  void end_page_drop(ByteRange range, Instant began_at, Instant now);
+  void expect_page_invalidation(Instant now);
+  void confirm_page_invalidation(Instant expected_at, Instant now);
+  void begin_page_invalidation(Instant now);
+  void end_page_invalidation(ByteRange range, Instant began_at, Instant now);
   Refills::Overlap refilled_part_of(ByteRange written, Instant arrived_at) const;
 
   // Pages that can be changed through a mapping; see PageVersions. They are tracked from the first of these until the
@@ -212,7 +212,7 @@ class Node {
   Bases page_bases(ByteRange range) const;
   void kernel_changed_pages(ByteRange range);
   Epoch epoch() const;
-  void drop_finished(Epoch began_in);
+  void invalidation_finished(Epoch began_in);
 
   // Changes. Writes and commits need write_mutex().
 
@@ -238,7 +238,7 @@ class Node {
   void note_seal();
   bool is_sealed_by_writer() const;
 
-  // A name in this folder has come or gone.
+  // A name in this directory has come or gone.
   void touch(NameChange change, Timestamp time, Instant now);
   bool names_changed_since(Instant then) const;
 
@@ -283,7 +283,7 @@ class Node {
   const FileKind kind_;
   std::atomic<bool> mtime_pinned_ = false;
   std::atomic<bool> used_ = true;
-  const std::uint16_t most_kept_chunks_;
+  const std::uint16_t max_kept_chunks_;
   const std::uint16_t name_bytes_;
 
   std::timed_mutex write_mutex_;

@@ -44,7 +44,7 @@ Node::Node(NodeId id, const handover::SavedNode& saved, std::string_view name, c
   creation_time_may_change_ = saved.creation_time_may_change;
   hidden_ = saved.hidden;
   validity_.invalidate();
-  kernel_size_.set(saved.uncommitted ? kLargestFile : saved.kernel_size);
+  kernel_size_.set(saved.uncommitted ? kMaxFileSize : saved.kernel_size);
   if (saved.kernel_pages == 0) pages_.invalidate();
   lost_writes_ = lost_writes_of(saved);
   recount();

@@ -10,12 +10,12 @@ namespace sw {
 namespace {
 
 // Other clients' renames can leave our names in a loop for a moment.
-constexpr std::size_t kDeepestPath = 4096;
+constexpr std::size_t kMaxPathDepth = 4096;
 
 constexpr std::size_t kMaxFollowedLinks = 8;
 
 Error stale() {
-  return {Errc::kStale, "the file or folder was removed or replaced by another client"};
+  return {Errc::kStale, "the file or directory was removed or replaced by another client"};
 }
 
 }  // namespace
@@ -26,27 +26,27 @@ NodeTable::NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, N
   records_[kRootNode].node = std::make_shared<Node>(kRootNode, root.metadata.inode, root, asked_at, context_);
 }
 
-void NodeTable::restore(const handover::Heritage& heritage) {
-  const handover::SavedState& saved = heritage.saved;
+void NodeTable::restore(const handover::RestoredState& restored_state) {
+  const handover::SavedState& saved = restored_state.saved;
   const MutexLock lock(mutex_);
-  last_id_ += heritage.numbers_from();
+  last_id_ += restored_state.numbers_from();
   // The filer has no entry for "/", so a chmod of it lives only here.
   if (const auto root = saved.nodes.find(raw(kRootNode)); root != saved.nodes.end() && root_path_.is_root()) {
     records_[kRootNode].node = std::make_shared<Node>(kRootNode, root->second, "", context_);
   }
-  std::vector<std::pair<NodeId, const handover::SavedPlace&>> restored;
-  for (const auto& [number, place] : saved.places) {
+  std::vector<std::pair<NodeId, const handover::SavedNames&>> restored;
+  for (const auto& [number, location] : saved.names) {
     const auto node = saved.nodes.find(number);
     if (number <= raw(kRootNode) || node == saved.nodes.end()) continue;
-    const std::string_view name = place.names.empty() ? std::string_view() : place.names.back().text;
+    const std::string_view name = location.names.empty() ? std::string_view() : location.names.back().text;
     Record& record = add_record(std::make_shared<Node>(NodeId{number}, node->second, name, context_));
-    record.references = place.references;
-    if (auto path = FilerPath::parse(place.elsewhere); path && !place.elsewhere.empty()) record.elsewhere = *path;
+    record.references = location.references;
+    if (auto path = FilerPath::parse(location.elsewhere); path && !location.elsewhere.empty()) record.elsewhere = *path;
     nameless_.emplace(records_.at(NodeId{number}).inode, NodeId{number});
-    restored.emplace_back(NodeId{number}, place);
+    restored.emplace_back(NodeId{number}, location);
   }
-  for (const auto& [id, place] : restored) {
-    for (const auto& [parent, text] : place.names) {
+  for (const auto& [id, location] : restored) {
+    for (const auto& [parent, text] : location.names) {
       const Name name{NodeId{parent}, text};
       if (records_.contains(name.parent) && check_name(text) && !bindings_.contains(name)) rebind(id, name, {});
     }
@@ -55,9 +55,9 @@ void NodeTable::restore(const handover::Heritage& heritage) {
       record.save();
     }
   }
-  for (const auto& [id, place] : restored) {
+  for (const auto& [id, location] : restored) {
     if (saved.nodes.at(raw(id)).uncommitted) {
-      const auto where = place_locked(id);
+      const auto where = location_locked(id);
       log::error("the last writes to {} may have been lost with an earlier daemon",
                  where ? where->path.str() : "a removed file");
     }
@@ -72,9 +72,9 @@ void NodeTable::save_with_pages() const {
 
 void NodeTable::Record::save() {
   if (!slot.has_store()) return;
-  handover::SavedPlace place{.elsewhere = elsewhere ? elsewhere->str() : "", .references = references};
-  for (const Name& name : names) place.names.push_back({raw(name.parent), name.text});
-  handover::save(slot, raw(node->id()), place);
+  handover::SavedNames location{.elsewhere = elsewhere ? elsewhere->str() : "", .references = references};
+  for (const Name& name : names) location.names.push_back({raw(name.parent), name.text});
+  handover::save(slot, raw(node->id()), location);
 }
 
 Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {
@@ -84,21 +84,21 @@ Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {
   return found->second.node;
 }
 
-Result<NodeTable::Place> NodeTable::place(NodeId id) const {
+Result<NodeTable::Location> NodeTable::location(NodeId id) const {
   const MutexLock lock(mutex_);
-  return place_locked(id);
+  return location_locked(id);
 }
 
-Result<NodeTable::Place> NodeTable::place_locked(NodeId id) const {
-  if (id == kRootNode) return Place{{}, root_path_};
+Result<NodeTable::Location> NodeTable::location_locked(NodeId id) const {
+  if (id == kRootNode) return Location{{}, root_path_};
   const auto found = records_.find(id);
   if (found == records_.end()) return stale();
   const Record& record = found->second;
   for (const Name& name : std::views::reverse(record.names)) {
-    if (const auto directory = directory_path(name.parent)) return Place{name, directory->child(name.text)};
+    if (const auto directory = directory_path(name.parent)) return Location{name, directory->child(name.text)};
   }
   if (!record.elsewhere) return stale();
-  return Place{{}, *record.elsewhere};
+  return Location{{}, *record.elsewhere};
 }
 
 Result<FilerPath> NodeTable::directory_path(NodeId id) const {
@@ -106,7 +106,7 @@ Result<FilerPath> NodeTable::directory_path(NodeId id) const {
   const FilerPath* top = &root_path_;
   while (id != kRootNode) {
     const auto found = records_.find(id);
-    if (found == records_.end() || upwards.size() == kDeepestPath) return stale();
+    if (found == records_.end() || upwards.size() == kMaxPathDepth) return stale();
     const Record& record = found->second;
     if (record.names.empty()) {
       if (!record.elsewhere) return stale();
@@ -148,15 +148,16 @@ void NodeTable::unbind(const Name& name, Instant asked_at) {
   unbind_locked(name, asked_at);
 }
 
-void NodeTable::lose(const Place& place, Instant asked_at) {
+void NodeTable::lose(const Location& location, Instant asked_at) {
   const MutexLock lock(mutex_);
-  lose_locked(place, asked_at);
+  lose_locked(location, asked_at);
 }
 
-void NodeTable::lose_locked(const Place& place, Instant asked_at) {
-  if (const auto directory = directory_path(place.name.parent); directory && *directory != place.path.parent()) return;
-  note_loss(place.name, asked_at);
-  unbind_locked(place.name, asked_at);
+void NodeTable::lose_locked(const Location& location, Instant asked_at) {
+  if (const auto directory = directory_path(location.name.parent); directory && *directory != location.path.parent())
+    return;
+  note_loss(location.name, asked_at);
+  unbind_locked(location.name, asked_at);
 }
 
 void NodeTable::note_loss(const Name& name, Instant asked_at) {
@@ -193,23 +194,23 @@ bool NodeTable::found_since(NodeId id, Instant then) const {
   return any;
 }
 
-// A folder has one name at most.
+// A directory has one name at most.
 bool NodeTable::lost_above(const Name& name, Instant then) const {
-  const Record* folder = &records_.at(name.parent);
-  for (std::size_t depth = 0; folder->lost_name_at < then; ++depth) {
-    if (folder->names.empty() || depth == kDeepestPath) return false;
-    folder = &records_.at(folder->names.back().parent);
+  const Record* directory = &records_.at(name.parent);
+  for (std::size_t depth = 0; directory->lost_name_at < then; ++depth) {
+    if (directory->names.empty() || depth == kMaxPathDepth) return false;
+    directory = &records_.at(directory->names.back().parent);
   }
   return true;
 }
 
-std::optional<FilerPath> NodeTable::former_path(NodeId folder, Instant then) const {
+std::optional<FilerPath> NodeTable::former_path(NodeId directory, Instant then) const {
   const MutexLock lock(mutex_);
   std::vector<const Name*> upwards;
   bool moved = false;
-  for (NodeId id = folder; id != kRootNode; id = upwards.back()->parent) {
+  for (NodeId id = directory; id != kRootNode; id = upwards.back()->parent) {
     const auto found = records_.find(id);
-    if (found == records_.end() || upwards.size() == kDeepestPath) return std::nullopt;
+    if (found == records_.end() || upwards.size() == kMaxPathDepth) return std::nullopt;
     const Record& record = found->second;
     const bool lost = record.lost_name && record.lost_name_at >= then;
     if (!lost && record.names.empty()) return std::nullopt;
@@ -282,11 +283,11 @@ std::shared_ptr<Node> NodeTable::linked(const std::string& hard_link_id) const {
   return found == by_hard_link_.end() ? nullptr : records_.at(found->second).node;
 }
 
-std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t most) const {
+std::vector<NodeTable::Named> NodeTable::following(const Name& name, std::size_t max) const {
   std::vector<Named> found;
   const MutexLock lock(mutex_);
   for (auto at = bindings_.upper_bound(name);
-       at != bindings_.end() && at->first.parent == name.parent && found.size() < most; ++at) {
+       at != bindings_.end() && at->first.parent == name.parent && found.size() < max; ++at) {
     found.push_back({at->first.text, records_.at(at->second.node).node});
   }
   return found;
@@ -355,20 +356,20 @@ bool NodeTable::is_named_from_root(NodeId id) const {
 bool NodeTable::is_named_from_root_locked(NodeId id) const {
   for (std::size_t depth = 0; id != kRootNode; ++depth) {
     const auto found = records_.find(id);
-    if (found == records_.end() || found->second.names.empty() || depth == kDeepestPath) return false;
+    if (found == records_.end() || found->second.names.empty() || depth == kMaxPathDepth) return false;
     id = found->second.names.back().parent;
   }
   return true;
 }
 
-std::shared_ptr<Node> NodeTable::lost_ancestor(NodeId folder) const {
+std::shared_ptr<Node> NodeTable::lost_ancestor(NodeId directory) const {
   const MutexLock lock(mutex_);
-  for (std::size_t depth = 0; folder != kRootNode && depth < kDeepestPath; ++depth) {
-    const auto found = records_.find(folder);
+  for (std::size_t depth = 0; directory != kRootNode && depth < kMaxPathDepth; ++depth) {
+    const auto found = records_.find(directory);
     if (found == records_.end()) break;
     const Record& record = found->second;
     if (record.names.empty()) return record.elsewhere ? nullptr : record.node;
-    folder = record.names.back().parent;
+    directory = record.names.back().parent;
   }
   return nullptr;
 }
@@ -385,7 +386,7 @@ void NodeTable::link(NodeId id, const Name& name, Instant now) {
   rebind(id, name, now);
 }
 
-void NodeTable::rename(NodeId id, const Place& from, const Place& to, Instant now) {
+void NodeTable::rename(NodeId id, const Location& from, const Location& to, Instant now) {
   const MutexLock lock(mutex_);
   if (records_.contains(id) && records_.contains(to.name.parent)) rebind(id, to.name, now);
   unbind_locked(from.name, now);
@@ -418,16 +419,16 @@ void NodeTable::follow(NodeId id, const FilerPath& from, FilerPath to, Instant n
   record.save();
 }
 
-bool NodeTable::rule_out(NodeId id, const Place& place, Instant asked_at) {
+bool NodeTable::rule_out(NodeId id, const Location& location, Instant asked_at) {
   const MutexLock lock(mutex_);
   const auto found = records_.find(id);
   if (found == records_.end()) return false;
-  if (std::ranges::count(found->second.names, place.name) > 0) {
-    lose_locked(place, asked_at);
-    return !bindings_.contains(place.name);
+  if (std::ranges::count(found->second.names, location.name) > 0) {
+    lose_locked(location, asked_at);
+    return !bindings_.contains(location.name);
   }
   // The file may have come back to that path while the answer was on its way.
-  if (Record& record = found->second; record.elsewhere == place.path && asked_at >= record.followed_at) {
+  if (Record& record = found->second; record.elsewhere == location.path && asked_at >= record.followed_at) {
     record.elsewhere.reset();
     if (!record.other_links.empty()) {
       record.elsewhere = std::move(record.other_links.back());
@@ -451,11 +452,11 @@ void NodeTable::forget(NodeId id, std::uint64_t count) {
   collect(id);
 }
 
-std::vector<UnusedNode> NodeTable::unused(std::size_t most) {
+std::vector<UnusedNode> NodeTable::unused(std::size_t max) {
   std::vector<UnusedNode> found;
   const MutexLock lock(mutex_);
   // Once round at most, and never so far that requests notice the wait.
-  for (std::size_t left = std::min(records_.bucket_count(), 32 * most); left > 0 && found.size() < most; --left) {
+  for (std::size_t left = std::min(records_.bucket_count(), 32 * max); left > 0 && found.size() < max; --left) {
     next_bucket_ = (next_bucket_ + 1) % records_.bucket_count();
     for (auto at = records_.begin(next_bucket_); at != records_.end(next_bucket_); ++at) {
       const auto& [id, record] = *at;
@@ -483,9 +484,9 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
     if (!record.elsewhere || node->kind() != FileKind::kRegular || !node->is(entry.metadata)) continue;
     // While the kernel still has the old name, it would take a rename from there to here for one that needs no doing,
     // and report success to a second winner. Only an open file needs to stay one node.
-    if (!node->is_open() && record.lost_name_at > asked_at - kNameDropTime) continue;
-    const auto folder = place_locked(parent);
-    if (!folder || *record.elsewhere != folder->path.child(entry.name)) continue;
+    if (!node->is_open() && record.lost_name_at > asked_at - kNameInvalidationTime) continue;
+    const auto directory = location_locked(parent);
+    if (!directory || *record.elsewhere != directory->path.child(entry.name)) continue;
     record.elsewhere.reset();
     return record;
   }
@@ -497,8 +498,8 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
     if (followed.followed_at < asked_at || node->kind() != FileKind::kRegular || !node->is(entry.metadata)) continue;
     if (followed.elsewhere) {
       added.elsewhere = followed.elsewhere;
-    } else if (const auto place = place_locked(node->id())) {
-      added.elsewhere = place->path;
+    } else if (const auto location = location_locked(node->id())) {
+      added.elsewhere = location->path;
     }
     added.followed_at = followed.followed_at;
   }

@@ -9,21 +9,21 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/base/mutex.h"
 #include "client/meta/path.h"
+#include "common/base/mutex.h"
 #include "daemon/vfs/node.h"
 
 namespace sw {
 
 // Far more than the kernel usually takes to drop a name. It is short because a refused lookup can reach the program.
-inline constexpr Duration kNameDropTime = std::chrono::seconds(2);
+inline constexpr Duration kNameInvalidationTime = std::chrono::seconds(2);
 
 // The nodes that the kernel knows, and their names. Safe from any thread; no call waits for the cluster.
 //
 // SeaweedFS finds files only by path, so every change here is saved for the next daemon.
 class NodeTable {
  public:
-  struct Place {
+  struct Location {
     Name name;  // empty for the root, and for a node that is elsewhere
     FilerPath path;
   };
@@ -37,7 +37,7 @@ class NodeTable {
   NodeTable(FilerPath root_path, const Entry& root, Instant asked_at, Node::Context context);
 
   // Takes over an earlier daemon's nodes. Call it before anything else.
-  void restore(const handover::Heritage& heritage);
+  void restore(const handover::RestoredState& restored_state);
 
   // See Node::save_with_pages.
   void save_with_pages() const;
@@ -46,8 +46,8 @@ class NodeTable {
   Result<std::shared_ptr<Node>> node(NodeId id) const;
 
   // Where to look for the node: by the newest of its names that has a path.
-  // kStale if it, or a folder above it, has neither a name nor an "elsewhere".
-  Result<Place> place(NodeId id) const;
+  // kStale if it, or a directory above it, has neither a name nor an "elsewhere".
+  Result<Location> location(NodeId id) const;
 
   // The node for an entry that the filer, asked at `asked_at`, showed in `parent`, with one more reference.
   // A name that has changed here since then, or whose node has, is left as it is.
@@ -59,19 +59,20 @@ class NodeTable {
   // The filer, asked at `asked_at`, no longer had this name's node at that path. That says nothing if its directory has
   // been followed to another path meanwhile. The kernel may go on using a name that is lost in this way, or by bind()
   // or rule_out(), until it has been told or the name has expired.
-  void lose(const Place& place, Instant asked_at);
+  void lose(const Location& location, Instant asked_at);
 
   // The same, by an event's word. That leaves the name bound, but the kernel may forget it before any question is put.
   void suspect_loss(const Name& name, Instant now);
 
-  // Whether the node, or a folder above any of its names, has lost a name since `then`.
+  // Whether the node, or a directory above any of its names, has lost a name since `then`.
   bool lost_name_since(NodeId id, Instant then) const;
 
   // Whether a lookup since `then` has found the node, and every name that was found so still leads to it.
   bool found_since(NodeId id, Instant then) const;
 
-  // Where the folder was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't say.
-  std::optional<FilerPath> former_path(NodeId folder, Instant then) const;
+  // Where the directory was before it, or one above it, lost a name since `then`. Nothing if none has, or if we can't
+  // say.
+  std::optional<FilerPath> former_path(NodeId directory, Instant then) const;
 
   // Whether the name is bound, or has been lost since `then`. One name may be taken for another, but none is missed.
   bool known_since(const Name& name, Instant then) const;
@@ -87,8 +88,8 @@ class NodeTable {
   std::optional<Name> name_of(const FilerPath& path) const;
   std::shared_ptr<Node> linked(const std::string& hard_link_id) const;
 
-  // Up to `most` of the known names that come after this one in its folder, in order.
-  std::vector<Named> following(const Name& name, std::size_t most) const;
+  // Up to `max` of the known names that come after this one in its directory, in order.
+  std::vector<Named> following(const Name& name, std::size_t max) const;
 
   // The nodes of this object that have this path, or are not named from the root. There can be several, since a closed
   // file that another client has moved becomes a new node, and the kernel may keep the old one.
@@ -106,16 +107,16 @@ class NodeTable {
   std::size_t name_count(NodeId id) const;
   std::vector<Name> names(NodeId id) const;
 
-  // Whether the node and every folder above it has a name.
+  // Whether the node and every directory above it has a name.
   bool is_named_from_root(NodeId id) const;
 
-  // The folder itself or the nearest above it that has no known place. Null if there is none.
-  std::shared_ptr<Node> lost_ancestor(NodeId folder) const;
+  // The directory itself or the nearest above it that has no known place. Null if there is none.
+  std::shared_ptr<Node> lost_ancestor(NodeId directory) const;
 
   // After this mount has made the change in the filer.
   void mark_created(NodeId id, const Name& name);
   void link(NodeId id, const Name& name, Instant now);
-  void rename(NodeId id, const Place& from, const Place& to, Instant now);
+  void rename(NodeId id, const Location& from, const Location& to, Instant now);
 
   // Where to look once the node has no name: it was hidden here, or renamed by another client. Nothing to clear it.
   void set_elsewhere(NodeId id, std::optional<FilerPath> path);
@@ -124,14 +125,14 @@ class NodeTable {
   void follow(NodeId id, const FilerPath& from, FilerPath to, Instant now);
 
   // That place has turned out to be wrong. True if the node has lost a name by that.
-  bool rule_out(NodeId id, const Place& place, Instant asked_at);
+  bool rule_out(NodeId id, const Location& location, Instant asked_at);
 
   // Takes and gives up references. A node leaves when it has neither references nor children.
   void hold(NodeId id);
   void forget(NodeId id, std::uint64_t count);
 
-  // Up to `most` names of nodes that have not been used since the last time round. Each call goes on from the last.
-  std::vector<UnusedNode> unused(std::size_t most);
+  // Up to `max` names of nodes that have not been used since the last time round. Each call goes on from the last.
+  std::vector<UnusedNode> unused(std::size_t max);
 
   // Rises by one for each node that leaves.
   std::uint64_t departures() const;
@@ -148,7 +149,7 @@ class NodeTable {
     std::vector<Name> names;  // several only for hard links
     Instant lost_name_at = Instant::min();
     Instant lost_name_found_at = Instant::min();  // the latest lookup of any name that it has lost since
-    std::unique_ptr<const Name> lost_name;        // of a folder
+    std::unique_ptr<const Name> lost_name;        // of a directory
     std::string hard_link_id;
     std::optional<FilerPath> elsewhere;
     Instant followed_at = Instant::min();
@@ -168,9 +169,9 @@ class NodeTable {
 
   static std::size_t loss_slot(const Name& name);
 
-  Result<Place> place_locked(NodeId id) const SW_REQUIRES(mutex_);
+  Result<Location> location_locked(NodeId id) const SW_REQUIRES(mutex_);
   bool is_named_from_root_locked(NodeId id) const SW_REQUIRES(mutex_);
-  void lose_locked(const Place& place, Instant asked_at) SW_REQUIRES(mutex_);
+  void lose_locked(const Location& location, Instant asked_at) SW_REQUIRES(mutex_);
   bool lost_above(const Name& name, Instant then) const SW_REQUIRES(mutex_);
   Result<FilerPath> directory_path(NodeId id) const SW_REQUIRES(mutex_);
   std::optional<Name> name_of_locked(const FilerPath& path) const SW_REQUIRES(mutex_);

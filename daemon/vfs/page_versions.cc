@@ -8,7 +8,7 @@ namespace {
 // Before Linux 6.16, a page can be dropped while a copy of it is still on its way to us. So what is known of dropped
 // pages is kept until there have been this many further changes, or reads and writes.
 constexpr std::uint64_t kKeptEpochs = 32;
-constexpr std::size_t kMostCuts = 16'384;
+constexpr std::size_t kMaxCuts = 16'384;
 
 }  // namespace
 
@@ -27,7 +27,7 @@ void PageVersions::outdate(const Version& previous, PageEpoch epoch) {
 void PageVersions::make_current(ByteRange range) {
   if (empty()) return;
   lagging_.erase(range);
-  if (++cuts_ < kMostCuts) return;
+  if (++cuts_ < kMaxCuts) return;
   cuts_ = 0;
   forget_up_to(dropped_);
 }

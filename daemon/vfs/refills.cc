@@ -6,21 +6,21 @@
 
 namespace sw {
 
-void Refills::expect_drop(Instant now) {
+void Refills::expect_invalidation(Instant now) {
   began_at_ = expected_at_ = now;
 }
 
-void Refills::begin_drop(Instant now) {
+void Refills::begin_invalidation(Instant now) {
   began_at_ = now;
   ++running_;
 }
 
-void Refills::end_drop(ByteRange range, Instant began_at, Instant now) {
+void Refills::end_invalidation(ByteRange range, Instant began_at, Instant now) {
   --running_;
-  confirm_drop(range, began_at, now);
+  confirm_invalidation(range, began_at, now);
 }
 
-void Refills::confirm_drop(ByteRange range, Instant began_at, Instant now) {
+void Refills::confirm_invalidation(ByteRange range, Instant began_at, Instant now) {
   ended_at_ = now;
   if (!reads_) return;
   std::vector<ByteRange> dropped;

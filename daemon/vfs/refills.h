@@ -24,12 +24,12 @@ class Refills {
   static constexpr Duration kShortTimeout = std::chrono::milliseconds(20);
 
   // For a drop that the kernel makes on a reply. A later request may confirm it.
-  void expect_drop(Instant now);
-  void confirm_drop(ByteRange range, Instant began_at, Instant now);
+  void expect_invalidation(Instant now);
+  void confirm_invalidation(ByteRange range, Instant began_at, Instant now);
 
   // Around a drop that we ask for.
-  void begin_drop(Instant now);
-  void end_drop(ByteRange range, Instant began_at, Instant now);
+  void begin_invalidation(Instant now);
+  void end_invalidation(ByteRange range, Instant began_at, Instant now);
 
   void note_read(ByteRange range, Instant now);
   Overlap overlap(ByteRange written, Instant arrived_at) const;

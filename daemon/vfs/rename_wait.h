@@ -6,11 +6,11 @@
 namespace sw {
 
 // Gives the event stream time to tell where an open file has gone. While events of renames keep coming, as they do for
-// a large folder, this file's may be among those still to come.
+// a large directory, this file's may be among those still to come.
 class RenameWait {
  public:
   RenameWait(const Freshness& freshness, const Clock& clock)
-      : freshness_(freshness), clock_(clock), began_(clock.now()), backoff_(clock, kLongest) {}
+      : freshness_(freshness), clock_(clock), began_(clock.now()), backoff_(clock, kMaxTime) {}
 
   // As Backoff::after.
   Status after(const Error& failure) {
@@ -21,7 +21,7 @@ class RenameWait {
 
  private:
   static constexpr Duration kQuiet = std::chrono::seconds(2);
-  static constexpr Duration kLongest = std::chrono::seconds(30);
+  static constexpr Duration kMaxTime = std::chrono::seconds(30);
 
   const Freshness& freshness_;
   const Clock& clock_;

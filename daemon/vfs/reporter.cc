@@ -3,7 +3,7 @@
 namespace sw {
 namespace {
 
-constexpr std::size_t kMostRemembered = 256;
+constexpr std::size_t kMaxRemembered = 256;
 
 }  // namespace
 
@@ -16,17 +16,17 @@ void Reporter::ended(std::uint64_t handle, const Transfer& transfer, std::option
 
   auto& shard = ended_.of_this_processor();
   const MutexLock lock(shard.mutex);
-  if (shard.value.size() == kMostRemembered) shard.value.pop_front();
+  if (shard.value.size() == kMaxRemembered) shard.value.pop_front();
   shard.value.push_back({handle, record.action, std::move(record.path), record.bytes, transfer.last_activity()});
 }
 
 void Reporter::committed(const FilerPath& path, std::uint64_t size, std::uint32_t owner) {
   const FilerPath bucket = bucket_of(path);
   recorder_.record(telemetry::CommitRecord{.bucket = name_of(bucket),
-                                     .key = std::string(path.relative_to(bucket)),
-                                     .size = size,
-                                     .owner = owner,
-                                     .time = clock_.wall_time()});
+                                           .key = std::string(path.relative_to(bucket)),
+                                           .size = size,
+                                           .owner = owner,
+                                           .time = clock_.wall_time()});
 }
 
 std::vector<FileActivity> Reporter::lately_ended() const {

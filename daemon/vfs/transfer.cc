@@ -9,7 +9,7 @@ namespace sw {
 namespace {
 
 // Beyond this many, the transfer has failed for good.
-constexpr std::size_t kMostFailures = 64;
+constexpr std::size_t kMaxFailures = 64;
 constexpr std::uint64_t kNoOffset = std::numeric_limits<std::int64_t>::max();
 
 int gravity_of(telemetry::Outcome outcome) {
@@ -19,7 +19,8 @@ int gravity_of(telemetry::Outcome outcome) {
 
 telemetry::Outcome outcome_of(Errc code) {
   if (code == Errc::kInterrupted) return telemetry::Outcome::kCancelled;
-  return code == Errc::kUnavailable || code == Errc::kTimedOut ? telemetry::Outcome::kExpired : telemetry::Outcome::kFailed;
+  return code == Errc::kUnavailable || code == Errc::kTimedOut ? telemetry::Outcome::kExpired
+                                                               : telemetry::Outcome::kFailed;
 }
 
 FilerPath path_in(const std::string& text) {
@@ -63,7 +64,7 @@ void Transfer::succeeded(ByteRange range, Instant now) {
 
 void Transfer::failed(std::uint64_t offset, const Error& cause) {
   const MutexLock lock(mutex_);
-  if (failures_.size() >= kMostFailures) {
+  if (failures_.size() >= kMaxFailures) {
     failures_ = {gravest_failure()};
     failures_.front().offset = kNoOffset;
   }

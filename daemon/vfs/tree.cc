@@ -8,11 +8,11 @@ namespace sw {
 namespace {
 
 // For a file with more names, it is cheaper to have the kernel walk its path again.
-constexpr std::size_t kMostCheckedNames = 4;
+constexpr std::size_t kMaxCheckedNames = 4;
 
 // A closed file keeps a short chunk list, so that its data can be on its way while the next open is checked. With no
 // such check, the list saves a question, and is worth more room.
-std::size_t most_kept_chunks(Consistency consistency) {
+std::size_t max_kept_chunks(Consistency consistency) {
   return consistency == Consistency::kRelaxed ? 64 : 1;
 }
 
@@ -22,7 +22,7 @@ constexpr Duration kEventPoll = std::chrono::milliseconds(5);
 }  // namespace
 
 Tree::Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
-           KernelCache& kernel, const Clock& clock, const handover::Heritage& heritage)
+           KernelCache& kernel, const Clock& clock, const handover::RestoredState& restored_state)
     : filer_(filer),
       transactions_(transactions),
       kernel_(kernel),
@@ -31,9 +31,9 @@ Tree::Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& opt
       meter_(std::make_shared<MemoryMeter>(options.memory)),
       freshness_(options.consistency),
       nodes_(options.root, root, clock.now(),
-             {meter_, most_kept_chunks(options.consistency), heritage.store, &filer, &kernel}),
+             {meter_, max_kept_chunks(options.consistency), restored_state.store, &filer, &kernel}),
       trimmer_(nodes_, *meter_, kernel) {
-  nodes_.restore(heritage);
+  nodes_.restore(restored_state);
 }
 
 Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
@@ -45,7 +45,7 @@ Result<Attributes> Tree::lookup(NodeId parent, std::string_view name) {
   SW_ASSIGN(const auto lock, lock_shared(wanted));
   const Instant asked_at = clock_.now();
   auto entry = filer_.lookup(lock.path());
-  if (entry.failed_with(Errc::kNotFound) && nodes_.known_since(wanted, asked_at - kNameDropTime)) {
+  if (entry.failed_with(Errc::kNotFound) && nodes_.known_since(wanted, asked_at - kNameInvalidationTime)) {
     entry = transactions_.confirm_missing(lock.path(), entry.error());
   }
   if (entry.failed_with(Errc::kNotFound)) nodes_.lose({wanted, lock.path()}, asked_at);
@@ -102,18 +102,18 @@ bool Tree::kernel_may_have(const Name& name) const {
 
 Error Tree::check_miss(const Name& name, const Walk& walk, Error miss) {
   if (walk.ends[0] != name.parent || !check_name(name.text) || is_hidden_name(name.text)) return miss;
-  const Instant since = std::max(walk.ended_at - kNameDropTime, walk.restarted_at.value_or(Instant::min()));
+  const Instant since = std::max(walk.ended_at - kNameInvalidationTime, walk.restarted_at.value_or(Instant::min()));
   const auto former = nodes_.former_path(name.parent, since);
   if (!former) return explain_failure_in(name.parent, std::move(miss));
   const auto entry = filer_.lookup(former->child(name.text));
   return entry ? fail(Errc::kStale, "another client has replaced {}", *former) : entry.error();
 }
 
-Error Tree::explain_failure_in(NodeId folder, Error failure) {
+Error Tree::explain_failure_in(NodeId directory, Error failure) {
   while (failure.code == Errc::kStale) {
-    const auto lost = nodes_.lost_ancestor(folder);
-    if (lost && lost->is_gone()) return fail(Errc::kNotFound, "the folder has been removed");
-    if (!lost || !nodes_.former_path(folder, clock_.now() - kNameDropTime)) break;
+    const auto lost = nodes_.lost_ancestor(directory);
+    if (lost && lost->is_gone()) return fail(Errc::kNotFound, "the directory has been removed");
+    if (!lost || !nodes_.former_path(directory, clock_.now() - kNameInvalidationTime)) break;
     if (const Status waited = interruptible_sleep(kEventPoll); !waited) return waited.error();
   }
   return failure;
@@ -134,8 +134,8 @@ Status Tree::confirm_walk(Node& node) {
   const Walk* const walk = WalkScope::unconfirmed(node.id());
   if (walk == nullptr) return {};
   const std::size_t names = nodes_.name_count(node.id());
-  if (names > kMostCheckedNames && !walk->restarted_at) return fail(Errc::kStale, "the file has many names");
-  if (names > 1 && names <= kMostCheckedNames) SW_TRY(check_other_names(node));
+  if (names > kMaxCheckedNames && !walk->restarted_at) return fail(Errc::kStale, "the file has many names");
+  if (names > 1 && names <= kMaxCheckedNames) SW_TRY(check_other_names(node));
   SW_TRY(check_walk(node.id()));
   WalkScope::confirm(node.id());
   return {};
@@ -144,7 +144,7 @@ Status Tree::confirm_walk(Node& node) {
 // The kernel does not say which name of a hard-linked file it has used.
 Status Tree::check_other_names(Node& node) {
   std::vector<Name> others = nodes_.names(node.id());
-  if (const auto checked = nodes_.place(node.id())) std::erase(others, checked->name);
+  if (const auto checked = nodes_.location(node.id())) std::erase(others, checked->name);
   for (const Name& name : others) {
     const auto lock = lock_shared(name);
     const auto entry = lock ? entry_at(name, lock->path(), &node) : lock.error();
@@ -193,14 +193,14 @@ Result<std::shared_ptr<Node>> Tree::current(NodeId id) {
 
 Result<PathLocks::Lock> Tree::refresh(Node& node) {
   for (bool asked_again = false;;) {
-    NodeTable::Place place;
+    NodeTable::Location location;
     SW_ASSIGN(auto lock, locks_.lock_shared([&]() -> Result<std::vector<FilerPath>> {
-      SW_ASSIGN(place, nodes_.place(node.id()));
-      return std::vector{place.path};
+      SW_ASSIGN(location, nodes_.location(node.id()));
+      return std::vector{location.path};
     }));
     const Instant asked_at = clock_.now();
     const auto known = node.metadata();
-    const auto entry = place.path.is_root() ? Entry{.metadata = *known} : filer_.lookup(place.path);
+    const auto entry = location.path.is_root() ? Entry{.metadata = *known} : filer_.lookup(location.path);
     if (entry && node.is(entry->metadata)) {
       if (!accept(node, *entry, asked_at, Answer::kUnlocked)) continue;
       if (!node.pending().from_user()) SW_TRY(confirm_walk(node));
@@ -210,9 +210,10 @@ Result<PathLocks::Lock> Tree::refresh(Node& node) {
     // A change can give a file the number that it is known by, which an earlier answer lacks.
     const bool overtaken = node.committed_since(asked_at) || node.metadata() != known;
     if (entry && overtaken && !std::exchange(asked_again, true)) continue;
-    if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted folder {} has been removed", place.path);
+    if (node.id() == kRootNode) return fail(Errc::kStale, "the mounted directory {} has been removed", location.path);
     // The kernel could otherwise still reach the node by that name, once it has been found under another.
-    if (nodes_.rule_out(node.id(), place, asked_at)) kernel_.take_back_name(place.name.parent, place.name.text);
+    if (nodes_.rule_out(node.id(), location, asked_at))
+      kernel_.take_back_name(location.name.parent, location.name.text);
   }
 }
 
@@ -235,26 +236,26 @@ Result<Entry> Tree::confirm(Node& node, const FilerPath& path) {
   return *std::move(entry);
 }
 
-Status Tree::confirm_folder(const Name& name) {
+Status Tree::confirm_directory(const Name& name) {
   const Instant discovered_at = nodes_.discovered_at(name);
   if (name.parent == kRootNode || discovered_at == Instant::min()) return {};
-  SW_ASSIGN(const auto folder, nodes_.node(name.parent));
-  const auto place = nodes_.place(name.parent);
-  if (!place || folder->asked_since(discovered_at)) return {};
+  SW_ASSIGN(const auto directory, nodes_.node(name.parent));
+  const auto location = nodes_.location(name.parent);
+  if (!location || directory->asked_since(discovered_at)) return {};
   const Instant asked_at = clock_.now();
-  SW_ASSIGN(const auto entry, find_entry(filer_, place->path));
-  if (entry && !folder->is(entry->metadata)) {
-    SW_TRY(refresh(*folder));
+  SW_ASSIGN(const auto entry, find_entry(filer_, location->path));
+  if (entry && !directory->is(entry->metadata)) {
+    SW_TRY(refresh(*directory));
   } else if (entry) {
-    accept(*folder, *entry, asked_at, Answer::kUnlocked);
+    accept(*directory, *entry, asked_at, Answer::kUnlocked);
   }
   return {};
 }
 
-Status Tree::confirm_folder_of(NodeId id) {
+Status Tree::confirm_directory_of(NodeId id) {
   if (WalkScope::unconfirmed(id) == nullptr) return {};
-  const auto place = nodes_.place(id);
-  return place ? confirm_folder(place->name) : Status();
+  const auto location = nodes_.location(id);
+  return location ? confirm_directory(location->name) : Status();
 }
 
 Status Tree::revalidate(Node& node) {
@@ -271,20 +272,20 @@ Status Tree::check_at_open(Node& node) {
   return confirm_walk(node);
 }
 
-void Tree::drop_changed_attributes(Node& node) {
+void Tree::invalidate_changed_attributes(Node& node) {
   const MutexLock lock(dropping_attributes_.of(raw(node.id())).mutex);
-  if (node.take_change()) kernel_.drop_attributes(node.id());
+  if (node.take_change()) kernel_.invalidate_attributes(node.id());
 }
 
-void Tree::settle_kernel(Node& node) {
-  drop_changed_attributes(node);
-  await_drops(node);
+void Tree::await_kernel_invalidation(Node& node) {
+  invalidate_changed_attributes(node);
+  await_page_invalidations(node);
 }
 
-bool Tree::await_drops(Node& node) {
+bool Tree::await_page_invalidations(Node& node) {
   // A change shows in the node a moment before its drop is asked for, and pages_in_use() waits that out.
   static_cast<void>(pages_in_use(node.id()));
-  return kernel_.await_drops(node.id());
+  return kernel_.await_page_invalidations(node.id());
 }
 
 bool Tree::pages_in_use(NodeId id) {
@@ -300,14 +301,14 @@ void Tree::invalidate(NodeId id) {
 void Tree::kernel_missed_change(NodeId id, bool of_bytes) {
   const auto node = nodes_.node(id);
   if (!node) return;
-  kernel_.drop_attributes(id);
-  if (of_bytes && (*node)->kind() == FileKind::kRegular) drop_wrong_pages(**node);
+  kernel_.invalidate_attributes(id);
+  if (of_bytes && (*node)->kind() == FileKind::kRegular) invalidate_wrong_pages(**node);
 }
 
-void Tree::drop_wrong_pages(Node& node) {
+void Tree::invalidate_wrong_pages(Node& node) {
   const MutexLock lock(dropping_pages_.of(raw(node.id())).mutex);
   node.invalidate_kernel_pages();
-  kernel_.drop_pages(node.id());
+  kernel_.invalidate_pages(node.id());
 }
 
 Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& path, Node* expected) {
@@ -324,8 +325,8 @@ Result<std::optional<Entry>> Tree::entry_at(const Name& name, const FilerPath& p
 
 Result<PathLocks::Lock> Tree::lock_shared(NodeId id) {
   return locks_.lock_shared([&]() -> Result<std::vector<FilerPath>> {
-    SW_ASSIGN(auto place, nodes_.place(id));
-    return std::vector{std::move(place.path)};
+    SW_ASSIGN(auto location, nodes_.location(id));
+    return std::vector{std::move(location.path)};
   });
 }
 
@@ -340,9 +341,9 @@ Result<PathLocks::Lock> Tree::lock_exclusive(const std::vector<Name>& names) {
 Result<std::vector<FilerPath>> Tree::paths_of(const std::vector<Name>& names) const {
   std::vector<FilerPath> paths;
   for (const Name& name : names) {
-    SW_ASSIGN(const auto folder, nodes_.place(name.parent));
+    SW_ASSIGN(const auto directory, nodes_.location(name.parent));
     SW_TRY(check_walk(name.parent));
-    paths.push_back(folder.path.child(name.text));
+    paths.push_back(directory.path.child(name.text));
   }
   return paths;
 }
@@ -353,10 +354,10 @@ bool Tree::accept(Node& node, const Entry& entry, Instant asked_at, Answer answe
   {
     const MutexLock lock(dropping_pages_.of(raw(node.id())).mutex);
     if (answer == Answer::kUnlocked && node.may_be_overtaken(entry, asked_at)) return false;
-    if (node.accept(entry, asked_at)) kernel_.drop_pages(node.id());
+    if (node.accept(entry, asked_at)) kernel_.invalidate_pages(node.id());
     node.note_answer(clock_.now());
   }
-  if (node.take_acl_change()) kernel_.drop_attributes(node.id());
+  if (node.take_acl_change()) kernel_.invalidate_attributes(node.id());
   if (node.inode() != inode) nodes_.renumber(node.id());
   return true;
 }

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <variant>
 
-#include "common/base/sharded.h"
 #include "client/meta/transaction.h"
+#include "common/base/sharded.h"
 #include "daemon/vfs/freshness.h"
 #include "daemon/vfs/node_table.h"
 #include "daemon/vfs/path_locks.h"
@@ -22,7 +22,7 @@ class Tree {
   // `root` is the entry at the mounted path, with its inode number filled in. The filer stores none for "/", so there
   // it stands in for one.
   Tree(Filer& filer, TransactionManager& transactions, const VfsOptions& options, const Entry& root,
-       KernelCache& kernel, const Clock& clock, const handover::Heritage& heritage);
+       KernelCache& kernel, const Clock& clock, const handover::RestoredState& restored_state);
 
   NodeTable& nodes() { return nodes_; }
   Freshness& freshness() { return freshness_; }
@@ -45,7 +45,7 @@ class Tree {
   // Whether what we know of the node can be used without asking the filer.
   bool trusts(Node& node);
 
-  // For reading a file or a folder.
+  // For reading a file or a directory.
   bool must_check_at_open(Node& node);
 
   // These ask the filer only once the cached answer has expired.
@@ -64,35 +64,36 @@ class Tree {
   // As refresh, but if a commit of ours kept the node from taking the answer, it waits for that and asks again.
   Status revalidate(Node& node);
 
-  // A lookup goes by its folder's path, and so can find what is in another folder that has taken that path. Before such
-  // a find is changed, these make sure of the folder, or follow it. Not for a thread that holds any lock.
-  Status confirm_folder(const Name& name);
-  Status confirm_folder_of(NodeId id);  // if this thread's call has come to the node by a path
+  // A lookup goes by its directory's path, and so can find what is in another directory that has taken that path.
+  // Before such a find is changed, these make sure of the directory, or follow it. Not for a thread that holds any
+  // lock.
+  Status confirm_directory(const Name& name);
+  Status confirm_directory_of(NodeId id);  // if this thread's call has come to the node by a path
 
   // As revalidate, and it checks the walk even if the node has writes pending. refresh() then does not, since a commit
   // would take the refusal for the loss of its file.
   Status check_at_open(Node& node);
 
-  // The answer for a lookup that has failed with kNotFound or kStale, if the kernel may have come to the folder by a
+  // The answer for a lookup that has failed with kNotFound or kStale, if the kernel may have come to the directory by a
   // name that it has just lost: kStale if that path now leads to something, and otherwise kNotFound. A WalkScope would
   // refuse too much, since the kernel does not repeat mkdir, mknod, symlink or link when their last lookup fails.
   Error check_miss(const Name& name, const Walk& walk, Error miss);
 
-  // For a request that has come to a folder by a descriptor, and has failed. kStale becomes kNotFound, as on a local
-  // disk, if the folder has been removed. It waits a moment for the event that tells a removal from a rename.
-  Error explain_failure_in(NodeId folder, Error failure);
+  // For a request that has come to a directory by a descriptor, and has failed. kStale becomes kNotFound, as on a local
+  // disk, if the directory has been removed. It waits a moment for the event that tells a removal from a rename.
+  Error explain_failure_in(NodeId directory, Error failure);
 
   // Whether a lookup of this name may be the kernel's check of one that it has cached.
   bool kernel_may_have(const Name& name) const;
 
   // A kernel that is told to drop attributes ignores the answer that it is waiting for, and then reads by the old size.
-  // So it is told once for each change, and settle_kernel() must come before a promise of fresh bytes: it returns when
-  // nothing more will be said of the changes that are known by now.
-  void drop_changed_attributes(Node& node);
-  void settle_kernel(Node& node);
+  // So it is told once for each change, and await_kernel_invalidation() must come before a promise of fresh bytes: it
+  // returns when nothing more will be said of the changes that are known by now.
+  void invalidate_changed_attributes(Node& node);
+  void await_kernel_invalidation(Node& node);
 
-  // As KernelCache::await_drops, for all changes that the node has shown by now.
-  bool await_drops(Node& node);
+  // As KernelCache::await_page_invalidations, for all changes that the node has shown by now.
+  bool await_page_invalidations(Node& node);
 
   // Whether the kernel may be reading this node's pages. If so, it has by now been asked to drop any that are older
   // than the attributes that were reported before this call. Whoever opens a closed file drops its old pages first.
@@ -104,7 +105,7 @@ class Tree {
   void kernel_missed_change(NodeId id, bool of_bytes);
 
   // For a write of ours that did not end up as the kernel has it cached. Waits for no request.
-  void drop_wrong_pages(Node& node);
+  void invalidate_wrong_pages(Node& node);
 
   // As refresh, for one name. Nothing if it is free; kStale if it is not the object that the kernel takes it for.
   Result<std::optional<Entry>> entry_at(const Name& name, const FilerPath& path, Node* expected);

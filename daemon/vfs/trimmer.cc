@@ -13,7 +13,7 @@ constexpr std::size_t kBatch = 512;
 constexpr Duration kForgetTime = 1ms;
 
 // After this many batches in a row that free nothing, the rest is taken to be in use for a while.
-constexpr int kMostFruitless = 16;
+constexpr int kMaxFailedAttempts = 16;
 constexpr Duration kRest = 1s;
 
 }  // namespace
@@ -27,11 +27,11 @@ void Trimmer::look() {
 }
 
 void Trimmer::trim() {
-  for (int fruitless = 0; meter_.nearly_full();) {
+  for (int failed_attempts = 0; meter_.nearly_full();) {
     const std::uint64_t before = nodes_.departures();
     kernel_.release(nodes_.unused(kBatch));
-    fruitless = interruptible_sleep(kForgetTime) && nodes_.departures() != before ? 0 : fruitless + 1;
-    if (fruitless < kMostFruitless) continue;
+    failed_attempts = interruptible_sleep(kForgetTime) && nodes_.departures() != before ? 0 : failed_attempts + 1;
+    if (failed_attempts < kMaxFailedAttempts) continue;
     static_cast<void>(interruptible_sleep(kRest));
     return;
   }

@@ -12,11 +12,11 @@
 #include <string>
 #include <vector>
 
+#include "client/meta/entry.h"
+#include "client/meta/filer.h"
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/telemetry/records.h"
-#include "client/meta/entry.h"
-#include "client/meta/filer.h"
 
 namespace sw {
 
@@ -36,11 +36,11 @@ inline constexpr Duration kCacheLifetime = std::chrono::seconds(1);
 // What a node takes with all of its records, but without its name, its chunk list and any long attributes.
 inline constexpr std::uint64_t kNodeBytes = 1024;
 
-inline constexpr std::uint64_t kSmallestPage = 4 * kKiB;
-inline constexpr ByteRange kEveryByte{0, kLargestFile};
+inline constexpr std::uint64_t kMinPageSize = 4 * kKiB;
+inline constexpr ByteRange kEveryByte{0, kMaxFileSize};
 
 // As on ext4.
-inline constexpr std::uint64_t kLargestWritableFile = 16 * 1024 * kGiB - 4096;
+inline constexpr std::uint64_t kMaxWritableFileSize = 16 * 1024 * kGiB - 4096;
 
 inline Error file_too_large() {
   return {Errc::kFileTooLarge, "a file can't be that large"};
@@ -285,33 +285,33 @@ class KernelCache {
   virtual ~KernelCache() = default;
 
   // Done on return.
-  virtual void drop_attributes(NodeId node) = 0;
+  virtual void invalidate_attributes(NodeId node) = 0;
 
   // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
-  virtual void drop_pages(NodeId node) = 0;
+  virtual void invalidate_pages(NodeId node) = 0;
 
   // A drop that takes longer is waiting for a page, and has dropped the attributes already.
-  static constexpr Duration kDropTimeout = std::chrono::seconds(1);
+  static constexpr Duration kInvalidationTimeout = std::chrono::seconds(1);
 
-  // Waits for kDropTimeout at most, until those are done for this node. False if they are not.
-  virtual bool await_drops(NodeId /*node*/) { return true; }
+  // Waits for kInvalidationTimeout at most, until those are done for this node. False if they are not.
+  virtual bool await_page_invalidations(NodeId /*node*/) { return true; }
 
-  // As drop_pages, but done on return, with changed pages written to us first. The caller must hold nothing that a read
-  // or a write needs.
-  virtual Status drop_pages_now(NodeId node) = 0;
+  // As invalidate_pages, but done on return, with changed pages written to us first. The caller must hold nothing that
+  // a read or a write needs.
+  virtual Status invalidate_pages_now(NodeId node) = 0;
 
   // Drops the whole pages of `range`. For a write, which may hold one of them itself, so the drop can outlast the call.
-  virtual void drop_written_pages(NodeId /*node*/, ByteRange /*range*/, Duration /*timeout*/) {}
+  virtual void invalidate_written_pages(NodeId /*node*/, ByteRange /*range*/, Duration /*timeout*/) {}
 
-  // Done soon, on another thread, since it waits for the folder's lock.
-  virtual void drop_name(NodeId parent, std::string name) = 0;
+  // Done soon, on another thread, since it waits for the directory's lock.
+  virtual void invalidate_name(NodeId parent, std::string name) = 0;
 
   // The same, for a name that turned out to be wrong in the course of some other request. For a kernel that keeps names
   // on our word.
   virtual void take_back_name(NodeId /*parent*/, const std::string& /*name*/) {}
 
   // Waits, for a short while at most, until the names that have been dropped or taken back by now are gone.
-  virtual void await_name_drops() {}
+  virtual void await_name_invalidations() {}
 
   // Puts all of a file's bytes into the cache, if the kernel allows that; done on return. Nothing may be reading or
   // writing the file.
@@ -321,7 +321,8 @@ class KernelCache {
   // needs. For a kernel that tells us what it has forgotten.
   virtual void release(std::span<const UnusedNode> /*nodes*/) {}
 
-  // For a kernel whose caches never expire; done soon. Another client has changed this node, or a name in this folder.
+  // For a kernel whose caches never expire; done soon. Another client has changed this node, or a name in this
+  // directory.
   virtual void changed_elsewhere(NodeId /*node*/) {}
 
   // Likewise: there may have been changes of which we will never hear.

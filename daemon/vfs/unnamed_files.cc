@@ -5,11 +5,11 @@ namespace sw {
 
 Result<Attributes> Names::create_unnamed(NodeId parent, const Creation& creation) {
   SW_TRY(space_.check_quota());
-  SW_ASSIGN(const auto folder, tree_.nodes().node(parent));
-  SW_ASSIGN(const auto lock, tree_.refresh(*folder));
+  SW_ASSIGN(const auto directory, tree_.nodes().node(parent));
+  SW_ASSIGN(const auto lock, tree_.refresh(*directory));
   const FilerPath placement = lock.path().child(kHiddenPrefix);
   SW_ASSIGN(const FilerPath hidden, hidden_.reserve(placement));
-  auto stored = insert_unnamed(hidden, placement, creation, *folder->metadata());
+  auto stored = insert_unnamed(hidden, placement, creation, *directory->metadata());
   const auto adopted = stored ? tree_.adopt(parent, *stored, clock_.now()) : stored.error();
   const auto made = adopted ? tree_.nodes().node(adopted->node) : adopted.error();
   if (!made) {
@@ -36,11 +36,11 @@ Result<Entry> Names::insert_unnamed(const FilerPath& hidden, const FilerPath& pl
 }
 
 // By a rename, since a file that has once had two names stays slower to cache. Needs node.write_mutex().
-Result<Attributes> Names::give_first_name(Node& node, Node& folder, const Name& name) {
+Result<Attributes> Names::give_first_name(Node& node, Node& directory, const Name& name) {
   SW_TRY(committer_.change(node, {.edit = [](Metadata& /*gets a new ctime*/) { return Status(); }}));
   SW_ASSIGN(const auto lock, tree_.lock_exclusive({name}));
-  SW_TRY(moves_.settle(lock.path()));
-  const Status moved = move_to_free_name(node, folder, lock.path());
+  SW_TRY(moves_.finish_pending(lock.path()));
+  const Status moved = move_to_free_name(node, directory, lock.path());
   // Such a rename goes on in the background, and the last close must not free what it has moved.
   if (moved || moved.failed_with(Errc::kUnavailable)) hidden_.disown(node);
   if (!moved) return moved.error();
@@ -54,8 +54,8 @@ Result<Attributes> Names::give_first_name(Node& node, Node& folder, const Name& 
   return node.report(clock_.now());
 }
 
-Status Names::move_to_free_name(Node& node, Node& folder, const FilerPath& path) {
-  SW_ASSIGN(const auto origin, tree_.nodes().place(node.id()));
+Status Names::move_to_free_name(Node& node, Node& directory, const FilerPath& path) {
+  SW_ASSIGN(const auto origin, tree_.nodes().location(node.id()));
   if (filer_.settings().bucket_of(origin.path.parent()) != filer_.settings().bucket_of(path.parent())) {
     return fail(Errc::kCrossDevice, "nothing moves into or out of a bucket");
   }
@@ -63,7 +63,7 @@ Status Names::move_to_free_name(Node& node, Node& folder, const FilerPath& path)
   SW_TRY(transaction.lock_parents(origin.path, path));
   SW_TRY(transaction.exclude_v1_creates(path));
   return transaction.run([&]() -> Status {
-    SW_TRY(tree_.confirm(folder, path.parent()));
+    SW_TRY(tree_.confirm(directory, path.parent()));
     SW_ASSIGN(const auto occupant, find_entry(filer_, path));
     if (occupant) return fail(Errc::kExists, "{} exists", path);
     SW_TRY(transaction.check());

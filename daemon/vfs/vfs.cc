@@ -24,7 +24,7 @@ void invalidate_kernel(Node& node, const Clock& clock, const std::function<void(
 // Each part is given those above it that it needs, and stops before they do.
 struct Vfs::Parts {
   Parts(const VfsOptions& chosen, const Dependencies& given, const Entry& root, std::string collection,
-        const handover::Heritage& heritage)
+        const handover::RestoredState& restored_state)
       : options(chosen),
         filer(given.filer),
         kernel(given.kernel),
@@ -32,20 +32,20 @@ struct Vfs::Parts {
         data{given.transport, given.cache, given.write_back, clock},
         reporter(given.recorder, filer.settings(), std::move(collection), clock),
         transactions(filer, options.distributed_locks, options.retry_time, clock),
-        tree(filer, transactions, options, root, kernel, clock, heritage),
+        tree(filer, transactions, options, root, kernel, clock, restored_state),
         space(filer, options.quota),
         write_once(filer, data),
-        moves(filer, transactions, options.retry_time, clock, heritage),
-        hidden(tree, filer, transactions, moves, options, clock, heritage),
+        moves(filer, transactions, options.retry_time, clock, restored_state),
+        hidden(tree, filer, transactions, moves, options, clock, restored_state),
         committer(tree, filer, transactions, lock_fences, moves, write_once, data, reporter, options),
-        directories(tree, hidden, filer, clock, heritage),
+        directories(tree, hidden, filer, clock, restored_state),
         name_ahead(tree, directories, options, clock),
         names(tree, filer, transactions, moves, hidden, committer, space, write_once, kernel, options, clock),
-        files(tree, filer, hidden, committer, space, write_once, kernel, clock, reporter, data, names, heritage),
+        files(tree, filer, hidden, committer, space, write_once, kernel, clock, reporter, data, names, restored_state),
         attributes(tree, committer, space, options, clock),
         coherence(tree, filer, hidden, kernel, options, clock, files) {
     if (!options.distributed_locks) return;
-    locks.emplace(tree, filer, transactions, committer, kernel, options, clock, data, lock_fences, heritage);
+    locks.emplace(tree, filer, transactions, committer, kernel, options, clock, data, lock_fences, restored_state);
   }
 
   const VfsOptions& options;
@@ -73,8 +73,8 @@ struct Vfs::Parts {
 };
 
 Vfs::Vfs(const VfsOptions& options, const Dependencies& dependencies, const Entry& root, std::string collection,
-         const handover::Heritage& heritage)
-    : parts_(std::make_unique<Parts>(options, dependencies, root, std::move(collection), heritage)) {}
+         const handover::RestoredState& restored_state)
+    : parts_(std::make_unique<Parts>(options, dependencies, root, std::move(collection), restored_state)) {}
 
 Vfs::~Vfs() = default;
 
@@ -131,10 +131,10 @@ Status Vfs::rename(const Name& from, const Name& to, const RenameOptions& how, c
 
 Result<Attributes> Vfs::attributes(NodeId node) {
   auto attributes = parts_->tree.attributes(node);
-  // The kernel checks a folder's mode before each call in it, and a removed one has to answer those itself.
+  // The kernel checks a directory's mode before each call in it, and a removed one has to answer those itself.
   if (!attributes.failed_with(Errc::kStale) || !parts_->directories.is_open(node)) return attributes;
-  SW_ASSIGN(const auto folder, parts_->tree.nodes().node(node));
-  return folder->report(clock().now());
+  SW_ASSIGN(const auto directory, parts_->tree.nodes().node(node));
+  return directory->report(clock().now());
 }
 
 Result<Attributes> Vfs::attributes_for_read(NodeId node, HandleId file) {
@@ -149,7 +149,7 @@ Result<std::string> Vfs::read_link(NodeId node) {
 
 Result<Attributes> Vfs::set_attributes(NodeId node, const AttributeUpdate& update, Caller caller, const Walk& walk) {
   const WalkScope scope(walk);
-  SW_TRY(parts_->tree.confirm_folder_of(node));
+  SW_TRY(parts_->tree.confirm_directory_of(node));
   return parts_->attributes.update(node, update, caller);
 }
 
@@ -164,19 +164,19 @@ Result<std::string> Vfs::xattr_names(NodeId node) {
 Status Vfs::set_xattr(NodeId node, std::string_view name, std::string_view value, XattrMode mode, Caller caller,
                       const Walk& walk) {
   const WalkScope scope(walk);
-  SW_TRY(parts_->tree.confirm_folder_of(node));
+  SW_TRY(parts_->tree.confirm_directory_of(node));
   return parts_->attributes.set_xattr(node, name, value, mode, caller);
 }
 
 Status Vfs::remove_xattr(NodeId node, std::string_view name, const Walk& walk) {
   const WalkScope scope(walk);
-  SW_TRY(parts_->tree.confirm_folder_of(node));
+  SW_TRY(parts_->tree.confirm_directory_of(node));
   return parts_->attributes.remove_xattr(node, name);
 }
 
 Status Vfs::set_acl(NodeId node, const AclUpdate& update, Caller caller, const Walk& walk) {
   const WalkScope scope(walk);
-  SW_TRY(parts_->tree.confirm_folder_of(node));
+  SW_TRY(parts_->tree.confirm_directory_of(node));
   return parts_->attributes.set_acl(node, update, caller);
 }
 
@@ -298,24 +298,24 @@ bool Vfs::pages_in_use(NodeId node) {
   return parts_->tree.pages_in_use(node);
 }
 
-void Vfs::drop_attributes_with(NodeId node, const std::function<void()>& drop) {
+void Vfs::invalidate_attributes_with(NodeId node, const std::function<void()>& drop) {
   const auto known = parts_->tree.nodes().node(node);
   if (!known) return drop();
   if (!(*known)->kernel_has_no_attributes()) invalidate_kernel(**known, clock(), drop);
 }
 
-void Vfs::drop_pages_with(NodeId node, std::optional<ByteRange> part, const std::function<void()>& drop) {
+void Vfs::invalidate_pages_with(NodeId node, std::optional<ByteRange> part, const std::function<void()>& drop) {
   const auto known = parts_->tree.nodes().node(node);
   if (!known) return drop();
   Node& file = **known;
   const PageEpoch epoch = file.epoch();
   invalidate_kernel(file, clock(), [&] {
     const Instant began_at = clock().now();
-    file.begin_page_drop(began_at);
+    file.begin_page_invalidation(began_at);
     drop();
-    file.end_page_drop(part.value_or(kEveryByte), began_at, clock().now());
+    file.end_page_invalidation(part.value_or(kEveryByte), began_at, clock().now());
   });
-  if (!part) file.drop_finished(epoch);
+  if (!part) file.invalidation_finished(epoch);
 }
 
 void Vfs::invalidate(NodeId node) {
@@ -371,8 +371,8 @@ Vfs::MemoryUse Vfs::memory_use() const {
 }
 
 Result<FilerPath> Vfs::path_of(NodeId node) const {
-  SW_ASSIGN(auto place, parts_->tree.nodes().place(node));
-  return std::move(place.path);
+  SW_ASSIGN(auto location, parts_->tree.nodes().location(node));
+  return std::move(location.path);
 }
 
 std::vector<NodeRef> Vfs::open_files(bool only_writable) const {
@@ -391,7 +391,7 @@ void Vfs::stop_lock_waits() {
 
 Status Vfs::sync_file_system(MappedPages pages) {
   if (pages == MappedPages::kWriteBack) {
-    for (const auto& node : parts_->files.open_nodes(true)) SW_TRY(parts_->kernel.drop_pages_now(node->id()));
+    for (const auto& node : parts_->files.open_nodes(true)) SW_TRY(parts_->kernel.invalidate_pages_now(node->id()));
   }
   Status flushed = parts_->committer.flush_pending();
   if (!flushed && !flushed.failed_with(Errc::kIo)) return flushed;

@@ -35,7 +35,7 @@ class Vfs {
 
   // `root` comes from open_root(). `collection` stands in records for what is in no bucket.
   Vfs(const VfsOptions& options, const Dependencies& dependencies, const Entry& root, std::string collection,
-      const handover::Heritage& heritage);
+      const handover::RestoredState& restored_state);
   ~Vfs();
 
   const VfsOptions& options() const;
@@ -161,8 +161,8 @@ class Vfs {
 
   // Each runs `drop`, which has the kernel drop that. They first wait for a read whose reply the kernel must not
   // ignore, and note which versions of the file have gone.
-  void drop_attributes_with(NodeId node, const std::function<void()>& drop);
-  void drop_pages_with(NodeId node, std::optional<ByteRange> part, const std::function<void()>& drop);
+  void invalidate_attributes_with(NodeId node, const std::function<void()>& drop);
+  void invalidate_pages_with(NodeId node, std::optional<ByteRange> part, const std::function<void()>& drop);
 
   // The next question about it goes to the filer.
   void invalidate(NodeId node);

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "client/file/file_reader.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "client/file/file_reader.h"
 
 namespace sw {
 namespace {
@@ -26,9 +26,9 @@ Status WriteOnce::check(const FilerPath& path, const Metadata& metadata) {
   return fail(Errc::kNotPermitted, "{} is write-once", path);
 }
 
-Status WriteOnce::check_below(const FilerPath& folder) {
+Status WriteOnce::check_below(const FilerPath& directory) {
   SW_ASSIGN(const auto known, rules());
-  for (std::vector pending{folder}; known && !pending.empty();) {
+  for (std::vector pending{directory}; known && !pending.empty();) {
     const FilerPath current = std::move(pending.back());
     pending.pop_back();
     if (!known->write_once_below(current)) continue;

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "common/base/mutex.h"
 #include "client/file/content_editor.h"
 #include "client/meta/filer.h"
 #include "client/meta/path_rules.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -24,8 +24,8 @@ class WriteOnce {
   // kNotPermitted if what is at `path` is under S3 retention, or is sealed and its rule's retention has not ended.
   Status check(const FilerPath& path, const Metadata& metadata);
 
-  // The same for what a rule covers below a folder that is to be renamed, since the filer's rename drops seals.
-  Status check_below(const FilerPath& folder);
+  // The same for what a rule covers below a directory that is to be renamed, since the filer's rename drops seals.
+  Status check_below(const FilerPath& directory);
 
   // For after a chmod: seals a file that nobody may write any more, if a rule applies to it. True if it did.
   Result<bool> seal_if_read_only(const FilerPath& path, Metadata& metadata);

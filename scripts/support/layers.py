@@ -18,7 +18,7 @@ _PAGE = "docs/architecture.md"
 
 
 def listed_folders(root: Path) -> list[str]:
-    section = (root / _PAGE).read_text().partition("\n## Folders\n")[2].partition("\n## ")[0]
+    section = (root / _PAGE).read_text().partition("\n## Directories\n")[2].partition("\n## ")[0]
     return [name for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
             for name in re.findall(r"`(.*?)`", cell)]
 

@@ -1,10 +1,10 @@
 // What a filer, a volume server or the kernel module sends.
-#include "common/base/parse.h"
-#include "client/file/chunk_map.h"
-#include "client/meta/entry_codec.h"
-#include "daemon/frontend/kmod/wire.h"
 #include "client/chunks/needle_codec.h"
 #include "client/chunks/rdma/vendor_schema.h"
+#include "client/file/chunk_map.h"
+#include "client/meta/entry_codec.h"
+#include "common/base/parse.h"
+#include "daemon/frontend/kmod/wire.h"
 #include "daemon/vfs/locks/lock_store.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/daemon/fake_cluster.h"
@@ -37,7 +37,7 @@ std::string manifest_of(std::initializer_list<filer_pb::FileChunk> members) {
 void check_map(const std::vector<Chunk>& chunks) {
   const ChunkMap map(chunks);
   std::uint64_t reached = 0;
-  for (const ChunkMap::Extent& extent : map.extents({0, kLargestFile}, 16)) {
+  for (const ChunkMap::Extent& extent : map.extents({0, kMaxFileSize}, 16)) {
     SW_PROMISE(!extent.range.empty() && extent.range.offset >= reached && extent.chunk->range.contains(extent.range));
     reached = extent.range.end();
     for (const Chunk& other : chunks) {
@@ -49,7 +49,7 @@ void check_map(const std::vector<Chunk>& chunks) {
 // Needles 0, 1 and so on. The first is the file's only chunk.
 SW_FUZZ(manifest,
         manifest_of({listed(1, {0, 20}, true), listed(9, {5, 30})}) + kBreak +
-            manifest_of({listed(7, {0, 10}), listed(8, {10, kLargestFile - 10})}),
+            manifest_of({listed(7, {0, 10}), listed(8, {10, kMaxFileSize - 10})}),
         manifest_of({listed(0, {0, 1}, true)}),
         manifest_of({listed(7, {0, 1})}) + "\xf0\xf0\xf0\xf0\xf0\xf0\xf0\xf0\x20\x01") {
   const google::protobuf::LogSilencer quiet;
@@ -68,7 +68,7 @@ SW_FUZZ(manifest,
   const auto chunks = expand_manifests({{.manifest = true}}, read, kMiB);
   if (!chunks) return;
   for (const Chunk& chunk : *chunks) {
-    SW_PROMISE(!chunk.manifest && chunk.range.offset <= chunk.range.end() && chunk.range.end() <= kLargestFile);
+    SW_PROMISE(!chunk.manifest && chunk.range.offset <= chunk.range.end() && chunk.range.end() <= kMaxFileSize);
   }
   check_map(*chunks);
 }
@@ -91,7 +91,7 @@ SW_FUZZ(entry, sample_entry(false), sample_entry(true)) {
   if (!message.ParseFromString(std::string(input))) return;
   Entry entry = decode_and_keep(std::move(message), {});
   const Content& content = entry.content;
-  SW_PROMISE(content.size <= kLargestFile && content.stored_bytes() <= content.size);
+  SW_PROMISE(content.size <= kMaxFileSize && content.stored_bytes() <= content.size);
   for (const Chunk& chunk : content.chunks) SW_PROMISE(ByteRange{0, content.size}.contains(chunk.range));
   check_map(content.chunks);
 
@@ -173,7 +173,7 @@ std::string module_message(std::string_view path, std::string_view second, std::
 SW_FUZZ(module_request, module_message("/a/b", "user.c", "value"), module_message("", "", "")) {
   const auto request = kmod::Request::parse(as_bytes(input));
   if (!request) return;
-  SW_PROMISE(request->path.size() <= kmod::kLongestPath && request->second.size() <= kmod::kLongestPath);
+  SW_PROMISE(request->path.size() <= kmod::kMaxPathLength && request->second.size() <= kmod::kMaxPathLength);
   constexpr std::size_t kHeader = sizeof(kmod::RequestHeader);
   SW_PROMISE(module_message(request->path, request->second, as_text(request->data)).substr(kHeader) ==
              input.substr(kHeader));

@@ -1,4 +1,4 @@
-// sw-fuzz --target=NAME [libFuzzer's flags, folders and files]
+// sw-fuzz --target=NAME [libFuzzer's flags, directories and files]
 #include "tests/fuzz/fuzz.h"
 
 #include <fmt/format.h>

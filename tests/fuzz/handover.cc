@@ -29,7 +29,7 @@ std::string one_of_each() {
   SavedState state;
   std::apply([](auto&... tables) { (tables.try_emplace(2), ...); }, state.tables());
   state.setup[0] = {"/bin/daemon", {{"filer", "a:1"}}};
-  state.places[2].names = {{1, "name"}};
+  state.names[2].names = {{1, "name"}};
   state.listings[2].resume_after = {"a", "b"};
   state.locks[2].locks = {{.offset = 5, .length = 9}};
   return stored(state, 1024);

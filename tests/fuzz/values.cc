@@ -1,11 +1,11 @@
 // Single values, as people type them or a cluster sends them.
+#include "client/meta/id_map.h"
+#include "client/meta/path.h"
+#include "client/meta/path_rules.h"
 #include "common/base/parse.h"
 #include "common/net/url.h"
 #include "common/seaweed/file_id.h"
 #include "common/seaweed/server_address.h"
-#include "client/meta/id_map.h"
-#include "client/meta/path.h"
-#include "client/meta/path_rules.h"
 #include "exporter/admission.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -73,8 +73,8 @@ SW_FUZZ(allow_list, "10.1.0.0/16,fd00::/64 10.1.2.3", "::ffff:10.0.0.0/104, ::ff
 SW_FUZZ(path_rules,
         R"({"version":1,"locations":[{"locationPrefix":"/a/","worm":true,"wormRetentionTimeSeconds":"9"}]})") {
   const auto rules = PathRules::parse(input);
-  const FilerPath folder = FilerPath().child("a");
-  if (rules && rules->write_once(folder.child("b"))) SW_PROMISE(rules->write_once_below(folder));
+  const FilerPath directory = FilerPath().child("a");
+  if (rules && rules->write_once(directory.child("b"))) SW_PROMISE(rules->write_once_below(directory));
 }
 
 SW_FUZZ(path, "/projects/vision", "a//b/", "/caf\xc3\xa9/../x") {

@@ -11,7 +11,7 @@ namespace {
 using Program = std::vector<Attempt>;
 
 // What is left of a lease, at least, when a change is sent.
-constexpr Duration kShortestLease = std::chrono::seconds(5);
+constexpr Duration kMinLeaseTime = std::chrono::seconds(5);
 
 // A call by path may give ESTALE, and do nothing, if another host took a name away meanwhile. The kernel repeats a call
 // only once for a path that has changed.
@@ -45,7 +45,7 @@ bool meets_lock(const Call& call, const Round& round) {
 bool may_have_lost_leases(const Call& call, const Program& earlier) {
   const auto opened = std::find_if(earlier.rbegin(), earlier.rend(),
                                    [](const Attempt& attempt) { return !attempt.call.uses_descriptor(); });
-  return call.end - (call.uses_descriptor() ? opened->call.start : call.start) > kShortestLease;
+  return call.end - (call.uses_descriptor() ? opened->call.start : call.start) > kMinLeaseTime;
 }
 
 std::vector<Program> programs_of(const Round& round) {
@@ -118,7 +118,7 @@ class Search {
 // Whether the rest is linearizable if the whole is, so that shrinking invents no fault.
 bool may_leave_out(const Round& round, const Operation& operation) {
   const Call& first = operation.front();
-  const bool failed = first.error.value_or(0) != 0 && first.error != EIO && first.end - first.start <= kShortestLease;
+  const bool failed = first.error.value_or(0) != 0 && first.error != EIO && first.end - first.start <= kMinLeaseTime;
   const bool is_last = std::ranges::all_of(
       round.operations, [&](const Operation& other) { return &other == &operation || other.back().end < first.start; });
   // A host's having had a file open, or an attempt to link it, can explain a rename.

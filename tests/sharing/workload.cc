@@ -13,7 +13,7 @@ using Programs = std::vector<std::vector<Operation>>;
 
 constexpr std::array kFiles = {"a", "b", "c", "d/a", "d/b", "e/a", "d/e/a"};
 constexpr std::array kDirectories = {"d", "e", "d/e", "e/d"};
-constexpr std::size_t kLongestFile = 16;
+constexpr std::size_t kMaxFileLength = 16;
 
 class Planner {
  public:
@@ -45,7 +45,7 @@ class Planner {
     std::ranges::shuffle(names, random_);
     Operation calls{{.syscall = kind.syscall, .path = names[0], .mode = kind.mode}};
     if (calls[0].is_rename() || kind.syscall == Syscall::kLink) calls[0].new_path = names[1];
-    if (kind.syscall == Syscall::kTruncate) calls[0].offset = below(kLongestFile);
+    if (kind.syscall == Syscall::kTruncate) calls[0].offset = below(kMaxFileLength);
     if (kind.syscall != Syscall::kOpen) return calls;
 
     if (kind.locks) calls.push_back({.syscall = Syscall::kLock});
@@ -54,7 +54,7 @@ class Planner {
     if (kind.mode != OpenMode::kRead) {
       std::string data(2 + below(5), '\0');
       for (char& letter : data) letter = static_cast<char>('A' + below(26));
-      const std::size_t offset = kind.mode == OpenMode::kReadWrite ? below(kLongestFile) : 0;
+      const std::size_t offset = kind.mode == OpenMode::kReadWrite ? below(kMaxFileLength) : 0;
       calls.push_back({.syscall = Syscall::kWrite, .mode = kind.mode, .offset = offset, .data = std::move(data)});
     }
     calls.push_back({.syscall = Syscall::kClose});

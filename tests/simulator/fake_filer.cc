@@ -104,14 +104,14 @@ Status FakeFiler::unlock(std::string_view name, std::string_view token) {
   return {};
 }
 
-Error FakeFiler::watch(const FilerPath& folder, WallTime since, EventListener& listener) {
-  Error ended = follow(folder, since, listener).error();
+Error FakeFiler::watch(const FilerPath& directory, WallTime since, EventListener& listener) {
+  Error ended = follow(directory, since, listener).error();
   ++outages_;
   return ended;
 }
 
 // It reports its progress as EventStream does.
-Status FakeFiler::follow(const FilerPath& folder, WallTime since, EventListener& listener) {
+Status FakeFiler::follow(const FilerPath& directory, WallTime since, EventListener& listener) {
   const Clock& clock = system_clock();
   const bool heartbeats = capabilities().sends_heartbeats;
   SW_TRY(network_.carry_request());
@@ -122,7 +122,7 @@ Status FakeFiler::follow(const FilerPath& folder, WallTime since, EventListener&
     if (!next && !heartbeats) continue;
     since = next ? next->time : since;
     const WallTime sent = next ? next->time : clock.wall_time();
-    const auto is_wanted = [&](const auto& side) { return side && side->path.within(folder); };
+    const auto is_wanted = [&](const auto& side) { return side && side->path.within(directory); };
     if (next && (next->client == client_ || !(is_wanted(next->event.before) || is_wanted(next->event.after)))) continue;
 
     SW_ASSIGN(const int copies, network_.carry_event());

@@ -20,7 +20,7 @@ class FakeFiler : public Filer, public HttpClient {
   FilerCapabilities capabilities() const override { return store_.capabilities(); }
   std::int32_t store_signature() const override { return 1; }
   std::uint64_t outages() const override { return outages_; }
-  bool places_alike(const FilerPath& /*folder*/) override { return true; }
+  bool places_alike(const FilerPath& /*directory*/) override { return true; }
 
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override;
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override;
@@ -41,7 +41,7 @@ class FakeFiler : public Filer, public HttpClient {
   Status write_value(std::string_view key, std::string_view value) override;
   Result<LockAnswer> try_lock(const LockRequest& request) override;
   Status unlock(std::string_view name, std::string_view token) override;
-  Error watch(const FilerPath& folder, WallTime since, EventListener& listener) override;
+  Error watch(const FilerPath& directory, WallTime since, EventListener& listener) override;
 
  private:
   template <typename T>
@@ -56,24 +56,24 @@ class FakeFiler : public Filer, public HttpClient {
   }
 
   template <typename Serve>
-  auto once(std::string_view what, std::string_view subject, Serve serve) {
+  auto once(std::string_view what, std::string_view provider, Serve serve) {
     auto answer = network_.call([&] {
       auto served = serve();
-      log::trace("{}: {} {}: {}", name_, what, subject, outcome_of(served));
+      log::trace("{}: {} {}: {}", name_, what, provider, outcome_of(served));
       return served;
     });
-    if (answer.failed_with(Errc::kUnavailable)) log::trace("{}: {} {}: no answer", name_, what, subject);
+    if (answer.failed_with(Errc::kUnavailable)) log::trace("{}: {} {}: no answer", name_, what, provider);
     if (answer.failed_with(Errc::kUnavailable)) ++outages_;
     return answer;
   }
 
   template <typename Serve>
-  auto ask(std::string_view what, std::string_view subject, Serve serve) -> decltype(serve()) {
+  auto ask(std::string_view what, std::string_view provider, Serve serve) -> decltype(serve()) {
     if (current_interrupt().stop_requested()) return interrupted_error();
-    return retry_unavailable(system_clock(), retry_time_, [&] { return once(what, subject, serve); });
+    return retry_unavailable(system_clock(), retry_time_, [&] { return once(what, provider, serve); });
   }
 
-  Status follow(const FilerPath& folder, WallTime since, EventListener& listener);
+  Status follow(const FilerPath& directory, WallTime since, EventListener& listener);
 
   FakeStore& store_;
   Network& network_;

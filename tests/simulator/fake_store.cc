@@ -41,7 +41,7 @@ void drop_covered_chunks(std::vector<Chunk>& chunks) {
   IntervalMap<FileId> top;
   for (const Chunk& chunk : by_age) top.assign(chunk.range, chunk.id);
   std::set<FileId> visible;
-  top.for_each({0, kLargestFile}, [&](const auto& piece) { return visible.insert(piece.source), true; });
+  top.for_each({0, kMaxFileSize}, [&](const auto& piece) { return visible.insert(piece.source), true; });
   std::erase_if(chunks, [&](const Chunk& chunk) { return !visible.contains(chunk.id); });
 }
 
@@ -78,8 +78,8 @@ FilerCapabilities FakeStore::capabilities() const {
 
 HttpClient& FakeStore::volumes() {
   const MutexLock lock(mutex_);
-  for (; !doomed_.empty() && doomed_.front().first <= system_clock().now(); doomed_.pop_front()) {
-    volumes_.remove(doomed_.front().second);
+  for (; !removed_.empty() && removed_.front().first <= system_clock().now(); removed_.pop_front()) {
+    volumes_.remove(removed_.front().second);
   }
   return volumes_;
 }
@@ -168,7 +168,7 @@ void FakeStore::make_parents(const FilerPath& path) {
 void FakeStore::free_later(const std::vector<Chunk>& chunks, const Content& kept) {
   for (const Chunk& chunk : chunks) {
     if (std::ranges::count(kept.chunks, chunk.id, &Chunk::id) > 0) continue;
-    doomed_.emplace_back(system_clock().now() + deletion_delay_, chunk.id);
+    removed_.emplace_back(system_clock().now() + deletion_delay_, chunk.id);
   }
 }
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "common/base/mutex.h"
 #include "client/meta/entry_codec.h"
 #include "client/meta/filer.h"
+#include "common/base/mutex.h"
 #include "tests/unit/daemon/fake_cluster.h"
 
 namespace sw::sim {
@@ -88,7 +88,7 @@ class FakeStore {
   std::map<std::string, Entry> link_records_ SW_GUARDED_BY(mutex_);
   std::map<std::string, std::string, std::less<>> values_ SW_GUARDED_BY(mutex_);
   std::map<std::string, Lock, std::less<>> locks_ SW_GUARDED_BY(mutex_);
-  std::deque<std::pair<Instant, FileId>> doomed_ SW_GUARDED_BY(mutex_);
+  std::deque<std::pair<Instant, FileId>> removed_ SW_GUARDED_BY(mutex_);
   std::vector<Logged> log_ SW_GUARDED_BY(mutex_);
   std::set<FilerPath> locked_paths_ SW_GUARDED_BY(mutex_);
   std::uint64_t last_number_ SW_GUARDED_BY(mutex_) = 0;

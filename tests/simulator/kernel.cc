@@ -64,9 +64,9 @@ void Kernel::idle() {
   });
 }
 
-void Kernel::drop_name(NodeId parent, std::string name) {
+void Kernel::invalidate_name(NodeId parent, std::string name) {
   const MutexLock lock(mutex_);
-  drops_.emplace(now() + random_up_to(500us), Name{parent, std::move(name)});
+  invalidations_.emplace(now() + random_up_to(500us), Name{parent, std::move(name)});
 }
 
 Status Kernel::by_path(const sharing::Call& call) {
@@ -222,7 +222,8 @@ Result<Kernel::Parent> Kernel::walk(const std::string& path) {
 Result<Kernel::Dentry> Kernel::look_up(const Name& name, bool revalidate) {
   {
     const MutexLock lock(mutex_);
-    while (!drops_.empty() && drops_.begin()->first <= now()) forget_name(drops_.extract(drops_.begin()).mapped());
+    while (!invalidations_.empty() && invalidations_.begin()->first <= now())
+      forget_name(invalidations_.extract(invalidations_.begin()).mapped());
   }
   if (const auto cached = dentries_.find(name); cached != dentries_.end()) {
     const Dentry known = cached->second;

@@ -29,11 +29,11 @@ class Kernel final : public sharing::Host, public KernelCache {
   // Reports the last close, if it has not yet, and forgets some nodes.
   void idle();
 
-  void drop_attributes(NodeId /*node*/) override {}
-  void drop_pages(NodeId /*node*/) override {}
-  Status drop_pages_now(NodeId /*node*/) override { return {}; }
-  void drop_name(NodeId parent, std::string name) override;
-  void take_back_name(NodeId parent, const std::string& name) override { drop_name(parent, name); }
+  void invalidate_attributes(NodeId /*node*/) override {}
+  void invalidate_pages(NodeId /*node*/) override {}
+  Status invalidate_pages_now(NodeId /*node*/) override { return {}; }
+  void invalidate_name(NodeId parent, std::string name) override;
+  void take_back_name(NodeId parent, const std::string& name) override { invalidate_name(parent, name); }
 
  private:
   struct Dentry {
@@ -85,7 +85,7 @@ class Kernel final : public sharing::Host, public KernelCache {
   bool may_repeat_ = true;
 
   Mutex mutex_;
-  std::multimap<Instant, Name> drops_ SW_GUARDED_BY(mutex_);  // by when they take effect
+  std::multimap<Instant, Name> invalidations_ SW_GUARDED_BY(mutex_);  // by when they take effect
 };
 
 }  // namespace sw::sim

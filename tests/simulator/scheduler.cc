@@ -34,7 +34,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMaxThreads = 4096;
 constexpr std::size_t kMaxProcesses = 256;
-constexpr Duration kLongestPreemption = 300us;
+constexpr Duration kMaxPreemptionTime = 300us;
 constexpr Instant kNever = Instant::max();
 
 // Between the steady clock and the time of day.
@@ -137,13 +137,13 @@ bool wait(const void* awaited, Instant until) {
   return woken;
 }
 
-void wake(const void* awaited, std::size_t most = kMaxThreads) {
-  for (std::size_t index = 0; index < world.live_count && most > 0; ++index) {
+void wake(const void* awaited, std::size_t max = kMaxThreads) {
+  for (std::size_t index = 0; index < world.live_count && max > 0; ++index) {
     Thread& thread = *world.live[index];
     if (thread.awaited != awaited) continue;
     thread.awaited = nullptr;
     thread.due = world.now;
-    --most;
+    --max;
   }
 }
 
@@ -160,7 +160,7 @@ Instant instant_of(clockid_t clock, const timespec* time) {
 enum MutexState { kFree, kHeld, kContended };
 
 int lock(pthread_mutex_t* mutex, Instant until) {
-  if (self->in_initializers == 0 && one_in(world.preempt_every)) delay(random_up_to(kLongestPreemption));
+  if (self->in_initializers == 0 && one_in(world.preempt_every)) delay(random_up_to(kMaxPreemptionTime));
   for (int& state = mutex->__data.__lock; state != kFree;) {
     if (until <= world.now) return ETIMEDOUT;
     state = kContended;

@@ -39,8 +39,8 @@ int post_send(ibv_qp* queue_pair, ibv_send_wr* request, ibv_send_wr** refused) {
   return provider.post_send(queue_pair, request, refused);
 }
 
-int poll_cq(ibv_cq* queue, int most, ibv_wc* done) {
-  const int count = provider.poll_cq(queue, most, done);
+int poll_cq(ibv_cq* queue, int max, ibv_wc* done) {
+  const int count = provider.poll_cq(queue, max, done);
   if (const auto status = count > 0 ? fault("completion") : std::nullopt) done->status = ibv_wc_status(*status);
   return count;
 }

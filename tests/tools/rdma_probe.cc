@@ -24,7 +24,7 @@ namespace {
 constexpr int kReadFailed = 3;
 constexpr int kOtherBytes = 4;
 constexpr Duration kBetweenRepeats = std::chrono::milliseconds(5);
-constexpr Duration kPatience = std::chrono::seconds(30);
+constexpr Duration kTimeout = std::chrono::seconds(30);
 constexpr std::uint64_t kAny = std::numeric_limits<std::uint64_t>::max();
 
 struct Request {
@@ -63,13 +63,13 @@ Result<int> probe(const std::vector<std::string_view>& words) {
   SW_ASSIGN(const Request request, parse_request(words));
   const std::size_t granules = request.source.length / BufferPool::kGranule + 1;
   SW_ASSIGN(const auto pool, BufferPool::create(granules * BufferPool::kGranule));
-  SW_ASSIGN(const auto connector, rdma::Connector::open({}, pool->arena(), kPatience));
-  SW_ASSIGN(auto queue_pair, connector->connect({request.peer}, request.client, kPatience));
+  SW_ASSIGN(const auto connector, rdma::Connector::open({}, pool->arena(), kTimeout));
+  SW_ASSIGN(auto queue_pair, connector->connect({request.peer}, request.client, kTimeout));
   rdma::Connection connection(std::move(queue_pair));
 
   Buffer buffer = pool->try_take(request.source.length).value();
   const auto read = [&] {
-    const Status status = connection.read(request.source, buffer, kPatience);
+    const Status status = connection.read(request.source, buffer, kTimeout);
     if (!status) fmt::print(stderr, "{}\n", status.error().message);
     return status.ok();
   };

@@ -1,4 +1,4 @@
 sw_library(sw_disk_cache
-  SOURCES cache_folder.cc chunk_file.cc chunk_name.cc disk_cache.cc ledger.cc shard.cc
+  SOURCES cache_directory.cc chunk_file.cc chunk_name.cc disk_cache.cc ledger.cc shard.cc
   PUBLIC sw_chunks
   PRIVATE OpenSSL::Crypto)

@@ -23,7 +23,7 @@ std::uint64_t blocks_in(std::uint64_t length) {
 }
 
 // Where a block's CRC is, counted from the chunk's end.
-std::uint64_t crc_place(std::uint64_t block) {
+std::uint64_t crc_offset(std::uint64_t block) {
   return kDigestSize + block * kCrcSize;
 }
 
@@ -46,7 +46,7 @@ Result<bool> transfer_all(int fd, bool try_direct, std::size_t size, const char*
   return direct;
 }
 
-void drop_pages(int fd, ByteRange range) {
+void invalidate_pages(int fd, ByteRange range) {
   ::posix_fadvise(fd, static_cast<off_t>(range.offset), static_cast<off_t>(range.length), POSIX_FADV_DONTNEED);
 }
 
@@ -104,7 +104,7 @@ std::uint32_t stored_crc(const std::byte* start, std::uint64_t offset, std::uint
 }  // namespace
 
 std::uint64_t file_size_for(std::uint64_t chunk_length) {
-  return blocks_in(chunk_length + crc_place(blocks_in(chunk_length))) * kBlock;
+  return blocks_in(chunk_length + crc_offset(blocks_in(chunk_length))) * kBlock;
 }
 
 void complete_image(const ChunkName& name, std::uint64_t chunk_length, MutableBytes image) {
@@ -113,7 +113,7 @@ void complete_image(const ChunkName& name, std::uint64_t chunk_length, MutableBy
   std::ranges::copy(name.digest, trailer.begin());
   for (std::uint64_t at = 0; at < chunk_length; at += kBlock) {
     const std::uint32_t crc = stored_crc(image.data() + at, at, chunk_length);
-    std::memcpy(trailer.data() + crc_place(at / kBlock), &crc, kCrcSize);
+    std::memcpy(trailer.data() + crc_offset(at / kBlock), &crc, kCrcSize);
   }
 }
 
@@ -123,7 +123,7 @@ Status write_image(int fd, Bytes image) {
   if (!direct) {
     // Only clean pages can be dropped.
     ::sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
-    drop_pages(fd, {0, image.size()});
+    invalidate_pages(fd, {0, image.size()});
   }
   return {};
 }
@@ -131,15 +131,15 @@ Status write_image(int fd, Bytes image) {
 Status read_checked(int fd, const ChunkName& name, std::uint64_t chunk_length, std::uint64_t offset, MutableBytes out) {
   ::posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
   Blocks blocks(offset, out);
-  std::vector<std::byte> trailer(crc_place(blocks.range().end() / kBlock));
+  std::vector<std::byte> trailer(crc_offset(blocks.range().end() / kBlock));
   SW_TRY(transfer_all(fd, false, trailer.size(), "a read failed",
                       [&] { return ::pread(fd, trailer.data(), trailer.size(), static_cast<off_t>(chunk_length)); }));
   // The trailer of the smallest chunks has brought all of them along.
   SW_ASSIGN(const bool direct, blocks.read(fd, chunk_length >= kBlock));
   if (out.size() == chunk_length) {
-    drop_pages(fd, {0, file_size_for(chunk_length)});
+    invalidate_pages(fd, {0, file_size_for(chunk_length)});
   } else if (!direct) {
-    drop_pages(fd, blocks.range());  // the trailer stays for the next range
+    invalidate_pages(fd, blocks.range());  // the trailer stays for the next range
   }
 
   if (!std::ranges::equal(name.digest, Bytes(trailer).first(kDigestSize))) {
@@ -147,7 +147,7 @@ Status read_checked(int fd, const ChunkName& name, std::uint64_t chunk_length, s
   }
   for (std::uint64_t at = blocks.range().offset; at < blocks.range().end(); at += kBlock) {
     const std::uint32_t crc = stored_crc(blocks.place_of(at), at, chunk_length);
-    if (std::memcmp(trailer.data() + crc_place(at / kBlock), &crc, kCrcSize) != 0) {
+    if (std::memcmp(trailer.data() + crc_offset(at / kBlock), &crc, kCrcSize) != 0) {
       return fail(Errc::kCorrupt, "the block at {} fails its CRC", at);
     }
   }

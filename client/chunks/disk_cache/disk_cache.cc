@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "client/chunks/disk_cache/chunk_file.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/base/small_file.h"
 #include "common/telemetry/io_counters.h"
-#include "client/chunks/disk_cache/chunk_file.h"
 #include "common/telemetry/moved.h"
 #include "common/telemetry/waits.h"
 
@@ -17,44 +17,44 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t kWriters = 4;
-constexpr std::size_t kMostChores = 4096;
+constexpr std::size_t kMaxTasks = 4096;
 constexpr Duration kUseResolution = 1s;
 constexpr Duration kRestAfterFailure = 1s;
 constexpr Duration kBetweenWarnings = 1min;
-constexpr Duration kLastPatience = 2s;
+constexpr Duration kLastTimeout = 2s;
 
 constexpr const char* kCure =
-    "give --cache-dir a folder that this user may write, on a disk with room; under the module's units, one in "
+    "give --cache-dir a directory that this user may write, on a disk with room; under the module's units, one in "
     "/var/cache/seaweedfs-vfs or in their ReadWritePaths=";
 
 }  // namespace
 
 Result<std::unique_ptr<DiskCache>> DiskCache::open(const DiskCacheOptions& options, ChunkSource& source,
                                                    const Clock& clock) {
-  if (lies_within(options.folder, options.mount_point)) {
-    return Error{Errc::kInvalid, "--cache-dir is inside the mount; give a folder on a local disk"};
+  if (lies_within(options.directory, options.mount_point)) {
+    return Error{Errc::kInvalid, "--cache-dir is inside the mount; give a directory on a local disk"};
   }
-  auto folder = disk_cache::CacheFolder::open(options.folder, options.size, clock);
-  if (!folder) return fail(Errc::kInvalid, "{}; {}", folder.error().message, kCure);
+  auto directory = disk_cache::CacheDirectory::open(options.directory, options.size, clock);
+  if (!directory) return fail(Errc::kInvalid, "{}; {}", directory.error().message, kCure);
   SW_ASSIGN(auto waiting, BufferPool::create(options.memory));
-  log::info("keeping up to {} of chunks in {}", format_size(options.size), (*folder)->path().string());
+  log::info("keeping up to {} of chunks in {}", format_size(options.size), (*directory)->path().string());
   return std::unique_ptr<DiskCache>(
-      new DiskCache(*std::move(folder), std::move(waiting), options.cluster, source, clock));
+      new DiskCache(*std::move(directory), std::move(waiting), options.cluster, source, clock));
 }
 
-DiskCache::DiskCache(std::unique_ptr<disk_cache::CacheFolder> folder, std::unique_ptr<BufferPool> waiting,
+DiskCache::DiskCache(std::unique_ptr<disk_cache::CacheDirectory> directory, std::unique_ptr<BufferPool> waiting,
                      std::string cluster, ChunkSource& source, const Clock& clock)
-    : folder_(std::move(folder)),
+    : directory_(std::move(directory)),
       waiting_(std::move(waiting)),
       cluster_(std::move(cluster)),
       source_(source),
       clock_(clock),
       writers_("disk-cache", kWriters) {
-  if (claim(Chore::kTrim, {})) start(Chore::kTrim, {}, [this] { return folder_->trim(); });
+  if (claim(Task::kTrim, {})) start(Task::kTrim, {}, [this] { return directory_->trim(); });
 }
 
 DiskCache::~DiskCache() {
-  settle(kLastPatience);
+  wait_until_idle(kLastTimeout);
 }
 
 Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
@@ -63,15 +63,15 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   SW_ASSIGN(const Name name, Name::of(cluster_, chunk));
 
   const ByteRange needed = request.needed.value_or(request.range);
-  const auto found = folder_->read(name, chunk.range.length, needed.offset, request.needed_in(destination.bytes()));
+  const auto found = directory_->read(name, chunk.range.length, needed.offset, request.needed_in(destination.bytes()));
   if (found) {
     log::debug("disk cache hit: {} ({} B)", chunk.id, needed.length);
     telemetry::count_hit(telemetry::Cache::kDisk, needed.length);
     telemetry::credit({.disk_cache = needed.length});
     telemetry::take_queue_wait();  // no server has caused it
-    if (std::chrono::abs(clock_.wall_time() - found->used) >= kUseResolution && claim(Chore::kMarkUsed, name)) {
-      start(Chore::kMarkUsed, name, [this, name] {
-        folder_->mark_used(name);
+    if (std::chrono::abs(clock_.wall_time() - found->used) >= kUseResolution && claim(Task::kMarkUsed, name)) {
+      start(Task::kMarkUsed, name, [this, name] {
+        directory_->mark_used(name);
         return Status();
       });
     }
@@ -86,22 +86,22 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   }
   Status fetched = fetch(request, destination);
   const bool kept = fetched && request.whole() && keep(name, destination.bytes(), damaged);
-  if (damaged && !kept && claim(Chore::kDiscard, name)) {
-    start(Chore::kDiscard, name, [this, name] { return folder_->discard(name); });
+  if (damaged && !kept && claim(Task::kDiscard, name)) {
+    start(Task::kDiscard, name, [this, name] { return directory_->discard(name); });
   }
   return fetched;
 }
 
 bool DiskCache::holds(const Chunk& chunk) const {
   const auto name = Name::of(cluster_, chunk);
-  return name && folder_->holds(*name);
+  return name && directory_->holds(*name);
 }
 
 Status DiskCache::fill(const Chunk& chunk) {
   if (!chunk.cipher_key.empty()) return {};
   SW_ASSIGN(const Name name, Name::of(cluster_, chunk));
-  if (folder_->holds(name)) {
-    folder_->mark_used(name);
+  if (directory_->holds(name)) {
+    directory_->mark_used(name);
     return {};
   }
   Buffer bytes = Buffer::on_heap(chunk.range.length);
@@ -109,7 +109,7 @@ Status DiskCache::fill(const Chunk& chunk) {
   const Buffer image = Buffer::on_heap(disk_cache::file_size_for(chunk.range.length));
   std::ranges::copy(bytes.bytes(), image.data());
   disk_cache::complete_image(name, chunk.range.length, image.bytes());
-  return folder_->store(name, image.bytes());
+  return directory_->store(name, image.bytes());
 }
 
 // Exporters must not be asked to pin what will come from the disk.
@@ -127,43 +127,43 @@ Status DiskCache::fetch(const ChunkRead& request, Buffer& destination) {
 // The reader pays for one copy, or for nothing if the disk is behind.
 bool DiskCache::keep(const Name& name, Bytes chunk, bool replaces) {
   auto room = waiting_->try_take(disk_cache::file_size_for(chunk.size()));
-  if (!room || !claim(Chore::kStore, name)) return false;
+  if (!room || !claim(Task::kStore, name)) return false;
   std::ranges::copy(chunk, room->data());
   const auto image = std::make_shared<Buffer>(*std::move(room));
-  start(Chore::kStore, name, [this, name, image, replaces, length = chunk.size()]() -> Status {
+  start(Task::kStore, name, [this, name, image, replaces, length = chunk.size()]() -> Status {
     const Buffer taken = std::move(*image);
-    if (replaces) SW_TRY(folder_->discard(name));
+    if (replaces) SW_TRY(directory_->discard(name));
     disk_cache::complete_image(name, length, taken.bytes());
-    return folder_->store(name, taken.bytes());
+    return directory_->store(name, taken.bytes());
   });
   return true;
 }
 
-bool DiskCache::settle(Duration patience) {
+bool DiskCache::wait_until_idle(Duration timeout) {
   MutexLock lock(mutex_);
-  return settled_.wait_for(lock, patience, [&]() SW_REQUIRES(mutex_) { return chores_.empty(); });
+  return settled_.wait_for(lock, timeout, [&]() SW_REQUIRES(mutex_) { return tasks_.empty(); });
 }
 
-bool DiskCache::claim(Chore chore, const Name& name) {
+bool DiskCache::claim(Task task, const Name& name) {
   const MutexLock lock(mutex_);
-  if (chores_.size() >= kMostChores || (chore == Chore::kStore && clock_.now() < resting_until_)) return false;
-  return chores_.emplace(chore, name).second;
+  if (tasks_.size() >= kMaxTasks || (task == Task::kStore && clock_.now() < resting_until_)) return false;
+  return tasks_.emplace(task, name).second;
 }
 
-void DiskCache::start(Chore chore, const Name& name, std::function<Status()> work) {
-  writers_.submit([this, chore, name, work = std::move(work)] {
+void DiskCache::start(Task task, const Name& name, std::function<Status()> work) {
+  writers_.submit([this, task, name, work = std::move(work)] {
     const Status done = current_interrupt().stop_requested() ? interrupted_error() : work();
     // Another daemon is busy for long only while it counts or trims a large cache.
     if (done.failed_with(Errc::kBusy)) {
       log::debug("the disk cache is not storing: {}", done.error().message);
     } else if (!done && !done.failed_with(Errc::kInterrupted)) {
       warn(&quiet_on_failure_until_, fmt::format("the disk cache in {} is not storing: {}. If this lasts, {}",
-                                                 folder_->path().string(), done.error().message, kCure));
+                                                 directory_->path().string(), done.error().message, kCure));
     }
     const MutexLock lock(mutex_);
-    if (!done && chore == Chore::kStore) resting_until_ = clock_.now() + kRestAfterFailure;
-    chores_.erase({chore, name});
-    if (chores_.empty()) settled_.notify_all();
+    if (!done && task == Task::kStore) resting_until_ = clock_.now() + kRestAfterFailure;
+    tasks_.erase({task, name});
+    if (tasks_.empty()) settled_.notify_all();
   });
 }
 

@@ -7,16 +7,16 @@
 #include <set>
 #include <string>
 
+#include "client/chunks/chunk_source.h"
+#include "client/chunks/disk_cache/cache_directory.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
-#include "client/chunks/chunk_source.h"
-#include "client/chunks/disk_cache/cache_folder.h"
 
 namespace sw {
 
 struct DiskCacheOptions {
-  std::filesystem::path folder;
+  std::filesystem::path directory;
   std::uint64_t size = 0;
   std::uint64_t memory = 0;           // for chunks that wait for the disk
   std::string cluster;                // whatever tells it from other clusters
@@ -42,29 +42,29 @@ class DiskCache final : public ChunkSource {
   bool holds(const Chunk& chunk) const;
 
   // What other mounts have stored since this one last did is not counted yet.
-  std::uint64_t used() const { return folder_->used(); }
-  std::uint64_t capacity() const { return folder_->size(); }
+  std::uint64_t used() const { return directory_->used(); }
+  std::uint64_t capacity() const { return directory_->size(); }
 
   // Whether all that was waiting for the disk got there, or failed, in time.
-  bool settle(Duration patience);
+  bool wait_until_idle(Duration timeout);
 
  private:
   using Name = disk_cache::ChunkName;
-  enum class Chore { kTrim, kStore, kDiscard, kMarkUsed };
+  enum class Task { kTrim, kStore, kDiscard, kMarkUsed };
 
-  DiskCache(std::unique_ptr<disk_cache::CacheFolder> folder, std::unique_ptr<BufferPool> waiting, std::string cluster,
-            ChunkSource& source, const Clock& clock);
+  DiskCache(std::unique_ptr<disk_cache::CacheDirectory> directory, std::unique_ptr<BufferPool> waiting,
+            std::string cluster, ChunkSource& source, const Clock& clock);
 
   Status fetch(const ChunkRead& request, Buffer& destination);
   bool keep(const Name& name, Bytes chunk, bool replaces);
 
   // A chore that claim() allows must be started.
-  bool claim(Chore chore, const Name& name);
-  void start(Chore chore, const Name& name, std::function<Status()> work);
+  bool claim(Task task, const Name& name);
+  void start(Task task, const Name& name, std::function<Status()> work);
 
   void warn(Instant* quiet_until, const std::string& message);
 
-  const std::unique_ptr<disk_cache::CacheFolder> folder_;
+  const std::unique_ptr<disk_cache::CacheDirectory> directory_;
   const std::unique_ptr<BufferPool> waiting_;
   const std::string cluster_;
   ChunkSource& source_;
@@ -72,8 +72,8 @@ class DiskCache final : public ChunkSource {
 
   Mutex mutex_;
   std::condition_variable settled_;
-  std::set<std::pair<Chore, Name>> chores_ SW_GUARDED_BY(mutex_);  // queued or running
-  Instant resting_until_ SW_GUARDED_BY(mutex_) = Instant::min();   // after a failure
+  std::set<std::pair<Task, Name>> tasks_ SW_GUARDED_BY(mutex_);   // queued or running
+  Instant resting_until_ SW_GUARDED_BY(mutex_) = Instant::min();  // after a failure
   Instant quiet_on_damage_until_ SW_GUARDED_BY(mutex_) = Instant::min();
   Instant quiet_on_failure_until_ SW_GUARDED_BY(mutex_) = Instant::min();
 

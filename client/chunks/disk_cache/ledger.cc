@@ -18,13 +18,13 @@ using namespace std::chrono_literals;
 
 constexpr const char* kFileName = "ledger";
 constexpr int kOpenFlags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-constexpr Duration kLockPatience = 5s;
+constexpr Duration kLockTimeout = 5s;
 
 // By polling, since nothing could end a wait for a process that is stopped.
-Status lock(int folder) {
-  for (Duration waited{}; ::flock(folder, LOCK_EX | LOCK_NB) != 0;) {
-    if (errno != EWOULDBLOCK) return system_error("cannot lock the folder", errno);
-    if (waited > kLockPatience) return Error{Errc::kBusy, "another daemon keeps the folder locked"};
+Status lock(int directory) {
+  for (Duration waited{}; ::flock(directory, LOCK_EX | LOCK_NB) != 0;) {
+    if (errno != EWOULDBLOCK) return system_error("cannot lock the directory", errno);
+    if (waited > kLockTimeout) return Error{Errc::kBusy, "another daemon keeps the directory locked"};
     const Duration pause = 100us + waited / 8;
     SW_TRY(interruptible_sleep(pause));
     waited += pause;
@@ -44,12 +44,12 @@ std::uint32_t Ledger::Page::checksum() const {
   return htole32(crc32c(std::as_bytes(std::span(this, 1)).subspan(sizeof crc)));
 }
 
-Result<Ledger> Ledger::open(UniqueFd folder) {
+Result<Ledger> Ledger::open(UniqueFd directory) {
   static const auto this_boot = read_boot_id();
-  SW_TRY(lock(folder.get()));
-  Ledger ledger(std::move(folder));
+  SW_TRY(lock(directory.get()));
+  Ledger ledger(std::move(directory));
   Page& page = ledger.page_;
-  const UniqueFd file(::openat(ledger.folder(), kFileName, O_RDONLY | kOpenFlags));
+  const UniqueFd file(::openat(ledger.directory(), kFileName, O_RDONLY | kOpenFlags));
   if (!file && errno != ENOENT) return system_error("cannot open the ledger", errno);
   if (::read(file.get(), &page, sizeof page) != sizeof page || page.crc != page.checksum() ||
       page.boot_id != this_boot) {
@@ -84,7 +84,7 @@ void Ledger::refund(std::size_t shard, std::uint64_t bytes) {
 
 Status Ledger::save() {
   page_.crc = page_.checksum();
-  const UniqueFd file(::openat(folder(), kFileName, O_WRONLY | O_CREAT | kOpenFlags, 0600));
+  const UniqueFd file(::openat(directory(), kFileName, O_WRONLY | O_CREAT | kOpenFlags, 0600));
   const ssize_t count = file ? ::write(file.get(), &page_, sizeof page_) : -1;
   if (count != sizeof page_) return system_error("cannot write the ledger", count < 0 ? errno : ENOSPC);
   return {};

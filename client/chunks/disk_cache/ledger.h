@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdint>
 
+#include "client/chunks/disk_cache/chunk_name.h"
 #include "common/base/result.h"
 #include "common/base/unique_fd.h"
-#include "client/chunks/disk_cache/chunk_name.h"
 
 namespace sw::disk_cache {
 
@@ -16,10 +16,10 @@ namespace sw::disk_cache {
 // count, which the next look at that shard corrects. A host that dies may leave any count, so each boot counts anew.
 class Ledger {
  public:
-  // Locks `folder`. kBusy if another process keeps it for seconds. A missing or damaged file has no shard counted.
-  static Result<Ledger> open(UniqueFd folder);
+  // Locks `directory`. kBusy if another process keeps it for seconds. A missing or damaged file has no shard counted.
+  static Result<Ledger> open(UniqueFd directory);
 
-  int folder() const { return folder_.get(); }
+  int directory() const { return directory_.get(); }
 
   // Shards are counted in order, and total() means nothing until all are.
   std::size_t shards_counted() const;
@@ -41,9 +41,9 @@ class Ledger {
     std::uint32_t checksum() const;
   };
 
-  explicit Ledger(UniqueFd folder) : folder_(std::move(folder)) {}
+  explicit Ledger(UniqueFd directory) : directory_(std::move(directory)) {}
 
-  UniqueFd folder_;
+  UniqueFd directory_;
   Page page_;
 };
 

@@ -5,10 +5,10 @@
 #include <optional>
 #include <string>
 
+#include "client/chunks/disk_cache/chunk_name.h"
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/base/unique_fd.h"
-#include "client/chunks/disk_cache/chunk_name.h"
 
 struct stat;
 
@@ -22,15 +22,15 @@ struct StoredChunk {
   static StoredChunk of(const ChunkName& name, const struct stat& status);
 };
 
-// One of the folders that the chunks' files are spread over. It sees only regular files with a ChunkName that belongs
-// here, and follows no symbolic link, so nothing else can be removed through it.
+// One of the directories that the chunks' files are spread over. It sees only regular files with a ChunkName that
+// belongs here, and follows no symbolic link, so nothing else can be removed through it.
 class Shard {
  public:
-  static std::string folder_name(std::size_t number);
+  static std::string directory_name(std::size_t number);
 
-  // One that is missing, or is not a folder, looks empty.
-  static Result<Shard> open(int cache_folder, std::size_t number);
-  static Result<Shard> make(int cache_folder, std::size_t number);
+  // One that is missing, or is not a directory, looks empty.
+  static Result<Shard> open(int cache_directory, std::size_t number);
+  static Result<Shard> make(int cache_directory, std::size_t number);
 
   std::optional<StoredChunk> find(const ChunkName& name) const;
   Status for_each(const std::function<void(const StoredChunk&)>& visit) const;
@@ -40,9 +40,9 @@ class Shard {
   Result<UniqueFd> create(const ChunkName& name, std::uint64_t size) const;
 
  private:
-  Shard(UniqueFd folder, std::size_t number) : folder_(std::move(folder)), number_(number) {}
+  Shard(UniqueFd directory, std::size_t number) : directory_(std::move(directory)), number_(number) {}
 
-  UniqueFd folder_;
+  UniqueFd directory_;
   std::size_t number_;
 };
 

@@ -51,28 +51,28 @@ void CapabilityCache::retire_except(const std::vector<HostPort>& endpoints) {
   }
 }
 
-std::vector<LeaseId> CapabilityCache::take_finished(Instant now, Also also, std::uint64_t most_bytes) {
+std::vector<LeaseId> CapabilityCache::take_finished(Instant now, Also also, std::uint64_t max_bytes) {
   std::vector<LeaseId> finished;
   for (auto& shard : shards_) {
     const MutexLock lock(shard.mutex);
     Leases& leases = shard.value.leases;
-    for (auto entry = leases.begin(); entry != leases.end() && finished.size() < kMostLeases;) {
+    for (auto entry = leases.begin(); entry != leases.end() && finished.size() < kMaxLeases;) {
       const Lease& lease = entry->second;
       const bool unwanted =
           lease.use == Use::kUsedUp || now >= lease.post_before || (also == Also::kUnread && lease.use == Use::kUnread);
       entry = unwanted && !lease.in_use() ? hand_back(leases, entry, finished) : std::next(entry);
     }
   }
-  if (count_ > kMostLeases || pinned_bytes_ > kMostLeasedBytes) {
+  if (count_ > kMaxLeases || pinned_bytes_ > kMaxLeasedBytes) {
     // A quarter below our own limits, so that the sort is rare.
-    shed_oldest(kMostLeases / 4 * 3, std::min(most_bytes, kMostLeasedBytes / 4 * 3), finished);
-  } else if (pinned_bytes_ > most_bytes) {
-    shed_oldest(kMostLeases, most_bytes, finished);
+    shed_oldest(kMaxLeases / 4 * 3, std::min(max_bytes, kMaxLeasedBytes / 4 * 3), finished);
+  } else if (pinned_bytes_ > max_bytes) {
+    shed_oldest(kMaxLeases, max_bytes, finished);
   }
   return finished;
 }
 
-void CapabilityCache::shed_oldest(std::size_t most_leases, std::uint64_t most_bytes, std::vector<LeaseId>& finished) {
+void CapabilityCache::shed_oldest(std::size_t max_leases, std::uint64_t max_bytes, std::vector<LeaseId>& finished) {
   struct Candidate {
     Instant last_used;
     FileId id;
@@ -88,8 +88,8 @@ void CapabilityCache::shed_oldest(std::size_t most_leases, std::uint64_t most_by
   std::ranges::sort(candidates, {},
                     [](const Candidate& one) { return std::pair(one.last_used, ~raw(one.capability->lease)); });
   for (const Candidate& candidate : candidates) {
-    if ((count_ <= most_leases && pinned_bytes_ <= most_bytes) || finished.size() == kMostLeases) return;
-    if (count_ <= most_leases && candidate.capability->pinned_bytes() == 0) continue;
+    if ((count_ <= max_leases && pinned_bytes_ <= max_bytes) || finished.size() == kMaxLeases) return;
+    if (count_ <= max_leases && candidate.capability->pinned_bytes() == 0) continue;
     auto& shard = shard_of(candidate.id);
     const MutexLock lock(shard.mutex);
     const auto [first, last] = shard.value.leases.equal_range(candidate.id);
@@ -122,8 +122,8 @@ void CapabilityCache::remember(const FileId& id, Refusal refusal, Instant now) {
   const FileId key = refusal == Refusal::kVolumeNotRegistered ? FileId{id.volume} : id;
   auto& shard = shard_of(key);
   const MutexLock lock(shard.mutex);
-  if (shard.value.refusals.size() >= kMostRefusalsInShard) shard.value.refusals.clear();
-  shard.value.refusals[key] = {refusal, now + kRefusalLife};
+  if (shard.value.refusals.size() >= kMaxRefusalsInShard) shard.value.refusals.clear();
+  shard.value.refusals[key] = {refusal, now + kRefusalLifetime};
 }
 
 std::optional<Refusal> CapabilityCache::refusal(const FileId& id, Instant now) const {

@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "client/chunks/rdma/control_client.h"
 #include "common/base/clock.h"
 #include "common/base/sharded.h"
-#include "client/chunks/rdma/control_client.h"
 
 namespace sw {
 
@@ -19,10 +19,10 @@ namespace sw {
 class CapabilityCache {
  public:
   // Beyond either limit, the least recently used leases are handed back.
-  static constexpr std::size_t kMostLeases = 2048;
-  static constexpr std::uint64_t kMostLeasedBytes = kGiB;
+  static constexpr std::size_t kMaxLeases = 2048;
+  static constexpr std::uint64_t kMaxLeasedBytes = kGiB;
 
-  static constexpr Duration kRefusalLife = std::chrono::seconds(1);
+  static constexpr Duration kRefusalLifetime = std::chrono::seconds(1);
 
   // Which leases to hand back, besides those that are used up or too near their end.
   enum class Also {
@@ -45,8 +45,8 @@ class CapabilityCache {
   void retire_except(const std::vector<HostPort>& endpoints);
 
   // Forgets leases that are no longer worth their pinned memory, and then the least recently used until they pin no
-  // more than `most_bytes`. Returns those that the exporter needs back, at most kMostLeases.
-  std::vector<LeaseId> take_finished(Instant now, Also also, std::uint64_t most_bytes = kMostLeasedBytes);
+  // more than `max_bytes`. Returns those that the exporter needs back, at most kMaxLeases.
+  std::vector<LeaseId> take_finished(Instant now, Also also, std::uint64_t max_bytes = kMaxLeasedBytes);
 
   bool empty() const { return count_ == 0; }
   std::uint64_t pinned_bytes() const { return pinned_bytes_; }
@@ -57,7 +57,7 @@ class CapabilityCache {
 
  private:
   static constexpr std::size_t kShards = 32;
-  static constexpr std::size_t kMostRefusalsInShard = 128;
+  static constexpr std::size_t kMaxRefusalsInShard = 128;
 
   enum class Use { kUnread, kPartlyRead, kUsedUp };
 
@@ -86,7 +86,7 @@ class CapabilityCache {
   };
 
   auto& shard_of(const FileId& id) const { return shards_.of(raw(id.needle) + raw(id.volume)); }
-  void shed_oldest(std::size_t most_leases, std::uint64_t most_bytes, std::vector<LeaseId>& finished);
+  void shed_oldest(std::size_t max_leases, std::uint64_t max_bytes, std::vector<LeaseId>& finished);
   Leases::iterator hand_back(Leases& leases, Leases::iterator lease, std::vector<LeaseId>& finished);
 
   Sharded<Needles, kShards> shards_;

@@ -13,10 +13,10 @@
 namespace sw {
 namespace {
 
-using Scope = Setback::Scope;
+using Scope = FallbackReason::Scope;
 using std::chrono::steady_clock;
 
-constexpr Duration kLeastPatience = std::chrono::milliseconds(100);
+constexpr Duration kMinTimeout = std::chrono::milliseconds(100);
 
 // A route that has held for this long is forgiven its failures.
 constexpr Duration kProbation = std::chrono::seconds(60);
@@ -37,20 +37,20 @@ std::optional<Error> fault_among(const std::vector<std::shared_ptr<rdma::Connect
 }  // namespace
 
 ConnectionSet::ConnectionSet(Terms terms, rdma::Connector& connector, const Clock& clock)
-    : terms_(std::move(terms)), connector_(connector), clock_(clock), most_wanted_(terms_.queue_pairs) {}
+    : terms_(std::move(terms)), connector_(connector), clock_(clock), max_wanted_(terms_.queue_pairs) {}
 
-std::optional<Setback> ConnectionSet::open(const std::vector<HostPort>& endpoints) {
+std::optional<FallbackReason> ConnectionSet::open(const std::vector<HostPort>& endpoints) {
   learn(endpoints);
-  std::optional<Setback> first_failure;
+  std::optional<FallbackReason> first_failure;
   bool reached = false;
-  Duration patience = terms_.connect_timeout;
+  Duration timeout = terms_.connect_timeout;
   for (Route& route : routes_to_connect()) {
     const Instant start = steady_clock::now();
-    if (const Status made = connect(route, patience); !made) {
-      if (!first_failure) first_failure = Setback::of_connecting(route.way.peer, made.error());
+    if (const Status made = connect(route, timeout); !made) {
+      if (!first_failure) first_failure = FallbackReason::of_connecting(route.way.peer, made.error());
     } else if (!std::exchange(reached, true)) {
       // Reads are waiting, so a route that is much slower than this one is left to widen().
-      patience = std::min(patience, std::max(kLeastPatience, 4 * (steady_clock::now() - start)));
+      timeout = std::min(timeout, std::max(kMinTimeout, 4 * (steady_clock::now() - start)));
     }
     if (current_interrupt().stop_requested()) break;
   }
@@ -65,7 +65,7 @@ bool ConnectionSet::route_is_due() const {
   });
 }
 
-void ConnectionSet::widen(const std::vector<HostPort>* endpoints) {
+void ConnectionSet::add_queue_pairs(const std::vector<HostPort>* endpoints) {
   if (endpoints != nullptr) learn(*endpoints);
   for (Route& route : routes_to_connect()) {
     if (!current_interrupt().stop_requested()) restore(route);
@@ -74,7 +74,7 @@ void ConnectionSet::widen(const std::vector<HostPort>* endpoints) {
   for (Route* route = nullptr; !current_interrupt().stop_requested() && (route = route_to_grow()) != nullptr;) {
     if (const Status made = connect(*route, terms_.connect_timeout); !made) {
       log::debug("rdma: no further connection to {}: {}", name_of(route->way), made.error().message);
-      most_wanted_ = table_.get()->connections.size();
+      max_wanted_ = table_.get()->connections.size();
     }
   }
   wants_more_ = false;
@@ -91,7 +91,7 @@ void ConnectionSet::learn(const std::vector<HostPort>& endpoints) {
     return route.connections.empty() && std::ranges::count(ways, route.way) == 0;
   });
   for (const rdma::Route& way : ways) {
-    if (routes_.size() < kMostRoutes && std::ranges::count(routes_, way, &Route::way) == 0) routes_.push_back({way});
+    if (routes_.size() < kMaxRoutes && std::ranges::count(routes_, way, &Route::way) == 0) routes_.push_back({way});
   }
 }
 
@@ -132,7 +132,7 @@ ConnectionSet::Route* ConnectionSet::route_to_grow() {
     total += count;
     if (count > 0 && (thinnest == nullptr || count < thinnest->connections.size())) thinnest = &route;
   }
-  return total < most_wanted_ ? thinnest : nullptr;
+  return total < max_wanted_ ? thinnest : nullptr;
 }
 
 HostPort ConnectionSet::endpoint_for(const FileId& id) const {
@@ -145,44 +145,44 @@ bool ConnectionSet::reaches(const HostPort& endpoint) const {
   return std::ranges::count(table->endpoints, endpoint) > 0;
 }
 
-std::optional<Setback> ConnectionSet::fetch(const HostPort& endpoint, const rdma::RemoteRange& source,
-                                            Buffer& destination, Duration timeout) {
+std::optional<FallbackReason> ConnectionSet::fetch(const HostPort& endpoint, const rdma::RemoteRange& source,
+                                                   Buffer& destination, Duration timeout) {
   auto table = table_.get();
   const std::size_t count = table->connections.size();
   // Each thread starts its search at a connection of its own, which it then rarely has to share.
   static std::atomic<std::size_t> threads = 0;
   thread_local const std::size_t home = threads++;
   rdma::Connection* best = nullptr;
-  std::size_t least = 0;
-  for (std::size_t step = 0; step < count && (best == nullptr || least > 0); ++step) {
+  std::size_t min = 0;
+  for (std::size_t step = 0; step < count && (best == nullptr || min > 0); ++step) {
     const auto& [peer, connection] = table->connections[(home + step) % count];
     if (peer != endpoint) continue;
-    if (const std::size_t load = connection->load(); best == nullptr || load < least) {
+    if (const std::size_t load = connection->load(); best == nullptr || load < min) {
       best = connection.get();
-      least = load;
+      min = load;
     }
   }
-  if (best == nullptr) return Setback{Scope::kRoute, {Errc::kUnavailable, "connection lost"}};
-  if (least > 0 && count < most_wanted_ && !wants_more_) wants_more_ = true;
+  if (best == nullptr) return FallbackReason{Scope::kRoute, {Errc::kUnavailable, "connection lost"}};
+  if (min > 0 && count < max_wanted_ && !wants_more_) wants_more_ = true;
 
   const telemetry::Waiting waiting(telemetry::Wait::kRdmaRead);
-  auto setback = Setback::of_transfer(*best, best->read(source, destination, timeout));
-  if (setback && setback->scope != Scope::kRead && !fault()) setback->scope = Scope::kRoute;
-  return setback;
+  auto fallback = FallbackReason::of_transfer(*best, best->read(source, destination, timeout));
+  if (fallback && fallback->scope != Scope::kRead && !fault()) fallback->scope = Scope::kRoute;
+  return fallback;
 }
 
-std::optional<Setback> ConnectionSet::fault() {
+std::optional<FallbackReason> ConnectionSet::fault() {
   const MutexLock lock(mutex_);
   std::vector<std::pair<Route*, Error>> broken;
   std::size_t up = 0;
   for (Route& route : routes_) {
     up += route.connections.empty() ? 0 : 1;
     const auto cause = fault_among(route.connections);
-    if (cause && cause->code == Errc::kDenied) return Setback::of_connection(Scope::kConnection, *cause);
+    if (cause && cause->code == Errc::kDenied) return FallbackReason::of_connection(Scope::kConnection, *cause);
     if (cause) broken.emplace_back(&route, *cause);
   }
   if (broken.empty()) return std::nullopt;
-  if (broken.size() == up) return Setback::of_connection(Scope::kConnection, broken.front().second);
+  if (broken.size() == up) return FallbackReason::of_connection(Scope::kConnection, broken.front().second);
 
   for (const auto& [route, cause] : broken) {
     if (clock_.now() - route->connected >= kProbation) route->failures = 0;
@@ -212,7 +212,7 @@ std::string ConnectionSet::description() const {
 }
 
 void ConnectionSet::rest(Route& route) {
-  route.next_attempt = clock_.now() + doubled_pause(kFirstPause, route.failures++, kLongestPause);
+  route.next_attempt = clock_.now() + doubled_pause(kFirstPause, route.failures++, kMaxPause);
 }
 
 void ConnectionSet::publish() {

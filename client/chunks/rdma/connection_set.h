@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "client/chunks/rdma/link.h"
 #include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/rdma/connection.h"
-#include "client/chunks/rdma/link.h"
 
 namespace sw {
 
@@ -19,11 +19,11 @@ namespace sw {
 // Safe from any thread, but only one at a time may open or widen.
 class ConnectionSet {
  public:
-  static constexpr std::size_t kMostRoutes = 32;
+  static constexpr std::size_t kMaxRoutes = 32;
 
   // The pause before a route is tried again doubles between these two.
   static constexpr Duration kFirstPause = std::chrono::milliseconds(250);
-  static constexpr Duration kLongestPause = std::chrono::seconds(30);
+  static constexpr Duration kMaxPause = std::chrono::seconds(30);
 
   struct Terms {
     HostPort server;  // the volume server's HTTP address, for the log
@@ -36,14 +36,14 @@ class ConnectionSet {
   ConnectionSet(Terms terms, rdma::Connector& connector, const Clock& clock);
 
   // Call it first, with at least one address. Nothing if any was reached.
-  std::optional<Setback> open(const std::vector<HostPort>& endpoints);
+  std::optional<FallbackReason> open(const std::vector<HostPort>& endpoints);
 
   // Whether a route is due for another try; and whether widen() has that or anything else to do.
   bool route_is_due() const;
-  bool can_widen() const { return route_is_due() || wants_more_; }
+  bool can_add_queue_pairs() const { return route_is_due() || wants_more_; }
 
   // Makes the connections that are missing. `endpoints`, if not null, is what the exporter serves now.
-  void widen(const std::vector<HostPort>* endpoints);
+  void add_queue_pairs(const std::vector<HostPort>* endpoints);
 
   // The address to get this needle's key for. Clients that reach the same addresses agree, and so share a region.
   HostPort endpoint_for(const FileId& id) const;
@@ -54,12 +54,12 @@ class ConnectionSet {
   std::size_t endpoints_known() const { return endpoints_known_; }
 
   // One READ, on the least busy connection to `endpoint`. Nothing on success.
-  std::optional<Setback> fetch(const HostPort& endpoint, const rdma::RemoteRange& source, Buffer& destination,
-                               Duration timeout);
+  std::optional<FallbackReason> fetch(const HostPort& endpoint, const rdma::RemoteRange& source, Buffer& destination,
+                                      Duration timeout);
 
   // Gives up the routes that have failed. Says why the whole set is unfit, if none would be left or a key was revoked,
   // which puts all keys in doubt. Does not wait.
-  std::optional<Setback> fault();
+  std::optional<FallbackReason> fault();
 
   std::string description() const;
 
@@ -101,7 +101,7 @@ class ConnectionSet {
 
   mutable Mutex mutex_;
   std::list<Route> routes_ SW_GUARDED_BY(mutex_);
-  std::atomic<std::size_t> most_wanted_;  // lowered when a further connection fails
+  std::atomic<std::size_t> max_wanted_;  // lowered when a further connection fails
 };
 
 }  // namespace sw

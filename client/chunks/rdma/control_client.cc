@@ -4,10 +4,10 @@
 #include <array>
 #include <limits>
 
+#include "client/chunks/rdma/control_channel.h"
 #include "common/base/mutex.h"
 #include "common/seaweed/checksum.h"
 #include "common/security/security.h"
-#include "client/chunks/rdma/control_channel.h"
 #include "proto/volume_server.grpc.pb.h"
 
 namespace sw {
@@ -75,7 +75,7 @@ class GrpcControlClient final : public ControlClient {
     std::vector addresses{endpoint_from(reply.rdma_ip(), reply.rdma_port())};
     for (const pb::RdmaEndpoint& listed : reply.endpoints()) {
       HostPort address = endpoint_from(listed.rdma_ip(), listed.rdma_port());
-      if (addresses.size() == kMostEndpoints || std::ranges::count(addresses, address) > 0) continue;
+      if (addresses.size() == kMaxEndpoints || std::ranges::count(addresses, address) > 0) continue;
       addresses.push_back(std::move(address));
     }
     if (std::ranges::any_of(addresses, [](const HostPort& one) { return one.host.empty() || one.port == 0; })) {
@@ -107,7 +107,7 @@ class GrpcControlClient final : public ControlClient {
     prepared.answers.reserve(requests.size());
     for (const auto& read : reply.reads()) prepared.answers.push_back(answer_from(read));
     if (reply.share_bytes() != 0) prepared.share = reply.share_bytes();
-    if (reply.endpoint_count() != 0) prepared.endpoints = std::min<std::size_t>(reply.endpoint_count(), kMostEndpoints);
+    if (reply.endpoint_count() != 0) prepared.endpoints = std::min<std::size_t>(reply.endpoint_count(), kMaxEndpoints);
     return prepared;
   }
 
@@ -195,7 +195,7 @@ Result<ExporterDescription> describe_exporter(Result<HostPort> exporter, Duratio
   SW_ASSIGN(const auto reply, GrpcControlClient(std::move(exporter)).ask_for_endpoints(true, timeout));
   ExporterDescription about{.version = reply.version(), .trouble = reply.trouble()};
   for (const pb::RdmaEndpoint& listed : reply.endpoints()) {
-    if (about.ports.size() == ControlClient::kMostEndpoints) break;
+    if (about.ports.size() == ControlClient::kMaxEndpoints) break;
     about.ports.push_back({endpoint_from(listed.rdma_ip(), listed.rdma_port()), listed.link_type(), listed.mtu()});
   }
   return about;

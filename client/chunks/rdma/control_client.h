@@ -7,11 +7,11 @@
 #include <variant>
 #include <vector>
 
+#include "client/chunks/direct_reader.h"
 #include "common/base/clock.h"
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "common/rdma/remote.h"
-#include "client/chunks/direct_reader.h"
 
 namespace sw {
 
@@ -70,7 +70,7 @@ class ControlClient {
  public:
   virtual ~ControlClient() = default;
 
-  static constexpr std::size_t kMostEndpoints = 8;
+  static constexpr std::size_t kMaxEndpoints = 8;
 
   // Where to connect, never nowhere; kUnsupported if the exporter has RDMA off.
   virtual Result<std::vector<HostPort>> endpoints(Duration timeout) = 0;

@@ -5,47 +5,48 @@
 #include <utility>
 
 #include "common/base/log.h"
+#include "common/seaweed/checksum.h"
 #include "common/telemetry/io_counters.h"
 #include "common/telemetry/session.h"
-#include "common/seaweed/checksum.h"
 #include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
 
-using Scope = Setback::Scope;
+using Scope = FallbackReason::Scope;
 
-Setback setback_for(Refusal refusal) {
+FallbackReason fallback_for(Refusal refusal) {
   switch (refusal) {
     case Refusal::kDisabled:
-      return Setback::of_control({Errc::kUnsupported, "the exporter is in a grace period, or has lost its listener"});
+      return FallbackReason::of_control(
+          {Errc::kUnsupported, "the exporter is in a grace period, or has lost its listener"});
     case Refusal::kVolumeNotRegistered:
-      return Setback::of_read(Errc::kUnsupported, "volume not registered");
+      return FallbackReason::of_read(Errc::kUnsupported, "volume not registered");
     case Refusal::kNotFound:
-      return Setback::of_read(Errc::kNotFound, "needle not found");
+      return FallbackReason::of_read(Errc::kNotFound, "needle not found");
     case Refusal::kExpired:
-      return Setback::of_read(Errc::kNotFound, "needle expired");
+      return FallbackReason::of_read(Errc::kNotFound, "needle expired");
     case Refusal::kGzip:
-      return Setback::of_read(Errc::kUnsupported, "gzip");
+      return FallbackReason::of_read(Errc::kUnsupported, "gzip");
     case Refusal::kManifest:
-      return Setback::of_read(Errc::kUnsupported, "manifest");
+      return FallbackReason::of_read(Errc::kUnsupported, "manifest");
     case Refusal::kOutOfRange:
-      return Setback::of_read(Errc::kOutOfRange, "out of range");
+      return FallbackReason::of_read(Errc::kOutOfRange, "out of range");
     case Refusal::kCorrupt:
-      return Setback::of_read(Errc::kCorrupt, "corrupt needle");
+      return FallbackReason::of_read(Errc::kCorrupt, "corrupt needle");
     case Refusal::kTooLarge:
-      return Setback::of_read(Errc::kTooLarge, "too large");
+      return FallbackReason::of_read(Errc::kTooLarge, "too large");
     case Refusal::kUnauthorised:
-      return Setback::of_read(Errc::kDenied, "token refused");
+      return FallbackReason::of_read(Errc::kDenied, "token refused");
     case Refusal::kBusy:
       break;
   }
-  return Setback::of_read(Errc::kBusy, "busy");
+  return FallbackReason::of_read(Errc::kBusy, "busy");
 }
 
 bool is_sound(const Capability& capability, ByteRange wanted) {
   const std::uint64_t length = capability.remote.length;
-  return length <= CapabilityCache::kMostLeasedBytes && length <= capability.needle_length &&
+  return length <= CapabilityCache::kMaxLeasedBytes && length <= capability.needle_length &&
          capability.offset <= capability.needle_length - length &&
          capability.remote.address <= std::numeric_limits<std::uint64_t>::max() - length &&
          capability.range().contains(wanted);
@@ -72,10 +73,10 @@ bool ExporterLink::fits(const std::vector<HostPort>& endpoints) {
   return !fault() && std::ranges::all_of(connections_.endpoints(), listed);
 }
 
-std::optional<Setback> ExporterLink::read(const DirectRead& request, Buffer& destination) {
+std::optional<FallbackReason> ExporterLink::read(const DirectRead& request, Buffer& destination) {
   auto grant = known_answer(request.wanted);
   if (!grant) grant = obtain(request);
-  if (auto* setback = std::get_if<Setback>(&*grant)) return std::move(*setback);
+  if (auto* fallback = std::get_if<FallbackReason>(&*grant)) return std::move(*fallback);
   auto& capability = std::get<CapabilityPtr>(*grant);
   auto outcome = transfer(request, *capability, destination);
   finish(std::move(capability), request.wanted.range);
@@ -89,25 +90,25 @@ std::optional<ExporterLink::Grant> ExporterLink::known_answer(const NeedleRange&
     if (const std::uint64_t bytes = bytes_used_up(*capability, wanted.range); bytes > 0) reading_bytes_ += bytes;
     return capability;
   }
-  if (const auto refusal = cache_.refusal(wanted.id, now)) return setback_for(*refusal);
+  if (const auto refusal = cache_.refusal(wanted.id, now)) return fallback_for(*refusal);
   return std::nullopt;
 }
 
-std::optional<Setback> ExporterLink::transfer(const DirectRead& request, const Capability& capability,
-                                              Buffer& destination) {
+std::optional<FallbackReason> ExporterLink::transfer(const DirectRead& request, const Capability& capability,
+                                                     Buffer& destination) {
   const ByteRange range = request.wanted.range;
   if (request.verify && range != ByteRange{0, capability.needle_length}) {
-    return Setback::of_read(Errc::kUnsupported, "clipped needle");
+    return FallbackReason::of_read(Errc::kUnsupported, "clipped needle");
   }
   const rdma::RemoteRange source = capability.remote.part(range.offset - capability.offset, range.length);
-  if (auto setback = connections_.fetch(capability.endpoint, source, destination, timeout_)) {
-    if (setback->scope == Scope::kRoute) cache_.retire_except(connections_.endpoints());
-    return setback;
+  if (auto fallback = connections_.fetch(capability.endpoint, source, destination, timeout_)) {
+    if (fallback->scope == Scope::kRoute) cache_.retire_except(connections_.endpoints());
+    return fallback;
   }
   telemetry::Session::advance(telemetry::SessionState::kCompleting);
   if (request.verify && !checksum_matches(crc32c(destination.bytes()), capability.crc)) {
     cache_.retire(request.wanted.id);
-    return Setback::of_read(Errc::kCorrupt, "bad CRC");
+    return FallbackReason::of_read(Errc::kCorrupt, "bad CRC");
   }
   if (request.block_sums != nullptr) *request.block_sums = capability.block_sums;
   return std::nullopt;
@@ -186,7 +187,7 @@ std::vector<PrepareRequest> ExporterLink::plan_batch(const DirectRead& request,
   std::uint64_t bytes = 0;
   for (const NeedleRange& next : upcoming) {
     if (next.range.empty() || seen.contains(next.id)) continue;
-    if (seen.size() > kMostUpcoming || next.range.length > kMostUpcomingBytes - bytes) break;
+    if (seen.size() > kMaxUpcoming || next.range.length > kMaxUpcomingBytes - bytes) break;
     seen.insert(next.id);
     bytes += next.range.length;
     if (asked_for_.contains(next.id) || cache_.covers(next, now) || cache_.refusal(next.id, now)) continue;
@@ -218,32 +219,33 @@ ExporterLink::Grant ExporterLink::prepare(const std::vector<PrepareRequest>& bat
   changed_.notify_all();
   if (!reply) {
     ++failed_calls_;
-    return last_failure_ = Setback::of_control(reply.error());
+    return last_failure_ = FallbackReason::of_control(reply.error());
   }
   share_ = reply->share.value_or(std::numeric_limits<std::uint64_t>::max());
   crowded_ = reply->crowded;
   if (reply->endpoints && *reply->endpoints != connections_.endpoints_known()) endpoints_changed_ = true;
 
-  const auto setback = admit(batch.front(), reply->answers.front(), asked);
+  const auto fallback = admit(batch.front(), reply->answers.front(), asked);
   for (std::size_t at = 1; at < batch.size(); ++at) admit(batch[at], reply->answers[at], asked);
-  if (setback) return *setback;
-  return known_answer(wanted).value_or(Setback::of_read(Errc::kTimedOut, "lease too short"));
+  if (fallback) return *fallback;
+  return known_answer(wanted).value_or(FallbackReason::of_read(Errc::kTimedOut, "lease too short"));
 }
 
 // Files an answer in the cache. Nothing if it is a good capability.
-std::optional<Setback> ExporterLink::admit(const PrepareRequest& request, const PrepareAnswer& answer, Instant asked) {
+std::optional<FallbackReason> ExporterLink::admit(const PrepareRequest& request, const PrepareAnswer& answer,
+                                                  Instant asked) {
   const NeedleRange& wanted = request.wanted;
   if (const auto* refusal = std::get_if<Refusal>(&answer)) {
     cache_.remember(wanted.id, *refusal, clock_.now());
-    return setback_for(*refusal);
+    return fallback_for(*refusal);
   }
   const auto& capability = std::get<Capability>(answer);
   if (capability.endpoint != request.endpoint && !connections_.reaches(capability.endpoint)) {
-    return Setback{Scope::kBystander,
-                   {Errc::kUnavailable, "exporter moved"},
-                   fmt::format("it now listens on {}; reconnecting", capability.endpoint)};
+    return FallbackReason{Scope::kBystander,
+                          {Errc::kUnavailable, "exporter moved"},
+                          fmt::format("it now listens on {}; reconnecting", capability.endpoint)};
   }
-  if (!is_sound(capability, wanted.range)) return Setback::of_read(Errc::kInvalid, "bad capability");
+  if (!is_sound(capability, wanted.range)) return FallbackReason::of_read(Errc::kInvalid, "bad capability");
   cache_.add(wanted, capability, asked);
   return std::nullopt;
 }
@@ -263,13 +265,13 @@ void ExporterLink::release_leases(bool idle) {
   log::debug("rdma release: {} leases via {}{}", finished.size(), server_, released ? "" : " failed");
 }
 
-void ExporterLink::widen() {
+void ExporterLink::add_queue_pairs() {
   // An address that comes back may have a new listener, which knows none of the old keys.
   cache_.retire_except(connections_.endpoints());
-  if (!endpoints_changed_.exchange(false) && !connections_.route_is_due()) return connections_.widen(nullptr);
+  if (!endpoints_changed_.exchange(false) && !connections_.route_is_due()) return connections_.add_queue_pairs(nullptr);
   log::debug("rdma probe via {}", server_);
   const auto endpoints = control_.endpoints(timeout_);
-  connections_.widen(endpoints ? &*endpoints : nullptr);
+  connections_.add_queue_pairs(endpoints ? &*endpoints : nullptr);
 }
 
 }  // namespace sw

@@ -9,11 +9,11 @@
 #include <unordered_set>
 #include <vector>
 
-#include "common/base/mutex.h"
 #include "client/chunks/rdma/capability_cache.h"
 #include "client/chunks/rdma/connection_set.h"
 #include "client/chunks/rdma/control_client.h"
 #include "client/chunks/rdma/link.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
@@ -26,21 +26,21 @@ namespace sw {
 class ExporterLink final : public Link {
  public:
   // How far beyond the read that causes a control call a stream is prepared.
-  static constexpr std::size_t kMostUpcoming = 127;
-  static constexpr std::uint64_t kMostUpcomingBytes = 64 * kMiB;
+  static constexpr std::size_t kMaxUpcoming = 127;
+  static constexpr std::uint64_t kMaxUpcomingBytes = 64 * kMiB;
 
   // `timeout` bounds each control call, each wait for one, and each READ. The references must outlive the link.
   ExporterLink(const ConnectionSet::Terms& terms, rdma::Connector& connector, ControlClient& control,
                const Clock& clock, Duration timeout);
 
   // As ConnectionSet::open.
-  std::optional<Setback> open(const std::vector<HostPort>& endpoints) { return connections_.open(endpoints); }
+  std::optional<FallbackReason> open(const std::vector<HostPort>& endpoints) { return connections_.open(endpoints); }
 
   // Whether it is fit for an exporter that listens at these addresses.
   bool fits(const std::vector<HostPort>& endpoints);
 
-  std::optional<Setback> read(const DirectRead& request, Buffer& destination) override;
-  std::optional<Setback> fault() override { return connections_.fault(); }
+  std::optional<FallbackReason> read(const DirectRead& request, Buffer& destination) override;
+  std::optional<FallbackReason> fault() override { return connections_.fault(); }
   bool starts_on_trial() const override { return false; }
   std::string description() const override { return connections_.description(); }
 
@@ -48,16 +48,16 @@ class ExporterLink final : public Link {
   bool owes_leases() const override { return owes_leases_; }
   void release_leases(bool idle) override;
 
-  bool can_widen() const override { return endpoints_changed_ || connections_.can_widen(); }
-  void widen() override;
+  bool can_add_queue_pairs() const override { return endpoints_changed_ || connections_.can_add_queue_pairs(); }
+  void add_queue_pairs() override;
 
  private:
   using CapabilityPtr = std::shared_ptr<const Capability>;
-  using Grant = std::variant<CapabilityPtr, Setback>;
+  using Grant = std::variant<CapabilityPtr, FallbackReason>;
 
   std::optional<Grant> known_answer(const NeedleRange& wanted);
   Grant obtain(const DirectRead& request);
-  std::optional<Setback> transfer(const DirectRead& request, const Capability& capability, Buffer& destination);
+  std::optional<FallbackReason> transfer(const DirectRead& request, const Capability& capability, Buffer& destination);
   void finish(CapabilityPtr capability, ByteRange range);
 
   std::optional<Grant> await_turn(MutexLock& lock, const DirectRead& request, std::uint64_t ticket,
@@ -66,7 +66,7 @@ class ExporterLink final : public Link {
   std::vector<PrepareRequest> plan_batch(const DirectRead& request, const std::vector<NeedleRange>& upcoming) const
       SW_REQUIRES(mutex_);
   Grant prepare(const std::vector<PrepareRequest>& batch) SW_REQUIRES(mutex_);
-  std::optional<Setback> admit(const PrepareRequest& request, const PrepareAnswer& answer, Instant asked)
+  std::optional<FallbackReason> admit(const PrepareRequest& request, const PrepareAnswer& answer, Instant asked)
       SW_REQUIRES(mutex_);
 
   const HostPort server_;
@@ -95,7 +95,7 @@ class ExporterLink final : public Link {
   std::uint64_t next_ticket_ SW_GUARDED_BY(mutex_) = 0;
   std::unordered_set<FileId> asked_for_ SW_GUARDED_BY(mutex_);  // whole needles in control calls that are under way
   std::uint64_t failed_calls_ SW_GUARDED_BY(mutex_) = 0;
-  Setback last_failure_ SW_GUARDED_BY(mutex_);
+  FallbackReason last_failure_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw

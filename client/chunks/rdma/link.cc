@@ -4,11 +4,11 @@
 
 namespace sw {
 
-Setback Setback::of_read(Errc code, std::string reason) {
+FallbackReason FallbackReason::of_read(Errc code, std::string reason) {
   return {Scope::kRead, {code, std::move(reason)}};
 }
 
-Setback Setback::of_control(const Error& failure) {
+FallbackReason FallbackReason::of_control(const Error& failure) {
   const char* reason = "exporter error";
   if (failure.code == Errc::kUnavailable) reason = "no exporter";
   if (failure.code == Errc::kTimedOut) reason = "exporter timed out";
@@ -16,11 +16,11 @@ Setback Setback::of_control(const Error& failure) {
   return {Scope::kControl, {failure.code, reason}, failure.message};
 }
 
-Setback Setback::of_connecting(const HostPort& endpoint, const Error& failure) {
+FallbackReason FallbackReason::of_connecting(const HostPort& endpoint, const Error& failure) {
   return {Scope::kControl, {failure.code, "can't connect"}, fmt::format("{}: {}", endpoint, failure.message)};
 }
 
-Setback Setback::of_connection(Scope scope, const Error& fault) {
+FallbackReason FallbackReason::of_connection(Scope scope, const Error& fault) {
   switch (fault.code) {
     case Errc::kDenied:
       return {scope, fault, "a key was revoked, as by a vacuum; reconnecting"};
@@ -31,9 +31,9 @@ Setback Setback::of_connection(Scope scope, const Error& fault) {
   }
 }
 
-std::optional<Setback> Setback::of_transfer(rdma::Connection& connection, const Status& outcome) {
+std::optional<FallbackReason> FallbackReason::of_transfer(rdma::Connection& connection, const Status& outcome) {
   if (outcome) return std::nullopt;
-  if (outcome.failed_with(Errc::kBusy)) return Setback{Scope::kRead, outcome.error()};
+  if (outcome.failed_with(Errc::kBusy)) return FallbackReason{Scope::kRead, outcome.error()};
   if (outcome.failed_with(Errc::kInterrupted)) return of_connection(Scope::kBystander, connection.fault().value());
   return of_connection(Scope::kConnection, outcome.error());
 }

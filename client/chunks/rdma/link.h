@@ -5,13 +5,13 @@
 #include <string>
 #include <variant>
 
-#include "common/rdma/connection.h"
 #include "client/chunks/direct_reader.h"
+#include "common/rdma/connection.h"
 
 namespace sw {
 
 // Why a read did not go by RDMA.
-struct Setback {
+struct FallbackReason {
   enum class Scope {
     kRead,        // this read alone
     kRoute,       // one of several routes failed, and the read deserves a try on another
@@ -24,16 +24,16 @@ struct Setback {
   Error reason;        // a few fixed words
   std::string detail;  // the cause and the cure, if the scope is wider than the read
 
-  static Setback of_read(Errc code, std::string reason);
+  static FallbackReason of_read(Errc code, std::string reason);
 
   // For a failed call to an exporter.
-  static Setback of_control(const Error& failure);
+  static FallbackReason of_control(const Error& failure);
 
-  static Setback of_connecting(const HostPort& endpoint, const Error& failure);
-  static Setback of_connection(Scope scope, const Error& fault);
+  static FallbackReason of_connecting(const HostPort& endpoint, const Error& failure);
+  static FallbackReason of_connection(Scope scope, const Error& fault);
 
   // For what a READ on `connection` came to. Nothing on success.
-  static std::optional<Setback> of_transfer(rdma::Connection& connection, const Status& outcome);
+  static std::optional<FallbackReason> of_transfer(rdma::Connection& connection, const Status& outcome);
 };
 
 // Connections to a volume server's memory, and the way to get keys for it. Safe from any thread.
@@ -42,10 +42,10 @@ class Link {
   virtual ~Link() = default;
 
   // As DirectReader::read. Nothing on success.
-  virtual std::optional<Setback> read(const DirectRead& request, Buffer& destination) = 0;
+  virtual std::optional<FallbackReason> read(const DirectRead& request, Buffer& destination) = 0;
 
   // Why the link is unfit, if it is. Does not wait.
-  virtual std::optional<Setback> fault() = 0;
+  virtual std::optional<FallbackReason> fault() = 0;
 
   // Whether RDMA counts as in use only once a read has succeeded.
   virtual bool starts_on_trial() const = 0;
@@ -60,10 +60,10 @@ class Link {
   virtual void release_leases(bool /*idle*/) {}
 
   // Widening makes further connections, and so waits. One thread at a time may do it.
-  virtual bool can_widen() const { return false; }
-  virtual void widen() {}
+  virtual bool can_add_queue_pairs() const { return false; }
+  virtual void add_queue_pairs() {}
 };
 
-using LinkOrSetback = std::variant<std::shared_ptr<Link>, Setback>;
+using LinkOrFallback = std::variant<std::shared_ptr<Link>, FallbackReason>;
 
 }  // namespace sw

@@ -7,6 +7,8 @@
 #include <thread>
 #include <vector>
 
+#include "client/chunks/rdma/late_reader.h"
+#include "client/chunks/rdma/server_path.h"
 #include "common/base/log.h"
 #include "common/base/memory_limits.h"
 #include "common/base/mutex.h"
@@ -16,35 +18,34 @@
 #include "common/base/thread_pool.h"
 #include "common/rdma/device.h"
 #include "common/telemetry/servers.h"
-#include "client/chunks/rdma/late_reader.h"
-#include "client/chunks/rdma/server_path.h"
 
 namespace sw {
 namespace {
 
-constexpr std::size_t kMostBackgroundThreads = 32;
+constexpr std::size_t kMaxBackgroundThreads = 32;
 
 // A server that has not been read for this long loses its connections.
 constexpr Duration kForgetAfter = std::chrono::minutes(10);
 
 constexpr Duration kBetweenDeviceChecks = std::chrono::seconds(2);
-constexpr std::uint64_t kLeastLanding = kMiB;
+constexpr std::uint64_t kMinReadBuffer = kMiB;
 
 class RdmaReader final : public DirectReader {
  public:
-  RdmaReader(RdmaReaderOptions options, std::unique_ptr<rdma::Connector> connector, Bytes landing, const Clock& clock)
+  RdmaReader(RdmaReaderOptions options, std::unique_ptr<rdma::Connector> connector, Bytes read_buffer,
+             const Clock& clock)
       : options_(std::move(options)),
         connector_(std::move(connector)),
-        landing_(landing),
+        read_buffer_(read_buffer),
         clock_(clock),
-        background_("rdma-probe", kMostBackgroundThreads),
-        tender_(start_thread<std::jthread>([this](const std::stop_token& stop) { tend_until(stop); })) {}
+        background_("rdma-probe", kMaxBackgroundThreads),
+        maintainer_(start_thread<std::jthread>([this](const std::stop_token& stop) { maintain_until(stop); })) {}
 
   Status read(const DirectRead& request, Buffer& destination) override {
     if (!destination.pooled() || destination.size() != request.wanted.range.length || request.wanted.range.empty()) {
       return Error{Errc::kInvalid, "no registered buffer"};
     }
-    if (destination.data() + destination.size() > landing_.data() + landing_.size()) {
+    if (destination.data() + destination.size() > read_buffer_.data() + read_buffer_.size()) {
       return Error{Errc::kNoSpace, "beyond memlock"};
     }
     const auto paths = paths_.get();
@@ -88,10 +89,10 @@ class RdmaReader final : public DirectReader {
     alarm_.notify_one();
   }
 
-  void tend_until(const std::stop_token& stop) {
+  void maintain_until(const std::stop_token& stop) {
     name_this_thread("rdma-tend");
     while (!stop.stop_requested()) {
-      const Duration pause = std::min(check_devices(), tend_all().value_or(kBetweenDeviceChecks));
+      const Duration pause = std::min(check_devices(), maintain_all().value_or(kBetweenDeviceChecks));
       MutexLock lock(mutex_);
       alarm_.wait_for(lock, stop, pause, [&]() SW_REQUIRES(mutex_) { return std::exchange(woken_, false); });
     }
@@ -112,12 +113,13 @@ class RdmaReader final : public DirectReader {
   }
 
   // Forgets the paths that are out of use. Returns how soon there is more to do, if ever.
-  std::optional<Duration> tend_all() {
+  std::optional<Duration> maintain_all() {
     std::optional<Duration> pause;
     std::vector<HostPort> unused;
     const auto paths = paths_.get();
     for (const auto& [server, path] : *paths) {
-      const Duration left = path->tend() ? ServerPath::kFirstPause : path->last_used() + kForgetAfter - clock_.now();
+      const Duration left =
+          path->maintain() ? ServerPath::kFirstPause : path->last_used() + kForgetAfter - clock_.now();
       if (left > Duration()) {
         pause = std::min(left, pause.value_or(left));
       } else {
@@ -135,7 +137,7 @@ class RdmaReader final : public DirectReader {
 
   const RdmaReaderOptions options_;
   const std::unique_ptr<rdma::Connector> connector_;
-  const Bytes landing_;  // the start of the pool, where a light load stays
+  const Bytes read_buffer_;  // the start of the pool, where a light load stays
   const Clock& clock_;
   Instant next_device_check_;  // for the tender
 
@@ -146,7 +148,7 @@ class RdmaReader final : public DirectReader {
 
   // Last, so that they stop first.
   ThreadPool background_;
-  std::jthread tender_;
+  std::jthread maintainer_;
 };
 
 }  // namespace
@@ -157,27 +159,27 @@ std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options) {
   const auto devices = rdma::Device::open_all(options.fabric);
   if (!devices) return std::nullopt;
   const std::uint64_t each = pinnable_within(*limit) / devices->size() / kMiB * kMiB;
-  return each >= kLeastLanding ? std::optional(each) : std::nullopt;
+  return each >= kMinReadBuffer ? std::optional(each) : std::nullopt;
 }
 
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock) {
-  const MutableBytes landing =
+  const MutableBytes read_buffer =
       pool.arena().first(std::min(pinnable_bytes(options).value_or(pool.capacity()), pool.capacity()));
-  SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, landing, options.read_timeout));
-  if (landing.size() < pool.capacity()) {
+  SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, read_buffer, options.read_timeout));
+  if (read_buffer.size() < pool.capacity()) {
     log::warning(
         "memlock lets RDMA fill only {} of the read pool, and reads beyond that go by HTTP; raise it with "
         "`ulimit -l unlimited` or LimitMEMLOCK=infinity",
-        format_size(landing.size()));
+        format_size(read_buffer.size()));
   }
-  return make_rdma_reader(options, std::move(connector), landing, clock);
+  return make_rdma_reader(options, std::move(connector), read_buffer, clock);
 }
 
 std::unique_ptr<DirectReader> make_rdma_reader(const RdmaReaderOptions& options,
-                                               std::unique_ptr<rdma::Connector> connector, Bytes landing,
+                                               std::unique_ptr<rdma::Connector> connector, Bytes read_buffer,
                                                const Clock& clock) {
-  return std::make_unique<RdmaReader>(options, std::move(connector), landing, clock);
+  return std::make_unique<RdmaReader>(options, std::move(connector), read_buffer, clock);
 }
 
 std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options, BufferPool& pool,

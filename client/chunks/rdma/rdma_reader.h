@@ -4,12 +4,12 @@
 #include <memory>
 #include <optional>
 
+#include "client/chunks/direct_reader.h"
+#include "client/chunks/rdma/reader_options.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/clock.h"
 #include "common/base/result.h"
 #include "common/rdma/queue_pair.h"
-#include "client/chunks/direct_reader.h"
-#include "client/chunks/rdma/reader_options.h"
 
 namespace sw {
 
@@ -23,9 +23,9 @@ std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options);
 Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
                                                        const Clock& clock);
 
-// The same on a connector that is already open, and that has registered `landing`.
+// The same on a connector that is already open, and that has registered `read_buffer`.
 std::unique_ptr<DirectReader> make_rdma_reader(const RdmaReaderOptions& options,
-                                               std::unique_ptr<rdma::Connector> connector, Bytes landing,
+                                               std::unique_ptr<rdma::Connector> connector, Bytes read_buffer,
                                                const Clock& clock);
 
 // For when the first has failed: a reader that refuses every read until it succeeds in the background.

@@ -9,7 +9,7 @@
 namespace sw {
 namespace {
 
-constexpr std::size_t kMostQueuePairs = 32;
+constexpr std::size_t kMaxQueuePairs = 32;
 
 HostPort without_case(const HostPort& address) {
   return {lowercase(address.host), address.port};
@@ -52,7 +52,7 @@ void add_rdma_reader_options(OptionTable& table, RdmaReaderOptions& options) {
             options.read_timeout, parse_timeout);
   table.add({"rdma.queue-pairs", "N", std::to_string(options.queue_pairs),
              "How many connections to one server concurrent reads may spread over; each route gets one anyway"},
-            options.queue_pairs, [](std::string_view text) { return parse_number(text, 1, kMostQueuePairs); });
+            options.queue_pairs, [](std::string_view text) { return parse_number(text, 1, kMaxQueuePairs); });
   table.add({"rdma.exporter", "VOLUME_ADDR=HOST:PORT", "",
              "Where a volume server's exporter is, if not at its HTTP port + 20000; may be repeated"},
             [&options](std::string_view text) { return add_exporters(text, options.exporters); });

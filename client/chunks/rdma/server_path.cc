@@ -3,19 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/chunks/rdma/exporter_link.h"
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/retry.h"
-#include "common/telemetry/session.h"
 #include "common/seaweed/server_address.h"
 #include "common/telemetry/servers.h"
-#include "client/chunks/rdma/exporter_link.h"
+#include "common/telemetry/session.h"
 
 namespace sw {
 namespace {
 
-using Scope = Setback::Scope;
+using Scope = FallbackReason::Scope;
 
 }  // namespace
 
@@ -30,46 +30,46 @@ ServerPath::ServerPath(HostPort server, std::unique_ptr<ControlClient> control, 
 
 Status ServerPath::read(const DirectRead& request, Buffer& destination) {
   // Nobody watches a dormant path's connection.
-  bool patient = stir() && !check_link();
-  for (bool retrying = false;; retrying = patient = true) {
+  bool may_wait = mark_active() && !check_link();
+  for (bool retrying = false;; retrying = may_wait = true) {
     auto view = view_.get();
     if (wants_sample_ || (request.grpc_port && request.grpc_port != view->grpc_port)) note_request(request);
-    if (!view->link && (patient || !view->refusal)) {
+    if (!view->link && (may_wait || !view->refusal)) {
       await_set_up();
       view = view_.get();
     }
     const std::shared_ptr<Link>& link = view->link;
     if (!link) return view->refusal.value_or(Error{Errc::kUnavailable, "connecting"});
 
-    const auto setback = read_by(*link, request, destination);
-    stir();
+    const auto fallback = read_by(*link, request, destination);
+    mark_active();
     if (link->owes_leases()) {
       const MutexLock lock(mutex_);
       start_release(false);
     }
-    if (!setback) {
+    if (!fallback) {
       if (view->review_from && context_.clock.now() >= *view->review_from) note_success(link);
       return {};
     }
-    const Scope scope = setback->scope;
-    if (scope != Scope::kRead && scope != Scope::kRoute) trip(link, *setback);
+    const Scope scope = fallback->scope;
+    if (scope != Scope::kRead && scope != Scope::kRoute) trip(link, *fallback);
     if (retrying || (scope != Scope::kBystander && scope != Scope::kRoute) || !destination.pooled()) {
-      return setback->reason;
+      return fallback->reason;
     }
   }
 }
 
-std::optional<Setback> ServerPath::read_by(Link& link, const DirectRead& request, Buffer& destination) const {
+std::optional<FallbackReason> ServerPath::read_by(Link& link, const DirectRead& request, Buffer& destination) const {
   const NeedleRange& wanted = request.wanted;
   const telemetry::Attempt attempt(server_, telemetry::Way::kRdmaRead, wanted.id, wanted.range.length);
   const telemetry::Session session(name_, wanted.id, wanted.range.length, attempt.began());
-  auto setback = link.read(request, destination);
-  attempt.end(setback ? &setback->reason : nullptr);
-  return setback;
+  auto fallback = link.read(request, destination);
+  attempt.end(fallback ? &fallback->reason : nullptr);
+  return fallback;
 }
 
 Status ServerPath::connect() {
-  if (stir()) check_link();
+  if (mark_active()) check_link();
   MutexLock lock(mutex_);
   if (outage_ || !link_) start_probe();
   probed_.wait(lock, [&]() SW_REQUIRES(mutex_) { return !probing_; });
@@ -78,7 +78,7 @@ Status ServerPath::connect() {
 }
 
 // Notes a use, and says whether the path was dormant.
-bool ServerPath::stir() {
+bool ServerPath::mark_active() {
   if (activity_ == Activity::kRead || activity_.exchange(Activity::kRead) != Activity::kDormant) return false;
   context_.wake();
   return true;
@@ -116,38 +116,38 @@ bool ServerPath::check_link() {
   return !fault;
 }
 
-void ServerPath::trip(const std::shared_ptr<Link>& link, const Setback& setback) {
+void ServerPath::trip(const std::shared_ptr<Link>& link, const FallbackReason& fallback) {
   const MutexLock lock(mutex_);
   if (link != link_) return;
-  if (setback.scope != Scope::kControl) link_.reset();
+  if (fallback.scope != Scope::kControl) link_.reset();
   if (outage_) return;
 
-  report_outage(setback);
+  report_outage(fallback);
   const Instant now = context_.clock.now();
-  if (setback.reason.code == Errc::kTimedOut) probation_ends_ = now + kProbation;
+  if (fallback.reason.code == Errc::kTimedOut) probation_ends_ = now + kProbation;
   if (faults_ == 0) {
     start_probe();
   } else {
-    next_probe_ = now + doubled_pause(kFirstPause, faults_ - 1, kLongestFaultPause);
+    next_probe_ = now + doubled_pause(kFirstPause, faults_ - 1, kMaxFaultPause);
   }
   ++faults_;
   wants_sample_ = true;
   publish();
 }
 
-void ServerPath::report_outage(const Setback& setback) {
-  if (std::exchange(logged_outage_, setback.reason.message) != setback.reason.message) {
+void ServerPath::report_outage(const FallbackReason& fallback) {
+  if (std::exchange(logged_outage_, fallback.reason.message) != fallback.reason.message) {
     const std::string line =
-        fmt::format("RDMA to {} is not in use ({}): {}", server_, setback.reason.message, setback.detail);
+        fmt::format("RDMA to {} is not in use ({}): {}", server_, fallback.reason.message, fallback.detail);
     if (logged_use_ && !std::exchange(warned_, true)) {
       log::warning("{}", line);
     } else {
       log::info("{}", line);
     }
   }
-  telemetry::note_path(server_, {false, fmt::format("{}: {}", setback.reason.message, setback.detail)});
+  telemetry::note_path(server_, {false, fmt::format("{}: {}", fallback.reason.message, fallback.detail)});
   logged_use_ = false;
-  outage_ = setback;
+  outage_ = fallback;
 }
 
 void ServerPath::report_use() {
@@ -191,13 +191,13 @@ void ServerPath::start_release(bool idle) {
   });
 }
 
-void ServerPath::start_widening() {
-  if (std::exchange(widening_, true)) return;
+void ServerPath::start_adding_queue_pairs() {
+  if (std::exchange(adding_queue_pairs_, true)) return;
   context_.background.submit([self = shared_from_this(), link = link_]() mutable {
-    if (!current_interrupt().stop_requested()) link->widen();
+    if (!current_interrupt().stop_requested()) link->add_queue_pairs();
     link.reset();
     const MutexLock lock(self->mutex_);
-    self->widening_ = false;
+    self->adding_queue_pairs_ = false;
   });
 }
 
@@ -209,9 +209,9 @@ void ServerPath::probe() {
     auto outcome = set_up(existing);
     lock.lock();
 
-    if (const auto* setback = std::get_if<Setback>(&outcome)) {
-      report_outage(*setback);
-      next_probe_ = context_.clock.now() + doubled_pause(kFirstPause, failed_probes_++, kLongestProbePause);
+    if (const auto* fallback = std::get_if<FallbackReason>(&outcome)) {
+      report_outage(*fallback);
+      next_probe_ = context_.clock.now() + doubled_pause(kFirstPause, failed_probes_++, kMaxProbePause);
     } else {
       link_ = std::get<0>(std::move(outcome));
       outage_.reset();
@@ -224,13 +224,13 @@ void ServerPath::probe() {
   probed_.notify_all();
 }
 
-LinkOrSetback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
+LinkOrFallback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
   log::debug("rdma probe via {}", server_);
   const auto endpoints = control_->endpoints(context_.connect_timeout);
   if (!endpoints) {
     // A firewall that knows nothing of exporters gives a timeout.
     const bool absent = endpoints.failed_with(Errc::kUnavailable) || endpoints.failed_with(Errc::kTimedOut);
-    return (absent ? ask_volume_server() : std::nullopt).value_or(Setback::of_control(endpoints.error()));
+    return (absent ? ask_volume_server() : std::nullopt).value_or(FallbackReason::of_control(endpoints.error()));
   }
   if (auto kept = std::dynamic_pointer_cast<ExporterLink>(existing); kept && kept->fits(*endpoints)) return kept;
 
@@ -238,11 +238,11 @@ LinkOrSetback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
                                    context_.connect_timeout};
   auto link =
       std::make_shared<ExporterLink>(terms, context_.connector, *control_, context_.clock, context_.read_timeout);
-  if (auto setback = link->open(*endpoints)) return *std::move(setback);
+  if (auto fallback = link->open(*endpoints)) return *std::move(fallback);
   return link;
 }
 
-std::optional<LinkOrSetback> ServerPath::ask_volume_server() {
+std::optional<LinkOrFallback> ServerPath::ask_volume_server() {
   MutexLock lock(mutex_);
   const auto port = grpc_port_;
   const auto needle = std::exchange(sample_, std::nullopt);
@@ -252,7 +252,7 @@ std::optional<LinkOrSetback> ServerPath::ask_volume_server() {
   return vendor_.set_up({server_.host, *port}, needle);
 }
 
-bool ServerPath::tend() {
+bool ServerPath::maintain() {
   if (activity_ == Activity::kDormant) return false;
   const bool was_read = activity_.exchange(Activity::kQuiet) == Activity::kRead;
   check_link();
@@ -268,11 +268,11 @@ bool ServerPath::tend() {
     // An exporter that is being drained waits for these.
     if (outage_->reason.code == Errc::kUnsupported && link_ && link_->holds_leases()) start_release(true);
   } else if (link_ && !idle) {
-    if (link_->can_widen()) start_widening();
+    if (link_->can_add_queue_pairs()) start_adding_queue_pairs();
   } else if (link_ && link_->holds_leases()) {
     start_release(true);
   }
-  if (has_work || probing_ || releasing_ || widening_) return true;
+  if (has_work || probing_ || releasing_ || adding_queue_pairs_) return true;
   Activity quiet = Activity::kQuiet;
   return !activity_.compare_exchange_strong(quiet, Activity::kDormant);
 }

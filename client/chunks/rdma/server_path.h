@@ -6,14 +6,14 @@
 #include <memory>
 #include <optional>
 
-#include "common/base/mutex.h"
-#include "common/base/read_mostly.h"
-#include "common/base/thread_pool.h"
-#include "common/rdma/queue_pair.h"
 #include "client/chunks/direct_reader.h"
 #include "client/chunks/rdma/control_client.h"
 #include "client/chunks/rdma/link.h"
 #include "client/chunks/rdma/vendor_finder.h"
+#include "common/base/mutex.h"
+#include "common/base/read_mostly.h"
+#include "common/base/thread_pool.h"
+#include "common/rdma/queue_pair.h"
 
 namespace sw {
 
@@ -41,8 +41,8 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   // The pause before the next probe doubles from the first value. Probes that fail cost readers nothing; a path that
   // comes up and then fails their reads does, so it rests longer.
   static constexpr Duration kFirstPause = std::chrono::milliseconds(250);
-  static constexpr Duration kLongestProbePause = std::chrono::seconds(2);
-  static constexpr Duration kLongestFaultPause = std::chrono::seconds(30);
+  static constexpr Duration kMaxProbePause = std::chrono::seconds(2);
+  static constexpr Duration kMaxFaultPause = std::chrono::seconds(30);
 
   // How long a timeout is held against a path, whatever succeeds meanwhile.
   static constexpr Duration kProbation = std::chrono::seconds(60);
@@ -59,7 +59,7 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
 
   // Notices a dead connection, and starts the probes, releases and connections that are due. Does not wait. One thread
   // calls it a few times a second for as long as it returns true, and again after the context's `wake`.
-  bool tend();
+  bool maintain();
 
   // Notices a dead connection, even on a path that needs no tending. False if it has just found one.
   bool check_link();
@@ -82,20 +82,20 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
     std::optional<Instant> review_from;  // when a success would change the state
   };
 
-  std::optional<Setback> read_by(Link& link, const DirectRead& request, Buffer& destination) const;
-  bool stir();
+  std::optional<FallbackReason> read_by(Link& link, const DirectRead& request, Buffer& destination) const;
+  bool mark_active();
   void note_request(const DirectRead& request);
   void await_set_up();
   void note_success(const std::shared_ptr<Link>& link);
-  void trip(const std::shared_ptr<Link>& link, const Setback& setback);
+  void trip(const std::shared_ptr<Link>& link, const FallbackReason& fallback);
   void probe();
-  LinkOrSetback set_up(const std::shared_ptr<Link>& existing);
-  std::optional<LinkOrSetback> ask_volume_server();
+  LinkOrFallback set_up(const std::shared_ptr<Link>& existing);
+  std::optional<LinkOrFallback> ask_volume_server();
 
   void start_probe() SW_REQUIRES(mutex_);
   void start_release(bool idle) SW_REQUIRES(mutex_);
-  void start_widening() SW_REQUIRES(mutex_);
-  void report_outage(const Setback& setback) SW_REQUIRES(mutex_);
+  void start_adding_queue_pairs() SW_REQUIRES(mutex_);
+  void report_outage(const FallbackReason& fallback) SW_REQUIRES(mutex_);
   void report_use() SW_REQUIRES(mutex_);
   void publish() SW_REQUIRES(mutex_);
 
@@ -111,8 +111,8 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
 
   mutable Mutex mutex_;
   std::condition_variable probed_;
-  std::shared_ptr<Link> link_ SW_GUARDED_BY(mutex_);     // kept through an outage of the control plane alone
-  std::optional<Setback> outage_ SW_GUARDED_BY(mutex_);  // with no link either, the next read is a first one
+  std::shared_ptr<Link> link_ SW_GUARDED_BY(mutex_);            // kept through an outage of the control plane alone
+  std::optional<FallbackReason> outage_ SW_GUARDED_BY(mutex_);  // with no link either, the next read is a first one
   std::optional<std::string> logged_outage_ SW_GUARDED_BY(mutex_);
   bool logged_use_ SW_GUARDED_BY(mutex_) = false;
   bool warned_ SW_GUARDED_BY(mutex_) = false;  // and no read has succeeded since
@@ -120,7 +120,7 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   std::optional<NeedleRange> sample_ SW_GUARDED_BY(mutex_);  // wanted by a read since the volume server was last asked
   bool probing_ SW_GUARDED_BY(mutex_) = false;
   bool releasing_ SW_GUARDED_BY(mutex_) = false;
-  bool widening_ SW_GUARDED_BY(mutex_) = false;
+  bool adding_queue_pairs_ SW_GUARDED_BY(mutex_) = false;
   Instant probe_started_ SW_GUARDED_BY(mutex_);  // in real time, as waits are
   Instant next_probe_ SW_GUARDED_BY(mutex_);
   Instant probation_ends_ SW_GUARDED_BY(mutex_);

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <deque>
 
-#include "common/base/parse.h"
 #include "client/chunks/rdma/control_channel.h"
 #include "client/chunks/rdma/vendor_schema.h"
+#include "common/base/parse.h"
 #include "proto/reflection.pb.h"
 
 namespace sw {
@@ -22,7 +22,7 @@ constexpr std::string_view kService = "volume_server_pb.VolumeServer";
 constexpr std::string_view kMethod = "PrepareRdmaRead";
 
 // An empty FileDescriptorProto takes two bytes on the wire and hundreds in memory.
-constexpr int kMostFilesInAnswer = 64;
+constexpr int kMaxFilesInAnswer = 64;
 
 struct RawReply {
   grpc::Status status;
@@ -65,7 +65,7 @@ class RawChannel {
  private:
   static grpc::ChannelArguments limits() {
     grpc::ChannelArguments arguments;
-    arguments.SetMaxReceiveMessageSize(VendorClient::kLargestAnswer);
+    arguments.SetMaxReceiveMessageSize(VendorClient::kMaxAnswerSize);
     // gRPC would inflate an answer before it looked at the size.
     arguments.SetInt(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET, 1 << GRPC_COMPRESS_NONE);
     arguments.SetInt(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
@@ -115,7 +115,7 @@ class Reflector {
     if (answer.is(grpc::NOT_FOUND)) return {};
     if (answer.is(grpc::UNIMPLEMENTED)) return fail(Errc::kUnsupported, "it has no gRPC reflection");
     if (answer.is(grpc::RESOURCE_EXHAUSTED)) {
-      return fail(Errc::kUnsupported, "its description is over {}", format_size(VendorClient::kLargestAnswer));
+      return fail(Errc::kUnsupported, "its description is over {}", format_size(VendorClient::kMaxAnswerSize));
     }
     if (!answer.is(grpc::OK)) return answer.error();
 
@@ -123,7 +123,7 @@ class Reflector {
     reflection::Response response;
     if (!response.ParseFromString(answer.message)) return malformed;
     const auto& files = response.file_descriptor_response().file_descriptor_proto();
-    if (files.size() > kMostFilesInAnswer) return malformed;
+    if (files.size() > kMaxFilesInAnswer) return malformed;
     for (const std::string& file : files) {
       if (!files_.emplace_back().ParseFromString(file)) return malformed;
     }

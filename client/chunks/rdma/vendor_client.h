@@ -32,7 +32,7 @@ using VendorAnswer = std::variant<VendorGrant, VendorRefusal>;
 class VendorClient {
  public:
   // For any one answer of the server. Stock SeaweedFS describes itself in a tenth of this.
-  static constexpr std::uint64_t kLargestAnswer = 512 * kKiB;
+  static constexpr std::uint64_t kMaxAnswerSize = 512 * kKiB;
 
   virtual ~VendorClient() = default;
 

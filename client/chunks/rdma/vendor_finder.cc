@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
+#include "client/chunks/rdma/vendor_link.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
-#include "client/chunks/rdma/vendor_link.h"
 
 namespace sw {
 namespace {
 
-using Scope = Setback::Scope;
+using Scope = FallbackReason::Scope;
 
 // Of the needle that is asked for only to learn the RDMA address.
 constexpr std::uint64_t kSampleLength = 4 * kKiB;
@@ -25,20 +25,20 @@ VendorFinder::VendorFinder(HostPort server, Bind bind, rdma::Connector& connecto
       connect_timeout_(connect_timeout),
       read_timeout_(read_timeout) {}
 
-std::optional<LinkOrSetback> VendorFinder::set_up(const HostPort& control, const std::optional<NeedleRange>& needle) {
+std::optional<LinkOrFallback> VendorFinder::set_up(const HostPort& control, const std::optional<NeedleRange>& needle) {
   if (refuted_) return VendorLink::refutation(Scope::kControl, control);
   if (control != known_.control) known_ = {.control = control};
 
-  const bool nothing_new = known_.setback && !needle;
-  if (known_.settled || nothing_new || clock_.now() < known_.next_question) return known_.setback;
+  const bool nothing_new = known_.fallback && !needle;
+  if (known_.settled || nothing_new || clock_.now() < known_.next_question) return known_.fallback;
   auto outcome = attempt(needle);
-  const Setback* setback = outcome ? std::get_if<Setback>(&*outcome) : nullptr;
-  known_.setback = setback != nullptr ? std::optional(*setback) : std::nullopt;
+  const FallbackReason* fallback = outcome ? std::get_if<FallbackReason>(&*outcome) : nullptr;
+  known_.fallback = fallback != nullptr ? std::optional(*fallback) : std::nullopt;
   return outcome;
 }
 
 // Binds anew each time, since the server may have been upgraded.
-std::optional<LinkOrSetback> VendorFinder::attempt(const std::optional<NeedleRange>& needle) {
+std::optional<LinkOrFallback> VendorFinder::attempt(const std::optional<NeedleRange>& needle) {
   auto client = bind_(known_.control, connect_timeout_);
   const std::string finding = !client ? client.error().message : *client ? "it offers RDMA" : "it offers no RDMA";
   log::debug("rdma reflection via {}: {}", known_.control, finding);
@@ -52,35 +52,36 @@ std::optional<LinkOrSetback> VendorFinder::attempt(const std::optional<NeedleRan
   return connect(*std::move(client), *needle);
 }
 
-std::optional<Setback> VendorFinder::note_failure_to_bind(const Error& failure) {
+std::optional<FallbackReason> VendorFinder::note_failure_to_bind(const Error& failure) {
   if (failure.code == Errc::kUnsupported) {
     known_.settled = true;
-    return Setback{Scope::kControl,
-                   {failure.code, "unrecognised server"},
-                   fmt::format("no exporter answers, and the volume server at {} is not understood: {}; run "
-                               "sw-rdma-volume beside it",
-                               known_.control, failure.message)};
+    return FallbackReason{Scope::kControl,
+                          {failure.code, "unrecognised server"},
+                          fmt::format("no exporter answers, and the volume server at {} is not understood: {}; run "
+                                      "sw-rdma-volume beside it",
+                                      known_.control, failure.message)};
   }
   if (known_.offered) return VendorLink::failure(known_.control, failure);
-  known_.next_question = clock_.now() + doubled_pause(kFirstPause, known_.unanswered++, kLongestPause);
+  known_.next_question = clock_.now() + doubled_pause(kFirstPause, known_.unanswered++, kMaxPause);
   return std::nullopt;
 }
 
-LinkOrSetback VendorFinder::connect(std::unique_ptr<VendorClient> client, const NeedleRange& needle) {
+LinkOrFallback VendorFinder::connect(std::unique_ptr<VendorClient> client, const NeedleRange& needle) {
   const auto answer = client->prepare(needle.id, std::min(needle.range.end(), kSampleLength), read_timeout_);
   if (!answer) return VendorLink::failure(known_.control, answer.error());
   if (const auto* refusal = std::get_if<VendorRefusal>(&*answer)) {
-    return Setback{Scope::kControl,
-                   {Errc::kUnsupported, "refused"},
-                   fmt::format("{} offers RDMA, but not for needle {} (\"{:.200}\"); trying again with later reads",
-                               known_.control, needle.id, refusal->reason)};
+    return FallbackReason{
+        Scope::kControl,
+        {Errc::kUnsupported, "refused"},
+        fmt::format("{} offers RDMA, but not for needle {} (\"{:.200}\"); trying again with later reads",
+                    known_.control, needle.id, refusal->reason)};
   }
 
   const HostPort& endpoint = std::get<VendorGrant>(*answer).endpoint;
   std::shared_ptr<rdma::Connection> connection = connection_.lock();
   if (!connection || endpoint != endpoint_ || connection->fault()) {
     auto queue_pair = connector_.connect({endpoint}, rdma::ClientId{}, connect_timeout_);
-    if (!queue_pair) return Setback::of_connecting(endpoint, queue_pair.error());
+    if (!queue_pair) return FallbackReason::of_connecting(endpoint, queue_pair.error());
     connection_ = connection = std::make_shared<rdma::Connection>(*std::move(queue_pair));
     endpoint_ = endpoint;
   }

@@ -5,9 +5,9 @@
 #include <memory>
 #include <optional>
 
-#include "common/rdma/queue_pair.h"
 #include "client/chunks/rdma/link.h"
 #include "client/chunks/rdma/vendor_client.h"
+#include "common/rdma/queue_pair.h"
 
 namespace sw {
 
@@ -17,7 +17,7 @@ class VendorFinder {
  public:
   // A gRPC port that has never answered is asked again after a pause, which doubles.
   static constexpr Duration kFirstPause = std::chrono::seconds(2);
-  static constexpr Duration kLongestPause = std::chrono::minutes(10);
+  static constexpr Duration kMaxPause = std::chrono::minutes(10);
 
   // As bind_vendor_client.
   using Bind = std::function<Result<std::unique_ptr<VendorClient>>(const HostPort& address, Duration timeout)>;
@@ -29,7 +29,7 @@ class VendorFinder {
   // Such a server tells its RDMA address only with a key, so connecting takes a `needle` that it holds. Returns:
   //   nothing      there is no sign of RDMA at `control`, and so nothing to report
   //   a null link  it offers RDMA, and has not been tried with a needle
-  std::optional<LinkOrSetback> set_up(const HostPort& control, const std::optional<NeedleRange>& needle);
+  std::optional<LinkOrFallback> set_up(const HostPort& control, const std::optional<NeedleRange>& needle);
 
  private:
   // What is known of the server at one gRPC address.
@@ -37,14 +37,14 @@ class VendorFinder {
     HostPort control;
     bool settled = false;  // it is stock, or can't be understood: asking again would change nothing
     bool offered = false;
-    std::optional<Setback> setback;  // of the last attempt
+    std::optional<FallbackReason> fallback;  // of the last attempt
     Instant next_question;
     unsigned unanswered = 0;
   };
 
-  std::optional<LinkOrSetback> attempt(const std::optional<NeedleRange>& needle);
-  std::optional<Setback> note_failure_to_bind(const Error& failure);
-  LinkOrSetback connect(std::unique_ptr<VendorClient> client, const NeedleRange& needle);
+  std::optional<LinkOrFallback> attempt(const std::optional<NeedleRange>& needle);
+  std::optional<FallbackReason> note_failure_to_bind(const Error& failure);
+  LinkOrFallback connect(std::unique_ptr<VendorClient> client, const NeedleRange& needle);
 
   const HostPort server_;
   const Bind bind_;

@@ -4,14 +4,14 @@
 #include <cstring>
 
 #include "common/base/log.h"
-#include "common/telemetry/session.h"
 #include "common/seaweed/checksum.h"
+#include "common/telemetry/session.h"
 #include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
 
-using Scope = Setback::Scope;
+using Scope = FallbackReason::Scope;
 
 // The comparison's memory, whatever the needle's size.
 constexpr std::size_t kComparedAtOnce = kMiB;
@@ -20,7 +20,7 @@ Result<bool> equals_http(const DirectRead& request, Bytes bytes) {
   const Buffer copy = Buffer::on_heap(std::min(bytes.size(), kComparedAtOnce));
   for (std::size_t at = 0; at < bytes.size(); at += copy.size()) {
     const MutableBytes piece = copy.bytes().first(std::min(copy.size(), bytes.size() - at));
-    SW_TRY(request.witness->read_range(request.server, request.wanted.id, at, piece));
+    SW_TRY(request.checksums->read_range(request.server, request.wanted.id, at, piece));
     if (std::memcmp(piece.data(), bytes.data() + at, piece.size()) != 0) return false;
   }
   return true;
@@ -38,7 +38,7 @@ VendorLink::VendorLink(const Identity& identity, std::shared_ptr<rdma::Connectio
       refuted_(refuted),
       timeout_(timeout) {}
 
-Setback VendorLink::refutation(Scope scope, const HostPort& control) {
+FallbackReason VendorLink::refutation(Scope scope, const HostPort& control) {
   return {scope,
           {Errc::kCorrupt, "wrong bytes"},
           fmt::format("a READ that {} granted differed from the same needle by HTTP, and was thrown away; run "
@@ -46,7 +46,7 @@ Setback VendorLink::refutation(Scope scope, const HostPort& control) {
                       control)};
 }
 
-Setback VendorLink::failure(const HostPort& control, const Error& cause) {
+FallbackReason VendorLink::failure(const HostPort& control, const Error& cause) {
   return {Scope::kControl,
           {cause.code, "volume server error"},
           fmt::format("{}: {}; see the volume server's log", control, cause.message)};
@@ -57,28 +57,30 @@ std::string VendorLink::description() const {
                      connection_->description(), control_);
 }
 
-std::optional<Setback> VendorLink::fault() {
-  if (const auto cause = connection_->fault()) return Setback::of_connection(Scope::kConnection, *cause);
+std::optional<FallbackReason> VendorLink::fault() {
+  if (const auto cause = connection_->fault()) return FallbackReason::of_connection(Scope::kConnection, *cause);
   return std::nullopt;
 }
 
-std::optional<Setback> VendorLink::read(const DirectRead& request, Buffer& destination) {
+std::optional<FallbackReason> VendorLink::read(const DirectRead& request, Buffer& destination) {
   if (refuted_) return refutation(Scope::kConnection, control_);
-  if (!request.verify || request.witness == nullptr) return Setback::of_read(Errc::kUnsupported, kOnlyWholeNeedles);
+  if (!request.verify || request.checksums == nullptr)
+    return FallbackReason::of_read(Errc::kUnsupported, kOnlyWholeNeedles);
 
   telemetry::Session::advance(telemetry::SessionState::kPublishing);
-  const auto stored = request.witness->describe(server_, request.wanted.id, timeout_);
+  const auto stored = request.checksums->describe(server_, request.wanted.id, timeout_);
   if (!stored) return unchecked(stored.error());
-  if (stored->gzip) return Setback::of_read(Errc::kUnsupported, "gzip");
-  if (stored->length < request.wanted.range.length) return Setback::of_read(Errc::kOutOfRange, "out of range");
-  if (stored->length > request.wanted.range.length) return Setback::of_read(Errc::kUnsupported, "clipped needle");
+  if (stored->gzip) return FallbackReason::of_read(Errc::kUnsupported, "gzip");
+  if (stored->length < request.wanted.range.length) return FallbackReason::of_read(Errc::kOutOfRange, "out of range");
+  if (stored->length > request.wanted.range.length)
+    return FallbackReason::of_read(Errc::kUnsupported, "clipped needle");
 
-  if (auto setback = transfer(request, destination)) return setback;
+  if (auto fallback = transfer(request, destination)) return fallback;
   telemetry::Session::advance(telemetry::SessionState::kCompleting);
   return check(request, destination.bytes(), stored->crc);
 }
 
-std::optional<Setback> VendorLink::transfer(const DirectRead& request, Buffer& destination) {
+std::optional<FallbackReason> VendorLink::transfer(const DirectRead& request, Buffer& destination) {
   const std::uint64_t length = request.wanted.range.length;
   log::debug("rdma prepare: 1 needles via {}", server_);
   const auto answer = [&] {
@@ -87,21 +89,22 @@ std::optional<Setback> VendorLink::transfer(const DirectRead& request, Buffer& d
   }();
   if (!answer) return failure(control_, answer.error());
   const auto* grant = std::get_if<VendorGrant>(&*answer);
-  if (grant == nullptr) return Setback::of_read(Errc::kUnsupported, "refused");
+  if (grant == nullptr) return FallbackReason::of_read(Errc::kUnsupported, "refused");
   if (grant->endpoint != endpoint_) {
-    return Setback{Scope::kBystander,
-                   {Errc::kUnavailable, "volume server moved"},
-                   fmt::format("it now listens on {}; reconnecting", grant->endpoint)};
+    return FallbackReason{Scope::kBystander,
+                          {Errc::kUnavailable, "volume server moved"},
+                          fmt::format("it now listens on {}; reconnecting", grant->endpoint)};
   }
   if (grant->remote.length < length) {
     return oddity({Errc::kInvalid, "bad capability"},
                   fmt::format("it granted {} bytes of {}", grant->remote.length, length));
   }
   const telemetry::Waiting waiting(telemetry::Wait::kRdmaRead);
-  return Setback::of_transfer(*connection_, connection_->read(grant->remote.part(0, length), destination, timeout_));
+  return FallbackReason::of_transfer(*connection_,
+                                     connection_->read(grant->remote.part(0, length), destination, timeout_));
 }
 
-std::optional<Setback> VendorLink::check(const DirectRead& request, Bytes bytes, std::uint32_t crc) {
+std::optional<FallbackReason> VendorLink::check(const DirectRead& request, Bytes bytes, std::uint32_t crc) {
   const bool on_trial = !trusted_;
   if (on_trial) {
     const auto equal = equals_http(request, bytes);
@@ -112,21 +115,21 @@ std::optional<Setback> VendorLink::check(const DirectRead& request, Bytes bytes,
   if (!checksum_matches(crc32c(bytes), crc)) {
     // The disk may be to blame as well as the key. The next comparison will tell.
     trusted_ = false;
-    return Setback::of_read(Errc::kCorrupt, "bad CRC");
+    return FallbackReason::of_read(Errc::kCorrupt, "bad CRC");
   }
   if (on_trial) trusted_ = true;
   return std::nullopt;
 }
 
-Setback VendorLink::unchecked(const Error& cause) const {
+FallbackReason VendorLink::unchecked(const Error& cause) const {
   if (cause.code == Errc::kUnavailable) return failure(server_, cause);
-  if (cause.code == Errc::kNotFound) return Setback::of_read(cause.code, "needle not found");
+  if (cause.code == Errc::kNotFound) return FallbackReason::of_read(cause.code, "needle not found");
   if (cause.code == Errc::kInterrupted) return {Scope::kRead, cause};
   return oddity({cause.code, "can't be checked"}, cause.message);
 }
 
 // From a server that has proved itself, this is about one needle. Before that it may be about all, and is worth a line.
-Setback VendorLink::oddity(Error reason, std::string_view detail) const {
+FallbackReason VendorLink::oddity(Error reason, std::string_view detail) const {
   return {trusted_ ? Scope::kRead : Scope::kControl, std::move(reason),
           fmt::format("{:.200}; trying again with later reads", detail)};
 }

@@ -24,22 +24,22 @@ class VendorLink final : public Link {
   VendorLink(const Identity& identity, std::shared_ptr<rdma::Connection> connection,
              std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout);
 
-  std::optional<Setback> read(const DirectRead& request, Buffer& destination) override;
-  std::optional<Setback> fault() override;
+  std::optional<FallbackReason> read(const DirectRead& request, Buffer& destination) override;
+  std::optional<FallbackReason> fault() override;
   bool starts_on_trial() const override { return true; }
   std::string description() const override;
 
   // The setback of a server whose bytes have proved wrong.
-  static Setback refutation(Setback::Scope scope, const HostPort& control);
+  static FallbackReason refutation(FallbackReason::Scope scope, const HostPort& control);
 
   // For a call to the server that failed.
-  static Setback failure(const HostPort& control, const Error& cause);
+  static FallbackReason failure(const HostPort& control, const Error& cause);
 
  private:
-  std::optional<Setback> transfer(const DirectRead& request, Buffer& destination);
-  std::optional<Setback> check(const DirectRead& request, Bytes bytes, std::uint32_t crc);
-  Setback unchecked(const Error& cause) const;
-  Setback oddity(Error reason, std::string_view detail) const;
+  std::optional<FallbackReason> transfer(const DirectRead& request, Buffer& destination);
+  std::optional<FallbackReason> check(const DirectRead& request, Bytes bytes, std::uint32_t crc);
+  FallbackReason unchecked(const Error& cause) const;
+  FallbackReason oddity(Error reason, std::string_view detail) const;
 
   const HostPort server_;
   const HostPort control_;

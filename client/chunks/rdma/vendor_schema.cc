@@ -18,23 +18,23 @@ using Wire = Field::Wire;
 using Names = std::initializer_list<std::string_view>;
 
 template <typename Integer>
-constexpr std::uint64_t kLargest = std::numeric_limits<Integer>::max();
+constexpr std::uint64_t kMaxSize = std::numeric_limits<Integer>::max();
 
 // Nothing for the zigzag types, and for all that is no integer.
 std::optional<Field> as_integer(const Declared& field) {
   switch (field.type()) {
     case Declared::TYPE_UINT32:
-      return Field{field.number(), Wire::kVarint, kLargest<std::uint32_t>};
+      return Field{field.number(), Wire::kVarint, kMaxSize<std::uint32_t>};
     case Declared::TYPE_UINT64:
-      return Field{field.number(), Wire::kVarint, kLargest<std::uint64_t>};
+      return Field{field.number(), Wire::kVarint, kMaxSize<std::uint64_t>};
     case Declared::TYPE_INT32:
-      return Field{field.number(), Wire::kVarint, kLargest<std::int32_t>};
+      return Field{field.number(), Wire::kVarint, kMaxSize<std::int32_t>};
     case Declared::TYPE_INT64:
-      return Field{field.number(), Wire::kVarint, kLargest<std::int64_t>};
+      return Field{field.number(), Wire::kVarint, kMaxSize<std::int64_t>};
     case Declared::TYPE_FIXED32:
-      return Field{field.number(), Wire::kFixed32, kLargest<std::uint32_t>};
+      return Field{field.number(), Wire::kFixed32, kMaxSize<std::uint32_t>};
     case Declared::TYPE_FIXED64:
-      return Field{field.number(), Wire::kFixed64, kLargest<std::uint64_t>};
+      return Field{field.number(), Wire::kFixed64, kMaxSize<std::uint64_t>};
     default:
       return std::nullopt;
   }
@@ -115,7 +115,7 @@ const Value* find_value(const Values& values, int number) {
   return nullptr;
 }
 
-Result<std::uint64_t> get(const Values& values, const Field& field, std::uint64_t largest = kLargest<std::uint64_t>) {
+Result<std::uint64_t> get(const Values& values, const Field& field, std::uint64_t largest = kMaxSize<std::uint64_t>) {
   const Value* value = find_value(values, field.number);
   if (value == nullptr) return std::uint64_t{0};
   std::optional<std::uint64_t> number;
@@ -137,26 +137,26 @@ std::string get_text(const Values& values, int number) {
 
 Result<VendorSchema> VendorSchema::bind(const Message& request, const Message& reply) {
   // A needle's size is a signed 32-bit number.
-  constexpr std::uint64_t kLongest = kLargest<std::int32_t>;
+  constexpr std::uint64_t kMaxLength = kMaxSize<std::int32_t>;
   VendorSchema schema;
 
   Binder asked(request, "request");
-  SW_ASSIGN(schema.request_.volume_id, asked.integer({"volume_id"}, kLargest<std::uint32_t>));
-  SW_ASSIGN(schema.request_.needle_id, asked.integer({"needle_id"}, kLargest<std::uint64_t>));
-  SW_ASSIGN(schema.request_.cookie, asked.integer({"cookie"}, kLargest<std::uint32_t>));
-  SW_ASSIGN(schema.request_.offset, asked.integer({"offset"}, kLongest));
-  SW_ASSIGN(schema.request_.length, asked.integer({"length"}, kLongest));
+  SW_ASSIGN(schema.request_.volume_id, asked.integer({"volume_id"}, kMaxSize<std::uint32_t>));
+  SW_ASSIGN(schema.request_.needle_id, asked.integer({"needle_id"}, kMaxSize<std::uint64_t>));
+  SW_ASSIGN(schema.request_.cookie, asked.integer({"cookie"}, kMaxSize<std::uint32_t>));
+  SW_ASSIGN(schema.request_.offset, asked.integer({"offset"}, kMaxLength));
+  SW_ASSIGN(schema.request_.length, asked.integer({"length"}, kMaxLength));
   SW_TRY(asked.nothing_else_required());
 
   Binder told(reply, "reply");
   SW_ASSIGN(const int ok, told.of_type({"ok"}, Declared::TYPE_BOOL));
   schema.reply_.ok = {ok, Wire::kVarint, 1};
   SW_ASSIGN(schema.reply_.rdma_ip, told.of_type({"rdma_ip"}, Declared::TYPE_STRING));
-  SW_ASSIGN(schema.reply_.rdma_port, told.integer({"rdma_port"}, kLargest<std::uint16_t>));
+  SW_ASSIGN(schema.reply_.rdma_port, told.integer({"rdma_port"}, kMaxSize<std::uint16_t>));
   SW_ASSIGN(schema.reply_.remote_addr,
-            told.integer({"remote_addr", "remote_address", "addr", "address"}, kLargest<std::uint64_t>));
-  SW_ASSIGN(schema.reply_.rkey, told.integer({"rkey", "remote_key"}, kLargest<std::uint32_t>));
-  SW_ASSIGN(schema.reply_.length, told.integer({"length"}, kLongest));
+            told.integer({"remote_addr", "remote_address", "addr", "address"}, kMaxSize<std::uint64_t>));
+  SW_ASSIGN(schema.reply_.rkey, told.integer({"rkey", "remote_key"}, kMaxSize<std::uint32_t>));
+  SW_ASSIGN(schema.reply_.length, told.integer({"length"}, kMaxLength));
   if (const auto reason = told.of_type({"reason", "error", "message"}, Declared::TYPE_STRING)) {
     schema.reply_.reason = *reason;
   }
@@ -184,13 +184,13 @@ Result<VendorAnswer> VendorSchema::decode(const std::string& reply) const {
 
   VendorGrant grant;
   const auto host = parse_host(get_text(values, reply_.rdma_ip));
-  SW_ASSIGN(const std::uint64_t port, get(values, reply_.rdma_port, kLargest<std::uint16_t>));
+  SW_ASSIGN(const std::uint64_t port, get(values, reply_.rdma_port, kMaxSize<std::uint16_t>));
   if (!host || port == 0) return fail(Errc::kCorrupt, "its reply names no RDMA address");
   grant.endpoint = {*host, static_cast<std::uint16_t>(port)};
-  SW_ASSIGN(const std::uint64_t key, get(values, reply_.rkey, kLargest<std::uint32_t>));
+  SW_ASSIGN(const std::uint64_t key, get(values, reply_.rkey, kMaxSize<std::uint32_t>));
   grant.remote.key = static_cast<std::uint32_t>(key);
   SW_ASSIGN(grant.remote.address, get(values, reply_.remote_addr));
-  SW_ASSIGN(grant.remote.length, get(values, reply_.length, kLargest<std::uint64_t> - grant.remote.address));
+  SW_ASSIGN(grant.remote.length, get(values, reply_.length, kMaxSize<std::uint64_t> - grant.remote.address));
   return grant;
 }
 

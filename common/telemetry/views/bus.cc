@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kBetweenTries = 2s;
 constexpr std::uint64_t kCallTimeoutInMicroseconds = 5'000'000;
-constexpr std::size_t kLongestInstance = 160;
+constexpr std::size_t kMaxInstanceLength = 160;
 
 using Connection = std::unique_ptr<sd_bus, decltype(&::sd_bus_close_unref)>;
 using Message = std::unique_ptr<sd_bus_message, decltype(&::sd_bus_message_unref)>;
@@ -25,7 +25,7 @@ Status check(int result, std::string_view what) {
 }
 
 std::string bus_name(std::string_view kind, std::string_view instance) {
-  std::string element(instance.substr(instance.starts_with('/') ? 1 : 0, kLongestInstance));
+  std::string element(instance.substr(instance.starts_with('/') ? 1 : 0, kMaxInstanceLength));
   std::ranges::replace_if(element, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   const bool needs_prefix = element.empty() || std::isdigit(element.front()) != 0;
   return fmt::format("org.seaweedfs.rdma.{}.{}{}", kind, needs_prefix ? "_" : "", element);

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 constexpr Duration kBetweenSnapshots = 5s;
 constexpr Duration kRecent = 1min;
 constexpr Duration kBetweenLooks = 100ms;
-constexpr std::chrono::seconds kLongestGrace = 24h * 365;
+constexpr std::chrono::seconds kMaxGrace = 24h * 365;
 
 Instant now() {
   return system_clock().now();
@@ -51,18 +51,18 @@ Result<Json> log_levels(const Json& arguments) {
 
 }  // namespace
 
-Result<std::unique_ptr<Console>> Console::start(const Options& options, Subject& subject, Outbox& outbox,
-                                                bool patient) {
-  std::unique_ptr<Console> console(new Console(subject, outbox));
+Result<std::unique_ptr<Console>> Console::start(const Options& options, StatusProvider& provider, Outbox& outbox,
+                                                bool best_effort) {
+  std::unique_ptr<Console> console(new Console(provider, outbox));
   Console& self = *console;
-  const Subject::Description& about = self.description_;
+  const StatusProvider::Description& about = self.description_;
   WebRoutes::Pages pages{.healthy = [&self] { return self.serving_.load(); },
-                         .outage = [&subject] { return subject.outage(); },
+                         .outage = [&provider] { return provider.outage(); },
                          .metrics = [&self, prefix = fmt::format("sw_rdma_{}_", about.kind),
                                      metrics = with_common_metrics(
                                          about.metrics)] { return render_metrics(prefix, metrics, self.status()); }};
   if (about.rdma_enabled) pages.sessions = [&self] { return to_line(self.sessions()); };
-  SW_ASSIGN(self.web_, WebRoutes::start(options, std::move(pages), patient));
+  SW_ASSIGN(self.web_, WebRoutes::start(options, std::move(pages), best_effort));
   SW_ASSIGN(self.control_, open_control_socket(std::bind_front(&Commands::run, &self.commands_)));
   if (options.dbus) {
     const MutexLock lock(self.mutex_);
@@ -71,12 +71,12 @@ Result<std::unique_ptr<Console>> Console::start(const Options& options, Subject&
   return console;
 }
 
-Console::Console(Subject& subject, Outbox& outbox)
-    : subject_(subject), outbox_(outbox), description_(subject.describe()), started_(now()) {
+Console::Console(StatusProvider& provider, Outbox& outbox)
+    : provider_(provider), outbox_(outbox), description_(provider.describe()), started_(now()) {
   add_commands();
-  subject_.add_commands(commands_);
+  provider_.add_commands(commands_);
   history_.emplace_back(started_, Json::object());
-  historian_.emplace("history", kBetweenSnapshots, [this] {
+  snapshot_timer_.emplace("history", kBetweenSnapshots, [this] {
     remember_totals();
     notice_end_of_grace();
   });
@@ -97,13 +97,13 @@ void Console::add_commands() {
   });
   commands_.add("status", [this](const Call&) { return status(); });
   commands_.add("statistics", [this](const Call&) {
-    Json counters = subject_.totals();
+    Json counters = provider_.totals();
     counters["timestamp_ns"] = timestamp();
     return counters;
   });
   commands_.add("sessions", [this](const Call&) { return sessions(); });
   commands_.add("trace", [this](const Call& call) { return trace(call.progress); });
-  commands_.add("doctor", [this](const Call&) { return Json(subject_.examine()); });
+  commands_.add("doctor", [this](const Call&) { return Json(provider_.examine()); });
   commands_.add("log-level", [](const Call& call) { return log_levels(call.arguments); });
   commands_.add("reload", [this](const Call&) -> Result<Json> {
     SW_ASSIGN(const Reloaded reloaded, reload());
@@ -115,8 +115,7 @@ void Console::add_commands() {
   });
   commands_.add("grace", [this](const Call& call) {
     const auto time = std::chrono::seconds(call.arguments.at("seconds").get<std::uint32_t>());
-    if (time > kLongestGrace)
-      return done(fail(Errc::kInvalid, "a grace period is at most {} s", kLongestGrace.count()));
+    if (time > kMaxGrace) return done(fail(Errc::kInvalid, "a grace period is at most {} s", kMaxGrace.count()));
     hold_grace_until(time == 0s ? Instant() : now() + time, "for " + format_duration(time));
     return done();
   });
@@ -129,7 +128,7 @@ Result<Reloaded> Console::reload() {
   outbox_.reopen_access_log();
   // A token is replaced even if the rest is wrong: the old one may have leaked.
   const Status token = web_->reread_token();
-  auto applied = token ? subject_.reload() : token.error();
+  auto applied = token ? provider_.reload() : token.error();
   if (applied) {
     log::info("reloaded");
     return applied;
@@ -140,7 +139,7 @@ Result<Reloaded> Console::reload() {
 }
 
 Json Console::totals() const {
-  Json counters = subject_.totals();
+  Json counters = provider_.totals();
   outbox_.add_totals(counters);
   return counters;
 }
@@ -154,19 +153,19 @@ void Console::remember_totals() {
 }
 
 Json Console::status() const {
-  Json all = subject_.state();
+  Json all = provider_.state();
   all["kind"] = description_.kind;
   all["name"] = description_.name;
   all["version"] = SW_VERSION;
   all["serving"] = serving_.load();
-  all["outage"] = subject_.outage();
+  all["outage"] = provider_.outage();
   all["uptime_ns"] = in_nanoseconds(now() - started_);
   static const WallTime start_time = system_clock().wall_time() - (now() - started_);
   all["start_time_ns"] = in_nanoseconds(start_time.time_since_epoch());
-  const Instant grace_ends = subject_.grace().end();
-  all["grace"] = {{"holds", subject_.grace().holds()},
+  const Instant grace_ends = provider_.grace().end();
+  all["grace"] = {{"holds", provider_.grace().holds()},
                   {"left_ns", grace_ends == Instant::max() ? Json() : Json(in_nanoseconds(grace_ends - now()))}};
-  all["leases"] = subject_.leases();
+  all["leases"] = provider_.leases();
   all["totals"] = totals();
 
   const MutexLock lock(mutex_);
@@ -177,9 +176,9 @@ Json Console::status() const {
 }
 
 Json Console::sessions() const {
-  std::vector<SessionView> views = subject_.sessions();
+  std::vector<SessionView> views = provider_.sessions();
   std::ranges::sort(views, {}, &SessionView::began);
-  views.resize(std::min(views.size(), kMostSessionsShown));
+  views.resize(std::min(views.size(), kMaxSessionsShown));
   Json listed = Json::array();
   for (const SessionView& view : views) {
     listed.push_back({{"session_id", fmt::format("{:x}", view.id)},
@@ -195,22 +194,22 @@ Json Console::sessions() const {
 }
 
 void Console::hold_grace_until(Instant end, std::string_view how_long) {
-  subject_.grace().hold_until(end);
-  if (!subject_.grace().holds()) return notice_end_of_grace();
+  provider_.grace().hold_until(end);
+  if (!provider_.grace().holds()) return notice_end_of_grace();
   log::info("grace: no new RDMA leases {}", how_long);
   in_grace_ = true;
 }
 
 void Console::notice_end_of_grace() {
-  if (!subject_.grace().holds() && in_grace_.exchange(false)) log::info("grace ended");
+  if (!provider_.grace().holds() && in_grace_.exchange(false)) log::info("grace ended");
 }
 
 Result<Json> Console::drain(const Progress& progress) {
   hold_grace_until(Instant::max(), "until `sw-rdma-ctl resume`");
-  while (const std::size_t left = subject_.leases()) {
+  while (const std::size_t left = provider_.leases()) {
     SW_TRY(progress({{"leases", left}}));
     SW_TRY(interruptible_sleep(kBetweenLooks));
-    if (subject_.grace().end() != Instant::max()) return Error{Errc::kIo, "somebody has ended the drain"};
+    if (provider_.grace().end() != Instant::max()) return Error{Errc::kIo, "somebody has ended the drain"};
   }
   return done();
 }
@@ -223,7 +222,7 @@ Result<Json> Console::trace(const Progress& progress) const {
     for (const TraceEvent& event : events) {
       listed.push_back({{"time", format_time(event.ended)},
                         {"op", event.operation},
-                        {"target", subject_.target_of(event.node, event.target)},
+                        {"target", provider_.target_of(event.node, event.target)},
                         {"peer", event.peer},
                         {"bytes", event.bytes},
                         {"duration_ns", in_nanoseconds(event.took)},

@@ -7,7 +7,7 @@
 
 #include "common/base/mutex.h"
 #include "common/telemetry/views/outbox.h"
-#include "common/telemetry/views/subject.h"
+#include "common/telemetry/views/status_provider.h"
 #include "common/telemetry/views/web_routes.h"
 
 namespace sw::telemetry {
@@ -16,10 +16,11 @@ namespace sw::telemetry {
 // thread.
 class Console {
  public:
-  static constexpr std::size_t kMostSessionsShown = 1000;
+  static constexpr std::size_t kMaxSessionsShown = 1000;
 
-  // `subject` and `outbox` must outlive it. `patient` is as for WebRoutes.
-  static Result<std::unique_ptr<Console>> start(const Options& options, Subject& subject, Outbox& outbox, bool patient);
+  // `provider` and `outbox` must outlive it. `best_effort` is as for WebRoutes.
+  static Result<std::unique_ptr<Console>> start(const Options& options, StatusProvider& provider, Outbox& outbox,
+                                                bool best_effort);
 
   ~Console();
 
@@ -30,7 +31,7 @@ class Console {
   Result<Reloaded> reload();
 
  private:
-  Console(Subject& subject, Outbox& outbox);
+  Console(StatusProvider& provider, Outbox& outbox);
 
   void add_commands();
   Json totals() const;
@@ -42,9 +43,9 @@ class Console {
   Result<Json> drain(const Progress& progress);
   Result<Json> trace(const Progress& progress) const;
 
-  Subject& subject_;
+  StatusProvider& provider_;
   Outbox& outbox_;
-  const Subject::Description description_;
+  const StatusProvider::Description description_;
   const Instant started_;
   Commands commands_;
   std::atomic<bool> serving_ = false;
@@ -55,7 +56,7 @@ class Console {
   std::deque<std::pair<Instant, Json>> history_ SW_GUARDED_BY(mutex_);  // of the totals, oldest first
   std::unique_ptr<Bus> bus_ SW_GUARDED_BY(mutex_);
 
-  std::optional<Periodic> historian_;
+  std::optional<Periodic> snapshot_timer_;
   std::unique_ptr<WebRoutes> web_;
   std::unique_ptr<Acceptor> control_;
 };

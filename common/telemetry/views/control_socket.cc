@@ -16,13 +16,13 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view kPrefix = "sw-rdma-ctl/1/";
-constexpr std::size_t kLongestRequest = 64 * kKiB;
-constexpr std::size_t kLongestAnswer = 64 * kMiB;
-constexpr int kDeepestJson = 16;
-constexpr Duration kRequestPatience = 5s;
+constexpr std::size_t kMaxRequestLength = 64 * kKiB;
+constexpr std::size_t kMaxAnswerLength = 64 * kMiB;
+constexpr int kMaxJsonDepth = 16;
+constexpr Duration kRequestTimeout = 5s;
 
 // Somebody may be reading a trace through a pager.
-constexpr Duration kAnswerPatience = 10min;
+constexpr Duration kAnswerTimeout = 10min;
 
 class Address {
  public:
@@ -40,18 +40,18 @@ class Lines {
  public:
   Lines(TcpStream& stream, std::size_t longest) : stream_(stream), longest_(longest) {}
 
-  Result<Json> next(Duration patience) {
+  Result<Json> next(Duration timeout) {
     std::size_t end = pending_.find('\n');
     while (end == std::string::npos) {
       if (pending_.size() > longest_) return Error{Errc::kTooLarge, "the message is too long"};
       std::array<std::byte, 16 * kKiB> inbox{};
-      SW_ASSIGN(const std::size_t count, stream_.receive(inbox, patience));
+      SW_ASSIGN(const std::size_t count, stream_.receive(inbox, timeout));
       if (count == 0) return Error{Errc::kUnavailable, "the daemon has stopped, or has too many connections"};
       pending_ += as_text(std::span(inbox).first(count));
       end = pending_.find('\n', pending_.size() - count);
     }
     const auto shallow = [](int depth, Json::parse_event_t /*event*/, const Json& /*item*/) {
-      return depth <= kDeepestJson;
+      return depth <= kMaxJsonDepth;
     };
     Json message = Json::parse(std::string_view(pending_).substr(0, end), shallow, false);
     pending_.erase(0, end + 1);
@@ -67,7 +67,7 @@ class Lines {
 
 Status send_line(TcpStream& stream, const Json& message) {
   const std::string line = to_line(message);
-  return stream.send(std::array{as_bytes(line)}, kAnswerPatience);
+  return stream.send(std::array{as_bytes(line)}, kAnswerTimeout);
 }
 
 Result<ControlPeer> peer_of(int socket) {
@@ -86,7 +86,7 @@ bool admit(int socket) {
 }
 
 Result<Json> answer(TcpStream& stream, const RunCommand& run) {
-  SW_ASSIGN(Json request, Lines(stream, kLongestRequest).next(kRequestPatience));
+  SW_ASSIGN(Json request, Lines(stream, kMaxRequestLength).next(kRequestTimeout));
   if (!request["command"].is_string()) return Error{Errc::kInvalid, "the request names no command"};
   return run(request["command"], request.value("arguments", Json::object()),
              [&](const Json& part) { return send_line(stream, {{"progress", part}}); });
@@ -135,13 +135,13 @@ Result<ControlPeer> control_peer(const std::string& socket_name) {
 }
 
 Result<Json> call_daemon(const std::string& socket_name, std::string_view command, const Json& arguments,
-                         Duration patience, const Progress& on_progress) {
+                         Duration timeout, const Progress& on_progress) {
   SW_ASSIGN(UniqueFd socket, connect_to(socket_name));
   TcpStream stream = TcpStream::adopt(std::move(socket));
   // A refusal comes without a look at the request, so the answer counts even if this fails.
   static_cast<void>(send_line(stream, {{"command", command}, {"arguments", arguments}}));
-  for (Lines lines(stream, kLongestAnswer);;) {
-    SW_ASSIGN(Json message, lines.next(patience));
+  for (Lines lines(stream, kMaxAnswerLength);;) {
+    SW_ASSIGN(Json message, lines.next(timeout));
     if (message.contains("result")) return std::move(message["result"]);
     if (message["error"].is_string()) {
       return Error{message.contains("denied") ? Errc::kDenied : Errc::kIo, message["error"]};

@@ -1,4 +1,4 @@
-// How sw-rdma-ctl reaches a daemon. Each listens on an abstract Unix socket, which needs no folder, leaves nothing
+// How sw-rdma-ctl reaches a daemon. Each listens on an abstract Unix socket, which needs no directory, leaves nothing
 // behind, and is seen throughout the network namespace. A request is a line of JSON, {"command", "arguments"}. The
 // answer is any number of {"progress"} lines, and then {"result"} or {"error"}.
 #pragma once
@@ -35,8 +35,8 @@ struct ControlPeer {
 // kNotFound if it has closed.
 Result<ControlPeer> control_peer(const std::string& socket_name);
 
-// kDenied if this user is not served, and kTimedOut after `patience` without a word.
+// kDenied if this user is not served, and kTimedOut after `timeout` without a word.
 Result<Json> call_daemon(const std::string& socket_name, std::string_view command, const Json& arguments,
-                         Duration patience, const Progress& on_progress = {});
+                         Duration timeout, const Progress& on_progress = {});
 
 }  // namespace sw::telemetry

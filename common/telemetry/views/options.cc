@@ -6,9 +6,9 @@
 namespace sw::telemetry {
 namespace {
 
-constexpr std::size_t kMostStatsdServers = 16;
+constexpr std::size_t kMaxStatsdServers = 16;
 
-// A mount's daemon does not run in the folder where the mount was asked for.
+// A mount's daemon does not run in the directory where the mount was asked for.
 Result<std::string> parse_file(std::string_view text) {
   if (text.empty() || text.starts_with('/')) return std::string(text);
   return fail(Errc::kInvalid, "'{}' is not an absolute path; start it with /", text);
@@ -25,8 +25,8 @@ Status add_servers(std::string_view list, std::vector<HostPort>& servers) {
   for (const std::string& item : split_list(list)) {
     SW_ASSIGN(servers.emplace_back(), HostPort::parse(item));
   }
-  if (servers.size() <= kMostStatsdServers) return {};
-  return fail(Errc::kInvalid, "too many servers; give up to {}", kMostStatsdServers);
+  if (servers.size() <= kMaxStatsdServers) return {};
+  return fail(Errc::kInvalid, "too many servers; give up to {}", kMaxStatsdServers);
 }
 
 }  // namespace

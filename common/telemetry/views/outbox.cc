@@ -20,7 +20,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kWebhookStall = 5s;
-constexpr Duration kWebhookPatience = 30s;
+constexpr Duration kWebhookTimeout = 30s;
 constexpr Duration kResolveAgainAfter = 30s;
 
 Result<Sink::Deliver> webhook(const Url& url) {
@@ -130,19 +130,19 @@ class Outbox::LogFile {
 
 Outbox::Outbox(Origin origin) : origin_(std::move(origin)) {}
 
-Result<std::unique_ptr<Outbox>> Outbox::open(const Options& options, std::string daemon, bool patient) {
+Result<std::unique_ptr<Outbox>> Outbox::open(const Options& options, std::string daemon, bool best_effort) {
   std::unique_ptr<Outbox> outbox(new Outbox({host_name(), std::move(daemon)}));
-  SW_TRY(outbox->add_sinks(options, patient));
+  SW_TRY(outbox->add_sinks(options, best_effort));
   return outbox;
 }
 
-Status Outbox::add_sinks(const Options& options, bool patient) {
+Status Outbox::add_sinks(const Options& options, bool best_effort) {
   if (!options.access_log.empty()) {
     access_log_ = std::make_unique<LogFile>(options.access_log);
     if (const Status opened = access_log_->open(); !opened) {
-      const Error error = fail(Errc::kInvalid, "{}; give --access-log a file in a folder that this daemon may write",
+      const Error error = fail(Errc::kInvalid, "{}; give --access-log a file in a directory that this daemon may write",
                                opened.error().message);
-      if (!patient) return error;
+      if (!best_effort) return error;
       log::error("{}, and reload", error.message);
     }
     for_lines_.push_back(
@@ -150,11 +150,11 @@ Status Outbox::add_sinks(const Options& options, bool patient) {
   }
   if (options.log_webhook) {
     SW_ASSIGN(auto post, webhook(*options.log_webhook));
-    for_lines_.push_back(&sinks_.emplace_back("log webhook", kWebhookPatience, std::move(post)));
+    for_lines_.push_back(&sinks_.emplace_back("log webhook", kWebhookTimeout, std::move(post)));
   }
   if (options.event_webhook) {
     SW_ASSIGN(auto post, webhook(*options.event_webhook));
-    for_events_ = &sinks_.emplace_back("event webhook", kWebhookPatience, std::move(post));
+    for_events_ = &sinks_.emplace_back("event webhook", kWebhookTimeout, std::move(post));
   }
   const auto add_statsd = [this](std::string_view kind, const HostPort& server, StatsdDialect dialect) {
     const auto send = [out = std::make_shared<Datagrams>(server)](const std::string& text) { return out->send(text); };
@@ -166,7 +166,7 @@ Status Outbox::add_sinks(const Options& options, bool patient) {
 }
 
 Outbox::~Outbox() {
-  const Instant give_up = system_clock().now() + farewell_;
+  const Instant give_up = system_clock().now() + drain_timeout_;
   for (Sink& sink : sinks_) sink.close(give_up);
 }
 

@@ -16,14 +16,14 @@ namespace sw::telemetry {
 // owner may shorten the farewell.
 class Outbox final : public Recorder {
  public:
-  static constexpr Duration kUsualFarewell = std::chrono::seconds(10);
+  static constexpr Duration kDefaultDrainTimeout = std::chrono::seconds(10);
 
-  // Fails if the access log does not open; with `patient`, that is logged, and the next reopening may cure it.
-  static Result<std::unique_ptr<Outbox>> open(const Options& options, std::string daemon, bool patient = false);
+  // Fails if the access log does not open; with `best_effort`, that is logged, and the next reopening may cure it.
+  static Result<std::unique_ptr<Outbox>> open(const Options& options, std::string daemon, bool best_effort = false);
 
   // Delivers what is left, for up to the farewell time.
   ~Outbox() override;
-  void shorten_farewell(Duration time) { farewell_ = time; }
+  void shorten_drain_timeout(Duration time) { drain_timeout_ = time; }
 
   void record(const TransferRecord& transfer) override;
   void record(const CommitRecord& commit) override;
@@ -38,10 +38,10 @@ class Outbox final : public Recorder {
   class LogFile;
 
   explicit Outbox(Origin origin);
-  Status add_sinks(const Options& options, bool patient);
+  Status add_sinks(const Options& options, bool best_effort);
 
   const Origin origin_;
-  Duration farewell_ = kUsualFarewell;
+  Duration drain_timeout_ = kDefaultDrainTimeout;
   std::array<std::array<Counter, kOutcomeNames.size()>, kActionNames.size()> transfers_;
   std::unique_ptr<LogFile> access_log_;
 

@@ -18,15 +18,15 @@ constexpr Duration kGathering = 20ms;
 
 }  // namespace
 
-Sink::Sink(std::string name, Duration patience, Deliver deliver)
+Sink::Sink(std::string name, Duration timeout, Deliver deliver)
     : name_(std::move(name)),
-      patience_(patience),
+      timeout_(timeout),
       deliver_(std::move(deliver)),
       thread_(start_thread<std::jthread>([this](const std::stop_token& stop) { work(stop); })) {}
 
 void Sink::send(std::string message) {
   const MutexLock lock(mutex_);
-  if (waiting_bytes_ >= kMostWaitingBytes) return drop(1, "it does not keep up");
+  if (waiting_bytes_ >= kMaxWaitingBytes) return drop(1, "it does not keep up");
   waiting_bytes_ += message.size();
   waiting_.push_back(std::move(message));
   if (waiting_.size() == 1) changed_.notify_all();
@@ -50,14 +50,14 @@ void Sink::work(const std::stop_token& stop) {
       lock.unlock();
       const Status delivered = stop.stop_requested()
                                    ? interrupted_error()
-                                   : retry_unavailable(system_clock(), patience_, [&] { return deliver_(message); });
+                                   : retry_unavailable(system_clock(), timeout_, [&] { return deliver_(message); });
       lock.lock();
-      const bool hopeless = !delivered && stop.stop_requested();
-      const std::size_t count = hopeless ? waiting_.size() : 1;
-      if (hopeless) quiet_until_ = {};
+      const bool give_up_now = !delivered && stop.stop_requested();
+      const std::size_t count = give_up_now ? waiting_.size() : 1;
+      if (give_up_now) quiet_until_ = {};
       if (delivered) sent_.add();
-      if (!delivered) drop(count, hopeless ? "the daemon is stopping" : delivered.error().message);
-      waiting_bytes_ -= hopeless ? waiting_bytes_ : message.size();
+      if (!delivered) drop(count, give_up_now ? "the daemon is stopping" : delivered.error().message);
+      waiting_bytes_ -= give_up_now ? waiting_bytes_ : message.size();
       waiting_.erase(waiting_.begin(), waiting_.begin() + static_cast<std::ptrdiff_t>(count));
     }
     changed_.notify_all();

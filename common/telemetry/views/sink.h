@@ -17,13 +17,13 @@ namespace sw::telemetry {
 class Sink {
  public:
   // What comes while this much is waiting is dropped.
-  static constexpr std::size_t kMostWaitingBytes = 4 * kMiB;
+  static constexpr std::size_t kMaxWaitingBytes = 4 * kMiB;
 
   // Called on that thread, whose interrupt it must heed. kUnavailable is tried again.
   using Deliver = std::function<Status(const std::string&)>;
 
-  // A message is dropped once its delivery has failed for `patience`.
-  Sink(std::string name, Duration patience, Deliver deliver);
+  // A message is dropped once its delivery has failed for `timeout`.
+  Sink(std::string name, Duration timeout, Deliver deliver);
 
   void send(std::string message);
 
@@ -39,7 +39,7 @@ class Sink {
   void drop(std::size_t count, std::string_view why) SW_REQUIRES(mutex_);
 
   const std::string name_;
-  const Duration patience_;
+  const Duration timeout_;
   const Deliver deliver_;
   Counter sent_;
   Counter dropped_;

@@ -10,20 +10,20 @@
 namespace sw::telemetry {
 namespace {
 
-constexpr std::size_t kLongestToken = 1024;
+constexpr std::size_t kMaxTokenLength = 1024;
 constexpr Duration kBetweenBinds = std::chrono::seconds(2);
 
 }  // namespace
 
-Result<std::unique_ptr<WebRoutes>> WebRoutes::start(const Options& options, Pages pages, bool patient) {
+Result<std::unique_ptr<WebRoutes>> WebRoutes::start(const Options& options, Pages pages, bool best_effort) {
   std::unique_ptr<WebRoutes> routes(new WebRoutes(options, std::move(pages)));
   if (const Status token = routes->reread_token(); !token) {
-    if (!patient) return token.error();
+    if (!best_effort) return token.error();
     log::error("nobody is admitted to the admin routes until a reload: {}", token.error().message);
   }
   const Status bound = routes->bind_ports();
   if (bound) return routes;
-  if (!patient) return bound.error();
+  if (!best_effort) return bound.error();
   log::warning("{}. Still trying", bound.error().message);
   routes->retries_.emplace("web-retry", kBetweenBinds,
                            [self = routes.get()] { static_cast<void>(self->bind_ports()); });
@@ -35,14 +35,15 @@ Status WebRoutes::reread_token() {
   const std::string& file = options_.admin_token_file;
   const auto text = read_small_file(file);
   if (!text && ::access(file.c_str(), R_OK) != 0 && errno == EACCES) {
-    return fail(Errc::kInvalid, "{}; keep it in a folder that this daemon's user may enter, and run: chown {} {}",
+    return fail(Errc::kInvalid, "{}; keep it in a directory that this daemon's user may enter, and run: chown {} {}",
                 text.error().message, ::geteuid(), file);
   }
   const std::string_view token = text ? trim(*text) : "";
-  if (token.empty() || token.size() > kLongestToken || log::printable(token) != token) {
+  if (token.empty() || token.size() > kMaxTokenLength || log::printable(token) != token) {
     return fail(
         Errc::kInvalid, "{}; make a token with: (umask 077; openssl rand -hex 32 >{})",
-        text ? fmt::format("{} must hold one line of 1 to {} bytes", file, kLongestToken) : text.error().message, file);
+        text ? fmt::format("{} must hold one line of 1 to {} bytes", file, kMaxTokenLength) : text.error().message,
+        file);
   }
   const MutexLock lock(mutex_);
   token_ = token;

@@ -18,14 +18,14 @@ class WebRoutes {
   // These are called on any thread. Without `sessions`, there is no such route.
   struct Pages {
     std::function<bool()> healthy;
-    std::function<std::string()> outage;  // as Subject's
+    std::function<std::string()> outage;  // as StatusProvider's
     std::function<std::string()> metrics;
     std::function<std::string()> sessions;
   };
 
-  // With `patient`, a port that can't be had is logged and tried again, and so is a token at each reload. Otherwise
+  // With `best_effort`, a port that can't be had is logged and tried again, and so is a token at each reload. Otherwise
   // they are errors.
-  static Result<std::unique_ptr<WebRoutes>> start(const Options& options, Pages pages, bool patient);
+  static Result<std::unique_ptr<WebRoutes>> start(const Options& options, Pages pages, bool best_effort);
 
   // Takes the token from its file again. After a failure the earlier one stays.
   Status reread_token();

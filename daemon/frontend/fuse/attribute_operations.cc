@@ -13,7 +13,8 @@ void reply_attributes(fuse_req_t request, NodeId node, bool truncating, Fetch fe
   reply(request, fetch(), [&](const Attributes& attributes) {
     // Until a truncate has its reply, the kernel writes no mapped page, and so can't drop one that has been changed. It
     // then drops the pages by itself.
-    if (truncating) static_cast<void>(context(request).notifier->finish_drops(node, KernelCache::kDropTimeout));
+    if (truncating)
+      static_cast<void>(context(request).notifier->finish_invalidations(node, KernelCache::kInvalidationTimeout));
     const Status ready = truncating ? Status() : make_ready_for(request, attributes);
     if (!ready) return reply_error(request, ready.error());
     const struct stat status = to_stat(attributes);

@@ -27,12 +27,12 @@ bool answer_with_error(int clone, std::uint64_t request, int error_number) {
   return ::write(clone, &reply, sizeof reply) > 0;
 }
 
-void turn_away(int clone, std::vector<std::string>& kept) {
-  constexpr int kMostAtOnce = 4096;  // callers may come straight back
+void reject_requests(int clone, std::vector<std::string>& kept) {
+  constexpr int kMaxAtOnce = 4096;  // callers may come straight back
   std::string buffer(kRequestBytes, '\0');
   const int flags = ::fcntl(clone, F_GETFL);
   ::fcntl(clone, F_SETFL, flags | O_NONBLOCK);
-  for (int count = 0; count < kMostAtOnce; ++count) {
+  for (int count = 0; count < kMaxAtOnce; ++count) {
     const ssize_t length = ::read(clone, buffer.data(), buffer.size());
     if (length < static_cast<ssize_t>(sizeof(fuse_in_header))) break;
     const fuse_in_header header = header_of(as_bytes(buffer));

@@ -23,7 +23,7 @@ bool answer_with_error(int clone, std::uint64_t request, int error_number);
 
 // Answers the requests that are waiting with EIO. Those that the kernel would not send again, such as a release, are
 // added to `kept`, to be served later with the same `clone`.
-void turn_away(int clone, std::vector<std::string>& kept);
+void reject_requests(int clone, std::vector<std::string>& kept);
 
 // Has the kernel forget those of the nodes that nothing uses. False if it does not know how, as before Linux 6.18.
 bool prune(int connection, std::span<std::uint64_t> numbers);

@@ -12,7 +12,7 @@ namespace sw::fuse {
 namespace {
 
 // It may then wait for a page that the write holds.
-constexpr Duration kTimeToStartDrop = std::chrono::milliseconds(10);
+constexpr Duration kTimeToStartInvalidation = std::chrono::milliseconds(10);
 
 bool has_flags(const fuse_file_info& file, int flags) {
   return (file.flags & flags) == flags;
@@ -86,7 +86,7 @@ void on_write(fuse_req_t request, fuse_ino_t node, const char* data, std::size_t
   // An append that went elsewhere has its pages dropped. If that crossed the next read's question for the size, the
   // read would end early.
   if (has_flags(*file, O_APPEND | O_RDWR)) {
-    static_cast<void>(context(request).notifier->finish_drops(NodeId{node}, kTimeToStartDrop));
+    static_cast<void>(context(request).notifier->finish_invalidations(NodeId{node}, kTimeToStartInvalidation));
   }
   ::fuse_reply_write(request, *count);
 }

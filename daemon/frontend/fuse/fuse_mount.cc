@@ -62,30 +62,30 @@ std::string mount_options(const MountSettings& settings) {
 
 class Session final : public Frontend {
  public:
-  Session(MountSettings settings, handover::Estate& estate) : settings_(std::move(settings)), estate_(estate) {}
+  Session(MountSettings settings, handover::Bundle& bundle) : settings_(std::move(settings)), bundle_(bundle) {}
 
-  void turn_away() override {
-    if (inherit_requests()) fuse::turn_away(clone_.get(), unanswered_);
+  void reject_requests() override {
+    if (inherit_requests()) fuse::reject_requests(clone_.get(), unanswered_);
   }
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
     context_.vfs = &vfs;
     context_.notifier = &notifier_;
-    saved_mount_ = handover::Slot(&estate_.store());
+    saved_mount_ = handover::Slot(&bundle_.store());
     context_.save_init = [this](Bytes init) { save_mount(init); };
     SW_TRY(open_session());
-    SW_TRY(estate_.inherited() ? resume() : mount());
-    estate_.take_charge();
+    SW_TRY(bundle_.inherited() ? resume() : mount());
+    bundle_.take_charge();
     notifier_.start(
         {.session = session_.get(),
          .vfs = &vfs,
          .connection = connection_.get(),
-         .outlives_us = handover::Estate::has_keeper() && estate_.descriptors().contains(host::kConnection)});
+         .outlives_us = handover::Bundle::has_keeper() && bundle_.descriptors().contains(host::kConnection)});
     receivers_.emplace(
         session_.get(), context_, settings_.memory_budget, std::exchange(unanswered_, {}),
         [this] { settings_.point.set_read_ahead(kKernelReadAhead); }, std::move(on_gone));
     for (const NodeRef& node : vfs.open_files()) {
-      if (!node.kernel_pages_current()) drop_pages(node.id());
+      if (!node.kernel_pages_current()) invalidate_pages(node.id());
     }
     return {};
   }
@@ -94,22 +94,22 @@ class Session final : public Frontend {
     context_.backlog.start_collecting();
     stop_serving();
     context_.vfs->hand_over();
-    estate_.store().retain_all();
+    bundle_.store().retain_all();
     for (std::uint64_t turn = 0; std::string & request : context_.backlog.take()) {
-      handover::Slot slot(&estate_.store());
+      handover::Slot slot(&bundle_.store());
       save(slot, ++turn, handover::SavedRequest{std::move(request)});
     }
     for (const auto& [thread, repeat] : context_.repeats.save()) {
-      handover::Slot slot(&estate_.store());
+      handover::Slot slot(&bundle_.store());
       save(slot, thread, repeat);
     }
-    estate_.keep(host::kRequests, ::fuse_session_fd(session_.get()));
+    bundle_.keep(host::kRequests, ::fuse_session_fd(session_.get()));
   }
 
   Status stop() override {
     const std::uint64_t lost_before = context_.lost_at_release;
     // Dropping a file's pages first writes out those that were changed through a mapping.
-    for (const NodeRef& node : context_.vfs->open_files(true)) drop_pages(node.id());
+    for (const NodeRef& node : context_.vfs->open_files(true)) invalidate_pages(node.id());
     receivers_->interrupt_all();
     stop_serving();
     unmount();
@@ -118,19 +118,21 @@ class Session final : public Frontend {
     return {};
   }
 
-  void drop_attributes(NodeId node) override {
-    if (context_.hears_of(node)) notifier_.drop_attributes(node);
+  void invalidate_attributes(NodeId node) override {
+    if (context_.hears_of(node)) notifier_.invalidate_attributes(node);
   }
 
-  void drop_pages(NodeId node) override { notifier_.drop_pages(node); }
-  bool await_drops(NodeId node) override { return notifier_.finish_drops(node, kDropTimeout).ok(); }
-  void drop_written_pages(NodeId node, ByteRange range, Duration timeout) override {
-    notifier_.drop_written_pages(node, range, timeout);
+  void invalidate_pages(NodeId node) override { notifier_.invalidate_pages(node); }
+  bool await_page_invalidations(NodeId node) override {
+    return notifier_.finish_invalidations(node, kInvalidationTimeout).ok();
   }
-  Status drop_pages_now(NodeId node) override { return notifier_.drop_pages_now(node); }
-  void drop_name(NodeId parent, std::string name) override { notifier_.drop_name(parent, name); }
-  void await_name_drops() override { notifier_.await_name_drops(); }
-  void take_back_name(NodeId parent, const std::string& name) override { notifier_.drop_name(parent, name); }
+  void invalidate_written_pages(NodeId node, ByteRange range, Duration timeout) override {
+    notifier_.invalidate_written_pages(node, range, timeout);
+  }
+  Status invalidate_pages_now(NodeId node) override { return notifier_.invalidate_pages_now(node); }
+  void invalidate_name(NodeId parent, std::string name) override { notifier_.invalidate_name(parent, name); }
+  void await_name_invalidations() override { notifier_.await_name_invalidations(); }
+  void take_back_name(NodeId parent, const std::string& name) override { notifier_.invalidate_name(parent, name); }
   void release(std::span<const UnusedNode> nodes) override { notifier_.release(nodes); }
 
   void fill_pages(NodeId node, std::span<const Bytes> pieces) override {
@@ -160,17 +162,17 @@ class Session final : public Frontend {
   Status mount() {
     auto connection = mount_directly();
     if (connection.failed_with(Errc::kNotPermitted)) connection = mount_by_fusermount();
-    settings_.point.folder.reset();
+    settings_.point.directory.reset();
     if (!connection) {
       return fail(Errc::kIo,
-                  "cannot mount on {} ({}); run as root with CAP_SYS_ADMIN, or install fuse3 and own the folder",
+                  "cannot mount on {} ({}); run as root with CAP_SYS_ADMIN, or install fuse3 and own the directory",
                   settings_.point.path.string(), connection.error().message);
     }
     connection_ = *std::move(connection);
     device_ = host::mount_on(settings_.point.path).value_or(host::Mount()).device;
     save_mount({});
     UniqueFd clone = clone_connection(connection_.get());
-    if (clone) estate_.keep(host::kConnection, connection_.get());
+    if (clone) bundle_.keep(host::kConnection, connection_.get());
     read_from(clone ? std::move(clone) : handover::duplicate(connection_.get()));
     return {};
   }
@@ -178,10 +180,10 @@ class Session final : public Frontend {
   // Takes the requests that the earlier daemon has left to this one, and the descriptor to answer them on.
   Status inherit_requests() {
     if (clone_) return {};
-    connection_ = handover::duplicate(estate_.descriptors().find(host::kConnection)->second.get());
+    connection_ = handover::duplicate(bundle_.descriptors().find(host::kConnection)->second.get());
     // After a crash there is no such descriptor, and the kernel has failed them.
-    clone_ = estate_.take(host::kRequests);
-    for (const auto& [turn, request] : estate_.saved().requests) {
+    clone_ = bundle_.take(host::kRequests);
+    for (const auto& [turn, request] : bundle_.saved().requests) {
       if (clone_ && request.bytes.size() >= sizeof(fuse_in_header)) unanswered_.push_back(request.bytes);
     }
     if (!clone_) clone_ = clone_connection(connection_.get());
@@ -191,8 +193,8 @@ class Session final : public Frontend {
   Status resume() {
     SW_TRY(inherit_requests());
     read_from(std::move(clone_));
-    context_.repeats.restore(estate_.saved().repeats);
-    handover::SavedFuseMount saved = estate_.saved().fuse_mount.at(0);
+    context_.repeats.restore(bundle_.saved().repeats);
+    handover::SavedFuseMount saved = bundle_.saved().fuse_mount.at(0);
     device_ = saved.device;
     save_mount({});
     if (saved.init.size() < sizeof(fuse_in_header)) return {};
@@ -227,7 +229,7 @@ class Session final : public Frontend {
         fmt::format("fd={},rootmode={:o},user_id={},group_id={},default_permissions{}{}{}", connection.get(), S_IFDIR,
                     ::getuid(), ::getgid(), settings_.allow_other ? ",allow_other" : "",
                     settings_.flags.security.empty() ? "" : ",", settings_.flags.security);
-    if (::mount(settings_.source.c_str(), path_through(settings_.point.folder.get()).c_str(), host::kFuseType,
+    if (::mount(settings_.source.c_str(), path_through(settings_.point.directory.get()).c_str(), host::kFuseType,
                 settings_.flags.bits, data.c_str()) != 0) {
       return system_error("mount", errno, errno == EPERM || errno == EACCES ? Errc::kNotPermitted : Errc::kIo);
     }
@@ -244,7 +246,7 @@ class Session final : public Frontend {
   }
 
   MountSettings settings_;
-  handover::Estate& estate_;
+  handover::Bundle& bundle_;
   UniqueFd connection_;
   UniqueFd clone_;  // until the session has it
   std::vector<std::string> unanswered_;
@@ -258,8 +260,8 @@ class Session final : public Frontend {
 
 }  // namespace
 
-std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings, handover::Estate& estate) {
-  return std::make_unique<Session>(std::move(settings), estate);
+std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings, handover::Bundle& bundle) {
+  return std::make_unique<Session>(std::move(settings), bundle);
 }
 
 }  // namespace sw::fuse

@@ -13,8 +13,8 @@
 namespace sw::fuse {
 
 // A change that has been sent to the filer can't be called back, yet its caller must be free to go. The kernel then
-// drops the locks that kept other requests away from the same files and folders, so this does that until the change has
-// ended. The kernel never gets the answer, so it is then told to drop what it has cached. Safe from any thread.
+// drops the locks that kept other requests away from the same files and directories, so this does that until the change
+// has ended. The kernel never gets the answer, so it is then told to drop what it has cached. Safe from any thread.
 class LateChanges {
  public:
   using Nodes = std::array<std::uint64_t, 2>;  // 0 is none

@@ -44,11 +44,11 @@ Result<MountPoint> MountPoint::check(const std::filesystem::path& given) {
   const int failure = cached_status(given, status);
   if (failure == ENOENT) return fail(Errc::kIo, "mount point {0} does not exist; create it with 'mkdir -p {0}'", name);
   if (failure != 0 && failure != ENOTCONN) {
-    return fail(Errc::kIo, "{}; give a folder that this user can reach",
+    return fail(Errc::kIo, "{}; give a directory that this user can reach",
                 system_error("mount point " + name, failure).message);
   }
   if (failure == 0 && !S_ISDIR(status.stx_mode)) {
-    return fail(Errc::kIo, "mount point {} is not a directory; give an empty folder", name);
+    return fail(Errc::kIo, "mount point {} is not a directory; give an empty directory", name);
   }
   if (failure == ENOTCONN || is_root_of_fuse_mount(status)) {
     return fail(Errc::kBusy, "mount point {0} is busy: something is already mounted there; run 'umount {0}' first",
@@ -60,23 +60,23 @@ Result<MountPoint> MountPoint::check(const std::filesystem::path& given) {
   return adopt(path, UniqueFd(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)));
 }
 
-Result<MountPoint> MountPoint::adopt(std::filesystem::path path, UniqueFd folder) {
+Result<MountPoint> MountPoint::adopt(std::filesystem::path path, UniqueFd directory) {
   SW_TRY(check_device());
-  SW_ASSIGN(Metadata covered, folder_metadata(folder.get()));
-  return MountPoint{std::move(path), std::move(covered), std::move(folder)};
+  SW_ASSIGN(Metadata covered, directory_metadata(directory.get()));
+  return MountPoint{std::move(path), std::move(covered), std::move(directory)};
 }
 
 void MountPoint::set_read_ahead(std::uint64_t bytes) const {
   const auto mount = host::mount_on(path);
   // If the mount has gone already, the device here is somebody else's.
   if (!mount || mount->type != host::kFuseType) return;
-  const std::filesystem::path setting = host::backing_device_folder(mount->device) / "read_ahead_kb";
+  const std::filesystem::path setting = host::backing_device_directory(mount->device) / "read_ahead_kb";
   if (!(std::ofstream(setting) << bytes / kKiB << std::flush)) {
     log::debug("cannot write {}; the kernel's read-ahead stays at its default", setting.string());
   }
 }
 
-Result<Metadata> folder_metadata(int fd) {
+Result<Metadata> directory_metadata(int fd) {
   struct statx status{};
   if (::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) != 0) {
     return system_error("cannot examine the mount point", errno);

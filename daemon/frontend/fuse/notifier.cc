@@ -33,77 +33,78 @@ void Notifier::stop() {
   name_senders_.reset();
 }
 
-void Notifier::drop_attributes(NodeId node) {
+void Notifier::invalidate_attributes(NodeId node) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  channel_.vfs->drop_attributes_with(node,
-                                     [&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), -1, 0); });
+  channel_.vfs->invalidate_attributes_with(
+      node, [&] { ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), -1, 0); });
 }
 
-void Notifier::drop_pages(NodeId node) {
+void Notifier::invalidate_pages(NodeId node) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  const MutexLock drops_lock(drops_mutex_);
-  const auto [drops, added] = drops_.try_emplace(node, Drops{.done = last_ticket_});
-  drops->second.asked = last_ticket_ = Ticket{raw(last_ticket_) + 1};
-  if (added) page_senders_->submit([this, node] { work_off_drops(node); });
+  const MutexLock invalidations_lock(invalidations_mutex_);
+  const auto [invalidations, added] = invalidations_.try_emplace(node, Invalidations{.done = last_ticket_});
+  invalidations->second.asked = last_ticket_ = Ticket{raw(last_ticket_) + 1};
+  if (added) page_senders_->submit([this, node] { send_pending_invalidations(node); });
 }
 
-void Notifier::work_off_drops(NodeId node) {
-  MutexLock lock(drops_mutex_);
-  for (Drops& drops = drops_.at(node); drops.done < drops.asked;) {
-    const Ticket covered = drops.asked;
+void Notifier::send_pending_invalidations(NodeId node) {
+  MutexLock lock(invalidations_mutex_);
+  for (Invalidations& invalidations = invalidations_.at(node); invalidations.done < invalidations.asked;) {
+    const Ticket covered = invalidations.asked;
     lock.unlock();
-    send_drop_pages(node);
+    send_page_invalidation(node);
     lock.lock();
-    drops.done = covered;
+    invalidations.done = covered;
     dropped_.notify_all();
   }
-  drops_.erase(node);
+  invalidations_.erase(node);
 }
 
-Status Notifier::finish_drops(NodeId node, Duration patience) {
-  MutexLock lock(drops_mutex_);
-  const auto pending = drops_.find(node);
-  if (pending == drops_.end()) return {};
-  const auto finished = [&, awaited = pending->second.asked]() SW_REQUIRES(drops_mutex_) {
-    const auto drops = drops_.find(node);
-    return drops == drops_.end() || drops->second.done >= awaited;
+Status Notifier::finish_invalidations(NodeId node, Duration timeout) {
+  MutexLock lock(invalidations_mutex_);
+  const auto pending = invalidations_.find(node);
+  if (pending == invalidations_.end()) return {};
+  const auto finished = [&, awaited = pending->second.asked]() SW_REQUIRES(invalidations_mutex_) {
+    const auto invalidations = invalidations_.find(node);
+    return invalidations == invalidations_.end() || invalidations->second.done >= awaited;
   };
-  if (dropped_.wait_for(lock, current_interrupt(), patience, finished)) return {};
+  if (dropped_.wait_for(lock, current_interrupt(), timeout, finished)) return {};
   if (current_interrupt().stop_requested()) return interrupted_error();
   return fail(Errc::kTimedOut, "a file has changed, and a stalled read or write keeps its old pages in the kernel");
 }
 
-Status Notifier::drop_pages_now(NodeId node) {
-  return run_and_wait(page_senders_, [this, node] { send_drop_pages(node); });
+Status Notifier::invalidate_pages_now(NodeId node) {
+  return run_and_wait(page_senders_, [this, node] { send_page_invalidation(node); });
 }
 
-void Notifier::drop_written_pages(NodeId node, ByteRange range, Duration timeout) {
+void Notifier::invalidate_written_pages(NodeId node, ByteRange range, Duration timeout) {
   const auto page = static_cast<std::uint64_t>(::getpagesize());
   const auto pages = ByteRange::between(range.offset / page * page, (range.end() + page - 1) / page * page);
-  static_cast<void>(run_and_wait(page_senders_, [this, node, pages] { send_drop_pages(node, pages); }, timeout));
+  static_cast<void>(run_and_wait(page_senders_, [this, node, pages] { send_page_invalidation(node, pages); }, timeout));
 }
 
-void Notifier::drop_name(NodeId parent, std::string_view stored_name) {
+void Notifier::invalidate_name(NodeId parent, std::string_view stored_name) {
   const std::shared_lock lock(mutex_);
   if (!running_) return;
-  const MutexLock drops_lock(drops_mutex_);
+  const MutexLock invalidations_lock(invalidations_mutex_);
   const Ticket ticket = last_ticket_ = Ticket{raw(last_ticket_) + 1};
-  name_drops_.insert(ticket);
+  name_invalidations_.insert(ticket);
   name_senders_->submit([this, parent, name = decode_name(stored_name), ticket] {
     send([&] { ::fuse_lowlevel_notify_inval_entry(channel_.session, raw(parent), name.data(), name.size()); });
-    const MutexLock sent(drops_mutex_);
-    name_drops_.erase(ticket);
+    const MutexLock sent(invalidations_mutex_);
+    name_invalidations_.erase(ticket);
     dropped_.notify_all();
   });
 }
 
-void Notifier::await_name_drops() {
-  MutexLock lock(drops_mutex_);
-  dropped_.wait_for(lock, current_interrupt(), KernelCache::kDropTimeout,
-                    [&, awaited = last_ticket_]()
-                        SW_REQUIRES(drops_mutex_) { return name_drops_.empty() || *name_drops_.begin() > awaited; });
+void Notifier::await_name_invalidations() {
+  MutexLock lock(invalidations_mutex_);
+  dropped_.wait_for(lock, current_interrupt(), KernelCache::kInvalidationTimeout,
+                    [&, awaited = last_ticket_]() SW_REQUIRES(invalidations_mutex_) {
+                      return name_invalidations_.empty() || *name_invalidations_.begin() > awaited;
+                    });
 }
 
 void Notifier::release(std::span<const UnusedNode> nodes) {
@@ -118,7 +119,7 @@ void Notifier::release(std::span<const UnusedNode> nodes) {
     can_prune_ = false;
     send([&] {
       for (const UnusedNode& unused : nodes) {
-        // This is by force. A folder may be somebody's working directory, or have mounts in it.
+        // This is by force. A directory may be somebody's working directory, or have mounts in it.
         if (unused.kind == FileKind::kDirectory) continue;
         ::fuse_lowlevel_notify_inval_entry(channel_.session, raw(unused.parent), unused.name.data(),
                                            unused.name.size());
@@ -133,9 +134,9 @@ void Notifier::send(const std::function<void()>& notify) const {
   notify_apart(channel_.connection, ::fuse_session_fd(channel_.session), notify);
 }
 
-void Notifier::send_drop_pages(NodeId node, std::optional<ByteRange> part) const {
+void Notifier::send_page_invalidation(NodeId node, std::optional<ByteRange> part) const {
   const ByteRange range = part.value_or(ByteRange());  // no length means all
-  channel_.vfs->drop_pages_with(node, part, [&] {
+  channel_.vfs->invalidate_pages_with(node, part, [&] {
     send([&] {
       ::fuse_lowlevel_notify_inval_inode(channel_.session, raw(node), static_cast<off_t>(range.offset),
                                          static_cast<off_t>(range.length));

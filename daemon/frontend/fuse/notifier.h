@@ -33,46 +33,47 @@ class Notifier {
   // Sends what is queued. That may wait for a read, so requests must still be served.
   void stop();
 
-  void drop_attributes(NodeId node);
-  void drop_pages(NodeId node);
-  Status drop_pages_now(NodeId node);
-  void drop_written_pages(NodeId node, ByteRange range, Duration timeout);
-  void drop_name(NodeId parent, std::string_view stored_name);
-  void await_name_drops();
+  void invalidate_attributes(NodeId node);
+  void invalidate_pages(NodeId node);
+  Status invalidate_pages_now(NodeId node);
+  void invalidate_written_pages(NodeId node, ByteRange range, Duration timeout);
+  void invalidate_name(NodeId parent, std::string_view stored_name);
+  void await_name_invalidations();
   void release(std::span<const UnusedNode> nodes);
 
   // Returns once the drops of this node's pages that have been asked for by now are done; later ones don't hold it up.
-  // They wait for reads and writes, so the caller must hold nothing that those need. kTimedOut after `patience`.
-  Status finish_drops(NodeId node, Duration patience);
+  // They wait for reads and writes, so the caller must hold nothing that those need. kTimedOut after `timeout`.
+  Status finish_invalidations(NodeId node, Duration timeout);
 
  private:
   // Drops are numbered as they are asked for. One of pages does for all of that file that were asked for before it
   // starts.
   enum class Ticket : std::uint64_t {};
-  struct Drops {
+  struct Invalidations {
     Ticket asked{};
     Ticket done{};
   };
 
-  void work_off_drops(NodeId node);
+  void send_pending_invalidations(NodeId node);
   void send(const std::function<void()>& notify) const;
-  void send_drop_pages(NodeId node, std::optional<ByteRange> part = {}) const;
+  void send_page_invalidation(NodeId node, std::optional<ByteRange> part = {}) const;
   Status run_and_wait(std::optional<SenderPool>& senders, std::function<void()> work,
                       Duration timeout = Duration::max());
 
   Channel channel_;
   std::atomic<bool> can_prune_ = true;
 
-  Mutex drops_mutex_;
-  std::map<NodeId, Drops> drops_ SW_GUARDED_BY(drops_mutex_);  // each has one sender, until all are done
-  std::set<Ticket> name_drops_ SW_GUARDED_BY(drops_mutex_);
-  Ticket last_ticket_ SW_GUARDED_BY(drops_mutex_){};
+  Mutex invalidations_mutex_;
+  std::map<NodeId, Invalidations> invalidations_
+      SW_GUARDED_BY(invalidations_mutex_);  // each has one sender, until all are done
+  std::set<Ticket> name_invalidations_ SW_GUARDED_BY(invalidations_mutex_);
+  Ticket last_ticket_ SW_GUARDED_BY(invalidations_mutex_){};
   std::condition_variable_any dropped_;
 
   std::shared_mutex mutex_;
   bool running_ = false;
 
-  // Apart, since a name waits for its folder's lock, and a lookup can hold that while it waits for pages.
+  // Apart, since a name waits for its directory's lock, and a lookup can hold that while it waits for pages.
   std::optional<SenderPool> name_senders_;
   std::optional<SenderPool> page_senders_;
 };

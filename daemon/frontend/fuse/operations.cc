@@ -7,11 +7,11 @@ namespace sw::fuse {
 namespace {
 
 // Reads that wait for a dead server each keep a place, so there are many. Past kCongested, the kernel reads ahead less.
-constexpr unsigned kMostBackgroundRequests = 1024;
+constexpr unsigned kMaxBackgroundRequests = 1024;
 constexpr unsigned kCongested = 48;
 
 // What a read may take once it is no longer being retried.
-constexpr Duration kLongestTransfer = std::chrono::minutes(1);
+constexpr Duration kMaxTransferTime = std::chrono::minutes(1);
 
 thread_local Bytes being_processed;
 
@@ -29,8 +29,8 @@ void on_init(void* user_data, fuse_conn_info* connection) {
   connection->want |= connection->capable & FUSE_CAP_CACHE_SYMLINKS;
   // FUSE_CAP_EXPLICIT_INVAL_DATA must stay off. On taking a size, the kernel zeroes the rest of the last page, which
   // may by then hold later bytes, and only its own drop of the pages undoes that.
-  connection->max_write = kLargestTransfer;
-  connection->max_background = kMostBackgroundRequests;
+  connection->max_write = kMaxTransferSize;
+  connection->max_background = kMaxBackgroundRequests;
   connection->congestion_threshold = kCongested;
 }
 
@@ -73,7 +73,8 @@ Status make_ready_for(fuse_req_t request, const Attributes& attributes) {
   Vfs& system = vfs(request);
   if (attributes.kind != FileKind::kRegular || attributes.size_is_settled || !system.pages_in_use(attributes.node))
     return {};
-  return context(request).notifier->finish_drops(attributes.node, system.options().retry_time + kLongestTransfer);
+  return context(request).notifier->finish_invalidations(attributes.node,
+                                                         system.options().retry_time + kMaxTransferTime);
 }
 
 fuse_entry_param to_entry(const Attributes& attributes) {

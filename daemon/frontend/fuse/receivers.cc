@@ -21,8 +21,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostServing = 2048;
-constexpr std::size_t kMostIdle = 32;
+constexpr std::size_t kMaxServing = 2048;
+constexpr std::size_t kMaxIdle = 32;
 
 // How the memory budget bounds the requests that are served at once, and the bytes that they hold.
 constexpr std::uint64_t kBudgetPerRequest = 256 * kKiB;
@@ -47,7 +47,7 @@ constexpr Duration kGrace = 200ms;
 constexpr Duration kLeaveTaking = 3s;
 
 // Meanwhile no request is read, not even an interrupt.
-constexpr Duration kLongestEnd = 2min;
+constexpr Duration kMaxEndTime = 2min;
 
 // Its caller has copying to do before it can come back.
 bool moves_bulk(Bytes request) {
@@ -68,8 +68,8 @@ Receivers::Receivers(fuse_session* session, Context& context, std::uint64_t memo
                      std::function<void()> on_gone)
     : session_(session),
       context_(context),
-      most_serving_(std::min<std::uint64_t>(kMostServing, memory_budget / kBudgetPerRequest)),
-      most_held_bytes_(memory_budget / kHeldPartOfBudget),
+      max_serving_(std::min<std::uint64_t>(kMaxServing, memory_budget / kBudgetPerRequest)),
+      max_held_bytes_(memory_budget / kHeldPartOfBudget),
       on_init_(std::move(on_init)),
       on_gone_(std::move(on_gone)),
       late_changes_(*context.vfs),
@@ -84,7 +84,7 @@ Receivers::Receivers(fuse_session* session, Context& context, std::uint64_t memo
 }
 
 Receivers::~Receivers() {
-  const Instant last_chance = system_clock().now() + kLongestEnd;
+  const Instant last_chance = system_clock().now() + kMaxEndTime;
   MutexLock lock(mutex_);
   stopping_ = true;
   while (!std::ranges::all_of(receivers_, &Receiver::finished)) {
@@ -146,8 +146,8 @@ void Receivers::receive(Receiver& self, const Mapping& buffer) {
     const bool brief = !request.empty() && !moves_bulk(request);
     if (!request.empty()) dispatch(self, request);
     // Otherwise it would keep those pages while it waits for some small request.
-    if (bytes_held_by(request) > 0 && serving_ > kMostIdle) buffer.discard();
-    if ((stopping_ || reading_ > kMostIdle) && retire(self)) return;
+    if (bytes_held_by(request) > 0 && serving_ > kMaxIdle) buffer.discard();
+    if ((stopping_ || reading_ > kMaxIdle) && retire(self)) return;
     if (brief && serving_ == 0) expect_request();
   }
   if (errno != ENODEV) log::error("{}", system_error("cannot read /dev/fuse", errno).message);
@@ -206,7 +206,7 @@ void Receivers::serve_parked(Receiver& self) {
 bool Receivers::admit() {
   std::size_t count = serving_;
   do {
-    if (count >= most_serving_) return false;
+    if (count >= max_serving_) return false;
   } while (!serving_.compare_exchange_weak(count, count + 1));
   if (--reading_ > 0) return true;
   const MutexLock lock(mutex_);

@@ -71,7 +71,7 @@ class Receivers {
   using Request = std::vector<std::byte>;
 
   void receive(Receiver& self, const Mapping& buffer);
-  bool holds_too_much() const { return held_bytes_ > most_held_bytes_; }
+  bool holds_too_much() const { return held_bytes_ > max_held_bytes_; }
   void expect_request();
   void dispatch(Receiver& self, MutableBytes request);
   void serve_parked(Receiver& self);
@@ -92,8 +92,8 @@ class Receivers {
 
   fuse_session* const session_;
   Context& context_;
-  const std::size_t most_serving_;
-  const std::uint64_t most_held_bytes_;
+  const std::size_t max_serving_;
+  const std::uint64_t max_held_bytes_;
   const std::function<void()> on_init_;
   const std::function<void()> on_gone_;
 

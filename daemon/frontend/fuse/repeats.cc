@@ -6,10 +6,10 @@
 namespace sw::fuse {
 namespace {
 
-constexpr std::size_t kMostNotes = 4096;
+constexpr std::size_t kMaxNotes = 4096;
 
 // From the last lookup of a walk to the request that it leads up to.
-constexpr Duration kLongestStep = std::chrono::seconds(1);
+constexpr Duration kMaxStepTime = std::chrono::seconds(1);
 
 Caller thread_of(const fuse_in_header& request) {
   return static_cast<Caller>(request.pid);
@@ -49,7 +49,7 @@ Instant from_saved(std::uint64_t time) {
 void Repeats::refuse(const fuse_in_header& request, Instant now, Revalidation revalidation) {
   if (thread_of(request) == kUnknownCaller || !can_come_from_a_path(request.opcode)) return;
   const MutexLock lock(mutex_);
-  if (notes_.size() >= kMostNotes) {
+  if (notes_.size() >= kMaxNotes) {
     notes_.erase(std::ranges::min_element(notes_, {}, [](const auto& noted) { return noted.second.refused_at; }));
   }
   Note& note = notes_[thread_of(request)];
@@ -75,7 +75,7 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   if (!note.is_spent() && !can_be_one_call(note.opcode, request.opcode)) return attempt;
 
   const bool came_by = std::ranges::any_of(ends, [&](NodeId end) {
-    return end != NodeId{} && (end == note.refused || end == note.folder || end == note.found);
+    return end != NodeId{} && (end == note.refused || end == note.directory || end == note.found);
   });
   if (!came_by) return attempt;
   if (note.has_just_missed() && request.opcode == FUSE_OPEN) return attempt;
@@ -87,7 +87,7 @@ Repeats::Attempt Repeats::take(const fuse_in_header& request, Ends ends, Instant
   // This is the very call again, and its path led here a moment ago. A move since then ran at the same time as it.
   const NodeId node{request.nodeid};
   const bool same_call = request.opcode == note.opcode && !note.missed_a_name;
-  if (same_call && node == note.found && now < note.found_at + kLongestStep) attempt.walk.ends = {};
+  if (same_call && node == note.found && now < note.found_at + kMaxStepTime) attempt.walk.ends = {};
   notes_[thread_of(request)] = {.stage = leads_to_setattr ? Note::Stage::kSetattrMayFollow : Note::Stage::kRepeated,
                                 .refused = node,
                                 .refused_at = note.refused_at};
@@ -101,15 +101,15 @@ void Repeats::end_call(const fuse_in_header& request) {
 
 Walk Repeats::begin_lookup(const fuse_in_header& request, std::string_view name, Instant now) {
   if (thread_of(request) == kUnknownCaller) return {};
-  const NodeId folder{request.nodeid};
-  Walk walk{.ends = {folder}, .ended_at = now};
+  const NodeId directory{request.nodeid};
+  Walk walk{.ends = {directory}, .ended_at = now};
   const MutexLock lock(mutex_);
   const auto noted = notes_.find(thread_of(request));
   if (noted == notes_.end()) return walk;
   Note& note = noted->second;
-  const bool walks_on = note.stage == Note::Stage::kPerhapsUnheard && note.refused == folder;
+  const bool walks_on = note.stage == Note::Stage::kPerhapsUnheard && note.refused == directory;
   // A walk goes on from a missing name only by asking for it again, if that was a revalidation.
-  const bool is_next_call = note.has_just_missed() && (note.folder != folder || note.name != name);
+  const bool is_next_call = note.has_just_missed() && (note.directory != directory || note.name != name);
   if (walks_on || is_next_call || note.is_spent()) {
     notes_.erase(noted);
     return walk;
@@ -125,10 +125,10 @@ void Repeats::end_lookup(const fuse_in_header& request, NodeId found, Instant no
   const auto noted = notes_.find(thread_of(request));
   if (noted == notes_.end()) return;
   Note& note = noted->second;
-  const NodeId folder{request.nodeid};
-  const bool goes_on = folder == note.found || folder == note.folder;
-  note.walked_from_root = folder == kRootNode || (note.walked_from_root && goes_on);
-  note.folder = folder;
+  const NodeId directory{request.nodeid};
+  const bool goes_on = directory == note.found || directory == note.directory;
+  note.walked_from_root = directory == kRootNode || (note.walked_from_root && goes_on);
+  note.directory = directory;
   note.found = found;
   note.found_at = now;
   note.missed_a_name |= found == NodeId{};
@@ -142,7 +142,7 @@ Repeats::Saved Repeats::save() {
                                                  note.opcode,
                                                  raw(note.refused),
                                                  to_saved(note.refused_at),
-                                                 raw(note.folder),
+                                                 raw(note.directory),
                                                  note.name,
                                                  raw(note.found),
                                                  to_saved(note.found_at),
@@ -160,7 +160,7 @@ void Repeats::restore(const Saved& saved) {
                                            note.opcode,
                                            NodeId{note.refused},
                                            from_saved(note.refused_at),
-                                           NodeId{note.folder},
+                                           NodeId{note.directory},
                                            note.name,
                                            NodeId{note.found},
                                            from_saved(note.found_at),

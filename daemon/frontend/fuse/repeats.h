@@ -67,7 +67,7 @@ class Repeats {
     Instant refused_at;
 
     // The thread's latest lookup.
-    NodeId folder{};
+    NodeId directory{};
     std::string name;
     NodeId found{};
     Instant found_at;

@@ -3,8 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "common/base/concurrency_limiter.h"
 #include "common/base/thread_pool.h"
-#include "client/file/lanes.h"
 
 namespace sw::fuse {
 
@@ -16,7 +16,8 @@ class SenderPool {
 
   void submit(ThreadPool::Task task) {
     dispatcher_.submit([this, task = std::move(task)]() mutable {
-      senders_.submit([turn = std::make_shared<Lanes::Turn>(lanes_), task = std::move(task)] { task(); });
+      senders_.submit(
+          [permit = std::make_shared<ConcurrencyLimiter::Permit>(limiter_), task = std::move(task)] { task(); });
     });
   }
 
@@ -27,7 +28,7 @@ class SenderPool {
   // More than there can be requests under way.
   static constexpr std::size_t kMaxThreads = 4096;
 
-  Lanes lanes_{kMaxRunning, kBlockedAfter};
+  ConcurrencyLimiter limiter_{kMaxRunning, kBlockedAfter};
   ThreadPool senders_;
   ThreadPool dispatcher_;  // last, so that it has handed everything on before the senders stop
 };

@@ -10,10 +10,10 @@
 namespace sw::fuse {
 
 // The most that one request reads or writes; libfuse 3.14 allows no more.
-inline constexpr std::size_t kLargestTransfer = kMiB;
+inline constexpr std::size_t kMaxTransferSize = kMiB;
 
 // Room for any request, with its headers.
-inline constexpr std::size_t kRequestBytes = kLargestTransfer + 4096;
+inline constexpr std::size_t kRequestBytes = kMaxTransferSize + 4096;
 
 // All zeros if the request is too short.
 template <typename Wire>

@@ -12,7 +12,7 @@ constexpr std::uint32_t kSetMtime = 16;
 constexpr std::uint32_t kSetAtime = 32;
 constexpr std::uint32_t kRemoveXattr = 1;
 
-constexpr std::size_t kLargestXattrReply = 64 * kKiB;
+constexpr std::size_t kMaxXattrReplySize = 64 * kKiB;
 
 // For the caller to wake and act on a reply.
 constexpr Duration kSettlingTime = std::chrono::milliseconds(100);
@@ -115,17 +115,17 @@ Status on_setattr(Context& with, Exchange& call) {
 Status on_readlink(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
   if (inode->node().kind() != FileKind::kSymlink) return fail(Errc::kInvalid, "that is not a link");
-  return reply_text(call, with.vfs.read_link(inode->id()), kLongestPath);
+  return reply_text(call, with.vfs.read_link(inode->id()), kMaxPathLength);
 }
 
 Status on_getxattr(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
-  return reply_text(call, with.vfs.xattr(inode->id(), call.request.second), kLargestXattrReply);
+  return reply_text(call, with.vfs.xattr(inode->id(), call.request.second), kMaxXattrReplySize);
 }
 
 Status on_listxattr(Context& with, Exchange& call) {
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
-  return reply_text(call, with.vfs.xattr_names(inode->id()), kLargestXattrReply);
+  return reply_text(call, with.vfs.xattr_names(inode->id()), kMaxXattrReplySize);
 }
 
 Status on_setxattr(Context& with, Exchange& call) {
@@ -146,7 +146,7 @@ Status on_statfs(Context& with, Exchange& call) {
                           .files = status.f_files,
                           .free_files = status.f_ffree,
                           .block_size = static_cast<std::uint32_t>(status.f_bsize),
-                          .longest_name = static_cast<std::uint32_t>(status.f_namemax)};
+                          .max_name = static_cast<std::uint32_t>(status.f_namemax)};
   call.reply.add_data(std::as_bytes(std::span(&wire, 1)));
   return {};
 }

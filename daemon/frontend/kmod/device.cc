@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kTestedVersion = "0.1.4";
 
 // A predecessor's last close can lag behind its exit.
-constexpr Duration kBusyPatience = std::chrono::seconds(2);
+constexpr Duration kBusyTimeout = std::chrono::seconds(2);
 
 std::string module_fact(std::string_view name) {
   std::string value;
@@ -38,8 +38,7 @@ Result<Device> Device::open(std::optional<int> inherited) {
   if (inherited && ::fcntl(*inherited, F_SETFD, FD_CLOEXEC) != 0) {
     return fail(Errc::kInvalid, "--device-fd: descriptor {} is not open; pass it to the daemon", *inherited);
   }
-  SW_ASSIGN(UniqueFd fd,
-            inherited ? UniqueFd(*inherited) : retry_unavailable(system_clock(), kBusyPatience, open_node));
+  SW_ASSIGN(UniqueFd fd, inherited ? UniqueFd(*inherited) : retry_unavailable(system_clock(), kBusyTimeout, open_node));
   // Our descriptor is one reference to the module, and each mount another.
   Device device(std::move(fd), !inherited && module_fact("refcnt") == "1");
 

@@ -20,8 +20,8 @@ class Device {
   bool send(Bytes reply) const;
   bool send_error(std::uint64_t tag, int error_number) const;
 
-  // Has the module drop a file's attributes and pages, or a folder's attributes and names. For a file, this waits for
-  // the answers to its reads.
+  // Has the module drop a file's attributes and pages, or a directory's attributes and names. For a file, this waits
+  // for the answers to its reads.
   bool push(InodeNumber number) const;
 
   // Whether it is certain that no mount exists, and so no open file either.

@@ -13,32 +13,33 @@
 namespace sw::kmod {
 namespace {
 
-Error unusable(const std::filesystem::path& folder, int error_number) {
-  return fail(Errc::kIo, "{}; give --state-dir a local folder that this user may write",
-              system_error("cannot keep state in " + folder.string(), error_number).message);
+Error unusable(const std::filesystem::path& directory, int error_number) {
+  return fail(Errc::kIo, "{}; give --state-dir a local directory that this user may write",
+              system_error("cannot keep state in " + directory.string(), error_number).message);
 }
 
 }  // namespace
 
 Result<std::unique_ptr<DirtyMarks>> DirtyMarks::open(const std::filesystem::path& state_dir) {
-  const std::filesystem::path folder = state_dir / "unflushed.v1";
+  const std::filesystem::path directory = state_dir / "unflushed.v1";
   std::error_code problem;
   std::filesystem::create_directories(state_dir, problem);
   if (problem) return unusable(state_dir, problem.value());
-  if ((::mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) || ::access(folder.c_str(), R_OK | W_OK | X_OK) != 0) {
-    return unusable(folder, errno);
+  if ((::mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) ||
+      ::access(directory.c_str(), R_OK | W_OK | X_OK) != 0) {
+    return unusable(directory, errno);
   }
-  return std::unique_ptr<DirtyMarks>(new DirtyMarks(folder));
+  return std::unique_ptr<DirtyMarks>(new DirtyMarks(directory));
 }
 
 Status DirtyMarks::inherit(bool writers_gone) {
   const MutexLock lock(mutex_);
   std::error_code problem;
-  for (std::filesystem::directory_iterator at(folder_, problem), end; !problem && at != end; at.increment(problem)) {
+  for (std::filesystem::directory_iterator at(directory_, problem), end; !problem && at != end; at.increment(problem)) {
     const auto inode = parse_digits(at->path().filename().string());
     if (!inode) continue;
-    std::string path(kLongestPath, '\0');
-    path.resize(std::ifstream(at->path()).read(path.data(), kLongestPath).gcount());
+    std::string path(kMaxPathLength, '\0');
+    path.resize(std::ifstream(at->path()).read(path.data(), kMaxPathLength).gcount());
     log::error("the last writes to {} may have been lost with an earlier daemon", path);
     if (writers_gone) {
       remove(*inode);
@@ -46,13 +47,13 @@ Status DirtyMarks::inherit(bool writers_gone) {
       losses_[*inode] = {std::move(path)};
     }
   }
-  return problem ? unusable(folder_, problem.value()) : Status();
+  return problem ? unusable(directory_, problem.value()) : Status();
 }
 
 Status DirtyMarks::mark(const NodeRef& node, std::string_view path) const {
-  const std::filesystem::path file = folder_ / std::to_string(node.inode());
+  const std::filesystem::path file = directory_ / std::to_string(node.inode());
   const UniqueFd fd(::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
-  if (!fd || ::write(fd.get(), path.data(), path.size()) < 0) return unusable(folder_, errno);
+  if (!fd || ::write(fd.get(), path.data(), path.size()) < 0) return unusable(directory_, errno);
   return {};
 }
 
@@ -91,7 +92,7 @@ void DirtyMarks::end_losses(const NodeRef* node, std::string_view path, bool onl
 }
 
 void DirtyMarks::remove(std::uint64_t inode) const {
-  ::unlink((folder_ / std::to_string(inode)).c_str());
+  ::unlink((directory_ / std::to_string(inode)).c_str());
 }
 
 }  // namespace sw::kmod

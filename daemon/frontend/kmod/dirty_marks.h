@@ -12,8 +12,8 @@
 namespace sw::kmod {
 
 // The module's mounts outlive the daemon, and a successor would answer a flush of writes that it never saw with
-// success. So a file with uncommitted writes has a mark in a folder, and the marks that a successor finds are losses.
-// Nothing is synced: whatever takes the host down takes the writers too. Safe from any thread.
+// success. So a file with uncommitted writes has a mark in a directory, and the marks that a successor finds are
+// losses. Nothing is synced: whatever takes the host down takes the writers too. Safe from any thread.
 //
 // A mark is STATE_DIR/unflushed.v1/INODE, with the file's inode number in decimal, and holds the path that was written.
 class DirtyMarks {
@@ -41,11 +41,11 @@ class DirtyMarks {
     bool reported = false;
   };
 
-  explicit DirtyMarks(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit DirtyMarks(std::filesystem::path directory) : directory_(std::move(directory)) {}
   void remove(std::uint64_t inode) const;
   void end_losses(const NodeRef* node, std::string_view path, bool only_reported);
 
-  const std::filesystem::path folder_;
+  const std::filesystem::path directory_;
 
   Mutex mutex_;
   std::map<std::uint64_t, Loss> losses_ SW_GUARDED_BY(mutex_);  // by inode number

@@ -50,7 +50,7 @@ void unlock(Vfs& vfs, NodeId file, const FileLock& lock) {
 
 Status on_read(Context& with, Exchange& call) {
   const Request& request = call.request;
-  if (request.size > kLargestTransfer || request.offset > kLargestFile) return fail(Errc::kInvalid, "no such range");
+  if (request.size > kMaxTransferSize || request.offset > kMaxFileSize) return fail(Errc::kInvalid, "no such range");
   SW_ASSIGN(const auto suspects, with.paths.suspects(request.path));
   SW_ASSIGN(const ReadReply data, with.files.read(suspects, {request.offset, request.size}));
   data.copy_to(call.reply.add_data(data.size()));
@@ -60,7 +60,7 @@ Status on_read(Context& with, Exchange& call) {
 Status on_write(Context& with, Exchange& call) {
   const Request& request = call.request;
   SW_TRY(with.check_writable());
-  if (request.offset > kLargestWritableFile) return file_too_large();
+  if (request.offset > kMaxWritableFileSize) return file_too_large();
   SW_ASSIGN(const auto suspects, with.paths.suspects(request.path));
   call.undo = [&with, inode = suspects.front()] { with.pusher.push(inode); };  // it has kept the old pages
   return with.files.write(suspects, request.path, request.offset, request.data);

@@ -7,8 +7,8 @@
 namespace sw::kmod {
 namespace {
 
-constexpr std::size_t kMostFolders = 16;
-constexpr Duration kReaderPatience = std::chrono::seconds(3);
+constexpr std::size_t kMaxDirectories = 16;
+constexpr Duration kReaderTimeout = std::chrono::seconds(3);
 
 std::uint64_t end_of_page(std::uint64_t offset) {
   static const auto page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
@@ -41,7 +41,7 @@ void Inode::offered_size(std::uint64_t size) {
 
 void Inode::size_unknown() {
   const MutexLock lock(mutex_);
-  largest_size_ = kLargestFile;
+  largest_size_ = kMaxFileSize;
 }
 
 bool Inode::thinks_longer_than(std::uint64_t size) const {
@@ -69,7 +69,7 @@ bool Inode::expects_read_at(std::uint64_t offset, Instant now) {
   const MutexLock lock(mutex_);
   if (offset != read_end_ || offset >= latest_size_) return false;
   if (!reader_came_at_) reader_came_at_ = now;
-  return now < *reader_came_at_ + kReaderPatience;
+  return now < *reader_came_at_ + kReaderTimeout;
 }
 
 Inode::Writer Inode::writer() const {
@@ -107,23 +107,24 @@ void Inode::writer_closed() {
   if (writer_) writer_->open = false;
 }
 
-void Inode::named_in(const InodePtr& folder) {
+void Inode::named_in(const InodePtr& directory) {
   // Only hard links are in several at once.
-  const std::size_t kept = node_.links() > 1 ? kMostFolders - 1 : 0;
+  const std::size_t kept = node_.links() > 1 ? kMaxDirectories - 1 : 0;
   const MutexLock lock(mutex_);
-  std::erase_if(folders_,
-                [&](const auto& known) { return !known.owner_before(folder) && !folder.owner_before(known); });
-  if (folders_.size() > kept) folders_.erase(folders_.begin(), folders_.end() - static_cast<std::ptrdiff_t>(kept));
-  folders_.emplace_back(folder);
+  std::erase_if(directories_,
+                [&](const auto& known) { return !known.owner_before(directory) && !directory.owner_before(known); });
+  if (directories_.size() > kept)
+    directories_.erase(directories_.begin(), directories_.end() - static_cast<std::ptrdiff_t>(kept));
+  directories_.emplace_back(directory);
 }
 
-std::vector<InodePtr> Inode::folders() const {
-  std::vector<InodePtr> folders;
+std::vector<InodePtr> Inode::directories() const {
+  std::vector<InodePtr> directories;
   const MutexLock lock(mutex_);
-  for (const auto& known : folders_) {
-    if (InodePtr folder = known.lock()) folders.push_back(std::move(folder));
+  for (const auto& known : directories_) {
+    if (InodePtr directory = known.lock()) directories.push_back(std::move(directory));
   }
-  return folders;
+  return directories;
 }
 
 Inodes::Inodes(Vfs& vfs, handover::StateStore& store)

@@ -55,9 +55,9 @@ class Inode {
   void writer_moved();
   void writer_closed();
 
-  // The folders in which it was last given a name.
-  void named_in(const InodePtr& folder);
-  std::vector<InodePtr> folders() const;
+  // The directories in which it was last given a name.
+  void named_in(const InodePtr& directory);
+  std::vector<InodePtr> directories() const;
 
   std::atomic<Instant> made_at{};  // if it was made through this daemon
   std::atomic<Instant> told_at{};
@@ -77,7 +77,7 @@ class Inode {
   std::uint64_t read_end_ SW_GUARDED_BY(mutex_) = 0;
   std::optional<Instant> reader_came_at_ SW_GUARDED_BY(mutex_);
   std::unique_ptr<Writer> writer_ SW_GUARDED_BY(mutex_);
-  std::vector<std::weak_ptr<Inode>> folders_ SW_GUARDED_BY(mutex_);
+  std::vector<std::weak_ptr<Inode>> directories_ SW_GUARDED_BY(mutex_);
 };
 
 // Numbers the nodes for the module. Two files under one number would share their size and their pages, and stored

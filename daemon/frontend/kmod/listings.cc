@@ -3,30 +3,30 @@
 namespace sw::kmod {
 namespace {
 
-constexpr std::size_t kMostBatches = 1024;  // of each kind
-constexpr std::size_t kMostPages = 8;
+constexpr std::size_t kMaxBatches = 1024;  // of each kind
+constexpr std::size_t kMaxPages = 8;
 
-// For a folder that changes while it is listed, where most of a full page would be thrown away.
+// For a directory that changes while it is listed, where most of a full page would be thrown away.
 constexpr std::uint32_t kShortPage = 128;
 
 }  // namespace
 
-Status Listings::list(const InodePtr& folder, std::uint64_t index, Reply& reply) {
-  if (folder->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
-  // The filer lists a missing folder as an empty one.
-  if (index == 0) SW_TRY(vfs_.revalidate(folder->node()));
-  const std::optional<std::string> resume = index == 0 ? "" : name_before(folder->id(), index);
+Status Listings::list(const InodePtr& directory, std::uint64_t index, Reply& reply) {
+  if (directory->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a directory");
+  // The filer lists a missing directory as an empty one.
+  if (index == 0) SW_TRY(vfs_.revalidate(directory->node()));
+  const std::optional<std::string> resume = index == 0 ? "" : name_before(directory->id(), index);
   std::uint64_t to_skip = resume ? 0 : index;
-  Batch batch{folder->id(), index, resume.value_or("")};
+  Batch batch{directory->id(), index, resume.value_or("")};
 
   // An empty batch would end the listing.
   for (std::string after = resume.value_or(""); batch.names.empty() && reply.header().at_end == 0;) {
-    SW_ASSIGN(const auto page, page_after(*folder, after, index == 0));
+    SW_ASSIGN(const auto page, page_after(*directory, after, index == 0));
     auto entry = std::ranges::upper_bound(page->entries, after, {}, &Entry::name);
     for (; entry != page->entries.end() && to_skip > 0; ++entry, --to_skip) batch.after = entry->name;
-    for (; entry != page->entries.end() && batch.names.size() < kMostEntriesPerReply; ++entry) {
-      SW_ASSIGN(const Attributes attributes, vfs_.adopt(folder->id(), *entry, page->asked_at));
-      SW_ASSIGN(const InodePtr inode, paths_.bind({folder, entry->name}, attributes));
+    for (; entry != page->entries.end() && batch.names.size() < kMaxEntriesPerReply; ++entry) {
+      SW_ASSIGN(const Attributes attributes, vfs_.adopt(directory->id(), *entry, page->asked_at));
+      SW_ASSIGN(const InodePtr inode, paths_.bind({directory, entry->name}, attributes));
       inode->offered_size(attributes.size);
       reply.add_entry(entry->name, inode->number(), attributes);
       batch.names.push_back(entry->name);
@@ -40,14 +40,15 @@ Status Listings::list(const InodePtr& folder, std::uint64_t index, Reply& reply)
 
 // Listers that started at different times number the names differently. The one that is asking has not come back to its
 // last batch yet, and was most likely served last. It may have had no room for any of that batch.
-std::optional<std::string> Listings::name_before(NodeId folder, std::uint64_t index) {
+std::optional<std::string> Listings::name_before(NodeId directory, std::uint64_t index) {
   const auto holds = [&](const Batch& batch) {
-    return batch.folder == folder && index >= batch.first_index && index - batch.first_index <= batch.names.size();
+    return batch.directory == directory && index >= batch.first_index &&
+           index - batch.first_index <= batch.names.size();
   };
   const MutexLock lock(mutex_);
   if (const auto batch = std::ranges::find_if(waiting_, holds); batch != waiting_.end()) {
     resumed_.splice(resumed_.begin(), waiting_, batch);
-    if (resumed_.size() > kMostBatches) resumed_.pop_back();
+    if (resumed_.size() > kMaxBatches) resumed_.pop_back();
   }
   const auto batch = std::ranges::find_if(resumed_, holds);
   if (batch == resumed_.end()) return std::nullopt;
@@ -57,30 +58,31 @@ std::optional<std::string> Listings::name_before(NodeId folder, std::uint64_t in
 void Listings::remember(Batch batch) {
   const MutexLock lock(mutex_);
   waiting_.push_front(std::move(batch));
-  if (waiting_.size() > kMostBatches) waiting_.pop_back();
+  if (waiting_.size() > kMaxBatches) waiting_.pop_back();
 }
 
-// The module keeps every name that it is shown, so a page is used only while nothing in the folder has changed.
-Result<std::shared_ptr<const ListingPage>> Listings::page_after(const Inode& folder, const std::string& name,
+// The module keeps every name that it is shown, so a page is used only while nothing in the directory has changed.
+Result<std::shared_ptr<const ListingPage>> Listings::page_after(const Inode& directory, const std::string& name,
                                                                 bool anew) {
   std::optional<std::uint32_t> limit;
   MutexLock lock(mutex_);
   const auto cached = std::ranges::find_if(pages_, [&](const CachedPage& entry) {
-    return entry.folder == folder.id() && entry.after <= name && (name < entry.page->last_name || !entry.page->more);
+    return entry.directory == directory.id() && entry.after <= name &&
+           (name < entry.page->last_name || !entry.page->more);
   });
   if (cached != pages_.end() && !anew) {
     const Instant asked_at = cached->page->asked_at;
-    const bool changed = folder.pushed_at.load() >= asked_at || folder.node().names_changed_since(asked_at);
+    const bool changed = directory.pushed_at.load() >= asked_at || directory.node().names_changed_since(asked_at);
     if (!changed && vfs_.clock().now() < asked_at + kCacheLifetime) return cached->page;
     limit = kShortPage;
   }
   lock.unlock();
 
-  SW_ASSIGN(auto fetched, vfs_.list(folder.id(), name, limit));
+  SW_ASSIGN(auto fetched, vfs_.list(directory.id(), name, limit));
   auto page = std::make_shared<const ListingPage>(std::move(fetched));
   lock.lock();
-  pages_.push_front({folder.id(), name, page});
-  if (pages_.size() > kMostPages) pages_.pop_back();
+  pages_.push_front({directory.id(), name, page});
+  if (pages_.size() > kMaxPages) pages_.pop_back();
   return page;
 }
 

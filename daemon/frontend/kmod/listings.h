@@ -8,30 +8,30 @@
 
 namespace sw::kmod {
 
-// Lists folders for the module, which asks by index and does not say who is asking. Indexes shift as names go, so each
-// batch is remembered, and a listing resumes after the name that had the index before. Safe from any thread.
+// Lists directories for the module, which asks by index and does not say who is asking. Indexes shift as names go, so
+// each batch is remembered, and a listing resumes after the name that had the index before. Safe from any thread.
 class Listings {
  public:
   Listings(Vfs& vfs, Paths& paths) : vfs_(vfs), paths_(paths) {}
 
-  Status list(const InodePtr& folder, std::uint64_t index, Reply& reply);
+  Status list(const InodePtr& directory, std::uint64_t index, Reply& reply);
 
  private:
   struct Batch {
-    NodeId folder{};
+    NodeId directory{};
     std::uint64_t first_index = 0;
     std::string after;
     std::vector<std::string> names;
   };
 
   struct CachedPage {
-    NodeId folder{};
+    NodeId directory{};
     std::string after;
     std::shared_ptr<const ListingPage> page;
   };
 
-  std::optional<std::string> name_before(NodeId folder, std::uint64_t index);
-  Result<std::shared_ptr<const ListingPage>> page_after(const Inode& folder, const std::string& name, bool anew);
+  std::optional<std::string> name_before(NodeId directory, std::uint64_t index);
+  Result<std::shared_ptr<const ListingPage>> page_after(const Inode& directory, const std::string& name, bool anew);
   void remember(Batch batch);
 
   Vfs& vfs_;

@@ -3,7 +3,7 @@
 #include <shared_mutex>
 
 #include "common/base/log.h"
-#include "daemon/frontend/kmod/leftovers.h"
+#include "daemon/frontend/kmod/inherited_cache.h"
 #include "daemon/frontend/kmod/operations.h"
 #include "daemon/frontend/kmod/receivers.h"
 #include "daemon/host/module_state.h"
@@ -23,23 +23,23 @@ void warn_of_local_locks(const VfsOptions& options) {
 
 class ModuleFrontend final : public Frontend {
  public:
-  ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks, handover::Estate& estate)
-      : device_(std::move(device)), marks_(std::move(marks)), estate_(estate) {}
+  ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks, handover::Bundle& bundle)
+      : device_(std::move(device)), marks_(std::move(marks)), bundle_(bundle) {}
 
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
     warn_of_local_locks(vfs.options());
     const std::lock_guard lock(mutex_);
-    leftovers_.emplace(handover::Heritage{&estate_.store(), estate_.saved()}, device_);
-    if (!estate_.inherited()) estate_.keep(host::kDevice, device_.descriptor());
-    estate_.take_charge();
-    inodes_.emplace(vfs, estate_.store());
+    inherited_cache_.emplace(handover::RestoredState{&bundle_.store(), bundle_.saved()}, device_);
+    if (!bundle_.inherited()) bundle_.keep(host::kDevice, device_.descriptor());
+    bundle_.take_charge();
+    inodes_.emplace(vfs, bundle_.store());
     pusher_.emplace(device_, vfs.clock());
     context_.emplace(vfs, *inodes_, *pusher_, *marks_);
     receivers_.emplace(
-        device_, vfs.clock(), estate_.store(),
+        device_, vfs.clock(), bundle_.store(),
         [this](const Request& request, MutableBytes buffer) { return serve(*context_, request, buffer); },
         std::move(on_gone));
-    leftovers_->push(*inodes_, *pusher_);
+    inherited_cache_->push(*inodes_, *pusher_);
     serving_ = true;
     return {};
   }
@@ -47,8 +47,8 @@ class ModuleFrontend final : public Frontend {
   // The module names files by path, so the next daemon needs none of our nodes. What is lost here stays marked for it.
   void hand_over() override {
     Vfs& vfs = context_->vfs;
-    estate_.store().retain_all();
-    leftovers_.reset();
+    bundle_.store().retain_all();
+    inherited_cache_.reset();
     pusher_->stop();
     receivers_->finish(kTimeToFinish);
     static_cast<void>(stop());
@@ -56,7 +56,7 @@ class ModuleFrontend final : public Frontend {
   }
 
   Status stop() override {
-    leftovers_.reset();
+    inherited_cache_.reset();
     pusher_->stop();
     receivers_.reset();
     {
@@ -71,17 +71,17 @@ class ModuleFrontend final : public Frontend {
   }
 
   // A push would drop the pages too. What has really changed arrives through the other calls.
-  void drop_attributes(NodeId /*node*/) override {}
+  void invalidate_attributes(NodeId /*node*/) override {}
 
-  void drop_pages(NodeId node) override { changed_elsewhere(node); }
+  void invalidate_pages(NodeId node) override { changed_elsewhere(node); }
 
-  Status drop_pages_now(NodeId node) override {
+  Status invalidate_pages_now(NodeId node) override {
     const std::shared_lock lock(mutex_);
     if (const InodePtr inode = serving_ ? inodes_->find(node) : nullptr) pusher_->push_now(*inode);
     return {};
   }
 
-  void drop_name(NodeId parent, std::string /*name*/) override { changed_elsewhere(parent); }
+  void invalidate_name(NodeId parent, std::string /*name*/) override { changed_elsewhere(parent); }
 
   void changed_elsewhere(NodeId node) override {
     const std::shared_lock lock(mutex_);
@@ -97,7 +97,7 @@ class ModuleFrontend final : public Frontend {
  private:
   Device device_;
   const std::unique_ptr<DirtyMarks> marks_;
-  handover::Estate& estate_;
+  handover::Bundle& bundle_;
 
   std::shared_mutex mutex_;
   bool serving_ = false;
@@ -105,23 +105,23 @@ class ModuleFrontend final : public Frontend {
   std::optional<Pusher> pusher_;
   std::optional<Context> context_;
   std::optional<Receivers> receivers_;
-  std::optional<Leftovers> leftovers_;
+  std::optional<InheritedCache> inherited_cache_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings, handover::Estate& estate) {
-  // First, so that a folder on one of the module's mounts fails rather than waits for us.
+Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings, handover::Bundle& bundle) {
+  // First, so that a directory on one of the module's mounts fails rather than waits for us.
   auto marks = DirtyMarks::open(settings.state_dir);
   std::optional<int> inherited = settings.device_fd;
-  if (const auto kept = estate.descriptors().find(host::kDevice); kept != estate.descriptors().end()) {
+  if (const auto kept = bundle.descriptors().find(host::kDevice); kept != bundle.descriptors().end()) {
     inherited = handover::duplicate(kept->second.get()).release();
   }
   SW_ASSIGN(Device device, Device::open(inherited));
   SW_TRY(marks);
   SW_TRY((*marks)->inherit(device.unused()));
   if (settings.io_uring) log::info("--io-uring is not implemented; the plain transport is in use");
-  return std::make_unique<ModuleFrontend>(std::move(device), *std::move(marks), estate);
+  return std::make_unique<ModuleFrontend>(std::move(device), *std::move(marks), bundle);
 }
 
 }  // namespace sw::kmod

@@ -15,7 +15,7 @@ struct ModuleSettings {
 };
 
 // Serves the seaweedvfs kernel module. Its requests wait from now on, and its mounts outlive the daemon. Errors name
-// the cause and the cure. `estate` must outlive it.
-Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings, handover::Estate& estate);
+// the cause and the cure. `bundle` must outlive it.
+Result<std::unique_ptr<Frontend>> make_module_frontend(const ModuleSettings& settings, handover::Bundle& bundle);
 
 }  // namespace sw::kmod

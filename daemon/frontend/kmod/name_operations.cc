@@ -14,9 +14,9 @@ Creation creation_by(const Request& request, FileKind kind) {
 }
 
 // A caller that gave up leaves the module with the name as it was.
-void push_if_unheard(Context& with, Exchange& call, std::vector<InodePtr> folders) {
-  call.undo = [&with, folders = std::move(folders)] {
-    for (const InodePtr& folder : folders) with.pusher.push(folder);
+void push_if_unheard(Context& with, Exchange& call, std::vector<InodePtr> directories) {
+  call.undo = [&with, directories = std::move(directories)] {
+    for (const InodePtr& directory : directories) with.pusher.push(directory);
   };
 }
 
@@ -26,7 +26,7 @@ Result<InodePtr> announce(Context& with, Exchange& call, const Paths::Slot& slot
   inode->told_size(made.size);
   inode->made_at = inode->told_at = with.vfs.clock().now();
   call.reply.set_attributes(inode->number(), made);
-  push_if_unheard(with, call, {slot.folder});
+  push_if_unheard(with, call, {slot.directory});
   return inode;
 }
 
@@ -35,7 +35,7 @@ Status make(Context& with, Exchange& call, const Creation& creation) {
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
   const auto made = with.vfs.make(slot.tree_name(), creation);
   // The module has the name as missing, and would keep it so: mkdir -p could then neither make it nor enter it.
-  if (made.failed_with(Errc::kExists)) with.pusher.push_now(*slot.folder);
+  if (made.failed_with(Errc::kExists)) with.pusher.push_now(*slot.directory);
   SW_TRY(made);
   SW_TRY(announce(with, call, slot, *made));
   return {};
@@ -63,10 +63,11 @@ Status on_lookup(Context& with, Exchange& call) {
 }
 
 Status on_readdir(Context& with, Exchange& call) {
-  SW_ASSIGN(const InodePtr folder, with.target(call.request));
-  Status listed = with.listings.list(folder, call.request.offset, call.reply);
-  // To getdents this means a removed folder, which it shows as an empty one.
-  if (listed.failed_with(Errc::kStale) && folder->node().removed()) return fail(Errc::kNotFound, "no such folder");
+  SW_ASSIGN(const InodePtr directory, with.target(call.request));
+  Status listed = with.listings.list(directory, call.request.offset, call.reply);
+  // To getdents this means a removed directory, which it shows as an empty one.
+  if (listed.failed_with(Errc::kStale) && directory->node().removed())
+    return fail(Errc::kNotFound, "no such directory");
   return listed;
 }
 
@@ -105,13 +106,13 @@ Status on_symlink(Context& with, Exchange& call) {
 Status on_link(Context& with, Exchange& call) {
   SW_TRY(with.check_writable());
   SW_ASSIGN(const InodePtr inode, with.target(call.request));
-  if (inode->node().kind() == FileKind::kDirectory) return fail(Errc::kNotPermitted, "a folder has one name");
+  if (inode->node().kind() == FileKind::kDirectory) return fail(Errc::kNotPermitted, "a directory has one name");
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.second));
   SW_ASSIGN(const Attributes linked, with.vfs.link(inode->id(), slot.tree_name()));
   with.marks.discard(nullptr, call.request.second);
   SW_TRY(with.paths.bind(slot, linked));
   call.reply.set_attributes(inode->number(), linked);
-  push_if_unheard(with, call, {slot.folder});
+  push_if_unheard(with, call, {slot.directory});
   return {};
 }
 
@@ -122,10 +123,10 @@ Status on_unlink(Context& with, Exchange& call) {
   // If it has been replaced, the unlink says so.
   if (inode->node().kind() == FileKind::kRegular) static_cast<void>(with.files.keep(inode));
   const Status removed = with.vfs.unlink(slot.tree_name());
-  if (removed.failed_with(Errc::kNotFound)) with.pusher.push(slot.folder);
+  if (removed.failed_with(Errc::kNotFound)) with.pusher.push(slot.directory);
   SW_TRY(removed);
   with.paths.vacate(slot);
-  push_if_unheard(with, call, {slot.folder});
+  push_if_unheard(with, call, {slot.directory});
   return {};
 }
 
@@ -134,7 +135,7 @@ Status on_rmdir(Context& with, Exchange& call) {
   SW_ASSIGN(const auto slot, with.paths.slot(call.request.path));
   SW_TRY(with.vfs.remove_directory(slot.tree_name()));
   with.paths.vacate(slot);
-  push_if_unheard(with, call, {slot.folder});
+  push_if_unheard(with, call, {slot.directory});
   return {};
 }
 
@@ -152,7 +153,7 @@ Status on_rename(Context& with, Exchange& call) {
   if (!with.paths.pushed_since(call.request.path, mover->made_at)) mover->writer_moved();
   with.paths.vacate(from);
   with.paths.bind(to, mover);
-  push_if_unheard(with, call, {from.folder, to.folder});
+  push_if_unheard(with, call, {from.directory, to.directory});
   return {};
 }
 

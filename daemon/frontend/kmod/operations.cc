@@ -3,8 +3,8 @@
 #include <cerrno>
 
 #include "common/base/log.h"
-#include "daemon/frontend/posix.h"
 #include "common/telemetry/requests.h"
+#include "daemon/frontend/posix.h"
 
 namespace sw::kmod {
 namespace {
@@ -25,13 +25,13 @@ telemetry::Asked asked_in(const Request& request) {
   return {op, 0, request.path, op == kRead ? request.size : request.data.size()};
 }
 
-// On ESTALE the kernel walks the path again, but the module looks a name up only if its folder has been pushed.
-void doubt_names(Context& with, std::string_view path, bool at_once) {
-  for (const InodePtr& folder : with.paths.folders_along(path)) {
+// On ESTALE the kernel walks the path again, but the module looks a name up only if its directory has been pushed.
+void invalidate_names(Context& with, std::string_view path, bool at_once) {
+  for (const InodePtr& directory : with.paths.directories_along(path)) {
     if (at_once) {
-      with.pusher.push_now(*folder);
+      with.pusher.push_now(*directory);
     } else {
-      with.pusher.push(folder);
+      with.pusher.push(directory);
     }
   }
 }
@@ -45,8 +45,8 @@ int error_number(Context& with, const Request& request, const Error& error) {
     return ETIMEDOUT;
   }
   if (error.code == Errc::kStale) {
-    doubt_names(with, request.path, operation != kRead);
-    if (operation == kRename || operation == kLink) doubt_names(with, request.second, true);
+    invalidate_names(with, request.path, operation != kRead);
+    if (operation == kRename || operation == kLink) invalidate_names(with, request.second, true);
   }
   // These come through a descriptor.
   if (error.code == Errc::kNotFound && (operation == kRead || operation == kWrite || operation == kFlush))

@@ -1,4 +1,4 @@
-// The module's 22 operations. Private to this folder.
+// The module's 22 operations. Private to this directory.
 #pragma once
 
 #include "daemon/frontend/kmod/listings.h"

@@ -5,13 +5,13 @@
 namespace sw::kmod {
 namespace {
 
-constexpr std::size_t kMostSuspects = 8;
+constexpr std::size_t kMaxSuspects = 8;
 
 // A node, its chunk list if that is short, and what this frontend keeps of it.
 constexpr std::uint64_t kNameBytes = 2 * kNodeBytes;
 
 // These stay even if open files have taken all the memory.
-constexpr std::size_t kLeastNames = 256;
+constexpr std::size_t kMinNames = 256;
 
 Result<std::vector<std::string>> names_in(std::string_view path) {
   if (!path.starts_with('/')) return fail(Errc::kInvalid, "the module sent a path that does not start with a slash");
@@ -25,7 +25,7 @@ Result<std::vector<std::string>> names_in(std::string_view path) {
 }  // namespace
 
 Paths::Paths(Vfs& vfs, Inodes& inodes, Pusher& pusher)
-    : vfs_(vfs), inodes_(inodes), pusher_(pusher), most_names_(vfs.memory_use().limit / kNameBytes) {}
+    : vfs_(vfs), inodes_(inodes), pusher_(pusher), max_names_(vfs.memory_use().limit / kNameBytes) {}
 
 Result<InodePtr> Paths::walk(std::string_view path) {
   SW_ASSIGN(auto names, names_in(path));
@@ -39,9 +39,9 @@ Result<InodePtr> Paths::walk(std::string_view path) {
 Result<Paths::Slot> Paths::slot(std::string_view path) {
   const std::size_t name_start = path.rfind('/') + 1;
   if (name_start == path.size()) return fail(Errc::kInvalid, "the module sent a path with no name");
-  SW_ASSIGN(InodePtr folder, walk(path.substr(0, name_start)));
-  if (folder->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a folder");
-  return Slot{std::move(folder), std::string(path.substr(name_start))};
+  SW_ASSIGN(InodePtr directory, walk(path.substr(0, name_start)));
+  if (directory->node().kind() != FileKind::kDirectory) return fail(Errc::kNotDirectory, "that is not a directory");
+  return Slot{std::move(directory), std::string(path.substr(name_start))};
 }
 
 Result<InodePtr> Paths::named(const Slot& slot) {
@@ -54,11 +54,12 @@ Result<Paths::Suspects> Paths::suspects(std::string_view path) {
   SW_ASSIGN(const auto names, names_in(path));
   Suspects found = {inodes_.root()};
   for (const std::string& name : names) {
-    const Suspects folders = std::exchange(found, {});
-    for (const InodePtr& folder : folders) std::ranges::copy(history({folder, name}), std::back_inserter(found));
-    if (found.size() > kMostSuspects) found.resize(kMostSuspects);
+    const Suspects directories = std::exchange(found, {});
+    for (const InodePtr& directory : directories)
+      std::ranges::copy(history({directory, name}), std::back_inserter(found));
+    if (found.size() > kMaxSuspects) found.resize(kMaxSuspects);
     if (!found.empty()) continue;
-    SW_ASSIGN(const auto looked_up, lookup({folders.front(), name}));
+    SW_ASSIGN(const auto looked_up, lookup({directories.front(), name}));
     looked_up.first->size_unknown();
     found = {looked_up.first};
   }
@@ -74,16 +75,16 @@ Result<std::pair<InodePtr, Attributes>> Paths::lookup(const Slot& slot) {
   return std::pair(std::move(inode), *found);
 }
 
-std::vector<InodePtr> Paths::folders_along(std::string_view path) const {
-  std::vector<InodePtr> folders;
+std::vector<InodePtr> Paths::directories_along(std::string_view path) const {
+  std::vector<InodePtr> directories;
   const auto names = names_in(path);
   InodePtr at = inodes_.root();
   for (std::size_t i = 0; names && at && i < names->size(); ++i) {
     InodePtr next = occupant({at, (*names)[i]});
-    if (i + 1 == names->size() || !next || !vfs_.has_name(next->id())) folders.push_back(at);
+    if (i + 1 == names->size() || !next || !vfs_.has_name(next->id())) directories.push_back(at);
     at = std::move(next);
   }
-  return folders;
+  return directories;
 }
 
 bool Paths::pushed_since(std::string_view path, Instant then) const {
@@ -98,7 +99,7 @@ bool Paths::pushed_since(std::string_view path, Instant then) const {
 
 InodePtr Paths::occupant(const Slot& slot) const {
   const MutexLock lock(mutex_);
-  const auto found = names_.find({slot.folder->id(), slot.name});
+  const auto found = names_.find({slot.directory->id(), slot.name});
   if (found == names_.end() || found->second.vacant) return nullptr;
   touch(found->second);
   return found->second.objects.front();
@@ -106,7 +107,7 @@ InodePtr Paths::occupant(const Slot& slot) const {
 
 Paths::Suspects Paths::history(const Slot& slot) const {
   const MutexLock lock(mutex_);
-  const auto found = names_.find({slot.folder->id(), slot.name});
+  const auto found = names_.find({slot.directory->id(), slot.name});
   if (found == names_.end()) return {};
   touch(found->second);
   return found->second.objects;
@@ -121,9 +122,9 @@ Result<InodePtr> Paths::bind(const Slot& slot, const Attributes& found) {
 }
 
 void Paths::bind(const Slot& slot, const InodePtr& inode) {
-  inode->named_in(slot.folder);
+  inode->named_in(slot.directory);
   const MutexLock lock(mutex_);
-  const auto [entry, added] = names_.try_emplace({slot.folder->id(), slot.name}, Name{slot.folder});
+  const auto [entry, added] = names_.try_emplace({slot.directory->id(), slot.name}, Name{slot.directory});
   Name& name = entry->second;
   if (added) name.age = by_age_.insert(by_age_.end(), &entry->first);
   touch(name);
@@ -132,16 +133,16 @@ void Paths::bind(const Slot& slot, const InodePtr& inode) {
   // Of what it led to before, the last is kept, and any that are being written.
   Suspects objects = {inode};
   for (InodePtr& earlier : name.objects) {
-    const bool kept = objects.size() == 1 || (earlier->writing() && objects.size() < kMostSuspects);
+    const bool kept = objects.size() == 1 || (earlier->writing() && objects.size() < kMaxSuspects);
     if (earlier != inode && kept) objects.push_back(std::move(earlier));
   }
   name.objects = std::move(objects);
-  if (names_.size() > (vfs_.memory_use().nearly_full ? kLeastNames : most_names_)) evict();
+  if (names_.size() > (vfs_.memory_use().nearly_full ? kMinNames : max_names_)) evict();
 }
 
 void Paths::vacate(const Slot& slot) {
   const MutexLock lock(mutex_);
-  if (const auto found = names_.find({slot.folder->id(), slot.name}); found != names_.end())
+  if (const auto found = names_.find({slot.directory->id(), slot.name}); found != names_.end())
     found->second.vacant = true;
 }
 
@@ -149,7 +150,7 @@ void Paths::touch(const Name& name) const {
   by_age_.splice(by_age_.end(), by_age_, name.age);
 }
 
-// In batches, since each push of a folder costs the module all of that folder's names.
+// In batches, since each push of a directory costs the module all of that directory's names.
 void Paths::evict() {
   for (std::size_t left = names_.size() / 64 + 1; left > 0; --left) {
     const auto oldest = names_.find(*by_age_.front());
@@ -160,7 +161,7 @@ void Paths::evict() {
     }
     if (!name.vacant) {
       pusher_.push(name.objects.front());
-      pusher_.push(name.folder);
+      pusher_.push(name.directory);
     }
     by_age_.pop_front();
     names_.erase(oldest);

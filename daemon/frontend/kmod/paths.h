@@ -15,12 +15,12 @@ namespace sw::kmod {
 // least recently are pushed out of both. Safe from any thread.
 class Paths {
  public:
-  // A place in a folder.
+  // A place in a directory.
   struct Slot {
-    InodePtr folder;
+    InodePtr directory;
     std::string name;
 
-    sw::Name tree_name() const { return {folder->id(), name}; }
+    sw::Name tree_name() const { return {directory->id(), name}; }
   };
 
   // What an open file that uses a path may be: never empty, and the newest first.
@@ -36,10 +36,11 @@ class Paths {
   // Always asks the filer.
   Result<std::pair<InodePtr, Attributes>> lookup(const Slot& slot);
 
-  // The folders on the way whose next name may be out of date: the last one, and any above a folder that has gone.
-  std::vector<InodePtr> folders_along(std::string_view path) const;
+  // The directories on the way whose next name may be out of date: the last one, and any above a directory that has
+  // gone.
+  std::vector<InodePtr> directories_along(std::string_view path) const;
 
-  // Whether any folder on the way has been pushed, which can cut an open file loose from its name.
+  // Whether any directory on the way has been pushed, which can cut an open file loose from its name.
   bool pushed_since(std::string_view path, Instant then) const;
 
   // Null if the name is not known to lead anywhere.
@@ -54,7 +55,7 @@ class Paths {
   using Key = std::pair<NodeId, std::string>;
 
   struct Name {
-    InodePtr folder;
+    InodePtr directory;
     Suspects objects;
     bool vacant = false;
     std::list<const Key*>::iterator age;
@@ -68,7 +69,7 @@ class Paths {
   Vfs& vfs_;
   Inodes& inodes_;
   Pusher& pusher_;
-  const std::size_t most_names_;
+  const std::size_t max_names_;
 
   mutable Mutex mutex_;
   std::map<Key, Name> names_ SW_GUARDED_BY(mutex_);

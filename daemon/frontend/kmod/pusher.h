@@ -16,7 +16,7 @@ class Pusher {
  public:
   Pusher(const Device& device, const Clock& clock);
 
-  // Done soon. A folder's push covers the names in it.
+  // Done soon. A directory's push covers the names in it.
   void push(const InodePtr& inode);
 
   // Also the names that lead to a file, since only a new inode gets a new size without a stat.
@@ -36,7 +36,7 @@ class Pusher {
   std::set<InodeNumber> queued_ SW_GUARDED_BY(mutex_);
   bool stopping_ SW_GUARDED_BY(mutex_) = false;
   std::optional<ThreadPool> files_;
-  std::optional<ThreadPool> folders_;  // never held up by a read
+  std::optional<ThreadPool> directories_;  // never held up by a read
 };
 
 }  // namespace sw::kmod

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostServing = 256;
+constexpr std::size_t kMaxServing = 256;
 constexpr std::uint64_t kReadWindow = 4 * kMiB;
 constexpr Duration kDeadline = 24s;
 constexpr Duration kLastChance = 1500ms;
@@ -45,7 +45,7 @@ Receivers::Receivers(const Device& device, const Clock& clock, handover::StateSt
       serve_(std::move(serve)),
       on_gone_(std::move(on_gone)),
       timer_(start_thread<std::jthread>([this](const std::stop_token& stop) { enforce_deadlines(stop); })),
-      threads_("module", kMostServing) {
+      threads_("module", kMaxServing) {
   allow_waking_readers();
   threads_.submit([this] { receive(); });
 }
@@ -54,8 +54,8 @@ Receivers::~Receivers() {
   finish(kLastChance);
 }
 
-void Receivers::finish(Duration patience) {
-  const Instant last_chance = clock_.now() + patience;
+void Receivers::finish(Duration timeout) {
+  const Instant last_chance = clock_.now() + timeout;
   MutexLock lock(mutex_);
   stopping_ = true;
   while (reader_ || !active_.empty()) {
@@ -68,7 +68,7 @@ void Receivers::finish(Duration patience) {
 }
 
 void Receivers::receive() {
-  thread_local const Mapping buffer = request_buffer(kLargestMessage);
+  thread_local const Mapping buffer = request_buffer(kMaxMessageSize);
   MutexLock lock(mutex_);
   std::optional<Request> request;
   while (!request) {

@@ -31,7 +31,7 @@ class Receivers {
   ~Receivers();
 
   // The same, with that much time.
-  void finish(Duration patience);
+  void finish(Duration timeout);
 
  private:
   struct Active {

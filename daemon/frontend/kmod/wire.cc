@@ -32,8 +32,8 @@ Result<Request> Request::parse(Bytes message) {
   RequestHeader header{};
   if (message.size() >= sizeof header) std::memcpy(&header, message.data(), sizeof header);
   const std::uint64_t paths_end = sizeof header + std::uint64_t{header.path_length} + header.second_length;
-  if (paths_end + header.data_length != message.size() || header.data_length > kLargestTransfer ||
-      std::max(header.path_length, header.second_length) > kLongestPath) {
+  if (paths_end + header.data_length != message.size() || header.data_length > kMaxTransferSize ||
+      std::max(header.path_length, header.second_length) > kMaxPathLength) {
     return sw::fail(Errc::kInvalid, "a request of {} bytes claims parts of {}, {} and {}", message.size(),
                     header.path_length, header.second_length, header.data_length);
   }
@@ -49,7 +49,7 @@ void Reply::set_attributes(InodeNumber number, const Attributes& attributes) {
 void Reply::add_entry(std::string_view name, InodeNumber number, const Attributes& attributes) {
   WireEntry entry{.attributes = to_wire(number, attributes)};
   entry.type = IFTODT(entry.attributes.mode);
-  entry.name_length = name.copy(entry.name.data(), kLongestName);
+  entry.name_length = name.copy(entry.name.data(), kMaxNameLength);
   std::memcpy(extend(sizeof entry).data(), &entry, sizeof entry);
   ++header_.entry_count;
 }

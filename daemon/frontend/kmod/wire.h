@@ -13,10 +13,10 @@
 
 namespace sw::kmod {
 
-inline constexpr std::size_t kLargestTransfer = kMiB;
-inline constexpr std::size_t kLargestMessage = 1'065'048;
-inline constexpr std::size_t kLongestPath = 8191;
-inline constexpr std::size_t kMostEntriesPerReply = 32;
+inline constexpr std::size_t kMaxTransferSize = kMiB;
+inline constexpr std::size_t kMaxMessageSize = 1'065'048;
+inline constexpr std::size_t kMaxPathLength = 8191;
+inline constexpr std::size_t kMaxEntriesPerReply = 32;
 
 // What keys the module's inode cache, and shows as st_ino. In a reply, 0 leaves the cached attributes as they are.
 enum class InodeNumber : std::uint64_t {};
@@ -89,7 +89,7 @@ struct WireCapacity {
   std::uint64_t files;
   std::uint64_t free_files;
   std::uint32_t block_size;
-  std::uint32_t longest_name;
+  std::uint32_t max_name;
 };
 
 static_assert(sizeof(RequestHeader) == 88 && sizeof(WireAttributes) == 72 && sizeof(ReplyHeader) == 96 &&

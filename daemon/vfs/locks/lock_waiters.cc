@@ -8,9 +8,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMostFilesAtOnce = 16;
-constexpr Duration kShortestPause = 2ms;
-constexpr Duration kLongestPause = 100ms;
+constexpr std::size_t kMaxFilesAtOnce = 16;
+constexpr Duration kMinPause = 2ms;
+constexpr Duration kMaxPause = 100ms;
 
 Error unmounting() {
   return {Errc::kNoLocks, "the mount is ending"};
@@ -31,7 +31,7 @@ struct LockWaiters::Waiter {
 LockWaiters::LockWaiters(Calls calls, const Clock& clock)
     : calls_(std::move(calls)),
       clock_(clock),
-      workers_(std::in_place, "lock-wait", kMostFilesAtOnce),
+      workers_(std::in_place, "lock-wait", kMaxFilesAtOnce),
       scheduler_(start_thread([this] { schedule(); })) {}
 
 void LockWaiters::add(NodeId node, const FileLock& wanted, const std::stop_token& cancel, Done done) {
@@ -50,7 +50,7 @@ void LockWaiters::wake(NodeId node) {
   const auto found = queues_.find(node);
   if (found == queues_.end()) return;
   found->second.due = {};
-  found->second.pause = kShortestPause;
+  found->second.pause = kMinPause;
   changed_.notify_one();
 }
 
@@ -75,7 +75,7 @@ void LockWaiters::schedule() {
   MutexLock lock(mutex_);
   while (!stopping_) {
     const Instant now = clock_.now();
-    Duration sleep = kLongestPause;
+    Duration sleep = kMaxPause;
     std::vector<std::shared_ptr<Waiter>> cancelled;
     for (auto& [node, queue] : queues_) {
       std::erase_if(queue.waiters, [&](const auto& waiter) {
@@ -123,7 +123,7 @@ void LockWaiters::run_round(NodeId node, const std::list<std::shared_ptr<Waiter>
   Queue& queue = queues_.at(node);
   queue.running = false;
   queue.due = std::min(queue.due, clock_.now() + queue.pause);
-  queue.pause = std::min(2 * queue.pause, kLongestPause);
+  queue.pause = std::min(2 * queue.pause, kMaxPause);
   changed_.notify_one();
 }
 

@@ -82,19 +82,19 @@ struct Locks::File {
 };
 
 // Sole use of a file's record, which exists only while it is in use or has something to remember.
-class Locks::Turn {
+class Locks::Permit {
  public:
-  Turn(Locks& locks, std::uint64_t inode) : locks_(locks) {
+  Permit(Locks& locks, std::uint64_t inode) : locks_(locks) {
     const MutexLock lock(locks_.mutex_);
     auto& record = locks_.files_[inode];
     if (!record) record = std::make_shared<File>(inode, locks_);
     file_ = record;
     ++file_->users;
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  Permit(const Permit&) = delete;
+  Permit& operator=(const Permit&) = delete;
 
-  ~Turn() {
+  ~Permit() {
     const MutexLock lock(locks_.mutex_);
     if (held_ && file_->table.locks().empty() && !file_->overdue) file_->lease.reset();
     if (held_) file_->save();
@@ -125,7 +125,7 @@ class Locks::Turn {
 
 Locks::Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committer& committer, KernelCache& kernel,
              const VfsOptions& options, const Clock& clock, ContentEditor::Tools data, LockFences& lock_fences,
-             const handover::Heritage& heritage)
+             const handover::RestoredState& restored_state)
     : tree_(tree),
       filer_(filer),
       transactions_(transactions),
@@ -135,7 +135,7 @@ Locks::Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committ
       clock_(clock),
       data_(data),
       lock_fences_(lock_fences),
-      state_(heritage.store),
+      state_(restored_state.store),
       leases_(filer_, options_.lock_lease, options_.retry_time, clock_, state_),
       store_(filer_, transactions_, leases_, options_.retry_time, clock_),
       waiters_({[this](NodeId id, const FileLock& wanted) -> Status {
@@ -148,7 +148,7 @@ Locks::Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committ
         keep_store();
         publish_overdue();
       }) {
-  restore(heritage.saved);
+  restore(restored_state.saved);
 }
 
 void Locks::restore(const handover::SavedState& saved) {
@@ -198,7 +198,7 @@ void Locks::set_when_free(NodeId id, const FileLock& wanted, const std::stop_tok
 
 Result<std::optional<FileLock>> Locks::obstacle_to(NodeId id, const FileLock& wanted) {
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
-  Turn turn(*this, node->inode());
+  Permit turn(*this, node->inode());
   SW_ASSIGN(const File* file, turn.take());
   if (file->lost_by(wanted)) return lost_error();
   if (const auto here = file->table.obstacle_to(wanted)) return here;
@@ -239,7 +239,7 @@ Status Locks::set(Node& node, const FileLock& wanted) {
   if (node.metadata()->inode == 0 && !options_.read_only && filer_.capabilities().assigns_inodes) {
     static_cast<void>(committer_.store_identity(node));
   }
-  Turn turn(*this, node.inode());
+  Permit turn(*this, node.inode());
   SW_ASSIGN(File* const file, turn.take());
   if (file->lost_by(wanted)) return lost_error();
   Status status = set(node, *file, wanted);
@@ -254,7 +254,7 @@ Status Locks::set(Node& node, File& file, const FileLock& wanted) {
   if (file.table.obstacle_to(wanted)) return Error{Errc::kWouldBlock, "another process holds the lock"};
   RangeTable after = file.table;
   after.set(wanted);
-  if (after.locks().size() > kMostRanges) return Error{Errc::kNoLocks, "too many locks on one file"};
+  if (after.locks().size() > kMaxRanges) return Error{Errc::kNoLocks, "too many locks on one file"};
   const bool weakens = file.table.weakens(wanted);
 
   Status committed;
@@ -262,7 +262,7 @@ Status Locks::set(Node& node, File& file, const FileLock& wanted) {
     // Dropping pages is the only way to have the kernel write out those that were changed through a mapping.
     FileLock shared = wanted;
     shared.mode = LockMode::kShared;
-    if (file.table.weakens(shared)) SW_TRY(kernel_.drop_pages_now(node.id()));
+    if (file.table.weakens(shared)) SW_TRY(kernel_.invalidate_pages_now(node.id()));
     committed = committer_.flush(node.id());
     if (committed.failed_with(Errc::kInterrupted)) return committed;
   }
@@ -308,7 +308,7 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
   }
   // Nobody will ask again.
   const InterruptScope shield({});
-  Turn turn(*this, node.inode());
+  Permit turn(*this, node.inode());
   File& file = **turn.take();
   const bool held = std::ranges::any_of(file.table.locks(), matches);
   // What was written under a lock that is lost must meet the fence before that goes. A failure stays with the node.
@@ -327,9 +327,9 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
 Status Locks::revalidate(Node& node) {
   SW_TRY(find_file(node));
   const auto view = node.view({}, data_.transport, data_.cache, clock_.now());
-  tree_.settle_kernel(node);
+  tree_.await_kernel_invalidation(node);
   if (view && view->kernel_pages_current) return {};
-  SW_TRY(kernel_.drop_pages_now(node.id()));
+  SW_TRY(kernel_.invalidate_pages_now(node.id()));
   if (view) node.kernel_dropped_pages(view->epoch);
   return {};
 }
@@ -350,10 +350,10 @@ Status Locks::find_file(Node& node) {
   }
   // The user of a lock file goes on to check, by its name or its count of links, that the last holder has not removed
   // it.
-  kernel_.await_name_drops();
+  kernel_.await_name_invalidations();
   if (node.is_gone() && !node.removed()) {
     node.lost_name(Timestamp::of(clock_.wall_time()));
-    kernel_.drop_attributes(node.id());
+    kernel_.invalidate_attributes(node.id());
   }
   return {};
 }
@@ -381,7 +381,7 @@ void Locks::publish_overdue() {
     }
   }
   for (const std::uint64_t inode : inodes) {
-    Turn turn(*this, inode);
+    Permit turn(*this, inode);
     if (const auto file = turn.take(); file && (*file)->overdue) publish(**file);
   }
 }

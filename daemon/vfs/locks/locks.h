@@ -16,11 +16,11 @@ namespace sw {
 class Locks {
  public:
   // For one file, from one mount.
-  static constexpr std::size_t kMostRanges = 4096;
+  static constexpr std::size_t kMaxRanges = 4096;
 
   Locks(Tree& tree, Filer& filer, TransactionManager& transactions, Committer& committer, KernelCache& kernel,
         const VfsOptions& options, const Clock& clock, ContentEditor::Tools data, LockFences& lock_fences,
-        const handover::Heritage& heritage);
+        const handover::RestoredState& restored_state);
 
   // Takes, changes or (with kNone) gives up a lock on an open file. It waits for the filer, but never for a holder:
   // that is kWouldBlock. If the writes before an unlock are lost, it unlocks and returns their error.
@@ -49,7 +49,7 @@ class Locks {
 
  private:
   struct File;
-  class Turn;
+  class Permit;
 
   void restore(const handover::SavedState& saved);
   Status set(Node& node, const FileLock& wanted);

@@ -65,7 +65,7 @@ TEST_CASE_FIXTURE(Manager, "a status is UTF-8 and short, whatever the text") {
   status("caf\xe9 \xe2\x82");
   CHECK(next_message() == R"(STATUS=caf\xe9 \xe2\x82)");
 
-  const std::string nearly_full(kLongestStatus - 1, 'x');
+  const std::string nearly_full(kMaxStatusLength - 1, 'x');
   status(nearly_full + "é and more");
   CHECK(next_message() == "STATUS=" + nearly_full);
 }

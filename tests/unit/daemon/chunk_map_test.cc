@@ -67,13 +67,13 @@ TEST_CASE("a manifest that lists itself is an error") {
 
 TEST_CASE("a file may have only so many manifests") {
   std::vector<Chunk> manifests;
-  while (manifests.size() <= kMostManifests) {
+  while (manifests.size() <= kMaxManifests) {
     manifests.push_back({.id = {.needle = NeedleId{manifests.size()}}, .manifest = true});
   }
   const auto read = [](const Chunk& /*manifest*/) { return std::make_shared<const std::vector<Chunk>>(1); };
   CHECK(expand_manifests(manifests, read, kGiB).failed_with(Errc::kCorrupt));
   manifests.pop_back();
-  CHECK(expand_manifests(manifests, read, kGiB)->size() == kMostManifests);
+  CHECK(expand_manifests(manifests, read, kGiB)->size() == kMaxManifests);
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <random>
 
-#include "common/seaweed/checksum.h"
 #include "client/file/file_reader.h"
+#include "common/seaweed/checksum.h"
 
 namespace sw::testing {
 
@@ -121,7 +121,7 @@ class TwoReplicas final : public VolumeLocator {
   }
 
   FilerCapabilities capabilities() const override { return {}; }
-  bool places_alike(const FilerPath& /*folder*/) override { return true; }
+  bool places_alike(const FilerPath& /*directory*/) override { return true; }
 
  private:
   std::atomic<std::uint64_t> last_needle_ = 0;

@@ -8,7 +8,7 @@ namespace {
 Entry file(std::string name, std::uint64_t inode) {
   return {.name = std::move(name), .metadata = {.inode = inode}};
 }
-Entry folder(std::string name) {
+Entry directory(std::string name) {
   return {.name = std::move(name), .metadata = {.kind = FileKind::kDirectory}};
 }
 Instant moment(int second) {
@@ -17,7 +17,7 @@ Instant moment(int second) {
 
 struct Table {
   std::shared_ptr<MemoryMeter> meter = std::make_shared<MemoryMeter>(kMiB);
-  NodeTable table{FilerPath(), folder(""), moment(0), {meter, 1}};
+  NodeTable table{FilerPath(), directory(""), moment(0), {meter, 1}};
 
   NodeId bind(NodeId parent, const Entry& entry, int second = 1) {
     return (*table.bind(parent, entry, moment(second)))->id();
@@ -26,14 +26,14 @@ struct Table {
   void lose(const char* name, int second) { table.lose({{kRootNode, name}, FilerPath().child(name)}, moment(second)); }
 };
 
-TEST_CASE_FIXTURE(Table, "a folder stays for as long as a file in it is known") {
-  const NodeId a = bind(kRootNode, folder("a"));
+TEST_CASE_FIXTURE(Table, "a directory stays for as long as a file in it is known") {
+  const NodeId a = bind(kRootNode, directory("a"));
   const NodeId b = bind(a, file("b", 7));
   table.forget(a, 1);
-  CHECK(table.place(b)->path.str() == "/a/b");
+  CHECK(table.location(b)->path.str() == "/a/b");
   table.forget(b, 1);
   CHECK(table.node(a).failed_with(Errc::kStale));
-  CHECK(bind(kRootNode, folder("a")) > b);
+  CHECK(bind(kRootNode, directory("a")) > b);
 }
 
 TEST_CASE_FIXTURE(Table, "a late answer does not rule out a path that the file has come back to") {
@@ -44,9 +44,9 @@ TEST_CASE_FIXTURE(Table, "a late answer does not rule out a path that the file h
   table.follow(id, c, b, moment(2));
   table.follow(id, b, c, moment(4));
   table.rule_out(id, {{}, c}, moment(3));
-  CHECK(table.place(id));
+  CHECK(table.location(id));
   table.rule_out(id, {{}, c}, moment(5));
-  CHECK(table.place(id).failed_with(Errc::kStale));
+  CHECK(table.location(id).failed_with(Errc::kStale));
 }
 
 TEST_CASE_FIXTURE(Table, "a node from an answer that a rename has overtaken follows that rename") {
@@ -60,8 +60,8 @@ TEST_CASE_FIXTURE(Table, "a node from an answer that a rename has overtaken foll
   }
   const NodeId second = bind(kRootNode, file("b", 7), 2);
   lose("b", 10);
-  REQUIRE(table.place(second));
-  CHECK(table.place(second)->path == a);
+  REQUIRE(table.location(second));
+  CHECK(table.location(second)->path == a);
 }
 
 TEST_CASE_FIXTURE(Table, "an answer that looks older than the last counts only if it was asked for after that") {
@@ -85,14 +85,14 @@ TEST_CASE_FIXTURE(Table, "another object under a name is another node, unless th
   const NodeId first = bind(kRootNode, file("f", 7), 5);
   CHECK(bind(kRootNode, file("f", 8), 4) == first);
   table.unbind({kRootNode, "f"}, moment(4));
-  CHECK(table.place(first));
+  CHECK(table.location(first));
   CHECK(bind(kRootNode, file("f", 8), 6) != first);
-  CHECK(table.place(first).failed_with(Errc::kStale));
+  CHECK(table.location(first).failed_with(Errc::kStale));
 }
 
 TEST_CASE_FIXTURE(Table, "a name that another client takes away puts all below it in doubt, and our own does not") {
-  const NodeId theirs = bind(bind(kRootNode, folder("theirs")), file("f", 7));
-  const NodeId ours = bind(bind(kRootNode, folder("ours")), file("f", 8));
+  const NodeId theirs = bind(bind(kRootNode, directory("theirs")), file("f", 7));
+  const NodeId ours = bind(bind(kRootNode, directory("ours")), file("f", 8));
   lose("theirs", 5);
   table.unbind({kRootNode, "ours"}, moment(5));
   CHECK(table.lost_name_since(theirs, moment(5)));
@@ -107,7 +107,7 @@ TEST_CASE_FIXTURE(Table, "a name that has been confirmed is not lost to an older
   const NodeId node = bind(kRootNode, file("f", 7), 1);
   CHECK(bind(kRootNode, file("f", 7), 5) == node);
   lose("f", 4);
-  CHECK(table.place(node));
+  CHECK(table.location(node));
 }
 
 TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
@@ -118,7 +118,7 @@ TEST_CASE_FIXTURE(Table, "only a hard link id joins two names") {
   link.name = "d";
   CHECK(bind(kRootNode, link) == linked);
   table.unbind({kRootNode, "d"}, moment(2));
-  CHECK(table.place(linked)->path.str() == "/c");
+  CHECK(table.location(linked)->path.str() == "/c");
 }
 
 TEST_CASE_FIXTURE(Table, "an answer from before a file's first link, which comes late, is still of that file") {
@@ -133,10 +133,10 @@ TEST_CASE_FIXTURE(Table, "a hard-linked file is found by another name if one's d
   Entry link = file("f", 7);
   link.metadata.hard_link_id = "id";
   const NodeId node = bind(kRootNode, link);
-  CHECK(bind(bind(kRootNode, folder("moved")), link) == node);
+  CHECK(bind(bind(kRootNode, directory("moved")), link) == node);
   lose("moved", 2);
-  REQUIRE(table.place(node));
-  CHECK(table.place(node)->path.str() == "/f");
+  REQUIRE(table.location(node));
+  CHECK(table.location(node)->path.str() == "/f");
 }
 
 TEST_CASE_FIXTURE(Table, "an event is of every node that a moved file has become") {
@@ -155,20 +155,20 @@ TEST_CASE_FIXTURE(Table, "each hard link that is renamed elsewhere is followed")
   const auto path = [](const char* name) { return FilerPath().child(name); };
   table.follow(node, path("a"), path("b"), moment(1));
   table.follow(node, path("x"), path("y"), moment(1));
-  table.rule_out(node, *table.place(node), moment(3));
-  REQUIRE(table.place(node));
-  CHECK(table.place(node)->path == path("b"));
+  table.rule_out(node, *table.location(node), moment(3));
+  REQUIRE(table.location(node));
+  CHECK(table.location(node)->path == path("b"));
 }
 
 TEST_CASE_FIXTURE(Table, "a name is not lost by a miss at the path that its directory has left") {
-  const NodeId directory = bind(kRootNode, folder("old"));
-  const NodeId node = bind(directory, file("f", 7));
-  const NodeTable::Place asked = *table.place(node);
-  table.follow(directory, FilerPath().child("old"), FilerPath().child("new"), moment(1));
+  const NodeId parent = bind(kRootNode, directory("old"));
+  const NodeId node = bind(parent, file("f", 7));
+  const NodeTable::Location asked = *table.location(node);
+  table.follow(parent, FilerPath().child("old"), FilerPath().child("new"), moment(1));
   lose("old", 2);
   table.rule_out(node, asked, moment(2));
-  REQUIRE(table.place(node));
-  CHECK(table.place(node)->path.str() == "/new/f");
+  REQUIRE(table.location(node));
+  CHECK(table.location(node)->path.str() == "/new/f");
 }
 
 TEST_CASE_FIXTURE(Table, "a lookup vouches for a hard-linked file until that very name is lost") {
@@ -187,7 +187,7 @@ TEST_CASE_FIXTURE(Table, "a lookup vouches for a hard-linked file until that ver
 }
 
 TEST_CASE_FIXTURE(Table, "only leaves that have lain unused and are closed are offered up") {
-  const NodeId parent = bind(kRootNode, folder("a"));
+  const NodeId parent = bind(kRootNode, directory("a"));
   const NodeId idle = bind(parent, file("idle", 7));
   const NodeId busy = bind(parent, file("busy", 8));
   (*table.node(bind(parent, file("open", 9))))->add_opener(false);

@@ -12,8 +12,8 @@ struct Pages {
   static Instant after(int milliseconds) { return Instant(std::chrono::milliseconds(10'000 + milliseconds)); }
 
   void drop(int millisecond) {
-    refills.begin_drop(after(millisecond));
-    refills.end_drop(kPage, after(millisecond), after(millisecond + 1));
+    refills.begin_invalidation(after(millisecond));
+    refills.end_invalidation(kPage, after(millisecond), after(millisecond + 1));
   }
 
   bool read_may_hide_a_write(int millisecond) {
@@ -32,7 +32,7 @@ TEST_CASE_FIXTURE(Pages, "only a read that closely follows a drop can hide a wri
 }
 
 TEST_CASE_FIXTURE(Pages, "so can one during a drop, however long that takes") {
-  refills.begin_drop(after(0));
+  refills.begin_invalidation(after(0));
   refills.note_no_write_under_way();
   CHECK(read_may_hide_a_write(1000));
 }
@@ -46,7 +46,7 @@ TEST_CASE_FIXTURE(Pages, "a write is safe from the drops and reads before the la
 }
 
 TEST_CASE_FIXTURE(Pages, "a drop that is expected can come after that write") {
-  refills.expect_drop(after(0));
+  refills.expect_invalidation(after(0));
   refills.note_no_write_under_way();
   CHECK(read_may_hide_a_write(10));
 }
@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(Pages, "a write waits only briefly for a page that it may hold
   drop(0);
   REQUIRE(read_may_hide_a_write(10));
   CHECK(refills.overlap(kWritten, after(20)).timeout > Refills::kShortTimeout);
-  refills.expect_drop(after(15));
+  refills.expect_invalidation(after(15));
   CHECK(refills.overlap(kWritten, after(20)).timeout == Refills::kShortTimeout);
 }
 

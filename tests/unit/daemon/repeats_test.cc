@@ -5,7 +5,7 @@
 namespace sw::fuse {
 namespace {
 
-constexpr NodeId kFolder{2};
+constexpr NodeId kDirectory{2};
 constexpr NodeId kOld{3};
 constexpr NodeId kNew{4};
 
@@ -23,8 +23,8 @@ struct Thread {
     repeats.refuse(request, now, revalidation);
     return now;
   }
-  Walk look_up(NodeId folder, NodeId found, std::string_view name = "name") {
-    const fuse_in_header request = next(FUSE_LOOKUP, folder);
+  Walk look_up(NodeId directory, NodeId found, std::string_view name = "name") {
+    const fuse_in_header request = next(FUSE_LOOKUP, directory);
     const Walk walk = repeats.begin_lookup(request, name, now);
     repeats.end_lookup(request, found, now);
     return walk;
@@ -37,7 +37,7 @@ struct Thread {
 
 TEST_CASE_FIXTURE(Thread, "a call is repeated once, and its fresh walk is not checked") {
   refuse(FUSE_OPEN, kOld);
-  look_up(kFolder, kNew);
+  look_up(kDirectory, kNew);
   const auto repeat = ask(FUSE_OPEN, kNew);
   CHECK_FALSE(repeat.repeatable);
   CHECK(repeat.walk.ends == Repeats::Ends{});
@@ -48,7 +48,7 @@ TEST_CASE_FIXTURE(Thread, "a call is repeated once, and its fresh walk is not ch
 
 TEST_CASE_FIXTURE(Thread, "the next daemon knows a repeat that began before it") {
   const Instant refused_at = refuse(FUSE_OPEN, kOld);
-  look_up(kFolder, kNew);
+  look_up(kDirectory, kNew);
   Repeats successor;
   successor.restore(repeats.save());
   const fuse_in_header request = next(FUSE_OPEN, kNew);
@@ -60,14 +60,14 @@ TEST_CASE_FIXTURE(Thread, "the next daemon knows a repeat that began before it")
 
 TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare the next call its check") {
   refuse(FUSE_OPEN, kOld);
-  look_up(kFolder, NodeId{});
+  look_up(kDirectory, NodeId{});
   bool is_new_call = true;
   SUBCASE("by a cached name") {}
   SUBCASE("by a lookup") {
-    look_up(kFolder, kNew, "another");
+    look_up(kDirectory, kNew, "another");
   }
   SUBCASE("of that name, which may be back by the repeat's second look") {
-    look_up(kFolder, kNew);
+    look_up(kDirectory, kNew);
     is_new_call = false;
   }
   const auto attempt = ask(FUSE_OPEN, kNew);
@@ -77,18 +77,18 @@ TEST_CASE_FIXTURE(Thread, "a repeat that ends at a missing name does not spare t
 
 TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no repeat, unless it walks from the root") {
   refuse(FUSE_SETATTR, kOld);
-  look_up(kFolder, kNew);
+  look_up(kDirectory, kNew);
   REQUIRE(ask(FUSE_SETATTR, kNew).walk.restarted_at);
   refuse(FUSE_SETATTR, kNew);
   bool is_repeat = false;
   std::uint32_t opcode = FUSE_SETATTR;
   SUBCASE("by a cached name") {}
   SUBCASE("by a lookup") {
-    look_up(kFolder, kNew);
+    look_up(kDirectory, kNew);
   }
   SUBCASE("by every lookup") {
-    look_up(kRootNode, kFolder);
-    look_up(kFolder, kNew);
+    look_up(kRootNode, kDirectory);
+    look_up(kDirectory, kNew);
     SUBCASE("to the same request") {
       is_repeat = true;
     }
@@ -100,22 +100,22 @@ TEST_CASE_FIXTURE(Thread, "the call after a repeat that was refused too is no re
 }
 
 TEST_CASE_FIXTURE(Thread, "a repeat that ends in the kernel vouches for no other kind of call") {
-  refuse(FUSE_LINK, kFolder);
-  look_up(kFolder, kNew);
+  refuse(FUSE_LINK, kDirectory);
+  look_up(kDirectory, kNew);
   const auto attempt = ask(FUSE_OPEN, kNew);
   CHECK(attempt.repeatable);
   CHECK_FALSE(attempt.walk.restarted_at);
 }
 
 TEST_CASE_FIXTURE(Thread, "a repeat that comes to the same node means it") {
-  const Instant refused_at = refuse(FUSE_MKDIR, kFolder);
-  CHECK(look_up(kFolder, {}).restarted_at == refused_at);
-  CHECK(ask(FUSE_MKDIR, kFolder).walk.restarted_at == refused_at);
+  const Instant refused_at = refuse(FUSE_MKDIR, kDirectory);
+  CHECK(look_up(kDirectory, {}).restarted_at == refused_at);
+  CHECK(ask(FUSE_MKDIR, kDirectory).walk.restarted_at == refused_at);
 }
 
 TEST_CASE_FIXTURE(Thread, "what a repeated stat leaves behind vouches for no later move and no other node") {
   const Instant refused_at = refuse(FUSE_GETATTR, kOld);
-  look_up(kFolder, kNew);
+  look_up(kDirectory, kNew);
   SUBCASE("the node that it found") {
     const Walk walk = ask(FUSE_OPEN, kNew).walk;
     CHECK(walk.ends[0] == kNew);
@@ -129,8 +129,8 @@ TEST_CASE_FIXTURE(Thread, "what a repeated stat leaves behind vouches for no lat
 }
 
 TEST_CASE_FIXTURE(Thread, "a refused revalidation does not restart a walk") {
-  refuse(FUSE_LOOKUP, kFolder, Repeats::Revalidation::kPossible);
-  CHECK_FALSE(look_up(kFolder, kOld).restarted_at);
+  refuse(FUSE_LOOKUP, kDirectory, Repeats::Revalidation::kPossible);
+  CHECK_FALSE(look_up(kDirectory, kOld).restarted_at);
   CHECK_FALSE(ask(FUSE_OPEN, kOld).walk.restarted_at);
 }
 

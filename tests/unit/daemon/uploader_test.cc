@@ -15,11 +15,11 @@ class StallingVolume : public VolumeLocator, public HttpClient {
  public:
   Result<std::vector<VolumeLocation>> locate(VolumeId volume) override { return locator_.locate(volume); }
   FilerCapabilities capabilities() const override { return {}; }
-  bool places_alike(const FilerPath& /*folder*/) override { return true; }
+  bool places_alike(const FilerPath& /*directory*/) override { return true; }
 
   Result<std::vector<Assignment>> assign(const AssignRequest& /*wanted*/) override {
     ++drawn;
-    const FileId id{VolumeId{drawn % draws_per_good_place == 0 ? 2U : 1U}, NeedleId{drawn}};
+    const FileId id{VolumeId{drawn % draws_per_good_assignment == 0 ? 2U : 1U}, NeedleId{drawn}};
     return std::vector<Assignment>{{.id = id, .name = id.str(), .location = {{"a", 1}}}};
   }
 
@@ -38,7 +38,7 @@ class StallingVolume : public VolumeLocator, public HttpClient {
   }
 
   FakeClock clock;
-  std::uint64_t draws_per_good_place = 4;
+  std::uint64_t draws_per_good_assignment = 4;
   std::uint64_t drawn = 0;
   int stalls = 0;
   std::string complaint;  // if set, volume 1 answers with this
@@ -60,7 +60,7 @@ struct StallingUploads : StallingVolume {
 
 TEST_CASE_FIXTURE(StallingUploads, "room is waited for once, until there has been some") {
   const auto tries_to_find_no_room = [&] {
-    draws_per_good_place = UINT64_MAX;
+    draws_per_good_assignment = UINT64_MAX;
     const int before = stalls;
     CHECK(store().failed_with(Errc::kNoSpace));
     return stalls - before;
@@ -69,7 +69,7 @@ TEST_CASE_FIXTURE(StallingUploads, "room is waited for once, until there has bee
   time_per_complaint = 25s;
   CHECK(tries_to_find_no_room() > 1);
   CHECK(tries_to_find_no_room() == 1);
-  draws_per_good_place = 1;
+  draws_per_good_assignment = 1;
   CHECK(store());
   CHECK(tries_to_find_no_room() > 1);
 }
@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(StallingUploads, "room is waited for once, until there has bee
 TEST_CASE_FIXTURE(StallingUploads, "a volume that has stalled an upload to its limit is not tried again") {
   SUBCASE("among many good ones") {}
   SUBCASE("even if the master seldom offers a good one") {
-    draws_per_good_place = 300;
+    draws_per_good_assignment = 300;
   }
   for (int upload = 0; upload < 3; ++upload) {
     const auto chunk = store();
@@ -88,7 +88,7 @@ TEST_CASE_FIXTURE(StallingUploads, "a volume that has stalled an upload to its l
 }
 
 TEST_CASE_FIXTURE(StallingUploads, "a long search for a good volume is not repeated while there is none") {
-  draws_per_good_place = UINT64_MAX;
+  draws_per_good_assignment = UINT64_MAX;
   REQUIRE_FALSE(store());
   REQUIRE(drawn > 300);
   drawn = 0;
@@ -108,7 +108,7 @@ TEST_CASE_FIXTURE(StallingUploads, "a volume whose server complains of a replica
 }
 
 TEST_CASE_FIXTURE(StallingUploads, "a full disk is known by the Rust server's words too") {
-  draws_per_good_place = UINT64_MAX;
+  draws_per_good_assignment = UINT64_MAX;
   complaint = "write error: No space left on device (os error 28)";
   CHECK(Uploader(*this, directory, needles, {}, {}, clock)
             .store({}, std::array{as_bytes("bytes")})

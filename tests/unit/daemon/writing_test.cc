@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 
-#include "common/base/interrupt.h"
 #include "client/file/compaction.h"
 #include "client/file/content_editor.h"
 #include "client/file/file_writer.h"
+#include "common/base/interrupt.h"
 #include "daemon/vfs/page_versions.h"
 #include "tests/unit/daemon/fake_cluster.h"
 
@@ -43,7 +43,7 @@ struct File : testing::ReadStack {
     content = *edit.apply(content);
     const ChunkMap map(content.chunks);
     std::set<FileId> visible;
-    for (const auto& extent : map.extents({0, kLargestFile})) visible.insert(extent.chunk->id);
+    for (const auto& extent : map.extents({0, kMaxFileSize})) visible.insert(extent.chunk->id);
     std::erase_if(content.chunks, [&](const Chunk& chunk) { return !visible.contains(chunk.id); });
   }
 
@@ -92,7 +92,7 @@ struct MappingHost {
     if (writer) REQUIRE(writer->drain());  // the hosts share one small pool
   }
 
-  void drop_pages() {
+  void invalidate_pages() {
     write_back();
     pages.clear();
     versions.dropped(PageEpoch{epoch});
@@ -161,7 +161,7 @@ TEST_CASE("hosts that change their own bytes of shared pages undo nothing, howev
       if (choice == 4) host.write_back();
       if (choice == 5) host.hear();
       if (choice == 6) host.commit();
-      if (choice == 7 && random() % 4 == 0) host.drop_pages();
+      if (choice == 7 && random() % 4 == 0) host.invalidate_pages();
     }
     for (MappingHost& host : hosts) {
       host.write_back();
@@ -189,7 +189,7 @@ TEST_CASE("writes, truncates and holes leave what they would in a byte array") {
         file.commit({.new_size = range.offset});
         file.model.resize(range.offset);
       } else if (choice == 1) {
-        file.commit({.erased = range, .least_size = range.end()});
+        file.commit({.erased = range, .min_size = range.end()});
         file.model.resize(std::max<std::size_t>(file.model.size(), range.end()));
         file.model.replace(range.offset, range.length, range.length, '\0');
       }
@@ -208,7 +208,7 @@ TEST_CASE_FIXTURE(File, "many small appends keep the list short, and are stored 
   for (unsigned line = 0; line < 2000; ++line) {
     write(model.size(), testing::noise(8, line));
     commit(take_writes());
-    REQUIRE(content.chunks.size() <= kMostChunksPerWindow);
+    REQUIRE(content.chunks.size() <= kMaxChunksPerWindow);
   }
   CHECK((stored() == model));
   CHECK(volumes.bytes_stored < 10 * model.size());
@@ -227,7 +227,7 @@ TEST_CASE("scattered overwrites are merged once that pays, or sooner in a file w
   for (const std::uint64_t length : {std::uint64_t{1}, 4 * kKiB}) {
     CHECK(overwrites_before_a_merge(length, MergePolicy::kSaveSpace) > 128);
     CHECK(overwrites_before_a_merge(length, MergePolicy::kSaveSpace) < 192);
-    CHECK(overwrites_before_a_merge(length, MergePolicy::kShortenList) == kMostChunksPerWindow);
+    CHECK(overwrites_before_a_merge(length, MergePolicy::kShortenList) == kMaxChunksPerWindow);
   }
   const auto policy_for = [](std::uint64_t length) {
     return merge_policy(std::vector<Chunk>(2 * kMaxExtraChunks, {.range = {0, length}}), kLargeWindow);
@@ -240,11 +240,11 @@ TEST_CASE_FIXTURE(File, "a write is committed even if its neighbours can't be re
   volumes.tamper_with([](const HttpRequest& request, testing::CannedResponse& response) {
     if (request.method == "GET") response.code = 404;
   });
-  for (unsigned line = 0; line < 2 * kMostChunksPerWindow; ++line) {
+  for (unsigned line = 0; line < 2 * kMaxChunksPerWindow; ++line) {
     write(model.size(), testing::noise(8, line));
     commit(take_writes());
   }
-  CHECK(content.chunks.size() == 2 * kMostChunksPerWindow);
+  CHECK(content.chunks.size() == 2 * kMaxChunksPerWindow);
   volumes.tamper_with(nullptr);
   CHECK((stored() == model));
 }

@@ -13,8 +13,8 @@
 #include <random>
 #include <thread>
 
-#include "common/base/log.h"
 #include "client/chunks/disk_cache/chunk_file.h"
+#include "common/base/log.h"
 
 namespace sw::disk_cache {
 namespace {
@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr std::uint64_t kSize = 16 * kMiB;
-constexpr Duration kPatience = 2min;
+constexpr Duration kTimeout = 2min;
 
 Chunk chunk_of(std::uint64_t needle, std::uint64_t length) {
   return {.id = {.needle = NeedleId{needle}}, .range = {0, length}, .stamp = 7, .etag = "tag"};
@@ -59,7 +59,7 @@ struct Rig {
     log::set_level(log::Level::kError);
     std::string pattern = fs::temp_directory_path() / "sw-disk-cache.XXXXXX";
     parent = ::mkdtemp(pattern.data());
-    folder = parent / fmt::format("chunks-v1-{}", ::geteuid());
+    directory = parent / fmt::format("chunks-v1-{}", ::geteuid());
     restart();
   }
   ~Rig() {
@@ -69,7 +69,7 @@ struct Rig {
 
   std::unique_ptr<DiskCache> open(std::uint64_t size = kSize, std::string cluster = "ours") {
     auto opened = *DiskCache::open({parent, size, 8 * kMiB, std::move(cluster)}, source, system_clock());
-    REQUIRE(opened->settle(kPatience));
+    REQUIRE(opened->wait_until_idle(kTimeout));
     return opened;
   }
 
@@ -89,18 +89,18 @@ struct Rig {
   std::uint64_t fetches(const Chunk& chunk, std::optional<ByteRange> range = {}) {
     const std::uint64_t before = source.fetched;
     CHECK(reads_right(*cache, chunk, range.value_or(chunk.range)));
-    REQUIRE(cache->settle(kPatience));
+    REQUIRE(cache->wait_until_idle(kTimeout));
     return source.fetched - before;
   }
 
   fs::path file_of(const Chunk& chunk) const {
     const ChunkName name = *ChunkName::of("ours", chunk);
-    return folder / Shard::folder_name(name.shard()) / name.str();
+    return directory / Shard::directory_name(name.shard()) / name.str();
   }
 
   std::uint64_t stored() const {
     std::uint64_t sum = 0;
-    for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    for (const auto& entry : fs::recursive_directory_iterator(directory)) {
       sum += entry.is_regular_file() ? entry.file_size() : kBlock;
     }
     return sum;
@@ -111,7 +111,7 @@ struct Rig {
   }
 
   fs::path parent;
-  fs::path folder;
+  fs::path directory;
   CountingSource source;
   std::unique_ptr<BufferPool> pool = *BufferPool::create(64 * kMiB);
   std::unique_ptr<DiskCache> cache;
@@ -158,9 +158,9 @@ TEST_CASE_FIXTURE(Rig, "a range, an encrypted chunk and a failed read leave noth
     source.failing = true;
     Buffer buffer = Buffer::on_heap(100'000);
     CHECK(cache->read({.chunk = chunk, .range = chunk.range}, buffer).failed_with(Errc::kUnavailable));
-    REQUIRE(cache->settle(kPatience));
+    REQUIRE(cache->wait_until_idle(kTimeout));
   }
-  CHECK(stored() == fs::file_size(folder / "ledger"));
+  CHECK(stored() == fs::file_size(directory / "ledger"));
 }
 
 TEST_CASE_FIXTURE(Rig, "another use of the same file id is a miss") {
@@ -259,7 +259,7 @@ TEST_CASE_FIXTURE(Rig, "with more chunks than a sample, those in use outlast the
   const auto fill = [&](std::uint64_t first, std::uint64_t end) {
     for (std::uint64_t n = first; n < end; ++n) {
       REQUIRE(reads_right(*cache, nth(n), {0, 10}));
-      if (n % 100 == 99) REQUIRE(cache->settle(kPatience));
+      if (n % 100 == 99) REQUIRE(cache->wait_until_idle(kTimeout));
     }
   };
   fill(0, kFit);
@@ -271,7 +271,7 @@ TEST_CASE_FIXTURE(Rig, "with more chunks than a sample, those in use outlast the
   CHECK(stored() <= kSize);
 }
 
-TEST_CASE_FIXTURE(Rig, "two caches in one folder stay within the size together") {
+TEST_CASE_FIXTURE(Rig, "two caches in one directory stay within the size together") {
   const auto second = open(kSize, "theirs");
   std::atomic<int> wrong = 0;
   {
@@ -283,7 +283,7 @@ TEST_CASE_FIXTURE(Rig, "two caches in one folder stay within the size together")
         std::mt19937 random(reader);
         for (int read = 0; read < 80; ++read) {
           const Chunk chunk = chunk_of(random() % 60, 256 * kKiB);
-          if (!reads_right(through, chunk, chunk.range) || !through.settle(kPatience)) ++wrong;
+          if (!reads_right(through, chunk, chunk.range) || !through.wait_until_idle(kTimeout)) ++wrong;
         }
       });
     }
@@ -293,13 +293,13 @@ TEST_CASE_FIXTURE(Rig, "two caches in one folder stay within the size together")
   CHECK(stored() > kSize * 3 / 4);
 }
 
-TEST_CASE_FIXTURE(Rig, "the count recovers from whatever happens to the folder") {
+TEST_CASE_FIXTURE(Rig, "the count recovers from whatever happens to the directory") {
   for (std::uint64_t n = 1; n <= 14; ++n) fetches(chunk_of(n, kMiB));
   SUBCASE("the ledger is removed") {
-    fs::remove(folder / "ledger");
+    fs::remove(directory / "ledger");
   }
   SUBCASE("the ledger is damaged") {
-    write_at(folder / "ledger", 48, std::string(2048, '\0'));
+    write_at(directory / "ledger", 48, std::string(2048, '\0'));
   }
   SUBCASE("the chunks are removed") {
     for (std::uint64_t n = 1; n <= 14; ++n) fs::remove(file_of(chunk_of(n, kMiB)));
@@ -320,7 +320,7 @@ TEST_CASE_FIXTURE(Rig, "a smaller size holds from the start, and only our own fi
   const std::string name = file_of(displaced).filename();
   const std::vector<fs::path> foreign = {
       parent / "notes",    parent / name,           parent / "chunks-v2-0" / shard.filename() / name,
-      folder / "notes",    shard / (name + ".bak"), shard / (name.substr(0, 32) + "00000000"),
+      directory / "notes", shard / (name + ".bak"), shard / (name.substr(0, 32) + "00000000"),
       shard / "sub" / name};
   for (const fs::path& path : foreign) {
     fs::create_directories(path.parent_path());
@@ -342,15 +342,15 @@ TEST_CASE_FIXTURE(Rig, "a smaller size holds from the start, and only our own fi
 TEST_CASE_FIXTURE(Rig, "while the disk is stuck, a start and reads go on, and what does not fit in memory is dropped") {
   const Chunk cached = chunk_of(100, 10);
   fetches(cached);
-  UniqueFd stuck(::open(folder.c_str(), O_RDONLY));
+  UniqueFd stuck(::open(directory.c_str(), O_RDONLY));
   REQUIRE(::flock(stuck.get(), LOCK_EX) == 0);
   cache = *DiskCache::open({parent, kSize, 256 * kKiB, "ours"}, source, system_clock());
   for (std::uint64_t n = 1; n <= 10; ++n) CHECK(reads_right(*cache, chunk_of(n, 100'000), {0, 100'000}));
   source.failing = true;
   CHECK(reads_right(*cache, cached, cached.range));
-  CHECK_FALSE(cache->settle(0s));
+  CHECK_FALSE(cache->wait_until_idle(0s));
   stuck.reset();
-  REQUIRE(cache->settle(kPatience));
+  REQUIRE(cache->wait_until_idle(kTimeout));
   for (std::uint64_t n = 1; n <= 10; ++n) CHECK(fs::exists(file_of(chunk_of(n, 100'000))) == (n <= 2));
 }
 
@@ -366,11 +366,11 @@ TEST_CASE_FIXTURE(Rig, "exporters are not told of upcoming chunks that are on th
 TEST_CASE_FIXTURE(Rig, "files are private, and stay out of the page cache") {
   const Chunk chunk = chunk_of(1, kMiB);
   fetches(chunk);
-  CHECK(fs::status(folder).permissions() == fs::perms::owner_all);
+  CHECK(fs::status(directory).permissions() == fs::perms::owner_all);
   CHECK(fs::status(file_of(chunk)).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 
   struct statfs system{};
-  REQUIRE(::statfs(folder.c_str(), &system) == 0);
+  REQUIRE(::statfs(directory.c_str(), &system) == 0);
   if (system.f_type == TMPFS_MAGIC) {
     MESSAGE("skipped: a tmpfs has only the page cache");
     return;
@@ -384,14 +384,14 @@ TEST_CASE_FIXTURE(Rig, "files are private, and stay out of the page cache") {
   CHECK(std::ranges::count_if(pages, [](unsigned char state) { return (state & 1) != 0; }) == 0);
 }
 
-TEST_CASE_FIXTURE(Rig, "a folder that can never be a cache is refused") {
+TEST_CASE_FIXTURE(Rig, "a directory that can never be a cache is refused") {
   DiskCacheOptions options{parent / "other", kSize, kMiB};
   SUBCASE("a file") {
-    std::ofstream(options.folder).put('x');
+    std::ofstream(options.directory).put('x');
   }
-  SUBCASE("a link in the place of our folder") {
-    fs::create_directory(options.folder);
-    fs::create_directory_symlink(folder, options.folder / folder.filename());
+  SUBCASE("a link in the place of our directory") {
+    fs::create_directory(options.directory);
+    fs::create_directory_symlink(directory, options.directory / directory.filename());
   }
   SUBCASE("inside the mount") {
     options.mount_point = fs::canonical(parent);

@@ -41,7 +41,7 @@ TEST_CASE("what is not clearly a network is an error") {
     CHECK(Admission().allow(text).failed_with(Errc::kInvalid));
   }
   Admission admission;
-  for (std::size_t count = 0; count < Admission::kMostNetworks; ++count) REQUIRE(admission.allow("::1"));
+  for (std::size_t count = 0; count < Admission::kMaxNetworks; ++count) REQUIRE(admission.allow("::1"));
   CHECK_FALSE(admission.allow("::1"));
 }
 

@@ -49,7 +49,7 @@ TEST_CASE("a large-disk volume is read beyond 32 GiB") {
   CHECK(rig.fetch(2) == "far");
 }
 
-TEST_CASE("volumes are found by collection, in any folder, with the index apart") {
+TEST_CASE("volumes are found by collection, in any directory, with the index apart") {
   Rig rig;
   const VolumeWriter volume(rig.more_data / "my_photos_1");
   volume.put(1, "photo");
@@ -58,7 +58,7 @@ TEST_CASE("volumes are found by collection, in any folder, with the index apart"
   CHECK(rig.fetch(1) == "photo");
 }
 
-TEST_CASE("an index beside the data comes before one in the index folder") {
+TEST_CASE("an index beside the data comes before one in the index directory") {
   Rig rig;
   rig.volume.put(1, "beside");
   write_file(rig.index / "1.idx", "");
@@ -83,7 +83,7 @@ TEST_CASE("a volume that is not plainly here is not registered") {
   SUBCASE("no index") {
     fs::remove(rig.volume.idx);
   }
-  SUBCASE("in no folder of ours") {
+  SUBCASE("in no directory of ours") {
     rig.server.mounted[Rig::kVolume].collection = "elsewhere";
   }
   SUBCASE("other files than the server's") {
@@ -130,7 +130,7 @@ TEST_CASE("a range must lie inside the needle") {
 }
 
 TEST_CASE("a needle that is too long for one key is granted in parts") {
-  constexpr std::uint64_t kLength = Exporter::kLongestRange + 1;
+  constexpr std::uint64_t kLength = Exporter::kMaxRangeLength + 1;
   constexpr std::uint32_t kBody = 4 + kLength + 1;  // its length, the payload and the flags
   Rig rig;
   const std::uint64_t at = fs::file_size(rig.volume.dat);
@@ -147,7 +147,7 @@ TEST_CASE("a volume whose index fails at the first reading keeps no file open, a
   write_file(rig.data / "1.vif", R"({"bytesOffset": 4})");
   rig.volume.put(1, "first");
   const std::uint64_t sound = fs::file_size(rig.volume.idx);
-  fs::resize_file(rig.volume.idx, sound * (NeedleIndex::kMostRecords + 1));
+  fs::resize_file(rig.volume.idx, sound * (NeedleIndex::kMaxRecords + 1));
   CHECK(rig.fetch(1).starts_with("the index has more than"));
   CHECK(rig.open_files() == 0);
   fs::resize_file(rig.volume.idx, sound);

@@ -77,11 +77,11 @@ std::size_t FakeFabric::regions() const {
   return live_.size();
 }
 
-TemporaryFolder::TemporaryFolder() : path(fs::canonical(fs::temp_directory_path()) / "sw-exporter-XXXXXX") {
+TemporaryDirectory::TemporaryDirectory() : path(fs::canonical(fs::temp_directory_path()) / "sw-exporter-XXXXXX") {
   if (::mkdtemp(path.data()) == nullptr) throw std::runtime_error("can't make " + path);
 }
 
-TemporaryFolder::~TemporaryFolder() {
+TemporaryDirectory::~TemporaryDirectory() {
   fs::remove_all(path);
 }
 

@@ -36,7 +36,7 @@ class FakeFabric final : public Fabric {
  public:
   HostPort endpoint() const override { return address; }
   bool copies() const override { return copying; }
-  std::size_t most_exposures() const override { return region_limit; }
+  std::size_t max_exposures() const override { return region_limit; }
   Result<std::unique_ptr<Exposure>> expose(const ReadOnlyFile& file, ByteRange range) override;
   bool pages_on_demand() const override { return paging; }
   Result<std::unique_ptr<Exposure>> expose_unpinned(const ReadOnlyFile& file, ByteRange range) override;
@@ -66,11 +66,11 @@ class FakeFabric final : public Fabric {
   std::uint64_t peak_pinned_ = 0;
 };
 
-class TemporaryFolder {
+class TemporaryDirectory {
  public:
-  TemporaryFolder();
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder();
+  TemporaryDirectory();
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
 
   std::string operator/(const std::string& name) const { return path + "/" + name; }
 
@@ -130,12 +130,12 @@ struct Rig {
   // Lets time pass, then runs the regular checks.
   void wait(Duration duration = 500ms);
 
-  // How many of this process's descriptors lead into the data folder.
+  // How many of this process's descriptors lead into the data directory.
   int open_files() const;
 
-  TemporaryFolder data;
-  TemporaryFolder more_data;
-  TemporaryFolder index;
+  TemporaryDirectory data;
+  TemporaryDirectory more_data;
+  TemporaryDirectory index;
   VolumeWriter volume{data / "1"};
   FakeClock clock;
   FakeVolumeServer server;

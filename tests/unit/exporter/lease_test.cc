@@ -118,15 +118,15 @@ TEST_CASE("the number of leases is bounded, for each machine and in all") {
   const auto take_all = [&](std::string_view machine) {
     std::size_t granted = 0;
     // Changing its id does not help a client.
-    while (granted <= LeaseTable::kMostLeases &&
+    while (granted <= LeaseTable::kMaxLeases &&
            table.grant(name, *dat, {.client = ClientId{granted % 3}, .machine = machine})) {
       ++granted;
     }
     return granted;
   };
-  CHECK(take_all("a") == LeaseTable::kMostLeasesPerMachine);
+  CHECK(take_all("a") == LeaseTable::kMaxLeasesPerMachine);
   CHECK(table.grant(name, *dat, {.machine = "a"}).error().message.ends_with("hand some back"));
-  for (const char* machine : {"b", "c", "d"}) CHECK(take_all(machine) == LeaseTable::kMostLeasesPerMachine);
+  for (const char* machine : {"b", "c", "d"}) CHECK(take_all(machine) == LeaseTable::kMaxLeasesPerMachine);
   CHECK(table.grant(name, *dat, {.machine = "e"}).error().message == "busy: too many leases");
   rig.clock.advance(1s);
   CHECK(table.grant(name, *dat, {.machine = "a"}));
@@ -209,7 +209,7 @@ TEST_CASE("a fabric that is lost during a registration keeps no region") {
 }
 
 TEST_CASE("a sweep judges a bounded number of regions, and each gets its turn") {
-  constexpr std::size_t kRegions = LeaseTable::kMostJudgedPerSweep * 3 / 2;
+  constexpr std::size_t kRegions = LeaseTable::kMaxJudgedPerSweep * 3 / 2;
   Rig rig;
   rig.fabric->region_limit = kRegions;
   rig.volume.put(1, pattern(kRegions));
@@ -217,7 +217,7 @@ TEST_CASE("a sweep judges a bounded number of regions, and each gets its turn") 
   rig.wait();
   rig.volume.remove(1);
   rig.wait();
-  CHECK(rig.fabric->regions() == kRegions - LeaseTable::kMostJudgedPerSweep);
+  CHECK(rig.fabric->regions() == kRegions - LeaseTable::kMaxJudgedPerSweep);
   rig.wait();
   CHECK(rig.fabric->regions() == 0);
 }
@@ -229,7 +229,7 @@ TEST_CASE("the pin budget is a quarter of memory, or what was asked for, within 
   const auto cut = PinBudget::choose({}, 8 * kGiB, 8 * kMiB);
   CHECK(cut.bytes == 7 * kMiB);
   CHECK(cut.cut_by_memlock);
-  CHECK(PinBudget::choose({}, 8 * kGiB, 64 * kKiB).bytes < kLeastPinBudget);
+  CHECK(PinBudget::choose({}, 8 * kGiB, 64 * kKiB).bytes < kMinPinBudget);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 
 #include <fstream>
 
-#include "exporter/folder_watch.h"
+#include "exporter/directory_watch.h"
 #include "tests/unit/exporter/fixtures.h"
 
 namespace sw::exporter::test {
@@ -42,15 +42,15 @@ struct ManyVolumes : Rig {
   }
 };
 
-bool temporary_folders_are_unwatchable() {
-  const TemporaryFolder folder;
-  write_file(folder / "1.dat", "");
-  return !FolderWatch().cover(*ReadOnlyFile::open(folder / "1.dat"));
+bool temporary_directories_are_unwatchable() {
+  const TemporaryDirectory directory;
+  write_file(directory / "1.dat", "");
+  return !DirectoryWatch().cover(*ReadOnlyFile::open(directory / "1.dat"));
 }
 
 TEST_CASE("volumes that nobody touches are not all asked about") {
-  if (temporary_folders_are_unwatchable()) {
-    MESSAGE("skipped: the temporary folder is not on a local file system");
+  if (temporary_directories_are_unwatchable()) {
+    MESSAGE("skipped: the temporary directory is not on a local file system");
     return;
   }
   ManyVolumes crowd;

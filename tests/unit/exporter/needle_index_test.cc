@@ -18,8 +18,8 @@ struct Log {
   }
 
   IndexWidth width;
-  TemporaryFolder folder;
-  std::string path = folder / "1.idx";
+  TemporaryDirectory directory;
+  std::string path = directory / "1.idx";
   NeedleIndex index{width};
 };
 
@@ -111,7 +111,7 @@ TEST_CASE("anything but appending spoils the index") {
     log.add(3, 64, 10);
   }
   SUBCASE("absurdly long") {
-    std::filesystem::resize_file(log.path, (NeedleIndex::kMostRecords + 1) * 16);
+    std::filesystem::resize_file(log.path, (NeedleIndex::kMaxRecords + 1) * 16);
   }
   CHECK(log.follow().failed_with(Errc::kCorrupt));
 }

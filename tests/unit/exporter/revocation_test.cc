@@ -50,7 +50,7 @@ TEST_CASE("one check revokes a changed volume's keys and closes its files, and s
   SUBCASE("unmounted") {
     rig.server.mounted.erase(Rig::kVolume);
   }
-  SUBCASE("vacuumed in folders that we don't see") {
+  SUBCASE("vacuumed in directories that we don't see") {
     rig.server.mounted[Rig::kVolume].revision = 1;
   }
   rig.wait();
@@ -162,7 +162,7 @@ TEST_CASE("a volume's leased keys are revoked before its others") {
 }
 
 TEST_CASE("aged regions go a share at a time, and their volume is watched until the last has gone") {
-  constexpr std::size_t kShare = LeaseTable::kMostAgedPerSweep;
+  constexpr std::size_t kShare = LeaseTable::kMaxAgedPerSweep;
   Rig rig;
   rig.fabric->region_limit = 3 * kShare;
   rig.volume.put(1, pattern(3 * kShare));

@@ -26,19 +26,19 @@ struct Store {
 
 TEST_CASE_FIXTURE(Store, "a record is there as last saved, for as long as its slot") {
   Slot kept(&store);
-  save(kept, 5, SavedPlace{.names = {{1, "first"}}, .references = 1});
-  save(kept, 5, SavedPlace{.names = {{1, "second"}, {9, std::string(1000, 'x')}}, .references = 1});
+  save(kept, 5, SavedNames{.names = {{1, "first"}}, .references = 1});
+  save(kept, 5, SavedNames{.names = {{1, "second"}, {9, std::string(1000, 'x')}}, .references = 1});
   kept.set_counter(4);
   {
     Slot gone(&store);
-    save(gone, 6, SavedPlace{});
+    save(gone, 6, SavedNames{});
   }
   const SavedState state = *read();
   CHECK(state.generation == 7);
-  REQUIRE(state.places.size() == 1);
-  CHECK(state.places.at(5).references == 4);
-  CHECK(state.places.at(5).names.at(0).text == "second");
-  CHECK(state.places.at(5).names.at(1).parent == 9);
+  REQUIRE(state.names.size() == 1);
+  CHECK(state.names.at(5).references == 4);
+  CHECK(state.names.at(5).names.at(0).text == "second");
+  CHECK(state.names.at(5).names.at(1).parent == 9);
 }
 
 TEST_CASE_FIXTURE(Store, "a store that retains keeps all but what is cleared") {
@@ -117,7 +117,7 @@ TEST_CASE_FIXTURE(Store, "the format is that of version 4") {
   add(SavedSetup{"p", {{"n", "v"}}});
   add(SavedFuseMount{"m", 1, "i"});
   add(SavedRequest{"r"});
-  add(SavedPlace{{{1, "n"}}, "e"});
+  add(SavedNames{{{1, "n"}}, "e"});
   add(SavedNode{1, 2, true, 3, false, "s",  "h", "m", 13,    14,   15, 4,
                 5, 6, 7,    8, 9,     true, 10,  11,  false, true, 12, false});
   add(SavedFile{1, true, 2, 3, false, {{true, "p", 4, 5, 6, 7, 8, 1, 9, "e"}}});

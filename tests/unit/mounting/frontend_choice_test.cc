@@ -22,10 +22,10 @@ struct Host {
   bool borrows_tree = false;
 
   // With one mount.
-  host::Sighting& serve(std::string_view source, std::string_view options = "") {
+  host::FoundRecord& serve(std::string_view source, std::string_view options = "") {
     view.device = Device::kHeld;
     view.module->references = 2;
-    return view.daemon.emplace(host::Sighting{
+    return view.daemon.emplace(host::FoundRecord{
         {.options = options_for(source, options), .phase = Phase::kServing, .from_helper = true}, true, 7});
   }
 
@@ -173,7 +173,7 @@ TEST_CASE_FIXTURE(Host, "the default of distributed-locks suits the module howev
 }
 
 TEST_CASE_FIXTURE(Host, "the default of distributed-locks joins a daemon that has it off, unless that can make way") {
-  host::Sighting& daemon = serve("a:1", "distributed-locks=false");
+  host::FoundRecord& daemon = serve("a:1", "distributed-locks=false");
   CHECK(step("a:1") == Step::kMount);
   view.module->references = 1;
   CHECK(step("a:1") == Step::kStopDaemon);
@@ -227,7 +227,7 @@ TEST_CASE_FIXTURE(Host, "tuning must agree only if the mount names it") {
 }
 
 TEST_CASE_FIXTURE(Host, "a daemon makes way only if the helper started it and nobody needs it") {
-  host::Sighting& daemon = serve("a:1");
+  host::FoundRecord& daemon = serve("a:1");
   view.module->references = 1;
   CHECK(step("a:1") == Step::kMount);
   CHECK(step("b:2") == Step::kStopDaemon);

@@ -38,8 +38,8 @@ TEST_CASE("the forms of a source") {
 }
 
 TEST_CASE("a hard mount, in either spelling") {
-  CHECK(settings_for("a:1", "hard").vfs.retry_time == kEndlessPatience);
-  CHECK(settings_for("a:1", "retry-time=Hard").vfs.retry_time == kEndlessPatience);
+  CHECK(settings_for("a:1", "hard").vfs.retry_time == kNoTimeout);
+  CHECK(settings_for("a:1", "retry-time=Hard").vfs.retry_time == kNoTimeout);
   CHECK(request_refusal("a:1", "retry-time=soft").find("or hard") != std::string::npos);
 }
 
@@ -48,7 +48,7 @@ TEST_CASE("a source that is wrong, or that the options contradict") {
   CHECK(request_refusal("http://host:8888/a").find("is a URL") != std::string::npos);
   CHECK(request_refusal("a:1:/b/../c").find("'..'") != std::string::npos);
   CHECK(request_refusal("a:1", "filer=b:2").find("different filers") != std::string::npos);
-  CHECK(request_refusal("a:1:/b", "root=/c").find("different folders") != std::string::npos);
+  CHECK(request_refusal("a:1:/b", "root=/c").find("different directories") != std::string::npos);
 }
 
 TEST_CASE("options go to the kernel, to the daemon or nowhere") {

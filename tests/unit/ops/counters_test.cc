@@ -57,9 +57,9 @@ TEST_CASE("a session that is left to the reaper outlives its scope") {
 TEST_CASE("a trace that is not taken is bounded, and says what it has dropped") {
   CHECK_FALSE(tracing());
   TraceListener listener;
-  for (std::size_t count = 0; count < TraceListener::kMostWaiting + 5; ++count) trace({});
+  for (std::size_t count = 0; count < TraceListener::kMaxWaiting + 5; ++count) trace({});
   const auto batch = listener.take();
-  CHECK(batch.events.size() == TraceListener::kMostWaiting);
+  CHECK(batch.events.size() == TraceListener::kMaxWaiting);
   CHECK(batch.dropped == 5);
 }
 

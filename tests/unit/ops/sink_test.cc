@@ -38,7 +38,7 @@ TEST_CASE("while closing, a refusal costs one message and a passing failure none
 
 TEST_CASE("a sink that hangs takes a bounded amount, and every message is accounted for") {
   Sink sink("test", 1min, [](const std::string& /*message*/) { return interruptible_sleep(1h); });
-  for (int count = 0; count < 10; ++count) sink.send(std::string(Sink::kMostWaitingBytes / 4, 'x'));
+  for (int count = 0; count < 10; ++count) sink.send(std::string(Sink::kMaxWaitingBytes / 4, 'x'));
   CHECK(sink.dropped() == 6);
   sink.close(system_clock().now());
   CHECK(sink.dropped() == 10);

@@ -75,14 +75,14 @@ TEST_CASE("a lease is not handed back under a READ") {
 TEST_CASE("beyond its limits the cache sheds the least recently used") {
   for (const std::uint64_t length : {std::uint64_t{100}, 4 * kMiB}) {
     CapabilityCache cache;
-    const std::uint64_t most = std::min(CapabilityCache::kMostLeases, CapabilityCache::kMostLeasedBytes / length);
-    for (std::uint64_t number = 1; number <= most; ++number) grant(cache, number, {0, length}, kStart + number * 1us);
+    const std::uint64_t max = std::min(CapabilityCache::kMaxLeases, CapabilityCache::kMaxLeasedBytes / length);
+    for (std::uint64_t number = 1; number <= max; ++number) grant(cache, number, {0, length}, kStart + number * 1us);
     CHECK(cache.take_finished(kStart + 1s, Also::kNothing).empty());
 
     cache.use({needle(1), {0, 1}}, kStart + 1s);
-    grant(cache, most + 1, {0, length}, kStart + 1s);
+    grant(cache, max + 1, {0, length}, kStart + 1s);
     const Ids shed = cache.take_finished(kStart + 1s, Also::kNothing);
-    REQUIRE(shed.size() == most / 4 + 1);
+    REQUIRE(shed.size() == max / 4 + 1);
     CHECK(shed.front() == LeaseId{2});
     CHECK(cache.covers({needle(1), {0, 1}}, kStart + 1s));
   }
@@ -100,7 +100,7 @@ TEST_CASE("refusals are remembered briefly, and as widely as they hold") {
   cache.remember(needle(4), Refusal::kVolumeNotRegistered, kStart);
   CHECK(cache.refusal(needle(5), kStart) == Refusal::kVolumeNotRegistered);
   CHECK_FALSE(cache.refusal({VolumeId{2}, NeedleId{4}, Cookie{9}}, kStart));
-  CHECK_FALSE(cache.refusal(needle(1), kStart + CapabilityCache::kRefusalLife));
+  CHECK_FALSE(cache.refusal(needle(1), kStart + CapabilityCache::kRefusalLifetime));
 }
 
 }  // namespace

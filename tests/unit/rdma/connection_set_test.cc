@@ -12,14 +12,14 @@ namespace {
 using fake::kFirstAddress;
 using fake::kForever;
 using fake::kSecondAddress;
-using Scope = Setback::Scope;
+using Scope = FallbackReason::Scope;
 using Outcome = std::optional<Scope>;
 
 struct SetRig {
   // Nothing if the right bytes came.
   Outcome fetch(const HostPort& endpoint = kFirstAddress) {
     Buffer buffer = pool->try_take(100).value();
-    if (const auto setback = set.fetch(endpoint, {5000, 7, buffer.size()}, buffer, kForever)) return setback->scope;
+    if (const auto fallback = set.fetch(endpoint, {5000, 7, buffer.size()}, buffer, kForever)) return fallback->scope;
     CHECK(fake::holds(buffer, 5000));
     return std::nullopt;
   }
@@ -57,17 +57,17 @@ struct SetRig {
 TEST_CASE_FIXTURE(SetRig, "queue pairs are added once reads overlap, and then each read gets its own") {
   REQUIRE_FALSE(set.open({kFirstAddress}));
   for (int round = 0; round < 3; ++round) CHECK_FALSE(fetch());
-  CHECK_FALSE(set.can_widen());
+  CHECK_FALSE(set.can_add_queue_pairs());
 
   overlap();
-  REQUIRE(set.can_widen());
-  set.widen(nullptr);
+  REQUIRE(set.can_add_queue_pairs());
+  set.add_queue_pairs(nullptr);
   REQUIRE(connector.connections == 3);
   CHECK(connector.clients == std::set{rdma::ClientId{5}});
 
   for (fake::Wire& wire : connector.wires) wire.posts = 0;
   std::array reads{start(), start(), start(), start(), start(), start()};
-  CHECK_FALSE(set.can_widen());
+  CHECK_FALSE(set.can_add_queue_pairs());
   for (fake::Wire& wire : std::span(connector.wires).first(3)) {
     CHECK(wire.posts == 2);
     for (std::size_t left = wire.posts; left > 0; --left) wire.complete();
@@ -79,10 +79,10 @@ TEST_CASE_FIXTURE(SetRig, "a further queue pair that can't be had is not asked f
   REQUIRE_FALSE(set.open({kFirstAddress}));
   connector.block(kFirstAddress);
   overlap();
-  set.widen(nullptr);
+  set.add_queue_pairs(nullptr);
   CHECK(connector.attempts == 2);
   overlap();
-  CHECK_FALSE(set.can_widen());
+  CHECK_FALSE(set.can_add_queue_pairs());
 }
 
 TEST_CASE_FIXTURE(SetRig, "every device that leads to an address is used, even beyond the limit on queue pairs") {
@@ -138,11 +138,11 @@ TEST_CASE_FIXTURE(SetRig, "a route that fails is given up, and tried again after
 
   for (const int pauses : {1, 2, 4}) {
     clock.advance(pauses * ConnectionSet::kFirstPause - fake::kBrief);
-    CHECK_FALSE(set.can_widen());
+    CHECK_FALSE(set.can_add_queue_pairs());
     clock.advance(fake::kBrief);
-    CHECK(set.can_widen());
+    CHECK(set.can_add_queue_pairs());
     connector.block(kSecondAddress, pauses < 4);
-    set.widen(nullptr);
+    set.add_queue_pairs(nullptr);
   }
   CHECK(connector.attempts == 2 + 3);
   CHECK_FALSE(fetch(kSecondAddress));
@@ -154,10 +154,10 @@ TEST_CASE_FIXTURE(SetRig, "a route that fails again as soon as it is back rests 
     connector.wires[connector.connections - 1].disconnect();
     CHECK_FALSE(set.fault());
     clock.advance(pauses * ConnectionSet::kFirstPause - fake::kBrief);
-    CHECK_FALSE(set.can_widen());
+    CHECK_FALSE(set.can_add_queue_pairs());
     clock.advance(fake::kBrief);
-    REQUIRE(set.can_widen());
-    set.widen(nullptr);
+    REQUIRE(set.can_add_queue_pairs());
+    set.add_queue_pairs(nullptr);
   }
 }
 

@@ -34,7 +34,7 @@ struct ConnectionRig {
 };
 
 TEST_CASE_FIXTURE(ConnectionRig, "a long read is sliced") {
-  Buffer buffer = take(2 * rdma::Connection::kLongestSlice + 1);
+  Buffer buffer = take(2 * rdma::Connection::kMaxSliceLength + 1);
   CHECK(read(buffer, 12345));
   CHECK(fake::holds(buffer, 12345));
   CHECK(wire.posts == 3);
@@ -42,7 +42,7 @@ TEST_CASE_FIXTURE(ConnectionRig, "a long read is sliced") {
 
 TEST_CASE_FIXTURE(ConnectionRig, "threads share a queue without passing the device's limits") {
   wire.depth = 3;
-  wire.longest_read = 700;
+  wire.max_read = 700;
   std::atomic<int> right = 0;
   std::vector<std::jthread> threads;
   threads.reserve(8);
@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(ConnectionRig, "threads share a queue without passing the devi
   }
   threads.clear();
   CHECK(right == 800);
-  CHECK(wire.most_outstanding == 3);
+  CHECK(wire.max_outstanding == 3);
 }
 
 TEST_CASE_FIXTURE(ConnectionRig, "another caller polls when the polling one has finished") {
@@ -113,10 +113,10 @@ TEST_CASE_FIXTURE(ConnectionRig,
 
 TEST_CASE_FIXTURE(ConnectionRig, "a quarantined buffer returns once its completion is polled") {
   wire.automatic = false;
-  Buffer patient = take();
-  Buffer hasty = take();
-  auto bystander = start_read(patient, 10);
-  CHECK(read(hasty, 20, kBrief).failed_with(Errc::kTimedOut));
+  Buffer unhurried = take();
+  Buffer fail_fast = take();
+  auto bystander = start_read(unhurried, 10);
+  CHECK(read(fail_fast, 20, kBrief).failed_with(Errc::kTimedOut));
   CHECK(bystander.get().failed_with(Errc::kInterrupted));
   CHECK(pool->used() == BufferPool::kGranule);
 }
@@ -124,7 +124,7 @@ TEST_CASE_FIXTURE(ConnectionRig, "a quarantined buffer returns once its completi
 TEST_CASE_FIXTURE(ConnectionRig, "a link that only trickles does not hold a read for ever") {
   wire.automatic = false;
   wire.flushes = false;
-  wire.longest_read = 1;
+  wire.max_read = 1;
   Buffer buffer = take(kMiB);
   const std::jthread trickle([&](const std::stop_token& stop) {
     for (std::size_t done = 0; !stop.stop_requested(); std::this_thread::sleep_for(kBrief / 5)) {

@@ -30,7 +30,7 @@ struct TwoAddresses : Rig {
 bool comes_to_use(const Rig& rig, const fake::Wire& wire) {
   std::uint64_t number = 1000;
   return eventually([&] {
-    rig.path->tend();
+    rig.path->maintain();
     return rig.read(++number) == "ok" && wire.posts > 0;
   });
 }
@@ -45,7 +45,7 @@ TEST_CASE("a path adds queue pairs by itself") {
     read = rig.start(++started);
     REQUIRE(first.wait_for_posts(started));
   }
-  rig.path->tend();
+  rig.path->maintain();
   CHECK(eventually([&] { return rig.connector.connections == 2; }));
   for (int left = 2; left > 0; --left) first.complete();
   for (auto& read : reads) CHECK(read.get() == "ok");
@@ -77,7 +77,7 @@ TEST_CASE_FIXTURE(TwoAddresses, "keys for an address that was lost are not used 
   REQUIRE(on_second > 0);
 
   connector.wires[1].disconnect();
-  path->tend();
+  path->maintain();
   clock.advance(ConnectionSet::kFirstPause);
   REQUIRE(comes_to_use(*this, connector.wires[2]));
 
@@ -106,7 +106,7 @@ TEST_CASE_FIXTURE(Rig, "reads beyond the share wait for earlier ones to end") {
   std::this_thread::sleep_for(10 * fake::kBrief);  // time for a fifth, if it were not held back
   for (std::size_t done = 0; done < reads.size() && wire.wait_for_posts(done + 1); ++done) wire.complete();
   for (auto& outcome : reads) CHECK(outcome.get() == "ok");
-  CHECK(wire.most_outstanding == 4);
+  CHECK(wire.max_outstanding == 4);
 }
 
 TEST_CASE_FIXTURE(Rig, "leases beyond a share that has shrunk go back with the next call") {

@@ -5,8 +5,8 @@
 #include <future>
 #include <string>
 
-#include "common/seaweed/checksum.h"
 #include "client/chunks/rdma/server_path.h"
+#include "common/seaweed/checksum.h"
 #include "tests/unit/rdma/fakes.h"
 
 namespace sw::fake {
@@ -125,7 +125,7 @@ struct Rig {
 
   bool recovers() const {
     return eventually([&] {
-      path->tend();
+      path->maintain();
       return read(99) == "ok";
     });
   }

@@ -45,14 +45,14 @@ inline bool holds(const Buffer& buffer, std::uint64_t address) {
 class Wire {
  public:
   std::size_t depth = 16;
-  std::uint64_t longest_read = kGiB;
+  std::uint64_t max_read = kGiB;
   std::atomic<bool> automatic = true;  // else READs wait for complete()
   std::atomic<bool> flushes = true;    // else not even the error state ends them
   std::atomic<bool> refuses_posts = false;
   std::atomic<bool> is_shut = false;
   std::atomic<bool> destroyed = false;
   std::atomic<std::size_t> posts = 0;
-  std::atomic<std::size_t> most_outstanding = 0;
+  std::atomic<std::size_t> max_outstanding = 0;
   std::function<void()> on_destroy;
 
   // Ends the oldest READ.
@@ -103,22 +103,22 @@ class QueuePair final : public rdma::QueuePair {
   }
 
   std::size_t depth() const override { return wire_.depth; }
-  std::uint64_t longest_read() const override { return wire_.longest_read; }
+  std::uint64_t max_read() const override { return wire_.max_read; }
   std::string description() const override { return "fake"; }
 
   Status post_read(std::uint64_t id, const rdma::RemoteRange& source, std::byte* destination) override {
     if (wire_.refuses_posts) return Error{Errc::kIo, "can't post a READ"};
     const std::lock_guard lock(wire_.mutex_);
     wire_.running_.push_back({id, source, destination});
-    wire_.most_outstanding = std::max<std::size_t>(wire_.most_outstanding, wire_.running_.size() + wire_.done_.size());
+    wire_.max_outstanding = std::max<std::size_t>(wire_.max_outstanding, wire_.running_.size() + wire_.done_.size());
     if (wire_.automatic) wire_.complete_locked({});
     ++wire_.posts;
     return {};
   }
 
-  std::span<const rdma::Completion> poll(Duration patience) override {
+  std::span<const rdma::Completion> poll(Duration timeout) override {
     std::unique_lock lock(wire_.mutex_);
-    wire_.changed_.wait_for(lock, patience,
+    wire_.changed_.wait_for(lock, timeout,
                             [&] { return !wire_.done_.empty() || (wire_.disconnected_ && !wire_.is_shut); });
     polled_ = std::exchange(wire_.done_, {});
     return polled_;

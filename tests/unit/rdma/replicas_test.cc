@@ -25,7 +25,7 @@ struct Locator final : VolumeLocator {
     return Error{Errc::kUnsupported, "read only"};
   }
   FilerCapabilities capabilities() const override { return {}; }
-  bool places_alike(const FilerPath& /*folder*/) override { return true; }
+  bool places_alike(const FilerPath& /*directory*/) override { return true; }
 };
 
 // By host.

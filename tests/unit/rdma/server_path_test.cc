@@ -23,9 +23,9 @@ TEST_CASE_FIXTURE(Rig, "a stream makes one control call for each window, and han
   CHECK(exporter->granted == 512);
   CHECK(exporter->released == 480);
 
-  path->tend();
+  path->maintain();
   clock.advance(ServerPath::kIdleAfter);
-  path->tend();
+  path->maintain();
   CHECK(eventually([&] { return exporter->released == 512; }));
 }
 
@@ -35,9 +35,9 @@ TEST_CASE_FIXTURE(Rig, "a stream keeps the leases ahead of it through a slow REA
   wire.automatic = false;
   auto slow = start(2);
   REQUIRE(wire.wait_for_posts(2));
-  path->tend();
+  path->maintain();
   clock.advance(ServerPath::kIdleAfter);
-  path->tend();
+  path->maintain();
   CHECK(eventually([&] { return exporter->released > 0; }));
   CHECK(exporter->released == 1);
   wire.complete();
@@ -92,7 +92,7 @@ TEST_CASE_FIXTURE(Rig, "a refusal costs one read and no more") {
       if (id == whole(1).id) answer = refused.first;
     };
     CHECK(read(1) == refused.second);
-    clock.advance(CapabilityCache::kRefusalLife);
+    clock.advance(CapabilityCache::kRefusalLifetime);
     CHECK(read(2) == "ok");
   }
   CHECK(connector.connections == 1);
@@ -167,14 +167,14 @@ TEST_CASE_FIXTURE(Rig, "with no exporter, reads make no calls, and a probe bring
   exporter->before_endpoint = [&] { return running ? Status() : Error{Errc::kUnavailable, "start it"}; };
   for (int round = 0; round < 10; ++round) {
     CHECK(read(1) == "no exporter");
-    path->tend();
+    path->maintain();
   }
   CHECK(exporter->probes == 1);
   CHECK(exporter->prepares == 0);
   CHECK(path->connect().error().message == "no exporter: start it");
 
   running = true;
-  clock.advance(ServerPath::kLongestProbePause);
+  clock.advance(ServerPath::kMaxProbePause);
   CHECK(recovers());
 }
 
@@ -190,7 +190,7 @@ TEST_CASE_FIXTURE(Rig, "a failed control call opens the breaker and keeps the co
   CHECK_FALSE(path->connect());
 
   frozen = false;
-  clock.advance(ServerPath::kLongestProbePause);
+  clock.advance(ServerPath::kMaxProbePause);
   CHECK(recovers());
   CHECK(connector.connections == 1);
 }
@@ -198,7 +198,7 @@ TEST_CASE_FIXTURE(Rig, "a failed control call opens the breaker and keeps the co
 TEST_CASE_FIXTURE(Rig, "a connection that dies while idle is replaced before a read meets it") {
   CHECK(read(1) == "ok");
   connector.wires[0].disconnect();
-  path->tend();
+  path->maintain();
   CHECK(eventually([&] { return connector.connections == 2; }));
   CHECK(recovers());
   CHECK(connector.wires[0].posts == 1);
@@ -262,7 +262,7 @@ TEST_CASE("a path whose READs keep timing out is rested, though some succeed") {
     rig.connector.wires.at(wire).automatic = false;
     CHECK(rig.read(2) == "READ timed out");
   }
-  rig.path->tend();
+  rig.path->maintain();
   CHECK(rig.read(3) == "reconnecting");
   CHECK(rig.exporter->probes == 2);
 

@@ -229,7 +229,7 @@ TEST_CASE_FIXTURE(StandIn, "reflection that is absent, malformed, huge or silent
   CHECK(objection() == "its description is malformed");
   description = "";
   CHECK(objection() == "it does not describe volume_server_pb.VolumeServer");
-  description = std::string(VendorClient::kLargestAnswer + 1, '\0');
+  description = std::string(VendorClient::kMaxAnswerSize + 1, '\0');
   CHECK(objection().starts_with("its description is over 512"));
   version = "v2";
   CHECK(objection() == "it has no gRPC reflection");

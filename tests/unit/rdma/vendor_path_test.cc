@@ -2,8 +2,8 @@
 
 #include <doctest/doctest.h>
 
-#include "common/seaweed/checksum.h"
 #include "client/chunks/rdma/server_path.h"
+#include "common/seaweed/checksum.h"
 #include "tests/unit/rdma/fakes.h"
 
 namespace sw {
@@ -34,7 +34,7 @@ struct LateExporter final : ControlClient {
 };
 
 // Its gRPC and HTTP ports. Set the plain fields only while no call is under way.
-struct VolumeServer final : NeedleWitness {
+struct VolumeServer final : ChecksumSource {
   std::uint64_t needle_length = 2000;
   bool stock = false;
   Status binding;
@@ -99,7 +99,7 @@ struct VendorRig {
                              part.value_or(ByteRange{0, server.needle_length})};
     Buffer buffer = pool->try_take(wanted.range.length).value();
     const Status status = path->read(
-        {.server = fake::kServer, .wanted = wanted, .verify = !part, .grpc_port = grpc_port, .witness = &server},
+        {.server = fake::kServer, .wanted = wanted, .verify = !part, .grpc_port = grpc_port, .checksums = &server},
         buffer);
     if (!status) return status.error().message;
     return fake::holds(buffer, address_of(wanted.id) + wanted.range.offset) ? "ok" : "served other bytes";
@@ -171,7 +171,7 @@ TEST_CASE_FIXTURE(VendorRig, "a server whose first READ differs is given up, but
   CHECK(read(1) == "wrong bytes");
   CHECK_FALSE(probe());
   server.edit_grants([](VendorGrant&) {});
-  clock.advance(VendorFinder::kLongestPause);
+  clock.advance(VendorFinder::kMaxPause);
   CHECK(read(2) == "wrong bytes");
   CHECK_FALSE(probe());
   CHECK(connector.wires[0].posts == 1);
@@ -223,7 +223,7 @@ TEST_CASE_FIXTURE(VendorRig, "a server that is stock or unrecognised is asked on
   }
   for (int round = 0; round < 3; ++round) {
     CHECK(read(1) == reason);
-    clock.advance(VendorFinder::kLongestPause);
+    clock.advance(VendorFinder::kMaxPause);
     CHECK_FALSE(probe());
   }
   CHECK(server.questions == 1);
@@ -243,7 +243,7 @@ TEST_CASE_FIXTURE(VendorRig, "a gRPC port that does not answer is asked ever mor
   CHECK(server.questions == 4);
 
   server.binding = {};
-  clock.advance(VendorFinder::kLongestPause);
+  clock.advance(VendorFinder::kMaxPause);
   CHECK(probe());
   CHECK(read(1) == "ok");
 }
@@ -291,7 +291,7 @@ TEST_CASE_FIXTURE(VendorRig, "a server that restarts or moves is bound and compa
   for (int round = 0; round < 2; ++round) REQUIRE(read(1) == "ok");
   SUBCASE("restarts") {
     connector.wires[0].disconnect();
-    path->tend();
+    path->maintain();
     CHECK(probe());
   }
   SUBCASE("moves") {

@@ -10,7 +10,7 @@ namespace sw::exporter {
 
 // Hears from the kernel which volumes' files somebody has touched, so that the others need not be looked at. Safe from
 // any thread.
-class FolderWatch {
+class DirectoryWatch {
  public:
   struct News {
     std::set<VolumeId> written;
@@ -18,10 +18,10 @@ class FolderWatch {
     bool incomplete = false;       // some news was lost, so anything may have happened
   };
 
-  FolderWatch();
+  DirectoryWatch();
 
-  // Starts to watch the file's folder. False if the file could change without news of it: it has another name, or its
-  // file system may be changed from elsewhere, or the kernel has no room for the watch.
+  // Starts to watch the file's directory. False if the file could change without news of it: it has another name, or
+  // its file system may be changed from elsewhere, or the kernel has no room for the watch.
   bool cover(const ReadOnlyFile& file) const;
 
   // All since the last call. Does not wait.

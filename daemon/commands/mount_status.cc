@@ -1,4 +1,4 @@
-#include "daemon/commands/mount_subject.h"
+#include "daemon/commands/mount_status.h"
 
 #include "common/base/memory_limits.h"
 #include "common/telemetry/requests.h"
@@ -14,8 +14,8 @@ namespace {
 
 using telemetry::Json;
 
-constexpr std::size_t kMostPendingShown = 10;
-constexpr std::size_t kMostFilesShown = 4096;
+constexpr std::size_t kMaxPendingShown = 10;
+constexpr std::size_t kMaxFilesShown = 4096;
 constexpr Duration kLatelyActive = std::chrono::minutes(1);
 
 std::vector<telemetry::Metric> metrics() {
@@ -64,11 +64,11 @@ void add_server_totals(Json& all) {
 
 }  // namespace
 
-telemetry::Subject::Description MountSubject::describe() const {
+telemetry::StatusProvider::Description MountStatus::describe() const {
   return {.kind = "mount", .name = with_.name, .rdma_enabled = with_.settings.wants_rdma(), .metrics = metrics()};
 }
 
-Json MountSubject::totals() const {
+Json MountStatus::totals() const {
   Json all = {{"fallbacks", Json::object()}, {"requests", Json::object()}};
   add_server_totals(all);
   all["optimizable_bytes"] = telemetry::optimizable_bytes();
@@ -90,7 +90,7 @@ Json MountSubject::totals() const {
   return all;
 }
 
-Json MountSubject::state() const {
+Json MountStatus::state() const {
   Json paths = Json::object();
   for (const auto& [address, server] : telemetry::server_totals()) {
     paths[address] = {{"rdma", server.path.rdma}, {"why", server.path.why}};
@@ -117,9 +117,9 @@ Json MountSubject::state() const {
   return all;
 }
 
-Json MountSubject::pending_requests() const {
+Json MountStatus::pending_requests() const {
   Json listed = Json::array();
-  for (const auto& [op, node, name, began] : telemetry::Request::oldest(kMostPendingShown)) {
+  for (const auto& [op, node, name, began] : telemetry::Request::oldest(kMaxPendingShown)) {
     listed.push_back({{"op", telemetry::kOpNames.at(raw(op))},
                       {"target", target_of(node, name)},
                       {"age_ns", telemetry::in_nanoseconds(system_clock().now() - began)}});
@@ -127,10 +127,10 @@ Json MountSubject::pending_requests() const {
   return listed;
 }
 
-Json MountSubject::active_files() const {
+Json MountStatus::active_files() const {
   std::vector<FileActivity> files = with_.vfs.activity_since(system_clock().now() - kLatelyActive);
   std::ranges::sort(files, std::greater(), &FileActivity::last);
-  files.resize(std::min(files.size(), kMostFilesShown));
+  files.resize(std::min(files.size(), kMaxFilesShown));
   Json listed = Json::array();
   for (const FileActivity& file : files) {
     listed.push_back({{"handle", file.handle},
@@ -142,32 +142,33 @@ Json MountSubject::active_files() const {
 }
 
 // A server's leases count as one, since they go back in one call.
-std::size_t MountSubject::leases() const {
+std::size_t MountStatus::leases() const {
   return telemetry::Session::all().size() + (with_.reader != nullptr ? with_.reader->servers_with_leases() : 0);
 }
 
-telemetry::Grace& MountSubject::grace() {
+telemetry::Grace& MountStatus::grace() {
   return telemetry::grace();
 }
 
-telemetry::Findings MountSubject::examine() {
-  const doctor::Patient patient{with_.reader, with_.read_pool, fuse_device_};
-  return doctor::examine(with_.settings, &patient);
+telemetry::Findings MountStatus::examine() {
+  const doctor::RunningMount best_effort{with_.reader, with_.read_pool, fuse_device_};
+  return doctor::examine(with_.settings, &best_effort);
 }
 
-std::string MountSubject::target_of(std::uint64_t node, const std::string& name) const {
+std::string MountStatus::target_of(std::uint64_t node, const std::string& name) const {
   if (node == 0) return name;
-  const auto place = with_.vfs.path_of(NodeId{node});
-  const std::string path = place ? place->str() : fmt::format("(node {})", node);
+  const auto location = with_.vfs.path_of(NodeId{node});
+  const std::string path = location ? location->str() : fmt::format("(node {})", node);
   return name.empty() || path.ends_with('/') ? path + name : path + "/" + name;
 }
 
-void MountSubject::add_commands(telemetry::Commands& commands) {
+void MountStatus::add_commands(telemetry::Commands& commands) {
   using Call = telemetry::Commands::Call;
   commands.add("files", [this](const Call&) { return active_files(); });
   commands.add("upgrade", [this](const Call&) { return telemetry::done(with_.upgrade()); });
-  commands.add("sync",
-               [this](const Call&) { return telemetry::done(with_.vfs.sync_file_system(Vfs::MappedPages::kWriteBack)); });
+  commands.add("sync", [this](const Call&) {
+    return telemetry::done(with_.vfs.sync_file_system(Vfs::MappedPages::kWriteBack));
+  });
   commands.add("explain", [this](const Call& call) -> Result<Json> {
     SW_ASSIGN(const FilerPath path, path_in(call));
     return Explainer(with_.cluster, with_.volumes, with_.read_pool, with_.disk_cache, call.progress)
@@ -188,7 +189,7 @@ void MountSubject::add_commands(telemetry::Commands& commands) {
 }
 
 // It is counted from the root of the file system.
-Result<FilerPath> MountSubject::path_in(const telemetry::Commands::Call& call) const {
+Result<FilerPath> MountStatus::path_in(const telemetry::Commands::Call& call) const {
   return FilerPath::parse(with_.settings.vfs.root.str() + "/" + call.arguments.at("path").get<std::string>());
 }
 

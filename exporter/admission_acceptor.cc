@@ -1,4 +1,4 @@
-#include "exporter/doorkeeper.h"
+#include "exporter/admission_acceptor.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -58,17 +58,17 @@ Result<UniqueFd> listen_on(const SocketAddress& address) {
 // Volumes may take three quarters of the descriptors, and the exporter needs a few for itself.
 std::size_t descriptors_for_connections() {
   rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return Admission::kMostConnections;
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return Admission::kMaxConnections;
   return std::max<rlim_t>(limit.rlim_cur / 5, 1);
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Doorkeeper>> Doorkeeper::bind(const HostPort& address, Admission admission) {
+Result<std::unique_ptr<AdmissionAcceptor>> AdmissionAcceptor::bind(const HostPort& address, Admission admission) {
   const auto candidates = resolve(address);
   if (!candidates) return fail(Errc::kInvalid, "{}; check --ip and --ip.bind", candidates.error().message);
   admission.in_all = std::min(admission.in_all, descriptors_for_connections());
-  std::unique_ptr<Doorkeeper> self(new Doorkeeper(std::move(admission)));
+  std::unique_ptr<AdmissionAcceptor> self(new AdmissionAcceptor(std::move(admission)));
   self->stop_.reset(::eventfd(0, EFD_CLOEXEC));
   if (!self->stop_) return system_error("eventfd", errno);
 
@@ -88,13 +88,13 @@ Result<std::unique_ptr<Doorkeeper>> Doorkeeper::bind(const HostPort& address, Ad
   return self;
 }
 
-Doorkeeper::~Doorkeeper() {
+AdmissionAcceptor::~AdmissionAcceptor() {
   if (!thread_.joinable()) return;
   ::eventfd_write(stop_.get(), 1);
   thread_.join();
 }
 
-void Doorkeeper::start(Serve serve) {
+void AdmissionAcceptor::start(Serve serve) {
   thread_ = start_thread([this, serve = std::move(serve)] {
     name_this_thread("doorkeeper");
     std::vector<pollfd> waits{{stop_.get(), POLLIN, 0}};
@@ -109,7 +109,7 @@ void Doorkeeper::start(Serve serve) {
   });
 }
 
-void Doorkeeper::accept_from(int listener, const Serve& serve) {
+void AdmissionAcceptor::accept_from(int listener, const Serve& serve) {
   SocketAddress from{.length = sizeof(sockaddr_storage)};
   UniqueFd socket(
       ::accept4(listener, reinterpret_cast<sockaddr*>(&from.storage), &from.length, SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -117,7 +117,7 @@ void Doorkeeper::accept_from(int listener, const Serve& serve) {
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) std::this_thread::sleep_for(kPauseWithoutDescriptors);
     return;
   }
-  if (const auto earlier = guests_.find(socket.get()); earlier != guests_.end()) forget(earlier);
+  if (const auto earlier = accepted_.find(socket.get()); earlier != accepted_.end()) forget(earlier);
   const HostPort peer = from.numeric();
   if (const Status verdict = judge(peer.host); !verdict) return refusals_.note(peer, verdict.error());
 
@@ -126,30 +126,31 @@ void Doorkeeper::accept_from(int listener, const Serve& serve) {
   set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, kQuietSeconds);
   set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, kProbes);
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, kSecondsBetweenProbes);
-  guests_[socket.get()] = {peer.host, inode_of(socket.get()).value_or(0)};
+  accepted_[socket.get()] = {peer.host, inode_of(socket.get()).value_or(0)};
   ++counts_[peer.host];
   serve(std::move(socket));
 }
 
 // The counts include closed sockets, which are looked for only when a limit seems to be reached.
-Status Doorkeeper::judge(const std::string& host) {
+Status AdmissionAcceptor::judge(const std::string& host) {
   const auto by_counts = [&] {
     const auto count = counts_.find(host);
-    return admission_.judge(host, count == counts_.end() ? 0 : count->second, guests_.size());
+    return admission_.judge(host, count == counts_.end() ? 0 : count->second, accepted_.size());
   };
   Status verdict = by_counts();
   if (verdict || verdict.failed_with(Errc::kDenied)) return verdict;
-  const bool only_its_own = guests_.size() < admission_.in_all;
-  for (auto guest = guests_.begin(); guest != guests_.end();) {
-    const bool closed = (!only_its_own || guest->second.host == host) && inode_of(guest->first) != guest->second.inode;
-    guest = closed ? forget(guest) : std::next(guest);
+  const bool only_its_own = accepted_.size() < admission_.in_all;
+  for (auto accepted = accepted_.begin(); accepted != accepted_.end();) {
+    const bool closed =
+        (!only_its_own || accepted->second.host == host) && inode_of(accepted->first) != accepted->second.inode;
+    accepted = closed ? forget(accepted) : std::next(accepted);
   }
   return by_counts();
 }
 
-Doorkeeper::Guests::iterator Doorkeeper::forget(Guests::iterator guest) {
-  if (--counts_[guest->second.host] == 0) counts_.erase(guest->second.host);
-  return guests_.erase(guest);
+AdmissionAcceptor::AcceptedSockets::iterator AdmissionAcceptor::forget(AcceptedSockets::iterator accepted) {
+  if (--counts_[accepted->second.host] == 0) counts_.erase(accepted->second.host);
+  return accepted_.erase(accepted);
 }
 
 }  // namespace sw::exporter

@@ -1,4 +1,4 @@
-#include "daemon/presence.h"
+#include "daemon/service_notifier.h"
 
 #include "common/base/service.h"
 #include "daemon/host/module_state.h"
@@ -23,7 +23,7 @@ Status check_left_mounts(const Settings& settings, const std::filesystem::path& 
 
 }  // namespace
 
-Result<Configuration> Presence::configure(const OptionValues& flags, bool greet_helper) {
+Result<Configuration> ServiceNotifier::configure(const OptionValues& flags, bool greet_helper) {
   const auto name = last_value(flags, "unit");
   given_ = flags;
   if (!name) return reread();
@@ -43,16 +43,16 @@ Result<Configuration> Presence::configure(const OptionValues& flags, bool greet_
   return reread();
 }
 
-Result<Configuration> Presence::reread() const {
+Result<Configuration> ServiceNotifier::reread() const {
   return Configuration::load(given_, unit_ ? kDefaultConfigFile : "");
 }
 
-bool Presence::dismissed() const {
+bool ServiceNotifier::dismissed() const {
   std::error_code unknown;
   return unit_ && unit_->is_fuse() && !std::filesystem::exists(unit_->options_file(), unknown) && !unknown;
 }
 
-Status Presence::starting(const Configuration& configuration, dev_t fuse_device) {
+Status ServiceNotifier::starting(const Configuration& configuration, dev_t fuse_device) {
   const Settings& settings = configuration.settings;
   record_.options = configuration.options;
   record_.device = fuse_device;
@@ -65,11 +65,11 @@ Status Presence::starting(const Configuration& configuration, dev_t fuse_device)
     publication_ = host::Publication(unit_->record_file());
   }
   const Status published = publication_.publish(record_);
-  if (!published) return fail(Errc::kIo, "{}; run as root, or give --state-dir a folder", published.error().message);
+  if (!published) return fail(Errc::kIo, "{}; run as root, or give --state-dir a directory", published.error().message);
   return {};
 }
 
-void Presence::ready(std::string_view status, dev_t fuse_device) {
+void ServiceNotifier::ready(std::string_view status, dev_t fuse_device) {
   record_.phase = Phase::kServing;
   record_.device = fuse_device;
   publish();
@@ -77,17 +77,17 @@ void Presence::ready(std::string_view status, dev_t fuse_device) {
   helper_.report({});
 }
 
-void Presence::stopping() {
+void ServiceNotifier::stopping() {
   service::stopping();
   record_.phase = Phase::kStopping;
   publish();
 }
 
-void Presence::forget_options() {
+void ServiceNotifier::forget_options() {
   if (unit_) ::unlink(unit_->options_file().c_str());
 }
 
-void Presence::ended(const Status& outcome) {
+void ServiceNotifier::ended(const Status& outcome) {
   if (!outcome) service::failed(outcome.error().message);
   if (!outcome && !serves_module_ && record_.phase == Phase::kStopping) {
     record_.failure = outcome.error().message;
@@ -99,7 +99,7 @@ void Presence::ended(const Status& outcome) {
   helper_.report(outcome ? Error{Errc::kInterrupted, "the daemon was stopped while it started"} : outcome.error());
 }
 
-void Presence::publish() {
+void ServiceNotifier::publish() {
   if (const Status published = publication_.publish(record_); !published) log::warning("{}", published.error().message);
 }
 

@@ -10,27 +10,27 @@
 namespace sw {
 
 // Lets bulk transfers start in turn, so few at a time that their bytes stay in the processors' caches. One that lasts
-// longer than `patience` is waiting for a disk or a distant server, and gives its lane up. Safe from any thread.
-class Lanes {
+// longer than `timeout` is waiting for a disk or a distant server, and gives its lane up. Safe from any thread.
+class ConcurrencyLimiter {
  public:
   // Waits for a lane, and holds it.
-  class Turn {
+  class Permit {
    public:
-    explicit Turn(Lanes& lanes);
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
+    explicit Permit(ConcurrencyLimiter& limiter);
+    Permit(const Permit&) = delete;
+    Permit& operator=(const Permit&) = delete;
+    ~Permit();
 
    private:
-    Lanes& lanes_;
+    ConcurrencyLimiter& limiter_;
     std::list<Instant>::iterator start_;
   };
 
-  Lanes(std::size_t count, Duration patience) : count_(count), patience_(patience) {}
+  ConcurrencyLimiter(std::size_t count, Duration timeout) : count_(count), timeout_(timeout) {}
 
  private:
   const std::size_t count_;
-  const Duration patience_;
+  const Duration timeout_;
 
   Mutex mutex_;
   std::condition_variable changed_;

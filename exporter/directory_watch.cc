@@ -1,4 +1,4 @@
-#include "exporter/folder_watch.h"
+#include "exporter/directory_watch.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -20,7 +20,7 @@ constexpr std::uint32_t kNameChanges = IN_CREATE | IN_DELETE | IN_MOVE;
 constexpr std::uint32_t kLosses = IN_Q_OVERFLOW | IN_IGNORED | IN_MOVE_SELF;
 
 // The kernel's usual queue holds half of this. A server that writes faster than we read must not keep us here.
-constexpr std::size_t kMostEventsAtOnce = 32'768;
+constexpr std::size_t kMaxEventsAtOnce = 32'768;
 
 // On these, every change goes through this kernel and this very inode.
 bool is_local(const struct statfs& system) {
@@ -30,7 +30,7 @@ bool is_local(const struct statfs& system) {
   return std::ranges::count(kLocal, static_cast<std::uint32_t>(system.f_type)) != 0;
 }
 
-void add_event(std::uint32_t mask, std::string_view name, FolderWatch::News& news) {
+void add_event(std::uint32_t mask, std::string_view name, DirectoryWatch::News& news) {
   if ((mask & kLosses) != 0) news.incomplete = true;
   const auto id = volume_id_in(name.substr(0, name.rfind('.')));
   if (!id) return;
@@ -40,25 +40,26 @@ void add_event(std::uint32_t mask, std::string_view name, FolderWatch::News& new
 
 }  // namespace
 
-FolderWatch::FolderWatch() : inotify_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {}
+DirectoryWatch::DirectoryWatch() : inotify_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {}
 
-bool FolderWatch::cover(const ReadOnlyFile& file) const {
+bool DirectoryWatch::cover(const ReadOnlyFile& file) const {
   struct statfs system{};
   if (::fstatfs(file.fd(), &system) != 0 || !is_local(system)) return false;
-  // The news goes to the folder of the name that the writer used.
+  // The news goes to the directory of the name that the writer used.
   struct statx name{};
   if (::statx(AT_FDCWD, file.path().c_str(), AT_SYMLINK_NOFOLLOW, STATX_TYPE | STATX_NLINK, &name) != 0) return false;
   if (!S_ISREG(name.stx_mode) || name.stx_nlink != 1 || (name.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) {
     return false;
   }
-  const auto folder = std::filesystem::path(file.path()).parent_path();
-  return ::inotify_add_watch(inotify_.get(), folder.c_str(), IN_MODIFY | IN_CLOSE | IN_MOVE_SELF | kNameChanges) >= 0;
+  const auto directory = std::filesystem::path(file.path()).parent_path();
+  return ::inotify_add_watch(inotify_.get(), directory.c_str(), IN_MODIFY | IN_CLOSE | IN_MOVE_SELF | kNameChanges) >=
+         0;
 }
 
-FolderWatch::News FolderWatch::take_news() const {
+DirectoryWatch::News DirectoryWatch::take_news() const {
   News news;
   std::array<char, 16 * kKiB> buffer;
-  for (std::size_t events = 0; events < kMostEventsAtOnce;) {
+  for (std::size_t events = 0; events < kMaxEventsAtOnce;) {
     const ssize_t count = ::read(inotify_.get(), buffer.data(), buffer.size());
     if (count <= 0) return news;
     for (std::size_t at = 0; at < static_cast<std::size_t>(count); ++events) {

@@ -9,10 +9,10 @@
 namespace sw::helper {
 
 // Keeps helpers that run at once, as at boot, out of each other's way. Whatever is held ends with this.
-class Turns {
+class HelperLocks {
  public:
-  // Also makes the folder of the units' files.
-  static Result<Turns> open();
+  // Also makes the directory of the units' files.
+  static Result<HelperLocks> open();
 
   Status take_mount_point(const std::filesystem::path& point, Instant give_up);
 

@@ -12,12 +12,12 @@ namespace sw::handover {
 //
 // A daemon only reads its predecessor's state, and writes its own anew. So until take_charge(), it can fail and leave
 // everything as it was.
-class Estate {
+class Bundle {
  public:
   enum class Role { kUsual, kTrial, kFallback };
 
   // Takes what the environment names. Call it before any thread has been started.
-  Estate();
+  Bundle();
 
   Role role() const { return role_; }
   static bool has_keeper();

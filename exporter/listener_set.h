@@ -17,30 +17,30 @@ namespace sw::exporter {
 
 // Keeps an RDMA listener bound on each address and attached to the exporter, which must outlive it. Ends a client's
 // leases with its last connection. For one thread at a time.
-class ListenerKeeper {
+class ListenerSet {
  public:
-  ListenerKeeper(ListenerOptions options, Admission admission, PinBudget budget, Exporter& exporter);
-  ~ListenerKeeper();
+  ListenerSet(ListenerOptions options, Admission admission, PinBudget budget, Exporter& exporter);
+  ~ListenerSet();
 
   // Binds where there is no listener or it was lost. Call it regularly: a failure is logged only when it is a new one.
-  void tend();
+  void maintain();
 
   // Which listeners are up, in one line for people.
   std::string state() const;
 
  private:
-  struct Post {
+  struct Binding {
     HostPort address;
     std::string failure;
     std::atomic<bool> lost = false;
-    std::unordered_multiset<ClientId> clients SW_GUARDED_BY(&ListenerKeeper::mutex_);  // one for each connection
-    RefusalLog refusals{"an RDMA"};                                                    // for the listener's thread
+    std::unordered_multiset<ClientId> clients SW_GUARDED_BY(&ListenerSet::mutex_);  // one for each connection
+    RefusalLog refusals{"an RDMA"};                                                 // for the listener's thread
     std::shared_ptr<Fabric> fabric;
     std::unique_ptr<rdma::Listener> listener;
   };
 
-  Status bind(Post& post);
-  void abandon(Post& post);
+  Status bind(Binding& post);
+  void abandon(Binding& post);
   void release_if_gone(ClientId client);
 
   const ListenerOptions options_;
@@ -49,7 +49,7 @@ class ListenerKeeper {
   Exporter& exporter_;
 
   Mutex mutex_;
-  std::list<Post> posts_;
+  std::list<Binding> bindings_;
 };
 
 }  // namespace sw::exporter

@@ -9,30 +9,30 @@ namespace sw::telemetry {
 
 // What is under way just now. Joining takes only a lock of the caller's processor. Safe from any thread.
 template <typename T>
-class Roster {
+class Registry {
   using Lists = Sharded<std::list<T>>;
 
  public:
   // Its value is listed for as long as it lives. Others read that meanwhile, so what changes must be atomic.
   class Entry {
    public:
-    Entry(Roster& roster, auto&&... parts) : shard_(&roster.lists_.of_this_processor()) {
+    Entry(Registry& registry, auto&&... parts) : shard_(&registry.lists_.of_this_processor()) {
       const MutexLock lock(shard_->mutex);
-      place_ = shard_->value.emplace(shard_->value.end(), std::forward<decltype(parts)>(parts)...);
+      position_ = shard_->value.emplace(shard_->value.end(), std::forward<decltype(parts)>(parts)...);
     }
-    Entry(Entry&& other) noexcept : shard_(std::exchange(other.shard_, nullptr)), place_(other.place_) {}
+    Entry(Entry&& other) noexcept : shard_(std::exchange(other.shard_, nullptr)), position_(other.position_) {}
     Entry& operator=(Entry&&) = delete;
     ~Entry() {
       if (shard_ == nullptr) return;
       const MutexLock lock(shard_->mutex);
-      shard_->value.erase(place_);
+      shard_->value.erase(position_);
     }
 
-    T* operator->() const { return &*place_; }
+    T* operator->() const { return &*position_; }
 
    private:
     typename Lists::Shard* shard_;
-    typename std::list<T>::iterator place_;
+    typename std::list<T>::iterator position_;
   };
 
   // `visit` must not wait, or make an entry.

@@ -3,15 +3,15 @@
 #include <atomic>
 #include <functional>
 
-#include "common/telemetry/views/subject.h"
 #include "client/chunks/disk_cache/disk_cache.h"
+#include "common/telemetry/views/status_provider.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/vfs/vfs.h"
 
 namespace sw {
 
 // sw-rdma-kd, as its Console sees it.
-class MountSubject final : public telemetry::Subject {
+class MountStatus final : public telemetry::StatusProvider {
  public:
   // All must outlive it.
   struct Parts {
@@ -30,7 +30,7 @@ class MountSubject final : public telemetry::Subject {
     std::function<Status()> upgrade;  // returns once the next daemon has passed its trial
   };
 
-  explicit MountSubject(Parts parts) : with_(std::move(parts)) {}
+  explicit MountStatus(Parts parts) : with_(std::move(parts)) {}
 
   void mounted_as(dev_t fuse_device) { fuse_device_ = fuse_device; }
 

@@ -8,25 +8,25 @@
 #include <memory>
 #include <vector>
 
+#include "client/chunks/disk_cache/ledger.h"
+#include "client/chunks/disk_cache/shard.h"
 #include "common/base/bytes.h"
 #include "common/base/clock.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
-#include "client/chunks/disk_cache/ledger.h"
-#include "client/chunks/disk_cache/shard.h"
 
 namespace sw::disk_cache {
 
 // The chunks on disk, which other processes may share; docs/caching.md has the format. The file system is the only
 // index, and nothing stays open between calls. Safe from any thread.
-class CacheFolder {
+class CacheDirectory {
  public:
   // Makes `parent` if it is missing. Fails only if that can't ever be a cache: one that can't be written now may still
   // be read, and be written later.
-  static Result<std::unique_ptr<CacheFolder>> open(const std::filesystem::path& parent, std::uint64_t size,
-                                                   const Clock& clock);
+  static Result<std::unique_ptr<CacheDirectory>> open(const std::filesystem::path& parent, std::uint64_t size,
+                                                      const Clock& clock);
 
-  CacheFolder(std::filesystem::path path, dev_t device, std::uint64_t size, const Clock& clock);
+  CacheDirectory(std::filesystem::path path, dev_t device, std::uint64_t size, const Clock& clock);
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size() const { return size_; }
@@ -49,7 +49,7 @@ class CacheFolder {
 
  private:
   std::string path_of(const ChunkName& name) const;
-  Result<UniqueFd> open_folder() const;
+  Result<UniqueFd> open_directory() const;
   Result<UniqueFd> reserve(const ChunkName& name, std::uint64_t size);
 
   Result<Ledger> open_ledger() const SW_REQUIRES(mutex_);

@@ -2,16 +2,16 @@
 
 #include <functional>
 
-#include "common/telemetry/views/subject.h"
+#include "common/telemetry/views/status_provider.h"
 #include "exporter/options.h"
 
 namespace sw::exporter {
 
 // sw-rdma-volume, as its Console sees it. The references must outlive it.
-class ExporterSubject final : public telemetry::Subject {
+class ExporterStatus final : public telemetry::StatusProvider {
  public:
-  ExporterSubject(const Options& options, Exporter& exporter, VolumeServer& server,
-                  std::function<Result<telemetry::Reloaded>()> reload)
+  ExporterStatus(const Options& options, Exporter& exporter, VolumeServer& server,
+                 std::function<Result<telemetry::Reloaded>()> reload)
       : options_(options), exporter_(exporter), server_(server), reload_(std::move(reload)) {}
 
   Description describe() const override;

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <span>
 
-#include "daemon/handover/estate.h"
+#include "daemon/handover/bundle.h"
 #include "daemon/settings/configuration.h"
 #include "daemon/signals.h"
 
@@ -13,10 +13,10 @@ namespace sw {
 inline constexpr int kRestartStatus = 75;
 
 // Starts the program that takes this one's mount over, with the same command line. For the main thread.
-class Succession {
+class Reexec {
  public:
   // Both must outlive it, and a null pointer must follow `command_line`, as in argv.
-  Succession(std::span<const char* const> command_line, handover::Estate& estate);
+  Reexec(std::span<const char* const> command_line, handover::Bundle& bundle);
 
   // The options of the daemon before this one.
   Result<Configuration> earlier_configuration() const;
@@ -43,7 +43,7 @@ class Succession {
   void prepare_exec() const;
 
   const std::span<const char* const> command_line_;
-  handover::Estate& estate_;
+  handover::Bundle& bundle_;
   std::filesystem::path program_;
   handover::SavedSetup setup_;
   handover::Slot slot_;

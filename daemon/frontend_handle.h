@@ -1,4 +1,4 @@
-// How the daemon comes by its frontend. Nothing else in this folder makes one.
+// How the daemon comes by its frontend. Nothing else in this directory makes one.
 #pragma once
 
 #include <filesystem>
@@ -12,7 +12,7 @@
 namespace sw {
 
 // Who the file system is served to.
-struct Outlet {
+struct FrontendHandle {
   std::unique_ptr<Frontend> frontend;
   Metadata covered;                   // lends its owner and mode to a root that has none
   std::filesystem::path mount_point;  // empty for the module
@@ -21,8 +21,8 @@ struct Outlet {
   std::string name() const { return mount_point.empty() ? "module" : mount_point.string(); }
 };
 
-// The frontend is not started yet. `handed` is the mount point from a waiting helper, or empty. `estate` must outlive
+// The frontend is not started yet. `handed` is the mount point from a waiting helper, or empty. `bundle` must outlive
 // the outlet.
-Result<Outlet> open_outlet(const Settings& settings, UniqueFd handed, handover::Estate& estate);
+Result<FrontendHandle> open_frontend(const Settings& settings, UniqueFd handed, handover::Bundle& bundle);
 
 }  // namespace sw

@@ -1,4 +1,4 @@
-#include "daemon/succession.h"
+#include "daemon/reexec.h"
 
 #include <fcntl.h>
 #include <sys/auxv.h>
@@ -15,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
-constexpr Duration kLongestTrial = 60s;
+constexpr Duration kMaxTrialTime = 60s;
 constexpr std::string_view kPassed = "this daemon can take over";
 
 // The name that it was started by, so that an upgrade may change a link on the way.
@@ -43,22 +43,22 @@ std::vector<std::string> trial_environment() {
 
 }  // namespace
 
-Succession::Succession(std::span<const char* const> command_line, handover::Estate& estate)
-    : command_line_(command_line), estate_(estate), program_(own_program()) {
+Reexec::Reexec(std::span<const char* const> command_line, handover::Bundle& bundle)
+    : command_line_(command_line), bundle_(bundle), program_(own_program()) {
   // Otherwise ps would show the number of a descriptor.
-  if (estate_.role() == handover::Estate::Role::kFallback) ::prctl(PR_SET_NAME, "sw-rdma-kd");
+  if (bundle_.role() == handover::Bundle::Role::kFallback) ::prctl(PR_SET_NAME, "sw-rdma-kd");
 }
 
-Result<Configuration> Succession::earlier_configuration() const {
-  SW_ASSIGN(Configuration earlier, Configuration::of(options_in(estate_.saved().setup.at(0))));
+Result<Configuration> Reexec::earlier_configuration() const {
+  SW_ASSIGN(Configuration earlier, Configuration::of(options_in(bundle_.saved().setup.at(0))));
   // The mount is there already, and must not be left to wait for RDMA.
   if (earlier.settings.rdma_mode == RdmaMode::kRequire) earlier.settings.rdma_mode = RdmaMode::kAuto;
   return earlier;
 }
 
-Status Succession::check(const Settings& settings) const {
+Status Reexec::check(const Settings& settings) const {
   // The others may be of another release.
-  OptionValues fixed = options_in(estate_.saved().setup.at(0));
+  OptionValues fixed = options_in(bundle_.saved().setup.at(0));
   std::erase_if(fixed, [](const OptionValue& option) {
     constexpr std::array kNames = {"mount",       "filer", "root",   "read-only",
                                    "allow-other", "acl",   "xattrs", "distributed-locks"};
@@ -70,7 +70,7 @@ Status Succession::check(const Settings& settings) const {
     return equal ? Status() : fail(Errc::kInvalid, "a restart can't change {}; unmount, and mount again", name);
   };
   SW_TRY(same("mount", before.mount_point == settings.mount_point));
-  if (settings.mount_point.empty()) return {};  // Presence knows whether the module has mounts
+  if (settings.mount_point.empty()) return {};  // ServiceNotifier knows whether the module has mounts
   SW_TRY(same("every filer at once", share_a_filer(before, settings)));
   SW_TRY(same("root", before.vfs.root == settings.vfs.root));
   SW_TRY(same("read-only", before.vfs.read_only == settings.vfs.read_only));
@@ -79,17 +79,17 @@ Status Succession::check(const Settings& settings) const {
   return same("distributed-locks", before.vfs.distributed_locks == settings.vfs.distributed_locks);
 }
 
-void Succession::save(const Configuration& configuration) {
-  const bool falls_back = estate_.inherited() && estate_.role() == handover::Estate::Role::kFallback;
-  if (falls_back) program_ = estate_.saved().setup.at(0).program;
+void Reexec::save(const Configuration& configuration) {
+  const bool falls_back = bundle_.inherited() && bundle_.role() == handover::Bundle::Role::kFallback;
+  if (falls_back) program_ = bundle_.saved().setup.at(0).program;
   setup_ = {.program = program_};
   for (const OptionValue& option : configuration.options) setup_.options.push_back({option.name, option.value});
-  slot_ = handover::Slot(&estate_.store());
+  slot_ = handover::Slot(&bundle_.store());
   handover::save(slot_, 0, setup_);
 }
 
-Status Succession::try_successor(Signals& signals) const {
-  SW_TRY(estate_.check());
+Status Reexec::try_successor(Signals& signals) const {
+  SW_TRY(bundle_.check());
   // The real state changes all the time.
   handover::StateStore sample(0);
   handover::Slot slot(&sample);
@@ -100,14 +100,14 @@ Status Succession::try_successor(Signals& signals) const {
   const host::Child::Extras extras{trial_environment(),
                                    {{fmt::format("{}0", host::kStatePrefix), sample.descriptor()}}};
   SW_ASSIGN(host::Child trial, host::Child::start(command, extras));
-  const Instant give_up = system_clock().now() + kLongestTrial;
+  const Instant give_up = system_clock().now() + kMaxTrialTime;
   while (!trial.poll()) {
     const bool ended = signals.end_within(5ms);
     if (!ended && system_clock().now() < give_up) continue;
     trial.signal(SIGKILL);
     trial.wait();
     if (ended) return Error{Errc::kInterrupted, "stopped"};
-    return fail(Errc::kTimedOut, "{} gave no answer in {}", program_.string(), format_duration(kLongestTrial));
+    return fail(Errc::kTimedOut, "{} gave no answer in {}", program_.string(), format_duration(kMaxTrialTime));
   }
   const std::string said = trial.complaint();
   if (trial.wait() == 0 && said.find(kPassed) != std::string::npos) return {};
@@ -115,27 +115,27 @@ Status Succession::try_successor(Signals& signals) const {
               said);
 }
 
-void Succession::pass_trial() {
+void Reexec::pass_trial() {
   fmt::print("{}\n", kPassed);
 }
 
-void Succession::prepare_exec() const {
+void Reexec::prepare_exec() const {
   std::string list;
-  for (const auto& [name, fd] : estate_.descriptors()) {
+  for (const auto& [name, fd] : bundle_.descriptors()) {
     if (::fcntl(fd.get(), F_SETFD, 0) == 0) list += fmt::format("{}:{},", name, fd.get());
   }
   ::setenv(host::kDescriptorsVariable, list.c_str(), 1);
 }
 
-Error Succession::become_successor() const {
+Error Reexec::become_successor() const {
   prepare_exec();
   ::execv(program_.c_str(), const_cast<char* const*>(command_line_.data()));
   return system_error("cannot run " + program_.string(), errno);
 }
 
-Error Succession::become_predecessor() const {
-  const auto program = estate_.descriptors().find(host::kProgram);
-  if (program == estate_.descriptors().end())
+Error Reexec::become_predecessor() const {
+  const auto program = bundle_.descriptors().find(host::kProgram);
+  if (program == bundle_.descriptors().end())
     return fail(Errc::kNotFound, "the earlier daemon's program is not at hand");
   prepare_exec();
   ::setenv(host::kRoleVariable, std::string(host::kFallbackRole).c_str(), 1);

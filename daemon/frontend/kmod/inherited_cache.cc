@@ -1,4 +1,4 @@
-#include "daemon/frontend/kmod/leftovers.h"
+#include "daemon/frontend/kmod/inherited_cache.h"
 
 #include <cerrno>
 
@@ -6,21 +6,21 @@
 
 namespace sw::kmod {
 
-Leftovers::Leftovers(const handover::Heritage& heritage, const Device& device) : device_(device) {
-  for (const auto& [tag, request] : heritage.saved.requests) {
+InheritedCache::InheritedCache(const handover::RestoredState& restored_state, const Device& device) : device_(device) {
+  for (const auto& [tag, request] : restored_state.saved.requests) {
     if (tag != 0) device_.send_error(tag, ECONNABORTED);
   }
   device_.push(kRootNumber);
-  for (const auto& [number, inode] : heritage.saved.module_inodes) {
-    if (inode.folder) {
+  for (const auto& [number, inode] : restored_state.saved.module_inodes) {
+    if (inode.directory) {
       device_.push(InodeNumber{number});
     } else {
-      save(files_.emplace_back(InodeNumber{number}, heritage.store).second, number, inode);
+      save(files_.emplace_back(InodeNumber{number}, restored_state.store).second, number, inode);
     }
   }
 }
 
-void Leftovers::push(const Inodes& inodes, Pusher& pusher) {
+void InheritedCache::push(const Inodes& inodes, Pusher& pusher) {
   thread_ = start_thread<std::jthread>([this, &inodes, &pusher](const std::stop_token& stop) {
     name_this_thread("push-leftovers");
     for (; !files_.empty() && !stop.stop_requested(); files_.pop_back()) {

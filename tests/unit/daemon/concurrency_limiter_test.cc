@@ -1,4 +1,4 @@
-#include "client/file/lanes.h"
+#include "common/base/concurrency_limiter.h"
 
 #include <doctest/doctest.h>
 
@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 TEST_CASE("no more transfers run than there are lanes") {
-  Lanes lanes(2, 1h);
+  ConcurrencyLimiter limiter(2, 1h);
   std::atomic<int> running = 0;
   std::atomic<bool> crowded = false;
   {
@@ -21,7 +21,7 @@ TEST_CASE("no more transfers run than there are lanes") {
     std::ranges::generate(threads, [&] {
       return std::jthread([&] {
         for (int round = 0; round < 200; ++round) {
-          const Lanes::Turn turn(lanes);
+          const ConcurrencyLimiter::Permit permit(limiter);
           if (++running > 2) crowded = true;
           std::this_thread::yield();
           --running;
@@ -33,10 +33,10 @@ TEST_CASE("no more transfers run than there are lanes") {
 }
 
 TEST_CASE("a slow transfer gives its lane up, but not before its time") {
-  Lanes lanes(1, 20ms);
+  ConcurrencyLimiter limiter(1, 20ms);
   const Instant start = std::chrono::steady_clock::now();
-  const Lanes::Turn slow(lanes);
-  const Lanes::Turn next(lanes);
+  const ConcurrencyLimiter::Permit slow(limiter);
+  const ConcurrencyLimiter::Permit next(limiter);
   CHECK(std::chrono::steady_clock::now() - start >= 20ms);
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/handover/estate.h"
+#include "daemon/handover/bundle.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -38,7 +38,7 @@ Result<SavedState> read_state_file(int fd) {
 
 }  // namespace
 
-Estate::Estate() {
+Bundle::Bundle() {
   const std::string role = take_variable(host::kRoleVariable);
   if (role == host::kTrialRole) role_ = Role::kTrial;
   if (role == host::kFallbackRole) role_ = Role::kFallback;
@@ -53,16 +53,16 @@ Estate::Estate() {
   }
 }
 
-bool Estate::has_keeper() {
+bool Bundle::has_keeper() {
   return std::getenv("NOTIFY_SOCKET") != nullptr;
 }
 
-bool Estate::unmounted() const {
+bool Bundle::unmounted() const {
   const auto found = descriptors_.find(host::kConnection);
   return found != descriptors_.end() && connection_has_ended(found->second.get());
 }
 
-Status Estate::read() {
+Status Bundle::read() {
   // There are two if a daemon died as it took charge.
   const auto newest =
       std::ranges::max_element(descriptors_, {}, [](const auto& named) { return generation_in(named.first); });
@@ -77,24 +77,24 @@ Status Estate::read() {
   return {};
 }
 
-StateStore& Estate::store() {
+StateStore& Bundle::store() {
   return store_ ? *store_ : store_.emplace(inherited() ? saved_.generation + 1 : 0);
 }
 
-void Estate::keep(std::string_view name, int fd) {
+void Bundle::keep(std::string_view name, int fd) {
   take(name);
   service::store_descriptor(name, fd);
   descriptors_.emplace(name, duplicate(fd));
 }
 
-UniqueFd Estate::take(std::string_view name) {
+UniqueFd Bundle::take(std::string_view name) {
   const auto found = descriptors_.find(name);
   if (found == descriptors_.end()) return {};
   service::remove_descriptor(name);
   return std::move(descriptors_.extract(found).mapped());
 }
 
-void Estate::take_charge() {
+void Bundle::take_charge() {
   const std::string name = fmt::format("{}{}", host::kStatePrefix, store().generation());
   keep(name, store().descriptor());
   drop_states_but(name);
@@ -103,19 +103,19 @@ void Estate::take_charge() {
   in_charge_ = true;
 }
 
-void Estate::drop_states_but(std::string_view kept) {
+void Bundle::drop_states_but(std::string_view kept) {
   for (auto next = descriptors_.begin(); next != descriptors_.end();) {
     const std::string name = (next++)->first;
     if (generation_in(name) && name != kept) take(name);
   }
 }
 
-Status Estate::check() {
+Status Bundle::check() {
   if (!host::hold_a_mount(descriptors_)) return fail(Errc::kUnsupported, "this kernel can't clone a FUSE connection");
   return store().check();
 }
 
-void Estate::give_up() {
+void Bundle::give_up() {
   while (!descriptors_.empty()) take(std::string(descriptors_.begin()->first));
   saved_ = {};
 }

@@ -18,39 +18,39 @@ namespace sw::exporter {
 
 // Accepts the control plane's TCP connections, which gRPC itself can neither count nor filter. One that is not
 // admitted is closed before a byte of it is read.
-class Doorkeeper {
+class AdmissionAcceptor {
  public:
   // Gets a socket that does not block, and closes it in its own time.
   using Serve = std::function<void(UniqueFd)>;
 
   // Listens on every address that the name has here. An error names the cause and the cure.
-  static Result<std::unique_ptr<Doorkeeper>> bind(const HostPort& address, Admission admission);
+  static Result<std::unique_ptr<AdmissionAcceptor>> bind(const HostPort& address, Admission admission);
 
-  ~Doorkeeper();
+  ~AdmissionAcceptor();
 
   // Calls `serve` on a thread of its own until this is destroyed. Call it once.
   void start(Serve serve);
 
  private:
   // Nobody tells us when a socket is closed, but its descriptor then leads to another inode or to none.
-  struct Guest {
+  struct Accepted {
     std::string host;
     ino_t inode = 0;
   };
-  using Guests = std::map<int, Guest>;
+  using AcceptedSockets = std::map<int, Accepted>;
 
-  explicit Doorkeeper(Admission admission) : admission_(std::move(admission)) {}
+  explicit AdmissionAcceptor(Admission admission) : admission_(std::move(admission)) {}
 
   void accept_from(int listener, const Serve& serve);
   Status judge(const std::string& host);
-  Guests::iterator forget(Guests::iterator guest);
+  AcceptedSockets::iterator forget(AcceptedSockets::iterator accepted);
 
   const Admission admission_;
   std::vector<UniqueFd> listeners_;
   UniqueFd stop_;
 
   // Used only by the thread.
-  Guests guests_;
+  AcceptedSockets accepted_;
   std::map<std::string, std::size_t> counts_;
   RefusalLog refusals_{"a control"};
   std::thread thread_;

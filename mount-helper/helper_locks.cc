@@ -1,4 +1,4 @@
-#include "mount-helper/turns.h"
+#include "mount-helper/helper_locks.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -17,42 +17,42 @@ constexpr off_t kFirstMountPoint = 2;
 
 }  // namespace
 
-Result<Turns> Turns::open() {
-  const std::filesystem::path folder = host::kUnitsDir;
-  ::mkdir(folder.parent_path().c_str(), 0755);
-  ::mkdir(folder.c_str(), 0700);
-  Turns turns;
-  turns.file_.reset(::open((folder / "turns").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (!turns.file_) {
+Result<HelperLocks> HelperLocks::open() {
+  const std::filesystem::path directory = host::kUnitsDir;
+  ::mkdir(directory.parent_path().c_str(), 0755);
+  ::mkdir(directory.c_str(), 0700);
+  HelperLocks locks;
+  locks.file_.reset(::open((directory / "turns").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!locks.file_) {
     return fail(Errc::kIo, "{}; mount a tmpfs on /run",
-                system_error("cannot write in " + folder.string(), errno).message);
+                system_error("cannot write in " + directory.string(), errno).message);
   }
-  return turns;
+  return locks;
 }
 
-Status Turns::take_mount_point(const std::filesystem::path& point, Instant give_up) {
+Status HelperLocks::take_mount_point(const std::filesystem::path& point, Instant give_up) {
   const off_t byte = kFirstMountPoint + static_cast<off_t>(stable_hash(point.native()) >> 2);
   return wait_until([&] { return set(F_WRLCK, byte); }, give_up, "another mount on " + point.string());
 }
 
-Status Turns::take_module(Instant give_up) {
+Status HelperLocks::take_module(Instant give_up) {
   return wait_until([&] { return set(F_WRLCK, kModule); }, give_up, "another mount that uses the module");
 }
 
-void Turns::release_module() {
+void HelperLocks::release_module() {
   set(F_UNLCK, kModule);
 }
 
-void Turns::await_daemon() {
+void HelperLocks::await_daemon() {
   set(F_RDLCK, kDaemon);
 }
 
-bool Turns::others_await_daemon() const {
+bool HelperLocks::others_await_daemon() const {
   struct flock range{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = kDaemon, .l_len = 1};
   return ::fcntl(file_.get(), F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
 }
 
-bool Turns::set(short type, off_t byte) {
+bool HelperLocks::set(short type, off_t byte) {
   const struct flock range{.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
   return ::fcntl(file_.get(), F_OFD_SETLK, &range) == 0;
 }

@@ -11,7 +11,7 @@ namespace sw {
 
 // The daemon as the rest of the host knows it: systemd, a mount helper that waits for it, and later ones. For the main
 // thread, except that any may call reread() once it is configured.
-class Presence {
+class ServiceNotifier {
  public:
   // Adds to the flags what --unit implies, and the config file.
   // With `greet_helper`, it also takes the call of a mount helper that is waiting.

@@ -1,4 +1,4 @@
-#include "exporter/exporter_subject.h"
+#include "exporter/exporter_status.h"
 
 #include "common/base/memory_limits.h"
 #include "common/telemetry/views/console.h"
@@ -72,11 +72,11 @@ Error unknown_client(const std::string& address) {
 
 }  // namespace
 
-telemetry::Subject::Description ExporterSubject::describe() const {
+telemetry::StatusProvider::Description ExporterStatus::describe() const {
   return {"exporter", options_.volume_server_http.str(), options_.serves_rdma(), metrics(), bus_objects()};
 }
 
-Json ExporterSubject::totals() const {
+Json ExporterStatus::totals() const {
   Json refusals = Json::object();
   for (const auto& [reason, count] : exporter_.accounts().refusals.all()) refusals[reason] = count->value();
   const LeaseTable::Usage usage = exporter_.usage();
@@ -87,7 +87,7 @@ Json ExporterSubject::totals() const {
           {"registrations", usage.registrations}};
 }
 
-Json ExporterSubject::state() const {
+Json ExporterStatus::state() const {
   const LeaseTable::Usage usage = exporter_.usage();
   const auto endpoints = exporter_.endpoints();
   const auto listeners = exporter_.listeners();
@@ -110,27 +110,27 @@ Json ExporterSubject::state() const {
   return all;
 }
 
-std::vector<telemetry::SessionView> ExporterSubject::sessions() const {
-  std::vector<telemetry::SessionView> views = exporter_.leased(telemetry::Console::kMostSessionsShown);
+std::vector<telemetry::SessionView> ExporterStatus::sessions() const {
+  std::vector<telemetry::SessionView> views = exporter_.leased(telemetry::Console::kMaxSessionsShown);
   std::ranges::move(telemetry::Session::all(), std::back_inserter(views));
   return views;
 }
 
-telemetry::Findings ExporterSubject::examine() {
+telemetry::Findings ExporterStatus::examine() {
   return exporter::examine(options_, exporter_, server_);
 }
 
-void ExporterSubject::add_commands(telemetry::Commands& commands) {
+void ExporterStatus::add_commands(telemetry::Commands& commands) {
   add_client_commands(commands);
   add_export_commands(commands);
 }
 
-void ExporterSubject::add_client_commands(telemetry::Commands& commands) {
+void ExporterStatus::add_client_commands(telemetry::Commands& commands) {
   auto& clients = exporter_.accounts().clients;
   commands.add("add-client", [&clients](const Call& call) -> Result<Json> {
     SW_ASSIGN(const std::string address, address_in(call));
     if (clients.find(address)) return fail(Errc::kExists, "{} has counters already", address);
-    if (clients.full()) return fail(Errc::kNoSpace, "{} clients have counters; remove one", Accounts::kMostKeys);
+    if (clients.full()) return fail(Errc::kNoSpace, "{} clients have counters; remove one", Accounts::kMaxKeys);
     clients.of(address);
     return telemetry::done();
   });
@@ -152,7 +152,7 @@ void ExporterSubject::add_client_commands(telemetry::Commands& commands) {
   });
 }
 
-void ExporterSubject::add_export_commands(telemetry::Commands& commands) {
+void ExporterStatus::add_export_commands(telemetry::Commands& commands) {
   VolumeSet& volumes = exporter_.volumes();
   commands.add("add-export",
                [&volumes](const Call& call) { return telemetry::done(volumes.offer(volume_in(call.arguments))); });
@@ -176,9 +176,9 @@ void ExporterSubject::add_export_commands(telemetry::Commands& commands) {
   });
 }
 
-Result<Json> ExporterSubject::exports() const {
+Result<Json> ExporterStatus::exports() const {
   constexpr std::array kStates = {"idle", "open", "removed"};
-  SW_ASSIGN(const auto files, list_volume_files(options_.folders));
+  SW_ASSIGN(const auto files, list_volume_files(options_.directories));
   Json listed = Json::array();
   for (const auto& [id, file] : files) {
     listed.push_back({{"volume", raw(id)},
@@ -190,7 +190,7 @@ Result<Json> ExporterSubject::exports() const {
   return listed;
 }
 
-Result<Json> ExporterSubject::export_numbered(const Json& arguments) const {
+Result<Json> ExporterStatus::export_numbered(const Json& arguments) const {
   const auto id = raw(volume_in(arguments));
   SW_ASSIGN(const Json listed, exports());
   for (const Json& one : listed) {

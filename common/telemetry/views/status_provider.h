@@ -13,7 +13,7 @@
 namespace sw::telemetry {
 
 // What a kind of daemon supplies to its Console. Every call may come from any thread.
-class Subject {
+class StatusProvider {
  public:
   struct Description {
     std::string kind;  // "mount" or "exporter"
@@ -23,7 +23,7 @@ class Subject {
     std::vector<BusObject> bus_objects;
   };
 
-  virtual ~Subject() = default;
+  virtual ~StatusProvider() = default;
 
   virtual Description describe() const = 0;
 

@@ -1,4 +1,4 @@
-#include "exporter/listener_keeper.h"
+#include "exporter/listener_set.h"
 
 #include <fmt/format.h>
 
@@ -15,25 +15,25 @@ constexpr const char* kMemlockCure = "raise it with `ulimit -l unlimited` or Lim
 
 }  // namespace
 
-ListenerKeeper::ListenerKeeper(ListenerOptions options, Admission admission, PinBudget budget, Exporter& exporter)
+ListenerSet::ListenerSet(ListenerOptions options, Admission admission, PinBudget budget, Exporter& exporter)
     : options_(std::move(options)), admission_(std::move(admission)), budget_(budget), exporter_(exporter) {
-  for (const HostPort& address : options_.addresses) posts_.emplace_back().address = address;
+  for (const HostPort& address : options_.addresses) bindings_.emplace_back().address = address;
 }
 
 // Each listener's thread looks at every post.
-ListenerKeeper::~ListenerKeeper() {
-  for (Post& post : posts_) post.listener.reset();
+ListenerSet::~ListenerSet() {
+  for (Binding& post : bindings_) post.listener.reset();
 }
 
-void ListenerKeeper::tend() {
-  for (Post& post : posts_) {
+void ListenerSet::maintain() {
+  for (Binding& post : bindings_) {
     if (post.lost) abandon(post);
   }
   rdma::Device::close_unplugged();
 
   bool bound_one = false;
   std::vector<std::string> new_failures;
-  for (Post& post : posts_) {
+  for (Binding& post : bindings_) {
     if (post.listener) continue;
     const Status status = bind(post);
     bound_one |= status.ok();
@@ -50,23 +50,23 @@ void ListenerKeeper::tend() {
   if (bound_one) log::info("RDMA listener active");
 }
 
-std::string ListenerKeeper::state() const {
+std::string ListenerSet::state() const {
   std::vector<std::string> bound;
-  for (const Post& post : posts_) {
+  for (const Binding& post : bindings_) {
     if (!post.listener) continue;
     bound.push_back(fmt::format("{} ({})", post.listener->address(), post.listener->device()->name()));
   }
-  if (bound.empty()) return "no RDMA listener, so reads go by HTTP: " + posts_.front().failure;
+  if (bound.empty()) return "no RDMA listener, so reads go by HTTP: " + bindings_.front().failure;
   return fmt::format("serving RDMA on {}", fmt::join(bound, ", "));
 }
 
-Status ListenerKeeper::bind(Post& post) {
+Status ListenerSet::bind(Binding& post) {
   auto bound = rdma::Listener::bind(post.address, options_.fabric);
   if (bound.failed_with(Errc::kExists) && options_.any_port_will_do) {
     bound = rdma::Listener::bind({post.address.host, 0}, options_.fabric);
   }
   SW_ASSIGN(auto listener, std::move(bound));
-  if (budget_.bytes < kLeastPinBudget) return fail(Errc::kNoSpace, "the memlock limit is too low; {}", kMemlockCure);
+  if (budget_.bytes < kMinPinBudget) return fail(Errc::kNoSpace, "the memlock limit is too low; {}", kMemlockCure);
 
   SW_TRY(listener->listen({
       .admit = [this](const HostPort& peer, std::size_t open_from_host,
@@ -104,7 +104,7 @@ Status ListenerKeeper::bind(Post& post) {
   return {};
 }
 
-void ListenerKeeper::abandon(Post& post) {
+void ListenerSet::abandon(Binding& post) {
   exporter_.explain_outage("the listener was lost");
   exporter_.detach(*post.fabric);
   post.fabric.reset();
@@ -117,10 +117,10 @@ void ListenerKeeper::abandon(Post& post) {
   for (const ClientId client : clients) release_if_gone(client);
 }
 
-void ListenerKeeper::release_if_gone(ClientId client) {
+void ListenerSet::release_if_gone(ClientId client) {
   MutexLock lock(mutex_);
-  const auto has_client = [&](const Post& post) SW_REQUIRES(mutex_) { return post.clients.contains(client); };
-  if (std::ranges::any_of(posts_, has_client)) return;
+  const auto has_client = [&](const Binding& post) SW_REQUIRES(mutex_) { return post.clients.contains(client); };
+  if (std::ranges::any_of(bindings_, has_client)) return;
   lock.unlock();
   exporter_.release_all(client);
 }

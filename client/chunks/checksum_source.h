@@ -21,9 +21,9 @@ struct StoredNeedle {
 
 // What a volume server says of a needle over HTTP, to check bytes that came another way. Safe from any thread.
 // kUnavailable: the server is away or overloaded.
-class NeedleWitness {
+class ChecksumSource {
  public:
-  virtual ~NeedleWitness() = default;
+  virtual ~ChecksumSource() = default;
 
   // Moves none of the payload.
   virtual Result<StoredNeedle> describe(const HostPort& server, FileId id, Duration timeout) = 0;
