@@ -35,6 +35,8 @@ class Uploader {
   // offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
   Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag = ChunkTag::kMd5OfBytes);
 
+  FilerCapabilities filer_capabilities() const { return filer_.capabilities(); }
+
   // See VolumeLocator::places_manifests_alike.
   bool filer_places_manifests_alike(const UploadTarget& target) {
     return filer_.places_manifests_alike(target.path, target.ttl);

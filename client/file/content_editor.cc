@@ -6,7 +6,6 @@
 #include <unordered_set>
 
 #include "client/file/compaction.h"
-#include "client/file/manifest_writer.h"
 #include "common/base/hash.h"
 #include "common/base/log.h"
 
@@ -69,14 +68,29 @@ ContentEditor::ContentEditor(Tools tools, ContentChange change, UploadTarget tar
 
 Result<Content> ContentEditor::apply(const Content& current) {
   SW_ASSIGN(Content edited, edit(current, false));
-  if (!is_due_for_manifests(edited.chunks)) return edited;
-  SW_ASSIGN(const auto listed, expand(current.chunks, false));
-  SW_TRY(fold_into_manifests(edited.chunks, listed, tools_.write_back.uploader(), target_));
+  if (!is_due_for_manifests(edited.chunks, tools_.write_back.uploader().filer_capabilities())) return edited;
+  if (!prepared_) return needs_transfer();
+  // Preparing again would never end while other hosts keep appending.
+  SW_TRY(fold(current, std::move(edited.chunks), Fold::kIfMisplaced));
+  edited.chunks = folded_;
   return edited;
 }
 
+Status ContentEditor::fold(const Content& current, std::vector<Chunk> edited, Fold when) {
+  const std::uint64_t version = current.fingerprint();
+  if (folded_for_ == version) return {};
+  SW_ASSIGN(const auto listed, expand(current.chunks, false));
+  SW_ASSIGN(folded_, fold_into_manifests(std::move(edited), listed, when, tools_.write_back.uploader(), target_));
+  folded_for_ = version;
+  return {};
+}
+
 Status ContentEditor::prepare(const Content& current) {
-  SW_TRY(edit(current, true));
+  SW_ASSIGN(Content edited, edit(current, true));
+  if (is_due_for_manifests(edited.chunks, tools_.write_back.uploader().filer_capabilities())) {
+    // A change that stores nothing else, such as a truncate, should work in a full cluster.
+    SW_TRY(fold(current, std::move(edited.chunks), change_.written.empty() ? Fold::kIfMisplaced : Fold::kAlsoForSpeed));
+  }
   // These take the place of needles that an fsync may have made durable, and that the commit will free.
   std::vector<Chunk> copies;
   copies.reserve(rewritten_.size());
@@ -94,12 +108,14 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
 
   Draft draft{.content = {.size = current.size, .inline_bytes = current.inline_bytes}, .may_transfer = may_transfer};
   SW_ASSIGN(draft.content.chunks, expand(current.chunks, may_transfer));
-  if (change_.keeps_bytes()) return copy_chunks(std::move(draft), current);
+  if (change_.keeps_bytes()) return copy_chunks(draft, current);
   const auto had = std::ssize(draft.content.chunks);
   draft.last_stamp = tools_.clock.wall_time().time_since_epoch().count();
   for (const Chunk& chunk : draft.content.chunks) draft.last_stamp = std::max(draft.last_stamp, chunk.stamp);
   if (draft.last_stamp > INT64_MAX - INT32_MAX) return fail(Errc::kCorrupt, "a chunk's timestamp can't be exceeded");
 
+  // `weed mount` truncates inside a manifest without a look at its members.
+  SW_TRY(erase(draft, ByteRange::between(current.size, kMaxFileSize)));
   SW_TRY(move_inline_bytes(draft));
   SW_ASSIGN(auto merged, merge_mapped_pages(draft, current));
   add_written(draft);
@@ -137,17 +153,42 @@ Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunk
   return expand_manifests(chunks, read, tools_.cache.max_chunk_list_bytes());
 }
 
-// A copy has its original's stamp, which keeps the order of overlaps, and its ETag, from which S3 builds the file's.
-Result<Content> ContentEditor::copy_chunks(Draft draft, const Content& current) {
-  for (Chunk& chunk : draft.content.chunks) {
-    if (!change_.copied.contains(chunk.id)) continue;
+// S3 may build the file's ETag from those of the listed chunks, so the list keeps its shape, and a manifest with copied
+// members is replaced by one that has its ETag.
+Result<Content> ContentEditor::copy_chunks(const Draft& draft, const Content& current) {
+  Content copied = current;
+  SW_ASSIGN(copied.same_bytes, copy_among(draft, copied.chunks));
+  for (Chunk& listed : copied.chunks) {
+    if (!listed.manifest) continue;
+    SW_ASSIGN(auto members, expand({listed}, draft.may_transfer));
+    SW_ASSIGN(const bool changed, copy_among(draft, members));
+    if (!changed) continue;
+    const std::uint64_t key = stable_hash(encode_manifest(members), {raw(listed.id.needle)});
+    if (!rewritten_.contains(key)) {
+      if (!draft.may_transfer) return needs_transfer();
+      SW_ASSIGN(Chunk stored, store_manifest(members, tools_.write_back.uploader(), target_));
+      stored.etag = listed.etag;
+      stored.range = listed.range;
+      rewritten_.emplace(key, std::move(stored));
+    }
+    listed = rewritten_.at(key);
+    copied.same_bytes = true;
+  }
+  return copied;
+}
+
+// A copy has its original's stamp, which keeps the order of overlaps, and its ETag. False if there was none to make.
+Result<bool> ContentEditor::copy_among(const Draft& draft, std::span<Chunk> chunks) {
+  bool any = false;
+  for (Chunk& chunk : chunks) {
+    if (chunk.manifest || !change_.copied.contains(chunk.id)) continue;
     SW_ASSIGN(Chunk copy, rewrite(draft, ChunkMap({chunk}), chunk.range));
     copy.stamp = chunk.stamp;
     copy.etag = chunk.etag;
     chunk = std::move(copy);
-    draft.content.same_bytes = true;
+    any = true;
   }
-  return draft.content.same_bytes ? std::move(draft.content) : Content(current);
+  return any;
 }
 
 // Readers disagree about an entry that has both inline bytes and chunks, or a size beyond its inline bytes.

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "client/file/file_reader.h"
+#include "client/file/manifest_writer.h"
 #include "client/file/page_merge.h"
 #include "client/file/write_back.h"
 
@@ -44,7 +45,7 @@ class ContentEditor {
 
   ContentEditor(Tools tools, ContentChange change, UploadTarget target);
 
-  // kWouldBlock asks for prepare(). It waits only to store manifests, which no other attempt could use.
+  // kWouldBlock asks for prepare(). It waits only to store manifests for a file that has changed since then.
   Result<Content> apply(const Content& current);
   Status prepare(const Content& current);
 
@@ -57,7 +58,9 @@ class ContentEditor {
 
   Result<Content> edit(const Content& current, bool may_transfer);
   Result<std::vector<Chunk>> expand(const std::vector<Chunk>& chunks, bool may_transfer);
-  Result<Content> copy_chunks(Draft draft, const Content& current);
+  Status fold(const Content& current, std::vector<Chunk> edited, Fold when);
+  Result<Content> copy_chunks(const Draft& draft, const Content& current);
+  Result<bool> copy_among(const Draft& draft, std::span<Chunk> chunks);
   Status move_inline_bytes(Draft& draft);
   Status anchor_holes(Draft& draft);
   Status add_literal(Draft& draft, std::string_view bytes);
@@ -75,6 +78,8 @@ class ContentEditor {
   std::unordered_map<FileId, ManifestCache::Members> manifests_;
   std::map<std::uint64_t, Chunk> rewritten_;  // by a hash of where the bytes came from
   std::set<std::uint64_t> needless_merges_;   // likewise
+  std::optional<std::uint64_t> folded_for_;   // the fingerprint of the version that `folded_` is an edit of
+  std::vector<Chunk> folded_;
   bool prepared_ = false;
 };
 

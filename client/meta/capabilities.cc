@@ -19,7 +19,9 @@ FilerCapabilities FilerCapabilities::of_version(int major, int minor) {
           .allows_equal_stream_names = since(4, 41),
           .ends_streams_for_new_peers = since(4, 47),
           .proxy_parses_query = since(4, 36),
-          .proxy_takes_filer_tokens = since(4, 46)};
+          .proxy_takes_filer_tokens = since(4, 46),
+          .folds_short_lists = since(4, 45),
+          .copies_manifests = since(4, 53)};
 }
 
 }  // namespace sw

@@ -43,6 +43,13 @@ struct FilerCapabilities {
   // The chunk proxy takes the filer's tokens, and signs for the volume server itself. Otherwise it passes ours on.
   bool proxy_takes_filer_tokens : 1 = false;
 
+  // It may fold a list into manifests from 256 chunks on, and not only from 10,000.
+  bool folds_short_lists : 1 = false;
+
+  // filer.sync and S3's copies are known to work for a file that has manifests. In 4.18 the first stops at such a file,
+  // and the second makes one that can't be read.
+  bool copies_manifests : 1 = false;
+
   static FilerCapabilities of_version(int major, int minor);
 };
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness import Chunk, wait_until
+from harness import Chunk, Ctl, request, wait_until
+from harness.filer_proxy import Refusal
 from place import append, overwrite
 from reading import KIB, MIB, assert_same, noise, opened
 from writing import expires, needle_exists
@@ -81,6 +82,55 @@ def test_chunks_that_one_commit_adds_and_covers_are_freed(cluster, new_mount, fo
             if chunk.offset == 0 and not chunk.is_chunk_manifest]
     covered = min(sent, key=lambda chunk: chunk.modified_ts_ns)
     wait_until(lambda: not needle_exists(cluster, covered), "the filer to free it")
+
+
+def test_a_list_is_folded_early_only_where_seaweedfs_can_copy_it(cluster, bucket, new_mount):
+    data = noise(300 * 64 * KIB)
+    mount = new_mount(cluster, "--root", f"/buckets/{bucket}", "--chunk-size=64K")
+    (mount / "file").write_bytes(data)
+    request("PUT", cluster.s3_address, f"/{bucket}/copy",
+            headers={"x-amz-copy-source": f"/{bucket}/file"})
+    assert_same((mount / "copy").read_bytes(), data)
+
+
+def test_what_another_client_has_cut_off_inside_a_manifest_stays_away(place):
+    data = noise(8000)
+    members = [place.upload(data[at:at + 1000], at) for at in range(0, len(data), 1000)]
+    manifest = place.filer.upload_manifest(members)
+    place.filer.create(place.path("file"), [replace(manifest, size=2500)])  # as `weed mount` does
+    os.truncate(place.mount() / "file", 8000)
+    place.check({"file": data[:2500] + bytes(5500)})
+
+
+def test_a_commit_that_is_repeated_stores_its_manifests_once(place):
+    proxy = place.proxy()
+    mount = place.mount(via=proxy)
+
+    def refuse(*_):
+        raise Refusal()
+
+    for _ in range(3):
+        proxy.intercept("UpdateEntry", refuse, "file")
+    scatter(mount / "file")
+    sent = [frozenset(chunk.file_id for chunk in update.entry.chunks)
+            for update in proxy.requests("UpdateEntry") if update.entry.name == "file"]
+    assert len(sent) >= 4 and len(set(sent[:4])) == 1
+
+
+def test_optimizing_a_file_with_manifests_keeps_its_etag(cluster, bucket, new_mount):
+    filer, data = cluster.filer, noise(6 * 20 * KIB)
+    chunks = [filer.upload(data[at:at + 20 * KIB], at) for at in range(0, len(data), 20 * KIB)]
+    filer.create(f"/buckets/{bucket}/file", [filer.upload_manifest(chunks[:4]), *chunks[4:]])
+
+    def etag():
+        return request("HEAD", cluster.s3_address, f"/{bucket}/file").headers["ETag"]
+
+    before, mount = etag(), new_mount(cluster, "--root", f"/buckets/{bucket}")
+    assert "in 6 chunks" in Ctl(mount).text("optimize", mount.path)
+    assert etag() == before
+    assert_same(filer.get(f"/buckets/{bucket}/file"), data)
+    wait_until(lambda: not any(needle_exists(cluster, chunk) for chunk in chunks),
+               "the filer to free the old needles")
 
 
 def test_small_changes_neither_fetch_manifests_again_nor_replace_them(proxied, proxy, new_mount,

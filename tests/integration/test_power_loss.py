@@ -120,9 +120,9 @@ def test_a_manifest_that_takes_in_synced_chunks_is_synced_without_being_asked(pl
     by_fsync(mount / "file", noise(KIB))
     with synced_files([place.cluster.volume], tmp_path):
         with opened(mount / "file", os.O_WRONLY) as descriptor:
-            for number in range(300):
-                os.pwrite(descriptor, b"x", (number + 1) * MIB)
-        [manifest] = place.chunks("file")
+            for number in range(10_000):
+                os.pwrite(descriptor, b"x", (number + 1) * KIB * 2)
+        manifest = next(chunk for chunk in place.chunks("file") if chunk.is_chunk_manifest)
         log = tmp_path / f"strace-{place.cluster.volume.port}.log"
         wait_until(lambda: str(dat(manifest.volume_id)) in log.read_text(), "a sync")
 
