@@ -5,11 +5,7 @@
 
 #include <atomic>
 
-#include "client/chunks/disk_cache/disk_cache.h"
-#include "client/chunks/grpc_sync_client.h"
-#include "client/chunks/watched_client.h"
-#include "client/file/chunk_cache.h"
-#include "client/file/write_back.h"
+#include "client/topology.h"
 #include "common/base/interrupt.h"
 #include "common/base/parse.h"
 #include "common/base/service.h"
@@ -17,8 +13,6 @@
 #include "common/base/start_thread.h"
 #include "common/telemetry/views/console.h"
 #include "daemon/commands/mount_status.h"
-#include "daemon/contact/startup.h"
-#include "daemon/contact/topology.h"
 #include "daemon/frontend_handle.h"
 #include "daemon/host/mount_table.h"
 #include "daemon/reexec.h"
@@ -53,19 +47,20 @@ struct ProcessState {
   handover::Bundle bundle;
   Reexec reexec;
   Upgrades upgrades;
+  Env env;
 };
 
 // kInterrupted if the daemon is told to end first. For an inherited mount, whose frontend is `waiting`, it never gives
 // up.
-Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, const Clock& clock, ProcessState& process,
-                                 Frontend* waiting = nullptr) {
+Result<ReachedFiler> await_filer(const Settings& settings, ProcessState& process, Frontend* waiting = nullptr) {
+  const Clock& clock = process.env.clock;
   const Duration timeout = process.bundle.inherited()
                                ? 24h * 365
                                : settings.mount_timeout.value_or(settings.unit.empty() ? 0s : kDefaultMountTimeout);
   const Instant give_up = clock.now() + timeout;
   const Instant overdue = clock.now() + settings.vfs.retry_time;
   for (bool first = true;; first = false) {
-    auto reached = reach_filer(settings, http, clock);
+    auto reached = reach_filer(process.env, settings.client_options());
     if (!reached.failed_with(Errc::kUnavailable) || clock.now() >= give_up) return reached;
     if (first) {
       log::info("waiting {}for the filer: {}",
@@ -76,20 +71,6 @@ Result<ReachedFiler> await_filer(const Settings& settings, HttpClient& http, con
     if (process.signals.end_within(kBetweenAttempts) || process.bundle.unmounted())
       return Error{Errc::kInterrupted, "stopped while waiting for the filer"};
   }
-}
-
-// Null if it is off.
-Result<std::unique_ptr<DiskCache>> open_disk_cache(const Settings& settings, const FrontendHandle& frontend_handle,
-                                                   Filer& filer, ChunkSource& cluster, const Clock& clock) {
-  if (!settings.caches_on_disk()) return std::unique_ptr<DiskCache>();
-  // A filer draws this number when it first finds its store empty.
-  SW_ASSIGN(std::string identity, filer.read_value("filer.store.id"));
-  return DiskCache::open({.directory = settings.cache_dir,
-                          .size = settings.cache_size.value_or(kDefaultCacheSize),
-                          .memory = settings.disk_cache_pool_bytes(),
-                          .cluster = std::move(identity),
-                          .mount_point = frontend_handle.mount_point},
-                         cluster, clock);
 }
 
 // 0 if there is no such mount.
@@ -137,55 +118,32 @@ Result<Ending> serve(const Configuration& configuration, const FrontendHandle& f
                      DirectStarter start_direct) {
   ServiceNotifier& notifier = process.notifier;
   const Settings& settings = configuration.settings;
-  const Clock& clock = system_clock();
   // A port, a token or a log that can't be had must not cost a mount that exists already, or that a boot waits for.
   const bool best_effort = process.bundle.inherited() || !settings.unit.empty();
   SW_ASSIGN(const auto outbox, open_outbox(settings, frontend_handle, best_effort));
-  const auto http = make_http_client(clock);
-  auto awaited = await_filer(settings, *http, clock, process,
-                             process.bundle.inherited() ? frontend_handle.frontend.get() : nullptr);
+  auto awaited = await_filer(settings, process, process.bundle.inherited() ? frontend_handle.frontend.get() : nullptr);
   if (awaited.failed_with(Errc::kInterrupted)) return abandon(process);
-  SW_ASSIGN(const ReachedFiler reached, std::move(awaited));
+  SW_ASSIGN(ReachedFiler reached, std::move(awaited));
   Filer& filer = *reached.client;
   VfsOptions opening = settings.vfs;
   opening.read_only |= settings.mount_flags.read_only();
   SW_ASSIGN(const Entry root, open_root(filer, opening, frontend_handle.covered));
-  SW_ASSIGN(const auto pool, BufferPool::create(read_pool_bytes(settings)));
-  Transport::Direct direct = Error{};
-  SW_TRY(start_direct(settings, filer, *http, *pool, clock, direct));
-  DirectReader* const reader = direct ? direct->get() : nullptr;
-
-  const Duration retry_time = settings.vfs.retry_time;
-  VolumeDirectory volumes(filer, {settings.volume_access, settings.placement.data_center}, clock);
-  SW_ASSIGN(const auto scratch, BufferPool::create(settings.scratch_pool_bytes()));
-  WatchedClient volume_http(*http, clock);
-  HttpNeedles needles(volume_http, *scratch, settings.volume_access, filer);
-  Transport transport(volumes, needles, std::move(direct), retry_time, clock,
-                      {settings.check_ranges, settings.block_sums_bytes()}, settings.manifest_cache_bytes());
-  ClusterSource cluster(transport);
-  SW_ASSIGN(const auto disk_cache, open_disk_cache(settings, frontend_handle, filer, cluster, clock));
-  ChunkCache cache(disk_cache ? static_cast<ChunkSource&>(*disk_cache) : cluster, *pool, clock,
-                   settings.memory_budget / 2);
-
-  // The filer's proxy can have a server sync only as it passes an upload on.
-  const bool proxied = settings.volume_access == VolumeAccess::kFilerProxy;
-  const auto sync_client = make_grpc_sync_client();
-  VolumeSyncer syncer(*sync_client, volumes, needles, retry_time, clock);
-  Uploader uploader(filer, volumes, needles, {filer.settings().encrypts, settings.fsync_uploads || proxied}, retry_time,
-                    clock, proxied ? nullptr : &syncer);
-  SW_ASSIGN(const auto write_pool, BufferPool::create(settings.write_pool_bytes()));
-  WriteBack write_back(uploader, *write_pool, settings.chunk_size);
+  ClientOptions options = settings.client_options();
+  options.disk_cache.mount_point = frontend_handle.mount_point;
+  SW_ASSIGN(const auto client, Client::create(process.env, options, std::move(reached.client), start_direct));
   process.reexec.save(configuration);
   const bool resumes = process.bundle.inherited();
   const dev_t inherited_device = inherited_fuse_device(process.bundle);
-  const handover::RestoredState restored_state{frontend_handle.mount_point.empty() ? nullptr : &process.bundle.store(),
+  const handover::RestoredState restored_state{frontend_handle.is_fuse() ? &process.bundle.store() : nullptr,
                                                process.bundle.saved()};
-  const Vfs::Dependencies dependencies{filer, transport, cache, write_back, *frontend_handle.frontend, *outbox, clock};
+  const Vfs::Dependencies dependencies{
+      filer,   client->fetcher(), client->cache(), client->write_back(), *frontend_handle.frontend,
+      *outbox, process.env.clock};
   Vfs vfs(settings.vfs, dependencies, root, settings.placement.collection, restored_state);
 
-  MountStatus provider({frontend_handle.name(), settings, vfs, dependencies, volumes, reader, disk_cache.get(), *pool,
-                        *write_pool, *scratch, process.bundle.role() == Role::kFallback,
-                        [&] { return reload(configuration, notifier.reread()); },
+  MountStatus provider({frontend_handle.name(), frontend_handle.frontend->kind(), settings, vfs, *client,
+                        process.bundle.role() == Role::kFallback,
+                        [&] { return reload(process.env, configuration, notifier.reread()); },
                         [&] { return process.upgrades.request(); }});
   SW_ASSIGN(const auto console, telemetry::Console::start(settings.ops, provider, *outbox, best_effort));
 
@@ -196,8 +154,8 @@ Result<Ending> serve(const Configuration& configuration, const FrontendHandle& f
   }));
   const std::string point = frontend_handle.mount_point.string();
   const std::string what = fmt::format("filer {} (SeaweedFS {})", reached.address.grpc, filer.settings().version);
-  const std::string status = point.empty() ? fmt::format("serving {} to the seaweedvfs module", what)
-                                           : fmt::format("mounted {} on {}", what, point);
+  const std::string status = !frontend_handle.is_fuse() ? fmt::format("serving {} to the seaweedvfs module", what)
+                                                        : fmt::format("mounted {} on {}", what, point);
   const dev_t device = resumes ? inherited_device : host::mount_on(point).value_or(host::Mount()).device;
   provider.mounted_as(device);
   console->set_serving(true);
@@ -207,7 +165,9 @@ Result<Ending> serve(const Configuration& configuration, const FrontendHandle& f
   // Only a warning, since reads work, and the missing servers may be about to start.
   const std::jthread placement_check = start_thread<std::jthread>([&](const std::stop_token& stop) {
     const InterruptScope scope(stop);
-    if (const Status met = check_placement(settings, filer, *http); !met) log::warning("{}", met.error().message);
+    if (settings.vfs.read_only) return;
+    if (const Status met = check_placement(options, filer, client->http()); !met)
+      log::warning("{}", met.error().message);
   });
 
   const Ending ending = await_ending(*console, process);
@@ -222,7 +182,7 @@ Result<Ending> serve(const Configuration& configuration, const FrontendHandle& f
   notifier.stopping();
   if (gone) notifier.forget_options();
   const Status stopped = frontend_handle.frontend->stop();
-  if (!point.empty()) log::info("unmounted {}", point);
+  if (frontend_handle.is_fuse()) log::info("unmounted {}", point);
   // The kernel does not wait for its last releases to be read before it ends a connection.
   const Status finished = vfs.finish(gone ? Status() : Error{Errc::kInterrupted, "the daemon was stopped"});
   SW_TRY(finished);
@@ -233,7 +193,7 @@ Result<Ending> serve(const Configuration& configuration, const FrontendHandle& f
 // A unit that starts again with nothing inherited finds its predecessor's dead mount. That stays until the filer
 // answers, or programs would write to the directory beneath. False if this daemon is not needed.
 Result<bool> clear_the_way(const Settings& settings, ProcessState& process) {
-  const auto reached = await_filer(settings, *make_http_client(system_clock()), system_clock(), process);
+  const auto reached = await_filer(settings, process);
   const bool stopped = reached.failed_with(Errc::kInterrupted);
   if (!stopped) SW_TRY(reached);
   host::detach_dead_mount(settings.mount_point);
@@ -257,8 +217,8 @@ Status stand_trial(const OptionValues& flags, ProcessState& process) {
             process.notifier.dismissed() ? process.reexec.earlier_configuration() : configured);
   SW_TRY(configuration.settings.check());
   SW_TRY(process.reexec.check(configuration.settings));
-  SW_TRY(read_security(configuration.settings));
-  SW_TRY(reach_filer(configuration.settings, *make_http_client(system_clock()), system_clock()));
+  SW_TRY(read_security(process.env, configuration.settings.security_file));
+  SW_TRY(reach_filer(process.env, configuration.settings.client_options()));
   Reexec::pass_trial();
   return {};
 }
@@ -301,7 +261,7 @@ Result<Ending> run(int argc, const char* const* argv, ProcessState& process, Dir
   SW_TRY(settings.check());
   if (bundle.inherited()) SW_TRY(process.reexec.check(settings));
   settings.vfs.memory = settings.metadata_bytes() - settings.block_sums_bytes() - settings.manifest_cache_bytes();
-  const bool by_fuse = !settings.mount_point.empty();
+  const bool by_fuse = settings.frontend_to_serve() == FrontendKind::kFuse;
   settings.vfs.acls = settings.enforces_acls();
   if (!by_fuse) settings.vfs.retry_time = std::min(settings.vfs.retry_time, kMaxModuleRetry);
   // Left to itself, malloc keeps freed buffers of many megabytes for each thread.
@@ -311,7 +271,7 @@ Result<Ending> run(int argc, const char* const* argv, ProcessState& process, Dir
   ::mallopt(M_ARENA_MAX, 1);
 
   const service::Watchdog watchdog;
-  SW_TRY(read_security(settings));
+  SW_TRY(read_security(process.env, settings.security_file));
   if (by_fuse && !handed && !bundle.inherited() && !settings.unit.empty()) {
     SW_TRY(notifier.starting(configuration));
     SW_ASSIGN(const bool needed, clear_the_way(settings, process));
@@ -330,8 +290,9 @@ Status play_doctor(int argc, const char* const* argv) {
   SW_TRY(configuration.settings.check());
   log::set_level(log::Level::kError);
   std::signal(SIGPIPE, SIG_IGN);
-  SW_TRY(read_security(configuration.settings));
-  fmt::print("{}", telemetry::to_line(doctor::examine(configuration.settings, nullptr)));
+  Env env;
+  SW_TRY(read_security(env, configuration.settings.security_file));
+  fmt::print("{}", telemetry::to_line(doctor::examine(env, configuration.settings, nullptr)));
   return {};
 }
 

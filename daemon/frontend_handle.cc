@@ -45,7 +45,7 @@ Result<FrontendHandle> open_fuse(const Settings& settings, UniqueFd handed, hand
 }  // namespace
 
 Result<FrontendHandle> open_frontend(const Settings& settings, UniqueFd handed, handover::Bundle& bundle) {
-  if (settings.mount_point.empty()) return open_module(settings, std::move(handed), bundle);
+  if (settings.frontend_to_serve() == FrontendKind::kModule) return open_module(settings, std::move(handed), bundle);
   return open_fuse(settings, std::move(handed), bundle);
 }
 

@@ -17,12 +17,14 @@ struct FrontendHandle {
   Metadata covered;                   // lends its owner and mode to a root that has none
   std::filesystem::path mount_point;  // empty for the module
 
+  bool is_fuse() const { return frontend->kind() == FrontendKind::kFuse; }
+
   // What operators call this daemon.
-  std::string name() const { return mount_point.empty() ? "module" : mount_point.string(); }
+  std::string name() const { return is_fuse() ? mount_point.string() : "module"; }
 };
 
 // The frontend is not started yet. `handed` is the mount point from a waiting helper, or empty. `bundle` must outlive
-// the outlet.
+// the result.
 Result<FrontendHandle> open_frontend(const Settings& settings, UniqueFd handed, handover::Bundle& bundle);
 
 }  // namespace sw

@@ -70,7 +70,8 @@ Status Reexec::check(const Settings& settings) const {
     return equal ? Status() : fail(Errc::kInvalid, "a restart can't change {}; unmount, and mount again", name);
   };
   SW_TRY(same("mount", before.mount_point == settings.mount_point));
-  if (settings.mount_point.empty()) return {};  // ServiceNotifier knows whether the module has mounts
+  if (settings.frontend_to_serve() == FrontendKind::kModule)
+    return {};  // ServiceNotifier knows whether the module has mounts
   SW_TRY(same("every filer at once", share_a_filer(before, settings)));
   SW_TRY(same("root", before.vfs.root == settings.vfs.root));
   SW_TRY(same("read-only", before.vfs.read_only == settings.vfs.read_only));

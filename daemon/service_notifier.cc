@@ -56,7 +56,7 @@ Status ServiceNotifier::starting(const Configuration& configuration, dev_t fuse_
   const Settings& settings = configuration.settings;
   record_.options = configuration.options;
   record_.device = fuse_device;
-  if (settings.mount_point.empty()) {
+  if (settings.frontend_to_serve() == FrontendKind::kModule) {
     const std::filesystem::path file = host::module_record_file(settings.state_dir);
     SW_TRY(check_left_mounts(settings, file));
     publication_ = host::Publication(file);

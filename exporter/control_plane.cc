@@ -8,7 +8,6 @@
 
 #include "common/base/log.h"
 #include "common/rdma/ports.h"
-#include "common/security/grpc_credentials.h"
 #include "exporter/admission_acceptor.h"
 #include "exporter/call_limit.h"
 #include "exporter/refusal.h"
@@ -96,7 +95,10 @@ std::string machine_of(const grpc::ServerContext& context) {
 class Service final : public pb::VolumeServer::Service {
  public:
   explicit Service(ControlPlane::Parts parts)
-      : exporter_(parts.exporter), recorder_(parts.recorder), check_volumes_(std::move(parts.check_volumes)) {}
+      : exporter_(parts.exporter),
+        keyring_(parts.keyring),
+        recorder_(parts.recorder),
+        check_volumes_(std::move(parts.check_volumes)) {}
 
   grpc::Status GetRdmaEndpoint(grpc::ServerContext* /*context*/, const pb::GetRdmaEndpointRequest* request,
                                pb::GetRdmaEndpointResponse* reply) override {
@@ -171,7 +173,7 @@ class Service final : public pb::VolumeServer::Service {
   // A read without a valid token touches no volume, so its answer tells nothing of what exists.
   std::vector<Result<Capability>> prepare(const grpc::ServerContext& context, const Reads& reads, ClientId client,
                                           Duration wait_for_room) {
-    const auto security = current_security();
+    const auto security = keyring_.current();
     const auto now = std::chrono::system_clock::now();
     std::vector<ReadRequest> allowed;
     std::map<std::size_t, Error> denied;
@@ -224,6 +226,7 @@ class Service final : public pb::VolumeServer::Service {
   }
 
   Exporter& exporter_;
+  const Keyring& keyring_;
   telemetry::Recorder& recorder_;
   const std::function<Status()> check_volumes_;
 };
@@ -273,8 +276,9 @@ class GrpcControlPlane final : public ControlPlane {
 Result<std::unique_ptr<ControlPlane>> ControlPlane::start(const HostPort& address, const Admission& admission,
                                                           Parts parts) {
   gpr_set_log_function([](gpr_log_func_args* entry) { log::debug("gRPC: {}", entry->message); });
+  const auto credentials = parts.keyring.server_credentials();
   auto plane = std::make_unique<GrpcControlPlane>(std::move(parts));
-  SW_TRY(plane->listen(address, admission, server_credentials()));
+  SW_TRY(plane->listen(address, admission, credentials));
   return plane;
 }
 

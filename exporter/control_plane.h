@@ -4,6 +4,7 @@
 
 #include "common/base/host_port.h"
 #include "common/base/result.h"
+#include "common/security/grpc_keyring.h"
 #include "common/telemetry/records.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
@@ -18,7 +19,8 @@ class ControlPlane {
   // The references must outlive the control plane.
   struct Parts {
     Exporter& exporter;
-    telemetry::Recorder& recorder;                // of requests that are malformed or unauthorised
+    const GrpcKeyring& keyring;
+    telemetry::Recorder& recorder;          // of requests that are malformed or unauthorised
     std::function<Status()> check_volumes;  // for a client's doctor
   };
 
@@ -26,6 +28,7 @@ class ControlPlane {
 };
 
 // The record of a request that was turned away. `needle` may be empty.
-telemetry::TransferRecord refusal_record(telemetry::Outcome outcome, std::string_view client, std::string needle, std::string why);
+telemetry::TransferRecord refusal_record(telemetry::Outcome outcome, std::string_view client, std::string needle,
+                                         std::string why);
 
 }  // namespace sw::exporter

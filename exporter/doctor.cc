@@ -53,7 +53,8 @@ Result<std::size_t> check_volumes(const Options& options, VolumeServer& server) 
   return count;
 }
 
-telemetry::Findings examine(const Options& options, Exporter& exporter, VolumeServer& server) {
+telemetry::Findings examine(const Options& options, const Security& security, Exporter& exporter,
+                            VolumeServer& server) {
   telemetry::Findings findings;
   if (const auto count = check_volumes(options, server); !count) {
     findings.failure("volumes", count.error());
@@ -63,10 +64,10 @@ telemetry::Findings examine(const Options& options, Exporter& exporter, VolumeSe
   } else {
     findings.ok("volumes", fmt::format("the volume server answers, and all {} volumes can be read", *count));
   }
-  findings.ok("token", current_security()->read_key ? "every read needs one" : "none is asked for");
+  findings.ok("token", security.read_key ? "every read needs one" : "none is asked for");
   if (!options.rdma_enabled) {
     findings.failure("rdma", "it is turned off", "drop --rdma.enabled=false");
-  } else if (options.would_expose_data()) {
+  } else if (!options.listener.fabric.may_carry(security.encrypts_volume_traffic)) {
     findings.failure("rdma", Error{Errc::kDenied, rdma::kUntrustedFabric});
   } else if (rdma::examine_host(options.listener.fabric, findings)) {
     rdma::examine_memlock(PinBudget::choose(options.pin_budget, usable_memory(), std::nullopt).bytes, findings);

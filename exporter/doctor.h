@@ -10,6 +10,6 @@ namespace sw::exporter {
 Result<std::size_t> check_volumes(const Options& options, VolumeServer& server);
 
 // Checks all that a grant depends on, and READs the test needle from each of the exporter's own addresses.
-telemetry::Findings examine(const Options& options, Exporter& exporter, VolumeServer& server);
+telemetry::Findings examine(const Options& options, const Security& security, Exporter& exporter, VolumeServer& server);
 
 }  // namespace sw::exporter

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/grace.h"
 #include "common/base/host_port.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
-#include "common/telemetry/grace.h"
 #include "exporter/accounts.h"
 #include "exporter/fabric.h"
 #include "exporter/lease_table.h"
@@ -83,7 +83,7 @@ class Exporter {
   void release_all(ClientId client);
 
   // While it holds, every request is refused.
-  telemetry::Grace& grace() { return grace_; }
+  Grace& grace() { return grace_; }
 
   // 0 once no key may still be in use. All keys of --rdma.scope=volume count as one.
   std::size_t leases() const;
@@ -115,7 +115,7 @@ class Exporter {
   const ExportPolicy policy_;
   const Clock& clock_;
   Accounts accounts_;
-  telemetry::Grace grace_;
+  Grace grace_;
   std::atomic<std::size_t> preparing_ = 0;
   std::atomic<Instant> volume_keys_used_until_ = Instant::min();
   LeaseTable leases_;

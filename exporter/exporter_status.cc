@@ -73,7 +73,8 @@ Error unknown_client(const std::string& address) {
 }  // namespace
 
 telemetry::StatusProvider::Description ExporterStatus::describe() const {
-  return {"exporter", options_.volume_server_http.str(), options_.serves_rdma(), metrics(), bus_objects()};
+  return {"exporter", options_.volume_server_http.str(), options_.serves_rdma(*keyring_.current()), metrics(),
+          bus_objects()};
 }
 
 Json ExporterStatus::totals() const {
@@ -117,7 +118,7 @@ std::vector<telemetry::SessionView> ExporterStatus::sessions() const {
 }
 
 telemetry::Findings ExporterStatus::examine() {
-  return exporter::examine(options_, exporter_, server_);
+  return exporter::examine(options_, *keyring_.current(), exporter_, server_);
 }
 
 void ExporterStatus::add_commands(telemetry::Commands& commands) {

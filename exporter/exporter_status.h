@@ -10,16 +10,16 @@ namespace sw::exporter {
 // sw-rdma-volume, as its Console sees it. The references must outlive it.
 class ExporterStatus final : public telemetry::StatusProvider {
  public:
-  ExporterStatus(const Options& options, Exporter& exporter, VolumeServer& server,
+  ExporterStatus(const Options& options, const Keyring& keyring, Exporter& exporter, VolumeServer& server,
                  std::function<Result<telemetry::Reloaded>()> reload)
-      : options_(options), exporter_(exporter), server_(server), reload_(std::move(reload)) {}
+      : options_(options), keyring_(keyring), exporter_(exporter), server_(server), reload_(std::move(reload)) {}
 
   Description describe() const override;
   telemetry::Json totals() const override;
   telemetry::Json state() const override;
   std::vector<telemetry::SessionView> sessions() const override;
   std::size_t leases() const override { return exporter_.leases(); }
-  telemetry::Grace& grace() override { return exporter_.grace(); }
+  Grace& grace() override { return exporter_.grace(); }
   Result<telemetry::Reloaded> reload() override { return reload_(); }
   telemetry::Findings examine() override;
   void add_commands(telemetry::Commands& commands) override;
@@ -31,6 +31,7 @@ class ExporterStatus final : public telemetry::StatusProvider {
   Result<telemetry::Json> export_numbered(const telemetry::Json& arguments) const;
 
   const Options& options_;
+  const Keyring& keyring_;
   Exporter& exporter_;
   VolumeServer& server_;
   const std::function<Result<telemetry::Reloaded>()> reload_;

@@ -11,7 +11,7 @@
 #include "common/base/periodic.h"
 #include "common/base/service.h"
 #include "common/base/signal_set.h"
-#include "common/security/grpc_credentials.h"
+#include "common/security/grpc_keyring.h"
 #include "common/telemetry/views/console.h"
 #include "exporter/control_plane.h"
 #include "exporter/doctor.h"
@@ -43,7 +43,7 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Status read_security(const Options& options) {
+Status read_security(const Options& options, Keyring& keyring) {
   SW_ASSIGN(Security security, Security::load(options.security_file, Security::Role::kVolumeServer));
   if (security.read_key && options.scope == Scope::kVolume) {
     return fail(Errc::kInvalid,
@@ -52,21 +52,22 @@ Status read_security(const Options& options) {
                 security.source);
   }
   const std::string summary = security.summary();
-  SW_TRY(adopt_security_for_grpc(std::move(security)));
+  SW_TRY(keyring.adopt(std::move(security)));
   if (!summary.empty()) log::info("using {}", summary);
   return {};
 }
 
 // Whatever can fail comes before the first change.
-Result<telemetry::Reloaded> reload(const Options& running, int argc, const char* const* argv) {
+Result<telemetry::Reloaded> reload(const Options& running, Keyring& keyring, int argc, const char* const* argv) {
   SW_ASSIGN(auto reread, Options::parse(argc, argv));
   reread->scope = running.scope;  // the keys are checked against what is in force
-  SW_TRY(read_security(*reread));
+  SW_TRY(read_security(*reread, keyring));
   log::set_level(reread->log_level);
   return telemetry::warn_of_fixed_options(running.given, reread->given);
 }
 
-Status run(const Options& options, const std::function<Result<telemetry::Reloaded>()>& reload_options) {
+Status run(const Options& options, GrpcKeyring& keyring,
+           const std::function<Result<telemetry::Reloaded>()>& reload_options) {
   log::set_level(options.log_level);
   const sigset_t signals = block_signals();
   std::signal(SIGPIPE, SIG_IGN);
@@ -76,14 +77,15 @@ Status run(const Options& options, const std::function<Result<telemetry::Reloade
   if (const auto found = resolve(options.volume_server_grpc); !found) {
     return fail(Errc::kInvalid, "--ip: {}", found.error().message);
   }
-  SW_TRY(read_security(options));
+  SW_TRY(read_security(options, keyring));
   const auto budget = PinBudget::choose(options.pin_budget, usable_memory(), memlock_limit());
-  const auto server = volume_server_at(options.volume_server_grpc, options.volume_server_http);
-  ExportPolicy policy{options.serves_rdma(), budget.bytes, options.lease, options.read_timeout, options.scope};
+  const auto server = volume_server_at(keyring, options.volume_server_grpc, options.volume_server_http);
+  ExportPolicy policy{options.serves_rdma(*keyring.current()), budget.bytes, options.lease, options.read_timeout,
+                      options.scope};
   if (options.rdma_enabled) policy.why_disabled = rdma::kUntrustedFabric;
   Exporter exporter(options.directories, policy, *server, system_clock());
   SW_ASSIGN(const auto outbox, telemetry::Outbox::open(options.ops, options.volume_server_http.str()));
-  ExporterStatus provider(options, exporter, *server, reload_options);
+  ExporterStatus provider(options, keyring, exporter, *server, reload_options);
   SW_ASSIGN(const auto console, telemetry::Console::start(options.ops, provider, *outbox, false));
 
   Admission admission = options.admission;
@@ -96,7 +98,7 @@ Status run(const Options& options, const std::function<Result<telemetry::Reloade
     return {};
   };
   SW_ASSIGN(const auto control_plane,
-            ControlPlane::start(options.control_plane, admission, {exporter, *outbox, check}));
+            ControlPlane::start(options.control_plane, admission, {exporter, keyring, *outbox, check}));
   console->set_serving(true);
   log::info("control plane listening on {}", options.control_plane);
 
@@ -141,6 +143,8 @@ int main(int argc, char** argv) {
   const auto options = sw::exporter::Options::parse(argc, argv);
   if (!options) return sw::exporter::report_failure(options.error());
   if (!*options) return 0;
-  const sw::Status status = sw::exporter::run(**options, [&] { return sw::exporter::reload(**options, argc, argv); });
+  sw::GrpcKeyring keyring;
+  const sw::Status status =
+      sw::exporter::run(**options, keyring, [&] { return sw::exporter::reload(**options, keyring, argc, argv); });
   return status ? 0 : sw::exporter::report_failure(status.error());
 }

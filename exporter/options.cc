@@ -10,7 +10,6 @@
 #include "common/base/parse.h"
 #include "common/base/small_file.h"
 #include "common/seaweed/server_address.h"
-#include "common/security/security.h"
 #include "exporter/pin_budget.h"
 #include "exporter/volume_files.h"
 
@@ -151,10 +150,6 @@ Result<OptionValues> read_config(const OptionTable& table, const std::string& fi
 }
 
 }  // namespace
-
-bool Options::would_expose_data() const {
-  return current_security()->encrypts_volume_traffic && !listener.fabric.trusted;
-}
 
 Result<std::optional<Options>> Options::parse(int argc, const char* const* argv) {
   Options options;

@@ -9,6 +9,7 @@
 #include "common/base/log.h"
 #include "common/base/result.h"
 #include "common/rdma/fabric_options.h"
+#include "common/security/security.h"
 #include "common/telemetry/views/options.h"
 #include "exporter/admission.h"
 #include "exporter/exporter.h"
@@ -44,9 +45,9 @@ struct Options {
   telemetry::Options ops;
   OptionValues given;  // all that the above were made from
 
-  // By the security settings that the process has adopted.
-  bool would_expose_data() const;
-  bool serves_rdma() const { return rdma_enabled && !would_expose_data(); }
+  bool serves_rdma(const Security& security) const {
+    return rdma_enabled && listener.fabric.may_carry(security.encrypts_volume_traffic);
+  }
 
   // Nothing if it was only a request for help or the version, which has been answered.
   static Result<std::optional<Options>> parse(int argc, const char* const* argv);

@@ -5,7 +5,6 @@
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/net/tcp_stream.h"
-#include "common/security/security.h"
 
 namespace sw::exporter {
 namespace {
@@ -17,8 +16,8 @@ constexpr Duration kTrustedFor = 1s;
 constexpr std::size_t kMaxAnswerLength = 4 * kKiB;
 
 // A volume server looks at the token first, and then finds that this is no file id.
-Result<std::string> answer_to_unsigned_read(const HostPort& address) {
-  SW_ASSIGN(TcpStream stream, TcpStream::connect(address, kHttpTimeout, current_security()->https.get()));
+Result<std::string> answer_to_unsigned_read(const HostPort& address, const Security& security) {
+  SW_ASSIGN(TcpStream stream, TcpStream::connect(address, kHttpTimeout, security.https.get()));
   SW_TRY(stream.send(std::array{as_bytes(std::string_view("HEAD /x,x HTTP/1.0\r\n\r\n"))}, kHttpTimeout));
   std::string answer(kMaxAnswerLength, '\0');
   std::size_t length = 0;
@@ -34,7 +33,7 @@ Result<std::string> answer_to_unsigned_read(const HostPort& address) {
 
 Status SigningCheck::check() {
   const Instant now = system_clock().now();
-  if (now < open_until_.load() || current_security()->read_key) return {};
+  if (now < open_until_.load() || keyring_.current()->read_key) return {};
   SW_TRY(ask());
   open_until_ = now + kTrustedFor;
   warned_ = false;
@@ -42,7 +41,7 @@ Status SigningCheck::check() {
 }
 
 Status SigningCheck::ask() {
-  const auto answer = answer_to_unsigned_read(address_);
+  const auto answer = answer_to_unsigned_read(address_, *keyring_.current());
   if (!answer) {
     return fail(answer.error().code,
                 "cannot ask the volume server at {} whether it signs reads ({}); check --port and --security", address_,

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/host_port.h"
 #include "common/base/result.h"
+#include "common/security/security.h"
 
 namespace sw::exporter {
 
@@ -12,7 +13,7 @@ namespace sw::exporter {
 // makes sure that the server asks for no token. Safe from any thread.
 class SigningCheck {
  public:
-  explicit SigningCheck(HostPort http_address) : address_(std::move(http_address)) {}
+  SigningCheck(const Keyring& keyring, HostPort http_address) : keyring_(keyring), address_(std::move(http_address)) {}
 
   // kTimedOut if the server is slow, and else kUnavailable, naming the cure. A success holds for a second.
   Status check();
@@ -20,6 +21,7 @@ class SigningCheck {
  private:
   Status ask();
 
+  const Keyring& keyring_;
   const HostPort address_;
   std::atomic<Instant> open_until_ = Instant::min();
   std::atomic<bool> warned_ = false;

@@ -13,17 +13,19 @@ namespace pb = volume_server_pb;
 constexpr auto kTimeout = std::chrono::milliseconds(1500);
 constexpr int kReconnectMs = 250;
 
-std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
+std::shared_ptr<grpc::Channel> channel_to(const GrpcKeyring& keyring, const HostPort& address) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kReconnectMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kReconnectMs);
-  return open_grpc_channel(address, arguments);
+  return open_grpc_channel(keyring, address, arguments);
 }
 
 class GrpcVolumeServer final : public VolumeServer {
  public:
-  GrpcVolumeServer(const HostPort& address, const HostPort& http_address)
-      : address_(address), stub_(pb::VolumeServer::NewStub(channel_to(address))), signing_(http_address) {}
+  GrpcVolumeServer(const GrpcKeyring& keyring, const HostPort& address, const HostPort& http_address)
+      : address_(address),
+        stub_(pb::VolumeServer::NewStub(channel_to(keyring, address))),
+        signing_(keyring, http_address) {}
 
   Result<MountedVolume> status_of(VolumeId id) override {
     grpc::ClientContext context;
@@ -54,8 +56,9 @@ class GrpcVolumeServer final : public VolumeServer {
 
 }  // namespace
 
-std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address, const HostPort& http_address) {
-  return std::make_unique<GrpcVolumeServer>(grpc_address, http_address);
+std::unique_ptr<VolumeServer> volume_server_at(const GrpcKeyring& keyring, const HostPort& grpc_address,
+                                               const HostPort& http_address) {
+  return std::make_unique<GrpcVolumeServer>(keyring, grpc_address, http_address);
 }
 
 }  // namespace sw::exporter

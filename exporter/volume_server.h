@@ -7,6 +7,7 @@
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "common/seaweed/file_id.h"
+#include "common/security/grpc_keyring.h"
 
 namespace sw::exporter {
 
@@ -25,6 +26,7 @@ class VolumeServer {
 };
 
 // Connects on demand, and waits 1.5 s for each answer. A server that fails its SigningCheck is unavailable.
-std::unique_ptr<VolumeServer> volume_server_at(const HostPort& grpc_address, const HostPort& http_address);
+std::unique_ptr<VolumeServer> volume_server_at(const GrpcKeyring& keyring, const HostPort& grpc_address,
+                                               const HostPort& http_address);
 
 }  // namespace sw::exporter

@@ -13,8 +13,8 @@ class InstantReader final : public DirectReader {
   Status connect(const HostPort& /*server*/) override { return {}; }
 };
 
-Status start_instant(const Settings& /*settings*/, Filer& /*filer*/, HttpClient& /*http*/, BufferPool& pool,
-                     const Clock& /*clock*/, Transport::Direct& direct) {
+Status start_instant(Env& /*env*/, const ClientOptions& /*options*/, Filer& /*filer*/, HttpClient& /*http*/,
+                     BufferPool& pool, Fetcher::Direct& direct) {
   // As registering it would. Pages that were never written are all one page, which never leaves the processor's cache.
   std::ranges::fill(pool.arena(), std::byte{0});
   direct = std::unique_ptr<DirectReader>(std::make_unique<InstantReader>());

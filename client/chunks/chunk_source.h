@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/chunks/transport.h"
+#include "client/chunks/fetcher.h"
 
 namespace sw {
 
@@ -9,18 +9,18 @@ class ChunkSource {
  public:
   virtual ~ChunkSource() = default;
 
-  // As Transport::read.
+  // As Fetcher::read.
   virtual Status read(const ChunkRead& request, Buffer& destination) = 0;
 };
 
 class ClusterSource final : public ChunkSource {
  public:
-  explicit ClusterSource(Transport& transport) : transport_(transport) {}
+  explicit ClusterSource(Fetcher& fetcher) : fetcher_(fetcher) {}
 
-  Status read(const ChunkRead& request, Buffer& destination) override { return transport_.read(request, destination); }
+  Status read(const ChunkRead& request, Buffer& destination) override { return fetcher_.read(request, destination); }
 
  private:
-  Transport& transport_;
+  Fetcher& fetcher_;
 };
 
 }  // namespace sw

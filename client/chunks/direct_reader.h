@@ -42,9 +42,6 @@ struct DirectRead {
   std::string* block_sums = nullptr;
 };
 
-// The reason that a server gives for a range when it would serve the needle whole.
-inline constexpr const char* kOnlyWholeNeedles = "part of a needle";
-
 // Reads needle bytes straight out of a volume server's memory. Safe from any thread.
 class DirectReader {
  public:

@@ -30,6 +30,8 @@ bool connects(grpc::Channel& channel, Duration timeout) {
 
 class GrpcSyncClient final : public SyncClient {
  public:
+  explicit GrpcSyncClient(const GrpcKeyring& keyring) : keyring_(keyring) {}
+
   bool is_usable(const HostPort& address) override {
     const Server known = server_at(address);
     if (known.state == State::kUsable || known.state == State::kRefused) return known.state == State::kUsable;
@@ -111,7 +113,7 @@ class GrpcSyncClient final : public SyncClient {
       grpc::ChannelArguments arguments;
       arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
       arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectMilliseconds);
-      server.channel = open_grpc_channel(address, arguments);
+      server.channel = open_grpc_channel(keyring_, address, arguments);
     }
     return server;
   }
@@ -133,14 +135,15 @@ class GrpcSyncClient final : public SyncClient {
     return fail(Errc::kIo, "{}; later uploads will be synced one by one, as --fsync-uploads does from the start", what);
   }
 
+  const GrpcKeyring& keyring_;
   Mutex mutex_;
   std::map<HostPort, Server> servers_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
-std::unique_ptr<SyncClient> make_grpc_sync_client() {
-  return std::make_unique<GrpcSyncClient>();
+std::unique_ptr<SyncClient> make_grpc_sync_client(const GrpcKeyring& keyring) {
+  return std::make_unique<GrpcSyncClient>(keyring);
 }
 
 }  // namespace sw

@@ -37,8 +37,9 @@ class HttpNeedles final : public ChecksumSource {
   static constexpr Duration kCheckStallLimit = std::chrono::seconds(10);
 
   // `scratch` holds gzip and encrypted needles while they are decoded or encoded. The references must outlive this.
-  HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access, const VolumeLocator& filer)
-      : http_(http), scratch_(scratch), route_(access, filer) {}
+  HttpNeedles(HttpClient& http, BufferPool& scratch, VolumeAccess access, const VolumeLocator& filer,
+              const Keyring& keyring)
+      : http_(http), scratch_(scratch), route_(access, filer, keyring) {}
 
   // All of the chunk, with the needle's CRC checked. `out` has the chunk's length.
   Status read_whole(const HostPort& server, const Chunk& chunk, MutableBytes out);

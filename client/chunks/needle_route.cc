@@ -1,7 +1,6 @@
 #include "client/chunks/needle_route.h"
 
 #include "common/base/parse.h"
-#include "common/security/security.h"
 
 namespace sw {
 namespace {
@@ -32,11 +31,11 @@ std::string NeedleRoute::target(std::string_view file_id, std::string_view query
 }
 
 std::string NeedleRoute::read_authorization(FileId id) const {
-  return needs_filer_token() ? bearing(current_security()->filer_read_key) : bearing(read_token(id));
+  return needs_filer_token() ? bearing(keyring_.current()->filer_read_key) : bearing(keyring_.read_token(id));
 }
 
 std::string NeedleRoute::write_authorization(const Assignment& assignment) const {
-  const auto security = needs_filer_token() ? current_security() : nullptr;
+  const auto security = needs_filer_token() ? keyring_.current() : nullptr;
   return security && security->filer_write_key ? bearing(security->filer_write_key) : bearing(assignment.token);
 }
 

@@ -5,6 +5,7 @@
 
 #include "client/meta/filer.h"
 #include "common/net/http_client.h"
+#include "common/security/security.h"
 
 namespace sw {
 
@@ -15,9 +16,9 @@ enum class VolumeAccess { kDirect, kPublicUrl, kFilerProxy };
 // a refusal means. Safe from any thread.
 class NeedleRoute {
  public:
-  // `filer` must outlive it.
-  NeedleRoute(VolumeAccess access, const VolumeLocator& filer)
-      : proxied_(access == VolumeAccess::kFilerProxy), filer_(filer) {}
+  // The references must outlive it.
+  NeedleRoute(VolumeAccess access, const VolumeLocator& filer, const Keyring& keyring)
+      : proxied_(access == VolumeAccess::kFilerProxy), filer_(filer), keyring_(keyring) {}
 
   // `query` is for the volume server, such as "fsync=true", and may be empty.
   std::string target(std::string_view file_id, std::string_view query = {}) const;
@@ -38,6 +39,7 @@ class NeedleRoute {
 
   const bool proxied_;
   const VolumeLocator& filer_;
+  const Keyring& keyring_;
 };
 
 }  // namespace sw

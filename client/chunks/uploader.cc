@@ -7,7 +7,6 @@
 #include "common/base/log.h"
 #include "common/base/parse.h"
 #include "common/base/retry.h"
-#include "common/telemetry/servers.h"
 
 namespace sw {
 namespace {
@@ -51,32 +50,32 @@ constexpr Duration kMaxWaitForRoom = std::chrono::seconds(60);
 }  // namespace
 
 Uploader::Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style,
-                   Duration retry_time, const Clock& clock, VolumeSyncer* syncer)
+                   Duration retry_time, Env& env, VolumeSyncer* syncer)
     : filer_(filer),
       volumes_(volumes),
       http_(http),
       style_(style),
       retry_time_(retry_time),
-      clock_(clock),
+      env_(env),
       syncer_(syncer) {}
 
 Result<Chunk> Uploader::store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag) {
-  Backoff backoff(clock_, retry_time_);
-  const Instant stop_waiting_for_room = clock_.now() + kMaxWaitForRoom;
+  Backoff backoff(env_.clock, retry_time_);
+  const Instant stop_waiting_for_room = env_.clock.now() + kMaxWaitForRoom;
   for (std::int64_t attempt = 0;; ++attempt) {
     auto chunk = store_once(target, pieces, attempt < kFailFastAttempts);
     if (chunk) {
       known_full_ = false;
       if (const MutexLock lock(mutex_); syncer_ != nullptr)
-        last_unsynced_[chunk->id.volume] = {chunk->id, clock_.now()};
-      chunk->stamp = clock_.wall_time().time_since_epoch().count();
+        last_unsynced_[chunk->id.volume] = {chunk->id, env_.clock.now()};
+      chunk->stamp = env_.clock.wall_time().time_since_epoch().count();
       const std::string id = chunk->id.str();
       SW_ASSIGN(chunk->etag,
                 tag == ChunkTag::kMd5OfBytes ? md5_in_base64(pieces) : md5_in_base64(std::array{as_bytes(id)}));
     }
     if (!chunk.failed_with(Errc::kUnavailable) && !chunk.failed_with(Errc::kNoSpace)) return chunk;
     const bool no_room = chunk.failed_with(Errc::kNoSpace);
-    const bool give_up_now = no_room && (known_full_ || clock_.now() > stop_waiting_for_room);
+    const bool give_up_now = no_room && (known_full_ || env_.clock.now() > stop_waiting_for_room);
     const Status waited = give_up_now ? chunk.error() : backoff.after(chunk.error());
     if (waited.failed_with(Errc::kNoSpace)) known_full_ = true;
     SW_TRY(waited);
@@ -96,7 +95,7 @@ Status Uploader::sync_all() {
   lock.unlock();
   std::vector<FileId> needles;
   for (const auto& [volume, last] : taken) {
-    if (clock_.now() - last.second < kWriteBackTime) needles.push_back(last.first);
+    if (env_.clock.now() - last.second < kWriteBackTime) needles.push_back(last.first);
   }
   if (needles.empty()) return {};
   Status synced = syncer_->sync(needles);
@@ -113,8 +112,8 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   WriteStyle style = style_;
   style.sync = style.sync || (syncer_ != nullptr && !syncer_->can_sync(server, assignment.location.grpc_port));
   style.fail_fast = fail_fast && !last_resort && !others.present.empty();
-  const Instant began = clock_.now();
-  const telemetry::Attempt attempt(server, telemetry::Way::kHttpWrite, assignment.id, total_size(pieces));
+  const Instant began = env_.clock.now();
+  const telemetry::Attempt attempt(env_.stats, server, telemetry::Way::kHttpWrite, assignment.id, total_size(pieces));
   auto chunk = attempt.end_with(http_.write(server, assignment, pieces, style, others));
   if (chunk && last_resort) {
     const MutexLock lock(mutex_);
@@ -130,29 +129,29 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
   batches_.clear();
   holders_[assignment.id.volume].expires = {};
   if (blocklisted_until_.size() >= kMaxVolumes) blocklisted_until_.clear();
-  const bool stalled = !others.present.empty() && clock_.now() - began >= kLongWait;
+  const bool stalled = !others.present.empty() && env_.clock.now() - began >= kLongWait;
   if (stalled || says("failed to write to replicas") || says("replication failed")) {
-    complaint_ends_at_ = clock_.now() + kComplaintLifetime;
+    complaint_ends_at_ = env_.clock.now() + kComplaintLifetime;
   }
-  if (any_server_down()) blocklisted_until_[assignment.id.volume] = clock_.now() + kBlocklistTime;
+  if (any_server_down()) blocklisted_until_[assignment.id.volume] = env_.clock.now() + kBlocklistTime;
   // Whatever went wrong there, such as a volume that has become read-only, another place may do.
   return fail(says("no space left") ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", assignment.id,
               server, reason);
 }
 
 bool Uploader::any_server_down() const {
-  return http_.any_silent() || clock_.now() < complaint_ends_at_.load();
+  return http_.any_silent() || env_.clock.now() < complaint_ends_at_.load();
 }
 
 bool Uploader::is_blocklisted(VolumeId volume) {
   const MutexLock lock(mutex_);
   const auto found = blocklisted_until_.find(volume);
-  return found != blocklisted_until_.end() && clock_.now() < found->second;
+  return found != blocklisted_until_.end() && env_.clock.now() < found->second;
 }
 
 Result<Assignment> Uploader::next_assignment(const UploadTarget& target, std::uint64_t size) {
   const UploadTarget directory{target.path.parent(), target.ttl};
-  const Instant now = clock_.now();
+  const Instant now = env_.clock.now();
   int count = 1;
   if (size < kSmallNeedle) {
     const MutexLock lock(mutex_);
@@ -184,7 +183,7 @@ Result<Assignment> Uploader::next_assignment(const UploadTarget& target, std::ui
 Result<std::vector<Assignment>> Uploader::assign_around_silence(const AssignRequest& wanted) {
   if (!any_server_down()) return filer_.assign(wanted);
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };
-  const Instant now = clock_.now();
+  const Instant now = env_.clock.now();
   const Instant failed_at = search_failed_at_;
   const bool search = now >= failed_at + kBetweenSearches;
   const int search_draws = now >= failed_at + kBetweenLongSearches ? kMaxDraws : kFewerDraws;
@@ -201,13 +200,13 @@ Result<std::vector<Assignment>> Uploader::assign_around_silence(const AssignRequ
     const int score = static_cast<int>(reachable) + static_cast<int>(all_answer);
     if (score > best_score) std::tie(best, best_score) = std::pair(std::move(assignments), score);
   }
-  if (search) search_failed_at_ = clock_.now();
+  if (search) search_failed_at_ = env_.clock.now();
   return best;
 }
 
 // None if the filer can't say. What readers know of a volume may date from before it became writable.
 OtherHolders Uploader::other_holders(const Assignment& assignment) {
-  const Instant now = clock_.now();
+  const Instant now = env_.clock.now();
   MutexLock lock(mutex_);
   if (holders_.size() >= kMaxVolumes) holders_.clear();
   Holders known = holders_[assignment.id.volume];

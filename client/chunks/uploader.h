@@ -8,6 +8,7 @@
 #include "client/chunks/http_needles.h"
 #include "client/chunks/volume_directory.h"
 #include "client/chunks/volume_syncer.h"
+#include "client/env/env.h"
 #include "common/base/mutex.h"
 
 namespace sw {
@@ -29,7 +30,7 @@ class Uploader {
  public:
   // Without a `syncer`, only `style` makes uploads durable.
   Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style, Duration retry_time,
-           const Clock& clock, VolumeSyncer* syncer = nullptr);
+           Env& env, VolumeSyncer* syncer = nullptr);
 
   // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
   // offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
@@ -41,6 +42,8 @@ class Uploader {
   bool filer_places_manifests_alike(const UploadTarget& target) {
     return filer_.places_manifests_alike(target.path, target.ttl);
   }
+
+  telemetry::ClientStats& stats() { return env_.stats; }
 
   // Has these chunks' servers write them to disk; see VolumeSyncer.
   Status sync(std::span<const Chunk> chunks);
@@ -73,7 +76,7 @@ class Uploader {
   HttpNeedles& http_;
   const WriteStyle style_;
   const Duration retry_time_;
-  const Clock& clock_;
+  Env& env_;
   VolumeSyncer* const syncer_;
 
   // From an upload that has waited for room in vain, until one succeeds. Others then try once, and don't wait.

@@ -6,7 +6,6 @@
 #include "common/base/parse.h"
 #include "common/telemetry/io_counters.h"
 #include "common/telemetry/moved.h"
-#include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
@@ -42,10 +41,10 @@ struct ChunkCache::Slot {
   std::condition_variable_any settled;
 };
 
-ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock, std::uint64_t max_chunk_list_bytes)
+ChunkCache::ChunkCache(ChunkSource& source, BufferPool& pool, Env& env, std::uint64_t max_chunk_list_bytes)
     : source_(source),
       pool_(pool),
-      clock_(clock),
+      env_(env),
       max_chunk_list_bytes_(max_chunk_list_bytes),
       limiter_(std::max(kMinBulkFetches, std::thread::hardware_concurrency()), kPermitTimeout),
       fetchers_("fetch", kFetchThreads) {}
@@ -87,7 +86,7 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
   while (!slot || slot->state != Slot::State::kReady) {
     if (slot && slot->verdict) return *slot->verdict;
     const auto found = shard.value.slots.find(key_of(unit.read));
-    slot = found != shard.value.slots.end() ? found->second : shard.value.insert(unit, clock_.now());
+    slot = found != shard.value.slots.end() ? found->second : shard.value.insert(unit, env_.clock.now());
     if (slot->state == Slot::State::kReady) break;
     served = Served::kAfterWait;
     if (slot->state == Slot::State::kQueued) {
@@ -102,15 +101,15 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
 
   telemetry::credit(std::exchange(slot->uncredited, {}));
   if (served == Served::kAtOnce) {
-    telemetry::count_hit(telemetry::Cache::kMemory, part.length);
+    env_.stats.count_hit(telemetry::Cache::kMemory, part.length);
   } else {
-    telemetry::count_miss(telemetry::Cache::kMemory);
+    env_.stats.count_miss(telemetry::Cache::kMemory);
   }
   slot->unserved -= std::min(slot->unserved, part.length);
   if (slot->unserved == 0) {
     shard.value.remove(*slot);
   } else if (slot->cached) {
-    slot->last_used = clock_.now();
+    slot->last_used = env_.clock.now();
     shard.value.by_use.splice(shard.value.by_use.end(), shard.value.by_use, slot->position);
   }
   lock.unlock();
@@ -120,7 +119,7 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
 }
 
 Status ChunkCache::read_through(const ChunkRead& request, ReadReply& reply) {
-  telemetry::count_miss(telemetry::Cache::kMemory);
+  env_.stats.count_miss(telemetry::Cache::kMemory);
   SW_ASSIGN(Buffer buffer, take_buffer(request.range.length, reply));
   SW_TRY(source_.read(request, buffer));
   const Bytes bytes = request.needed_in(buffer.bytes());
@@ -139,19 +138,19 @@ bool ChunkCache::prefetch(Unit unit) {
   auto& shard = shard_of(unit.read);
   MutexLock lock(shard.mutex);
   if (shard.value.slots.contains(key_of(unit.read))) return true;
-  const SlotPtr slot = shard.value.insert(unit, clock_.now());
+  const SlotPtr slot = shard.value.insert(unit, env_.clock.now());
   slot->buffer = *std::move(buffer);
   lock.unlock();
 
   unit.read.speculative = true;
-  fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read), since = clock_.now()] {
+  fetchers_.submit([this, queued = std::weak_ptr(slot), request = std::move(unit.read), since = env_.clock.now()] {
     std::optional<ConcurrencyLimiter::Permit> permit;
     if (request.range.length >= kBulk && !queued.expired()) permit.emplace(limiter_);
     auto& home = shard_of(request);
     const MutexLock task_lock(home.mutex);
     const SlotPtr claimed = queued.lock();
     if (!claimed || claimed->state != Slot::State::kQueued || current_interrupt().stop_requested()) return;
-    telemetry::note_queue_wait(clock_.now() - since);
+    telemetry::note_queue_wait(env_.clock.now() - since);
     ReadReply none;
     // If this fails, the reader will try for itself, and report it.
     static_cast<void>(fetch(home, claimed, request, none));
@@ -176,7 +175,7 @@ Status ChunkCache::fetch(Shards::Shard& shard, const SlotPtr& slot, const ChunkR
   }();
   shard.mutex.lock();
   slot->state = status ? Slot::State::kReady : Slot::State::kFailed;
-  slot->last_used = clock_.now();
+  slot->last_used = env_.clock.now();
   slot->uncredited = moved.total();
   if (!status) {
     if (!request.speculative && !status.failed_with(Errc::kInterrupted)) slot->verdict = status.error();
@@ -200,7 +199,7 @@ Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
     if (auto buffer = pool_.try_take(size)) return *std::move(buffer);
     if (evict_one(0s)) continue;
     reply.flatten();  // nobody may wait for the pool while holding part of it
-    const telemetry::Waiting waiting(telemetry::Wait::kBuffers);
+    const telemetry::Waiting waiting(env_.stats, telemetry::Wait::kBuffers);
     auto buffer = pool_.take_within(size, 10ms);
     telemetry::note_queue_wait(waiting.so_far());
     if (buffer) return *std::move(buffer);
@@ -209,7 +208,7 @@ Result<Buffer> ChunkCache::take_buffer(std::size_t size, ReadReply& reply) {
 }
 
 bool ChunkCache::evict_one(Duration min_idle) {
-  Instant oldest = clock_.now() - min_idle;
+  Instant oldest = env_.clock.now() - min_idle;
   Shards::Shard* chosen = nullptr;
   for (Shards::Shard& shard : shards_) {
     const MutexLock lock(shard.mutex);

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "client/chunks/chunk_source.h"
+#include "client/env/env.h"
 #include "client/file/read_reply.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/concurrency_limiter.h"
@@ -31,8 +32,7 @@ class ChunkCache {
   enum class Served { kAtOnce, kAfterWait };
 
   // The references must outlive it, and the pool every reply too.
-  ChunkCache(ChunkSource& source, BufferPool& pool, const Clock& clock,
-             std::uint64_t max_chunk_list_bytes = 256 * kMiB);
+  ChunkCache(ChunkSource& source, BufferPool& pool, Env& env, std::uint64_t max_chunk_list_bytes = 256 * kMiB);
 
   // The memory that the members of one file's manifests may take.
   std::uint64_t max_chunk_list_bytes() const { return max_chunk_list_bytes_; }
@@ -83,7 +83,7 @@ class ChunkCache {
 
   ChunkSource& source_;
   BufferPool& pool_;
-  const Clock& clock_;
+  Env& env_;
   const std::uint64_t max_chunk_list_bytes_;
   std::timed_mutex oversized_mutex_;  // no pool bounds those, so one is fetched at a time
   Shards shards_;

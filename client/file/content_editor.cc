@@ -143,10 +143,10 @@ Result<Content> ContentEditor::edit(const Content& current, bool may_transfer) {
 Result<std::vector<Chunk>> ContentEditor::expand(const std::vector<Chunk>& chunks, bool may_transfer) {
   const auto read = [&](const Chunk& manifest) -> Result<ManifestCache::Members> {
     ManifestCache::Members& members = manifests_[manifest.id];
-    if (!members) members = tools_.transport.cached_manifest(manifest);
+    if (!members) members = tools_.fetcher.cached_manifest(manifest);
     if (!members && !may_transfer) return needs_transfer();
     if (!members) {
-      SW_ASSIGN(members, tools_.transport.read_manifest(manifest));
+      SW_ASSIGN(members, tools_.fetcher.read_manifest(manifest));
     }
     return members;
   };
@@ -273,7 +273,7 @@ Status ContentEditor::merge_block(const MergeBlock& block, const ChunkMap& base,
 }
 
 Result<std::string> ContentEditor::read_checked(Content content, ByteRange range) {
-  return FileReader(std::move(content), tools_.transport, tools_.cache).read_checked(range);
+  return FileReader(std::move(content), tools_.fetcher, tools_.cache).read_checked(range);
 }
 
 void ContentEditor::add_written(Draft& draft) const {
@@ -345,7 +345,7 @@ Result<Chunk> ContentEditor::rewrite(const Draft& draft, const ChunkMap& map, By
   const std::uint64_t key = hash_of_sources(map, range);
   if (!rewritten_.contains(key)) {
     if (!draft.may_transfer) return needs_transfer();
-    FileReader reader(part_of(map, range), tools_.transport, tools_.cache);
+    FileReader reader(part_of(map, range), tools_.fetcher, tools_.cache);
     ReadReply bytes;
     SW_TRY(reader.read_checked(range, bytes));
     bytes.flatten();  // an upload may take long, and must not keep readers' buffers

@@ -37,7 +37,7 @@ struct ContentChange {
 class ContentEditor {
  public:
   struct Tools {
-    Transport& transport;
+    Fetcher& fetcher;
     ChunkCache& cache;
     WriteBack& write_back;
     const Clock& clock;

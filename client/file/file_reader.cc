@@ -29,11 +29,11 @@ Error s3_encrypted() {
 
 }  // namespace
 
-FileReader::FileReader(std::shared_ptr<const Content> content, Transport& transport, ChunkCache& cache)
-    : content_(std::move(content)), transport_(transport), cache_(cache), read_ahead_(cache.max_window()) {}
+FileReader::FileReader(std::shared_ptr<const Content> content, Fetcher& fetcher, ChunkCache& cache)
+    : content_(std::move(content)), fetcher_(fetcher), cache_(cache), read_ahead_(cache.max_window()) {}
 
-FileReader::FileReader(Content content, Transport& transport, ChunkCache& cache)
-    : FileReader(std::make_shared<const Content>(std::move(content)), transport, cache) {}
+FileReader::FileReader(Content content, Fetcher& fetcher, ChunkCache& cache)
+    : FileReader(std::make_shared<const Content>(std::move(content)), fetcher, cache) {}
 
 Result<std::string> FileReader::read_checked(ByteRange range) {
   ReadReply reply;
@@ -65,7 +65,7 @@ Result<std::shared_ptr<const ChunkMap>> FileReader::chunk_map() {
   if (content_->remote_only)
     return fail(Errc::kIo, "the file's data is only in remote storage; try remote.cache in weed shell");
   SW_ASSIGN(auto chunks, expand_manifests(
-                             content_->chunks, [&](const Chunk& listed) { return transport_.read_manifest(listed); },
+                             content_->chunks, [&](const Chunk& listed) { return fetcher_.read_manifest(listed); },
                              cache_.max_chunk_list_bytes()));
   if (std::ranges::any_of(chunks, &Chunk::s3_encrypted)) return s3_encrypted();
   map_ = std::make_shared<const ChunkMap>(std::move(chunks));
@@ -113,7 +113,7 @@ Status FileReader::read_extent(const MapPtr& map, const ChunkMap::Extent& extent
   for (ByteRange left = extent.in_chunk(); !left.empty();) {
     const ChunkCache::Unit unit = unit_at(map, extent, left.offset, advice.streaming);
     const ByteRange part = left.intersect(unit.read.range);
-    SW_TRY(transport_.with_retries(extent.chunk->id, [&] {
+    SW_TRY(fetcher_.with_retries(extent.chunk->id, [&] {
       Status status = read_part(unit, part, advice, reply);
       if (status.failed_with(Errc::kUnavailable)) reply.flatten();  // the wait may be long
       return status;
@@ -128,14 +128,14 @@ Status FileReader::read_part(const ChunkCache::Unit& unit, ByteRange part, const
   const Chunk& chunk = unit.read.chunk;
   if (!advice.streaming && !only_whole(chunk) && !cache_.holds(unit)) {
     Status status =
-        cache_.read_through({.chunk = chunk, .range = transport_.align_to_blocks(chunk, part), .needed = part}, reply);
+        cache_.read_through({.chunk = chunk, .range = fetcher_.align_to_blocks(chunk, part), .needed = part}, reply);
     if (!status.failed_with(Errc::kNoChecksum)) return status;
   }
   auto served = cache_.read(unit, part, reply);
   // Only a slice can fail so. Others' sums can push these out at once, but each round has read a whole needle.
   while (served.failed_with(Errc::kNoChecksum)) {
     reply.flatten();  // the wait may be long
-    SW_TRY(transport_.learn_sums(chunk));
+    SW_TRY(fetcher_.learn_sums(chunk));
     served = cache_.read(unit, part, reply);
   }
   SW_TRY(served);

@@ -4,19 +4,19 @@
 #include <memory>
 #include <mutex>
 
-#include "common/base/mutex.h"
 #include "client/file/chunk_cache.h"
 #include "client/file/chunk_map.h"
 #include "client/file/read_ahead.h"
 #include "client/file/read_reply.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 
 // Reads one unchanging version of a file. Safe from any thread; the transport and the cache must outlive it.
 class FileReader {
  public:
-  FileReader(std::shared_ptr<const Content> content, Transport& transport, ChunkCache& cache);
-  FileReader(Content content, Transport& transport, ChunkCache& cache);
+  FileReader(std::shared_ptr<const Content> content, Fetcher& fetcher, ChunkCache& cache);
+  FileReader(Content content, Fetcher& fetcher, ChunkCache& cache);
 
   const Content& content() const { return *content_; }
 
@@ -48,7 +48,7 @@ class FileReader {
   void fetch_ahead(const MapPtr& map, ByteRange range, const ReadAhead::Advice& advice);
 
   const std::shared_ptr<const Content> content_;
-  Transport& transport_;
+  Fetcher& fetcher_;
   ChunkCache& cache_;
 
   std::timed_mutex map_mutex_;

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "common/base/interrupt.h"
 #include "client/file/file_writer.h"
-#include "common/telemetry/waits.h"
+#include "common/base/interrupt.h"
 
 namespace sw {
 
@@ -20,7 +19,7 @@ Result<Buffer> WriteBack::take(std::size_t size) {
   while (!buffer) {
     if (current_interrupt().stop_requested()) return interrupted_error();
     relieve();
-    const telemetry::Waiting waiting(telemetry::Wait::kBuffers);
+    const telemetry::Waiting waiting(uploader_.stats(), telemetry::Wait::kBuffers);
     buffer = pool_.take_within(size, std::chrono::milliseconds(10));
   }
   return *std::move(buffer);

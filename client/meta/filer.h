@@ -20,6 +20,8 @@
 
 namespace sw {
 
+struct Env;
+
 // Where new data goes. What is left empty is up to the filer's rules.
 struct Placement {
   std::string collection;
@@ -252,6 +254,6 @@ inline Status check_empty(Filer& filer, const FilerPath& directory) {
 }
 
 // Makes one attempt to reach `first`, of a few seconds at most. kUnsupported means a gRPC server that is not a filer.
-Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, const Clock& clock);
+Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, Env& env);
 
 }  // namespace sw

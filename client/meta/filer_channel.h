@@ -6,15 +6,15 @@
 #include <atomic>
 #include <thread>
 
+#include "client/env/env.h"
 #include "client/meta/call.h"
 #include "client/meta/filer_set.h"
 #include "common/base/interrupt.h"
 #include "common/base/retry.h"
-#include "common/telemetry/waits.h"
 
 namespace sw {
 
-// Safe from any thread. The set and the clock must outlive it.
+// Safe from any thread. The set and the Env must outlive it.
 class FilerChannel {
  public:
   using Stub = filer_pb::SeaweedFiler::Stub;
@@ -25,8 +25,7 @@ class FilerChannel {
 
   static constexpr std::chrono::milliseconds kInterruptDelay{500};
 
-  FilerChannel(FilerSet& filers, Duration retry_time, const Clock& clock)
-      : filers_(filers), retry_time_(retry_time), clock_(clock) {}
+  FilerChannel(FilerSet& filers, Duration retry_time, Env& env) : filers_(filers), retry_time_(retry_time), env_(env) {}
 
   Duration timeout() const {
     return std::clamp<Duration>(retry_time_, std::chrono::seconds(5), std::chrono::seconds(30));
@@ -50,7 +49,7 @@ class FilerChannel {
 
     // `late_interrupt` ends the wait too, but is looked at only every kInterruptDelay.
     Result<Reply> answer(const std::stop_token& late_interrupt = {}) {
-      const telemetry::Waiting waiting(telemetry::Wait::kFiler);
+      const telemetry::Waiting waiting(channel_.env_.stats, telemetry::Wait::kFiler);
       void* tag = nullptr;
       bool ok = false;
       const auto ends_by = [&](std::chrono::system_clock::time_point then) {
@@ -95,7 +94,7 @@ class FilerChannel {
 
   template <typename Attempt>
   auto with_retries(Attempt attempt) {
-    return retry_unavailable(clock_, retry_time_, attempt);
+    return retry_unavailable(env_.clock, retry_time_, attempt);
   }
 
   template <typename Request, typename Reply>
@@ -161,6 +160,7 @@ class FilerChannel {
     if (current_interrupt().stop_requested()) return interrupted_error();
     Error error = from_text(connection, status.error_message());
     if (went_unanswered(status)) error.code = Errc::kUnavailable;
+    if (status.error_code() == grpc::DEADLINE_EXCEEDED) error.cause = Cause::kDeadlineExceeded;
     if (status.error_code() == grpc::UNIMPLEMENTED) error.code = Errc::kUnsupported;
     if (status.error_code() == grpc::FAILED_PRECONDITION) error.code = Errc::kConflict;
     return error;
@@ -188,7 +188,7 @@ class FilerChannel {
 
   FilerSet& filers_;
   const Duration retry_time_;
-  const Clock& clock_;
+  Env& env_;
   std::atomic<bool> called_ = false;
 };
 

@@ -27,7 +27,7 @@ constexpr Duration kSettling = 2s;
 constexpr Duration kMaxUnacknowledgedTime = 8s;
 constexpr Duration kUnreachableFence = 10s;
 
-std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
+std::shared_ptr<grpc::Channel> channel_to(const HostPort& address, const GrpcKeyring& keyring) {
   static const bool kPrepared [[maybe_unused]] = [] {
     ::gpr_set_log_function([](gpr_log_func_args* line) { log::trace("grpc: {}", line->message); });
     return true;
@@ -48,7 +48,7 @@ std::shared_ptr<grpc::Channel> channel_to(const HostPort& address) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
-  return open_grpc_channel(address, arguments);
+  return open_grpc_channel(keyring, address, arguments);
 }
 
 // A mistyped address must not take our writes to another cluster.
@@ -67,16 +67,17 @@ bool in_one_cluster(const FilerConnection& used, const FilerConnection& other) {
 }
 
 // Asks all at once, and returns the first to answer that can stand in for `used`, or null.
-Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerConnection& used) {
+Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerConnection& used,
+                       const GrpcKeyring& keyring) {
   std::stop_source enough;
   const std::stop_callback on_interrupt(current_interrupt(), [&enough] { enough.request_stop(); });
   std::vector<std::future<Connection>> attempts;
   attempts.reserve(addresses.size());
   for (const FilerAddress& address : addresses) {
     // Where no thread can be started, they are asked in turn.
-    attempts.push_back(std::async(std::launch::async | std::launch::deferred, [&enough, &address, &used] {
+    attempts.push_back(std::async(std::launch::async | std::launch::deferred, [&enough, &address, &used, &keyring] {
       const InterruptScope scope(enough.get_token());
-      auto connection = std::make_shared<FilerConnection>(address);
+      auto connection = std::make_shared<FilerConnection>(address, keyring);
       const bool fit = connection->handshake(kProbeLimit).ok() && in_one_cluster(used, *connection);
       return fit && enough.request_stop() ? connection : nullptr;
     }));
@@ -89,8 +90,8 @@ Connection quickest_of(const std::vector<FilerAddress>& addresses, const FilerCo
 
 }  // namespace
 
-FilerConnection::FilerConnection(FilerAddress to)
-    : address(std::move(to)), stub(filer_pb::SeaweedFiler::NewStub(channel_to(address.grpc))) {}
+FilerConnection::FilerConnection(FilerAddress to, const GrpcKeyring& keyring)
+    : address(std::move(to)), stub(filer_pb::SeaweedFiler::NewStub(channel_to(address.grpc, keyring))) {}
 
 grpc::Status FilerConnection::handshake(Duration limit) {
   return ask_for_configuration(limit, configuration);
@@ -110,10 +111,10 @@ grpc::Status FilerConnection::ask_for_configuration(Duration limit, filer_pb::Ge
   return status;
 }
 
-FilerSet::FilerSet(std::vector<FilerAddress> all, Connection first, const Clock& clock)
+FilerSet::FilerSet(std::vector<FilerAddress> all, Connection first, Env& env)
     : all_(std::move(all)),
-      clock_(clock),
-      answered_at_(clock.now()),
+      env_(env),
+      answered_at_(env.clock.now()),
       current_(std::move(first)),
       prober_("filer-probe", kCheckEvery, [this] { check_current(); }) {}
 
@@ -136,8 +137,8 @@ void FilerSet::check_current() {
   const bool answered = used->probe(kProbeLimit).ok();
   call_ended(answered);
   if (answered) return;
-  const Connection next = quickest_of(all_, *used);
-  all_failed_at_ = next ? Instant::min() : clock_.now();
+  const Connection next = quickest_of(all_, *used, env_.keyring);
+  all_failed_at_ = next ? Instant::min() : env_.clock.now();
   // A filer that has just woken answers on both connections, and is in the middle of our changes.
   if (next && (next->address.grpc != used->address.grpc || !used->probe(kProbeLimit).ok())) move_to(next);
 }
@@ -160,7 +161,7 @@ void FilerSet::move_to(const Connection& next) {
 
 void FilerSet::fence(const FilerPath& path, NameChange unanswered, const FilerAddress& silent) {
   const MutexLock lock(mutex_);
-  fences_.push_back({path, unanswered, silent, clock_.now() + kUnreachableFence});
+  fences_.push_back({path, unanswered, silent, env_.clock.now() + kUnreachableFence});
   if (!fence_keeper_) fence_keeper_.emplace("filer-fences", kCheckEvery, [this] { review_fences(); });
 }
 
@@ -177,7 +178,7 @@ Status FilerSet::check_fence(const FilerPath& path, NameChange wanted) const {
 void FilerSet::review_fences() {
   for (const FilerAddress& filer : all_) review_fences_of(filer);
   const MutexLock lock(mutex_);
-  std::erase_if(fences_, [this](const Fence& fence) { return clock_.now() >= fence.until; });
+  std::erase_if(fences_, [this](const Fence& fence) { return env_.clock.now() >= fence.until; });
 }
 
 void FilerSet::review_fences_of(const FilerAddress& filer) {
@@ -189,14 +190,14 @@ void FilerSet::review_fences_of(const FilerAddress& filer) {
 
   // The kernel accepts connections for a frozen process.
   const auto reached = TcpStream::connect(filer.grpc, kProbeLimit);
-  const bool gone = !reached && reached.error().message.ends_with("Connection refused");
+  const bool gone = !reached && reached.error().cause == Cause::kConnectionRefused;
   if (!reached && !gone) return;
-  const bool awake = reached && FilerConnection(filer).handshake(kProbeLimit).ok();
+  const bool awake = reached && FilerConnection(filer, env_.keyring).handshake(kProbeLimit).ok();
   const Duration left = awake ? kSettling : kUnreachableFence;
   lock.lock();
   for (Fence& fence : std::span(fences_).first(known)) {
     if (!in_doubt(fence)) continue;
-    fence.until = clock_.now() + (gone ? Duration() : left);
+    fence.until = env_.clock.now() + (gone ? Duration() : left);
     fence.settling = awake;
   }
 }

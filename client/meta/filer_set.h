@@ -7,6 +7,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "client/env/env.h"
 #include "client/meta/capabilities.h"
 #include "client/meta/path.h"
 #include "common/base/clock.h"
@@ -19,7 +20,7 @@ namespace sw {
 
 // One channel to one filer.
 struct FilerConnection {
-  explicit FilerConnection(FilerAddress to);
+  FilerConnection(FilerAddress to, const GrpcKeyring& keyring);
 
   // Asks for `configuration`, which no other thread may be reading.
   grpc::Status handshake(Duration limit);
@@ -44,18 +45,18 @@ struct FilerConnection {
 class FilerSet {
  public:
   // `first` has been greeted.
-  FilerSet(std::vector<FilerAddress> all, std::shared_ptr<FilerConnection> first, const Clock& clock);
+  FilerSet(std::vector<FilerAddress> all, std::shared_ptr<FilerConnection> first, Env& env);
 
   std::shared_ptr<FilerConnection> current() const;
 
   // Each call reports its start and its end, so that only silence brings a probe.
   void call_started() { ++waiting_; }
   void call_ended(bool answered);
-  void note_answer() { answered_at_.store(clock_.now(), std::memory_order_relaxed); }
+  void note_answer() { answered_at_.store(env_.clock.now(), std::memory_order_relaxed); }
   void ask_for_probe() { failed_ = true; }
   void note_outage() { ++outages_; }
   std::uint64_t outages() const { return outages_; }
-  bool answered_within(Duration time) const { return answered_at_.load() > clock_.now() - time; }
+  bool answered_within(Duration time) const { return answered_at_.load() > env_.clock.now() - time; }
 
   // From when every filer has failed a probe, until one answers.
   bool all_down() const { return all_failed_at_.load() > answered_at_.load(); }
@@ -84,7 +85,7 @@ class FilerSet {
   void move_to(const std::shared_ptr<FilerConnection>& next);
 
   const std::vector<FilerAddress> all_;
-  const Clock& clock_;
+  Env& env_;
   std::atomic<int> waiting_ = 0;
   std::atomic<bool> failed_ = false;
   std::atomic<std::uint64_t> outages_ = 0;

@@ -1,5 +1,6 @@
 #include <type_traits>
 
+#include "client/env/env.h"
 #include "client/meta/entry_codec.h"
 #include "client/meta/event_stream.h"
 #include "client/meta/filer.h"
@@ -63,11 +64,11 @@ class VersionListener final : public EventListener {
 
 class GrpcFiler final : public Filer {
  public:
-  GrpcFiler(FilerChannel::Connection first, FilerOptions options, const Clock& clock)
+  GrpcFiler(FilerChannel::Connection first, FilerOptions options, Env& env)
       : options_(std::move(options)),
-        clock_(clock),
-        filers_(options_.addresses, std::move(first), clock),
-        channel_(filers_, options_.retry_time, clock) {}
+        env_(env),
+        filers_(options_.addresses, std::move(first), env),
+        channel_(filers_, options_.retry_time, env) {}
 
   Status take_settings(const filer_pb::GetFilerConfigurationResponse& reply) {
     settings_.version = reply.version();
@@ -392,7 +393,7 @@ class GrpcFiler final : public Filer {
   }
 
   Result<DirectoryPage> list_once(const filer_pb::ListEntriesRequest& request, std::uint64_t enough_bytes) {
-    const telemetry::Waiting waiting(telemetry::Wait::kFiler);
+    const telemetry::Waiting waiting(env_.stats, telemetry::Wait::kFiler);
     const auto connection = filers_.current();
     Call call(*connection, channel_.timeout());
     filers_.call_started();
@@ -415,7 +416,7 @@ class GrpcFiler final : public Filer {
   }
 
   const FilerOptions options_;
-  const Clock& clock_;
+  Env& env_;
   FilerSet filers_;
   FilerChannel channel_;
   FilerSettings settings_;
@@ -423,21 +424,21 @@ class GrpcFiler final : public Filer {
       {std::bind_front(&GrpcFiler::lookup_stored, this), std::bind_front(&GrpcFiler::start_lookup, this),
        std::bind_front(&GrpcFiler::list_stored, this)},
       settings_,
-      clock_};
+      env_.clock};
 
   // Marks our own changes, so that they don't come back as events. Never 0.
   const std::int32_t signature_ = static_cast<std::int32_t>(random_u64() % INT32_MAX) + 1;
-  EventStream::Client subscriber_{filers_, channel_, options_.owners, clock_, signature_, client_name()};
+  EventStream::Client subscriber_{filers_, channel_, options_.owners, env_.clock, signature_, client_name()};
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, const Clock& clock) {
-  const auto connection = std::make_shared<FilerConnection>(first);
+Result<std::unique_ptr<Filer>> connect_filer(const FilerAddress& first, FilerOptions options, Env& env) {
+  const auto connection = std::make_shared<FilerConnection>(first, env.keyring);
   if (const grpc::Status status = connection->handshake(kFirstContactTimeout); !status.ok()) {
     return FilerChannel::to_error(*connection, status);
   }
-  auto filer = std::make_unique<GrpcFiler>(connection, std::move(options), clock);
+  auto filer = std::make_unique<GrpcFiler>(connection, std::move(options), env);
   SW_TRY(filer->take_settings(connection->configuration));
   return filer;
 }

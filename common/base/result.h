@@ -47,9 +47,20 @@ enum class Errc {
   kBadHandle,
 };
 
+// What some caller needs to know beyond the code. Messages are only for people.
+enum class Cause {
+  kOther,
+  kConnectionRefused,
+  kDeadlineExceeded,     // a gRPC call's
+  kOnlyWholeNeedles,     // the server would serve the needle by RDMA, but not a part of it
+  kNeedleNotEligible,    // for RDMA, by the way it is stored
+  kVolumeNotRegistered,  // with the exporter
+};
+
 struct Error {
   Errc code = Errc::kIo;
   std::string message;
+  Cause cause = Cause::kOther;
 };
 
 template <typename... Args>

@@ -216,7 +216,7 @@ class Exchange final : public HttpResponse {
 
 class BeastClient final : public HttpClient {
  public:
-  explicit BeastClient(const Clock& clock) : clock_(clock), idle_(clock) {}
+  BeastClient(const Clock& clock, const Keyring* keyring) : clock_(clock), keyring_(keyring), idle_(clock) {}
 
   Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) override {
     auto response = try_connections(request);
@@ -225,13 +225,15 @@ class BeastClient final : public HttpClient {
     return Error{Errc::kUnavailable, response.error().message};
   }
 
+  bool uses_tls() const override { return keyring_ != nullptr && keyring_->current()->https; }
+
  private:
   Result<std::unique_ptr<HttpResponse>> try_connections(const HttpRequest& request) {
     while (true) {
       auto stream = idle_.take(request.server);
       const bool reused = stream.has_value();
       if (!reused) {
-        const auto clusters = request.plain ? nullptr : current_security()->https;
+        const auto clusters = request.plain || keyring_ == nullptr ? nullptr : keyring_->current()->https;
         SSL_CTX* const tls = request.tls != nullptr ? request.tls : clusters.get();
         SW_ASSIGN(stream, TcpStream::connect(request.server, std::min(kConnectTimeout, request.stall_limit), tls));
       }
@@ -243,6 +245,7 @@ class BeastClient final : public HttpClient {
   }
 
   const Clock& clock_;
+  const Keyring* const keyring_;
   IdleConnections idle_;
 };
 
@@ -262,8 +265,8 @@ Result<std::string> HttpResponse::text(std::size_t limit) {
   return body;
 }
 
-std::unique_ptr<HttpClient> make_http_client(const Clock& clock) {
-  return std::make_unique<BeastClient>(clock);
+std::unique_ptr<HttpClient> make_http_client(const Clock& clock, const Keyring* keyring) {
+  return std::make_unique<BeastClient>(clock, keyring);
 }
 
 }  // namespace sw

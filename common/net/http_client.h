@@ -16,6 +16,8 @@
 
 namespace sw {
 
+class Keyring;
+
 // Must be safe to send twice: it is repeated if a kept connection turns out to be closed.
 struct HttpRequest {
   std::string_view method = "GET";
@@ -53,12 +55,15 @@ class HttpClient {
   virtual ~HttpClient() = default;
   virtual Result<std::unique_ptr<HttpResponse>> send(const HttpRequest& request) = 0;
 
+  // For a request that is not `plain`.
+  virtual bool uses_tls() const { return false; }
+
   // For a client that remembers which servers have stopped answering.
   virtual bool any_silent() const { return false; }
   virtual bool is_silent(const HostPort& /*server*/) { return false; }
 };
 
-// `clock` must outlive the client.
-std::unique_ptr<HttpClient> make_http_client(const Clock& clock);
+// Without a `keyring`, only a request's own `tls` gives HTTPS. Both must outlive the client.
+std::unique_ptr<HttpClient> make_http_client(const Clock& clock, const Keyring* keyring = nullptr);
 
 }  // namespace sw

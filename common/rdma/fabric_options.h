@@ -18,6 +18,9 @@ struct FabricOptions {
   bool trusted = false;              // it may carry in the clear what the cluster encrypts elsewhere
 
   bool allows(std::string_view device) const;
+
+  // RDMA is never encrypted, so it carries what the cluster otherwise encrypts only on a fabric that is trusted.
+  bool may_carry(bool is_otherwise_encrypted) const { return trusted || !is_otherwise_encrypted; }
 };
 
 // Why a cluster that encrypts its volume traffic gets no RDMA unless the fabric is trusted.

@@ -3,4 +3,4 @@ sw_library(sw_security
   PUBLIC sw_seaweed
   PRIVATE nlohmann_json::nlohmann_json OpenSSL::SSL PkgConfig::TOML)
 
-sw_library(sw_grpc_security SOURCES grpc_channel.cc grpc_credentials.cc PUBLIC sw_security PkgConfig::GRPC)
+sw_library(sw_grpc_security SOURCES grpc_channel.cc grpc_keyring.cc PUBLIC sw_security PkgConfig::GRPC)

@@ -16,18 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t kDefaultTokenSeconds = 60;
 
-struct Adopted {
-  Mutex mutex;
-  std::shared_ptr<const Security> security SW_GUARDED_BY(mutex) = std::make_shared<Security>();
-  std::atomic<std::uint64_t> count = 0;
-};
-
-// Never destroyed, since gRPC's threads outlive main().
-Adopted& adopted() {
-  static auto* const instance = new Adopted;
-  return *instance;
-}
-
 Error in_setting(std::string_view key, const Error& failure) {
   return fail(Errc::kInvalid, "{}: {}", key, failure.message);
 }
@@ -151,32 +139,22 @@ std::string Security::summary() const {
   return parts.empty() ? "" : fmt::format("{}, from {}", fmt::join(parts, " and "), source);
 }
 
-Status adopt_security(Security security) {
-  Adopted& now = adopted();
-  const MutexLock lock(now.mutex);
+Status Keyring::adopt(Security security) {
+  const MutexLock lock(mutex_);
   const auto layers = [](const Security& of) {
     return std::array{of.grpc.has_value(), of.https != nullptr, of.encrypts_volume_traffic};
   };
-  if (now.count > 0 && layers(*now.security) != layers(security)) {
+  if (adopted_ && layers(*current()) != layers(security)) {
     return fail(Errc::kInvalid, "a reload can't turn TLS on or off; restart instead");
   }
-  now.security = std::make_shared<Security>(std::move(security));
-  ++now.count;
+  security_->set(std::move(security));
+  adopted_ = true;
   return {};
 }
 
-std::shared_ptr<const Security> current_security() {
-  const MutexLock lock(adopted().mutex);
-  return adopted().security;
-}
-
-std::string read_token(FileId id) {
-  thread_local std::uint64_t seen = 0;
-  thread_local std::optional<SigningKey> key;
-  if (const std::uint64_t count = adopted().count; std::exchange(seen, count) != count) {
-    key = current_security()->read_key;
-  }
-  return key ? key->sign(id, std::chrono::system_clock::now()) : "";
+std::string Keyring::read_token(FileId id) const {
+  const auto security = current();
+  return security->read_key ? security->read_key->sign(id, std::chrono::system_clock::now()) : "";
 }
 
 }  // namespace sw

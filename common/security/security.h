@@ -1,4 +1,4 @@
-// What a locked-down cluster asks of us. A process has one such set, which a reload replaces.
+// What a locked-down cluster asks of us.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/read_mostly.h"
 #include "common/security/security_file.h"
 #include "common/security/tls_context.h"
 #include "common/security/token.h"
@@ -41,14 +42,28 @@ struct Security {
   bool encrypts_volume_traffic = false;  // by that, or by the volume servers' own section
 };
 
-// These are safe from any thread. Until the first adoption, nothing is on.
+// One cluster's current Security, which a reload replaces. Until the first adoption, nothing is on. Safe from any
+// thread.
+class Keyring {
+ public:
+  virtual ~Keyring() = default;
 
-// Connections that exist stay as they are, so a later set can't turn gRPC's TLS or HTTPS on or off, and is refused.
-Status adopt_security(Security security);
+  // Connections that exist stay as they are, so a later set can't turn gRPC's TLS or HTTPS on or off, and is refused.
+  virtual Status adopt(Security security);
 
-std::shared_ptr<const Security> current_security();
+  std::shared_ptr<const Security> current() const { return security_->get(); }
 
-// Empty if reads are not signed. Takes no lock unless the settings have changed.
-std::string read_token(FileId id);
+  // Empty if reads are not signed.
+  std::string read_token(FileId id) const;
+
+ protected:
+  // For what gRPC's threads may still call once the keyring has gone.
+  std::shared_ptr<const ReadMostly<Security>> shared() const { return security_; }
+
+ private:
+  const std::shared_ptr<ReadMostly<Security>> security_ = std::make_shared<ReadMostly<Security>>();
+  Mutex mutex_;
+  bool adopted_ SW_GUARDED_BY(mutex_) = false;
+};
 
 }  // namespace sw

@@ -1,5 +1,5 @@
 add_subdirectory(views)
 
 sw_library(sw_telemetry
-  SOURCES grace.cc io_counters.cc moved.cc requests.cc servers.cc session.cc trace.cc waits.cc
+  SOURCES client_stats.cc io_counters.cc moved.cc requests.cc session.cc trace.cc
   PUBLIC sw_seaweed)

@@ -5,7 +5,7 @@
 namespace sw::telemetry {
 namespace {
 
-thread_local telemetry::Moved* innermost = nullptr;
+thread_local Moved* innermost = nullptr;
 
 }  // namespace
 
@@ -15,7 +15,7 @@ MovedScope::~MovedScope() {
   innermost = outer_;
 }
 
-void credit(const telemetry::Moved& moved) {
+void credit(const Moved& moved) {
   if (innermost != nullptr) *innermost += moved;
 }
 

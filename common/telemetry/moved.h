@@ -13,14 +13,14 @@ class MovedScope {
   MovedScope& operator=(const MovedScope&) = delete;
   ~MovedScope();
 
-  const telemetry::Moved& total() const { return total_; }
+  const Moved& total() const { return total_; }
 
  private:
-  telemetry::Moved total_;
-  telemetry::Moved* const outer_;
+  Moved total_;
+  Moved* const outer_;
 };
 
 // Outside any scope it does nothing.
-void credit(const telemetry::Moved& moved);
+void credit(const Moved& moved);
 
 }  // namespace sw::telemetry

@@ -12,7 +12,7 @@ using std::chrono::steady_clock;
 
 thread_local Request* being_served = nullptr;
 
-constinit telemetry::Spread<std::array<telemetry::IoCounters, kOpNames.size()>, 16> by_op;
+constinit Spread<std::array<IoCounters, kOpNames.size()>, 16> by_op;
 
 }  // namespace
 
@@ -23,15 +23,15 @@ Request::Request(const Asked& asked) : entry_(registry(), asked, steady_clock::n
 Request::~Request() {
   being_served = nullptr;
   const Asked& asked = entry_->first;
-  const telemetry::IoSample sample{.failed = !outcome_, .began = entry_->second, .ended = steady_clock::now()};
+  const IoSample sample{.failed = !outcome_, .began = entry_->second, .ended = steady_clock::now()};
   by_op.local().at(raw(asked.op)).count(sample);
-  if (!telemetry::tracing()) return;
-  telemetry::trace({.operation = kOpNames.at(raw(asked.op)),
-                    .node = asked.node,
-                    .target = std::string(asked.name),
-                    .bytes = asked.bytes,
-                    .took = sample.ended - sample.began,
-                    .error = outcome_ ? "" : outcome_.error().message});
+  if (!tracing()) return;
+  trace({.operation = kOpNames.at(raw(asked.op)),
+         .node = asked.node,
+         .target = std::string(asked.name),
+         .bytes = asked.bytes,
+         .took = sample.ended - sample.began,
+         .error = outcome_ ? "" : outcome_.error().message});
 }
 
 void Request::note_failure(const Error& failure) {
@@ -49,13 +49,13 @@ std::vector<Request::Pending> Request::oldest(std::size_t max) {
   return all;
 }
 
-telemetry::Registry<Request::Listed>& Request::registry() {
-  static telemetry::Registry<Listed> only;
+Registry<Request::Listed>& Request::registry() {
+  static Registry<Listed> only;
   return only;
 }
 
-telemetry::IoTotals totals_of(Op op) {
-  telemetry::IoTotals totals;
+IoTotals totals_of(Op op) {
+  IoTotals totals;
   for (const auto& copy : by_op) copy.at(raw(op)).add_to(totals);
   return totals;
 }

@@ -52,12 +52,12 @@ class Request {
 
  private:
   using Listed = std::pair<Asked, Instant>;
-  static telemetry::Registry<Listed>& registry();
+  static Registry<Listed>& registry();
 
-  telemetry::Registry<Listed>::Entry entry_;
+  Registry<Listed>::Entry entry_;
   Status outcome_;
 };
 
-telemetry::IoTotals totals_of(Op op);
+IoTotals totals_of(Op op);
 
 }  // namespace sw::telemetry

@@ -2,11 +2,11 @@
 
 namespace sw {
 
-Result<telemetry::Json> survey_disk_cache(DiskCache& cache, const Vfs::Dependencies& cluster, const FilerPath& path,
-                                          bool fill, const telemetry::Progress& progress) {
+Result<telemetry::Json> survey_disk_cache(DiskCache& cache, Client& client, const FilerPath& path, bool fill,
+                                          const telemetry::Progress& progress) {
   constexpr Duration kSettleTimeout = std::chrono::seconds(10);
   cache.wait_until_idle(kSettleTimeout);
-  FileWalk walk(cluster, progress);
+  FileWalk walk(client, progress);
   std::uint64_t bytes = 0;
   std::uint64_t held = 0;
   const auto visit = [&](const FilerPath& /*file*/, const Entry& entry) -> Status {
@@ -16,8 +16,8 @@ Result<telemetry::Json> survey_disk_cache(DiskCache& cache, const Vfs::Dependenc
     for (const FileWalk::Piece& piece : *pieces) {
       const Chunk& chunk = piece.chunk;
       bytes += piece.visible;
-      if (fill && bytes <= cache.capacity() && chunk.range.length <= cluster.cache.max_unit_size()) {
-        const Status filled = cluster.transport.with_retries(chunk.id, [&] { return cache.fill(chunk); });
+      if (fill && bytes <= cache.capacity() && chunk.range.length <= client.cache().max_unit_size()) {
+        const Status filled = client.fetcher().with_retries(chunk.id, [&] { return cache.fill(chunk); });
         if (!filled.failed_with(Errc::kNotFound)) SW_TRY(filled);
       }
       held += cache.holds(chunk) ? piece.visible : 0;

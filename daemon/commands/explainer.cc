@@ -9,7 +9,7 @@ using telemetry::Json;
 Result<Json> Explainer::explain(const FilerPath& path, bool recursive) {
   Entry entry{.metadata = {.kind = FileKind::kDirectory}};
   if (!path.is_root()) {
-    SW_ASSIGN(entry, cluster_.filer.lookup(path));
+    SW_ASSIGN(entry, client_.filer().lookup(path));
   }
   Json report = {{"path", path.str()}};
   if (entry.metadata.kind != FileKind::kDirectory) {
@@ -26,7 +26,7 @@ Result<Json> Explainer::explain(const FilerPath& path, bool recursive) {
   report["eligible_bytes"] = eligible_bytes_;
   report["ineligible_bytes"] = other_bytes_;
   report["optimizable_bytes"] = optimizable_bytes_;
-  if (disk_cache_ != nullptr) report["cached_bytes"] = cached_bytes_;
+  if (client_.disk_cache() != nullptr) report["cached_bytes"] = cached_bytes_;
   return report;
 }
 
@@ -44,15 +44,15 @@ Status Explainer::add_file(const Content& content, Json* listed) {
     const std::string reason = verdict_on(chunk, !lists);
     ++chunks_;
     (reason.empty() ? eligible_bytes_ : other_bytes_[reason]) += visible;
-    if (disk_cache_ != nullptr && disk_cache_->holds(chunk)) cached_bytes_ += visible;
+    if (client_.disk_cache() != nullptr && client_.disk_cache()->holds(chunk)) cached_bytes_ += visible;
     // To learn of block sums takes a question for each chunk, which a tree is spared.
     if (lists || chunk.compressed) {
-      const auto helps = Optimizer::would_help(cluster_.transport, chunk, Transport::Retry::kNo);
+      const auto helps = Optimizer::would_help(client_.fetcher(), chunk, Fetcher::Retry::kNo);
       optimizable_bytes_ += helps && *helps ? visible : 0;
     }
     if (!lists) continue;
     std::set<std::string> servers;
-    const auto replicas = volumes_.replicas(chunk.id);
+    const auto replicas = client_.volumes().replicas(chunk.id);
     for (std::size_t index = 0; replicas && index < replicas->size(); ++index)
       servers.insert((*replicas)[index].address.str());
     listed->push_back({{"file_id", chunk.id.str()},
@@ -69,8 +69,8 @@ Status Explainer::add_file(const Content& content, Json* listed) {
 std::string Explainer::verdict_on(const Chunk& chunk, bool by_volume) {
   if (const char* obstacle = rdma_ineligibility(chunk)) return obstacle;
   if (by_volume && eligible_volumes_.contains(chunk.id.volume)) return "";
-  if (!volumes_.replicas(chunk.id)) return "no server has the volume";
-  if (const Status tried = cluster_.transport.try_rdma(chunk, pool_); !tried) return tried.error().message;
+  if (!client_.volumes().replicas(chunk.id)) return "no server has the volume";
+  if (const Status tried = client_.fetcher().try_rdma(chunk, client_.read_pool()); !tried) return tried.error().message;
   eligible_volumes_.insert(chunk.id.volume);
   return "";
 }

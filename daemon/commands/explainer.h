@@ -15,10 +15,8 @@ class Explainer {
   // A file's further chunks are totalled, but not listed.
   static constexpr std::size_t kMaxChunksListed = 10'000;
 
-  // What they refer to must outlive it. `disk_cache` is null if it is off.
-  Explainer(const Vfs::Dependencies& cluster, VolumeDirectory& volumes, BufferPool& read_pool,
-            const DiskCache* disk_cache, const telemetry::Progress& progress)
-      : cluster_(cluster), volumes_(volumes), pool_(read_pool), disk_cache_(disk_cache), walk_(cluster, progress) {}
+  // The references must outlive it.
+  Explainer(Client& client, const telemetry::Progress& progress) : client_(client), walk_(client, progress) {}
 
   // A directory needs `recursive`, with which one chunk that comes by RDMA stands for all plain ones of its volume.
   Result<telemetry::Json> explain(const FilerPath& path, bool recursive);
@@ -27,10 +25,7 @@ class Explainer {
   Status add_file(const Content& content, telemetry::Json* listed);
   std::string verdict_on(const Chunk& chunk, bool by_volume);
 
-  const Vfs::Dependencies cluster_;
-  VolumeDirectory& volumes_;
-  BufferPool& pool_;
-  const DiskCache* const disk_cache_;
+  Client& client_;
   FileWalk walk_;
 
   std::set<VolumeId> eligible_volumes_;

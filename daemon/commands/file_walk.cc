@@ -16,12 +16,12 @@ Status FileWalk::run(const FilerPath& path, const Visit& visit) {
     return visit(at, entry);
   };
   SW_ASSIGN(const Entry top,
-            path.is_root() ? Entry{.metadata = {.kind = FileKind::kDirectory}} : cluster_.filer.lookup(path));
+            path.is_root() ? Entry{.metadata = {.kind = FileKind::kDirectory}} : client_.filer().lookup(path));
   SW_TRY(take(path, top));
   while (!to_list.empty()) {
     const auto [directory, after] = std::move(to_list.back());
     to_list.pop_back();
-    SW_ASSIGN(const DirectoryPage page, cluster_.filer.list(directory, {.after = after}));
+    SW_ASSIGN(const DirectoryPage page, client_.filer().list(directory, {.after = after}));
     if (page.more && !page.entries.empty()) to_list.emplace_back(directory, page.entries.back().name);
     for (const Entry& entry : page.entries) {
       if (check_name(entry.name) && !is_hidden_name(entry.name)) SW_TRY(take(directory.child(entry.name), entry));
@@ -32,7 +32,7 @@ Status FileWalk::run(const FilerPath& path, const Visit& visit) {
 }
 
 Result<std::vector<FileWalk::Piece>> FileWalk::pieces_of(const Content& content) const {
-  SW_ASSIGN(const auto map, FileReader(content, cluster_.transport, cluster_.cache).chunk_map());
+  SW_ASSIGN(const auto map, FileReader(content, client_.fetcher(), client_.cache()).chunk_map());
   std::set<const Chunk*> seen;
   std::vector<Piece> pieces;
   for (const ChunkMap::Extent& extent : map->extents({0, content.size})) {
@@ -43,7 +43,7 @@ Result<std::vector<FileWalk::Piece>> FileWalk::pieces_of(const Content& content)
 
 Status FileWalk::report(telemetry::Json details) {
   if (current_interrupt().stop_requested()) return interrupted_error();
-  const Instant now = cluster_.clock.now();
+  const Instant now = client_.env().clock.now();
   if (now < next_report_) return {};
   next_report_ = now + std::chrono::milliseconds(200);
   details["files"] = files_;

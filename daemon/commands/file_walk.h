@@ -1,7 +1,8 @@
 #pragma once
 
-#include "common/telemetry/views/control_socket.h"
+#include "client/client.h"
 #include "client/file/file_reader.h"
+#include "common/telemetry/views/control_socket.h"
 #include "daemon/vfs/vfs.h"
 
 namespace sw {
@@ -19,7 +20,7 @@ class FileWalk {
   };
 
   // The references must outlive it.
-  FileWalk(const Vfs::Dependencies& cluster, const telemetry::Progress& progress) : cluster_(cluster), progress_(progress) {}
+  FileWalk(Client& client, const telemetry::Progress& progress) : client_(client), progress_(progress) {}
 
   // Visits the regular file at `path`, or each one below it, until that fails. It follows no link.
   Status run(const FilerPath& path, const Visit& visit);
@@ -33,7 +34,7 @@ class FileWalk {
   std::uint64_t files() const { return files_; }
 
  private:
-  const Vfs::Dependencies cluster_;
+  Client& client_;
   const telemetry::Progress& progress_;
   std::uint64_t files_ = 0;
   Instant next_report_;

@@ -2,8 +2,6 @@
 
 #include "common/base/memory_limits.h"
 #include "common/telemetry/requests.h"
-#include "common/telemetry/servers.h"
-#include "common/telemetry/waits.h"
 #include "daemon/commands/cache_filler.h"
 #include "daemon/commands/explainer.h"
 #include "daemon/commands/optimizer.h"
@@ -48,11 +46,11 @@ Json usage(const BufferPool& pool) {
   return usage(pool.used(), pool.capacity());
 }
 
-void add_server_totals(Json& all) {
+void add_server_totals(const telemetry::ClientStats& stats, Json& all) {
   telemetry::IoTotals read;
   telemetry::IoTotals write;
   Json& servers = all["servers"] = Json::object();
-  for (const auto& [address, server] : telemetry::server_totals()) {
+  for (const auto& [address, server] : stats.server_totals()) {
     servers[address] = {{"rdma", {{"read", server.rdma_read}}},
                         {"http", {{"read", server.http_read}, {"write", server.http_write}}}};
     (read += server.rdma_read) += server.http_read;
@@ -65,22 +63,26 @@ void add_server_totals(Json& all) {
 }  // namespace
 
 telemetry::StatusProvider::Description MountStatus::describe() const {
-  return {.kind = "mount", .name = with_.name, .rdma_enabled = with_.settings.wants_rdma(), .metrics = metrics()};
+  return {.kind = "mount",
+          .name = with_.name,
+          .rdma_enabled = with_.client.direct_reader() != nullptr,
+          .metrics = metrics()};
 }
 
 Json MountStatus::totals() const {
   Json all = {{"fallbacks", Json::object()}, {"requests", Json::object()}};
-  add_server_totals(all);
-  all["optimizable_bytes"] = telemetry::optimizable_bytes();
-  for (const auto& [reason, totals] : telemetry::fallback_totals()) {
+  const telemetry::ClientStats& stats = with_.client.env().stats;
+  add_server_totals(stats, all);
+  all["optimizable_bytes"] = stats.optimizable_bytes();
+  for (const auto& [reason, totals] : stats.fallback_totals()) {
     all["fallbacks"][reason] = {{"reads", totals.reads}, {"bytes", totals.bytes}};
   }
   for (std::size_t at = 0; at < telemetry::kWaitNames.size(); ++at) {
-    const auto [count, nanoseconds] = totals_of(static_cast<telemetry::Wait>(at));
+    const auto [count, nanoseconds] = stats.totals_of(static_cast<telemetry::Wait>(at));
     all["waits"][telemetry::kWaitNames.at(at)] = {{"count", count}, {"time_ns", nanoseconds}};
   }
   for (std::size_t at = 0; at < telemetry::kCacheNames.size(); ++at) {
-    const auto [hits, misses, hit_bytes] = totals_of(static_cast<telemetry::Cache>(at));
+    const auto [hits, misses, hit_bytes] = stats.totals_of(static_cast<telemetry::Cache>(at));
     all["caches"][telemetry::kCacheNames.at(at)] = {{"hits", hits}, {"misses", misses}, {"hit_bytes", hit_bytes}};
   }
   for (std::size_t at = 0; at < telemetry::kOpNames.size(); ++at) {
@@ -91,29 +93,33 @@ Json MountStatus::totals() const {
 }
 
 Json MountStatus::state() const {
+  const telemetry::ClientStats& stats = with_.client.env().stats;
+  const std::string obstacle = with_.client.env().rdma_obstacle();
   Json paths = Json::object();
-  for (const auto& [address, server] : telemetry::server_totals()) {
-    paths[address] = {{"rdma", server.path.rdma}, {"why", server.path.why}};
+  for (const auto& [address, server] : stats.server_totals()) {
+    const telemetry::Path path = obstacle.empty() ? server.path : telemetry::Path{false, obstacle};
+    paths[address] = {{"rdma", path.rdma}, {"why", path.why}};
   }
   const Vfs::MemoryUse names = with_.vfs.memory_use();
   const Json pending = pending_requests();
-  Json all = {{"frontend", with_.settings.mount_point.empty() ? "module" : "fuse"},
+  Json all = {{"frontend", with_.frontend == FrontendKind::kModule ? "module" : "fuse"},
               {"device", fuse_device_.load()},
               {"filer", describe_tree(with_.settings)},
-              {"filer_up", !with_.cluster.filer.is_down()},
+              {"filer_up", !with_.client.filer().is_down()},
               {"fell_back", with_.fell_back},
-              {"rdma_obstacle", telemetry::rdma_obstacle()},
+              {"rdma_obstacle", obstacle},
               {"paths", paths},
-              {"last_fallback", telemetry::last_fallback_reason()},
+              {"last_fallback", stats.last_fallback_reason()},
               {"buffers",
-               {{"read", usage(with_.read_pool)},
-                {"write", usage(with_.write_pool)},
-                {"scratch", usage(with_.scratch_pool)},
+               {{"read", usage(with_.client.read_pool())},
+                {"write", usage(with_.client.write_pool())},
+                {"scratch", usage(with_.client.scratch_pool())},
                 {"names", usage(names.used, names.limit)}}},
               {"pinned_bytes", pinned_memory()},
               {"pending", pending},
               {"oldest_request_ns", pending.empty() ? Json(0) : pending[0]["age_ns"]}};
-  if (with_.disk_cache != nullptr) all["disk_cache"] = usage(with_.disk_cache->used(), with_.disk_cache->capacity());
+  if (with_.client.disk_cache() != nullptr)
+    all["disk_cache"] = usage(with_.client.disk_cache()->used(), with_.client.disk_cache()->capacity());
   return all;
 }
 
@@ -143,16 +149,17 @@ Json MountStatus::active_files() const {
 
 // A server's leases count as one, since they go back in one call.
 std::size_t MountStatus::leases() const {
-  return telemetry::Session::all().size() + (with_.reader != nullptr ? with_.reader->servers_with_leases() : 0);
+  return telemetry::Session::all().size() +
+         (with_.client.direct_reader() != nullptr ? with_.client.direct_reader()->servers_with_leases() : 0);
 }
 
-telemetry::Grace& MountStatus::grace() {
-  return telemetry::grace();
+Grace& MountStatus::grace() {
+  return with_.client.env().grace;
 }
 
 telemetry::Findings MountStatus::examine() {
-  const doctor::RunningMount best_effort{with_.reader, with_.read_pool, fuse_device_};
-  return doctor::examine(with_.settings, &best_effort);
+  const doctor::RunningMount running{with_.client.direct_reader(), with_.client.read_pool(), fuse_device_};
+  return doctor::examine(with_.client.env(), with_.settings, &running);
 }
 
 std::string MountStatus::target_of(std::uint64_t node, const std::string& name) const {
@@ -171,20 +178,19 @@ void MountStatus::add_commands(telemetry::Commands& commands) {
   });
   commands.add("explain", [this](const Call& call) -> Result<Json> {
     SW_ASSIGN(const FilerPath path, path_in(call));
-    return Explainer(with_.cluster, with_.volumes, with_.read_pool, with_.disk_cache, call.progress)
-        .explain(path, call.arguments.value("recursive", false));
+    return Explainer(with_.client, call.progress).explain(path, call.arguments.value("recursive", false));
   });
   commands.add("optimize", [this](const Call& call) -> Result<Json> {
     SW_ASSIGN(const FilerPath path, path_in(call));
-    return Optimizer(with_.vfs, with_.cluster, call.progress, call.arguments.value("dry_run", false)).optimize(path);
+    return Optimizer(with_.vfs, with_.client, call.progress, call.arguments.value("dry_run", false)).optimize(path);
   });
   commands.add("cache", [this](const Call& call) -> Result<Json> {
     SW_ASSIGN(const FilerPath path, path_in(call));
-    if (with_.disk_cache == nullptr) return telemetry::done();
-    auto survey =
-        survey_disk_cache(*with_.disk_cache, with_.cluster, path, call.arguments.value("fill", false), call.progress);
+    if (with_.client.disk_cache() == nullptr) return telemetry::done();
+    auto survey = survey_disk_cache(*with_.client.disk_cache(), with_.client, path, call.arguments.value("fill", false),
+                                    call.progress);
     if (survey) return survey;
-    return Json{{"capacity_bytes", with_.disk_cache->capacity()}, {"error", survey.error().message}};
+    return Json{{"capacity_bytes", with_.client.disk_cache()->capacity()}, {"error", survey.error().message}};
   });
 }
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <functional>
 
-#include "client/chunks/disk_cache/disk_cache.h"
+#include "client/client.h"
 #include "common/telemetry/views/status_provider.h"
 #include "daemon/doctor/doctor.h"
 #include "daemon/vfs/vfs.h"
@@ -16,15 +16,10 @@ class MountStatus final : public telemetry::StatusProvider {
   // All must outlive it.
   struct Parts {
     std::string name;
+    FrontendKind frontend;
     const Settings& settings;
     Vfs& vfs;
-    Vfs::Dependencies cluster;
-    VolumeDirectory& volumes;
-    DirectReader* reader;   // null if RDMA is off
-    DiskCache* disk_cache;  // likewise
-    BufferPool& read_pool;
-    BufferPool& write_pool;
-    BufferPool& scratch_pool;
+    Client& client;
     bool fell_back;  // the daemon that was to take over could not start
     std::function<Result<telemetry::Reloaded>()> reload;
     std::function<Status()> upgrade;  // returns once the next daemon has passed its trial
@@ -38,8 +33,8 @@ class MountStatus final : public telemetry::StatusProvider {
   telemetry::Json totals() const override;
   telemetry::Json state() const override;
   std::size_t leases() const override;
-  telemetry::Grace& grace() override;
-  std::string outage() const override { return with_.cluster.filer.is_down() ? "no filer answers" : ""; }
+  Grace& grace() override;
+  std::string outage() const override { return with_.client.filer().is_down() ? "no filer answers" : ""; }
   Result<telemetry::Reloaded> reload() override { return with_.reload(); }
   telemetry::Findings examine() override;
   std::string target_of(std::uint64_t node, const std::string& name) const override;

@@ -14,10 +14,10 @@ constexpr std::size_t kMaxFailuresListed = 100;
 
 }  // namespace
 
-Result<bool> Optimizer::would_help(Transport& transport, const Chunk& chunk, Transport::Retry retry) {
+Result<bool> Optimizer::would_help(Fetcher& fetcher, const Chunk& chunk, Fetcher::Retry retry) {
   if (!chunk.cipher_key.empty() || chunk.range.length > kMaxChunk) return false;
   if (chunk.compressed || !BlockSums::are_needed(chunk.range.length)) return chunk.compressed;
-  SW_ASSIGN(const StoredNeedle stored, transport.describe(chunk, retry));
+  SW_ASSIGN(const StoredNeedle stored, fetcher.describe(chunk, retry));
   return !BlockSums::parse(stored.block_sums, chunk.range.length);
 }
 
@@ -40,7 +40,7 @@ Result<telemetry::Json> Optimizer::optimize(const FilerPath& path) {
 
 Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
   // S3 builds an object from the needles of its upload's parts, without a look at whether they are still theirs.
-  const FilerPath bucket = cluster_.filer.settings().bucket_of(path.parent());
+  const FilerPath bucket = client_.filer().settings().bucket_of(path.parent());
   const bool is_part = !bucket.is_root() && path.within(bucket.child(kUploadsDirectory));
   if (is_part || entry.content.remote_only || entry.content.s3_encrypted) return {};
   SW_ASSIGN(const auto pieces, walk_.pieces_of(entry.content));
@@ -49,7 +49,7 @@ Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
   std::uint64_t batch_bytes = 0;
   for (const auto& [chunk, visible] : pieces) {
     SW_TRY(walk_.report({{"bytes", bytes_}}));
-    const auto helps = would_help(cluster_.transport, chunk, Transport::Retry::kYes);
+    const auto helps = would_help(client_.fetcher(), chunk, Fetcher::Retry::kYes);
     if (helps.failed_with(Errc::kNotFound)) continue;  // the file has changed since it was listed
     SW_TRY(helps);
     if (*helps) batch.push_back(chunk);
@@ -65,9 +65,9 @@ Status Optimizer::optimize_file(const FilerPath& path, const Entry& entry) {
 
 // New needles go where this mount and the filer's rules put them, which need not be as safe as where the old ones are.
 Status Optimizer::check_copies(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) const {
-  Filer& filer = cluster_.filer;
+  Filer& filer = client_.filer();
   SW_TRY(filer.check_writable(path));
-  SW_ASSIGN(const auto assignments, retry_unavailable(cluster_.clock, vfs_.options().retry_time,
+  SW_ASSIGN(const auto assignments, retry_unavailable(client_.env().clock, vfs_.options().retry_time,
                                                       [&] { return filer.assign({path, entry.metadata.ttl}); }));
   SW_ASSIGN(const auto holders, filer.locate(assignments.front().id.volume));
   std::set<VolumeId> volumes;

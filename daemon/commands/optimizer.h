@@ -13,11 +13,11 @@ class Optimizer {
   static constexpr std::uint64_t kMaxChunk = 64 * kMiB;
 
   // Whether that would change the chunk. It may ask the chunk's server.
-  static Result<bool> would_help(Transport& transport, const Chunk& chunk, Transport::Retry retry);
+  static Result<bool> would_help(Fetcher& fetcher, const Chunk& chunk, Fetcher::Retry retry);
 
   // The references must outlive it.
-  Optimizer(Vfs& vfs, const Vfs::Dependencies& cluster, const telemetry::Progress& progress, bool dry_run)
-      : vfs_(vfs), cluster_(cluster), walk_(cluster, progress), dry_run_(dry_run) {}
+  Optimizer(Vfs& vfs, Client& client, const telemetry::Progress& progress, bool dry_run)
+      : vfs_(vfs), client_(client), walk_(client, progress), dry_run_(dry_run) {}
 
   // A file that fails is named in the report, and the rest goes on.
   Result<telemetry::Json> optimize(const FilerPath& path);
@@ -28,7 +28,7 @@ class Optimizer {
   Status check_copies(const FilerPath& path, const Entry& entry, std::span<const Chunk> batch) const;
 
   Vfs& vfs_;
-  const Vfs::Dependencies cluster_;
+  Client& client_;
   FileWalk walk_;
   const bool dry_run_;
 

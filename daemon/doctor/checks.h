@@ -14,7 +14,9 @@ inline constexpr std::size_t kMaxServers = 256;
 inline constexpr Duration kMaxExaminationTime = std::chrono::minutes(3);
 
 struct Examination {
+  Env& env;
   const Settings& settings;
+  ClientOptions options;  // of `settings`
   const RunningMount* running;
   HttpClient& http;
   Instant give_up;
@@ -47,7 +49,7 @@ void examine_erasure_coding(Examination& exam, const Filer& filer);
 // Nothing if no file that could go by RDMA is found, or it can't be read.
 std::optional<Sample> examine_http_read(Examination& exam, Filer& filer);
 
-// The patient's, or one made for the examination.
+// The running mount's, or one made for the examination.
 struct Reader {
   std::unique_ptr<BufferPool> own_pool;
   std::unique_ptr<DirectReader> own_reader;

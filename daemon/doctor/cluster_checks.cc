@@ -1,12 +1,12 @@
 // The filer and the volume servers, as HTTP reads need them.
 #include <deque>
 
-#include "client/chunks/transport.h"
+#include "client/chunks/fetcher.h"
+#include "client/connect.h"
+#include "client/topology.h"
 #include "common/base/parse.h"
 #include "common/seaweed/test_needle.h"
 #include "common/security/security.h"
-#include "daemon/contact/startup.h"
-#include "daemon/contact/topology.h"
 #include "daemon/doctor/checks.h"
 
 namespace sw::doctor {
@@ -77,10 +77,10 @@ std::optional<std::pair<FilerPath, Chunk>> find_chunk(Filer& filer, const FilerP
 std::unique_ptr<Filer> examine_filer(Examination& exam) {
   std::unique_ptr<Filer> first;
   for (const FilerAddress& address : exam.settings.filers) {
-    Settings alone = exam.settings;
+    ClientOptions alone = exam.options;
     alone.filers = {address};
-    alone.vfs.retry_time = {};
-    auto reached = reach_filer(alone, exam.http, system_clock());
+    alone.retry_time = {};
+    auto reached = reach_filer(exam.env, alone);
     if (!reached) {
       exam.findings.failure("filer", reached.error());
       continue;
@@ -95,7 +95,7 @@ std::unique_ptr<Filer> examine_filer(Examination& exam) {
 
 std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& filer) {
   if (exam.settings.volume_access == VolumeAccess::kFilerProxy) return {};
-  const std::set<HostPort> listed = list_volume_servers(exam.settings, filer, exam.http);
+  const std::set<HostPort> listed = list_volume_servers(exam.options, filer, exam.http);
   if (listed.empty()) {
     exam.findings.warning("servers", "no master names a volume server",
                           "open the master's HTTP port to this machine, or name the servers with --rdma.exporter");
@@ -104,8 +104,8 @@ std::vector<HostPort> examine_volume_servers(Examination& exam, const Filer& fil
   }
   const auto scratch = BufferPool::create(BufferPool::kGranule);
   if (!scratch) return exam.findings.failure("memory", scratch.error()), std::vector<HostPort>();
-  HttpNeedles needles(exam.http, **scratch, exam.settings.volume_access, filer);
-  const bool signs = current_security()->read_key.has_value();
+  HttpNeedles needles(exam.http, **scratch, exam.settings.volume_access, filer, exam.env.keyring);
+  const bool signs = exam.env.keyring.current()->read_key.has_value();
   std::vector<HostPort> answering;
   for (std::size_t count = 0; const HostPort& server : listed) {
     if (++count > kMaxServers || !exam.has_time_for(server)) break;
@@ -146,7 +146,7 @@ std::optional<Sample> examine_http_read(Examination& exam, Filer& filer) {
     const VolumeDirectory volumes(filer, {exam.settings.volume_access}, system_clock());
     Sample read{found->first, found->second, locations.front(), volumes.address_of(locations.front()),
                 Buffer::on_heap(found->second.range.length)};
-    SW_TRY(HttpNeedles(exam.http, *scratch, exam.settings.volume_access, filer)
+    SW_TRY(HttpNeedles(exam.http, *scratch, exam.settings.volume_access, filer, exam.env.keyring)
                .read_whole(read.server, read.chunk, read.bytes.bytes()));
     return read;
   }();

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "client/chunks/direct_reader.h"
+#include "client/env/env.h"
 #include "common/telemetry/finding.h"
 #include "daemon/settings/settings.h"
 
@@ -17,6 +18,6 @@ struct RunningMount {
 };
 
 // Without a `running`, it sets up what a daemon would. Safe from any thread; it ends soon once that is interrupted.
-telemetry::Findings examine(const Settings& settings, const RunningMount* running);
+telemetry::Findings examine(Env& env, const Settings& settings, const RunningMount* running);
 
 }  // namespace sw::doctor

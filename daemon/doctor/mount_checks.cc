@@ -5,7 +5,7 @@
 
 #include "common/base/parse.h"
 #include "common/rdma/ports.h"
-#include "common/telemetry/servers.h"
+#include "common/telemetry/client_stats.h"
 #include "daemon/doctor/checks.h"
 #include "daemon/host/module_state.h"
 #include "daemon/host/mount_table.h"
@@ -40,7 +40,7 @@ void examine_module_locks(Examination& exam, const host::ModuleState& module) {
 // As the mount helper decides, which only root can run.
 bool module_is_chosen(const Settings& settings, bool has_fuse) {
   if (settings.frontend != FrontendKind::kAuto) return settings.frontend == FrontendKind::kModule;
-  if (!settings.mount_point.empty()) return false;
+  if (settings.frontend_to_serve() == FrontendKind::kFuse) return false;
   const auto daemon = host::read_record(host::module_record_file(settings.state_dir));
   return (daemon && daemon->run_by_administrator()) || (!has_fuse && ::geteuid() == 0);
 }
@@ -81,26 +81,26 @@ void examine_frontend(Examination& exam) {
 void examine_traffic(Examination& exam) {
   std::uint64_t by_rdma = 0;
   std::uint64_t all = 0;
-  for (const auto& [address, server] : telemetry::server_totals()) {
+  for (const auto& [address, server] : exam.env.stats.server_totals()) {
     by_rdma += server.rdma_read.bytes_transferred;
     all += server.rdma_read.bytes_transferred + server.http_read.bytes_transferred;
   }
   if (all == 0) return exam.findings.note("traffic", "nothing has been read yet");
   exam.findings.note("traffic",
                      fmt::format("{}% of the {} read so far came by RDMA", by_rdma * 100 / all, format_size(all)));
-  if (const std::uint64_t slow = telemetry::optimizable_bytes(); slow > 0) {
+  if (const std::uint64_t slow = exam.env.stats.optimizable_bytes(); slow > 0) {
     exam.findings.note("chunks", fmt::format("{} came from chunks that are gzipped or lack block sums, which "
                                              "`sw-rdma-ctl optimize DIR` cures",
                                              format_size(slow)));
   }
   std::vector<std::string> parts;
-  for (const auto& [reason, totals] : telemetry::fallback_totals())
+  for (const auto& [reason, totals] : exam.env.stats.fallback_totals())
     parts.push_back(fmt::format("{} for \"{}\"", format_size(totals.bytes), reason));
   if (parts.empty()) return;
   exam.findings.note(
       "traffic",
       fmt::format("by HTTP: {}; last for \"{}\". `sw-rdma-ctl explain -r DIR` tells how much of a tree can't use RDMA",
-                  fmt::join(parts, ", "), telemetry::last_fallback_reason()));
+                  fmt::join(parts, ", "), exam.env.stats.last_fallback_reason()));
 }
 
 }  // namespace sw::doctor

@@ -1,22 +1,24 @@
 // From this machine's cards to a real needle's bytes.
 #include <cstring>
 
+#include "client/chunks/http_needles.h"
 #include "client/chunks/rdma/control_client.h"
+#include "client/chunks/rdma/rdma_reader.h"
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/rdma/host_checks.h"
 #include "common/rdma/route_checks.h"
 #include "common/seaweed/test_needle.h"
-#include "common/telemetry/servers.h"
+#include "common/telemetry/client_stats.h"
 #include "daemon/doctor/checks.h"
 
 namespace sw::doctor {
 namespace {
 
-Result<Reader> make_reader(const Settings& settings) {
+Result<Reader> make_reader(Env& env, const Settings& settings) {
   Reader made;
   SW_ASSIGN(made.own_pool, BufferPool::create(settings.read_pool_bytes()));
-  SW_ASSIGN(made.own_reader, make_rdma_reader(settings.rdma, *made.own_pool, system_clock()));
+  SW_ASSIGN(made.own_reader, make_rdma_reader(settings.rdma, *made.own_pool, env));
   made.pool = made.own_pool.get();
   made.reader = made.own_reader.get();
   return made;
@@ -47,7 +49,7 @@ Result<rdma::RemoteRange> grant(ControlClient& control, const HostPort& endpoint
 void examine_exporter(Examination& exam, const HostPort& server, rdma::RouteChecks& routes, DirectReader& reader) {
   const RdmaReaderOptions& options = exam.settings.rdma;
   const auto address = options.exporter_of(server);
-  const auto about = describe_exporter(address, options.read_timeout);
+  const auto about = describe_exporter(exam.env.keyring, address, options.read_timeout);
   if (!about) {
     const bool absent = !about.failed_with(Errc::kUnsupported);
     if (absent && reader.connect(server))
@@ -56,7 +58,7 @@ void examine_exporter(Examination& exam, const HostPort& server, rdma::RouteChec
   }
   exam.findings.ok("exporter", fmt::format("{}: sw-rdma-volume {} answers at {}", server, about->version, *address));
   if (!about->trouble.empty()) exam.findings.failure("volume files", fail(Errc::kIo, "{}: {}", server, about->trouble));
-  const auto control = make_control_client(address);
+  const auto control = make_control_client(exam.env.keyring, address);
   for (const auto& port : about->ports) {
     const auto ask = [&](rdma::ClientId client, std::uint64_t bytes) {
       return grant(*control, port.endpoint, client, bytes, options.read_timeout);
@@ -66,8 +68,8 @@ void examine_exporter(Examination& exam, const HostPort& server, rdma::RouteChec
 }
 
 // Why a needle was refused tells whose fault that is.
-const char* cure_for(const std::string& reason) {
-  if (reason == "volume not registered")
+const char* cure_for(Cause cause) {
+  if (cause == Cause::kVolumeNotRegistered)
     return "if the volume is not erasure-coded or tiered out, run `sw-rdma-ctl doctor` beside the exporter";
   return "cure the failures above; docs/rdma.md explains each reason";
 }
@@ -77,20 +79,20 @@ const char* cure_for(const std::string& reason) {
 std::optional<Reader> examine_rdma_host(Examination& exam) {
   const Settings& settings = exam.settings;
   telemetry::Findings& findings = exam.findings;
-  if (const char* const veto = settings.rdma_veto()) {
+  if (const char* const veto = exam.options.rdma_veto(*exam.env.keyring.current())) {
     findings.note("rdma", fmt::format("it is turned off, so only HTTP is checked: {}", veto));
     return std::nullopt;
   }
   if (!rdma::examine_host(settings.rdma.fabric, findings)) return std::nullopt;
   const bool may_pin = rdma::examine_memlock(settings.read_pool_bytes(), findings);
   if (exam.running == nullptr) {
-    auto made = make_reader(settings);
+    auto made = make_reader(exam.env, settings);
     if (made && may_pin) findings.ok("pool", fmt::format("all {} register", format_size(settings.read_pool_bytes())));
     if (!made && may_pin) findings.failure("pool", fail(Errc::kIo, "{}; lower --memory-budget", made.error().message));
     return made ? std::optional(*std::move(made)) : std::nullopt;
   }
   // Registering the pool a second time would count twice.
-  if (const std::string obstacle = telemetry::rdma_obstacle(); !obstacle.empty()) {
+  if (const std::string obstacle = exam.env.rdma_obstacle(); !obstacle.empty()) {
     findings.failure("rdma", fail(Errc::kIo, "this daemon does not use it: {}", obstacle));
     return std::nullopt;
   }
@@ -113,7 +115,7 @@ void examine_rdma_read(Examination& exam, const Filer& filer, const Sample& samp
   const Chunk& chunk = sample.chunk;
   const Status read = [&]() -> Status {
     SW_ASSIGN(const auto scratch, BufferPool::create(BufferPool::kGranule));
-    HttpNeedles checksums(exam.http, *scratch, exam.settings.volume_access, filer);
+    HttpNeedles checksums(exam.http, *scratch, exam.settings.volume_access, filer, exam.env.keyring);
     Buffer buffer = reader.pool->take_within(chunk.range.length, std::chrono::seconds(5)).value_or(Buffer());
     static_cast<void>(reader.reader->connect(sample.server));  // the read says what is wrong
     SW_TRY(reader.reader->read({.server = sample.server,
@@ -130,9 +132,9 @@ void examine_rdma_read(Examination& exam, const Filer& filer, const Sample& samp
                             fmt::format("the same {} came by RDMA, and match", format_size(chunk.range.length)));
   const std::string& reason = read.error().message;
   const std::string found = fmt::format("{} does not come by RDMA from {}: {}", sample.file, sample.server, reason);
-  if (reason == "gzip" || reason == "clipped needle")
+  if (read.error().cause == Cause::kNeedleNotEligible)
     return exam.findings.note("READ", found + ", which is about this file alone");
-  exam.findings.failure("READ", found, cure_for(reason));
+  exam.findings.failure("READ", found, cure_for(read.error().cause));
 }
 
 }  // namespace sw::doctor

@@ -8,7 +8,6 @@
 #include "common/base/memory_limits.h"
 #include "common/base/parse.h"
 #include "common/base/retry.h"
-#include "common/security/security.h"
 #include "daemon/host/units.h"
 
 namespace sw {
@@ -246,10 +245,25 @@ std::uint64_t Settings::metadata_bytes() const {
   return std::clamp(memory_budget - std::min(memory_budget, kAmpleBuffers), memory_budget / 8, memory_budget / 16 * 9);
 }
 
-const char* Settings::rdma_veto() const {
-  if (rdma_mode == RdmaMode::kOff) return "--rdma=off";
-  if (volume_access == VolumeAccess::kFilerProxy) return "--volume-access=filer-proxy";
-  return current_security()->encrypts_volume_traffic && !rdma.fabric.trusted ? rdma::kUntrustedFabric : nullptr;
+ClientOptions Settings::client_options() const {
+  return {.filers = filers,
+          .retry_time = vfs.retry_time,
+          .placement = placement,
+          .owners = owners,
+          .volume_access = volume_access,
+          .rdma_mode = rdma_mode,
+          .rdma = rdma,
+          .chunk_size = chunk_size,
+          .fsync_uploads = fsync_uploads,
+          .check_ranges = check_ranges,
+          .memory = {.read_pool = read_pool_bytes(),
+                     .write_pool = write_pool_bytes(),
+                     .scratch_pool = scratch_pool_bytes(),
+                     .disk_cache_pool = disk_cache_pool_bytes(),
+                     .block_sums = block_sums_bytes(),
+                     .manifests = manifest_cache_bytes(),
+                     .chunk_list = memory_budget / 2},
+          .disk_cache = {cache_dir, caches_on_disk() ? cache_size.value_or(kDefaultCacheSize) : 0}};
 }
 
 Status Settings::check() const {

@@ -5,19 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "client/chunks/http_needles.h"
-#include "client/chunks/rdma/rdma_reader.h"
+#include "client/options.h"
 #include "common/base/log.h"
 #include "common/base/options.h"
 #include "common/seaweed/server_address.h"
 #include "common/telemetry/views/options.h"
+#include "daemon/frontend/kind.h"
 #include "daemon/host/mount_flags.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {
-
-enum class RdmaMode { kAuto, kOff, kRequire };
-enum class FrontendKind { kAuto, kModule, kFuse };
 
 // How long the mount helper, and a daemon that is a unit, wait for the filer unless told otherwise.
 inline constexpr Duration kDefaultMountTimeout = std::chrono::seconds(60);
@@ -67,11 +64,12 @@ struct Settings {
   std::uint64_t scratch_pool_bytes() const { return (memory_budget - metadata_bytes()) / 7; }
   std::uint64_t disk_cache_pool_bytes() const { return caches_on_disk() ? scratch_pool_bytes() : 0; }
 
-  // Why RDMA is ruled out, or null. It depends on the security settings that the process has adopted.
-  const char* rdma_veto() const;
-  bool wants_rdma() const { return rdma_veto() == nullptr; }
+  ClientOptions client_options() const;
 
-  bool enforces_acls() const { return vfs.acls && vfs.xattrs && !mount_point.empty(); }
+  // A daemon serves the module unless it is given a mount point.
+  FrontendKind frontend_to_serve() const { return mount_point.empty() ? FrontendKind::kModule : FrontendKind::kFuse; }
+
+  bool enforces_acls() const { return vfs.acls && vfs.xattrs && frontend_to_serve() == FrontendKind::kFuse; }
   bool caches_on_disk() const { return !cache_dir.empty() && cache_size != 0U; }
 
   // What no single option can tell.

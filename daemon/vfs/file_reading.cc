@@ -87,7 +87,7 @@ Status Files::admit_short_read(Node& node, const KernelSize::ShortRead& read) {
 Result<ReadReply> Files::read_freed(Handle& handle, Node::View view, ByteRange range) {
   Content content = view.reader->content();
   for (Chunk& chunk : content.chunks) chunk.even_if_freed = true;
-  view.reader = std::make_shared<FileReader>(std::move(content), data_.transport, data_.cache);
+  view.reader = std::make_shared<FileReader>(std::move(content), data_.fetcher, data_.cache);
   SW_ASSIGN(ReadReply reply, read_view(view, range, true));
   reply.flatten();  // the reader goes with the view
   if (!handle.warned_of_freed_data.exchange(true)) {
@@ -117,7 +117,7 @@ Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range, bool
   for (const auto& [part, patch, skip] : pieces) {
     SW_TRY(read_committed(ByteRange::between(at, part.offset)));
     if (patch->chunk) {
-      FileReader uploaded(Content{.chunks = {*patch->chunk}}, data_.transport, data_.cache);
+      FileReader uploaded(Content{.chunks = {*patch->chunk}}, data_.fetcher, data_.cache);
       SW_TRY(uploaded.read(part, reply));
     } else if (patch->bytes.empty()) {
       return fail(Errc::kIo, "what was written there could not be stored");
@@ -153,7 +153,7 @@ Result<std::uint64_t> Files::seek(HandleId id, std::uint64_t offset, SeekTarget 
 
 Result<Node::View> Files::view_of(Node& node, ByteRange range, ReadDestination destination) {
   while (true) {
-    if (auto view = node.view(range, data_.transport, data_.cache, clock_.now(), destination)) return *std::move(view);
+    if (auto view = node.view(range, data_.fetcher, data_.cache, clock_.now(), destination)) return *std::move(view);
     SW_TRY(tree_.revalidate(node));
   }
 }

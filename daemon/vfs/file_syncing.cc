@@ -67,7 +67,7 @@ Status Files::sync_version(const Handle& handle, FileReader& reader) {
   SW_TRY(data_.write_back.uploader().sync(chunks));
   for (const Chunk& chunk : chunks) {
     // A server that has lost power since the upload syncs only what it has left.
-    if (chunk.stamp < stamp_at(kMinRebootTime)) SW_TRY(data_.transport.describe(chunk));
+    if (chunk.stamp < stamp_at(kMinRebootTime)) SW_TRY(data_.fetcher.describe(chunk));
     if (chunk.stamp <= stamp_at({})) synced.stamp = std::max(synced.stamp, chunk.stamp);
   }
   handle.node->set_sync_point({synced.stamp, manifests_of(reader.content())});

@@ -158,7 +158,7 @@ Status Files::check_for_reading(Node& node, bool small_and_unread) {
   if (small_and_unread) file_ahead_.on_open(node);
   if (!tree_.must_check_at_open(node)) return {};
   // Such a file is nearly always opened to be read, and nearly always unchanged, so its fetch need not wait.
-  if (const auto view = small_and_unread ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt) {
+  if (const auto view = small_and_unread ? node.view({}, data_.fetcher, data_.cache, clock_.now()) : std::nullopt) {
     view->reader->prefetch();
   }
   return check_at_open(node);
@@ -171,7 +171,7 @@ bool Files::fill_pages(Handle& handle, const Node::View& view) {
   if (view.size == 0 || view.size > kMaxFillSize || !view.reader->is_at_hand()) return true;
   // A truncate must not come between, since filling lengthens a file.
   const std::unique_lock lock(node.write_mutex(), std::try_to_lock);
-  const auto current = lock ? node.view({}, data_.transport, data_.cache, clock_.now()) : std::nullopt;
+  const auto current = lock ? node.view({}, data_.fetcher, data_.cache, clock_.now()) : std::nullopt;
   if (!current || current->reader != view.reader || !node.begin_filling(view.epoch)) return true;
   if (const telemetry::MovedScope moved; view.reader->read({0, view.size}, bytes)) {
     kernel_.fill_pages(node.id(), bytes.pieces());

@@ -5,7 +5,7 @@
 namespace sw {
 namespace {
 
-constexpr std::uint32_t kMaxTimeout = 64;
+constexpr std::uint32_t kMaxMissThreshold = 64;
 constexpr std::uint32_t kMaxPageLength = 1024;
 
 // A page has paid for itself once this part of it has been used.
@@ -71,9 +71,9 @@ std::optional<ListQuery> NameAhead::note_miss(NodeId parent, std::string_view na
   Directory& known = directory(parent);
   shed();
   const bool paid = known.page > 0 && known.hits >= known.page / kWorthwhilePart;
-  if (++known.misses < (paid ? 1 : known.timeout)) return std::nullopt;
+  if (++known.misses < (paid ? 1 : known.miss_threshold)) return std::nullopt;
   const bool used_up = paid && known.hits >= known.page / 2;
-  known.timeout = paid ? kFirstTimeout : std::min(4 * known.timeout, kMaxTimeout);
+  known.miss_threshold = paid ? kFirstMissThreshold : std::min(4 * known.miss_threshold, kMaxMissThreshold);
   known.page = used_up ? std::min(2 * known.page, kMaxPageLength) : kFirstPage;
   known.misses = known.hits = 0;
   return ListQuery{.after = std::string(known.fits_one_page ? "" : name), .limit = known.page};

@@ -27,7 +27,7 @@ class NameAhead {
   Result<Attributes> lookup(NodeId parent, std::string_view name);
 
  private:
-  static constexpr std::uint32_t kFirstTimeout = 4;
+  static constexpr std::uint32_t kFirstMissThreshold = 4;
   static constexpr std::uint32_t kFirstPage = 128;
 
   struct Listed {
@@ -47,8 +47,8 @@ class NameAhead {
     std::uint32_t misses = 0;
     std::uint32_t hits = 0;
 
-    std::uint32_t timeout = kFirstTimeout;  // misses that call for a page
-    std::uint32_t page = 0;                 // the last one's length
+    std::uint32_t miss_threshold = kFirstMissThreshold;  // misses that call for a page
+    std::uint32_t page = 0;                              // the last one's length
     bool fits_one_page = true;
   };
 

@@ -433,7 +433,7 @@ bool Node::being_filled() const {
   return being_filled_;
 }
 
-std::optional<Node::View> Node::view(ByteRange range, Transport& transport, ChunkCache& cache, Instant now,
+std::optional<Node::View> Node::view(ByteRange range, Fetcher& fetcher, ChunkCache& cache, Instant now,
                                      ReadDestination destination) {
   const MutexLock lock(mutex_);
   if (!content_) return std::nullopt;
@@ -441,7 +441,7 @@ std::optional<Node::View> Node::view(ByteRange range, Transport& transport, Chun
     pages_.versions()->make_current(range);
   if (writable_openers_ > 0 && destination == ReadDestination::kPageCache) refills_.note_read(range, now);
   if (!reader_) {
-    reader_ = std::make_shared<FileReader>(content_, transport, cache);
+    reader_ = std::make_shared<FileReader>(content_, fetcher, cache);
     recount();
   }
   // The size first: what a write adds meanwhile may then be in the patches and not in the size, but never the reverse.

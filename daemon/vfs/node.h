@@ -191,7 +191,7 @@ class Node {
   bool being_filled() const;
 
   // With the patches for `range`. Nothing if the chunk list is not at hand.
-  std::optional<View> view(ByteRange range, Transport& transport, ChunkCache& cache, Instant now,
+  std::optional<View> view(ByteRange range, Fetcher& fetcher, ChunkCache& cache, Instant now,
                            ReadDestination destination = ReadDestination::kElsewhere);
 
   bool kernel_pages_current() const;

@@ -29,7 +29,7 @@ struct Vfs::Parts {
         filer(given.filer),
         kernel(given.kernel),
         clock(given.clock),
-        data{given.transport, given.cache, given.write_back, clock},
+        data{given.fetcher, given.cache, given.write_back, clock},
         reporter(given.recorder, filer.settings(), std::move(collection), clock),
         transactions(filer, options.distributed_locks, options.retry_time, clock),
         tree(filer, transactions, options, root, kernel, clock, restored_state),

@@ -12,7 +12,7 @@ namespace sw {
 
 class ChunkCache;
 class Filer;
-class Transport;
+class Fetcher;
 class WriteBack;
 
 // The file system, as a frontend sees it. The kernel has checked permissions; everything else is checked here.
@@ -25,7 +25,7 @@ class Vfs {
   // All must outlive the Vfs.
   struct Dependencies {
     Filer& filer;
-    Transport& transport;
+    Fetcher& fetcher;
     ChunkCache& cache;
     WriteBack& write_back;
     KernelCache& kernel;

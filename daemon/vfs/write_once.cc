@@ -79,7 +79,7 @@ Result<std::shared_ptr<const PathRules>> WriteOnce::read_rules() {
   const std::uint64_t size = stored->content.size;
   if (size > kMaxRulesBytes)
     return fail(Errc::kCorrupt, "it is over {}; remove some rules", format_size(kMaxRulesBytes));
-  FileReader reader(std::move(stored->content), tools_.transport, tools_.cache);
+  FileReader reader(std::move(stored->content), tools_.fetcher, tools_.cache);
   SW_ASSIGN(const std::string text, reader.read_checked({0, size}));
   SW_ASSIGN(PathRules parsed, PathRules::parse(text));
   return std::make_shared<const PathRules>(std::move(parsed));

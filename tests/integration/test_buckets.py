@@ -191,4 +191,4 @@ def test_no_key_is_removed_that_a_replica_would_take_for_its_parent(cluster, buc
         pytest.skip("this filer stores no such name")
     with raises_errno(errno.ENOTEMPTY):
         (mount / "folder").rmdir()
-    assert mount.log_lines("would make filer.sync empty another folder")
+    assert mount.log_lines("would make filer.sync empty another directory")

@@ -290,7 +290,7 @@ def test_it_works_from_fstab(host, proxied, new_file, fetches, cache):
     (["--cache-dir=cache"], "absolute path"),
     (["--cache-dir={tmp}/cache", "--cache-size=100"], "at least 16M"),
     (["--cache-dir={tmp}/cache", "--cache-size=lots"], "--cache-size"),
-    (["--cache-dir={tmp}/file/cache"], "give --cache-dir a folder"),
+    (["--cache-dir={tmp}/file/cache"], "give --cache-dir a directory"),
     (["--cache-dir={tmp}/mount/cache"], "inside the mount"),
 ])
 def test_a_bad_value_names_its_cure(cluster, tmp_path, flags, cure):

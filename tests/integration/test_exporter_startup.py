@@ -43,7 +43,7 @@ def start(tmp_path):
     ("--ip 127.0.0.1", ["--dir is missing"]),
     ("--ip 127.0.0.1 --dir ,", ["--dir is missing"]),
     ("--ip 127.0.0.1 --dir .,no-such-folder", ["--dir", "no-such-folder", "No such file"]),
-    ("--ip 127.0.0.1 --dir . --dir.idx /dev/null", ["--dir.idx", "not a folder"]),
+    ("--ip 127.0.0.1 --dir . --dir.idx /dev/null", ["--dir.idx", "not a directory"]),
     ("--ip 127.0.0.1 --dir . --rdma.prot 1", ["did you mean --rdma.port"]),
     ("--ip 127.0.0.1:8080 --dir .", ["--ip"]),
     ("--ip 127.0.0.1 --dir . --port 65536", ["--port", "65536"]),

@@ -2,17 +2,20 @@
 
 import errno
 import random
+import re
 import shutil
 import signal
 import socket
 import ssl
+import subprocess
 import time
 
 import grpc
 import pytest
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from harness import Cluster, Diagnosis, Exporter, Mount, Rpc, WeedMount, free_port, wait_until
+from harness import (Cluster, Diagnosis, Exporter, Mount, Rpc, WeedMount, free_port, program,
+                     wait_until)
 from harness.cluster import spawned_together
 from harness.locked import READ_KEY, WRITE_KEY, Authority, LockedCluster, token
 from reading import MIB, check_file, noise, raises_errno
@@ -61,6 +64,26 @@ def own_settings(locked, tmp_path):
     path = tmp_path / "security.toml"
     path.write_text(locked.settings(tmp_path / "client", tmp_path / "server"))
     return path
+
+
+def test_two_clients_of_one_process_reach_clusters_with_different_keys(locked, chunk, tmp_path):
+    other, data = Cluster(tmp_path / "other"), noise(MIB, "other")
+    other.directory.mkdir(exist_ok=True)
+    keys = other.directory / "security.toml"
+    keys.write_text('[jwt.signing.read]\nkey = "another key"\n')
+
+    def cat(second_keys):
+        return subprocess.run(
+            [program("tests/client-cat"), locked.filer.grpc_address, locked.security, "/file",
+             other.filer.grpc_address, second_keys, "/file"], capture_output=True, timeout=120)
+
+    with other:
+        other.filer.put("/file", data)
+        both = cat(keys)
+        assert (both.returncode, both.stdout) == (0, DATA + data)
+        counted = re.findall(rb"(\d+) bytes came by HTTP", both.stderr)
+        assert list(map(int, counted)) == [len(DATA), len(data)]
+        assert b"refuses ours" in cat("none").stderr
 
 
 def exporter_of(cluster, security, *flags):

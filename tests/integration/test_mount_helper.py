@@ -228,11 +228,11 @@ def test_fake_and_sloppy(host, filer):
     ("-o config=/dev/zero {filer} /mnt/a", WRONG_USE, "limit"),
     ("none /mnt/a", WRONG_USE, f"FILER=HOST:18888 to {CONFIG}"),
     ("{filer} /mnt/absent", FAILED, "mkdir -p /mnt/absent"),
-    ("{filer} /etc/fstab", FAILED, "give a folder"),
+    ("{filer} /etc/fstab", FAILED, "give a directory"),
     ("-o frontend=kmod {filer} /mnt/a", FAILED, "module is not installed"),
     ("-o mount-timeout=500ms {nowhere} /mnt/a", FAILED, "cannot reach .*refused"),
     ("{http} /mnt/a", FAILED, "is an HTTP port"),
-    ("-o ro {filer}:{folder}/absent /mnt/a", FAILED, "has no folder"),
+    ("-o ro {filer}:{folder}/absent /mnt/a", FAILED, "has no directory"),
     ("-o remount {filer} /mnt/a", FAILED, "not a seaweedvfs mount"),
 ])
 def test_a_failure_gives_its_reason_and_leaves_nothing(host, cluster, filer, nowhere, folder, words,
@@ -355,3 +355,8 @@ def test_umount_tells_of_writes_that_were_lost(filer_proxies, host, cluster, fil
     host.run(sys.executable, "-c", WRITE_THROUGH_A_MAPPING, "/mnt/a/file")
     assert "unmounted, but" in host.run("umount", "/mnt/a", status=FAILED)
     assert host.mounts() == []
+
+
+def test_it_links_neither_grpc_nor_verbs():
+    libraries = subprocess.check_output(["ldd", program("mount.seaweedvfs")], text=True)
+    assert "libc.so" in libraries and not re.search("grpc|protobuf|verbs|rdmacm", libraries)

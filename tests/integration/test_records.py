@@ -244,7 +244,7 @@ def test_a_webhook_that_fails_for_a_while_misses_nothing_even_at_shutdown(hook, 
 
 
 @pytest.mark.parametrize("flags, said", [
-    (["--access-log", "/no/such/folder/log"], "a folder that this daemon may write"),
+    (["--access-log", "/no/such/folder/log"], "a directory that this daemon may write"),
     (["--access-log", "MOUNT/log"], "inside the mount"),
     (["--log-webhook-url", "ftp://host/secret"], "is not http(s)"),
     (["--metrics-statsd-servers", "host"], "has no port")])

@@ -11,18 +11,19 @@ struct DataPath {
 
   DataPath(Filer& filer, HttpClient& http, Duration retry_time)
       : volumes(filer, {}, system_clock()),
-        needles(http, *scratch_pool, VolumeAccess::kDirect, filer),
-        transport(volumes, needles, Error{Errc::kUnsupported, "RDMA disabled"}, retry_time, system_clock()),
-        uploader(filer, volumes, needles, {}, retry_time, system_clock()) {}
+        needles(http, *scratch_pool, VolumeAccess::kDirect, filer, env.keyring),
+        fetcher(volumes, needles, Error{Errc::kUnsupported, "RDMA disabled"}, retry_time, env),
+        uploader(filer, volumes, needles, {}, retry_time, env) {}
 
+  Env env;
   const std::unique_ptr<BufferPool> scratch_pool = *BufferPool::create(kMiB);
   const std::unique_ptr<BufferPool> read_pool = *BufferPool::create(4 * kMiB);
   const std::unique_ptr<BufferPool> write_pool = *BufferPool::create(4 * kMiB);
   VolumeDirectory volumes;
   HttpNeedles needles;
-  Transport transport;
-  ClusterSource source{transport};
-  ChunkCache cache{source, *read_pool, system_clock()};
+  Fetcher fetcher;
+  ClusterSource source{fetcher};
+  ChunkCache cache{source, *read_pool, env};
   Uploader uploader;
   WriteBack write_back{uploader, *write_pool, kChunkSize};
 };

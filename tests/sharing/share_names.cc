@@ -43,7 +43,8 @@ Status check_unlocked(const std::filesystem::path& view, const Tree& tree) {
 }
 
 Status share_names(const ShareOptions& options) {
-  SW_ASSIGN(const auto filer, connect_filer(options.filer, {{options.filer}, kTimeout}, system_clock()));
+  Env env;
+  SW_ASSIGN(const auto filer, connect_filer(options.filer, {{options.filer}, kTimeout}, env));
   const auto http = make_http_client(system_clock());
   DataPath data(*filer, *http, kTimeout);
   const auto survey = [&](std::uint64_t seed) {

@@ -1,7 +1,7 @@
 #include "tests/sharing/survey.h"
 
-#include "common/base/retry.h"
 #include "client/file/file_reader.h"
+#include "common/base/retry.h"
 #include "daemon/vfs/types.h"
 
 namespace sw::sharing {
@@ -28,7 +28,7 @@ Result<File> file_at(const std::string& path, const Entries& entries, DataPath& 
   if (names.size() != entry.metadata.links) {
     return fail(Errc::kUnavailable, "{} has {} names, and counts {}", path, names.size(), entry.metadata.links);
   }
-  auto bytes = FileReader(entry.content, data.transport, data.cache).read_checked({0, entry.content.size});
+  auto bytes = FileReader(entry.content, data.fetcher, data.cache).read_checked({0, entry.content.size});
   if (!bytes) return fail(Errc::kIo, "cannot read {}: {}", path, bytes.error().message);
   return File{*std::move(bytes), names.front(), !link.empty()};
 }

@@ -4,8 +4,8 @@
 
 #include <thread>
 
-#include "common/base/random.h"
 #include "client/file/file_reader.h"
+#include "common/base/random.h"
 #include "tests/sharing/data_path.h"
 #include "tests/simulator/fake_filer.h"
 
@@ -28,7 +28,7 @@ class Contract {
   Contract() {
     if (const char* const real = std::getenv("SW_CONTRACT_FILER")) {
       const FilerAddress address = must(FilerAddress::parse(real));
-      for (auto* client : {&filer, &other}) *client = *connect_filer(address, {{address}, kTimeout}, system_clock());
+      for (auto* client : {&filer, &other}) *client = *connect_filer(address, {{address}, kTimeout}, env);
       http_ = make_http_client(system_clock());
     } else {
       SUBCASE("the oldest fake") {
@@ -122,6 +122,7 @@ class Contract {
     return retry_unavailable(system_clock(), kTimeout, [&] { return filer->try_lock(request); });
   }
 
+  Env env;
   std::unique_ptr<Filer> filer;
   std::unique_ptr<Filer> other;
   const std::string unique_name = fmt::format("contract-{:x}", random_u64());
@@ -129,7 +130,7 @@ class Contract {
  private:
   bool is_stored(const Entry& entry) {
     Buffer bytes = Buffer::on_heap(entry.content.chunks.at(0).range.length);
-    const Status read = data_->transport.read({entry.content.chunks[0], {0, bytes.bytes().size()}}, bytes);
+    const Status read = data_->fetcher.read({entry.content.chunks[0], {0, bytes.bytes().size()}}, bytes);
     if (!read.failed_with(Errc::kNotFound)) must(read);
     return read.ok();
   }

@@ -81,7 +81,7 @@ struct Mount {
   Mount(FakeStore& store, Network& network, std::size_t host, const Entry& root, Safeguard without, bool caches_names)
       : filer(store, network, host, without),
         kernel({caches_names, without != Safeguard::kWalkChecks}),
-        vfs(kMountOptions, {filer, data.transport, data.cache, data.write_back, kernel, records, system_clock()}, root,
+        vfs(kMountOptions, {filer, data.fetcher, data.cache, data.write_back, kernel, records, system_clock()}, root,
             "", {nullptr, nothing_saved}) {
     kernel.mount(vfs);
   }

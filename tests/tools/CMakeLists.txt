@@ -1,6 +1,9 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+add_executable(client-cat client_cat.cc)
+target_link_libraries(client-cat PRIVATE sw_client)
+
 add_executable(rdma-probe rdma_probe.cc)
 target_link_libraries(rdma-probe PRIVATE sw_rdma)
 

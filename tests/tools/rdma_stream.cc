@@ -13,10 +13,10 @@
 #include <thread>
 #include <vector>
 
+#include "client/chunks/rdma/rdma_reader.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/log.h"
 #include "common/base/parse.h"
-#include "client/chunks/rdma/rdma_reader.h"
 
 namespace sw {
 namespace {
@@ -82,7 +82,8 @@ Status stream(const std::vector<std::string_view>& words) {
   }
 
   SW_ASSIGN(const auto pool, pool_for(needles));
-  SW_ASSIGN(const auto reader, make_rdma_reader({.connect_timeout = std::chrono::seconds(30)}, *pool, system_clock()));
+  Env env;
+  SW_ASSIGN(const auto reader, make_rdma_reader({.connect_timeout = std::chrono::seconds(30)}, *pool, env));
   std::vector<Buffer> buffers;
   buffers.reserve(needles.size());
   for (const NeedleRange& needle : needles) buffers.push_back(pool->try_take(needle.range.length).value());

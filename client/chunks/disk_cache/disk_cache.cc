@@ -9,7 +9,6 @@
 #include "common/base/small_file.h"
 #include "common/telemetry/io_counters.h"
 #include "common/telemetry/moved.h"
-#include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
@@ -29,26 +28,25 @@ constexpr const char* kCure =
 
 }  // namespace
 
-Result<std::unique_ptr<DiskCache>> DiskCache::open(const DiskCacheOptions& options, ChunkSource& source,
-                                                   const Clock& clock) {
+Result<std::unique_ptr<DiskCache>> DiskCache::open(const DiskCacheOptions& options, ChunkSource& source, Env& env) {
   if (lies_within(options.directory, options.mount_point)) {
     return Error{Errc::kInvalid, "--cache-dir is inside the mount; give a directory on a local disk"};
   }
-  auto directory = disk_cache::CacheDirectory::open(options.directory, options.size, clock);
+  auto directory = disk_cache::CacheDirectory::open(options.directory, options.size, env.clock);
   if (!directory) return fail(Errc::kInvalid, "{}; {}", directory.error().message, kCure);
   SW_ASSIGN(auto waiting, BufferPool::create(options.memory));
   log::info("keeping up to {} of chunks in {}", format_size(options.size), (*directory)->path().string());
   return std::unique_ptr<DiskCache>(
-      new DiskCache(*std::move(directory), std::move(waiting), options.cluster, source, clock));
+      new DiskCache(*std::move(directory), std::move(waiting), options.cluster, source, env));
 }
 
 DiskCache::DiskCache(std::unique_ptr<disk_cache::CacheDirectory> directory, std::unique_ptr<BufferPool> waiting,
-                     std::string cluster, ChunkSource& source, const Clock& clock)
+                     std::string cluster, ChunkSource& source, Env& env)
     : directory_(std::move(directory)),
       waiting_(std::move(waiting)),
       cluster_(std::move(cluster)),
       source_(source),
-      clock_(clock),
+      env_(env),
       writers_("disk-cache", kWriters) {
   if (claim(Task::kTrim, {})) start(Task::kTrim, {}, [this] { return directory_->trim(); });
 }
@@ -66,10 +64,10 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
   const auto found = directory_->read(name, chunk.range.length, needed.offset, request.needed_in(destination.bytes()));
   if (found) {
     log::debug("disk cache hit: {} ({} B)", chunk.id, needed.length);
-    telemetry::count_hit(telemetry::Cache::kDisk, needed.length);
+    env_.stats.count_hit(telemetry::Cache::kDisk, needed.length);
     telemetry::credit({.disk_cache = needed.length});
     telemetry::take_queue_wait();  // no server has caused it
-    if (std::chrono::abs(clock_.wall_time() - found->used) >= kUseResolution && claim(Task::kMarkUsed, name)) {
+    if (std::chrono::abs(env_.clock.wall_time() - found->used) >= kUseResolution && claim(Task::kMarkUsed, name)) {
       start(Task::kMarkUsed, name, [this, name] {
         directory_->mark_used(name);
         return Status();
@@ -78,7 +76,7 @@ Status DiskCache::read(const ChunkRead& request, Buffer& destination) {
     return {};
   }
 
-  telemetry::count_miss(telemetry::Cache::kDisk);
+  env_.stats.count_miss(telemetry::Cache::kDisk);
   const bool damaged = found.failed_with(Errc::kCorrupt);
   if (damaged) {
     warn(&quiet_on_damage_until_, fmt::format("the disk cache's file {} is damaged, so {} is read from the cluster: {}",
@@ -146,7 +144,7 @@ bool DiskCache::wait_until_idle(Duration timeout) {
 
 bool DiskCache::claim(Task task, const Name& name) {
   const MutexLock lock(mutex_);
-  if (tasks_.size() >= kMaxTasks || (task == Task::kStore && clock_.now() < resting_until_)) return false;
+  if (tasks_.size() >= kMaxTasks || (task == Task::kStore && env_.clock.now() < resting_until_)) return false;
   return tasks_.emplace(task, name).second;
 }
 
@@ -161,7 +159,7 @@ void DiskCache::start(Task task, const Name& name, std::function<Status()> work)
                                                  directory_->path().string(), done.error().message, kCure));
     }
     const MutexLock lock(mutex_);
-    if (!done && task == Task::kStore) resting_until_ = clock_.now() + kRestAfterFailure;
+    if (!done && task == Task::kStore) resting_until_ = env_.clock.now() + kRestAfterFailure;
     tasks_.erase({task, name});
     if (tasks_.empty()) settled_.notify_all();
   });
@@ -169,8 +167,8 @@ void DiskCache::start(Task task, const Name& name, std::function<Status()> work)
 
 void DiskCache::warn(Instant* quiet_until, const std::string& message) {
   MutexLock lock(mutex_);
-  const bool due = clock_.now() >= *quiet_until;
-  if (due) *quiet_until = clock_.now() + kBetweenWarnings;
+  const bool due = env_.clock.now() >= *quiet_until;
+  if (due) *quiet_until = env_.clock.now() + kBetweenWarnings;
   lock.unlock();
   if (due) {
     log::warning("{}", message);

@@ -9,6 +9,7 @@
 
 #include "client/chunks/chunk_source.h"
 #include "client/chunks/disk_cache/cache_directory.h"
+#include "client/env/env.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
@@ -27,10 +28,9 @@ struct DiskCacheOptions {
 // Encrypted chunks pass it by. A read never waits for a write, and no fault of the disk fails one.
 class DiskCache final : public ChunkSource {
  public:
-  // Looks at no chunk, so it is quick however many there are. An error names the cure. `source` and `clock` must
+  // Looks at no chunk, so it is quick however many there are. An error names the cure. `source` and `env` must
   // outlive it.
-  static Result<std::unique_ptr<DiskCache>> open(const DiskCacheOptions& options, ChunkSource& source,
-                                                 const Clock& clock);
+  static Result<std::unique_ptr<DiskCache>> open(const DiskCacheOptions& options, ChunkSource& source, Env& env);
 
   // Gives what is waiting for the disk two seconds.
   ~DiskCache() override;
@@ -53,7 +53,7 @@ class DiskCache final : public ChunkSource {
   enum class Task { kTrim, kStore, kDiscard, kMarkUsed };
 
   DiskCache(std::unique_ptr<disk_cache::CacheDirectory> directory, std::unique_ptr<BufferPool> waiting,
-            std::string cluster, ChunkSource& source, const Clock& clock);
+            std::string cluster, ChunkSource& source, Env& env);
 
   Status fetch(const ChunkRead& request, Buffer& destination);
   bool keep(const Name& name, Bytes chunk, bool replaces);
@@ -68,7 +68,7 @@ class DiskCache final : public ChunkSource {
   const std::unique_ptr<BufferPool> waiting_;
   const std::string cluster_;
   ChunkSource& source_;
-  const Clock& clock_;
+  Env& env_;
 
   Mutex mutex_;
   std::condition_variable settled_;

@@ -8,7 +8,6 @@
 #include "common/base/interrupt.h"
 #include "common/base/log.h"
 #include "common/base/retry.h"
-#include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
@@ -36,8 +35,8 @@ std::optional<Error> fault_among(const std::vector<std::shared_ptr<rdma::Connect
 
 }  // namespace
 
-ConnectionSet::ConnectionSet(Terms terms, rdma::Connector& connector, const Clock& clock)
-    : terms_(std::move(terms)), connector_(connector), clock_(clock), max_wanted_(terms_.queue_pairs) {}
+ConnectionSet::ConnectionSet(Terms terms, rdma::Connector& connector, Env& env)
+    : terms_(std::move(terms)), connector_(connector), env_(env), max_wanted_(terms_.queue_pairs) {}
 
 std::optional<FallbackReason> ConnectionSet::open(const std::vector<HostPort>& endpoints) {
   learn(endpoints);
@@ -58,7 +57,7 @@ std::optional<FallbackReason> ConnectionSet::open(const std::vector<HostPort>& e
 }
 
 bool ConnectionSet::route_is_due() const {
-  const Instant now = clock_.now();
+  const Instant now = env_.clock.now();
   const MutexLock lock(mutex_);
   return std::ranges::any_of(routes_, [&](const Route& route) SW_REQUIRES(mutex_) {
     return route.connections.empty() && now >= route.next_attempt;
@@ -98,7 +97,7 @@ void ConnectionSet::learn(const std::vector<HostPort>& endpoints) {
 Status ConnectionSet::connect(Route& route, Duration timeout) {
   SW_ASSIGN(auto queue_pair, connector_.connect(route.way, terms_.client, timeout));
   const MutexLock lock(mutex_);
-  if (route.connections.empty()) route.connected = clock_.now();
+  if (route.connections.empty()) route.connected = env_.clock.now();
   route.connections.push_back(std::make_shared<rdma::Connection>(std::move(queue_pair)));
   publish();
   return {};
@@ -106,7 +105,7 @@ Status ConnectionSet::connect(Route& route, Duration timeout) {
 
 void ConnectionSet::restore(Route& route) {
   MutexLock lock(mutex_);
-  if (!route.connections.empty() || clock_.now() < route.next_attempt) return;
+  if (!route.connections.empty() || env_.clock.now() < route.next_attempt) return;
   lock.unlock();
   const Status made = connect(route, terms_.connect_timeout);
   lock.lock();
@@ -165,7 +164,7 @@ std::optional<FallbackReason> ConnectionSet::fetch(const HostPort& endpoint, con
   if (best == nullptr) return FallbackReason{Scope::kRoute, {Errc::kUnavailable, "connection lost"}};
   if (min > 0 && count < max_wanted_ && !wants_more_) wants_more_ = true;
 
-  const telemetry::Waiting waiting(telemetry::Wait::kRdmaRead);
+  const telemetry::Waiting waiting(env_.stats, telemetry::Wait::kRdmaRead);
   auto fallback = FallbackReason::of_transfer(*best, best->read(source, destination, timeout));
   if (fallback && fallback->scope != Scope::kRead && !fault()) fallback->scope = Scope::kRoute;
   return fallback;
@@ -185,7 +184,7 @@ std::optional<FallbackReason> ConnectionSet::fault() {
   if (broken.size() == up) return FallbackReason::of_connection(Scope::kConnection, broken.front().second);
 
   for (const auto& [route, cause] : broken) {
-    if (clock_.now() - route->connected >= kProbation) route->failures = 0;
+    if (env_.clock.now() - route->connected >= kProbation) route->failures = 0;
     const std::string line = fmt::format("RDMA to {} goes without {}: {}; trying it again later", terms_.server,
                                          name_of(route->way), cause.message);
     if (route->failures == 0) {
@@ -212,7 +211,7 @@ std::string ConnectionSet::description() const {
 }
 
 void ConnectionSet::rest(Route& route) {
-  route.next_attempt = clock_.now() + doubled_pause(kFirstPause, route.failures++, kMaxPause);
+  route.next_attempt = env_.clock.now() + doubled_pause(kFirstPause, route.failures++, kMaxPause);
 }
 
 void ConnectionSet::publish() {

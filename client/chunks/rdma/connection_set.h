@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/chunks/rdma/link.h"
+#include "client/env/env.h"
 #include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/rdma/connection.h"
@@ -32,8 +33,8 @@ class ConnectionSet {
     Duration connect_timeout{};
   };
 
-  // `connector` and `clock` must outlive the set.
-  ConnectionSet(Terms terms, rdma::Connector& connector, const Clock& clock);
+  // `connector` and `env` must outlive the set.
+  ConnectionSet(Terms terms, rdma::Connector& connector, Env& env);
 
   // Call it first, with at least one address. Nothing if any was reached.
   std::optional<FallbackReason> open(const std::vector<HostPort>& endpoints);
@@ -93,7 +94,7 @@ class ConnectionSet {
 
   const Terms terms_;
   rdma::Connector& connector_;
-  const Clock& clock_;
+  Env& env_;
 
   ReadMostly<Table> table_;
   std::atomic<bool> wants_more_ = false;

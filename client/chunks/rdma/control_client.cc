@@ -68,7 +68,8 @@ bool was_hung_up_on(const grpc::Status& status) {
 
 class GrpcControlClient final : public ControlClient {
  public:
-  explicit GrpcControlClient(Result<HostPort> exporter) : exporter_(std::move(exporter)) {}
+  GrpcControlClient(const GrpcKeyring& keyring, Result<HostPort> exporter)
+      : keyring_(keyring), exporter_(std::move(exporter)) {}
 
   Result<std::vector<HostPort>> endpoints(Duration timeout) override {
     SW_ASSIGN(const auto reply, ask_for_endpoints(false, timeout));
@@ -99,7 +100,7 @@ class GrpcControlClient final : public ControlClient {
       read.set_length(wanted.range.length);
       read.set_may_widen(may_widen);
       read.set_rdma_ip(endpoint.host);
-      read.set_token(read_token(wanted.id));
+      read.set_token(keyring_.read_token(wanted.id));
     }
     SW_ASSIGN(const auto reply, call(&Stub::PrepareRdmaReadBatch, batch, timeout));
     if (reply.reads_size() != batch.reads_size()) return not_an_exporter("it does not answer each read once");
@@ -148,7 +149,7 @@ class GrpcControlClient final : public ControlClient {
 
   std::shared_ptr<Stub> stub() {
     const MutexLock lock(mutex_);
-    if (!stub_) stub_ = pb::VolumeServer::NewStub(open_control_channel(*exporter_));
+    if (!stub_) stub_ = pb::VolumeServer::NewStub(open_control_channel(keyring_, *exporter_));
     return stub_;
   }
 
@@ -179,6 +180,7 @@ class GrpcControlClient final : public ControlClient {
                 evidence);
   }
 
+  const GrpcKeyring& keyring_;
   const Result<HostPort> exporter_;
 
   Mutex mutex_;
@@ -187,12 +189,12 @@ class GrpcControlClient final : public ControlClient {
 
 }  // namespace
 
-std::unique_ptr<ControlClient> make_control_client(Result<HostPort> exporter) {
-  return std::make_unique<GrpcControlClient>(std::move(exporter));
+std::unique_ptr<ControlClient> make_control_client(const GrpcKeyring& keyring, Result<HostPort> exporter) {
+  return std::make_unique<GrpcControlClient>(keyring, std::move(exporter));
 }
 
-Result<ExporterDescription> describe_exporter(Result<HostPort> exporter, Duration timeout) {
-  SW_ASSIGN(const auto reply, GrpcControlClient(std::move(exporter)).ask_for_endpoints(true, timeout));
+Result<ExporterDescription> describe_exporter(const GrpcKeyring& keyring, Result<HostPort> exporter, Duration timeout) {
+  SW_ASSIGN(const auto reply, GrpcControlClient(keyring, std::move(exporter)).ask_for_endpoints(true, timeout));
   ExporterDescription about{.version = reply.version(), .trouble = reply.trouble()};
   for (const pb::RdmaEndpoint& listed : reply.endpoints()) {
     if (about.ports.size() == ControlClient::kMaxEndpoints) break;

@@ -12,6 +12,7 @@
 #include "common/base/host_port.h"
 #include "common/base/result.h"
 #include "common/rdma/remote.h"
+#include "common/security/grpc_keyring.h"
 
 namespace sw {
 
@@ -85,7 +86,7 @@ class ControlClient {
 
 // Speaks gRPC to `exporter`, never through a proxy. Connects when first used. If there is no address, every call
 // fails with the reason for that.
-std::unique_ptr<ControlClient> make_control_client(Result<HostPort> exporter);
+std::unique_ptr<ControlClient> make_control_client(const GrpcKeyring& keyring, Result<HostPort> exporter);
 
 // What an exporter tells the doctor of itself.
 struct ExporterDescription {
@@ -101,6 +102,6 @@ struct ExporterDescription {
 };
 
 // Fails as ControlClient::endpoints does.
-Result<ExporterDescription> describe_exporter(Result<HostPort> exporter, Duration timeout);
+Result<ExporterDescription> describe_exporter(const GrpcKeyring& keyring, Result<HostPort> exporter, Duration timeout);
 
 }  // namespace sw

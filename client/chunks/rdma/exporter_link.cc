@@ -8,7 +8,6 @@
 #include "common/seaweed/checksum.h"
 #include "common/telemetry/io_counters.h"
 #include "common/telemetry/session.h"
-#include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
@@ -21,13 +20,13 @@ FallbackReason fallback_for(Refusal refusal) {
       return FallbackReason::of_control(
           {Errc::kUnsupported, "the exporter is in a grace period, or has lost its listener"});
     case Refusal::kVolumeNotRegistered:
-      return FallbackReason::of_read(Errc::kUnsupported, "volume not registered");
+      return FallbackReason::of_read(Errc::kUnsupported, "volume not registered", Cause::kVolumeNotRegistered);
     case Refusal::kNotFound:
       return FallbackReason::of_read(Errc::kNotFound, "needle not found");
     case Refusal::kExpired:
       return FallbackReason::of_read(Errc::kNotFound, "needle expired");
     case Refusal::kGzip:
-      return FallbackReason::of_read(Errc::kUnsupported, "gzip");
+      return FallbackReason::of_read(Errc::kUnsupported, "gzip", Cause::kNeedleNotEligible);
     case Refusal::kManifest:
       return FallbackReason::of_read(Errc::kUnsupported, "manifest");
     case Refusal::kOutOfRange:
@@ -60,13 +59,13 @@ std::uint64_t bytes_used_up(const Capability& capability, ByteRange range) {
 }  // namespace
 
 ExporterLink::ExporterLink(const ConnectionSet::Terms& terms, rdma::Connector& connector, ControlClient& control,
-                           const Clock& clock, Duration timeout)
+                           Env& env, Duration timeout)
     : server_(terms.server),
       client_(terms.client),
       control_(control),
-      clock_(clock),
+      env_(env),
       timeout_(timeout),
-      connections_(terms, connector, clock) {}
+      connections_(terms, connector, env) {}
 
 bool ExporterLink::fits(const std::vector<HostPort>& endpoints) {
   const auto listed = [&](const HostPort& reached) { return std::ranges::count(endpoints, reached) > 0; };
@@ -85,7 +84,7 @@ std::optional<FallbackReason> ExporterLink::read(const DirectRead& request, Buff
 
 // A capability must be followed by finish().
 std::optional<ExporterLink::Grant> ExporterLink::known_answer(const NeedleRange& wanted) {
-  const Instant now = clock_.now();
+  const Instant now = env_.clock.now();
   if (auto capability = cache_.use(wanted, now)) {
     if (const std::uint64_t bytes = bytes_used_up(*capability, wanted.range); bytes > 0) reading_bytes_ += bytes;
     return capability;
@@ -98,7 +97,7 @@ std::optional<FallbackReason> ExporterLink::transfer(const DirectRead& request, 
                                                      Buffer& destination) {
   const ByteRange range = request.wanted.range;
   if (request.verify && range != ByteRange{0, capability.needle_length}) {
-    return FallbackReason::of_read(Errc::kUnsupported, "clipped needle");
+    return FallbackReason::of_read(Errc::kUnsupported, "clipped needle", Cause::kNeedleNotEligible);
   }
   const rdma::RemoteRange source = capability.remote.part(range.offset - capability.offset, range.length);
   if (auto fallback = connections_.fetch(capability.endpoint, source, destination, timeout_)) {
@@ -132,7 +131,7 @@ void ExporterLink::finish(CapabilityPtr capability, ByteRange range) {
 
 ExporterLink::Grant ExporterLink::obtain(const DirectRead& request) {
   telemetry::Session::advance(telemetry::SessionState::kPublishing);
-  const telemetry::Waiting waiting(telemetry::Wait::kPrepare);
+  const telemetry::Waiting waiting(env_.stats, telemetry::Wait::kPrepare);
   MutexLock lock(mutex_);
   const std::uint64_t ticket = next_ticket_++;
   queue_.insert(ticket);
@@ -180,7 +179,7 @@ bool ExporterLink::may_call(std::uint64_t ticket, std::uint64_t length) const {
 
 std::vector<PrepareRequest> ExporterLink::plan_batch(const DirectRead& request,
                                                      const std::vector<NeedleRange>& upcoming) const {
-  const Instant now = clock_.now();
+  const Instant now = env_.clock.now();
   std::vector<PrepareRequest> batch{{request.wanted, !request.verify, connections_.endpoint_for(request.wanted.id)}};
   // What is held already counts too, or calls that overtake each other would reach ever further ahead.
   std::unordered_set<FileId> seen{request.wanted.id};
@@ -198,7 +197,7 @@ std::vector<PrepareRequest> ExporterLink::plan_batch(const DirectRead& request,
 
 // Makes one control call, without the lock, and answers for the batch's first read.
 ExporterLink::Grant ExporterLink::prepare(const std::vector<PrepareRequest>& batch) {
-  const Instant asked = clock_.now();
+  const Instant asked = env_.clock.now();
   const NeedleRange& wanted = batch.front().wanted;
   const std::uint64_t asking = asking_bytes_ += wanted.range.length;
   const auto finished =
@@ -236,7 +235,7 @@ std::optional<FallbackReason> ExporterLink::admit(const PrepareRequest& request,
                                                   Instant asked) {
   const NeedleRange& wanted = request.wanted;
   if (const auto* refusal = std::get_if<Refusal>(&answer)) {
-    cache_.remember(wanted.id, *refusal, clock_.now());
+    cache_.remember(wanted.id, *refusal, env_.clock.now());
     return fallback_for(*refusal);
   }
   const auto& capability = std::get<Capability>(answer);
@@ -256,7 +255,7 @@ void ExporterLink::release_leases(bool idle) {
   owes_leases_ = false;
   // A stream that waits for a slow READ has not stopped.
   const bool stopped = idle && reading_bytes_ == 0;
-  const auto finished = cache_.take_finished(clock_.now(), stopped ? Also::kUnread : Also::kNothing);
+  const auto finished = cache_.take_finished(env_.clock.now(), stopped ? Also::kUnread : Also::kNothing);
   changed_.notify_all();
   lock.unlock();
   if (finished.empty()) return;

@@ -13,6 +13,7 @@
 #include "client/chunks/rdma/connection_set.h"
 #include "client/chunks/rdma/control_client.h"
 #include "client/chunks/rdma/link.h"
+#include "client/env/env.h"
 #include "common/base/mutex.h"
 
 namespace sw {
@@ -30,8 +31,8 @@ class ExporterLink final : public Link {
   static constexpr std::uint64_t kMaxUpcomingBytes = 64 * kMiB;
 
   // `timeout` bounds each control call, each wait for one, and each READ. The references must outlive the link.
-  ExporterLink(const ConnectionSet::Terms& terms, rdma::Connector& connector, ControlClient& control,
-               const Clock& clock, Duration timeout);
+  ExporterLink(const ConnectionSet::Terms& terms, rdma::Connector& connector, ControlClient& control, Env& env,
+               Duration timeout);
 
   // As ConnectionSet::open.
   std::optional<FallbackReason> open(const std::vector<HostPort>& endpoints) { return connections_.open(endpoints); }
@@ -72,7 +73,7 @@ class ExporterLink final : public Link {
   const HostPort server_;
   const rdma::ClientId client_;
   ControlClient& control_;
-  const Clock& clock_;
+  Env& env_;
   const Duration timeout_;
 
   ConnectionSet connections_;

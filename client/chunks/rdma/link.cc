@@ -4,8 +4,8 @@
 
 namespace sw {
 
-FallbackReason FallbackReason::of_read(Errc code, std::string reason) {
-  return {Scope::kRead, {code, std::move(reason)}};
+FallbackReason FallbackReason::of_read(Errc code, std::string reason, Cause cause) {
+  return {Scope::kRead, {code, std::move(reason), cause}};
 }
 
 FallbackReason FallbackReason::of_control(const Error& failure) {

@@ -24,7 +24,7 @@ struct FallbackReason {
   Error reason;        // a few fixed words
   std::string detail;  // the cause and the cure, if the scope is wider than the read
 
-  static FallbackReason of_read(Errc code, std::string reason);
+  static FallbackReason of_read(Errc code, std::string reason, Cause cause = Cause::kOther);
 
   // For a failed call to an exporter.
   static FallbackReason of_control(const Error& failure);

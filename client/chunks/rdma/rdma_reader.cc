@@ -17,7 +17,6 @@
 #include "common/base/start_thread.h"
 #include "common/base/thread_pool.h"
 #include "common/rdma/device.h"
-#include "common/telemetry/servers.h"
 
 namespace sw {
 namespace {
@@ -32,12 +31,11 @@ constexpr std::uint64_t kMinReadBuffer = kMiB;
 
 class RdmaReader final : public DirectReader {
  public:
-  RdmaReader(RdmaReaderOptions options, std::unique_ptr<rdma::Connector> connector, Bytes read_buffer,
-             const Clock& clock)
+  RdmaReader(RdmaReaderOptions options, std::unique_ptr<rdma::Connector> connector, Bytes read_buffer, Env& env)
       : options_(std::move(options)),
         connector_(std::move(connector)),
         read_buffer_(read_buffer),
-        clock_(clock),
+        env_(env),
         background_("rdma-probe", kMaxBackgroundThreads),
         maintainer_(start_thread<std::jthread>([this](const std::stop_token& stop) { maintain_until(stop); })) {}
 
@@ -71,14 +69,14 @@ class RdmaReader final : public DirectReader {
     if (!is_new) return entry->second;
     const PathContext context{.connector = *connector_,
                               .background = background_,
-                              .clock = clock_,
+                              .env = env_,
                               .connect_timeout = options_.connect_timeout,
                               .read_timeout = options_.read_timeout,
-                              .bind_vendor = bind_vendor_client,
+                              .bind_vendor = std::bind_front(bind_vendor_client, std::cref(env_.keyring)),
                               .queue_pairs = options_.queue_pairs,
                               .wake = [this] { wake(); }};
     auto path = entry->second =
-        std::make_shared<ServerPath>(server, make_control_client(options_.exporter_of(server)), context);
+        std::make_shared<ServerPath>(server, make_control_client(env_.keyring, options_.exporter_of(server)), context);
     paths_.set(std::move(paths));
     return path;
   }
@@ -90,7 +88,7 @@ class RdmaReader final : public DirectReader {
   }
 
   void maintain_until(const std::stop_token& stop) {
-    name_this_thread("rdma-tend");
+    name_this_thread("rdma-maintain");
     while (!stop.stop_requested()) {
       const Duration pause = std::min(check_devices(), maintain_all().value_or(kBetweenDeviceChecks));
       MutexLock lock(mutex_);
@@ -119,7 +117,7 @@ class RdmaReader final : public DirectReader {
     const auto paths = paths_.get();
     for (const auto& [server, path] : *paths) {
       const Duration left =
-          path->maintain() ? ServerPath::kFirstPause : path->last_used() + kForgetAfter - clock_.now();
+          path->maintain() ? ServerPath::kFirstPause : path->last_used() + kForgetAfter - env_.clock.now();
       if (left > Duration()) {
         pause = std::min(left, pause.value_or(left));
       } else {
@@ -138,8 +136,8 @@ class RdmaReader final : public DirectReader {
   const RdmaReaderOptions options_;
   const std::unique_ptr<rdma::Connector> connector_;
   const Bytes read_buffer_;  // the start of the pool, where a light load stays
-  const Clock& clock_;
-  Instant next_device_check_;  // for the tender
+  Env& env_;
+  Instant next_device_check_;  // for the maintainer
 
   Mutex mutex_;  // not for reading the paths
   ReadMostly<Paths> paths_;
@@ -162,8 +160,7 @@ std::optional<std::uint64_t> pinnable_bytes(const RdmaReaderOptions& options) {
   return each >= kMinReadBuffer ? std::optional(each) : std::nullopt;
 }
 
-Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool,
-                                                       const Clock& clock) {
+Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& options, BufferPool& pool, Env& env) {
   const MutableBytes read_buffer =
       pool.arena().first(std::min(pinnable_bytes(options).value_or(pool.capacity()), pool.capacity()));
   SW_ASSIGN(auto connector, rdma::Connector::open(options.fabric, read_buffer, options.read_timeout));
@@ -173,24 +170,23 @@ Result<std::unique_ptr<DirectReader>> make_rdma_reader(const RdmaReaderOptions& 
         "`ulimit -l unlimited` or LimitMEMLOCK=infinity",
         format_size(read_buffer.size()));
   }
-  return make_rdma_reader(options, std::move(connector), read_buffer, clock);
+  return make_rdma_reader(options, std::move(connector), read_buffer, env);
 }
 
 std::unique_ptr<DirectReader> make_rdma_reader(const RdmaReaderOptions& options,
                                                std::unique_ptr<rdma::Connector> connector, Bytes read_buffer,
-                                               const Clock& clock) {
-  return std::make_unique<RdmaReader>(options, std::move(connector), read_buffer, clock);
+                                               Env& env) {
+  return std::make_unique<RdmaReader>(options, std::move(connector), read_buffer, env);
 }
 
-std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options, BufferPool& pool,
-                                                const Clock& clock) {
-  const auto make = [options, &pool, &clock]() -> std::unique_ptr<DirectReader> {
+std::unique_ptr<DirectReader> await_rdma_device(const RdmaReaderOptions& options, BufferPool& pool, Env& env) {
+  const auto make = [options, &pool, &env]() -> std::unique_ptr<DirectReader> {
     // An earlier try may have opened a device that was of no use.
     rdma::Device::close_unplugged();
     // On a machine without RDMA, each listing of devices would have the kernel run modprobe.
     if (::access("/dev/infiniband", F_OK) != 0) return nullptr;
-    auto reader = make_rdma_reader(options, pool, clock);
-    telemetry::note_rdma_obstacle(reader ? "" : reader.error().message);
+    auto reader = make_rdma_reader(options, pool, env);
+    env.stats.note_rdma_obstacle(reader ? "" : reader.error().message);
     return reader ? *std::move(reader) : nullptr;
   };
   return std::make_unique<LateReader>(make, kBetweenDeviceChecks);

@@ -9,7 +9,6 @@
 #include "common/base/random.h"
 #include "common/base/retry.h"
 #include "common/seaweed/server_address.h"
-#include "common/telemetry/servers.h"
 #include "common/telemetry/session.h"
 
 namespace sw {
@@ -23,10 +22,10 @@ ServerPath::ServerPath(HostPort server, std::unique_ptr<ControlClient> control, 
     : server_(std::move(server)),
       control_(std::move(control)),
       context_(context),
-      vendor_(server_, context.bind_vendor, context.connector, context.clock, context.connect_timeout,
+      vendor_(server_, context.bind_vendor, context.connector, context.env, context.connect_timeout,
               context.read_timeout),
       grpc_port_(offset_port(server_.port, kGrpcPortOffset)),
-      last_used_(context.clock.now()) {}
+      last_used_(context.env.clock.now()) {}
 
 Status ServerPath::read(const DirectRead& request, Buffer& destination) {
   // Nobody watches a dormant path's connection.
@@ -48,7 +47,7 @@ Status ServerPath::read(const DirectRead& request, Buffer& destination) {
       start_release(false);
     }
     if (!fallback) {
-      if (view->review_from && context_.clock.now() >= *view->review_from) note_success(link);
+      if (view->review_from && context_.env.clock.now() >= *view->review_from) note_success(link);
       return {};
     }
     const Scope scope = fallback->scope;
@@ -61,7 +60,8 @@ Status ServerPath::read(const DirectRead& request, Buffer& destination) {
 
 std::optional<FallbackReason> ServerPath::read_by(Link& link, const DirectRead& request, Buffer& destination) const {
   const NeedleRange& wanted = request.wanted;
-  const telemetry::Attempt attempt(server_, telemetry::Way::kRdmaRead, wanted.id, wanted.range.length);
+  const telemetry::Attempt attempt(context_.env.stats, server_, telemetry::Way::kRdmaRead, wanted.id,
+                                   wanted.range.length);
   const telemetry::Session session(name_, wanted.id, wanted.range.length, attempt.began());
   auto fallback = link.read(request, destination);
   attempt.end(fallback ? &fallback->reason : nullptr);
@@ -103,7 +103,7 @@ void ServerPath::note_success(const std::shared_ptr<Link>& link) {
   if (link != link_ || outage_) return;
   report_use();
   warned_ = false;
-  if (context_.clock.now() >= probation_ends_) faults_ = 0;
+  if (context_.env.clock.now() >= probation_ends_) faults_ = 0;
   publish();
 }
 
@@ -123,7 +123,7 @@ void ServerPath::trip(const std::shared_ptr<Link>& link, const FallbackReason& f
   if (outage_) return;
 
   report_outage(fallback);
-  const Instant now = context_.clock.now();
+  const Instant now = context_.env.clock.now();
   if (fallback.reason.code == Errc::kTimedOut) probation_ends_ = now + kProbation;
   if (faults_ == 0) {
     start_probe();
@@ -145,7 +145,7 @@ void ServerPath::report_outage(const FallbackReason& fallback) {
       log::info("{}", line);
     }
   }
-  telemetry::note_path(server_, {false, fmt::format("{}: {}", fallback.reason.message, fallback.detail)});
+  context_.env.stats.note_path(server_, {false, fmt::format("{}: {}", fallback.reason.message, fallback.detail)});
   logged_use_ = false;
   outage_ = fallback;
 }
@@ -154,7 +154,7 @@ void ServerPath::report_use() {
   if (std::exchange(logged_use_, true)) return;
   logged_outage_.reset();
   const std::string connection = "connected to " + link_->description();
-  telemetry::note_path(server_, {true, connection});
+  context_.env.stats.note_path(server_, {true, connection});
   log::info("RDMA to {} is in use: {}", server_, connection);
 }
 
@@ -211,7 +211,7 @@ void ServerPath::probe() {
 
     if (const auto* fallback = std::get_if<FallbackReason>(&outcome)) {
       report_outage(*fallback);
-      next_probe_ = context_.clock.now() + doubled_pause(kFirstPause, failed_probes_++, kMaxProbePause);
+      next_probe_ = context_.env.clock.now() + doubled_pause(kFirstPause, failed_probes_++, kMaxProbePause);
     } else {
       link_ = std::get<0>(std::move(outcome));
       outage_.reset();
@@ -236,8 +236,7 @@ LinkOrFallback ServerPath::set_up(const std::shared_ptr<Link>& existing) {
 
   const ConnectionSet::Terms terms{server_, rdma::ClientId{random_u64() | 1}, context_.queue_pairs,
                                    context_.connect_timeout};
-  auto link =
-      std::make_shared<ExporterLink>(terms, context_.connector, *control_, context_.clock, context_.read_timeout);
+  auto link = std::make_shared<ExporterLink>(terms, context_.connector, *control_, context_.env, context_.read_timeout);
   if (auto fallback = link->open(*endpoints)) return *std::move(fallback);
   return link;
 }
@@ -258,7 +257,7 @@ bool ServerPath::maintain() {
   check_link();
 
   const MutexLock lock(mutex_);
-  const Instant now = context_.clock.now();
+  const Instant now = context_.env.clock.now();
   if (was_read) last_used_ = now;
   const bool idle = now - last_used_ >= kIdleAfter;
   bool has_work = !idle;

@@ -10,6 +10,7 @@
 #include "client/chunks/rdma/control_client.h"
 #include "client/chunks/rdma/link.h"
 #include "client/chunks/rdma/vendor_finder.h"
+#include "client/env/env.h"
 #include "common/base/mutex.h"
 #include "common/base/read_mostly.h"
 #include "common/base/thread_pool.h"
@@ -21,7 +22,7 @@ namespace sw {
 struct PathContext {
   rdma::Connector& connector;
   ThreadPool& background;
-  const Clock& clock;
+  Env& env;
   Duration connect_timeout;
   Duration read_timeout;
   VendorFinder::Bind bind_vendor;

@@ -41,7 +41,8 @@ struct RawReply {
 // Calls methods by name, with messages as bytes.
 class RawChannel {
  public:
-  explicit RawChannel(const HostPort& address) : stub_(open_control_channel(address, limits())) {}
+  RawChannel(const GrpcKeyring& keyring, const HostPort& address)
+      : stub_(open_control_channel(keyring, address, limits())) {}
 
   RawReply call(const std::string& method, const std::string& request, Deadline deadline) {
     grpc::ClientContext context;
@@ -170,8 +171,9 @@ class GrpcVendorClient final : public VendorClient {
 
 }  // namespace
 
-Result<std::unique_ptr<VendorClient>> bind_vendor_client(const HostPort& address, Duration timeout) {
-  RawChannel channel(address);
+Result<std::unique_ptr<VendorClient>> bind_vendor_client(const GrpcKeyring& keyring, const HostPort& address,
+                                                         Duration timeout) {
+  RawChannel channel(keyring, address);
   Reflector reflector(channel, std::chrono::system_clock::now() + timeout);
   SW_ASSIGN(const auto* service, reflector.service(kService));
   const auto method = std::ranges::find(service->method(), kMethod, &protobuf::MethodDescriptorProto::name);

@@ -13,6 +13,7 @@
 #include "common/base/result.h"
 #include "common/rdma/remote.h"
 #include "common/seaweed/file_id.h"
+#include "common/security/grpc_keyring.h"
 
 namespace sw {
 
@@ -42,6 +43,7 @@ class VendorClient {
 
 // Null if the server lacks the method, as stock SeaweedFS does. kUnsupported, with the cause, if it can't be
 // understood; any other error may pass. `timeout` bounds all of the calls together.
-Result<std::unique_ptr<VendorClient>> bind_vendor_client(const HostPort& address, Duration timeout);
+Result<std::unique_ptr<VendorClient>> bind_vendor_client(const GrpcKeyring& keyring, const HostPort& address,
+                                                         Duration timeout);
 
 }  // namespace sw

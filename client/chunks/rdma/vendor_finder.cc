@@ -16,12 +16,12 @@ constexpr std::uint64_t kSampleLength = 4 * kKiB;
 
 }  // namespace
 
-VendorFinder::VendorFinder(HostPort server, Bind bind, rdma::Connector& connector, const Clock& clock,
-                           Duration connect_timeout, Duration read_timeout)
+VendorFinder::VendorFinder(HostPort server, Bind bind, rdma::Connector& connector, Env& env, Duration connect_timeout,
+                           Duration read_timeout)
     : server_(std::move(server)),
       bind_(std::move(bind)),
       connector_(connector),
-      clock_(clock),
+      env_(env),
       connect_timeout_(connect_timeout),
       read_timeout_(read_timeout) {}
 
@@ -30,7 +30,7 @@ std::optional<LinkOrFallback> VendorFinder::set_up(const HostPort& control, cons
   if (control != known_.control) known_ = {.control = control};
 
   const bool nothing_new = known_.fallback && !needle;
-  if (known_.settled || nothing_new || clock_.now() < known_.next_question) return known_.fallback;
+  if (known_.settled || nothing_new || env_.clock.now() < known_.next_question) return known_.fallback;
   auto outcome = attempt(needle);
   const FallbackReason* fallback = outcome ? std::get_if<FallbackReason>(&*outcome) : nullptr;
   known_.fallback = fallback != nullptr ? std::optional(*fallback) : std::nullopt;
@@ -62,7 +62,7 @@ std::optional<FallbackReason> VendorFinder::note_failure_to_bind(const Error& fa
                                       known_.control, failure.message)};
   }
   if (known_.offered) return VendorLink::failure(known_.control, failure);
-  known_.next_question = clock_.now() + doubled_pause(kFirstPause, known_.unanswered++, kMaxPause);
+  known_.next_question = env_.clock.now() + doubled_pause(kFirstPause, known_.unanswered++, kMaxPause);
   return std::nullopt;
 }
 
@@ -86,7 +86,7 @@ LinkOrFallback VendorFinder::connect(std::unique_ptr<VendorClient> client, const
     endpoint_ = endpoint;
   }
   return std::make_shared<VendorLink>(VendorLink::Identity{server_, known_.control, endpoint}, std::move(connection),
-                                      std::move(client), refuted_, read_timeout_);
+                                      std::move(client), refuted_, read_timeout_, env_.stats);
 }
 
 }  // namespace sw

@@ -7,6 +7,7 @@
 
 #include "client/chunks/rdma/link.h"
 #include "client/chunks/rdma/vendor_client.h"
+#include "client/env/env.h"
 #include "common/rdma/queue_pair.h"
 
 namespace sw {
@@ -22,8 +23,8 @@ class VendorFinder {
   // As bind_vendor_client.
   using Bind = std::function<Result<std::unique_ptr<VendorClient>>(const HostPort& address, Duration timeout)>;
 
-  // `server` is the HTTP address. `connector` and `clock` must outlive the finder.
-  VendorFinder(HostPort server, Bind bind, rdma::Connector& connector, const Clock& clock, Duration connect_timeout,
+  // `server` is the HTTP address. `connector` and `env` must outlive the finder.
+  VendorFinder(HostPort server, Bind bind, rdma::Connector& connector, Env& env, Duration connect_timeout,
                Duration read_timeout);
 
   // Such a server tells its RDMA address only with a key, so connecting takes a `needle` that it holds. Returns:
@@ -49,7 +50,7 @@ class VendorFinder {
   const HostPort server_;
   const Bind bind_;
   rdma::Connector& connector_;
-  const Clock& clock_;
+  Env& env_;
   const Duration connect_timeout_;
   const Duration read_timeout_;
 

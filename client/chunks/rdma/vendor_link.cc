@@ -6,7 +6,6 @@
 #include "common/base/log.h"
 #include "common/seaweed/checksum.h"
 #include "common/telemetry/session.h"
-#include "common/telemetry/waits.h"
 
 namespace sw {
 namespace {
@@ -29,14 +28,16 @@ Result<bool> equals_http(const DirectRead& request, Bytes bytes) {
 }  // namespace
 
 VendorLink::VendorLink(const Identity& identity, std::shared_ptr<rdma::Connection> connection,
-                       std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout)
+                       std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout,
+                       telemetry::ClientStats& stats)
     : server_(identity.server),
       control_(identity.control),
       endpoint_(identity.endpoint),
       connection_(std::move(connection)),
       client_(std::move(client)),
       refuted_(refuted),
-      timeout_(timeout) {}
+      timeout_(timeout),
+      stats_(stats) {}
 
 FallbackReason VendorLink::refutation(Scope scope, const HostPort& control) {
   return {scope,
@@ -65,15 +66,15 @@ std::optional<FallbackReason> VendorLink::fault() {
 std::optional<FallbackReason> VendorLink::read(const DirectRead& request, Buffer& destination) {
   if (refuted_) return refutation(Scope::kConnection, control_);
   if (!request.verify || request.checksums == nullptr)
-    return FallbackReason::of_read(Errc::kUnsupported, kOnlyWholeNeedles);
+    return FallbackReason::of_read(Errc::kUnsupported, "part of a needle", Cause::kOnlyWholeNeedles);
 
   telemetry::Session::advance(telemetry::SessionState::kPublishing);
   const auto stored = request.checksums->describe(server_, request.wanted.id, timeout_);
   if (!stored) return unchecked(stored.error());
-  if (stored->gzip) return FallbackReason::of_read(Errc::kUnsupported, "gzip");
+  if (stored->gzip) return FallbackReason::of_read(Errc::kUnsupported, "gzip", Cause::kNeedleNotEligible);
   if (stored->length < request.wanted.range.length) return FallbackReason::of_read(Errc::kOutOfRange, "out of range");
   if (stored->length > request.wanted.range.length)
-    return FallbackReason::of_read(Errc::kUnsupported, "clipped needle");
+    return FallbackReason::of_read(Errc::kUnsupported, "clipped needle", Cause::kNeedleNotEligible);
 
   if (auto fallback = transfer(request, destination)) return fallback;
   telemetry::Session::advance(telemetry::SessionState::kCompleting);
@@ -84,7 +85,7 @@ std::optional<FallbackReason> VendorLink::transfer(const DirectRead& request, Bu
   const std::uint64_t length = request.wanted.range.length;
   log::debug("rdma prepare: 1 needles via {}", server_);
   const auto answer = [&] {
-    const telemetry::Waiting waiting(telemetry::Wait::kPrepare);
+    const telemetry::Waiting waiting(stats_, telemetry::Wait::kPrepare);
     return client_->prepare(request.wanted.id, length, timeout_);
   }();
   if (!answer) return failure(control_, answer.error());
@@ -99,7 +100,7 @@ std::optional<FallbackReason> VendorLink::transfer(const DirectRead& request, Bu
     return oddity({Errc::kInvalid, "bad capability"},
                   fmt::format("it granted {} bytes of {}", grant->remote.length, length));
   }
-  const telemetry::Waiting waiting(telemetry::Wait::kRdmaRead);
+  const telemetry::Waiting waiting(stats_, telemetry::Wait::kRdmaRead);
   return FallbackReason::of_transfer(*connection_,
                                      connection_->read(grant->remote.part(0, length), destination, timeout_));
 }

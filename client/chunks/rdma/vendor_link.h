@@ -5,6 +5,7 @@
 
 #include "client/chunks/rdma/link.h"
 #include "client/chunks/rdma/vendor_client.h"
+#include "common/telemetry/client_stats.h"
 
 namespace sw {
 
@@ -22,7 +23,8 @@ class VendorLink final : public Link {
   // `refuted` is set when the server's bytes prove wrong, and nothing is read while it is; it must outlive the link.
   // `timeout` bounds each call and each READ.
   VendorLink(const Identity& identity, std::shared_ptr<rdma::Connection> connection,
-             std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout);
+             std::unique_ptr<VendorClient> client, std::atomic<bool>& refuted, Duration timeout,
+             telemetry::ClientStats& stats);
 
   std::optional<FallbackReason> read(const DirectRead& request, Buffer& destination) override;
   std::optional<FallbackReason> fault() override;
@@ -48,6 +50,7 @@ class VendorLink final : public Link {
   const std::unique_ptr<VendorClient> client_;
   std::atomic<bool>& refuted_;
   const Duration timeout_;
+  telemetry::ClientStats& stats_;
 
   std::atomic<bool> trusted_ = false;
 };

@@ -41,7 +41,7 @@ Result<Sink::Deliver> webhook(const Url& url) {
                                       .tls = tls.get()});
     // The cure that follows a semicolon is meant for the cluster's servers.
     if (!response) {
-      const auto& [code, why] = response.error();
+      const auto& [code, why, cause] = response.error();
       return fail(code, "{}: {}", url.server, why.substr(0, why.find(';')));
     }
     static_cast<void>((*response)->text(4 * kKiB));  // so that the connection can be used again

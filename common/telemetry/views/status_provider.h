@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "common/base/grace.h"
 #include "common/telemetry/finding.h"
-#include "common/telemetry/grace.h"
 #include "common/telemetry/session.h"
 #include "common/telemetry/views/bus.h"
 #include "common/telemetry/views/metrics.h"

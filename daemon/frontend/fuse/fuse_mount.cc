@@ -64,6 +64,8 @@ class Session final : public Frontend {
  public:
   Session(MountSettings settings, handover::Bundle& bundle) : settings_(std::move(settings)), bundle_(bundle) {}
 
+  FrontendKind kind() const override { return FrontendKind::kFuse; }
+
   void reject_requests() override {
     if (inherit_requests()) fuse::reject_requests(clone_.get(), unanswered_);
   }

@@ -26,6 +26,8 @@ class ModuleFrontend final : public Frontend {
   ModuleFrontend(Device device, std::unique_ptr<DirtyMarks> marks, handover::Bundle& bundle)
       : device_(std::move(device)), marks_(std::move(marks)), bundle_(bundle) {}
 
+  FrontendKind kind() const override { return FrontendKind::kModule; }
+
   Status start(Vfs& vfs, std::function<void()> on_gone) override {
     warn_of_local_locks(vfs.options());
     const std::lock_guard lock(mutex_);

@@ -326,7 +326,7 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
 // Makes sure that what is read from now on is no older than the lock.
 Status Locks::revalidate(Node& node) {
   SW_TRY(find_file(node));
-  const auto view = node.view({}, data_.transport, data_.cache, clock_.now());
+  const auto view = node.view({}, data_.fetcher, data_.cache, clock_.now());
   tree_.await_kernel_invalidation(node);
   if (view && view->kernel_pages_current) return {};
   SW_TRY(kernel_.invalidate_pages_now(node.id()));

@@ -129,8 +129,8 @@ class TwoReplicas final : public VolumeLocator {
 
 // The daemon's read path on top of those two, with very little memory.
 struct ReadStack {
-  explicit ReadStack(Transport::Direct direct = Error{Errc::kUnsupported, "RDMA disabled"})
-      : transport(directory, needles, std::move(direct), {}, system_clock()) {}
+  explicit ReadStack(Fetcher::Direct direct = Error{Errc::kUnsupported, "RDMA disabled"})
+      : fetcher(directory, needles, std::move(direct), {}, env) {}
 
   static Result<std::string> read(FileReader& reader, ByteRange range) {
     ReadReply reply;
@@ -140,15 +140,16 @@ struct ReadStack {
     return bytes;
   }
 
+  Env env;
   FakeVolumes volumes;
   TwoReplicas locator;
   VolumeDirectory directory{locator, {}, system_clock()};
   std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect, locator};
+  HttpNeedles needles{volumes, *scratch, VolumeAccess::kDirect, locator, env.keyring};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(3 * kMiB);
-  Transport transport;
-  ClusterSource cluster{transport};
-  ChunkCache cache{cluster, *pool, system_clock()};
+  Fetcher fetcher;
+  ClusterSource cluster{fetcher};
+  ChunkCache cache{cluster, *pool, env};
 };
 
 inline std::string noise(std::size_t size, unsigned seed) {

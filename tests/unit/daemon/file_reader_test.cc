@@ -47,7 +47,7 @@ TEST_CASE_FIXTURE(Stack, "many readers get the right bytes from a pool that is f
   for (int i = 0; i < 60; ++i) write(random() % (12 * kMiB), 1 + random() % (kMiB >> random() % 8), i % 2 == 0);
   write(13 * kMiB, 5 * kMiB);  // too long to be held whole
   write(18 * kMiB, 5 * kMiB, false);
-  FileReader reader(content, transport, cache);
+  FileReader reader(content, fetcher, cache);
 
   std::atomic<int> wrong = 0;
   {
@@ -71,11 +71,11 @@ TEST_CASE_FIXTURE(Stack, "many readers get the right bytes from a pool that is f
 
 TEST_CASE_FIXTURE(Stack, "a stream fetches each needle once, and a random read only its block") {
   for (std::uint64_t i = 0; i < 32; ++i) write(i * 256 * kKiB, 256 * kKiB);
-  FileReader stream(content, transport, cache);
+  FileReader stream(content, fetcher, cache);
   for (std::uint64_t at = 0; at < model.size(); at += 128 * kKiB) REQUIRE(reads_right(stream, {at, 128 * kKiB}));
   CHECK(volumes.bytes_sent.exchange(0) == model.size());
 
-  FileReader jumper(content, transport, cache);
+  FileReader jumper(content, fetcher, cache);
   REQUIRE(reads_right(jumper, {kMiB + 5, 100}));
   CHECK(volumes.bytes_sent == BlockSums::kMinBlock);
 }
@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(Stack, "an answer that fails a check is taken from the other r
     volumes.tamper_with([&](const HttpRequest& request, testing::CannedResponse& response) {
       if (broken.find(request.server.host) != std::string_view::npos) damage(response);
     });
-    FileReader reader(content, transport, cache);
+    FileReader reader(content, fetcher, cache);
     CHECK((broken == "ab" ? read(reader, range).failed_with(Errc::kCorrupt) : reads_right(reader, range)));
     volumes.tamper_with(nullptr);
   }
@@ -125,7 +125,7 @@ TEST_CASE_FIXTURE(Stack, "of the chunks that are too large for the pool, only on
     write(i * 2 * kMiB, 2 * kMiB);
     content.chunks.back().compressed = true;
   }
-  FileReader reader(content, transport, cache);
+  FileReader reader(content, fetcher, cache);
   const auto held = [&](const Chunk& chunk) { return cache.holds({.read = {chunk, {0, chunk.range.length}}}); };
   REQUIRE(reads_right(reader, {5, 1}));
   CHECK(held(content.chunks[0]));
@@ -138,7 +138,7 @@ TEST_CASE("after a READ that may still be running, HTTP fills another buffer") {
   StalledReader& stalled = *direct;
   Stack stack(std::move(direct));
   stack.write(0, 1000);
-  FileReader reader(stack.content, stack.transport, stack.cache);
+  FileReader reader(stack.content, stack.fetcher, stack.cache);
   ReadReply reply;
   REQUIRE(reader.read({0, 1000}, reply));
   REQUIRE(stalled.kept.size() == 1000);

@@ -38,6 +38,7 @@ class StallingVolume : public VolumeLocator, public HttpClient {
   }
 
   FakeClock clock;
+  Env env{clock};
   std::uint64_t draws_per_good_assignment = 4;
   std::uint64_t drawn = 0;
   int stalls = 0;
@@ -54,8 +55,8 @@ struct StallingUploads : StallingVolume {
 
   VolumeDirectory directory{*this, {}, clock};
   std::unique_ptr<BufferPool> scratch = *BufferPool::create(kMiB);
-  HttpNeedles needles{*this, *scratch, VolumeAccess::kDirect, *this};
-  Uploader uploader{*this, directory, needles, {}, 60s, clock};
+  HttpNeedles needles{*this, *scratch, VolumeAccess::kDirect, *this, env.keyring};
+  Uploader uploader{*this, directory, needles, {}, 60s, env};
 };
 
 TEST_CASE_FIXTURE(StallingUploads, "room is waited for once, until there has been some") {
@@ -110,7 +111,7 @@ TEST_CASE_FIXTURE(StallingUploads, "a volume whose server complains of a replica
 TEST_CASE_FIXTURE(StallingUploads, "a full disk is known by the Rust server's words too") {
   draws_per_good_assignment = UINT64_MAX;
   complaint = "write error: No space left on device (os error 28)";
-  CHECK(Uploader(*this, directory, needles, {}, {}, clock)
+  CHECK(Uploader(*this, directory, needles, {}, {}, env)
             .store({}, std::array{as_bytes("bytes")})
             .failed_with(Errc::kNoSpace));
 }

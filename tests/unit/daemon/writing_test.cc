@@ -26,7 +26,7 @@ struct File : testing::ReadStack {
   }
 
   ContentEditor editor(ContentChange change) {
-    return {{transport, cache, write_back, system_clock()}, std::move(change), {}};
+    return {{fetcher, cache, write_back, system_clock()}, std::move(change), {}};
   }
 
   ContentChange take_writes() {
@@ -48,11 +48,11 @@ struct File : testing::ReadStack {
   }
 
   std::string stored() {
-    FileReader reader(content, transport, cache);
+    FileReader reader(content, fetcher, cache);
     return *read(reader, {0, content.size});
   }
 
-  Uploader uploader{locator, directory, needles, {}, {}, system_clock()};
+  Uploader uploader{locator, directory, needles, {}, {}, env};
   std::unique_ptr<BufferPool> write_pool = *BufferPool::create(3 * kWindow);
   WriteBack write_back{uploader, *write_pool, kWindow};
   std::optional<FileWriter> writer;
@@ -74,7 +74,7 @@ struct MappingHost {
     const ByteRange range{offset / kPage * kPage, kPage};
     if (!pages.contains(range.offset)) {
       versions.make_current(range);
-      FileReader reader(known, file.transport, file.cache);
+      FileReader reader(known, file.fetcher, file.cache);
       const auto sent = uncommitted.find(range.offset);
       pages[range.offset].bytes = sent != uncommitted.end() ? sent->second : *file.read(reader, range);
     }

@@ -68,7 +68,7 @@ struct Rig {
   }
 
   std::unique_ptr<DiskCache> open(std::uint64_t size = kSize, std::string cluster = "ours") {
-    auto opened = *DiskCache::open({parent, size, 8 * kMiB, std::move(cluster)}, source, system_clock());
+    auto opened = *DiskCache::open({parent, size, 8 * kMiB, std::move(cluster)}, source, env);
     REQUIRE(opened->wait_until_idle(kTimeout));
     return opened;
   }
@@ -112,6 +112,7 @@ struct Rig {
 
   fs::path parent;
   fs::path directory;
+  Env env;
   CountingSource source;
   std::unique_ptr<BufferPool> pool = *BufferPool::create(64 * kMiB);
   std::unique_ptr<DiskCache> cache;
@@ -344,7 +345,7 @@ TEST_CASE_FIXTURE(Rig, "while the disk is stuck, a start and reads go on, and wh
   fetches(cached);
   UniqueFd stuck(::open(directory.c_str(), O_RDONLY));
   REQUIRE(::flock(stuck.get(), LOCK_EX) == 0);
-  cache = *DiskCache::open({parent, kSize, 256 * kKiB, "ours"}, source, system_clock());
+  cache = *DiskCache::open({parent, kSize, 256 * kKiB, "ours"}, source, env);
   for (std::uint64_t n = 1; n <= 10; ++n) CHECK(reads_right(*cache, chunk_of(n, 100'000), {0, 100'000}));
   source.failing = true;
   CHECK(reads_right(*cache, cached, cached.range));
@@ -396,7 +397,7 @@ TEST_CASE_FIXTURE(Rig, "a directory that can never be a cache is refused") {
   SUBCASE("inside the mount") {
     options.mount_point = fs::canonical(parent);
   }
-  const auto opened = DiskCache::open(options, source, system_clock());
+  const auto opened = DiskCache::open(options, source, env);
   REQUIRE(opened.failed_with(Errc::kInvalid));
   CHECK(opened.error().message.find("--cache-dir") != std::string::npos);
 }

@@ -50,8 +50,9 @@ struct SetRig {
 
   std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
   fake::Clock clock;
+  Env env{clock};
   fake::Connector connector;
-  ConnectionSet set{{fake::kServer, rdma::ClientId{5}, 3, kForever}, connector, clock};
+  ConnectionSet set{{fake::kServer, rdma::ClientId{5}, 3, kForever}, connector, env};
 };
 
 TEST_CASE_FIXTURE(SetRig, "queue pairs are added once reads overlap, and then each read gets its own") {
@@ -101,7 +102,7 @@ TEST_CASE_FIXTURE(SetRig, "every device that leads to an address is used, even b
 }
 
 TEST_CASE_FIXTURE(SetRig, "clients agree on the address for each needle, and use both") {
-  ConnectionSet other({fake::kServer, rdma::ClientId{6}, 1, kForever}, connector, clock);
+  ConnectionSet other({fake::kServer, rdma::ClientId{6}, 1, kForever}, connector, env);
   REQUIRE_FALSE(set.open({kFirstAddress, kSecondAddress}));
   REQUIRE_FALSE(other.open({kSecondAddress, kFirstAddress}));
   int on_first = 0;

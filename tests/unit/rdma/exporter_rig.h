@@ -93,7 +93,7 @@ struct Rig {
     exporter = control.get();
     path = std::make_shared<ServerPath>(
         kServer, std::move(control),
-        PathContext{connector, background, clock, connect_timeout, read_timeout, stock_server, queue_pairs});
+        PathContext{connector, background, env, connect_timeout, read_timeout, stock_server, queue_pairs});
   }
 
   // "ok" if the right bytes came, else the reason.
@@ -132,6 +132,7 @@ struct Rig {
 
   std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
   Clock clock;
+  Env env{clock};
   Connector connector;
   ThreadPool background{"test", 2};
   FakeExporter* exporter = nullptr;

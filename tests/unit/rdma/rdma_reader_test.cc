@@ -19,7 +19,7 @@ struct IdleReader {
                                     .read_timeout = fake::kForever,
                                     .queue_pairs = 1,
                                     .exporters = {{fake::kServer, exporter.address}}};
-    reader = make_rdma_reader(options, std::move(made), {}, clock);
+    reader = make_rdma_reader(options, std::move(made), {}, env);
     REQUIRE(reader->connect(fake::kServer).ok());
     clock.advance(std::chrono::minutes(9));
     const std::size_t rounds = connector->device_checks;
@@ -31,6 +31,7 @@ struct IdleReader {
 
   fake::ScriptedExporter exporter;
   fake::Clock clock;
+  Env env{clock};
   fake::Connector* connector = nullptr;
   std::unique_ptr<DirectReader> reader;
 };

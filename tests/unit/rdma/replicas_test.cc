@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "client/chunks/transport.h"
+#include "client/chunks/fetcher.h"
 #include "tests/unit/daemon/fake_cluster.h"
 #include "tests/unit/rdma/fakes.h"
 
@@ -50,25 +50,26 @@ struct ReplicaRig {
   ReplicaRig() {
     auto reader = std::make_unique<Exporters>();
     exporters = reader.get();
-    transport.emplace(directory, http, std::unique_ptr<DirectReader>(std::move(reader)), Duration(), clock);
+    fetcher.emplace(directory, http, std::unique_ptr<DirectReader>(std::move(reader)), Duration(), env);
     for (int count = 0; count < kNeedles; ++count) chunks.push_back(volumes.store(0, "x"));
   }
 
   void read_all() {
     for (const Chunk& chunk : chunks) {
       Buffer buffer = pool->try_take(1).value();
-      REQUIRE(transport->read({.chunk = chunk, .range = {0, 1}, .upcoming = [&] { return chunks; }}, buffer));
+      REQUIRE(fetcher->read({.chunk = chunk, .range = {0, 1}, .upcoming = [&] { return chunks; }}, buffer));
     }
   }
 
   fake::Clock clock;
+  Env env{clock};
   Locator locator;
   testing::FakeVolumes volumes;
   VolumeDirectory directory{locator, {.data_center = "here"}, clock};
   std::unique_ptr<BufferPool> pool = *BufferPool::create(kMiB);
-  HttpNeedles http{volumes, *pool, VolumeAccess::kDirect, locator};
+  HttpNeedles http{volumes, *pool, VolumeAccess::kDirect, locator, env.keyring};
   Exporters* exporters = nullptr;
-  std::optional<Transport> transport;
+  std::optional<Fetcher> fetcher;
   std::vector<Chunk> chunks;
 };
 

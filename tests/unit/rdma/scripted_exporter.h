@@ -17,6 +17,7 @@ class ScriptedExporter : public volume_server_pb::VolumeServer::Service {
   volume_server_pb::GetRdmaEndpointResponse endpoints;
   volume_server_pb::PrepareRdmaReadBatchResponse batch;
   HostPort address{"127.0.0.1", 0};
+  GrpcKeyring keyring;
   std::unique_ptr<ControlClient> client;
 
   ScriptedExporter() {
@@ -26,7 +27,7 @@ class ScriptedExporter : public volume_server_pb::VolumeServer::Service {
     builder.RegisterService(this);
     server_ = builder.BuildAndStart();
     address.port = static_cast<std::uint16_t>(port);
-    client = make_control_client(address);
+    client = make_control_client(keyring, address);
   }
 
   Result<PreparedBatch> prepare_one() const { return client->prepare({}, std::array{PrepareRequest{}}, {}, kForever); }

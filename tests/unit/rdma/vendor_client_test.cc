@@ -91,7 +91,7 @@ class StandIn : public grpc::CallbackGenericService {
   ~StandIn() override { server_->Shutdown(); }
 
   Result<std::unique_ptr<VendorClient>> bind(Duration timeout = kForever) const {
-    return bind_vendor_client({"127.0.0.1", static_cast<std::uint16_t>(port_)}, timeout);
+    return bind_vendor_client(keyring_, {"127.0.0.1", static_cast<std::uint16_t>(port_)}, timeout);
   }
 
   // Why it is not understood.
@@ -171,6 +171,7 @@ class StandIn : public grpc::CallbackGenericService {
 
   protobuf::DescriptorPool pool_;
   protobuf::DynamicMessageFactory factory_;
+  GrpcKeyring keyring_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
 };

@@ -90,7 +90,7 @@ struct VendorRig {
     exporter = control.get();
     const auto bind = [this](const HostPort& address, Duration) { return server.bind(address); };
     path = std::make_shared<ServerPath>(fake::kServer, std::move(control),
-                                        PathContext{connector, background, clock, kForever, kForever, bind});
+                                        PathContext{connector, background, env, kForever, kForever, bind});
   }
 
   // "ok" if the right bytes came, else the reason.
@@ -110,6 +110,7 @@ struct VendorRig {
 
   std::unique_ptr<BufferPool> pool = *BufferPool::create(4 * kMiB);
   fake::Clock clock;
+  Env env{clock};
   fake::Connector connector;
   VolumeServer server;
   std::optional<std::uint16_t> grpc_port;

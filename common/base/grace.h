@@ -4,7 +4,7 @@
 
 #include "common/base/clock.h"
 
-namespace sw::telemetry {
+namespace sw {
 
 // A time in which no new lease is granted or asked for. Safe from any thread.
 class Grace {
@@ -19,4 +19,4 @@ class Grace {
   std::atomic<Instant> end_{};
 };
 
-}  // namespace sw::telemetry
+}  // namespace sw

@@ -1,10 +1,10 @@
-#include "common/telemetry/grace.h"
+#include "common/base/grace.h"
 
-namespace sw::telemetry {
+namespace sw {
 
 bool Grace::holds() const {
   const Instant end = end_;
   return end != Instant() && system_clock().now() < end;
 }
 
-}  // namespace sw::telemetry
+}  // namespace sw

@@ -1,3 +1,14 @@
+// Brings a chunk's plain bytes from the cluster, and owns the order in which the ways to do so are tried.
+//
+// A chunk's volume has one or more replicas, which VolumeDirectory puts in order. The nearest are asked by RDMA, which
+// costs nothing where it is known to fail. After any failure of that, each replica is asked by HTTP. If all of them say
+// that the needle is missing or damaged, their locations may be stale, so the filer is asked and they are tried once
+// more. Fetch, in fetcher.cc, is that state machine.
+//
+// If a server is away, that ends in kUnavailable at once, since the caller holds a buffer that other reads need. The
+// caller lets go of it and comes back through with_retries(), which waits for up to the retry time.
+//
+// Whichever way the bytes came, a whole chunk is checked by its needle's CRC, and a part by block sums.
 #pragma once
 
 #include <functional>
@@ -11,6 +22,7 @@
 #include "client/chunks/manifest_cache.h"
 #include "client/chunks/range_checker.h"
 #include "client/chunks/volume_directory.h"
+#include "client/env/env.h"
 #include "client/meta/entry.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/mutex.h"
@@ -20,7 +32,7 @@ namespace sw {
 struct ChunkRead {
   Chunk chunk;
 
-  // Counted from the chunk's first byte. A part must be as Transport::widen gives it. An encrypted chunk must be read
+  // Counted from the chunk's first byte. A part must be as Fetcher::widen gives it. An encrypted chunk must be read
   // whole.
   ByteRange range;
 
@@ -44,19 +56,15 @@ struct ChunkRead {
 // Why the chunk itself rules RDMA out, or null.
 const char* rdma_ineligibility(const Chunk& chunk);
 
-// Brings a chunk's plain bytes from the cluster: by RDMA if one of the nearest replicas offers it, else by HTTP, then
-// from other replicas, then from fresh locations. A whole chunk is checked by its needle's CRC, and a part by block
-// sums. Safe from any thread.
-//
-// kNotFound and kCorrupt are every replica's answer; the caller may hold an old chunk list.
-class Transport {
+// Safe from any thread. kNotFound and kCorrupt are every replica's answer; the caller may hold an old chunk list.
+class Fetcher {
  public:
   // RDMA's reader, or the short reason why there is none.
   using Direct = Result<std::unique_ptr<DirectReader>>;
 
   // It owns `direct`. The references must outlive it.
-  Transport(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, const Clock& clock,
-            RangeChecking checking = {}, std::uint64_t manifest_cache_bytes = 16 * kMiB);
+  Fetcher(VolumeDirectory& volumes, HttpNeedles& http, Direct direct, Duration retry_time, Env& env,
+          RangeChecking checking = {}, std::uint64_t manifest_cache_bytes = 16 * kMiB);
 
   // What to read for `range` of the chunk, so that it can be checked.
   ByteRange align_to_blocks(const Chunk& chunk, ByteRange range) const { return ranges_.align_to_blocks(chunk, range); }
@@ -90,31 +98,31 @@ class Transport {
   Status try_rdma(const Chunk& chunk, BufferPool& pool);
 
  private:
-  // An attempt takes the replicas and the place of the one to try, and returns a Status.
-  template <typename Attempt>
-  Status try_servers(FileId id, bool speculative, const Attempt& attempt);
-  template <typename Attempt>
-  Status one_round(FileId id, const Attempt& attempt);
+  class Fetch;
+
+  // Runs a Fetch that does without RDMA.
+  Status by_http(FileId id, const std::function<Status(const HostPort&)>& request);
 
   Status wait_for_servers(FileId id, const std::function<Status()>& attempt);
   bool just_gave_up(FileId id);
   void give_up(FileId id);
 
-  Status read_checked(const ChunkRead& request, Buffer& destination);
   Status read_by_http(const HostPort& server, const ChunkRead& request, MutableBytes out);
   Status check_part(const ChunkRead& request, Bytes bytes, std::string_view stored_sums);
 
-  // These two give the needle's block sums, if it has any and the request is for a part.
-  Result<std::string> read_direct(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
-  Result<std::string> read_direct_from(const Replicas& replicas, std::size_t index, const ChunkRead& request,
-                                       Buffer& destination);
+  Status check_rdma_allowed(const ChunkRead& request, const Buffer& destination) const;
+  void note_fallback(FileId id, std::uint64_t bytes, std::string_view reason);
+
+  // Gives the needle's block sums, if it has any and the request is for a part.
+  Result<std::string> read_by_rdma(const Replicas& replicas, std::size_t index, const ChunkRead& request,
+                                   Buffer& destination);
   std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t index, const ChunkRead& request);
 
   VolumeDirectory& volumes_;
   HttpNeedles& http_;
   const Direct direct_;
   const Duration retry_time_;
-  const Clock& clock_;
+  Env& env_;
   RangeChecker ranges_;
   ManifestCache manifests_;
   std::timed_mutex learning_mutex_;

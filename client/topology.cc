@@ -1,9 +1,9 @@
-#include "daemon/contact/topology.h"
+#include "client/topology.h"
 
 #include <nlohmann/json.hpp>
 
+#include "common/base/log.h"
 #include "common/base/parse.h"
-#include "common/security/security.h"
 
 namespace sw {
 namespace {
@@ -16,7 +16,7 @@ Result<std::string> status_page(HttpClient& http, const HostPort& server, const 
   auto response = http.send(request);
   // A cluster may have HTTPS on its volume servers only.
   request.plain = true;
-  if (!response && current_security()->https) response = http.send(request);
+  if (!response && http.uses_tls()) response = http.send(request);
   SW_TRY(response);
   return (*response)->text(kMaxTopologySize);
 }
@@ -75,9 +75,8 @@ bool may_have_disk(HttpClient& http, const HostPort& server, std::string_view ty
 
 }  // namespace
 
-Status check_placement(const Settings& settings, const Filer& filer, HttpClient& http) {
-  const Placement& wanted = settings.placement;
-  if (settings.vfs.read_only) return {};
+Status check_placement(const ClientOptions& options, const Filer& filer, HttpClient& http) {
+  const Placement& wanted = options.placement;
   const auto meets = [&](const HostPort& master) { return may_meet_replication(http, master, wanted.replication); };
   if (!wanted.replication.empty() && !std::ranges::all_of(filer.settings().masters, meets)) {
     return fail(Errc::kNoSpace,
@@ -86,7 +85,7 @@ Status check_placement(const Settings& settings, const Filer& filer, HttpClient&
                 wanted.replication);
   }
   if (wanted.disk_type.empty()) return {};
-  const std::set<HostPort> servers = list_volume_servers(settings, filer, http);
+  const std::set<HostPort> servers = list_volume_servers(options, filer, http);
   const auto has_disk = [&](const HostPort& server) { return may_have_disk(http, server, wanted.disk_type); };
   if (servers.empty() || std::ranges::any_of(servers, has_disk)) return {};
   return fail(
@@ -95,10 +94,10 @@ Status check_placement(const Settings& settings, const Filer& filer, HttpClient&
       wanted.disk_type);
 }
 
-std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& filer, HttpClient& http) {
-  const char* const key = settings.volume_access == VolumeAccess::kPublicUrl ? "PublicUrl" : "Url";
+std::set<HostPort> list_volume_servers(const ClientOptions& options, const Filer& filer, HttpClient& http) {
+  const char* const key = options.volume_access == VolumeAccess::kPublicUrl ? "PublicUrl" : "Url";
   std::set<HostPort> servers;
-  for (const auto& [server, exporter] : settings.rdma.exporters) servers.insert(server);
+  for (const auto& [server, exporter] : options.rdma.exporters) servers.insert(server);
   for (const HostPort& master : filer.settings().masters) {
     for_each_value(http, master, key, [&](const nlohmann::json& url) {
       if (!url.is_string()) return;
@@ -109,15 +108,15 @@ std::set<HostPort> list_volume_servers(const Settings& settings, const Filer& fi
 }
 
 std::uint64_t count_erasure_shards(const Filer& filer, HttpClient& http) {
-  std::uint64_t max = 0;
+  std::uint64_t largest = 0;
   for (const HostPort& master : filer.settings().masters) {
     std::uint64_t sum = 0;
     for_each_value(http, master, "EcShards", [&](const nlohmann::json& count) {
       if (count.is_number_unsigned()) sum += count.get<std::uint32_t>();
     });
-    max = std::max(max, sum);
+    largest = std::max(largest, sum);
   }
-  return max;
+  return largest;
 }
 
 }  // namespace sw

@@ -1,4 +1,4 @@
-#include "common/security/grpc_credentials.h"
+#include "common/security/grpc_keyring.h"
 
 #include <fcntl.h>
 #include <grpcpp/security/credentials.h>
@@ -22,6 +22,11 @@ constexpr unsigned kRereadSeconds = 1;
 // A path that leads to text in memory, which can be replaced in one step.
 class MemoryFile {
  public:
+  // gRPC may reread the path for as long as a connection lingers, so the number must never lead to another file.
+  ~MemoryFile() {
+    if (file_) std::ignore = ::ftruncate(file_.release(), 0);
+  }
+
   Status hold(std::string_view text) {
     UniqueFd next(::memfd_create("certificates", MFD_CLOEXEC));
     if (!next || ::write(next.get(), text.data(), text.size()) != std::ssize(text) ||
@@ -38,20 +43,33 @@ class MemoryFile {
   UniqueFd file_;
 };
 
-// gRPC can renew a live channel's certificates only by watching files. It is given copies, so that it sees no
-// half-made renewal, and none before it has been checked.
-class Provider {
+// Runs once the chain has been verified.
+class CommonNameCheck final : public tls::ExternalCertificateVerifier {
  public:
-  // Never destroyed, since gRPC's threads outlive main().
-  static Provider& for_channels() {
-    static auto* const provider = new Provider;
-    return *provider;
-  }
-  static Provider& for_servers() {
-    static auto* const provider = new Provider;
-    return *provider;
+  explicit CommonNameCheck(std::shared_ptr<const ReadMostly<Security>> security) : security_(std::move(security)) {}
+
+  bool Verify(tls::TlsCustomVerificationCheckRequest* request, std::function<void(grpc::Status)> /*later*/,
+              grpc::Status* now) override {
+    const std::string_view name(request->common_name().data(), request->common_name().size());
+    if (!security_->get()->admits(name)) {
+      log::debug("refused the certificate of '{}', which is not in allowed_commonNames", name);
+      *now = {grpc::UNAUTHENTICATED, "the common name is not allowed"};
+    }
+    return true;
   }
 
+  void Cancel(tls::TlsCustomVerificationCheckRequest* /*request*/) override {}
+
+ private:
+  const std::shared_ptr<const ReadMostly<Security>> security_;
+};
+
+}  // namespace
+
+// gRPC can renew a live channel's certificates only by watching files. It is given copies, so that it sees no
+// half-made renewal, and none before it has been checked.
+class GrpcKeyring::Provider {
+ public:
   Status hold(const Certificates& certificates) {
     const MutexLock lock(mutex_);
     SW_TRY(authorities_.hold(certificates.authorities));
@@ -78,47 +96,33 @@ class Provider {
   std::shared_ptr<tls::FileWatcherCertificateProvider> watcher_ SW_GUARDED_BY(mutex_);
 };
 
-// Runs once the chain has been verified.
-class CommonNameCheck final : public tls::ExternalCertificateVerifier {
- public:
-  bool Verify(tls::TlsCustomVerificationCheckRequest* request, std::function<void(grpc::Status)> /*later*/,
-              grpc::Status* now) override {
-    const std::string_view name(request->common_name().data(), request->common_name().size());
-    if (!current_security()->admits(name)) {
-      log::debug("refused the certificate of '{}', which is not in allowed_commonNames", name);
-      *now = {grpc::UNAUTHENTICATED, "the common name is not allowed"};
-    }
-    return true;
-  }
+GrpcKeyring::GrpcKeyring() : for_channels_(std::make_unique<Provider>()), for_servers_(std::make_unique<Provider>()) {}
 
-  void Cancel(tls::TlsCustomVerificationCheckRequest* /*request*/) override {}
-};
+GrpcKeyring::~GrpcKeyring() = default;
 
-}  // namespace
-
-Status adopt_security_for_grpc(Security security) {
-  SW_TRY(adopt_security(std::move(security)));
-  const auto adopted = current_security();
+Status GrpcKeyring::adopt(Security security) {
+  SW_TRY(Keyring::adopt(std::move(security)));
+  const auto adopted = current();
   if (!adopted->grpc) return {};
-  SW_TRY(Provider::for_channels().hold(*adopted->grpc));
-  return Provider::for_servers().hold(*adopted->grpc_server);
+  SW_TRY(for_channels_->hold(*adopted->grpc));
+  return for_servers_->hold(*adopted->grpc_server);
 }
 
-std::shared_ptr<grpc::ChannelCredentials> channel_credentials() {
-  if (!current_security()->grpc) return grpc::InsecureChannelCredentials();
+std::shared_ptr<grpc::ChannelCredentials> GrpcKeyring::channel_credentials() const {
+  if (!current()->grpc) return grpc::InsecureChannelCredentials();
   tls::TlsChannelCredentialsOptions options;
-  Provider::for_channels().supply(options);
+  for_channels_->supply(options);
   options.set_certificate_verifier(std::make_shared<tls::NoOpCertificateVerifier>());
   options.set_check_call_host(false);
   return tls::TlsCredentials(options);
 }
 
-std::shared_ptr<grpc::ServerCredentials> server_credentials() {
-  if (!current_security()->grpc) return grpc::InsecureServerCredentials();
+std::shared_ptr<grpc::ServerCredentials> GrpcKeyring::server_credentials() const {
+  if (!current()->grpc) return grpc::InsecureServerCredentials();
   tls::TlsServerCredentialsOptions options(nullptr);
-  Provider::for_servers().supply(options);
+  for_servers_->supply(options);
   options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.set_certificate_verifier(tls::ExternalCertificateVerifier::Create<CommonNameCheck>());
+  options.set_certificate_verifier(tls::ExternalCertificateVerifier::Create<CommonNameCheck>(shared()));
   return tls::TlsServerCredentials(options);
 }
 

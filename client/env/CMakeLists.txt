@@ -1,0 +1,2 @@
+add_library(sw_env INTERFACE)
+target_link_libraries(sw_env INTERFACE sw_grpc_security sw_telemetry)
