@@ -76,7 +76,7 @@ Result<ReachedFiler> await_filer(const Settings& settings, ProcessState& process
 // 0 if there is no such mount.
 dev_t inherited_fuse_device(const handover::Bundle& bundle) {
   const auto& mounts = bundle.saved().fuse_mount;
-  return mounts.contains(0) ? mounts.at(0).device : 0;
+  return mounts.contains(0) ? mounts.at(0).device() : 0;
 }
 
 // For a daemon that ends before it has served.
@@ -87,7 +87,7 @@ Ending abandon(ProcessState& process) {
   const bool unmounted = process.bundle.unmounted();
   process.bundle.give_up();
   if (unmounted) process.notifier.forget_options();
-  if (!unmounted && mounts.contains(0)) host::detach_mount(mounts.at(0).point, mounts.at(0).device);
+  if (!unmounted && mounts.contains(0)) host::detach_mount(mounts.at(0).point(), mounts.at(0).device());
   return Ending::kFinal;
 }
 

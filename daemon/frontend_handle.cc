@@ -29,7 +29,7 @@ Result<FrontendHandle> open_module(const Settings& settings, UniqueFd handed, ha
 Result<fuse::MountPoint> mount_point_of(const Settings& settings, UniqueFd handed, const handover::Bundle& bundle) {
   if (handed) return fuse::MountPoint::adopt(settings.mount_point, std::move(handed));
   if (!bundle.inherited()) return fuse::MountPoint::check(settings.mount_point);
-  return fuse::MountPoint{bundle.saved().fuse_mount.at(0).point, plain_directory()};
+  return fuse::MountPoint{bundle.saved().fuse_mount.at(0).point(), plain_directory()};
 }
 
 Result<FrontendHandle> open_fuse(const Settings& settings, UniqueFd handed, handover::Bundle& bundle) {

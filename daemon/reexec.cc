@@ -28,7 +28,7 @@ fs::path own_program() {
 
 OptionValues options_in(const handover::SavedSetup& setup) {
   OptionValues options;
-  for (const auto& [name, value] : setup.options) options.push_back({name, value, "--" + name});
+  for (const auto& option : setup.options()) options.push_back({option.name(), option.value(), "--" + option.name()});
   return options;
 }
 
@@ -82,9 +82,14 @@ Status Reexec::check(const Settings& settings) const {
 
 void Reexec::save(const Configuration& configuration) {
   const bool falls_back = bundle_.inherited() && bundle_.role() == handover::Bundle::Role::kFallback;
-  if (falls_back) program_ = bundle_.saved().setup.at(0).program;
-  setup_ = {.program = program_};
-  for (const OptionValue& option : configuration.options) setup_.options.push_back({option.name, option.value});
+  if (falls_back) program_ = bundle_.saved().setup.at(0).program();
+  setup_.Clear();
+  setup_.set_program(program_);
+  for (const OptionValue& option : configuration.options) {
+    handover::SavedSetup::Option& saved = *setup_.add_options();
+    saved.set_name(option.name);
+    saved.set_value(option.value);
+  }
   slot_ = handover::Slot(&bundle_.store());
   handover::save(slot_, 0, setup_);
 }

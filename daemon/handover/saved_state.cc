@@ -1,145 +1,105 @@
 #include "daemon/handover/saved_state.h"
 
-#include <concepts>
+#include <algorithm>
+#include <limits>
 
 namespace sw::handover {
 namespace {
 
-constexpr std::uint8_t kFileKinds = 7;
-constexpr std::uint8_t kOutcomes = 4;
-constexpr std::uint8_t kRepeatStages = 4;
+constexpr std::uint32_t kFileKinds = 7;
+constexpr std::uint32_t kOutcomes = 4;
+constexpr std::uint32_t kRepeatStages = 4;
 constexpr std::uint64_t kEndOfFile = std::uint64_t{1} << 63;
 
-template <typename T>
-concept Composite = requires(T& value) { T::fields(value); };
-
-class Writer {
- public:
-  explicit Writer(std::string& out) : out_(out) {}
-
-  void put(std::uint64_t number) {
-    for (; number >= 0x80; number >>= 7) out_ += static_cast<char>(number | 0x80);
-    out_ += static_cast<char>(number);
-  }
-  void put(const std::string& text) {
-    put(text.size());
-    out_ += text;
-  }
-  template <typename T>
-  void put(const std::vector<T>& list) {
-    put(list.size());
-    for (const T& item : list) put(item);
-  }
-  template <Composite T>
-  void put(const T& record) {
-    std::apply([this](const auto&... field) { (this->put(field), ...); }, T::fields(record));
-  }
-
- private:
-  std::string& out_;
-};
-
-// Each call is false if the bytes don't hold such a value.
-class Reader {
- public:
-  explicit Reader(Bytes bytes) : rest_(as_text(bytes)) {}
-
-  bool at_end() const { return rest_.empty(); }
-
-  template <std::unsigned_integral T>
-  bool get(T& value) {
-    std::uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<unsigned char>(rest_.front());
-      rest_.remove_prefix(1);
-      number |= std::uint64_t{byte & 0x7fU} << shift;
-      if (byte >= 0x80) continue;
-      value = static_cast<T>(number);
-      return number == static_cast<std::uint64_t>(value);
-    }
-    return false;
-  }
-  bool get(std::string& text) {
-    std::size_t size = 0;
-    if (!get(size) || size > rest_.size()) return false;
-    text = rest_.substr(0, size);
-    rest_.remove_prefix(size);
-    return true;
-  }
-  template <typename T>
-  bool get(std::vector<T>& list) {
-    std::size_t count = 0;
-    if (!get(count)) return false;
-    while (list.size() < count) {
-      if (!get(list.emplace_back())) return false;
-    }
-    return true;
-  }
-  template <Composite T>
-  bool get(T& record) {
-    return std::apply([this](auto&... field) { return (this->get(field) && ...); }, T::fields(record));
-  }
-
- private:
-  std::string_view rest_;
-};
-
-template <typename Record, std::size_t index = 0>
-constexpr std::size_t type_number() {
-  using Table = std::tuple_element_t<index, decltype(SavedState().tables())>;
-  if constexpr (std::is_same_v<Table, SavedState::Table<Record>&>) {
-    return index;
-  } else {
-    return type_number<Record, index + 1>();
-  }
+SavedSetup* value_in(Record& record, const SavedSetup& /*like*/) {
+  return record.mutable_setup();
+}
+SavedFuseMount* value_in(Record& record, const SavedFuseMount& /*like*/) {
+  return record.mutable_fuse_mount();
+}
+SavedRequest* value_in(Record& record, const SavedRequest& /*like*/) {
+  return record.mutable_request();
+}
+SavedNames* value_in(Record& record, const SavedNames& /*like*/) {
+  return record.mutable_names();
+}
+SavedNode* value_in(Record& record, const SavedNode& /*like*/) {
+  return record.mutable_node();
+}
+SavedFile* value_in(Record& record, const SavedFile& /*like*/) {
+  return record.mutable_file();
+}
+SavedListing* value_in(Record& record, const SavedListing& /*like*/) {
+  return record.mutable_listing();
+}
+SavedHidden* value_in(Record& record, const SavedHidden& /*like*/) {
+  return record.mutable_hidden();
+}
+SavedLocks* value_in(Record& record, const SavedLocks& /*like*/) {
+  return record.mutable_locks();
+}
+SavedLease* value_in(Record& record, const SavedLease& /*like*/) {
+  return record.mutable_lease();
+}
+SavedModuleInode* value_in(Record& record, const SavedModuleInode& /*like*/) {
+  return record.mutable_module_inode();
+}
+SavedRename* value_in(Record& record, const SavedRename& /*like*/) {
+  return record.mutable_rename();
+}
+SavedRepeat* value_in(Record& record, const SavedRepeat& /*like*/) {
+  return record.mutable_repeat();
 }
 
-bool is_valid(const SavedNode& node) {
-  return node.kind < kFileKinds;
-}
-bool is_valid(const SavedFile& file) {
-  return std::ranges::all_of(file.transfers, [](const SavedFile::Transfer& transfer) {
-    return transfer.outcome < kOutcomes && transfer.began < kEndOfFile;
-  });
-}
-bool is_valid(const SavedLocks& file) {
-  return std::ranges::all_of(file.locks, [](const SavedLocks::Lock& lock) {
-    return lock.offset < kEndOfFile && lock.length > 0 && lock.length <= kEndOfFile - lock.offset;
-  });
-}
-bool is_valid(const SavedRepeat& repeat) {
-  return repeat.stage < kRepeatStages && repeat.refused_at < kEndOfFile / 2 && repeat.found_at < kEndOfFile / 2;
-}
-bool is_valid(const auto& /*record*/) {
-  return true;
+bool is_valid(const Record& record) {
+  const auto is_valid_transfer = [](const SavedFile::Transfer& transfer) {
+    return transfer.outcome() < kOutcomes && transfer.began() < kEndOfFile;
+  };
+  const auto is_valid_lock = [](const SavedLocks::Lock& lock) {
+    return lock.offset() < kEndOfFile && lock.length() > 0 && lock.length() <= kEndOfFile - lock.offset();
+  };
+  // What a record does not hold reads as all zeros, which is valid.
+  const SavedRepeat& repeat = record.repeat();
+  return record.node().kind() < kFileKinds && record.node().permissions() <= UINT16_MAX &&
+         std::ranges::all_of(record.file().transfers(), is_valid_transfer) &&
+         std::ranges::all_of(record.locks().locks(), is_valid_lock) && repeat.stage() < kRepeatStages &&
+         repeat.refused_at() < kEndOfFile / 2 && repeat.found_at() < kEndOfFile / 2;
 }
 
-template <typename Record>
-bool read_into(SavedState::Table<Record>& table, Reader& reader, [[maybe_unused]] std::uint64_t counter) {
-  std::uint64_t key = 0;
-  Record record;
-  if (!reader.get(key) || !reader.get(record) || !reader.at_end() || !is_valid(record)) return false;
-  if constexpr (std::is_same_v<Record, SavedNames>) record.references = counter;
-  table.insert_or_assign(key, std::move(record));
-  return true;
+void add(SavedState& state, Record& record, std::uint64_t counter) {
+  const std::uint64_t key = record.key();
+  // clang-format off
+  switch (record.value_case()) {
+    case Record::kSetup: state.setup[key] = std::move(*record.mutable_setup()); break;
+    case Record::kFuseMount: state.fuse_mount[key] = std::move(*record.mutable_fuse_mount()); break;
+    case Record::kRequest: state.requests[key] = std::move(*record.mutable_request()); break;
+    case Record::kNames: state.names[key] = std::move(*record.mutable_names()); break;
+    case Record::kNode: state.nodes[key] = std::move(*record.mutable_node()); break;
+    case Record::kFile: state.files[key] = std::move(*record.mutable_file()); break;
+    case Record::kListing: state.listings[key] = std::move(*record.mutable_listing()); break;
+    case Record::kHidden: state.hidden[key] = std::move(*record.mutable_hidden()); break;
+    case Record::kLocks: state.locks[key] = std::move(*record.mutable_locks()); break;
+    case Record::kLease: state.leases[key] = std::move(*record.mutable_lease()); break;
+    case Record::kModuleInode: state.module_inodes[key] = std::move(*record.mutable_module_inode()); break;
+    case Record::kRename: state.renames[key] = std::move(*record.mutable_rename()); break;
+    case Record::kRepeat: state.repeats[key] = std::move(*record.mutable_repeat()); break;
+    case Record::VALUE_NOT_SET: break;  // a later release's
+  }
+  // clang-format on
+  if (record.has_names()) state.names[key].set_references(counter);
 }
 
 }  // namespace
 
-template <typename Record>
-void save(Slot& slot, std::uint64_t key, const Record& record) {
+template <typename Value>
+void save(Slot& slot, std::uint64_t key, const Value& value) {
   if (!slot.has_store()) return;
-  std::string bytes;
-  bytes.reserve(128);
-  Writer writer(bytes);
-  writer.put(type_number<Record>());
-  writer.put(key);
-  writer.put(record);
-  if constexpr (std::is_same_v<Record, SavedNames>) {
-    slot.write(as_bytes(bytes), record.references);
-  } else {
-    slot.write(as_bytes(bytes));
-  }
+  Record record;
+  record.set_key(key);
+  *value_in(record, value) = value;
+  const std::uint64_t references = record.names().references();
+  if (record.has_names()) record.mutable_names()->clear_references();
+  slot.write(as_bytes(record.SerializeAsString()), references);
 }
 
 template void save(Slot&, std::uint64_t, const SavedSetup&);
@@ -160,15 +120,11 @@ Result<SavedState> read_state(Bytes bytes) {
   SW_ASSIGN(const StoreContents contents, read_store(bytes));
   SavedState state{.generation = contents.generation};
   for (const StoredRecord& stored : contents.records) {
-    Reader reader(stored.bytes);
-    std::size_t type = 0;
-    std::size_t index = 0;
-    const auto read_into_its_table = [&](auto&... table) {
-      return ((index++ == type && read_into(table, reader, stored.counter)) || ...);
-    };
-    if (!reader.get(type) || !std::apply(read_into_its_table, state.tables())) {
-      return fail(Errc::kCorrupt, "the earlier daemon's state has a damaged record");
-    }
+    Record record;
+    const bool parsed = stored.bytes.size() <= std::numeric_limits<int>::max() &&
+                        record.ParseFromArray(stored.bytes.data(), static_cast<int>(stored.bytes.size()));
+    if (!parsed || !is_valid(record)) return fail(Errc::kCorrupt, "the earlier daemon's state has a damaged record");
+    add(state, record, stored.counter);
   }
   return state;
 }

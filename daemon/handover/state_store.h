@@ -13,8 +13,8 @@
 
 namespace sw::handover {
 
-// Of the layout here and of all in saved_state.h. Any change to either needs a new one.
-inline constexpr std::uint32_t kFormatVersion = 4;
+// Of the layout here. state.proto says which changes to the records need a new one.
+inline constexpr std::uint32_t kFormatVersion = 5;
 
 inline constexpr std::uint64_t kMaxStateSize = 64 * kGiB;
 

@@ -42,6 +42,14 @@ struct Directories::Listing {
   std::uint64_t first_index = 0;
   std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
   handover::SavedListing last_reply;
+
+  handover::SavedListing as_saved(std::uint64_t from_index) const {
+    handover::SavedListing saved;
+    saved.set_directory(raw(directory->id()));
+    saved.set_parent_inode(parent_inode);
+    saved.set_first_index(from_index);
+    return saved;
+  }
   handover::Slot slot;
 
   std::uint64_t end_index() const { return first_index + page->entries.size(); }
@@ -59,13 +67,13 @@ Directories::Directories(Tree& tree, HiddenFiles& hidden, Filer& filer, const Cl
       store_(restored_state.store),
       listings_(restored_state.numbers_from()) {
   for (const auto& [number, saved] : restored_state.saved.listings) {
-    const auto directory = tree_.nodes().node(NodeId{saved.directory});
+    const auto directory = tree_.nodes().node(NodeId{saved.directory()});
     if (!directory) continue;
     auto listing = std::make_shared<Listing>();
     listing->directory = *directory;
-    listing->parent_inode = saved.parent_inode;
-    std::uint64_t index = saved.first_index;
-    for (const std::string& name : saved.resume_after) listing->resume_after[index++] = name;
+    listing->parent_inode = saved.parent_inode();
+    std::uint64_t index = saved.first_index();
+    for (const std::string& name : saved.resume_after()) listing->resume_after[index++] = name;
     listing->slot = handover::Slot(store_);
     handover::save(listing->slot, number, saved);
     listings_.restore(HandleId{number}, std::move(listing));
@@ -86,7 +94,7 @@ Result<HandleId> Directories::open(NodeId id) {
   listing->parent_inode = parent ? (*parent)->inode() : node->inode();
   listing->slot = handover::Slot(store_);
   const HandleId handle = listings_.add(listing);
-  handover::save(listing->slot, raw(handle), handover::SavedListing{raw(id), listing->parent_inode});
+  handover::save(listing->slot, raw(handle), listing->as_saved(0));
   return handle;
 }
 
@@ -94,11 +102,10 @@ Result<HandleId> Directories::open(NodeId id) {
 // for.
 void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_index, std::uint64_t end_index) {
   if (first_index == end_index) return;
-  handover::SavedListing saved{raw(listing.directory->id()), listing.parent_inode, first_index};
+  handover::SavedListing saved = listing.as_saved(first_index);
   for (std::uint64_t index = first_index; index <= end_index; ++index) {
-    saved.resume_after.push_back(index == listing.first_index
-                                     ? listing.resume_after[index]
-                                     : listing.page->entries[index - listing.first_index - 1].name);
+    saved.add_resume_after(index == listing.first_index ? listing.resume_after[index]
+                                                        : listing.page->entries[index - listing.first_index - 1].name);
   }
   handover::save(listing.slot, raw(handle), saved);
   listing.last_reply = std::move(saved);
@@ -107,10 +114,11 @@ void Directories::save(HandleId handle, Listing& listing, std::uint64_t first_in
 std::optional<std::string> Directories::name_before(NodeId directory, std::uint64_t index) {
   const MutexLock lock(mutex_);
   const auto found = std::ranges::find_if(closed_, [&](const handover::SavedListing& reply) {
-    return reply.directory == raw(directory) && index > reply.first_index &&
-           index - reply.first_index < reply.resume_after.size();
+    return reply.directory() == raw(directory) && index > reply.first_index() &&
+           std::cmp_less(index - reply.first_index(), reply.resume_after_size());
   });
-  return found == closed_.end() ? std::nullopt : std::optional(found->resume_after[index - found->first_index]);
+  if (found == closed_.end()) return std::nullopt;
+  return found->resume_after(static_cast<int>(index - found->first_index()));
 }
 
 Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint64_t position, bool with_nodes,
@@ -150,7 +158,7 @@ Result<std::vector<DirectoryItem>> Directories::read(HandleId handle, std::uint6
 
 void Directories::close(HandleId handle) {
   const auto listing = listings_.remove(handle);
-  if (!listing || listing->last_reply.resume_after.empty()) return;
+  if (!listing || listing->last_reply.resume_after().empty()) return;
   const MutexLock lock(mutex_);
   closed_.push_front(std::move(listing->last_reply));
   if (closed_.size() > kMaxClosedListings) closed_.pop_back();

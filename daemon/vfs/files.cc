@@ -48,17 +48,17 @@ Files::Files(Tree& tree, Filer& filer, HiddenFiles& hidden, Committer& committer
       file_ahead_(tree.nodes(), data.cache),
       handles_(restored_state.numbers_from()) {
   for (const auto& [number, saved] : restored_state.saved.files) {
-    const auto node = tree_.nodes().node(NodeId{saved.node});
+    const auto node = tree_.nodes().node(NodeId{saved.node()});
     if (!node) continue;
     const bool pinned = (*node)->mtime_pinned();
-    (*node)->add_opener(saved.writable);
+    (*node)->add_opener(saved.writable());
     (*node)->pin_mtime(pinned);
-    if (saved.writable) (*node)->track_pages();
-    const auto handle = std::make_shared<Handle>(*node, saved.writable, saved.user);
-    handle->losses_before = saved.losses_before;
-    handle->made_the_file = saved.made_the_file;
+    if (saved.writable()) (*node)->track_pages();
+    const auto handle = std::make_shared<Handle>(*node, saved.writable(), saved.user());
+    handle->losses_before = saved.losses_before();
+    handle->made_the_file = saved.made_the_file();
     add(handle, HandleId{number});
-    for (const auto& transfer : saved.transfers) handle->start(std::make_shared<Transfer>(transfer));
+    for (const auto& transfer : saved.transfers()) handle->start(std::make_shared<Transfer>(transfer));
   }
 }
 
@@ -73,10 +73,14 @@ HandleId Files::add(const std::shared_ptr<Handle>& handle, std::optional<HandleI
 }
 
 void Files::save(Handle& handle) {
-  handover::SavedFile saved{raw(handle.node->id()), handle.writable, handle.losses_before, handle.user.value_or(0),
-                            handle.made_the_file};
+  handover::SavedFile saved;
+  saved.set_node(raw(handle.node->id()));
+  saved.set_writable(handle.writable);
+  saved.set_losses_before(handle.losses_before);
+  saved.set_user(handle.user.value_or(0));
+  saved.set_made_the_file(handle.made_the_file);
   for (const telemetry::Action action : kActions) {
-    if (const Transfer* transfer = handle.started(action)) saved.transfers.push_back(transfer->saved());
+    if (const Transfer* transfer = handle.started(action)) *saved.add_transfers() = transfer->saved();
   }
   handover::save(handle.slot, raw(handle.id), saved);
 }

@@ -26,13 +26,15 @@ std::string mount_lease_key(std::string_view mount_id) {
 std::string mount_id_in(const handover::SavedState& saved) {
   const auto found = saved.hidden.find(0);
   const bool usable =
-      found != saved.hidden.end() && found->second.text.size() == kIdDigits && check_name(found->second.text);
-  return usable ? found->second.text : fmt::format("{:016x}", random_u64());
+      found != saved.hidden.end() && found->second.text().size() == kIdDigits && check_name(found->second.text());
+  return usable ? found->second.text() : fmt::format("{:016x}", random_u64());
 }
 
 handover::Slot slot_with(handover::StateStore* store, std::uint64_t key, const std::string& text) {
   handover::Slot slot(store);
-  save(slot, key, handover::SavedHidden{text});
+  handover::SavedHidden saved;
+  saved.set_text(text);
+  save(slot, key, saved);
   return slot;
 }
 
@@ -61,11 +63,11 @@ HiddenFiles::Hidden HiddenFiles::saved(NodeId node, FilerPath path) const {
 // What is left out here falls to the sweep.
 HiddenFiles::Table HiddenFiles::inherit(const handover::SavedState& state) const {
   std::set<std::uint64_t> open;
-  for (const auto& [handle, file] : state.files) open.insert(file.node);
+  for (const auto& [handle, file] : state.files) open.insert(file.node());
   Table table;
   for (const auto& [number, hidden] : state.hidden) {
     const auto node = tree_.nodes().node(NodeId{number});
-    const auto path = FilerPath::parse(hidden.text);
+    const auto path = FilerPath::parse(hidden.text());
     if (!node || !path || !is_hidden_name(path->name()) || !open.contains(number)) continue;
     // The earlier daemon may have died before it moved the file, or before the replacement came.
     const auto entry = filer_.lookup(*path);

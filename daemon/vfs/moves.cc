@@ -111,18 +111,18 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
       last_number_(restored_state.numbers_from()),
       finishers_("rename", kMaxFinishers) {
   for (const auto& [number, left] : restored_state.saved.renames) {
-    const auto from = FilerPath::parse(left.from);
-    const auto to = FilerPath::parse(left.to);
+    const auto from = FilerPath::parse(left.from());
+    const auto to = FilerPath::parse(left.to());
     if (!from || !to) continue;
     // Only what has begun is finished, which replaces nothing more, so it is enough to know that there was a target.
     const Rename rename{.from = *from,
                         .to = *to,
-                        .moved = {.kind = left.directory ? FileKind::kDirectory : FileKind::kRegular,
-                                  .inode = left.inode,
-                                  .hard_link_id = left.hard_link_id,
-                                  .identity = {left.file_id, left.upload, left.first_needle},
-                                  .namings = {left.naming}},
-                        .replaced = left.replaces ? std::optional(Metadata()) : std::nullopt,
+                        .moved = {.kind = left.directory() ? FileKind::kDirectory : FileKind::kRegular,
+                                  .inode = left.inode(),
+                                  .hard_link_id = left.hard_link_id(),
+                                  .identity = {left.file_id(), left.upload(), left.first_needle()},
+                                  .namings = {left.naming()}},
+                        .replaced = left.replaces() ? std::optional(Metadata()) : std::nullopt,
                         .began_at = Timestamp::of(clock_.wall_time())};
     finish_later(rename, saved(rename), Transaction(transactions_));
   }
@@ -139,11 +139,18 @@ Moves::Moves(Filer& filer, TransactionManager& transactions, Duration retry_time
 handover::Slot Moves::saved(const Rename& rename) {
   const Metadata& moved = rename.moved;
   handover::Slot slot(store_);
-  const std::uint64_t naming = moved.namings.empty() ? 0 : moved.namings.back();
-  handover::save(slot, ++last_number_,
-                 handover::SavedRename{rename.from.str(), rename.to.str(), rename.replaced.has_value(),
-                                       moved.kind == FileKind::kDirectory, moved.inode, moved.hard_link_id,
-                                       moved.identity.id, moved.identity.upload, moved.identity.first_needle, naming});
+  handover::SavedRename record;
+  record.set_from(rename.from.str());
+  record.set_to(rename.to.str());
+  record.set_replaces(rename.replaced.has_value());
+  record.set_directory(moved.kind == FileKind::kDirectory);
+  record.set_inode(moved.inode);
+  record.set_hard_link_id(moved.hard_link_id);
+  record.set_file_id(moved.identity.id);
+  record.set_upload(moved.identity.upload);
+  record.set_first_needle(moved.identity.first_needle);
+  record.set_naming(moved.namings.empty() ? 0 : moved.namings.back());
+  handover::save(slot, ++last_number_, record);
   return slot;
 }
 

@@ -35,28 +35,28 @@ void NodeTable::restore(const handover::RestoredState& restored_state) {
     records_[kRootNode].node = std::make_shared<Node>(kRootNode, root->second, "", context_);
   }
   std::vector<std::pair<NodeId, const handover::SavedNames&>> restored;
-  for (const auto& [number, location] : saved.names) {
+  for (const auto& [number, names] : saved.names) {
     const auto node = saved.nodes.find(number);
     if (number <= raw(kRootNode) || node == saved.nodes.end()) continue;
-    const std::string_view name = location.names.empty() ? std::string_view() : location.names.back().text;
+    const std::string_view name = names.names().empty() ? std::string_view() : names.names().rbegin()->text();
     Record& record = add_record(std::make_shared<Node>(NodeId{number}, node->second, name, context_));
-    record.references = location.references;
-    if (auto path = FilerPath::parse(location.elsewhere); path && !location.elsewhere.empty()) record.elsewhere = *path;
+    record.references = names.references();
+    if (auto path = FilerPath::parse(names.elsewhere()); path && !names.elsewhere().empty()) record.elsewhere = *path;
     nameless_.emplace(records_.at(NodeId{number}).inode, NodeId{number});
-    restored.emplace_back(NodeId{number}, location);
+    restored.emplace_back(NodeId{number}, names);
   }
-  for (const auto& [id, location] : restored) {
-    for (const auto& [parent, text] : location.names) {
-      const Name name{NodeId{parent}, text};
-      if (records_.contains(name.parent) && check_name(text) && !bindings_.contains(name)) rebind(id, name, {});
+  for (const auto& [id, names] : restored) {
+    for (const auto& saved_name : names.names()) {
+      const Name name{NodeId{saved_name.parent()}, saved_name.text()};
+      if (records_.contains(name.parent) && check_name(name.text) && !bindings_.contains(name)) rebind(id, name, {});
     }
     if (Record& record = records_.at(id); record.names.empty()) {
       record.lost_name_at = started_at_;  // the earlier daemon may not have told the kernel
       record.save();
     }
   }
-  for (const auto& [id, location] : restored) {
-    if (saved.nodes.at(raw(id)).uncommitted) {
+  for (const auto& [id, names] : restored) {
+    if (saved.nodes.at(raw(id)).uncommitted()) {
       const auto where = location_locked(id);
       log::error("the last writes to {} may have been lost with an earlier daemon",
                  where ? where->path.str() : "a removed file");
@@ -72,9 +72,15 @@ void NodeTable::save_with_pages() const {
 
 void NodeTable::Record::save() {
   if (!slot.has_store()) return;
-  handover::SavedNames location{.elsewhere = elsewhere ? elsewhere->str() : "", .references = references};
-  for (const Name& name : names) location.names.push_back({raw(name.parent), name.text});
-  handover::save(slot, raw(node->id()), location);
+  handover::SavedNames saved;
+  if (elsewhere) saved.set_elsewhere(elsewhere->str());
+  saved.set_references(references);
+  for (const Name& name : names) {
+    handover::SavedNames::Name& added = *saved.add_names();
+    added.set_parent(raw(name.parent));
+    added.set_text(name.text);
+  }
+  handover::save(slot, raw(node->id()), saved);
 }
 
 Result<std::shared_ptr<Node>> NodeTable::node(NodeId id) const {

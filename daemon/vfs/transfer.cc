@@ -31,27 +31,30 @@ FilerPath path_in(const std::string& text) {
 }  // namespace
 
 Transfer::Transfer(const handover::SavedFile::Transfer& saved)
-    : Transfer(saved.writes ? telemetry::Action::kWrite : telemetry::Action::kRead, path_in(saved.path),
-               Instant(std::chrono::nanoseconds(saved.began))) {
-  bytes_.add(saved.bytes);
-  credit({saved.by_rdma, saved.by_http, saved.from_disk_cache});
-  has_failed_ = saved.outcome != 0;
-  if (has_failed_) failures_.push_back({saved.failed_at, telemetry::Outcome{saved.outcome}, saved.error});
+    : Transfer(saved.writes() ? telemetry::Action::kWrite : telemetry::Action::kRead, path_in(saved.path()),
+               Instant(std::chrono::nanoseconds(saved.began()))) {
+  bytes_.add(saved.bytes());
+  credit({saved.by_rdma(), saved.by_http(), saved.from_disk_cache()});
+  has_failed_ = saved.outcome() != 0;
+  if (has_failed_)
+    failures_.push_back({saved.failed_at(), static_cast<telemetry::Outcome>(saved.outcome()), saved.error()});
 }
 
 handover::SavedFile::Transfer Transfer::saved() const {
   const MutexLock lock(mutex_);
   const Failure failure = gravest_failure();
-  return {.writes = action_ == telemetry::Action::kWrite,
-          .path = path_.str(),
-          .began = telemetry::in_nanoseconds(began_.time_since_epoch()),
-          .bytes = bytes_.value(),
-          .by_rdma = by_rdma_.value(),
-          .by_http = by_http_.value(),
-          .from_disk_cache = from_disk_cache_.value(),
-          .outcome = static_cast<std::uint8_t>(failure.outcome),
-          .failed_at = failure.offset,
-          .error = failure.error};
+  handover::SavedFile::Transfer saved;
+  saved.set_writes(action_ == telemetry::Action::kWrite);
+  saved.set_path(path_.str());
+  saved.set_began(telemetry::in_nanoseconds(began_.time_since_epoch()));
+  saved.set_bytes(bytes_.value());
+  saved.set_by_rdma(by_rdma_.value());
+  saved.set_by_http(by_http_.value());
+  saved.set_from_disk_cache(from_disk_cache_.value());
+  saved.set_outcome(static_cast<std::uint32_t>(failure.outcome));
+  saved.set_failed_at(failure.offset);
+  saved.set_error(failure.error);
+  return saved;
 }
 
 void Transfer::succeeded(ByteRange range, Instant now) {

@@ -28,10 +28,11 @@ std::string stored(SavedState state, std::size_t length) {
 std::string one_of_each() {
   SavedState state;
   std::apply([](auto&... tables) { (tables.try_emplace(2), ...); }, state.tables());
-  state.setup[0] = {"/bin/daemon", {{"filer", "a:1"}}};
-  state.names[2].names = {{1, "name"}};
-  state.listings[2].resume_after = {"a", "b"};
-  state.locks[2].locks = {{.offset = 5, .length = 9}};
+  state.setup[0].set_program("/bin/daemon");
+  state.setup[0].add_options()->set_name("filer");
+  state.names[2].add_names()->set_text("name");
+  state.listings[2].add_resume_after("a");
+  state.locks[2].add_locks()->set_length(9);
   return stored(state, 1024);
 }
 
@@ -39,7 +40,7 @@ SW_FUZZ(handover_state, one_of_each()) {
   auto state = read_state(as_bytes(input));
   if (!state) return;
   for (const auto& [inode, file] : state->locks) {
-    for (const SavedLocks::Lock& lock : file.locks) SW_PROMISE(lock.offset + lock.length > lock.offset);
+    for (const SavedLocks::Lock& lock : file.locks()) SW_PROMISE(lock.offset() + lock.length() > lock.offset());
   }
   // It can be handed on once more.
   const std::size_t length = std::min<std::size_t>(4 * input.size(), 256 * kKiB);

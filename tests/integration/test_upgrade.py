@@ -109,7 +109,7 @@ def test_state_of_another_version_is_refused(daemon, installed):
     install(installed, f"""
         printf '\\77' | dd of=/proc/self/fd/3 bs=1 seek=8 conv=notrunc status=none
         exec {REAL} "$@" """)
-    ask(daemon, "not handing over.*has format 63, and this release reads 4")
+    ask(daemon, "not handing over.*has format 63, and this release reads 5")
 
 
 def test_handovers_leak_no_descriptors(daemon):

@@ -99,7 +99,9 @@ class Session final : public Frontend {
     bundle_.store().retain_all();
     for (std::uint64_t turn = 0; std::string & request : context_.backlog.take()) {
       handover::Slot slot(&bundle_.store());
-      save(slot, ++turn, handover::SavedRequest{std::move(request)});
+      handover::SavedRequest saved;
+      saved.set_bytes(std::move(request));
+      save(slot, ++turn, saved);
     }
     for (const auto& [thread, repeat] : context_.repeats.save()) {
       handover::Slot slot(&bundle_.store());
@@ -186,7 +188,7 @@ class Session final : public Frontend {
     // After a crash there is no such descriptor, and the kernel has failed them.
     clone_ = bundle_.take(host::kRequests);
     for (const auto& [turn, request] : bundle_.saved().requests) {
-      if (clone_ && request.bytes.size() >= sizeof(fuse_in_header)) unanswered_.push_back(request.bytes);
+      if (clone_ && request.bytes().size() >= sizeof(fuse_in_header)) unanswered_.push_back(request.bytes());
     }
     if (!clone_) clone_ = clone_connection(connection_.get());
     return clone_ ? Status() : system_error("cannot clone the FUSE connection", errno);
@@ -197,11 +199,11 @@ class Session final : public Frontend {
     read_from(std::move(clone_));
     context_.repeats.restore(bundle_.saved().repeats);
     handover::SavedFuseMount saved = bundle_.saved().fuse_mount.at(0);
-    device_ = saved.device;
+    device_ = saved.device();
     save_mount({});
-    if (saved.init.size() < sizeof(fuse_in_header)) return {};
+    if (saved.init().size() < sizeof(fuse_in_header)) return {};
     context_.repeating_init = context_.init_answered = true;
-    process(session_.get(), context_, std::as_writable_bytes(std::span(saved.init)));
+    process(session_.get(), context_, std::as_writable_bytes(std::span(*saved.mutable_init())));
     context_.repeating_init = false;
     return {};
   }
@@ -212,7 +214,11 @@ class Session final : public Frontend {
   }
 
   void save_mount(Bytes init) {
-    save(saved_mount_, 0, handover::SavedFuseMount{settings_.point.path, device_, std::string(as_text(init))});
+    handover::SavedFuseMount saved;
+    saved.set_point(settings_.point.path.string());
+    saved.set_device(device_);
+    saved.set_init(std::string(as_text(init)));
+    save(saved_mount_, 0, saved);
   }
 
   Result<UniqueFd> mount_by_fusermount() {

@@ -138,17 +138,18 @@ Repeats::Saved Repeats::save() {
   Saved saved;
   const MutexLock lock(mutex_);
   for (const auto& [thread, note] : notes_) {
-    saved[static_cast<std::uint64_t>(thread)] = {static_cast<std::uint8_t>(note.stage),
-                                                 note.opcode,
-                                                 raw(note.refused),
-                                                 to_saved(note.refused_at),
-                                                 raw(note.directory),
-                                                 note.name,
-                                                 raw(note.found),
-                                                 to_saved(note.found_at),
-                                                 note.in_doubt,
-                                                 note.walked_from_root,
-                                                 note.missed_a_name};
+    handover::SavedRepeat& repeat = saved[static_cast<std::uint64_t>(thread)];
+    repeat.set_stage(static_cast<std::uint32_t>(note.stage));
+    repeat.set_opcode(note.opcode);
+    repeat.set_refused(raw(note.refused));
+    repeat.set_refused_at(to_saved(note.refused_at));
+    repeat.set_directory(raw(note.directory));
+    repeat.set_name(note.name);
+    repeat.set_found(raw(note.found));
+    repeat.set_found_at(to_saved(note.found_at));
+    repeat.set_in_doubt(note.in_doubt);
+    repeat.set_walked_from_root(note.walked_from_root);
+    repeat.set_missed_a_name(note.missed_a_name);
   }
   return saved;
 }
@@ -156,17 +157,17 @@ Repeats::Saved Repeats::save() {
 void Repeats::restore(const Saved& saved) {
   const MutexLock lock(mutex_);
   for (const auto& [thread, note] : saved) {
-    notes_[static_cast<Caller>(thread)] = {static_cast<Note::Stage>(note.stage),
-                                           note.opcode,
-                                           NodeId{note.refused},
-                                           from_saved(note.refused_at),
-                                           NodeId{note.directory},
-                                           note.name,
-                                           NodeId{note.found},
-                                           from_saved(note.found_at),
-                                           note.in_doubt,
-                                           note.walked_from_root,
-                                           note.missed_a_name};
+    notes_[static_cast<Caller>(thread)] = {static_cast<Note::Stage>(note.stage()),
+                                           note.opcode(),
+                                           NodeId{note.refused()},
+                                           from_saved(note.refused_at()),
+                                           NodeId{note.directory()},
+                                           note.name(),
+                                           NodeId{note.found()},
+                                           from_saved(note.found_at()),
+                                           note.in_doubt(),
+                                           note.walked_from_root(),
+                                           note.missed_a_name()};
   }
 }
 

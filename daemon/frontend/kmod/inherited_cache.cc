@@ -12,7 +12,7 @@ InheritedCache::InheritedCache(const handover::RestoredState& restored_state, co
   }
   device_.push(kRootNumber);
   for (const auto& [number, inode] : restored_state.saved.module_inodes) {
-    if (inode.directory) {
+    if (inode.directory()) {
       device_.push(InodeNumber{number});
     } else {
       save(files_.emplace_back(InodeNumber{number}, restored_state.store).second, number, inode);

@@ -24,7 +24,9 @@ void erase_if_expired(Map& map, typename Map::key_type key) {
 
 Inode::Inode(NodeRef node, InodeNumber number, handover::StateStore* store)
     : node_(std::move(node)), number_(number), slot_(store) {
-  save(slot_, raw(number), handover::SavedModuleInode{node_.kind() == FileKind::kDirectory});
+  handover::SavedModuleInode saved;
+  saved.set_directory(node_.kind() == FileKind::kDirectory);
+  save(slot_, raw(number), saved);
 }
 
 void Inode::told_size(std::uint64_t size) {

@@ -46,7 +46,9 @@ std::shared_ptr<Leases::Lease> Leases::make(LeaseId id, Instant valid_until) con
 void Leases::extend(Lease& lease, Instant valid_until) {
   lease.valid_until_ = valid_until;
   const std::chrono::nanoseconds time = valid_until.time_since_epoch();
-  save(lease.slot_, raw(lease.id_), handover::SavedLease{static_cast<std::uint64_t>(time.count())});
+  handover::SavedLease saved;
+  saved.set_valid_until(static_cast<std::uint64_t>(time.count()));
+  save(lease.slot_, raw(lease.id_), saved);
 }
 
 Result<std::shared_ptr<Leases::Lease>> Leases::hold() {

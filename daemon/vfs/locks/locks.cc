@@ -21,23 +21,25 @@ bool any_exclusive(const std::vector<FileLock>& locks) {
 }
 
 handover::SavedLocks::Lock to_saved(const FileLock& lock, bool lost) {
-  return {.flock = lock.family == LockFamily::kFlock,
-          .exclusive = lock.mode == LockMode::kExclusive,
-          .lost = lost,
-          .offset = lock.range.offset,
-          .length = lock.range.length,
-          .owner = raw(lock.owner),
-          .handle = raw(lock.handle),
-          .process = static_cast<std::uint32_t>(lock.process)};
+  handover::SavedLocks::Lock saved;
+  saved.set_flock(lock.family == LockFamily::kFlock);
+  saved.set_exclusive(lock.mode == LockMode::kExclusive);
+  saved.set_lost(lost);
+  saved.set_offset(lock.range.offset);
+  saved.set_length(lock.range.length);
+  saved.set_owner(raw(lock.owner));
+  saved.set_handle(raw(lock.handle));
+  saved.set_process(static_cast<std::uint32_t>(lock.process));
+  return saved;
 }
 
 FileLock from_saved(const handover::SavedLocks::Lock& lock) {
-  return {.family = lock.flock ? LockFamily::kFlock : LockFamily::kFcntl,
-          .mode = lock.exclusive ? LockMode::kExclusive : LockMode::kShared,
-          .range = {lock.offset, lock.length},
-          .owner = LockOwner{lock.owner},
-          .handle = HandleId{lock.handle},
-          .process = static_cast<pid_t>(lock.process)};
+  return {.family = lock.flock() ? LockFamily::kFlock : LockFamily::kFcntl,
+          .mode = lock.exclusive() ? LockMode::kExclusive : LockMode::kShared,
+          .range = {lock.offset(), lock.length()},
+          .owner = LockOwner{lock.owner()},
+          .handle = HandleId{lock.handle()},
+          .process = static_cast<pid_t>(lock.process())};
 }
 
 }  // namespace
@@ -55,9 +57,10 @@ struct Locks::File {
       fences.clear(inode);
     }
     if (!slot.has_store() || (!lease && lost.empty())) return slot.clear();
-    handover::SavedLocks saved{.lease = lease ? raw(lease->id()) : 0};
-    for (const FileLock& lock : table.locks()) saved.locks.push_back(to_saved(lock, false));
-    for (const FileLock& lock : lost) saved.locks.push_back(to_saved(lock, true));
+    handover::SavedLocks saved;
+    saved.set_lease(lease ? raw(lease->id()) : 0);
+    for (const FileLock& lock : table.locks()) *saved.add_locks() = to_saved(lock, false);
+    for (const FileLock& lock : lost) *saved.add_locks() = to_saved(lock, true);
     handover::save(slot, inode, saved);
   }
 
@@ -155,16 +158,16 @@ void Locks::restore(const handover::SavedState& saved) {
   std::map<std::uint64_t, std::shared_ptr<Leases::Lease>> leases;
   for (const auto& [inode, locks] : saved.locks) {
     const auto file = std::make_shared<File>(inode, *this);
-    if (const auto lease = saved.leases.find(locks.lease); lease != saved.leases.end()) {
-      const Instant until{std::chrono::nanoseconds(lease->second.valid_until)};
-      auto& adopted = leases[locks.lease];
-      if (!adopted) adopted = leases_.adopt(LeaseId{locks.lease}, until);
+    if (const auto lease = saved.leases.find(locks.lease()); lease != saved.leases.end()) {
+      const Instant until{std::chrono::nanoseconds(lease->second.valid_until())};
+      auto& adopted = leases[locks.lease()];
+      if (!adopted) adopted = leases_.adopt(LeaseId{locks.lease()}, until);
       file->lease = adopted;
       file->overdue = true;  // a change may have been under way
     }
-    for (const handover::SavedLocks::Lock& lock : locks.locks) {
-      if (!saved.files.contains(lock.handle)) continue;
-      if (lock.lost || !file->lease) {
+    for (const handover::SavedLocks::Lock& lock : locks.locks()) {
+      if (!saved.files.contains(lock.handle())) continue;
+      if (lock.lost() || !file->lease) {
         file->lost.push_back(from_saved(lock));
       } else {
         file->table.set(from_saved(lock));

@@ -24,10 +24,27 @@ struct Store {
   Result<SavedState> read() const { return read_state(as_bytes(bytes())); }
 };
 
+SavedHidden hidden(std::string text) {
+  SavedHidden saved;
+  saved.set_text(std::move(text));
+  return saved;
+}
+
+SavedNames named(std::initializer_list<std::pair<std::uint64_t, std::string>> names) {
+  SavedNames saved;
+  saved.set_references(1);
+  for (const auto& [parent, text] : names) {
+    SavedNames::Name& added = *saved.add_names();
+    added.set_parent(parent);
+    added.set_text(text);
+  }
+  return saved;
+}
+
 TEST_CASE_FIXTURE(Store, "a record is there as last saved, for as long as its slot") {
   Slot kept(&store);
-  save(kept, 5, SavedNames{.names = {{1, "first"}}, .references = 1});
-  save(kept, 5, SavedNames{.names = {{1, "second"}, {9, std::string(1000, 'x')}}, .references = 1});
+  save(kept, 5, named({{1, "first"}}));
+  save(kept, 5, named({{1, "second"}, {9, std::string(1000, 'x')}}));
   kept.set_counter(4);
   {
     Slot gone(&store);
@@ -36,9 +53,9 @@ TEST_CASE_FIXTURE(Store, "a record is there as last saved, for as long as its sl
   const SavedState state = *read();
   CHECK(state.generation == 7);
   REQUIRE(state.names.size() == 1);
-  CHECK(state.names.at(5).references == 4);
-  CHECK(state.names.at(5).names.at(0).text == "second");
-  CHECK(state.names.at(5).names.at(1).parent == 9);
+  CHECK(state.names.at(5).references() == 4);
+  CHECK(state.names.at(5).names(0).text() == "second");
+  CHECK(state.names.at(5).names(1).parent() == 9);
 }
 
 TEST_CASE_FIXTURE(Store, "a store that retains keeps all but what is cleared") {
@@ -56,7 +73,7 @@ TEST_CASE_FIXTURE(Store, "room is used again") {
   const std::size_t at_first = bytes().size();
   for (std::uint64_t key = 0; key < 20'000; ++key) {
     Slot slot(&store);
-    save(slot, key, SavedHidden{std::string(key % 300, 'x')});
+    save(slot, key, hidden(std::string(key % 300, 'x')));
   }
   CHECK(bytes().size() == at_first);
 }
@@ -67,12 +84,12 @@ TEST_CASE("a process that is killed at any moment leaves whole records") {
     const pid_t child = ::fork();
     if (child == 0) {
       Slot slot(&fresh.store);
-      for (std::size_t n = 0;; ++n) save(slot, 1, SavedHidden{std::string(20'000, static_cast<char>(n))});
+      for (std::size_t n = 0;; ++n) save(slot, 1, hidden(std::string(20'000, static_cast<char>(n))));
     }
     for (auto seen = fresh.read(); !seen || seen->hidden.empty(); seen = fresh.read()) std::this_thread::yield();
     ::kill(child, SIGKILL);
     ::waitpid(child, nullptr, 0);
-    const std::string text = fresh.read()->hidden.at(1).text;
+    const std::string text = fresh.read()->hidden.at(1).text();
     CHECK(text == std::string(20'000, text.front()));
   }
 }
@@ -84,7 +101,7 @@ TEST_CASE_FIXTURE(Store, "a store that has run out of room is refused") {
   std::signal(SIGXFSZ, SIG_IGN);
   ::setrlimit(RLIMIT_FSIZE, &low);
   Slot slot(&store);
-  save(slot, 1, SavedHidden{std::string(2 * kMiB, 'x')});
+  save(slot, 1, hidden(std::string(2 * kMiB, 'x')));
   ::setrlimit(RLIMIT_FSIZE, &usual);
   CHECK_FALSE(store.check());
   CHECK(read().failed_with(Errc::kCorrupt));
@@ -92,7 +109,7 @@ TEST_CASE_FIXTURE(Store, "a store that has run out of room is refused") {
 
 TEST_CASE_FIXTURE(Store, "another version, and bytes that are cut short, are refused") {
   Slot slot(&store);
-  save(slot, 1, SavedHidden{"text"});
+  save(slot, 1, hidden("text"));
   std::string all = bytes();
   for (std::size_t size = 0; size < 64; ++size)
     CHECK(read_state(as_bytes(all).first(size)).failed_with(Errc::kCorrupt));
@@ -102,46 +119,31 @@ TEST_CASE_FIXTURE(Store, "another version, and bytes that are cut short, are ref
 
 TEST_CASE_FIXTURE(Store, "values that the daemon could not use are refused") {
   Slot slot(&store);
-  save(slot, 1, SavedNode{.kind = 7});
+  SavedNode node;
+  node.set_kind(7);
+  save(slot, 1, node);
   CHECK(read().failed_with(Errc::kCorrupt));
-  save(slot, 1, SavedFile{.transfers = {{.outcome = 4}}});
+  SavedFile file;
+  file.add_transfers()->set_outcome(4);
+  save(slot, 1, file);
   CHECK(read().failed_with(Errc::kCorrupt));
-  save(slot, 1, SavedLocks{.locks = {{.offset = 1, .length = ~std::uint64_t{0}}}});
+  SavedLocks locks;
+  locks.add_locks()->set_offset(1);
+  locks.mutable_locks(0)->set_length(~std::uint64_t{0});
+  save(slot, 1, locks);
   CHECK(read().failed_with(Errc::kCorrupt));
 }
 
-// Daemons of different releases read each other's state. If this fails, raise kFormatVersion.
-TEST_CASE_FIXTURE(Store, "the format is that of version 4") {
-  std::vector<Slot> slots;
-  const auto add = [&](const auto& record) { save(slots.emplace_back(&store), 300, record); };
-  add(SavedSetup{"p", {{"n", "v"}}});
-  add(SavedFuseMount{"m", 1, "i"});
-  add(SavedRequest{"r"});
-  add(SavedNames{{{1, "n"}}, "e"});
-  add(SavedNode{1, 2, true, 3, false, "s",  "h", "m", 13,    14,   15, 4,
-                5, 6, 7,    8, 9,     true, 10,  11,  false, true, 12, false});
-  add(SavedFile{1, true, 2, 3, false, {{true, "p", 4, 5, 6, 7, 8, 1, 9, "e"}}});
-  add(SavedListing{1, 2, 3, {"a"}});
-  add(SavedHidden{"h"});
-  add(SavedLocks{1, {{true, false, true, 2, 3, 4, 5, 6}}});
-  add(SavedLease{1});
-  add(SavedModuleInode{true});
-  add(SavedRename{"f", "t", true, false, 1, "h", 2, 3, 4, 5});
-  add(SavedRepeat{1, 2, 3, 4, 5, "n", 6, 7, true, false, true});
-  const std::string all = bytes();
-  const StoreContents contents = *read_store(as_bytes(all));
-  std::string hex;
-  for (const StoredRecord& record : contents.records) {
-    for (const std::byte byte : record.bytes) hex += fmt::format("{:02x}", std::to_integer<int>(byte));
-    hex += ' ';
-  }
-  CHECK(kFormatVersion == 4);
-  CHECK(hex ==
-        "00ac02017001016e0176 01ac02016d010169 02ac020172 03ac020101016e0165 "
-        "04ac02010201030001730168016d0d0e0f040506070809010a0b00010c00 05ac02010102030001010170040506070801090165 "
-        "06ac02010203010161 07ac020168 "
-        "08ac0201010100010203040506 09ac0201 0aac0201 0bac0201660174010001016802030405 "
-        "0cac020102030405016e0607010001 ");
+TEST_CASE_FIXTURE(Store, "the fields and records of a later release are passed over") {
+  Slot known(&store);
+  Slot unknown(&store);
+  // Key 5 is a hidden file "h" that has a field 15, and key 6 is a record of number 100.
+  known.write(as_bytes(std::string_view("\x08\x05\x4a\x05\x0a\x01h\x78\x01")));
+  unknown.write(as_bytes(std::string_view("\x08\x06\xa2\x06\x02\x08\x01")));
+  const auto state = read();
+  REQUIRE(state);
+  REQUIRE(state->hidden.size() == 1);
+  CHECK(state->hidden.at(5).text() == "h");
 }
 
 }  // namespace
