@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "common/base/options.h"
 #include "common/base/parse.h"
 
 namespace sw::ctl {
@@ -27,9 +26,10 @@ void define(OptionTable& table, Arguments& given) {
 
 }  // namespace
 
-Result<std::optional<Arguments>> Arguments::parse(int argc, const char* const* argv, const std::string& summary) {
+Result<std::optional<Arguments>> Arguments::parse(int argc, const char* const* argv, const std::string& summary,
+                                                  std::vector<OptionTable::Command> commands) {
   Arguments given;
-  OptionTable table(kProgram, summary);
+  OptionTable table(kProgram, summary, std::move(commands));
   define(table, given);
 
   std::vector<const char*> own = {kProgram};

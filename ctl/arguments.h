@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/options.h"
 #include "common/base/result.h"
 
 namespace sw::ctl {
@@ -26,7 +27,8 @@ struct Arguments {
   std::uint64_t jobs = 0;
 
   // Nothing if it was only a request for help or the version, which has been answered.
-  static Result<std::optional<Arguments>> parse(int argc, const char* const* argv, const std::string& summary);
+  static Result<std::optional<Arguments>> parse(int argc, const char* const* argv, const std::string& summary,
+                                                std::vector<OptionTable::Command> commands = {});
 };
 
 }  // namespace sw::ctl

@@ -49,7 +49,12 @@ std::string summary() {
 }
 
 Result<bool> run(int argc, const char* const* argv) {
-  SW_ASSIGN(const auto given, Arguments::parse(argc, argv, summary()));
+  std::vector<OptionTable::Command> commands;
+  commands.reserve(kVerbs.size());
+  for (const Verb& verb : kVerbs) {
+    commands.push_back({std::string(verb.name), std::string(verb.operands), std::string(verb.help)});
+  }
+  SW_ASSIGN(const auto given, Arguments::parse(argc, argv, summary(), std::move(commands)));
   if (!given) return true;
   const auto* const verb = std::ranges::find(kVerbs, given->command, &Verb::name);
   if (verb == kVerbs.end()) return fail(Errc::kInvalid, "there is no command '{}'; --help lists them", given->command);

@@ -1,21 +1,20 @@
 # What is installed beside the programs: man pages, completions, the config file and the manual.
-find_program(AWK awk REQUIRED)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 set(man_dir ${CMAKE_INSTALL_MANDIR}/man8)
 set(bash_dir ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 set(generated)
 
-# sw_from_help(OUTPUT PROGRAM FORMAT [ALIASES name ...] [TEMPLATE file])
-function(sw_from_help output program format)
+# sw_generate(OUTPUT PROGRAM FORMAT [ALIASES name ...] [TEMPLATE file])
+function(sw_generate output program format)
   cmake_parse_arguments(ARG "" "TEMPLATE" "ALIASES" ${ARGN})
-  set(script ${CMAKE_CURRENT_SOURCE_DIR}/from_help.awk)
-  list(JOIN ARG_ALIASES " " aliases)
+  set(input /dev/null)
+  if(ARG_TEMPLATE)
+    set(input ${ARG_TEMPLATE})
+  endif()
   add_custom_command(
     OUTPUT ${output}
-    COMMAND ${program} --help > ${output}.help
-    COMMAND ${AWK} -v program=${program} -v format=${format} -v aliases=${aliases} -f ${script}
-            ${output}.help ${ARG_TEMPLATE} > ${output}
-    DEPENDS ${program} ${script} ${ARG_TEMPLATE}
+    COMMAND ${program} --generate=${format} ${ARG_ALIASES} < ${input} > ${output}
+    DEPENDS ${program} ${ARG_TEMPLATE}
     VERBATIM)
   set(generated ${generated} ${output} PARENT_SCOPE)
 endfunction()
@@ -30,9 +29,9 @@ endfunction()
 # sw_describe(PROGRAM COMPONENT [ALIAS ...]) installs the man page and the completions.
 macro(sw_describe program component)
   configure_file(man/${program}.8.in ${program}.8.in @ONLY)
-  sw_from_help(${program}.8 ${program} man TEMPLATE ${out}/${program}.8.in)
-  sw_from_help(${program}.bash ${program} bash ALIASES ${ARGN})
-  sw_from_help(_${program} ${program} zsh ALIASES ${ARGN})
+  sw_generate(${program}.8 ${program} man TEMPLATE ${out}/${program}.8.in)
+  sw_generate(${program}.bash ${program} bash ALIASES ${ARGN})
+  sw_generate(_${program} ${program} zsh ALIASES ${ARGN})
   install(FILES ${out}/${program}.8 DESTINATION ${man_dir} COMPONENT ${component})
   install(FILES ${out}/${program}.bash DESTINATION ${bash_dir} RENAME ${program} COMPONENT ${component})
   install(FILES ${out}/_${program} DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions COMPONENT ${component})

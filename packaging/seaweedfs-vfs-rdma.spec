@@ -9,7 +9,7 @@ Summary:        SeaweedFS mount that reads by RDMA
 License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  boost-devel cmake >= 3.22 gawk gcc-c++ make
+BuildRequires:  boost-devel cmake >= 3.22 gcc-c++ make
 BuildRequires:  /usr/bin/grpc_cpp_plugin /usr/bin/protoc
 BuildRequires:  cmake(cxxopts) cmake(fmt) cmake(nlohmann_json) cmake(spdlog)
 BuildRequires:  pkgconfig(fuse3) >= 3.14 pkgconfig(grpc++) pkgconfig(libibverbs) pkgconfig(libisal)

@@ -3,9 +3,12 @@
 #include <cxxopts.hpp>
 
 #include <algorithm>
+#include <iostream>
+#include <iterator>
 #include <numeric>
 #include <stdexcept>
 
+#include "common/base/option_manuals.h"
 #include "common/base/parse.h"
 
 namespace sw {
@@ -15,6 +18,10 @@ namespace {
 constexpr std::size_t kMaxArgumentLength = 4096;
 
 constexpr std::size_t kMaxComparedNameLength = 64;
+
+constexpr const char* kHelpText = "Print this help";
+constexpr const char* kVersionText = "Print the version";
+constexpr std::string_view kGenerate = "--generate=";
 
 // Two neighbours that have changed places count as one edit.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -74,8 +81,8 @@ std::optional<std::string> last_value(const OptionValues& given, std::string_vie
   return found == given.rend() ? std::nullopt : std::optional(found->value);
 }
 
-OptionTable::OptionTable(std::string program, std::string summary)
-    : program_(std::move(program)), summary_(std::move(summary)) {}
+OptionTable::OptionTable(std::string program, std::string summary, std::vector<Command> commands)
+    : program_(std::move(program)), summary_(std::move(summary)), commands_(std::move(commands)) {}
 
 void OptionTable::add(Spec spec, Setter set) {
   if (!spec.default_value.empty() && !set(spec.default_value)) throw std::logic_error("bad default: " + spec.name);
@@ -132,7 +139,23 @@ Result<OptionTable::Request> OptionTable::parse_command_line(int argc, const cha
   return Request::kRun;
 }
 
+Result<std::string> OptionTable::generate(std::string_view format, std::vector<std::string> aliases) const {
+  ProgramDescription program{std::move(aliases), commands_, specs()};
+  program.names.insert(program.names.begin(), program_);
+  program.options.push_back({.name = "help", .help = kHelpText});
+  program.options.push_back({.name = "version", .help = kVersionText});
+  if (format == "man") return man_page(program, std::string(std::istreambuf_iterator<char>(std::cin), {}));
+  if (format == "bash") return bash_completion(program);
+  if (format == "zsh") return zsh_completion(program);
+  return fail(Errc::kInvalid, "--generate: '{}' is not a format; use man, bash or zsh", format);
+}
+
 Result<std::optional<OptionValues>> OptionTable::read_command_line(int argc, const char* const* argv) const {
+  if (argc > 1 && std::string_view(argv[1]).starts_with(kGenerate)) {
+    SW_ASSIGN(const std::string text, generate(argv[1] + kGenerate.size(), {argv + 2, argv + argc}));
+    fmt::print("{}", text);
+    return std::nullopt;
+  }
   cxxopts::Options parser(program_, summary_);
   parser.allow_unrecognised_options().set_width(120);
   for (const auto& [spec, setter] : options_) {
@@ -141,7 +164,7 @@ Result<std::optional<OptionValues>> OptionTable::read_command_line(int argc, con
     if (!spec.default_value.empty()) value->default_value(spec.default_value);
     parser.add_options()(spec.name, spec.help, value, spec.value_name.empty() ? "BOOL" : spec.value_name);
   }
-  parser.add_options()("h,help", "Print this help")("version", "Print the version");
+  parser.add_options()("h,help", kHelpText)("version", kVersionText);
 
   std::vector<std::string> words;
   for (int i = 0; i < argc; ++i) {

@@ -43,9 +43,16 @@ class OptionTable {
     std::string help;
   };
 
+  struct Command {
+    std::string name;
+    std::string operands;
+    std::string help;
+  };
+
   enum class Request { kRun, kExit };
 
-  OptionTable(std::string program, std::string summary);
+  // `commands` are only for the man page and the completions.
+  OptionTable(std::string program, std::string summary, std::vector<Command> commands = {});
 
   // `set` is called once for each time that the option is given.
   void add(Spec spec, Setter set);
@@ -74,7 +81,8 @@ class OptionTable {
   // that could lead to an option that does harm.
   std::optional<std::string> suggest(std::string_view name, std::vector<std::string> others = {}) const;
 
-  // Sets nothing. Answers --help and --version itself, on stdout, and then returns nothing.
+  // Sets nothing. Answers --help and --version itself, on stdout, and then returns nothing. So it does for the
+  // build's `--generate=man|bash|zsh [ALIAS...]`, of which the first fills in the page on stdin.
   Result<std::optional<OptionValues>> read_command_line(int argc, const char* const* argv) const;
 
   // Reads and applies it; kExit after --help or --version.
@@ -87,9 +95,11 @@ class OptionTable {
   };
 
   Error unknown(std::string_view name) const;
+  Result<std::string> generate(std::string_view format, std::vector<std::string> aliases) const;
 
   std::string program_;
   std::string summary_;
+  std::vector<Command> commands_;
   std::vector<Option> options_;
   std::map<std::string, std::string> foreign_names_;
 };
