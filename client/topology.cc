@@ -49,15 +49,15 @@ bool may_meet_replication(HttpClient& http, const HostPort& master, std::string_
   int centers = 0;
   bool has_first_center = false;
   for (const nlohmann::json& center : list_in(page["Topology"], "DataCenters")) {
-    int shards = 0;
+    int racks = 0;
     std::ptrdiff_t max_servers = 0;
-    for (const nlohmann::json& shard : list_in(center, "Racks")) {
-      const auto servers = std::ssize(list_in(shard, "DataNodes"));
-      shards += servers > 0 ? 1 : 0;
+    for (const nlohmann::json& rack : list_in(center, "Racks")) {
+      const auto servers = std::ssize(list_in(rack, "DataNodes"));
+      racks += servers > 0 ? 1 : 0;
       max_servers = std::max(max_servers, servers);
     }
-    centers += shards > 0 ? 1 : 0;
-    has_first_center |= shards > digits[1] - '0' && max_servers > digits[2] - '0';
+    centers += racks > 0 ? 1 : 0;
+    has_first_center |= racks > digits[1] - '0' && max_servers > digits[2] - '0';
   }
   return centers == 0 || (centers > digits[0] - '0' && has_first_center);
 }

@@ -15,8 +15,8 @@ constexpr std::size_t kAnyNumber = SIZE_MAX;
 struct Verb {
   std::string_view name;
   std::string_view operands;
-  std::size_t min;
-  std::size_t max;
+  std::size_t min_operands;
+  std::size_t max_operands;
   Command* run;
   std::string_view help;
 };
@@ -58,7 +58,7 @@ Result<bool> run(int argc, const char* const* argv) {
   if (!given) return true;
   const auto* const verb = std::ranges::find(kVerbs, given->command, &Verb::name);
   if (verb == kVerbs.end()) return fail(Errc::kInvalid, "there is no command '{}'; --help lists them", given->command);
-  if (given->operands.size() < verb->min || given->operands.size() > verb->max) {
+  if (given->operands.size() < verb->min_operands || given->operands.size() > verb->max_operands) {
     return fail(Errc::kInvalid, "write it as: {} {} [--daemon NAME] {}", kProgram, verb->name, verb->operands);
   }
   return verb->run(*given);

@@ -96,7 +96,7 @@ AdmissionAcceptor::~AdmissionAcceptor() {
 
 void AdmissionAcceptor::start(Serve serve) {
   thread_ = start_thread([this, serve = std::move(serve)] {
-    name_this_thread("doorkeeper");
+    name_this_thread("acceptor");
     std::vector<pollfd> waits{{stop_.get(), POLLIN, 0}};
     for (const UniqueFd& listener : listeners_) waits.push_back({listener.get(), POLLIN, 0});
     while (true) {

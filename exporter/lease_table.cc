@@ -169,8 +169,8 @@ std::set<VolumeId> LeaseTable::sweep(const std::function<bool(const RegionName&)
   const auto aged = [&](const RegionName& name) SW_REQUIRES(mutex_) {
     return clock_.now() - regions_.at(name).unleased_since >= kKeepUnleased;
   };
-  for (std::size_t done = 0; done < kMaxAgedPerSweep && !unleased_.empty() && aged(unleased_.front()); ++done) {
-    destroy(take_out(regions_.find(unleased_.front())));
+  for (std::size_t done = 0; done < kMaxAgedPerSweep && !unleased_.empty() && aged(unleased_.oldest()); ++done) {
+    destroy(take_out(regions_.find(unleased_.oldest())));
   }
   std::set<VolumeId> behind;
   for (const RegionName& name : unleased_) {
@@ -273,7 +273,7 @@ bool LeaseTable::make_room(std::uint64_t cost, std::size_t max_regions) {
   while (pinned_bytes_ + cost > budget() || pinned_regions_ >= max_regions) {
     if (unleased_.empty()) return false;
     ++evictions_;
-    destroy(take_out(regions_.find(unleased_.front())));
+    destroy(take_out(regions_.find(unleased_.oldest())));
   }
   return true;
 }
@@ -312,14 +312,14 @@ void LeaseTable::end_expired_leases() {
 
 void LeaseTable::mark_unleased(Regions::iterator region) {
   region->second.unleased_since = clock_.now();
-  region->second.unleased_position = unleased_.insert(unleased_.end(), region->first);
+  region->second.unleased_position = unleased_.add(region->first);
   unleased_bytes_ += region->first.cost();
   last_turnover_ = steady_clock::now();
   room_.notify_all();
 }
 
 void LeaseTable::unmark_unleased(Regions::iterator region) {
-  unleased_.erase(region->second.unleased_position);
+  unleased_.remove(region->second.unleased_position);
   unleased_bytes_ -= region->first.cost();
   last_turnover_ = steady_clock::now();
 }

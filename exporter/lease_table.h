@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "common/base/clock.h"
+#include "common/base/lru_list.h"
 #include "common/base/mapping.h"
 #include "common/base/mutex.h"
 #include "common/base/result.h"
@@ -138,7 +139,7 @@ class LeaseTable {
     std::size_t leases = 0;
     // These two only while it has no lease.
     Instant unleased_since;
-    std::list<RegionName>::iterator unleased_position;
+    LruList<RegionName>::Position unleased_position;
   };
   using Regions = std::map<RegionName, Region>;
 
@@ -184,8 +185,8 @@ class LeaseTable {
   mutable Mutex mutex_;
   std::uint64_t evictions_ SW_GUARDED_BY(mutex_) = 0;
   Regions regions_ SW_GUARDED_BY(mutex_);
-  std::list<RegionName> unleased_ SW_GUARDED_BY(mutex_);  // longest without a lease first
-  Leases leases_ SW_GUARDED_BY(mutex_);                   // ids only grow, so this is also the order in which they end
+  LruList<RegionName> unleased_ SW_GUARDED_BY(mutex_);
+  Leases leases_ SW_GUARDED_BY(mutex_);  // ids only grow, so this is also the order in which they end
   Machines machines_ SW_GUARDED_BY(mutex_);
   std::uint64_t next_lease_ SW_GUARDED_BY(mutex_);
   // These two count regions that are still being registered or revoked as well.

@@ -32,8 +32,8 @@ namespace sw {
 struct ChunkRead {
   Chunk chunk;
 
-  // Counted from the chunk's first byte. A part must be as Fetcher::widen gives it. An encrypted chunk must be read
-  // whole.
+  // Counted from the chunk's first byte. A part must be as Fetcher::align_to_blocks gives it. An encrypted chunk must
+  // be read whole.
   ByteRange range;
 
   // If the caller uses only this part of `range`, a source that has checks of its own need not fill in the rest.

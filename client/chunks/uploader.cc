@@ -11,8 +11,8 @@
 namespace sw {
 namespace {
 
-// A batch of places is all in one volume. That suits small needles, whose cost is in the calls; large ones should be
-// spread over the servers.
+// A batch of assignments is all in one volume. That suits small needles, whose cost is in the calls; large ones should
+// be spread over the servers.
 constexpr std::size_t kSmallNeedle = 256 * kKiB;
 constexpr int kMaxBatchSize = 64;
 constexpr std::size_t kMaxBatches = 256;
@@ -134,7 +134,7 @@ Result<Chunk> Uploader::store_once(const UploadTarget& target, std::span<const B
     complaint_ends_at_ = env_.clock.now() + kComplaintLifetime;
   }
   if (any_server_down()) blocklisted_until_[assignment.id.volume] = env_.clock.now() + kBlocklistTime;
-  // Whatever went wrong there, such as a volume that has become read-only, another place may do.
+  // Whatever went wrong there, such as a volume that has become read-only, another volume may do.
   return fail(says("no space left") ? Errc::kNoSpace : Errc::kUnavailable, "cannot store {} on {}: {}", assignment.id,
               server, reason);
 }
@@ -179,7 +179,7 @@ Result<Assignment> Uploader::next_assignment(const UploadTarget& target, std::ui
   return std::move(assignments.front());
 }
 
-// Failing all else, it gives a place whose replica is silent: the server there may still reach what we can't.
+// Failing all else, it gives an assignment whose replica is silent: the server there may still reach what we can't.
 Result<std::vector<Assignment>> Uploader::assign_around_silence(const AssignRequest& wanted) {
   if (!any_server_down()) return filer_.assign(wanted);
   const auto silent = [&](const HostPort& server) { return http_.is_silent(server); };

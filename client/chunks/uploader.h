@@ -32,8 +32,8 @@ class Uploader {
   Uploader(VolumeLocator& filer, VolumeDirectory& volumes, HttpNeedles& http, WriteStyle style, Duration retry_time,
            Env& env, VolumeSyncer* syncer = nullptr);
 
-  // Tries new places for up to the retry time, which covers a cluster that is starting or growing. The chunk starts at
-  // offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
+  // Tries new assignments for up to the retry time, which covers a cluster that is starting or growing. The chunk
+  // starts at offset 0 and its stamp serves only to tell it, in caches, from an earlier use of its file id.
   Result<Chunk> store(const UploadTarget& target, std::span<const Bytes> pieces, ChunkTag tag = ChunkTag::kMd5OfBytes);
 
   FilerCapabilities filer_capabilities() const { return filer_.capabilities(); }

@@ -19,7 +19,7 @@ struct Replica {
   HostPort address;
   std::optional<std::uint16_t> grpc_port;  // if the filer named one
   bool elsewhere = false;                  // not in the preferred data centre
-  std::uint64_t seed = 0;                  // of its place in each needle's order
+  std::uint64_t seed = 0;                  // of its position in each needle's order
 };
 
 // The servers to try for one needle, best first.

@@ -14,7 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kFetchThreads = 16;
 
-// For fetches ahead of at least kBulk: one lane for each processor.
+// For fetches ahead of at least kBulk: one permit for each processor, so that their bytes stay in its cache.
 constexpr std::size_t kBulk = 2 * kMiB;
 constexpr unsigned kMinBulkFetches = 2;
 constexpr Duration kPermitTimeout = 20ms;
@@ -37,7 +37,7 @@ struct ChunkCache::Slot {
   telemetry::Moved uncredited SW_GUARDED_BY(&Shards::Shard::mutex);  // goes to its first reader
   bool cached SW_GUARDED_BY(&Shards::Shard::mutex) = true;
   Instant last_used SW_GUARDED_BY(&Shards::Shard::mutex);
-  std::list<Slot*>::iterator position SW_GUARDED_BY(&Shards::Shard::mutex);
+  LruList<Slot*>::Position position SW_GUARDED_BY(&Shards::Shard::mutex);
   std::condition_variable_any settled;
 };
 
@@ -110,7 +110,7 @@ Result<ChunkCache::Served> ChunkCache::read(const Unit& unit, ByteRange part, Re
     shard.value.remove(*slot);
   } else if (slot->cached) {
     slot->last_used = env_.clock.now();
-    shard.value.by_use.splice(shard.value.by_use.end(), shard.value.by_use, slot->position);
+    shard.value.by_use.touch(slot->position);
   }
   lock.unlock();
   const Bytes bytes = slot->buffer.bytes().subspan(part.offset - unit.read.range.offset, part.length);
@@ -241,14 +241,14 @@ ChunkCache::SlotPtr ChunkCache::SlotTable::insert(const Unit& unit, Instant now)
   slot->key = key_of(unit.read);
   slot->unserved = unit.expected_use;
   slot->last_used = now;
-  slot->position = by_use.insert(by_use.end(), slot.get());
+  slot->position = by_use.add(slot.get());
   slots.emplace(slot->key, slot);
   return slot;
 }
 
 void ChunkCache::SlotTable::remove(Slot& slot) {
   if (!std::exchange(slot.cached, false)) return;
-  by_use.erase(slot.position);
+  by_use.remove(slot.position);
   slots.erase(Key(slot.key));
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <condition_variable>
-#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,6 +10,7 @@
 #include "client/file/read_reply.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/concurrency_limiter.h"
+#include "common/base/lru_list.h"
 #include "common/base/mutex.h"
 #include "common/base/sharded.h"
 #include "common/base/thread_pool.h"
@@ -61,7 +61,7 @@ class ChunkCache {
 
   struct SlotTable {
     std::map<Key, SlotPtr> slots;
-    std::list<Slot*> by_use;  // least recent first
+    LruList<Slot*> by_use;
 
     SlotPtr insert(const Unit& unit, Instant now) SW_REQUIRES(&Shards::Shard::mutex);
     void remove(Slot& slot) SW_REQUIRES(&Shards::Shard::mutex);

@@ -1,3 +1,12 @@
+// Turns a range of a file into reads of chunks.
+//
+// A file is a list of chunks that may overlap, and the list may be folded into manifests. ChunkMap flattens all that
+// once, into extents that each come from one chunk. ReadAhead watches the offsets that are asked for, and tells a
+// stream from scattered reads. A stream gets whole chunks through ChunkCache, fetched ahead in a window that grows
+// while the reader has to wait. Any other read fetches only the blocks that it touches, on its caller's thread.
+//
+// A reply points into the buffers that the network filled, so it holds part of the pool. Whoever is about to wait must
+// flatten the reply first, or readers could wait for each other's buffers for ever.
 #pragma once
 
 #include <atomic>

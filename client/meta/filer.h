@@ -1,3 +1,10 @@
+// The filer's interface, in our own types. GrpcFiler is the real one, and the simulator has a fake.
+//
+// FilerSet chooses which of several filers is in use, and FilerChannel makes one call to it. The filer's messages and
+// error texts are translated here and go no further, and its version becomes FilerCapabilities.
+//
+// Questions and changes fail differently. A question is safe to repeat, so it is retried through an outage. A change
+// is sent once, since after a lost answer only its caller can find out whether it was made.
 #pragma once
 
 #include <cstdint>
@@ -78,7 +85,7 @@ struct VolumeLocation {
   HostPort relay;  // the HTTP address of the filer in use, if that is known
 };
 
-// Leave to store one needle, good for a few seconds.
+// Permission to store one needle, good for a few seconds.
 struct Assignment {
   FileId id;
   std::string name;  // the id as the token knows it
@@ -121,7 +128,7 @@ class EventListener {
   virtual void on_progress(const StreamProgress& progress) = 0;
 };
 
-// Places for needles that are each about `size` bytes long, which the master books against their volume.
+// Assignments for needles that are each about `size` bytes long, which the master books against their volume.
 struct AssignRequest {
   FilerPath path;              // of the file, by which the filer chooses the collection, replication and so on
   std::chrono::seconds ttl{};  // the file's; zero is for ever, whatever the rules say
@@ -140,11 +147,12 @@ class VolumeLocator {
   // A volume that no server holds just now is kUnavailable.
   virtual Result<std::vector<VolumeLocation>> locate(VolumeId volume) = 0;
 
-  // At least one place and at most `wanted.count`. kReadOnly is final; kNoSpace may also mean a cluster that is still
-  // starting.
+  // At least one assignment and at most `wanted.count`. kReadOnly is final; kNoSpace may also mean a cluster that is
+  // still starting.
   virtual Result<std::vector<Assignment>> assign(const AssignRequest& wanted) = 0;
 
-  // Whether a place for one file in this directory would do for any other. The filer's rules can go by part of a name.
+  // Whether an assignment for one file in this directory would do for any other. The filer's rules can go by part of a
+  // name.
   virtual bool places_alike(const FilerPath& directory) = 0;
 
   // Whether the manifests that the filer makes for this file are sure to be stored as assign() stores its data.

@@ -44,7 +44,7 @@ struct FilerConnection {
 // connection to whichever filer answers. Safe from any thread.
 class FilerSet {
  public:
-  // `first` has been greeted.
+  // `first` has done its handshake.
   FilerSet(std::vector<FilerAddress> all, std::shared_ptr<FilerConnection> first, Env& env);
 
   std::shared_ptr<FilerConnection> current() const;

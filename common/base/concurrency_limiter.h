@@ -9,11 +9,11 @@
 
 namespace sw {
 
-// Lets bulk transfers start in turn, so few at a time that their bytes stay in the processors' caches. One that lasts
-// longer than `timeout` is waiting for a disk or a distant server, and gives its lane up. Safe from any thread.
+// A semaphore whose permits expire. Tasks get one in order of arrival, and one that holds it for longer than `timeout`
+// is taken to be blocked, on a disk, a server or the kernel, and no longer counts. Safe from any thread.
 class ConcurrencyLimiter {
  public:
-  // Waits for a lane, and holds it.
+  // Waits for a permit, and holds it.
   class Permit {
    public:
     explicit Permit(ConcurrencyLimiter& limiter);

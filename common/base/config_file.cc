@@ -1,7 +1,6 @@
 #include "common/base/config_file.h"
 
 #include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
 #include <cctype>
 #include <optional>
 
@@ -12,18 +11,6 @@ namespace {
 
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
 constexpr std::size_t kMaxExcerptLength = 60;
-
-std::string as_utf8(std::string_view text) {
-  const bool big_endian = text.starts_with("\xfe\xff");
-  if (!big_endian && !text.starts_with("\xff\xfe")) return std::string(text);
-  std::u16string units;
-  for (std::size_t at = 2; at + 1 < text.size(); at += 2) {
-    const auto high = static_cast<unsigned char>(text[big_endian ? at : at + 1]);
-    const auto low = static_cast<unsigned char>(text[big_endian ? at + 1 : at]);
-    units += static_cast<char16_t>(high << 8 | low);
-  }
-  return boost::locale::conv::utf_to_utf<char>(units);
-}
 
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
@@ -93,9 +80,8 @@ std::optional<ConfigLine> parse_line(std::string_view line, const std::string& p
 }  // namespace
 
 std::vector<ConfigLine> parse_config(std::string_view text, std::string_view file_name) {
-  const std::string decoded = as_utf8(text);
   std::vector<ConfigLine> lines;
-  std::string_view rest = decoded;
+  std::string_view rest = text;
   for (std::size_t number = 1; !rest.empty(); ++number) {
     // Files that were joined have a mark in the middle too.
     if (rest.starts_with(kUtf8Mark)) rest.remove_prefix(kUtf8Mark.size());

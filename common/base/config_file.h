@@ -15,7 +15,7 @@ struct ConfigLine {
   std::string place;          // "FILE:LINE"
 };
 
-// Takes any line ends, UTF-8 or UTF-16 with a byte order mark, quotes, `export`, spaces around `=`, comments, blank
+// Takes any line ends, a UTF-8 byte order mark, quotes, `export`, spaces around `=`, comments, blank
 // lines, and a backslash that continues a line.
 std::vector<ConfigLine> parse_config(std::string_view text, std::string_view file_name);
 

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <list>
 #include <map>
 #include <utility>
+
+#include "common/base/lru_list.h"
 
 namespace sw {
 
@@ -16,24 +17,23 @@ class LruCache {
   Value* find(const Key& key) {
     const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
-    entries_.splice(entries_.end(), entries_, found->second);
+    entries_.touch(found->second);
     return &found->second->value;
   }
 
   // Replaces any entry with that key. The new entry stays, whatever its charge.
   Value& insert(const Key& key, Value value, std::uint64_t charge, std::uint64_t capacity) {
     erase(key);
-    while (!entries_.empty() && charged_ + charge > capacity) erase(Key(entries_.front().key));
+    while (!entries_.empty() && charged_ + charge > capacity) erase(Key(entries_.oldest().key));
     charged_ += charge;
-    index_.emplace(key, entries_.insert(entries_.end(), {key, std::move(value), charge}));
-    return entries_.back().value;
+    return index_.emplace(key, entries_.add(Entry{key, std::move(value), charge})).first->second->value;
   }
 
   void erase(const Key& key) {
     const auto found = index_.find(key);
     if (found == index_.end()) return;
     charged_ -= found->second->charge;
-    entries_.erase(found->second);
+    entries_.remove(found->second);
     index_.erase(found);
   }
 
@@ -44,8 +44,8 @@ class LruCache {
     std::uint64_t charge = 0;
   };
 
-  std::list<Entry> entries_;  // the least recently used first
-  std::map<Key, typename std::list<Entry>::iterator> index_;
+  LruList<Entry> entries_;
+  std::map<Key, typename LruList<Entry>::Position> index_;
   std::uint64_t charged_ = 0;
 };
 

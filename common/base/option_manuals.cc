@@ -1,5 +1,8 @@
 #include "common/base/option_manuals.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <boost/algorithm/string/replace.hpp>
 
 namespace sw {

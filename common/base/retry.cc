@@ -17,7 +17,7 @@ namespace {
 constexpr Duration kMaxPause = 1s;
 constexpr Duration kBetweenAnnouncements = 10s;
 
-// Slow attempts can use all patience up before the pauses have grown.
+// Slow attempts can use the whole timeout up before the pauses have grown.
 constexpr Duration kMaxUnannouncedTime = 5s;
 
 // One line now and then for the whole process, however many calls are waiting.

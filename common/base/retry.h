@@ -16,7 +16,7 @@ inline Duration doubled_pause(Duration first, unsigned repeats, Duration longest
   return std::min(first * (1 << std::min(repeats, 16U)), longest);
 }
 
-// Paces the attempts at one operation: pauses that double from 10 ms to 1 s, until its patience has run out.
+// Paces the attempts at one operation: pauses that double from 10 ms to 1 s, until its timeout has passed.
 class Backoff {
  public:
   Backoff(const Clock& clock, Duration timeout);
@@ -31,7 +31,7 @@ class Backoff {
   Duration pause_;
 };
 
-// Repeats `attempt`, which returns a Result, for as long as it says kUnavailable and there is patience left.
+// Repeats `attempt`, which returns a Result, for as long as it says kUnavailable and `timeout` has not passed.
 template <typename Attempt>
 std::invoke_result_t<Attempt> retry_unavailable(const Clock& clock, Duration timeout, Attempt attempt) {
   Backoff backoff(clock, timeout);

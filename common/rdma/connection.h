@@ -30,7 +30,7 @@ class Connection {
 
   explicit Connection(std::unique_ptr<QueuePair> queue_pair);
 
-  // Fills the start of `destination`, which lies in the landing memory, from `source`. Errors:
+  // Fills the start of `destination`, which lies in the read buffer, from `source`. Errors:
   //   kInterrupted  the connection broke for another reason, which fault() gives: the read may be tried elsewhere
   //   kBusy         the queue had no room in time; the connection is unharmed
   //   others        this read broke the connection: kDenied for a remote access error, kTimedOut...

@@ -57,7 +57,7 @@ Status status_of(ibv_wc_status status) {
   }
 }
 
-// A device, with the landing memory registered on it.
+// A device, with the read buffer registered on it.
 struct DeviceRegion {
   std::shared_ptr<Device> device;
   Region region;

@@ -38,7 +38,7 @@ class QueuePair {
   // The device and the settings in force, for people.
   virtual std::string description() const = 0;
 
-  // `destination` lies in the connector's landing memory, and belongs to the device until `id` has been polled.
+  // `destination` lies in the connector's read buffer, and belongs to the device until `id` has been polled.
   virtual Status post_read(std::uint64_t id, const RemoteRange& source, std::byte* destination) = 0;
 
   // The completions so far, in order of posting. Waits up to `timeout` for the first; may return early with none.

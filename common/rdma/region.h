@@ -34,7 +34,7 @@ class Region {
   // Of an exposed region.
   RemoteRange remote() const;
 
-  // Of a landing region.
+  // Of a region that READs write to.
   std::uint32_t local_key() const;
 
  private:

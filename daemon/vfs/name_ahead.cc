@@ -105,10 +105,10 @@ bool NameAhead::is_settled(const Metadata& metadata) const {
 NameAhead::Directory& NameAhead::directory(NodeId id) {
   const auto [position, added] = positions_.try_emplace(id);
   if (added) {
-    position->second = by_use_.emplace(by_use_.end(), id, tree_.meter());
+    position->second = by_use_.add(id, tree_.meter());
     resize(*position->second, kDirectoryBytes);
   }
-  by_use_.splice(by_use_.end(), by_use_, position->second);
+  by_use_.touch(position->second);
   return *position->second;
 }
 
@@ -120,14 +120,14 @@ void NameAhead::resize(Directory& directory, std::uint64_t bytes) {
 // The directory in hand stays, if need be without its entries.
 void NameAhead::shed() {
   while (bytes_ > tree_.meter()->limit() / kPartOfMemory) {
-    Directory& oldest = by_use_.front();
+    Directory& oldest = by_use_.oldest();
     if (by_use_.size() == 1) {
       oldest.entries.clear();
       return resize(oldest, kDirectoryBytes);
     }
     resize(oldest, 0);
     positions_.erase(oldest.id);
-    by_use_.pop_front();
+    by_use_.remove_oldest();
   }
 }
 

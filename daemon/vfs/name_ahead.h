@@ -1,11 +1,11 @@
 #pragma once
 
-#include <list>
 #include <map>
 #include <optional>
 #include <string>
 #include <unordered_map>
 
+#include "common/base/lru_list.h"
 #include "common/base/mutex.h"
 #include "daemon/vfs/directories.h"
 
@@ -68,8 +68,8 @@ class NameAhead {
   const bool enabled_;
 
   Mutex mutex_;
-  std::list<Directory> by_use_ SW_GUARDED_BY(mutex_);  // least recently used first
-  std::unordered_map<NodeId, std::list<Directory>::iterator> positions_ SW_GUARDED_BY(mutex_);
+  LruList<Directory> by_use_ SW_GUARDED_BY(mutex_);
+  std::unordered_map<NodeId, LruList<Directory>::Position> positions_ SW_GUARDED_BY(mutex_);
   std::uint64_t bytes_ SW_GUARDED_BY(mutex_) = 0;
 };
 

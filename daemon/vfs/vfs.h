@@ -1,3 +1,12 @@
+// The file system: all that the frontends see of this directory.
+//
+// The kernel names files by node number, and the filer knows only paths. NodeTable joins the two, and each Node holds
+// what is cached of one file. Tree answers lookups and decides when to ask the filer again, and Coherence invalidates
+// what the filer's events say has changed. Files has the open files, Names makes, removes and renames, and Committer is
+// the only writer of an existing entry.
+//
+// Every change follows one rule: lock the directory, read the entry afresh, and write it on condition that it is still
+// that. So no cached state can undo another host's work.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-"""Hundreds of callers that wait at once, on a daemon that is short of threads, descriptors or memory."""
+"""Hundreds of callers that wait at once, on a daemon that is short of threads or memory."""
 
 import os
 import resource

@@ -56,21 +56,21 @@ class FakeFiler : public Filer, public HttpClient {
   }
 
   template <typename Serve>
-  auto once(std::string_view what, std::string_view provider, Serve serve) {
+  auto once(std::string_view what, std::string_view subject, Serve serve) {
     auto answer = network_.call([&] {
       auto served = serve();
-      log::trace("{}: {} {}: {}", name_, what, provider, outcome_of(served));
+      log::trace("{}: {} {}: {}", name_, what, subject, outcome_of(served));
       return served;
     });
-    if (answer.failed_with(Errc::kUnavailable)) log::trace("{}: {} {}: no answer", name_, what, provider);
+    if (answer.failed_with(Errc::kUnavailable)) log::trace("{}: {} {}: no answer", name_, what, subject);
     if (answer.failed_with(Errc::kUnavailable)) ++outages_;
     return answer;
   }
 
   template <typename Serve>
-  auto ask(std::string_view what, std::string_view provider, Serve serve) -> decltype(serve()) {
+  auto ask(std::string_view what, std::string_view subject, Serve serve) -> decltype(serve()) {
     if (current_interrupt().stop_requested()) return interrupted_error();
-    return retry_unavailable(system_clock(), retry_time_, [&] { return once(what, provider, serve); });
+    return retry_unavailable(system_clock(), retry_time_, [&] { return once(what, subject, serve); });
   }
 
   Status follow(const FilerPath& directory, WallTime since, EventListener& listener);

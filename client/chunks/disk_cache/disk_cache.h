@@ -58,7 +58,7 @@ class DiskCache final : public ChunkSource {
   Status fetch(const ChunkRead& request, Buffer& destination);
   bool keep(const Name& name, Bytes chunk, bool replaces);
 
-  // A chore that claim() allows must be started.
+  // A task that claim() allows must be started.
   bool claim(Task task, const Name& name);
   void start(Task task, const Name& name, std::function<Status()> work);
 

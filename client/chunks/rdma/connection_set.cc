@@ -48,7 +48,7 @@ std::optional<FallbackReason> ConnectionSet::open(const std::vector<HostPort>& e
     if (const Status made = connect(route, timeout); !made) {
       if (!first_failure) first_failure = FallbackReason::of_connecting(route.way.peer, made.error());
     } else if (!std::exchange(reached, true)) {
-      // Reads are waiting, so a route that is much slower than this one is left to widen().
+      // Reads are waiting, so a route that is much slower than this one is left to add_queue_pairs().
       timeout = std::min(timeout, std::max(kMinTimeout, 4 * (steady_clock::now() - start)));
     }
     if (current_interrupt().stop_requested()) break;
@@ -152,17 +152,17 @@ std::optional<FallbackReason> ConnectionSet::fetch(const HostPort& endpoint, con
   static std::atomic<std::size_t> threads = 0;
   thread_local const std::size_t home = threads++;
   rdma::Connection* best = nullptr;
-  std::size_t min = 0;
-  for (std::size_t step = 0; step < count && (best == nullptr || min > 0); ++step) {
+  std::size_t least_busy = 0;
+  for (std::size_t step = 0; step < count && (best == nullptr || least_busy > 0); ++step) {
     const auto& [peer, connection] = table->connections[(home + step) % count];
     if (peer != endpoint) continue;
-    if (const std::size_t load = connection->load(); best == nullptr || load < min) {
+    if (const std::size_t load = connection->load(); best == nullptr || load < least_busy) {
       best = connection.get();
-      min = load;
+      least_busy = load;
     }
   }
   if (best == nullptr) return FallbackReason{Scope::kRoute, {Errc::kUnavailable, "connection lost"}};
-  if (min > 0 && count < max_wanted_ && !wants_more_) wants_more_ = true;
+  if (least_busy > 0 && count < max_wanted_ && !wants_more_) wants_more_ = true;
 
   const telemetry::Waiting waiting(env_.stats, telemetry::Wait::kRdmaRead);
   auto fallback = FallbackReason::of_transfer(*best, best->read(source, destination, timeout));

@@ -17,7 +17,7 @@ namespace sw {
 
 // One client id's connections to one exporter: one on each route to each of its addresses, and more, up to a limit,
 // once reads have had to share one. A route that fails is given up and tried again later, as long as another is left.
-// Safe from any thread, but only one at a time may open or widen.
+// Safe from any thread, but only one at a time may open or add queue pairs.
 class ConnectionSet {
  public:
   static constexpr std::size_t kMaxRoutes = 32;
@@ -39,7 +39,7 @@ class ConnectionSet {
   // Call it first, with at least one address. Nothing if any was reached.
   std::optional<FallbackReason> open(const std::vector<HostPort>& endpoints);
 
-  // Whether a route is due for another try; and whether widen() has that or anything else to do.
+  // Whether a route is due for another try; and whether add_queue_pairs() has that or anything else to do.
   bool route_is_due() const;
   bool can_add_queue_pairs() const { return route_is_due() || wants_more_; }
 
@@ -86,7 +86,7 @@ class ConnectionSet {
   void restore(Route& route);
   Route* route_to_grow();
 
-  // For open and widen, which can walk the list without the mutex, since only they add or remove a route.
+  // For open() and add_queue_pairs(), which can walk the list without the mutex, since only they add or remove a route.
   std::list<Route>& routes_to_connect() SW_NO_THREAD_SAFETY_ANALYSIS { return routes_; }
 
   void rest(Route& route) SW_REQUIRES(mutex_);

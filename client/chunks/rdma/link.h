@@ -59,7 +59,7 @@ class Link {
   virtual bool owes_leases() const { return false; }
   virtual void release_leases(bool /*idle*/) {}
 
-  // Widening makes further connections, and so waits. One thread at a time may do it.
+  // Adding queue pairs makes further connections, and so waits. One thread at a time may do it.
   virtual bool can_add_queue_pairs() const { return false; }
   virtual void add_queue_pairs() {}
 };

@@ -28,7 +28,7 @@ struct PathContext {
   VendorFinder::Bind bind_vendor;
   std::size_t queue_pairs = 1;
 
-  // Called when a path that needed no tending needs it again.
+  // Called when a path that needed no maintenance needs it again.
   std::function<void()> wake = [] {};
 };
 
@@ -62,17 +62,17 @@ class ServerPath : public std::enable_shared_from_this<ServerPath> {
   // calls it a few times a second for as long as it returns true, and again after the context's `wake`.
   bool maintain();
 
-  // Notices a dead connection, even on a path that needs no tending. False if it has just found one.
+  // Notices a dead connection, even on a path that needs no maintenance. False if it has just found one.
   bool check_link();
 
   // False in an outage, when they can only run out.
   bool holds_leases() const;
 
-  // As of the last tending.
+  // As of the last maintenance.
   Instant last_used() const;
 
  private:
-  // Since the last tending.
+  // Since the last maintenance.
   enum class Activity { kRead, kQuiet, kDormant };
 
   // What a read needs to know of the state below. With neither a link nor a refusal, it has to wait for the set-up.

@@ -31,7 +31,7 @@ class VendorLink final : public Link {
   bool starts_on_trial() const override { return true; }
   std::string description() const override;
 
-  // The setback of a server whose bytes have proved wrong.
+  // The fallback reason for a server whose bytes have proved wrong.
   static FallbackReason refutation(FallbackReason::Scope scope, const HostPort& control);
 
   // For a call to the server that failed.

@@ -13,7 +13,7 @@
 namespace sw::telemetry {
 
 // Counts records, and passes each on to the sinks that the options name. Safe from any thread, except that only its
-// owner may shorten the farewell.
+// owner may shorten the drain timeout.
 class Outbox final : public Recorder {
  public:
   static constexpr Duration kDefaultDrainTimeout = std::chrono::seconds(10);
@@ -21,7 +21,7 @@ class Outbox final : public Recorder {
   // Fails if the access log does not open; with `best_effort`, that is logged, and the next reopening may cure it.
   static Result<std::unique_ptr<Outbox>> open(const Options& options, std::string daemon, bool best_effort = false);
 
-  // Delivers what is left, for up to the farewell time.
+  // Delivers what is left, for up to the drain timeout.
   ~Outbox() override;
   void shorten_drain_timeout(Duration time) { drain_timeout_ = time; }
 

@@ -17,7 +17,7 @@ struct MountSettings {
   std::uint64_t memory_budget = 0;
 };
 
-// Starting it mounts, unless the estate has a mount, and stopping it unmounts. `bundle` must outlive it.
+// Starting it mounts, unless the bundle has a mount, and stopping it unmounts. `bundle` must outlive it.
 std::unique_ptr<Frontend> make_fuse_mount(MountSettings settings, handover::Bundle& bundle);
 
 }  // namespace sw::fuse

@@ -22,7 +22,7 @@ InheritedCache::InheritedCache(const handover::RestoredState& restored_state, co
 
 void InheritedCache::push(const Inodes& inodes, Pusher& pusher) {
   thread_ = start_thread<std::jthread>([this, &inodes, &pusher](const std::stop_token& stop) {
-    name_this_thread("push-leftovers");
+    name_this_thread("push-inherited");
     for (; !files_.empty() && !stop.stop_requested(); files_.pop_back()) {
       auto& [number, slot] = files_.back();
       // One that is in use again may need a quiet moment.

@@ -59,7 +59,7 @@ struct OpenFiles::File {
 
   // Under the table's mutex.
   std::shared_ptr<Handle> reader;
-  std::list<File*>::iterator position;  // among the readers
+  LruList<File*>::Position position;  // among the readers
   Instant used_at;
   bool proven_open = false;
 
@@ -173,7 +173,7 @@ void OpenFiles::stop_reading(const InodePtr& inode) {
   const auto found = files_.find(inode->id());
   if (found == files_.end() || !found->second->reader) return;
   closed = std::move(found->second->reader);
-  readers_.erase(found->second->position);
+  readers_.remove(found->second->position);
 }
 
 Status OpenFiles::close_all() {
@@ -195,7 +195,7 @@ OpenFiles::FilePtr OpenFiles::use(const InodePtr& inode) {
   FilePtr& file = files_[inode->id()];
   if (!file) file = std::make_shared<File>(inode);
   file->used_at = vfs_.clock().now();
-  if (file->reader) readers_.splice(readers_.end(), readers_, file->position);
+  if (file->reader) readers_.touch(file->position);
   return file;
 }
 
@@ -244,7 +244,7 @@ Result<std::shared_ptr<OpenFiles::Handle>> OpenFiles::reader(const InodePtr& ino
   file->checked_at = now;
   lock.lock();
   file->reader = handle;
-  file->position = readers_.insert(readers_.end(), file.get());
+  file->position = readers_.add(file.get());
   if (readers_.size() <= kMaxReaders) return handle;
   // Files that are known to be open go last.
   auto idle = std::ranges::find(readers_, false, &File::proven_open);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/base/lru_list.h"
 #include "common/base/mutex.h"
 #include "common/base/periodic.h"
 #include "daemon/frontend/kmod/dirty_marks.h"
@@ -56,7 +57,7 @@ class OpenFiles {
 
   mutable Mutex mutex_;
   std::map<NodeId, FilePtr> files_ SW_GUARDED_BY(mutex_);
-  std::list<File*> readers_ SW_GUARDED_BY(mutex_);  // the longest idle first
+  LruList<File*> readers_ SW_GUARDED_BY(mutex_);
 
   std::optional<Periodic> timer_;
 };

@@ -126,7 +126,7 @@ void Paths::bind(const Slot& slot, const InodePtr& inode) {
   const MutexLock lock(mutex_);
   const auto [entry, added] = names_.try_emplace({slot.directory->id(), slot.name}, Name{slot.directory});
   Name& name = entry->second;
-  if (added) name.age = by_age_.insert(by_age_.end(), &entry->first);
+  if (added) name.age = by_age_.add(&entry->first);
   touch(name);
   name.vacant = false;
 
@@ -147,13 +147,13 @@ void Paths::vacate(const Slot& slot) {
 }
 
 void Paths::touch(const Name& name) const {
-  by_age_.splice(by_age_.end(), by_age_, name.age);
+  by_age_.touch(name.age);
 }
 
 // In batches, since each push of a directory costs the module all of that directory's names.
 void Paths::evict() {
   for (std::size_t left = names_.size() / 64 + 1; left > 0; --left) {
-    const auto oldest = names_.find(*by_age_.front());
+    const auto oldest = names_.find(*by_age_.oldest());
     const Name& name = oldest->second;
     if (std::ranges::any_of(name.objects, [](const InodePtr& inode) { return inode->node().is_open(); })) {
       touch(name);
@@ -163,7 +163,7 @@ void Paths::evict() {
       pusher_.push(name.objects.front());
       pusher_.push(name.directory);
     }
-    by_age_.pop_front();
+    by_age_.remove_oldest();
     names_.erase(oldest);
   }
 }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <list>
 #include <map>
 
+#include "common/base/lru_list.h"
 #include "common/base/mutex.h"
 #include "daemon/frontend/kmod/pusher.h"
 
@@ -58,7 +58,7 @@ class Paths {
     InodePtr directory;
     Suspects objects;
     bool vacant = false;
-    std::list<const Key*>::iterator age;
+    LruList<const Key*>::Position age;
   };
 
   Result<InodePtr> walk(std::string_view path);
@@ -73,7 +73,7 @@ class Paths {
 
   mutable Mutex mutex_;
   std::map<Key, Name> names_ SW_GUARDED_BY(mutex_);
-  mutable std::list<const Key*> by_age_ SW_GUARDED_BY(mutex_);  // the oldest first
+  mutable LruList<const Key*> by_age_ SW_GUARDED_BY(mutex_);
 };
 
 }  // namespace sw::kmod

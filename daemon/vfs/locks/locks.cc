@@ -85,19 +85,19 @@ struct Locks::File {
 };
 
 // Sole use of a file's record, which exists only while it is in use or has something to remember.
-class Locks::Permit {
+class Locks::FileGuard {
  public:
-  Permit(Locks& locks, std::uint64_t inode) : locks_(locks) {
+  FileGuard(Locks& locks, std::uint64_t inode) : locks_(locks) {
     const MutexLock lock(locks_.mutex_);
     auto& record = locks_.files_[inode];
     if (!record) record = std::make_shared<File>(inode, locks_);
     file_ = record;
     ++file_->users;
   }
-  Permit(const Permit&) = delete;
-  Permit& operator=(const Permit&) = delete;
+  FileGuard(const FileGuard&) = delete;
+  FileGuard& operator=(const FileGuard&) = delete;
 
-  ~Permit() {
+  ~FileGuard() {
     const MutexLock lock(locks_.mutex_);
     if (held_ && file_->table.locks().empty() && !file_->overdue) file_->lease.reset();
     if (held_) file_->save();
@@ -201,7 +201,7 @@ void Locks::set_when_free(NodeId id, const FileLock& wanted, const std::stop_tok
 
 Result<std::optional<FileLock>> Locks::obstacle_to(NodeId id, const FileLock& wanted) {
   SW_ASSIGN(const auto node, tree_.nodes().node(id));
-  Permit turn(*this, node->inode());
+  FileGuard turn(*this, node->inode());
   SW_ASSIGN(const File* file, turn.take());
   if (file->lost_by(wanted)) return lost_error();
   if (const auto here = file->table.obstacle_to(wanted)) return here;
@@ -242,7 +242,7 @@ Status Locks::set(Node& node, const FileLock& wanted) {
   if (node.metadata()->inode == 0 && !options_.read_only && filer_.capabilities().assigns_inodes) {
     static_cast<void>(committer_.store_identity(node));
   }
-  Permit turn(*this, node.inode());
+  FileGuard turn(*this, node.inode());
   SW_ASSIGN(File* const file, turn.take());
   if (file->lost_by(wanted)) return lost_error();
   Status status = set(node, *file, wanted);
@@ -311,7 +311,7 @@ void Locks::drop(Node& node, const std::function<bool(const FileLock&)>& matches
   }
   // Nobody will ask again.
   const InterruptScope shield({});
-  Permit turn(*this, node.inode());
+  FileGuard turn(*this, node.inode());
   File& file = **turn.take();
   const bool held = std::ranges::any_of(file.table.locks(), matches);
   // What was written under a lock that is lost must meet the fence before that goes. A failure stays with the node.
@@ -384,7 +384,7 @@ void Locks::publish_overdue() {
     }
   }
   for (const std::uint64_t inode : inodes) {
-    Permit turn(*this, inode);
+    FileGuard turn(*this, inode);
     if (const auto file = turn.take(); file && (*file)->overdue) publish(**file);
   }
 }

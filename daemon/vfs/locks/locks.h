@@ -49,7 +49,7 @@ class Locks {
 
  private:
   struct File;
-  class Permit;
+  class FileGuard;
 
   void restore(const handover::SavedState& saved);
   Status set(Node& node, const FileLock& wanted);

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST_CASE("no more transfers run than there are lanes") {
+TEST_CASE("no more transfers run than there are permits") {
   ConcurrencyLimiter limiter(2, 1h);
   std::atomic<int> running = 0;
   std::atomic<bool> crowded = false;
@@ -32,7 +32,7 @@ TEST_CASE("no more transfers run than there are lanes") {
   CHECK_FALSE(crowded);
 }
 
-TEST_CASE("a slow transfer gives its lane up, but not before its time") {
+TEST_CASE("a slow transfer gives its permit up, but not before its time") {
   ConcurrencyLimiter limiter(1, 20ms);
   const Instant start = std::chrono::steady_clock::now();
   const ConcurrencyLimiter::Permit slow(limiter);

@@ -41,10 +41,6 @@ TEST_CASE("a config file reads the same however it was saved") {
     CHECK(describe_tree(read.settings) == "a:1:/my files");
     CHECK(read.warnings.empty());
   }
-  CHECK(describe_tree(configured("\xff\xfe"
-                                 "F\0I\0L\0E\0R\0=\0a\0:\0"
-                                 "1\0\r\0\n\0"sv)
-                          .settings) == "a:1");
 }
 
 TEST_CASE("a value keeps what is quoted, and nothing is expanded") {

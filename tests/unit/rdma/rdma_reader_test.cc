@@ -7,7 +7,7 @@
 namespace sw {
 namespace {
 
-// A reader that has connected to one server, and has been idle for so long that it no longer tends the path.
+// A reader that has connected to one server, and has been idle for so long that it no longer maintains the path.
 struct IdleReader {
   IdleReader() {
     exporter.endpoints.set_ok(true);
