@@ -22,7 +22,7 @@ add_compile_options(${sanitizers} -pthread)
 add_link_options(${sanitizers})
 
 # Debian's gRPC is not instrumented, so ThreadSanitizer would miss its locks and report races that are none.
-set(SW_TESTS_WITHOUT_GRPC base_test daemon_test disk_cache_test exporter_test handover_test ops_test)
+set(SW_TESTS_WITHOUT_GRPC base_test daemon_test disk_cache_test exporter_test handover_test ops_test rdma_test)
 add_custom_target(sw-sanitized-tests)
 
 file(CONFIGURE OUTPUT empty.cc CONTENT "")

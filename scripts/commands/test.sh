@@ -11,7 +11,7 @@ need a guest run beside the others, and then `faults` and `oldest` do.
   asan-unit    the same under AddressSanitizer and UBSan, and a short run of each fuzzer
   asan-models  the model tests, on a daemon that is built that way
   asan         those two
-  tsan         the unit tests that link no gRPC, and the simulator, under ThreadSanitizer
+  tsan         the unit tests that make no gRPC call, and the simulator, under ThreadSanitizer
   scripts      ./run, the guest, the demo and the benchmark
   integration  real mounts of a real SeaweedFS
   faults       the same, while servers die, freeze and move their volumes
