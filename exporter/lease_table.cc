@@ -145,12 +145,12 @@ void LeaseTable::revoke(const Fabric& fabric) {
   revoke_among(regions_.begin(), regions_.end(), [&](const RegionName& name) { return name.fabric.get() == &fabric; });
 }
 
-// Every doomed region lies between `first` and `last`.
+// Every region to revoke lies between `first` and `last`.
 void LeaseTable::revoke_among(Regions::iterator first, Regions::iterator last,
-                              const std::function<bool(const RegionName&)>& removed) {
+                              const std::function<bool(const RegionName&)>& should_revoke) {
   std::vector<Regions::iterator> found;
   for (; first != last; ++first) {
-    if (removed(first->first)) found.push_back(first);
+    if (should_revoke(first->first)) found.push_back(first);
   }
   if (found.empty()) return;
   std::ranges::partition(found, [](Regions::iterator region) { return region->second.leases > 0; });

@@ -172,7 +172,7 @@ class LeaseTable {
   void unmark_unleased(Regions::iterator region) SW_REQUIRES(mutex_);
   std::vector<RegionName> next_to_judge() SW_REQUIRES(mutex_);
   void revoke_among(Regions::iterator first, Regions::iterator last,
-                    const std::function<bool(const RegionName&)>& removed) SW_REQUIRES(mutex_);
+                    const std::function<bool(const RegionName&)>& should_revoke) SW_REQUIRES(mutex_);
   Regions::node_type take_out(Regions::iterator region) SW_REQUIRES(mutex_);
   void destroy(Regions::node_type region) SW_REQUIRES(mutex_);
 

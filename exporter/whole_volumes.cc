@@ -115,13 +115,13 @@ void WholeVolumes::sweep() {
                 SW_REQUIRES(mutex_) { return now - registration.last_asked >= keep_for_; });
 }
 
-void WholeVolumes::revoke_if(const std::function<bool(const Registration&)>& removed) {
+void WholeVolumes::revoke_if(const std::function<bool(const Registration&)>& should_revoke) {
   std::vector<RegistrationPtr> taken;  // they keep the fabrics open
   std::vector<Region> regions;
   MutexLock lock(mutex_);
   std::erase_if(registrations_, [&](const auto& entry) SW_REQUIRES(mutex_) {
     Registration& registration = *entry.second;
-    if (!removed(registration)) return false;
+    if (!should_revoke(registration)) return false;
     registration.revoked.request_stop();
     for (Region& region : std::exchange(registration.regions, {})) regions.push_back(std::move(region));
     taken.push_back(entry.second);

@@ -74,7 +74,7 @@ class WholeVolumes {
   void put_off(Registration& registration, const Volume& volume, const std::string& obstacle) SW_REQUIRES(mutex_);
 
   void grow(Registration& registration, const Volume& volume, Region region);
-  void revoke_if(const std::function<bool(const Registration&)>& removed);
+  void revoke_if(const std::function<bool(const Registration&)>& should_revoke);
   void destroy(Region region);
 
   LeaseTable& budget_;

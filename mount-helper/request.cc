@@ -14,7 +14,7 @@ constexpr std::array<std::string_view, 4> kAlwaysSo = {"default_permissions", "u
 
 constexpr std::array<std::string_view, 3> kSetByHelper = {"mount", "unit", "device-fd"};
 
-// "HOST:PORT[,HOST:PORT...][:/FOLDER]". A word with no port, such as "none", names no filer.
+// "HOST:PORT[,HOST:PORT...][:/DIRECTORY]". A word with no port, such as "none", names no filer.
 Result<OptionValues> parse_source(std::string_view source, bool has_filer_option) {
   const auto slash = source.find("://") == std::string_view::npos ? source.find('/') : std::string_view::npos;
   std::string_view filers = source.substr(0, slash);

@@ -1,4 +1,4 @@
-// What the transport needs from RDMA. client/chunks/rdma implements it; tests can too.
+// What the fetcher needs from RDMA. client/chunks/rdma implements it; tests can too.
 #pragma once
 
 #include <functional>

@@ -34,7 +34,8 @@ const char* rdma_ineligibility(const Chunk& chunk) {
 //
 //   kRelocate --(all have answered, and it is the first round)--> kLocate
 //
-// Success, an interrupt or a lack of block sums leads to kDone from anywhere, and so does kRelocate otherwise.
+// Success or a lack of block sums leads to kDone from anywhere, and so does an interrupt, except in kRdma. So does
+// kRelocate, if it does not lead to kLocate.
 class Fetcher::Fetch {
  public:
   using HttpRequester = std::function<Status(const HostPort&)>;

@@ -4,9 +4,9 @@
 #include <tuple>
 #include <vector>
 
+#include "client/meta/entry.h"
 #include "common/base/lru_cache.h"
 #include "common/base/mutex.h"
-#include "client/meta/entry.h"
 
 namespace sw {
 

@@ -30,7 +30,7 @@ class RangeChecker {
   // kNoChecksum if the chunk is known to be lacking, so that a part of it would be fetched in vain.
   Status can_check(const Chunk& chunk);
 
-  // For a widened range, and the sums that the server sent with it, if any. kCorrupt or kNoChecksum.
+  // For a block-aligned range, and the sums that the server sent with it, if any. kCorrupt or kNoChecksum.
   Status check(const Chunk& chunk, std::uint64_t offset, Bytes bytes, std::string_view stored_sums);
 
   // For all of the chunk, once it has passed its CRC. It costs nothing unless the chunk is lacking.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/net/http_client.h"
 #include "client/chunks/liveness.h"
+#include "common/net/http_client.h"
 
 namespace sw {
 

@@ -163,6 +163,7 @@ Result<Content> ContentEditor::copy_chunks(const Draft& draft, const Content& cu
     SW_ASSIGN(auto members, expand({listed}, draft.may_transfer));
     SW_ASSIGN(const bool changed, copy_among(draft, members));
     if (!changed) continue;
+    if (members.size() > kMaxManifestMembers) return fail(Errc::kTooLarge, "its manifests nest too many chunks");
     const std::uint64_t key = stable_hash(encode_manifest(members), {raw(listed.id.needle)});
     if (!rewritten_.contains(key)) {
       if (!draft.may_transfer) return needs_transfer();
@@ -257,7 +258,10 @@ Status ContentEditor::merge_block(const MergeBlock& block, const ChunkMap& base,
   Content base_part = part_of(base, block.range);
   base_part.inline_bytes = block.base->inline_bytes;
   for (Chunk& chunk : base_part.chunks) chunk.even_if_freed = true;
-  SW_ASSIGN(const std::string base_bytes, of_a_base(read_checked(std::move(base_part), block.range)));
+  SW_ASSIGN(std::string base_bytes, of_a_base(read_checked(std::move(base_part), block.range)));
+  // The kernel had zeros past the end, whatever a truncated manifest lists there.
+  base_bytes.resize(block.range.intersect({0, block.base->size}).length);
+  base_bytes.resize(block.range.length);
   SW_ASSIGN(const std::string their_bytes, read_checked(part_of(theirs, block.range), block.range));
   SW_ASSIGN(std::string bytes, read_checked(change_.written.as_content(), block.range));
   const ByteRange changed = merge_into(bytes, base_bytes, their_bytes);

@@ -21,7 +21,7 @@
 
 namespace sw {
 
-// Reads one unchanging version of a file. Safe from any thread; the transport and the cache must outlive it.
+// Reads one unchanging version of a file. Safe from any thread; the fetcher and the cache must outlive it.
 class FileReader {
  public:
   FileReader(std::shared_ptr<const Content> content, Fetcher& fetcher, ChunkCache& cache);

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <set>
 
+#include "client/chunks/uploader.h"
 #include "common/base/buffer_pool.h"
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
-#include "client/chunks/uploader.h"
 
 namespace sw {
 

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "common/base/interval_map.h"
 #include "client/meta/entry.h"
+#include "common/base/interval_map.h"
 
 namespace sw {
 

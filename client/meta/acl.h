@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "common/base/result.h"
 #include "client/meta/entry.h"
+#include "common/base/result.h"
 
 namespace sw {
 

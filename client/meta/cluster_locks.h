@@ -6,10 +6,10 @@
 #include <string>
 #include <thread>
 
+#include "client/meta/lock_service.h"
 #include "common/base/clock.h"
 #include "common/base/mutex.h"
 #include "common/base/thread_pool.h"
-#include "client/meta/lock_service.h"
 
 namespace sw {
 

@@ -158,6 +158,9 @@ std::uint64_t initial_file_id(const Entry& entry);
 // Whether two entries are what one has become after half a rename. Removing either would then free the other's data.
 bool are_duplicates(const Entry& first, const Entry& second);
 
+// SeaweedFS writes 10,000 members, of about 100 bytes.
+inline constexpr std::size_t kMaxManifestMembers = 100'000;
+
 // The chunks that a manifest needle lists, given its plain bytes.
 Result<std::vector<Chunk>> parse_manifest(Bytes bytes);
 std::string encode_manifest(std::span<const Chunk> members);

@@ -65,8 +65,6 @@ constexpr std::array<std::pair<std::uint32_t, std::uint32_t>, 3> kGoSpecialBits 
 constexpr std::array kS3EncryptionKeys = {"x-seaweedfs-sse-c-iv", "X-Amz-Server-Side-Encryption-Customer-Algorithm",
                                           "x-seaweedfs-sse-s3-key", "x-seaweedfs-sse-kms-key"};
 
-// SeaweedFS writes 10,000 members, of about 100 bytes.
-constexpr std::size_t kMaxManifestMembers = 100'000;
 constexpr int kMaxManifestMemberLength = 64 * kKiB;
 
 FileKind decode_kind(const filer_pb::Entry& message) {

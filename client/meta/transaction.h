@@ -6,10 +6,10 @@
 #include <span>
 #include <string>
 
-#include "common/base/random.h"
 #include "client/meta/cluster_locks.h"
 #include "client/meta/filer.h"
 #include "client/meta/store_check.h"
+#include "common/base/random.h"
 
 namespace sw {
 

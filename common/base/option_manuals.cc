@@ -40,8 +40,8 @@ std::string options_taking(const ProgramDescription& program, std::string_view k
 std::string man_page(const ProgramDescription& program, std::string page) {
   std::string commands;
   for (const auto& [name, operands, help] : program.commands) {
-    commands +=
-        fmt::format(".TP\n\\fB{}\\fR\n\\&{}\n", roff(operands.empty() ? name : name + " " + operands), roff(help));
+    commands += fmt::format(".TP\n\\fB{}\\fR\n\\&{}\n",
+                            roff(operands.empty() ? name : fmt::format("{} {}", name, operands)), roff(help));
   }
   std::string options;
   for (const OptionTable::Spec& option : program.options) {

@@ -1,8 +1,8 @@
 // The doctor's checks of this machine, as this very process finds it.
 #pragma once
 
-#include "common/telemetry/finding.h"
 #include "common/rdma/fabric_options.h"
+#include "common/telemetry/finding.h"
 
 namespace sw::rdma {
 

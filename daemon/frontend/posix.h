@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "common/base/result.h"
 #include "client/meta/filer.h"
+#include "common/base/result.h"
 #include "daemon/vfs/types.h"
 
 namespace sw {

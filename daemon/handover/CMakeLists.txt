@@ -4,6 +4,7 @@ add_custom_command(
   COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR} --cpp_out=${generated} ${CMAKE_CURRENT_SOURCE_DIR}/state.proto
   DEPENDS state.proto)
 add_library(sw_state_proto STATIC ${generated}/daemon/handover/state.pb.cc)
+set_target_properties(sw_state_proto PROPERTIES UNITY_BUILD OFF)  # so that the linter knows it for generated code
 target_include_directories(sw_state_proto SYSTEM PUBLIC ${generated})
 target_link_libraries(sw_state_proto PUBLIC PkgConfig::GRPC)
 

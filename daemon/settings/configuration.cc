@@ -56,6 +56,10 @@ Result<Configuration> Configuration::load(const OptionValues& given, std::string
 
 Result<Configuration> Configuration::parse(const OptionValues& given, std::string_view text,
                                            std::string_view file_name) {
+  // Each of its lines would only be warned of, and the mount would start without its settings.
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    return fail(Errc::kInvalid, "{} is in UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`", file_name);
+  }
   OptionValues inherited;
   OptionValues keys;
   std::vector<std::string> warnings;

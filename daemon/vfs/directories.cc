@@ -42,6 +42,7 @@ struct Directories::Listing {
   std::uint64_t first_index = 0;
   std::map<std::uint64_t, std::string> resume_after = {{0, ""}};  // for the first index of each page
   handover::SavedListing last_reply;
+  handover::Slot slot;
 
   handover::SavedListing as_saved(std::uint64_t from_index) const {
     handover::SavedListing saved;
@@ -50,7 +51,6 @@ struct Directories::Listing {
     saved.set_first_index(from_index);
     return saved;
   }
-  handover::Slot slot;
 
   std::uint64_t end_index() const { return first_index + page->entries.size(); }
   bool covers(std::uint64_t index) const {

@@ -101,8 +101,13 @@ Result<ReadReply> Files::read_freed(Handle& handle, Node::View view, ByteRange r
 
 Result<ReadReply> Files::read_view(const Node::View& view, ByteRange range, bool whole_needles) {
   ReadReply reply;
-  const auto read_committed = [&](ByteRange part) {
-    return whole_needles ? view.reader->read_checked(part, reply) : view.reader->read(part, reply);
+  const auto read_committed = [&](ByteRange part) -> Status {
+    // Past the committed size, a manifest that another client has truncated can still list members.
+    const ByteRange stored = part.intersect({0, view.reader->content().size});
+    if (!stored.empty())
+      SW_TRY(whole_needles ? view.reader->read_checked(stored, reply) : view.reader->read(stored, reply));
+    reply.append_zeros(part.length - stored.length);
+    return {};
   };
   if (view.patches.empty()) {
     SW_TRY(read_committed(range));

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "common/base/mutex.h"
 #include "client/meta/path.h"
+#include "common/base/mutex.h"
 
 namespace sw {
 

@@ -3,8 +3,8 @@
 #include <deque>
 #include <vector>
 
-#include "common/base/sharded.h"
 #include "client/meta/filer.h"
+#include "common/base/sharded.h"
 #include "daemon/vfs/transfer.h"
 #include "daemon/vfs/types.h"
 

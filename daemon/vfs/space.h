@@ -3,8 +3,8 @@
 #include <atomic>
 #include <optional>
 
-#include "common/base/periodic.h"
 #include "client/meta/filer.h"
+#include "common/base/periodic.h"
 
 namespace sw {
 

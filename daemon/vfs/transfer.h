@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
+#include "client/meta/path.h"
 #include "common/base/mutex.h"
 #include "common/telemetry/counter.h"
 #include "common/telemetry/records.h"
-#include "client/meta/path.h"
 #include "daemon/handover/saved_state.h"
 
 namespace sw {

@@ -91,7 +91,7 @@ struct Attributes {
   Timestamp changed;
   Timestamp accessed;
 
-  bool size_is_settled = false;  // the kernel has no page from before this size, so no drop need be waited for
+  bool size_is_settled = false;  // the kernel has no page from before this size, so no invalidation need be waited for
 };
 
 // Names that start with this belong to files that are open but have been removed; mounts don't show them.
@@ -287,10 +287,10 @@ class KernelCache {
   // Done on return.
   virtual void invalidate_attributes(NodeId node) = 0;
 
-  // Done soon, on another thread, since it waits for reads in flight. Drops the attributes too.
+  // Done soon, on another thread, since it waits for reads in flight. Invalidates the attributes too.
   virtual void invalidate_pages(NodeId node) = 0;
 
-  // A drop that takes longer is waiting for a page, and has dropped the attributes already.
+  // One that takes longer is waiting for a page, and has invalidated the attributes already.
   static constexpr Duration kInvalidationTimeout = std::chrono::seconds(1);
 
   // Waits for kInvalidationTimeout at most, until those are done for this node. False if they are not.
@@ -300,7 +300,8 @@ class KernelCache {
   // a read or a write needs.
   virtual Status invalidate_pages_now(NodeId node) = 0;
 
-  // Drops the whole pages of `range`. For a write, which may hold one of them itself, so the drop can outlast the call.
+  // Invalidates the whole pages of `range`. For a write, which may hold one of them itself, so the work can outlast the
+  // call.
   virtual void invalidate_written_pages(NodeId /*node*/, ByteRange /*range*/, Duration /*timeout*/) {}
 
   // Done soon, on another thread, since it waits for the directory's lock.
@@ -310,7 +311,7 @@ class KernelCache {
   // on our word.
   virtual void take_back_name(NodeId /*parent*/, const std::string& /*name*/) {}
 
-  // Waits, for a short while at most, until the names that have been dropped or taken back by now are gone.
+  // Waits, for a short while at most, until the names that have been invalidated or taken back by now are gone.
   virtual void await_name_invalidations() {}
 
   // Puts all of a file's bytes into the cache, if the kernel allows that; done on return. Nothing may be reading or

@@ -1,8 +1,8 @@
 // Files on a local disk: a volume's three, and the disk cache's.
 #include <map>
 
-#include "common/seaweed/checksum.h"
 #include "client/chunks/disk_cache/chunk_file.h"
+#include "common/seaweed/checksum.h"
 #include "exporter/needle_index.h"
 #include "exporter/volume_info.h"
 #include "tests/fuzz/fuzz.h"

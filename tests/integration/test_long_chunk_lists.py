@@ -93,12 +93,17 @@ def test_a_list_is_folded_early_only_where_seaweedfs_can_copy_it(cluster, bucket
     assert_same((mount / "copy").read_bytes(), data)
 
 
-def test_what_another_client_has_cut_off_inside_a_manifest_stays_away(place):
+@pytest.mark.parametrize("extend", [lambda descriptor: os.ftruncate(descriptor, 8000),
+                                    lambda descriptor: os.pwrite(descriptor, b"\0", 7999)],
+                         ids=["truncate", "write"])
+def test_what_another_client_has_cut_off_inside_a_manifest_stays_away(place, extend):
     data = noise(8000)
     members = [place.upload(data[at:at + 1000], at) for at in range(0, len(data), 1000)]
     manifest = place.filer.upload_manifest(members)
     place.filer.create(place.path("file"), [replace(manifest, size=2500)])  # as `weed mount` does
-    os.truncate(place.mount() / "file", 8000)
+    with opened(place.mount() / "file", os.O_RDWR) as descriptor:
+        extend(descriptor)
+        assert_same(os.pread(descriptor, 9000, 0), data[:2500] + bytes(5500))
     place.check({"file": data[:2500] + bytes(5500)})
 
 

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
+#include "client/chunks/disk_cache/chunk_name.h"
 #include "common/base/bytes.h"
 #include "common/base/result.h"
-#include "client/chunks/disk_cache/chunk_name.h"
 
 namespace sw::disk_cache {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "common/base/result.h"
 #include "client/meta/entry.h"
+#include "common/base/result.h"
 
 namespace sw::disk_cache {
 

@@ -4,9 +4,9 @@
 #include <functional>
 #include <memory>
 
+#include "client/chunks/direct_reader.h"
 #include "common/base/clock.h"
 #include "common/base/periodic.h"
-#include "client/chunks/direct_reader.h"
 
 namespace sw {
 

@@ -1,8 +1,8 @@
 #include "common/telemetry/views/record_formats.h"
 
 #include "common/base/escape.h"
-#include "common/telemetry/views/json.h"
 #include "common/seaweed/file_id.h"
+#include "common/telemetry/views/json.h"
 
 namespace sw::telemetry {
 

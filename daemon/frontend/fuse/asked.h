@@ -5,7 +5,7 @@
 
 namespace sw::fuse {
 
-// A request as the meters count it. The name points into `request`.
+// A request as the statistics count it. The name points into `request`.
 telemetry::Asked asked_in(Bytes request);
 
 }  // namespace sw::fuse

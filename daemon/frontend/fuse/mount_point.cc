@@ -48,7 +48,7 @@ Result<MountPoint> MountPoint::check(const std::filesystem::path& given) {
                 system_error("mount point " + name, failure).message);
   }
   if (failure == 0 && !S_ISDIR(status.stx_mode)) {
-    return fail(Errc::kIo, "mount point {} is not a directory; give an empty directory", name);
+    return fail(Errc::kIo, "mount point {} is not a directory; give an empty one", name);
   }
   if (failure == ENOTCONN || is_root_of_fuse_mount(status)) {
     return fail(Errc::kBusy, "mount point {0} is busy: something is already mounted there; run 'umount {0}' first",

@@ -16,14 +16,14 @@ struct fuse_session;
 
 namespace sw::fuse {
 
-// Tells the kernel what to drop from its caches; each call is KernelCache's of that name. Before start() and after
+// Tells the kernel what to invalidate in its caches; each call is KernelCache's of that name. Before start() and after
 // stop() it sends nothing. Safe from any thread.
 class Notifier {
  public:
   // Borrowed until stop().
   struct Channel {
     fuse_session* session = nullptr;
-    Vfs* vfs = nullptr;  // which hears of each drop
+    Vfs* vfs = nullptr;  // which hears of each invalidation
     int connection = -1;
     bool outlives_us = false;  // a keeper holds the connection
   };
@@ -41,13 +41,13 @@ class Notifier {
   void await_name_invalidations();
   void release(std::span<const UnusedNode> nodes);
 
-  // Returns once the drops of this node's pages that have been asked for by now are done; later ones don't hold it up.
-  // They wait for reads and writes, so the caller must hold nothing that those need. kTimedOut after `timeout`.
+  // Returns once the invalidations of this node's pages that have been asked for by now are done; later ones don't hold
+  // it up. They wait for reads and writes, so the caller must hold nothing that those need. kTimedOut after `timeout`.
   Status finish_invalidations(NodeId node, Duration timeout);
 
  private:
-  // Drops are numbered as they are asked for. One of pages does for all of that file that were asked for before it
-  // starts.
+  // Invalidations are numbered as they are asked for. One of pages does for all of that file that were asked for before
+  // it starts.
   enum class Ticket : std::uint64_t {};
   struct Invalidations {
     Ticket asked{};

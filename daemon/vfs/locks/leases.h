@@ -4,9 +4,9 @@
 #include <memory>
 #include <mutex>
 
+#include "client/meta/filer.h"
 #include "common/base/mutex.h"
 #include "common/base/periodic.h"
-#include "client/meta/filer.h"
 #include "daemon/handover/saved_state.h"
 
 namespace sw {

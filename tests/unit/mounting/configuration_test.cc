@@ -56,6 +56,7 @@ TEST_CASE("a bad line is named by its number") {
   CHECK(refusal("\r\nFILER a:1\r\n").starts_with("config:2: 'FILER a:1' is not a setting"));
   CHECK(refusal("FILER=\"a:1\nROOT=/").starts_with("config:1: FILER has a quote"));
   CHECK(refusal("A=\\\nb\nCHUNK_SIZE=big").starts_with("config:3: CHUNK_SIZE: 'big' is not a size"));
+  CHECK(refusal("\xff\xfeR\0=\0"sv).starts_with("config is in UTF-16"));
   CHECK(refusal("FILER=a:1\0"sv).starts_with("config:1: "));
 }
 
