@@ -155,7 +155,7 @@ void LeaseTable::revoke_among(Regions::iterator first, Regions::iterator last,
   if (found.empty()) return;
   std::ranges::partition(found, [](Regions::iterator region) { return region->second.leases > 0; });
   for (auto lease = leases_.begin(); lease != leases_.end();) {
-    lease = removed(lease->second.region->first) ? end_lease(lease) : std::next(lease);
+    lease = should_revoke(lease->second.region->first) ? end_lease(lease) : std::next(lease);
   }
   std::vector<Regions::node_type> revoked;
   revoked.reserve(found.size());

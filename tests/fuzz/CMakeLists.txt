@@ -1,6 +1,7 @@
 # All targets share one program; docs/testing.md says how to add one.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-set(libraries sw_disk_cache sw_exporter sw_filer_proto sw_handover_state sw_kmod sw_mount_helper sw_security)
+set(libraries sw_disk_cache sw_exporter sw_filer_proto sw_handover_state sw_kmod sw_mount_helper sw_rdma_reader
+              sw_security)
 
 if(NOT SW_SANITIZE STREQUAL address)
   # Never built; this tells clang-tidy how they are compiled.
