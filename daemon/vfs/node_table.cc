@@ -322,7 +322,7 @@ void NodeTable::renumber(NodeId id) {
   if (found == records_.end()) return;
   Record& record = found->second;
   const std::uint64_t before = std::exchange(record.inode, record.node->inode());
-  for (ByInode* index : {&by_inode_, &nameless_}) {
+  for (ByInode* index : {&by_inode_, &nameless_, &followed_}) {
     if (index->erase({before, id}) > 0) index->emplace(record.inode, id);
   }
 }
@@ -418,6 +418,7 @@ void NodeTable::follow(NodeId id, const FilerPath& from, FilerPath to, Instant n
   if (found == records_.end()) return;
   Record& record = found->second;
   record.followed_at = now;
+  followed_.emplace(record.inode, record.node->id());
   const auto earlier = std::exchange(record.elsewhere, std::move(to));
   if (earlier && !record.hard_link_id.empty()) record.other_links.push_back(*earlier);
   std::erase(record.other_links, from);
@@ -496,7 +497,7 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
     record.elsewhere.reset();
     return record;
   }
-  const auto earlier = find_in(by_inode_, inode);
+  const auto earlier = find_in(followed_, inode);
   Record& added = add_record(std::make_shared<Node>(NodeId{++last_id_}, inode, entry, asked_at, context_));
   // The event of a rename can overtake this answer, and will not come again for the new node.
   for (const auto& node : earlier) {
@@ -508,6 +509,7 @@ NodeTable::Record& NodeTable::record_for(const Entry& entry, NodeId parent, Inst
       added.elsewhere = location->path;
     }
     added.followed_at = followed.followed_at;
+    followed_.emplace(added.inode, added.node->id());
   }
   return added;
 }
@@ -563,6 +565,7 @@ void NodeTable::collect(NodeId id) {
       suspects.push_back(name.parent);
     }
     nameless_.erase({record.inode, found->first});
+    followed_.erase({record.inode, found->first});
     by_inode_.erase({record.inode, found->first});
     by_hard_link_.erase(record.hard_link_id);
     records_.erase(found);

@@ -193,8 +193,9 @@ class NodeTable {
   std::map<Name, Binding> bindings_ SW_GUARDED_BY(mutex_);
   std::unordered_map<std::string, NodeId> by_hard_link_ SW_GUARDED_BY(mutex_);
   ByInode by_inode_ SW_GUARDED_BY(mutex_);
-  ByInode nameless_
-      SW_GUARDED_BY(mutex_);  // apart, since a server's copies share a number, and any number of them may have names
+  // These two are apart, since a server's copies share a number, and there may be any number of those.
+  ByInode nameless_ SW_GUARDED_BY(mutex_);
+  ByInode followed_ SW_GUARDED_BY(mutex_);                        // those with a `followed_at`
   std::array<Instant, kLossSlots> losses_ SW_GUARDED_BY(mutex_);  // the latest, by a hash of the name
   std::uint64_t last_id_ SW_GUARDED_BY(mutex_) = raw(kRootNode);
   std::size_t next_bucket_ SW_GUARDED_BY(mutex_) = 0;  // of records_, for unused()
