@@ -259,9 +259,11 @@ Status ContentEditor::merge_block(const MergeBlock& block, const ChunkMap& base,
   base_part.inline_bytes = block.base->inline_bytes;
   for (Chunk& chunk : base_part.chunks) chunk.even_if_freed = true;
   SW_ASSIGN(std::string base_bytes, of_a_base(read_checked(std::move(base_part), block.range)));
-  // The kernel had zeros past the end, whatever a truncated manifest lists there.
-  base_bytes.resize(block.range.intersect({0, block.base->size}).length);
-  base_bytes.resize(block.range.length);
+  if (std::ranges::any_of(block.base->chunks, &Chunk::manifest)) {
+    // The kernel had zeros past the end, whatever a truncated manifest lists there.
+    base_bytes.resize(block.range.intersect({0, block.base->size}).length);
+    base_bytes.resize(block.range.length);
+  }
   SW_ASSIGN(const std::string their_bytes, read_checked(part_of(theirs, block.range), block.range));
   SW_ASSIGN(std::string bytes, read_checked(change_.written.as_content(), block.range));
   const ByteRange changed = merge_into(bytes, base_bytes, their_bytes);
