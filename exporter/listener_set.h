@@ -39,8 +39,8 @@ class ListenerSet {
     std::unique_ptr<rdma::Listener> listener;
   };
 
-  Status bind(Binding& post);
-  void abandon(Binding& post);
+  Status bind(Binding& binding);
+  void abandon(Binding& binding);
   void release_if_gone(ClientId client);
 
   const ListenerOptions options_;
