@@ -28,8 +28,8 @@ const char* rdma_ineligibility(const Chunk& chunk) {
 
 // One needle's way through its replicas.
 //
-//   kLocate --> kRdma --(that server has no RDMA)--> kRdma, on the next that is as near
-//      |          `--(any other failure)--> kHttp --(failure)--> kHttp, on the next replica
+//   kLocate --> kRdma, on the nearest replicas in turn
+//      |          `--(failure)------------> kHttp --(failure)--> kHttp, on the next replica
 //      `--(RDMA is not wanted, or has been tried)---^   `--(there is none)--> kRelocate
 //
 //   kRelocate --(all have answered, and it is the first round)--> kLocate
@@ -77,16 +77,10 @@ class Fetcher::Fetch {
   }
 
   Step try_rdma() {
-    const Status allowed = fetcher_.check_rdma_allowed(*read_, *destination_);
-    if (!allowed) return fall_back(allowed.error().message);
-    const auto sums = fetcher_.read_by_rdma(replicas_, next_, *read_, *destination_);
-    if (sums) {
-      outcome_ = fetcher_.check_part(*read_, destination_->bytes(), *sums);
-      return outcome_ || outcome_.failed_with(Errc::kNoChecksum) ? Step::kDone : fall_back("bad CRC");
-    }
-    if (next_ == 0) rdma_failure_ = sums.error().message;
-    const bool another_may = sums.failed_with(Errc::kUnavailable) && destination_->pooled();
-    return another_may && ++next_ < replicas_.equals() ? Step::kRdma : fall_back(rdma_failure_);
+    const auto sums = fetcher_.read_nearest_by_rdma(replicas_, *read_, *destination_);
+    if (!sums) return fall_back(sums.error().message);
+    outcome_ = fetcher_.check_part(*read_, destination_->bytes(), *sums);
+    return outcome_ || outcome_.failed_with(Errc::kNoChecksum) ? Step::kDone : fall_back("bad CRC");
   }
 
   Step fall_back(std::string_view reason) {
@@ -94,7 +88,6 @@ class Fetcher::Fetch {
     fetcher_.note_fallback(id_, length, reason);
     // The reader keeps a buffer to which the card may still write.
     if (destination_->size() != length) *destination_ = Buffer::on_heap(length);
-    next_ = 0;
     return Step::kHttp;
   }
 
@@ -133,9 +126,8 @@ class Fetcher::Fetch {
   bool wants_rdma_;
   bool may_relocate_;
   Replicas replicas_;
-  std::size_t next_ = 0;      // of those, for the current step
-  std::string rdma_failure_;  // on the first, which is the reason that is logged
-  Error http_failure_;        // of this round, on all so far
+  std::size_t next_ = 0;  // of those, for kHttp
+  Error http_failure_;    // of this round, on all so far
   Status outcome_;
 };
 
@@ -251,16 +243,8 @@ Status Fetcher::try_rdma(const Chunk& chunk, BufferPool& pool) {
   SW_ASSIGN(const Replicas replicas, volumes_.replicas(chunk.id));
   const auto read_first = [&](std::uint64_t bytes) -> Status {
     Buffer buffer = pool.take_within(bytes, std::chrono::seconds(1)).value_or(Buffer());
-    const ChunkRead request{.chunk = chunk, .range = {0, bytes}};
-    SW_TRY(check_rdma_allowed(request, buffer));
-    Status first;
-    for (std::size_t index = 0; index < replicas.equals() && buffer.pooled(); ++index) {
-      const auto read = read_by_rdma(replicas, index, request, buffer);
-      if (read) return {};
-      if (index == 0) first = read.error();
-      if (!read.failed_with(Errc::kUnavailable)) break;
-    }
-    return first;
+    SW_TRY(read_nearest_by_rdma(replicas, {.chunk = chunk, .range = {0, bytes}}, buffer));
+    return {};
   };
   const Status one_byte = read_first(1);
   return !one_byte && one_byte.error().cause == Cause::kOnlyWholeNeedles ? read_first(chunk.range.length) : one_byte;
@@ -273,6 +257,21 @@ Status Fetcher::check_rdma_allowed(const ChunkRead& request, const Buffer& desti
   if (env_.grace.holds()) return Error{Errc::kUnsupported, "grace period"};
   if (!destination.pooled()) return Error{Errc::kTooLarge, "larger than the buffer pool"};
   return {};
+}
+
+// Goes on to the next replica that is as near only if a server has no RDMA. The first one's failure is the reason for
+// the fallback.
+Result<std::string> Fetcher::read_nearest_by_rdma(const Replicas& replicas, const ChunkRead& request,
+                                                  Buffer& destination) {
+  Error first;
+  for (std::size_t index = 0;;) {
+    SW_TRY(check_rdma_allowed(request, destination));
+    auto sums = read_by_rdma(replicas, index, request, destination);
+    if (sums) return sums;
+    if (index == 0) first = sums.error();
+    const bool another_may = sums.failed_with(Errc::kUnavailable) && destination.pooled();
+    if (!another_may || ++index >= replicas.equals()) return first;
+  }
 }
 
 Result<std::string> Fetcher::read_by_rdma(const Replicas& replicas, std::size_t index, const ChunkRead& request,

@@ -114,6 +114,7 @@ class Fetcher {
   void note_fallback(FileId id, std::uint64_t bytes, std::string_view reason);
 
   // Gives the needle's block sums, if it has any and the request is for a part.
+  Result<std::string> read_nearest_by_rdma(const Replicas& replicas, const ChunkRead& request, Buffer& destination);
   Result<std::string> read_by_rdma(const Replicas& replicas, std::size_t index, const ChunkRead& request,
                                    Buffer& destination);
   std::vector<NeedleRange> upcoming_on(const Replicas& replicas, std::size_t index, const ChunkRead& request);
